@@ -1,0 +1,60 @@
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+BIN := .venv/bin
+SOURCES := workers modules experiments
+CXX_FILES = $(shell find $(SOURCES) tests -name '*.cc' -o -name '*.h')
+LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+
+.PHONY: build demo test lint format sanitized system-packages clean
+
+build: build/release/build.ninja $(BIN)/flowshift
+	cmake --build build/release -j $(JOBS)
+
+demo: build
+	$(BIN)/flowshift trace generate build/demo.pcap --flows 20000 --zipf 1.0 \
+		--load 10kpps:3s,60kpps:5s,10kpps:6s
+	$(BIN)/flowshift replay configs/demo.yaml build/demo.pcap --rate 1x
+
+test: build sanitized lint
+	ctest --test-dir build/release --output-on-failure -j $(JOBS)
+	ctest --test-dir build/address --output-on-failure -j $(JOBS)
+	ctest --test-dir build/thread --output-on-failure -j $(JOBS) -L threads
+	$(BIN)/pytest
+
+lint: build
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	find $(SOURCES) -name '*.cc' | xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p build/release
+
+format: $(BIN)/flowshift
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+sanitized: build/address/build.ninja build/thread/build.ninja
+	cmake --build build/address -j $(JOBS)
+	cmake --build build/thread -j $(JOBS) --target thread_tests
+
+build/release/build.ninja: CMAKE_FLAGS = -DCMAKE_BUILD_TYPE=Release
+build/address/build.ninja: CMAKE_FLAGS = -DFLOWSHIFT_SANITIZE=address,undefined
+build/thread/build.ninja: CMAKE_FLAGS = -DFLOWSHIFT_SANITIZE=thread
+build/%/build.ninja: | system-packages $(BIN)/flowshift
+	cmake -S . -B build/$* -G Ninja $(LAUNCHER) $(CMAKE_FLAGS)
+
+# The environment runs the checkout in place; see cmake/python_package.cmake.
+$(BIN)/flowshift: pyproject.toml | system-packages
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
+	$(BIN)/uv pip install --quiet --native-tls --python $(BIN)/python -r pyproject.toml --group dev
+	echo "$(CURDIR)/build/release/python" > \
+		"$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/flowshift.pth"
+	printf '#!%s\nfrom flowshift.controller.cli import main\n\nmain()\n' \
+		"$(CURDIR)/$(BIN)/python" > $@
+	chmod +x $@
+
+system-packages:
+	@scripts/install-system-packages
+
+clean:
+	rm -rf build .venv

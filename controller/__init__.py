@@ -1,0 +1,1 @@
+"""Configuration, policies, the control loop and the command line."""

@@ -1,0 +1,64 @@
+"""What the control loop asks of a policy."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from flowshift.v1.plan_pb2 import Plan
+from flowshift.v1.telemetry_pb2 import Telemetry
+
+
+@dataclass(frozen=True)
+class Slo:
+    """A bound on a class's latency: at a percentile (0 to 100, exclusive), or else on the mean."""
+
+    latency_ns: int
+    percentile: float | None = None
+
+
+@dataclass(frozen=True)
+class PolicySettings:
+    """The part of the configuration that policies read."""
+
+    cores: int
+    shards: int
+    initial_cores: int
+    long_ns: int = 1_000_000_000
+    short_ns: int = 100_000_000
+    priority_slo: Slo | None = None
+    regular_slo: Slo | None = None
+    max_utilisation: float = 0.85
+    min_fan_in: int = 1
+    solver: str = "ortools"
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A new plan, and why, in one sentence for an operator."""
+
+    plan: Plan
+    reason: str
+
+
+class Policy(ABC):
+    """Turns telemetry into plans. It does no I/O, and its only clock is the telemetry's."""
+
+    #: Ask the worker for a tick as soon as each plan is in force.
+    tick_when_settled = False
+
+    def __init__(self, settings: PolicySettings) -> None:
+        self.settings = settings
+        #: How long each solve took, for the report.
+        self.solve_seconds: list[float] = []
+
+    @abstractmethod
+    def initial_plan(self) -> Plan:
+        """The placement that the worker is configured with."""
+
+    def opening_plan(self, telemetry: Telemetry) -> Plan | None:
+        """A plan to start on together with the traffic, given the tick from before Start."""
+        return None
+
+    @abstractmethod
+    def decide(self, telemetry: Telemetry) -> Decision | None:
+        """The answer to one tick; None keeps the current plan."""

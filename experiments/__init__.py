@@ -1,0 +1,1 @@
+"""Trace tools, benchmarks and experiments."""

@@ -1,0 +1,1 @@
+"""The optimisation models: numbers in, plan out."""

@@ -1,0 +1,2 @@
+add_subdirectory(packet)
+add_subdirectory(trace)

@@ -6,6 +6,12 @@ from dataclasses import dataclass
 from flowshift.v1.plan_pb2 import Plan
 from flowshift.v1.telemetry_pb2 import Telemetry
 
+#: A shard's regular flows fall into this many slices; a threshold offloads the lowest ones.
+SLICES = 256
+MAX_PINS_PER_SHARD = 8
+#: Policy.solve_seconds never grows beyond this.
+MAX_SOLVE_SAMPLES = 100_000
+
 
 @dataclass(frozen=True)
 class Slo:
@@ -48,8 +54,16 @@ class Policy(ABC):
 
     def __init__(self, settings: PolicySettings) -> None:
         self.settings = settings
-        #: How long each solve took, for the report.
+        #: How many solves there have been, for the report.
+        self.solves = 0
+        #: How long the latest of them took: when the list is full, its older half is dropped.
         self.solve_seconds: list[float] = []
+
+    def record_solve(self, seconds: float) -> None:
+        self.solves += 1
+        if len(self.solve_seconds) >= MAX_SOLVE_SAMPLES:
+            del self.solve_seconds[: MAX_SOLVE_SAMPLES // 2]
+        self.solve_seconds.append(seconds)
 
     @abstractmethod
     def initial_plan(self) -> Plan:
@@ -62,3 +76,8 @@ class Policy(ABC):
     @abstractmethod
     def decide(self, telemetry: Telemetry) -> Decision | None:
         """The answer to one tick; None keeps the current plan."""
+
+
+def deal_shards(shards: int, cores: int) -> Plan:
+    """Shards dealt over the first `cores` cores in turn, with nothing offloaded."""
+    return Plan(owners=[shard % cores for shard in range(shards)])

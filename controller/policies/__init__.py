@@ -1,0 +1,15 @@
+"""The policies, by name. Each turns telemetry into plans."""
+
+from flowshift.controller.policies.base import Decision, Policy, PolicySettings, Slo
+from flowshift.controller.policies.churn import ChurnPolicy
+from flowshift.controller.policies.rss import RssPolicy
+
+__all__ = ["POLICIES", "Decision", "Policy", "PolicySettings", "Slo", "make_policy"]
+
+POLICIES: dict[str, type[Policy]] = {"rss": RssPolicy, "churn": ChurnPolicy}
+
+
+def make_policy(name: str, settings: PolicySettings) -> Policy:
+    if name not in POLICIES:
+        raise ValueError(f"unknown policy {name!r}; choose from {', '.join(POLICIES)}")
+    return POLICIES[name](settings)

@@ -1,0 +1,2 @@
+add_library(flowshift_packet STATIC address.cc fragment_tracker.cc parser.cc)
+target_link_libraries(flowshift_packet PUBLIC fmt::fmt)

@@ -1,0 +1,55 @@
+// IP addresses and prefixes: text, and membership.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "workers/packet/headers.h"
+
+namespace flowshift {
+
+std::string to_string(Be32 address);
+std::string to_string(const Ipv6Address& address);
+
+struct Prefix4 {
+  Be32 network;
+  Be32 mask;
+
+  bool contains(Be32 address) const { return (address.raw() & mask.raw()) == network.raw(); }
+  bool overlaps(Prefix4 other) const { return contains(other.network) || other.contains(network); }
+  std::uint64_t size() const { return std::uint64_t{~mask.value()} + 1; }
+};
+
+struct Prefix6 {
+  Ipv6Address network;
+  Ipv6Address mask;
+
+  bool contains(const Ipv6Address& address) const {
+    return (address.high.raw() & mask.high.raw()) == network.high.raw() &&
+           (address.low.raw() & mask.low.raw()) == network.low.raw();
+  }
+};
+
+// A handful of prefixes, searched in turn.
+struct PrefixSet {
+  std::vector<Prefix4> ipv4;
+  std::vector<Prefix6> ipv6;
+
+  // Takes "10.0.0.0/8", "2001:db8::/32" or a lone address. Throws std::invalid_argument.
+  void add(std::string_view text);
+  void add(const PrefixSet& other);
+
+  bool empty() const { return ipv4.empty() && ipv6.empty(); }
+
+  bool contains(Be32 address) const {
+    return std::ranges::any_of(ipv4, [&](Prefix4 prefix) { return prefix.contains(address); });
+  }
+  bool contains(const Ipv6Address& address) const {
+    return std::ranges::any_of(ipv6, [&](const auto& prefix) { return prefix.contains(address); });
+  }
+};
+
+}  // namespace flowshift

@@ -1,0 +1,52 @@
+// The Internet checksum (RFC 1071) and its incremental update (RFC 1624).
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <span>
+
+#include "workers/packet/big_endian.h"
+
+namespace flowshift {
+
+// A ones' complement sum. Byte order does not matter to it, so it works on raw words.
+class Checksum {
+ public:
+  Checksum& add(Be16 word) { return add_raw(word.raw()); }
+  Checksum& add(Be32 word) { return add_raw(word.raw()); }
+
+  // Only the last span added may have an odd length.
+  Checksum& add(std::span<const std::uint8_t> bytes) {
+    for (std::size_t i = 0; i < bytes.size(); i += 2) {
+      const unsigned low = i + 1 < bytes.size() ? bytes[i + 1] : 0;
+      add(Be16{static_cast<std::uint16_t>(unsigned{bytes[i]} << 8U | low)});
+    }
+    return *this;
+  }
+
+  template <typename T>
+  Checksum& replace(BigEndian<T> before, BigEndian<T> after) {
+    return add_raw(static_cast<T>(~before.raw())).add_raw(after.raw());
+  }
+
+  // The value for a checksum field that covers what was added.
+  Be16 field() const {
+    const auto half = static_cast<std::uint32_t>((sum_ + std::rotl(sum_, 32)) >> 32U);
+    return std::bit_cast<Be16>(static_cast<std::uint16_t>(~(half + std::rotl(half, 16)) >> 16U));
+  }
+
+  // `before`, adjusted for the replacements. A wrong checksum stays wrong by as much.
+  Be16 applied_to(Be16 before) const {
+    return Checksum(*this).add_raw(static_cast<std::uint16_t>(~before.raw())).field();
+  }
+
+ private:
+  Checksum& add_raw(std::uint32_t word) {
+    sum_ += word;
+    return *this;
+  }
+
+  std::uint64_t sum_ = 0;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,92 @@
+// What tells one flow from another. Tags and labels are not part of it.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+
+#include "workers/packet/headers.h"
+#include "workers/packet/parser.h"
+
+namespace flowshift {
+
+// Addresses and ports, in the order of one direction.
+template <typename Address>
+struct Tuple {
+  Address source;
+  Address destination;
+  Ports ports;
+
+  Tuple reversed() const {
+    return {destination, source, {.source = ports.destination, .destination = ports.source}};
+  }
+
+  friend bool operator==(const Tuple& a, const Tuple& b) {
+    return std::memcmp(&a, &b, sizeof(Tuple)) == 0;
+  }
+};
+
+using Tuple4 = Tuple<Be32>;
+using Tuple6 = Tuple<Ipv6Address>;
+
+inline Tuple4 tuple4_of(const std::uint8_t* frame, const Layout& layout) {
+  const auto& ip = header_at<Ipv4Header>(frame + layout.network_offset);
+  return {.source = ip.source, .destination = ip.destination, .ports = layout.ports};
+}
+
+inline Tuple6 tuple6_of(const std::uint8_t* frame, const Layout& layout) {
+  const auto& ip = header_at<Ipv6Header>(frame + layout.network_offset);
+  return {.source = ip.source, .destination = ip.destination, .ports = layout.ports};
+}
+
+// Calls `visitor` with an IP packet's Tuple4 or Tuple6.
+template <typename Visitor>
+[[gnu::always_inline]] inline decltype(auto) visit_tuple(const std::uint8_t* frame,
+                                                         const Layout& layout, Visitor visitor) {
+  if (layout.network == Network::kIpv4) [[likely]]
+    return visitor(tuple4_of(frame, layout));
+  return visitor(tuple6_of(frame, layout));
+}
+
+// Folds a 128-bit product, so that every input bit reaches every output bit.
+inline std::uint64_t mix(std::uint64_t a, std::uint64_t b) {
+  const auto product = static_cast<__uint128_t>(a) * b;
+  return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
+}
+
+// A keyed hash that is the same for both directions of a connection.
+class FlowHasher {
+ public:
+  explicit FlowHasher(std::uint64_t seed = 0)
+      : first_key_(mix(seed ^ kGolden, kOdd) | kTopBit),
+        second_key_(mix(first_key_, kOdd) | kTopBit) {}
+
+  template <typename Address>
+  std::uint64_t operator()(const Tuple<Address>& tuple, std::uint8_t protocol) const {
+    const std::uint64_t a = endpoint(tuple.source, tuple.ports.source);
+    const std::uint64_t b = endpoint(tuple.destination, tuple.ports.destination);
+    const std::uint64_t mixed = mix(std::min(a, b) ^ first_key_, std::max(a, b) ^ second_key_);
+    return mix(mixed ^ protocol, kGolden);
+  }
+
+ private:
+  static constexpr std::uint64_t kGolden = 0x9e3779b97f4a7c15;
+  static constexpr std::uint64_t kOdd = 0xd6e8feb86659fd93;
+  // No IPv4 endpoint has this bit, so none can cancel a key and zero the product.
+  static constexpr std::uint64_t kTopBit = std::uint64_t{1} << 63U;
+
+  static std::uint64_t endpoint(Be32 address, Be16 port) {
+    return std::uint64_t{address.raw()} << 16U | port.raw();
+  }
+
+  std::uint64_t endpoint(const Ipv6Address& address, Be16 port) const {
+    return mix(mix(address.high.raw() ^ first_key_, address.low.raw() ^ second_key_) ^ port.raw(),
+               kOdd);
+  }
+
+  std::uint64_t first_key_;
+  std::uint64_t second_key_;
+};
+
+}  // namespace flowshift

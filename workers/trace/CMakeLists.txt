@@ -1,0 +1,13 @@
+add_library(flowshift_trace STATIC
+  byte_source.cc
+  capture_reader.cc
+  file_source.cc
+  gzip_source.cc
+  input_buffer.cc
+  link_layer.cc
+  pcap_reader.cc
+  pcap_writer.cc
+  pcapng_reader.cc
+  timeline.cc
+  trace_sequence.cc)
+target_link_libraries(flowshift_trace PRIVATE fmt::fmt PkgConfig::pcap ZLIB::ZLIB)

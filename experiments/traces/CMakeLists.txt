@@ -1,0 +1,16 @@
+add_library(flowshift_generator STATIC
+  frame_builder.cc
+  generator.cc
+  load_profile.cc
+  random.cc
+  zipf.cc)
+target_link_libraries(flowshift_generator PUBLIC flowshift_packet PRIVATE fmt::fmt)
+# Fused multiply-adds round differently, and a seed must give the same trace on every processor.
+target_compile_options(flowshift_generator PRIVATE -ffp-contract=off)
+
+flowshift_program(flowshift-trace main.cc summary.cc)
+target_link_libraries(flowshift-trace PRIVATE
+  flowshift_generator flowshift_packet flowshift_trace
+  CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+# Nothing in it is hot, and CLI11 takes long to optimise.
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O1)

@@ -1,0 +1,82 @@
+"""The long and short models: a greedy repair, a lower bound, and a MILP for any gap between."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from flowshift.solver.bounds import Shape, fewest_moves, possible_shapes
+from flowshift.solver.budget import Budget, Deadline
+from flowshift.solver.formulation import Formulation
+from flowshift.solver.greedy import repair_any
+from flowshift.solver.layout import Layout
+from flowshift.solver.problem import Instance, Solution, Status
+from flowshift.solver.program import Backend
+
+# What it costs to build and load a program, which no deadline can interrupt.
+SET_UP_SECONDS_PER_VARIABLE = 2e-5
+
+
+def solve_long(instance: Instance, backend: Backend, budget: Budget) -> Solution:
+    """The fewest cores; among such plans, the fewest moves from the previous plan, if any."""
+    deadline = Deadline(budget)
+    return _solve(instance, possible_shapes(instance), backend, deadline)
+
+
+def solve_short(instance: Instance, backend: Backend, budget: Budget) -> Solution:
+    """The fewest moves, on the previous plan's working and offloading cores."""
+    if instance.previous is None:
+        raise ValueError("the short model needs a previous plan")
+    deadline = Deadline(budget)
+    shape = Shape(instance.previous.n_working, instance.previous.n_offloading)
+    return _solve(instance, [shape] if shape in possible_shapes(instance) else [], backend, deadline)
+
+
+def _solve(
+    instance: Instance, shapes: Sequence[Shape], backend: Backend, deadline: Deadline
+) -> Solution:
+    status, layout = _search(instance, shapes, backend, deadline)
+    if layout is None:
+        return Solution(status, deadline.elapsed())
+    return layout.solution(instance, status, deadline.elapsed())
+
+
+def _search(
+    instance: Instance, shapes: Sequence[Shape], backend: Backend, deadline: Deadline
+) -> tuple[Status, Layout | None]:
+    if not shapes:
+        return Status.INFEASIBLE, None
+
+    def cost(layout: Layout) -> tuple[int, int]:
+        return layout.cores, layout.moves(instance.previous)
+
+    start = _smallest_repair(instance, shapes, deadline)
+    if start:
+        shapes = [shape for shape in shapes if shape.cores <= start.cores]
+        cores, moves = cost(start)
+        if cores == shapes[0].cores and (
+            moves == 0 or all(moves <= fewest_moves(instance, shape) for shape in shapes)
+        ):
+            return Status.OPTIMAL, start
+
+    fallback = (Status.FEASIBLE if start else Status.UNKNOWN), start
+    variables = instance.shards * max(shape.working for shape in shapes)
+    left = deadline.remaining()
+    if variables * SET_UP_SECONDS_PER_VARIABLE > min(left.seconds, left.work):
+        return fallback
+
+    formulation = Formulation(instance, shapes)
+    if start:
+        formulation.start_from(start)
+    status, values = backend.minimise(formulation.program, deadline.remaining())
+    if status not in (Status.OPTIMAL, Status.FEASIBLE):
+        return fallback if start else (status, None)
+    found = formulation.layout(values)
+    return status, min(start, found, key=cost) if start else found
+
+
+def _smallest_repair(
+    instance: Instance, shapes: Sequence[Shape], deadline: Deadline
+) -> Layout | None:
+    for _, equally_large in groupby(shapes, key=lambda shape: shape.cores):
+        if layout := repair_any(instance, list(equally_large), deadline):
+            return layout
+    return None

@@ -53,14 +53,14 @@ inline std::uint32_t parse(std::span<const std::uint8_t> frame, std::uint32_t wi
     if (header_at<EthernetHeader>(frame.data()).type == Be16{ether_type::kIpv4} &&
         ip.version_and_length == 0x45 && (ip.fragment.raw() & kFragmented.raw()) == 0 &&
         (ip.protocol == protocol::kUdp) != tcp && ip.total_length.value() >= shortest) [[likely]] {
-      layout = {.ports = header_at<Ports>(&frame[kTransport]),
-                .transport_offset = kTransport,
-                .network_offset = kNetwork,
-                .protocol = ip.protocol,
-                .network = Network::kIpv4,
-                .fragment = Fragment::kWhole,
-                .has_ports = true,
-                .inherits_ports = false};
+      layout = Layout{.ports = header_at<Ports>(&frame[kTransport]),
+                      .transport_offset = kTransport,
+                      .network_offset = kNetwork,
+                      .protocol = ip.protocol,
+                      .network = Network::kIpv4,
+                      .fragment = Fragment::kWhole,
+                      .has_ports = true,
+                      .inherits_ports = false};
       return 0;
     }
   }

@@ -1,0 +1,44 @@
+"""The tree of commands."""
+
+from typing import Annotated
+
+import typer
+
+import flowshift
+from flowshift.controller.cli import check, replay, solve, trace
+
+# These finish their work after a signal. The others stop at once.
+_DRAINING_COMMANDS = {"replay"}
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(check.check)
+app.command()(replay.replay)
+app.command()(solve.solve)
+app.add_typer(trace.app, name="trace")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"flowshift {flowshift.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    context: typer.Context,
+    _version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Run stateful network function chains on as few cores as their latency SLOs allow."""
+    if context.invoked_subcommand not in _DRAINING_COMMANDS:
+        context.obj.interrupt_at_once()

@@ -1,0 +1,66 @@
+"""A report in a dozen lines."""
+
+from collections.abc import Iterator, Mapping
+
+from flowshift.controller.cli.messages import counted, print_fields
+from flowshift.controller.report import Report
+from flowshift.controller.units import MICROSECOND, format_duration
+
+_VERDICTS = {True: "; SLO met", False: "; SLO missed", None: ""}
+
+
+def print_summary(report: Report) -> None:
+    ending = "Replayed" if report["complete"] else "Stopped early, after"
+    packets = counted(report["packets"]["in"], "packet")
+    print(
+        f"{ending} {packets} in {report['duration_s']:.2f} s "
+        f"(policy {report['policy']}, {report['mode']})"
+    )
+    print_fields((f"  {label}", value) for label, value in _fields(report))
+
+
+def _fields(report: Report) -> Iterator[tuple[str, str]]:
+    packets, cores, throughput = report["packets"], report["cores"], report["throughput"]
+    drops = {reason: count for reason, count in packets["dropped"].items() if count}
+    outcomes = {
+        "out": packets["out"],
+        "dropped": sum(drops.values()),
+        "reordered": report["reordered"],
+        "offloaded": report["offloaded_packets"],
+    }
+    yield "packets", _counts(outcomes)
+    if drops:
+        yield "drops", _counts(drops)
+    yield "flows", f"{report['flows']:,}"
+    yield (
+        "throughput",
+        f"{throughput['mpps']:.3g} Mpps, {throughput['gbps']:.3g} Gbps, "
+        f"{format_duration(report['cpu_ns_per_packet'])} of CPU per packet",
+    )
+    yield (
+        "cores",
+        f"{cores['mean']:.2f} on average, {cores['max']} at most; "
+        f"{cores['added']:,} added, {cores['removed']:,} removed",
+    )
+    yield "moves", _counts(report["moves"])
+    if solves := report["solver"]["solves"]:
+        yield "solver", f"{counted(solves, 'solve')}, p99 {report['solver']['p99_ms']:.1f}ms"
+    for name, traffic in report["classes"].items():
+        if traffic["packets"]:
+            yield name, _latency(traffic)
+    for name, counters in report["functions"].items():
+        if counters:
+            yield name, _counts(counters)
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+
+def _latency(traffic: Report) -> str:
+    statistics = ", ".join(
+        f"{name} {format_duration(traffic['latency_us'][name] * MICROSECOND)}"
+        for name in ("mean", "p50", "p99", "max")
+    )
+    verdict = _VERDICTS[traffic["slo_met"]]
+    return f"{counted(traffic['packets'], 'packet')}; latency {statistics}{verdict}"

@@ -1,0 +1,40 @@
+"""Rules that span several keys."""
+
+from collections.abc import Iterator, Sequence
+
+from flowshift.controller.config.problems import Problem
+from flowshift.controller.config.schema import Chain, Config, Port
+from flowshift.controller.errors import suggest
+from flowshift.controller.units import format_duration
+
+
+def inconsistencies(config: Config) -> Iterator[Problem]:
+    yield from _duplicate_names("ports", config.ports)
+    yield from _duplicate_names("chains", config.chains)
+
+    control, worker = config.control, config.worker
+    if control.short_ns > control.long_ns:
+        short, long = format_duration(control.short_ns), format_duration(control.long_ns)
+        yield Problem(f"'short' ({short}) must not exceed 'long' ({long})", ("control", "short"))
+    # The default number of cores depends on the machine; a file's validity must not.
+    if "cores" in worker.model_fields_set and (control.initial_cores or 1) > worker.cores:
+        cause = f"must be at most worker.cores, which is {worker.cores}"
+        yield Problem(cause, ("control", "initial_cores"))
+
+
+def unknown_ports(config: Config) -> Iterator[Problem]:
+    known = [port.name for port in config.ports]
+    for index, chain in enumerate(config.chains):
+        for side, name in enumerate(chain.ports):
+            if name not in known:
+                advice = suggest(name, known) if known else "declare it under 'ports'"
+                yield Problem(f"unknown port '{name}'; {advice}", ("chains", index, "ports", side))
+
+
+def _duplicate_names(key: str, items: Sequence[Port | Chain]) -> Iterator[Problem]:
+    first_use: dict[str, int] = {}
+    for index, item in enumerate(items):
+        first = first_use.setdefault(item.name, index)
+        if first != index:
+            cause = f"duplicate name '{item.name}'; {key}[{first}] already has it"
+            yield Problem(cause, (key, index, "name"))

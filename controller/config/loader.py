@@ -1,0 +1,44 @@
+"""The one validator behind every command."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from flowshift.controller.config.consistency import inconsistencies, unknown_ports
+from flowshift.controller.config.document import Value, read_document
+from flowshift.controller.config.explain import explain
+from flowshift.controller.config.message import worker_objections
+from flowshift.controller.config.problems import ConfigError, Problem
+from flowshift.controller.config.schema import Config
+
+
+def load_config(file: Path) -> Config:
+    """The settings in `file`. Raises ConfigError with as many problems as one reading can find."""
+    document = read_document(file)
+    config, problems = _sound_part(document.data)
+    if config is not None:
+        if not any(problem.path[:1] == ("ports",) for problem in problems):
+            problems += unknown_ports(config)
+        problems += inconsistencies(config)
+        # Both sides check some things, and one complaint about a key is enough.
+        reported = {problem.path for problem in problems}
+        problems += (each for each in worker_objections(config) if each.path not in reported)
+    problems += document.problems
+    if config is None or problems:
+        raise ConfigError(file, map(document.place, problems))
+    return config
+
+
+def _sound_part(data: Value) -> tuple[Config | None, list[Problem]]:
+    """The top-level sections that fit the schema, and what is wrong with the others."""
+    try:
+        return Config.model_validate(data), []
+    except ValidationError as error:
+        problems = explain(error)
+    if isinstance(data, dict):
+        unsound = {problem.path[0] for problem in problems}
+        with suppress(ValidationError):
+            sound = {key: value for key, value in data.items() if key not in unsound}
+            return Config.model_validate(sound), problems
+    return None, problems

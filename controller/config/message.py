@@ -1,0 +1,48 @@
+"""The worker's share of the configuration: its message, and the worker's verdict on it."""
+
+from flowshift.controller import programs
+from flowshift.controller.config.problems import Problem
+from flowshift.controller.config.schema import Chain, Config
+from flowshift.v1 import config_pb2
+
+
+def to_message(config: Config, seed: int = 0) -> config_pb2.Config:
+    worker = config.worker
+    return config_pb2.Config(
+        cores=worker.cores,
+        shards=worker.shards,
+        max_flows=worker.max_flows,
+        flow_timeout_ns=worker.flow_timeout_ns,
+        ring_size=worker.ring_size,
+        hold_size=worker.hold_size,
+        seed=seed,
+        chains=map(_chain_message, config.chains),
+        priority_match=config.classes.priority.match,
+        first_come_first_served=not config.control.in_core_priority,
+    )
+
+
+def worker_objections(config: Config) -> list[Problem]:
+    """Faults in functions, filters and prefixes, found by the code that will run them."""
+    request = to_message(config).SerializeToString()
+    answer = programs.run(programs.WORKER, ["check"], stdin=request, shielded=True).stdout
+    return [
+        Problem(problem.cause, tuple(map(_step, problem.path)))
+        for problem in config_pb2.ConfigProblems.FromString(answer).problems
+    ]
+
+
+def _step(step: str) -> str | int:
+    return int(step) if step.isdecimal() else step
+
+
+def _chain_message(chain: Chain) -> config_pb2.Chain:
+    message = config_pb2.Chain(
+        name=chain.name,
+        match=chain.match,
+        shard_key=config_pb2.Chain.ShardKey.Value(f"SHARD_KEY_{chain.shard_key.upper()}"),
+        inside=chain.inside,
+    )
+    for function in chain.functions:
+        message.functions.add(type=function.type).arguments.update(function.arguments)
+    return message

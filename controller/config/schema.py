@@ -1,0 +1,212 @@
+"""Every key of the configuration, with its type, limits and default."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from flowshift.controller.errors import choose
+from flowshift.controller.units import (
+    HOUR,
+    MILLISECOND,
+    MINUTE,
+    SECOND,
+    format_duration,
+    parse_duration,
+)
+
+VERSION = 1
+MAX_CORES = 64
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+# Policies and solvers are slow to import, so only a file that names one pays for it.
+def policy_names() -> Iterable[str]:
+    from flowshift.controller.policies import POLICIES
+
+    return POLICIES
+
+
+def solver_names() -> Iterable[str]:
+    from flowshift.solver import BACKENDS
+
+    return BACKENDS
+
+
+def _one_of(what: str, choices: Callable[[], Iterable[str]]) -> AfterValidator:
+    return AfterValidator(lambda word: choose(word, choices(), what))
+
+
+def _duration(least: int, most: int) -> BeforeValidator:
+    def to_ns(value: object) -> int:
+        if not isinstance(value, str):
+            raise ValueError("expected a duration such as 100ms")
+        ns = parse_duration(value)
+        if not least <= ns <= most:
+            bounds = f"{format_duration(least)} and {format_duration(most)}"
+            raise ValueError(f"must be between {bounds}, not {value}")
+        return ns
+
+    return BeforeValidator(to_ns)
+
+
+def _supported_version(version: int) -> int:
+    if version != VERSION:
+        raise ValueError(f"unsupported version {version}; this release reads version {VERSION}")
+    return version
+
+
+def _power_of_two(number: int) -> int:
+    if number.bit_count() != 1:
+        above = 1 << number.bit_length()
+        raise ValueError(f"must be a power of two, such as {above // 2} or {above}, not {number}")
+    return number
+
+
+def _name(name: str) -> str:
+    # Names end up in counters ("edge/nat"), metric labels and terminals.
+    if not re.fullmatch(r"[\w.-]{1,64}", name):
+        raise ValueError(f"a name is 1 to 64 letters, digits, '_', '-' or '.', not '{name}'")
+    return name
+
+
+def _address(address: str) -> str:
+    match = re.fullmatch(r"unix:.+|(?:\[[\w:.%]+\]|[\w.-]+):(?P<port>[0-9]{1,5})", address)
+    if not match or not 1 <= int(match["port"] or 1) <= 65535:
+        raise ValueError(f"expected HOST:PORT or unix:PATH, not '{address}'")
+    return address
+
+
+def _pair(ports: tuple[str, ...]) -> tuple[str, ...]:
+    if len(ports) != 2:
+        raise ValueError("expected two ports, such as [inside, outside]")
+    return ports
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Cores = Annotated[int, Field(ge=1, le=MAX_CORES)]
+Period = Annotated[int, _duration(MILLISECOND, HOUR)]
+
+
+class Section(BaseModel):
+    """A mapping in the file. A field that ends in `_ns` is a duration under its alias."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_defaults(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+
+class Worker(Section):
+    address: Annotated[str, AfterValidator(_address)] = "127.0.0.1:7470"
+    cores: Cores = Field(default_factory=lambda: min(4, usable_cpus()))
+    shards: Annotated[int, Field(ge=1, le=4096), AfterValidator(_power_of_two)] = 128
+    max_flows: int = Field(default=4_000_000, ge=1, le=2**30)
+    flow_timeout_ns: Annotated[int, _duration(MILLISECOND, 720 * HOUR)] = Field(
+        default=5 * MINUTE, alias="flow_timeout"
+    )
+    ring_size: int = Field(default=4096, ge=8, le=2**20)
+    hold_size: int = Field(default=65_536, ge=8, le=2**22)
+
+
+class Port(Section):
+    name: Name
+    type: Annotated[
+        str, _one_of("port type", lambda: ("af_packet", "af_xdp", "pci", "memif", "tap"))
+    ]
+    device: str = Field(min_length=1)
+
+
+class Function(BaseModel):
+    """A network function. Only the worker knows which exist and what arguments they take."""
+
+    model_config = ConfigDict(frozen=True)
+
+    type: str
+    arguments: dict[str, Any]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name_or_mapping(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            value = {value: None}
+        if not isinstance(value, dict) or not value:
+            raise ValueError("expected a function, such as 'monitor' or 'nat: {...}'")
+        (name, arguments), *others = value.items()
+        if others:
+            raise ValueError(
+                f"one function per list item: indent '{others[0][0]}' if it is an argument of "
+                f"'{name}', or put '- ' before it if it is a function"
+            )
+        if not isinstance(arguments, dict | None):
+            raise ValueError(f"the arguments of '{name}' must be a mapping, as in {{key: value}}")
+        return {"type": name, "arguments": arguments or {}}
+
+
+class Chain(Section):
+    name: Name
+    match: str = ""
+    functions: tuple[Function, ...] = Field(max_length=32)
+    ports: Annotated[tuple[str, ...], AfterValidator(_pair)] = ()
+    shard_key: Annotated[str, _one_of("shard key", lambda: ("five_tuple", "inside_address"))] = (
+        "five_tuple"
+    )
+    inside: tuple[str, ...] = ()
+
+
+class Slo(Section):
+    latency_ns: Annotated[int, _duration(1, HOUR)] = Field(alias="latency")
+    percentile: float | None = Field(default=None, gt=0, lt=100)
+
+
+class RegularClass(Section):
+    slo: Slo | None = None
+
+
+class PriorityClass(Section):
+    match: str = ""
+    slo: Slo | None = None
+
+
+class Classes(Section):
+    priority: PriorityClass = PriorityClass()
+    regular: RegularClass = RegularClass()
+
+
+class Control(Section):
+    policy: Annotated[str, _one_of("policy", policy_names)] = "slo"
+    long_ns: Period = Field(default=SECOND, alias="long")
+    short_ns: Period = Field(default=100 * MILLISECOND, alias="short")
+    solver: Annotated[str, _one_of("solver", solver_names)] = "ortools"
+    initial_cores: Cores | None = None
+    max_utilisation: float = Field(default=0.85, gt=0, le=1)
+    min_fan_in: int = Field(default=1, ge=1, le=2)
+    in_core_priority: bool = True
+
+
+def _not_empty(chains: tuple[Chain, ...]) -> tuple[Chain, ...]:
+    if not chains:
+        raise ValueError("needs at least one chain")
+    return chains
+
+
+class Config(Section):
+    version: Annotated[int, AfterValidator(_supported_version)] = VERSION
+    worker: Worker = Field(default_factory=Worker)
+    ports: tuple[Port, ...] = ()
+    chains: Annotated[tuple[Chain, ...], Field(max_length=64), AfterValidator(_not_empty)]
+    classes: Classes = Classes()
+    control: Control = Control()
+
+    def overridden(self, *, cores: int | None = None, policy: str | None = None) -> Self:
+        """A copy with values from the command line, which has checked them."""
+        worker = self.worker.model_copy(update={"cores": cores or self.worker.cores})
+        control = self.control.model_copy(update={"policy": policy or self.control.policy})
+        return self.model_copy(update={"worker": worker, "control": control})

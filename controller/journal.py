@@ -1,0 +1,74 @@
+"""What happened during a run, in bounded memory however long it lasts."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Protocol
+
+from flowshift.v1.plan_pb2 import Plan
+from flowshift.v1.telemetry_pb2 import Telemetry
+
+MAX_DECISIONS = 1000
+MAX_WARNINGS = 100
+
+
+@dataclass(frozen=True)
+class DecisionRecord:
+    """A plan that the worker accepted."""
+
+    time_ns: int
+    cores_before: int
+    cores: int
+    reason: str
+
+
+class Observer(Protocol):
+    """Follows a run as it happens. The worker waits for these calls, so they must be quick."""
+
+    def ticked(self, telemetry: Telemetry) -> None: ...
+
+    def decided(self, decision: DecisionRecord) -> None: ...
+
+    def warned(self, message: str) -> None: ...
+
+
+class Journal:
+    """Keeps the latest decisions and the first warnings, and tells an observer of each."""
+
+    def __init__(self, observer: Observer) -> None:
+        self._observer = observer
+        self._cores = 0
+        self._worker_warnings = 0
+        self.decisions: deque[DecisionRecord] = deque(maxlen=MAX_DECISIONS)
+        self.warnings: list[str] = []
+        self.cores_added = 0
+        self.cores_removed = 0
+
+    def begin(self, plan: Plan) -> None:
+        """Notes the placement that the run starts from."""
+        self._cores = cores_in(plan)
+
+    def tick(self, telemetry: Telemetry) -> None:
+        for message in telemetry.warnings[self._worker_warnings :]:
+            self.warn(message)
+        self._worker_warnings = len(telemetry.warnings)
+        self._observer.ticked(telemetry)
+
+    def decide(self, time_ns: int, plan: Plan, reason: str) -> None:
+        decision = DecisionRecord(time_ns, self._cores, cores_in(plan), reason)
+        self.cores_added += max(0, decision.cores - self._cores)
+        self.cores_removed += max(0, self._cores - decision.cores)
+        self._cores = decision.cores
+        self.decisions.append(decision)
+        self._observer.decided(decision)
+
+    def warn(self, message: str) -> None:
+        """Says each thing once: a fault that recurs does so on every tick."""
+        if len(self.warnings) < MAX_WARNINGS and message not in self.warnings:
+            self.warnings.append(message)
+            self._observer.warned(message)
+
+
+def cores_in(plan: Plan) -> int:
+    """How many cores a plan keeps awake."""
+    pinned = (pin.core for pin in plan.pins)
+    return len({*plan.owners, *plan.readers, *plan.offloaders.values(), *pinned})

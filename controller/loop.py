@@ -1,0 +1,104 @@
+"""The control loop: telemetry in, plans out."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from flowshift.controller.client import OutOfTurnError, RefusedError, WorkerClient, WorkerError
+from flowshift.controller.journal import Journal
+from flowshift.controller.policies.base import Policy
+from flowshift.v1.config_pb2 import Config
+from flowshift.v1.plan_pb2 import Plan
+from flowshift.v1.telemetry_pb2 import Telemetry
+from flowshift.v1.worker_pb2 import ConfigureResponse
+
+_Answer = TypeVar("_Answer")
+
+
+class ControlLoop:
+    """Drives one worker with one policy: `configure`, `start`, then `run`.
+
+    Traffic matters more than placement, so neither a policy's bug nor a refused plan ends a run.
+    """
+
+    def __init__(self, worker: WorkerClient, policy: Policy, journal: Journal) -> None:
+        self._worker = worker
+        self._policy = policy
+        self._journal = journal
+        self._ticks = worker.watch_telemetry()
+
+    def configure(self, config: Config) -> ConfigureResponse:
+        return self._worker.configure(config, self._policy.initial_plan())
+
+    def start(self) -> None:
+        ready = self._next_tick()
+        self._journal.begin(ready.plan)
+        self._journal.tick(ready)
+
+        plan = self._ask(self._policy.opening_plan, ready)
+        tick_ns, when_settled = self._policy.settings.short_ns, self._policy.tick_when_settled
+        try:
+            self._worker.start(tick_ns, tick_when_settled=when_settled, plan=plan)
+        except RefusedError as refusal:
+            if plan is None:
+                raise
+            self._keep_plan(str(refusal))
+            self._worker.start(tick_ns, tick_when_settled=when_settled)
+        else:
+            if plan is not None:
+                self._journal.decide(ready.time_ns, plan, "the opening plan")
+        self._submit(ready, None)
+
+    def run(self) -> Telemetry:
+        """Answers every tick until the last one, and returns that."""
+        while (telemetry := self._next_tick()).state != Telemetry.STATE_FINISHED:
+            self._answer(telemetry)
+            self._journal.tick(telemetry)
+        self._journal.tick(telemetry)
+        return telemetry
+
+    def stop(self) -> None:
+        """From any thread: makes `run` return once the worker has drained, or else fail."""
+        try:
+            self._worker.stop()
+        except OutOfTurnError:
+            pass  # It has finished already.
+        except WorkerError:
+            self._worker.close()
+
+    def _next_tick(self) -> Telemetry:
+        telemetry = next(self._ticks, None)
+        if telemetry is None:
+            raise WorkerError("the worker's telemetry ended before its last tick")
+        return telemetry
+
+    def _answer(self, telemetry: Telemetry) -> None:
+        decision = self._ask(self._policy.decide, telemetry)
+        try:
+            accepted = self._submit(telemetry, decision.plan if decision else None)
+        except RefusedError as refusal:
+            self._keep_plan(str(refusal))
+            # A refused call changes nothing, so the tick still waits for its answer.
+            self._submit(telemetry, None)
+        else:
+            if accepted and decision:
+                self._journal.decide(telemetry.time_ns, decision.plan, decision.reason)
+
+    def _submit(self, telemetry: Telemetry, plan: Plan | None) -> bool:
+        """False if the run ended while the policy was thinking."""
+        try:
+            self._worker.submit_plan(telemetry.tick, plan)
+        except OutOfTurnError:
+            return False
+        return True
+
+    def _ask(
+        self, question: Callable[[Telemetry], _Answer | None], telemetry: Telemetry
+    ) -> _Answer | None:
+        try:
+            return question(telemetry)
+        except Exception as error:
+            self._keep_plan(f"the policy failed: {type(error).__name__}: {error}")
+            return None
+
+    def _keep_plan(self, cause: str) -> None:
+        self._journal.warn(f"{' '.join(cause.split())}; the current plan stays in force")

@@ -1,0 +1,98 @@
+"""A worker as a child process that cannot outlive this one."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote
+
+from flowshift.controller import programs
+from flowshift.controller.errors import FlowshiftError
+
+# sockaddr_un holds 108 bytes; the rest is room for our own folder and file name.
+_LONGEST_TEMP_DIR = 70
+_EXIT_TIMEOUT_S = 60.0
+_DYING_TIMEOUT_S = 2.0
+
+
+class WorkerProcess:
+    """Runs `flowshift-worker MODE` on a private socket for the length of a `with` block.
+
+    The worker has its own session, so Ctrl-C reaches only the controller, which can then drain it.
+    It exits when its stdin closes, which the kernel sees to even if the controller is killed.
+    """
+
+    def __init__(self, mode: str, arguments: Sequence[str]) -> None:
+        program = programs.locate(programs.WORKER)
+        with ExitStack() as cleanup:
+            self._folder = _private_folder()
+            cleanup.callback(self.remove_socket)
+            self.address = f"unix:{self._folder}/grpc"
+            # A file, unlike a pipe, never makes the worker wait for a reader.
+            self._stderr = cleanup.enter_context(tempfile.TemporaryFile("a+b"))
+            self._process = cleanup.enter_context(
+                subprocess.Popen(
+                    [program, mode, "--listen", self.address, *arguments],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=self._stderr,
+                    start_new_session=True,
+                )
+            )
+            cleanup.callback(self._process.kill)
+            self._await_ready()
+            self._cleanup = cleanup.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._cleanup.close()
+
+    def remove_socket(self) -> None:
+        """Open connections survive this, and then not even SIGKILL leaves a file behind."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def warnings(self) -> list[str]:
+        return programs.warnings_in(self._read_stderr())
+
+    def finish(self) -> FlowshiftError | None:
+        """Lets the worker close its files and exit. Returns what went wrong, if anything."""
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+        try:
+            status = self._process.wait(_EXIT_TIMEOUT_S)
+        except subprocess.TimeoutExpired:
+            return FlowshiftError(f"{programs.WORKER} did not exit in {_EXIT_TIMEOUT_S:g} seconds")
+        return self._failure() if status != 0 else None
+
+    def cause_of_death(self) -> FlowshiftError | None:
+        """After a failed call: why the worker ended, or None if it still runs."""
+        # Its socket closes a moment before it can be reaped.
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_DYING_TIMEOUT_S)
+            return self._failure()
+        return None
+
+    def _await_ready(self) -> None:
+        assert self._process.stdout is not None
+        if b"ready\n" not in self._process.stdout:
+            raise self._failure()
+
+    def _failure(self) -> FlowshiftError:
+        return programs.failure(programs.WORKER, self._process.wait(), self._read_stderr())
+
+    def _read_stderr(self) -> str:
+        self._stderr.seek(0)
+        return self._stderr.read().decode(errors="replace")
+
+
+def _private_folder() -> Path:
+    parent = tempfile.gettempdir()
+    # A gRPC address is a URI, in which characters such as '%' and '#' mean something else.
+    if len(parent) > _LONGEST_TEMP_DIR or quote(parent) != parent:
+        parent = "/tmp"
+    return Path(tempfile.mkdtemp(prefix="flowshift-", dir=parent))

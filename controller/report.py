@@ -1,0 +1,114 @@
+"""A run's report, as docs/commands.md describes it. Within a version, fields are only added."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from flowshift.controller.journal import Journal
+from flowshift.controller.latency import Distribution, nearest_rank
+from flowshift.controller.policies.base import Policy, Slo
+from flowshift.controller.units import MICROSECOND, SECOND
+from flowshift.v1.telemetry_pb2 import Telemetry, Totals
+
+Report = dict[str, Any]
+
+VERSION = 1
+_PERCENTILES = (50, 99, 99.5, 99.9)
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How a run went, beyond what its telemetry says."""
+
+    policy_name: str
+    simulated: bool
+    #: Packets had scheduled arrivals, so their latency can be held against an SLO.
+    paced: bool
+    complete: bool
+
+
+def build_report(
+    last: Telemetry, policy: Policy, journal: Journal, conditions: Conditions
+) -> Report:
+    totals, settings = last.totals, policy.settings
+    priority_slo = settings.priority_slo if conditions.paced else None
+    regular_slo = settings.regular_slo if conditions.paced else None
+    return {
+        "version": VERSION,
+        "mode": "simulated" if conditions.simulated else "measured",
+        "policy": conditions.policy_name,
+        "complete": conditions.complete,
+        "duration_s": last.time_ns / SECOND,
+        "packets": {
+            "in": totals.packets_in,
+            "out": totals.packets_out,
+            "dropped": _by_name(totals.dropped),
+        },
+        "flows": totals.flows,
+        "reordered": totals.reordered,
+        "moves": {
+            "shard": totals.moves.shard,
+            "flow": totals.moves.flow,
+            "ratio": totals.moves.ratio,
+            "offloader": totals.moves.offloader,
+        },
+        "offloaded_packets": totals.offloaded_packets,
+        "classes": {
+            "priority": _traffic_class(totals, priority_slo, priority=True),
+            "regular": _traffic_class(totals, regular_slo, priority=False),
+        },
+        "cores": {
+            "mean": _ratio(totals.core_ns, last.time_ns),
+            "max": totals.max_cores,
+            "added": journal.cores_added,
+            "removed": journal.cores_removed,
+        },
+        "throughput": {
+            "mpps": _ratio(totals.packets_out * 1000, last.time_ns),
+            "gbps": _ratio(totals.bytes_out * 8, last.time_ns),
+        },
+        "cpu_ns_per_packet": _ratio(totals.busy_ns, totals.packets_in),
+        "table_bytes": totals.table_bytes,
+        "solver": _solver(policy.solve_seconds),
+        "functions": {
+            name: _by_name(totals.functions[name].values) for name in sorted(totals.functions)
+        },
+        "warnings": list(journal.warnings),
+        "decisions": [
+            {"time_s": each.time_ns / SECOND, "cores": each.cores, "reason": each.reason}
+            for each in journal.decisions
+        ],
+    }
+
+
+def _traffic_class(totals: Totals, slo: Slo | None, *, priority: bool) -> Report:
+    latency = Distribution(each.histogram for each in totals.latencies if each.priority == priority)
+    statistics_ns = {
+        "mean": round(latency.mean_ns),
+        **{f"p{percentile:g}": latency.percentile_ns(percentile) for percentile in _PERCENTILES},
+        "max": latency.max_ns,
+    }
+    return {
+        "packets": latency.packets,
+        "slo_met": _meets(latency, slo) if slo else None,
+        "latency_us": {name: ns / MICROSECOND for name, ns in statistics_ns.items()},
+    }
+
+
+def _meets(latency: Distribution, slo: Slo) -> bool:
+    measured = latency.mean_ns if slo.percentile is None else latency.percentile_ns(slo.percentile)
+    return measured <= slo.latency_ns
+
+
+def _solver(seconds: Sequence[float]) -> Report:
+    p99 = sorted(seconds)[nearest_rank(99, len(seconds)) - 1] if seconds else 0.0
+    return {"solves": len(seconds), "p99_ms": round(p99 * 1000, 3)}
+
+
+def _by_name(counters: Mapping[str, int]) -> dict[str, int]:
+    """Protobuf maps have no stable order, and equal runs should give equal reports."""
+    return dict(sorted(counters.items()))
+
+
+def _ratio(numerator: int, denominator: int) -> float:
+    return float(f"{numerator / denominator:.6g}") if denominator else 0.0

@@ -1,0 +1,65 @@
+"""Ctrl-C and SIGTERM: the first asks for an orderly stop, and another insists."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from queue import SimpleQueue
+from types import FrameType
+
+# Supervisors such as timeout(1) signal a process and then its group. That is one request.
+_REPEAT_AFTER_S = 1.0
+
+
+class Interrupted(BaseException):
+    """Unwinds the program after a signal. Like KeyboardInterrupt, it passes `except Exception`."""
+
+
+class StopSignals:
+    """Remembers the first signal, so that a command can stop at a moment of its own choice."""
+
+    def __init__(self) -> None:
+        self.received: int | None = None
+        self._received_at = 0.0
+        self._patient = True
+        # Unlike an Event, a SimpleQueue is safe to use from a signal handler.
+        self._wake: SimpleQueue[bool] = SimpleQueue()
+
+    def install(self) -> None:
+        signal.signal(signal.SIGINT, self._handle)
+        signal.signal(signal.SIGTERM, self._handle)
+
+    def ignore(self) -> None:
+        """For the moments before exit, when the exit status is settled."""
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+    def interrupt_at_once(self) -> None:
+        """From now on the first signal raises, as suits a command with nothing to finish."""
+        self._patient = False
+        if self.received:
+            raise Interrupted
+
+    @contextmanager
+    def calling(self, stop: Callable[[], None]) -> Iterator[None]:
+        """Runs `stop` on another thread if a signal has come, or comes before the block ends."""
+
+        def wait() -> None:
+            if self._wake.get():
+                stop()
+
+        threading.Thread(target=wait, name="stop-on-signal", daemon=True).start()
+        try:
+            yield
+        finally:
+            self._wake.put(False)
+
+    def _handle(self, number: int, _frame: FrameType | None) -> None:
+        if self.received is None:
+            self.received, self._received_at = number, time.monotonic()
+            self._wake.put(True)
+            if not self._patient:
+                raise Interrupted
+        elif time.monotonic() - self._received_at > _REPEAT_AFTER_S:
+            raise Interrupted

@@ -1,0 +1,88 @@
+"""Durations and rates as people write them. Letter case does not matter."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+MICROSECOND = 10**3
+MILLISECOND = 10**6
+SECOND = 10**9
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+
+_DURATIONS = {"ns": 1, "us": MICROSECOND, "ms": MILLISECOND, "s": SECOND, "min": MINUTE, "h": HOUR}
+_PACKET_RATES = {"pps": 1, "kpps": 10**3, "Mpps": 10**6, "Gpps": 10**9}
+_BIT_RATES = {"bps": 1, "kbps": 10**3, "Mbps": 10**6, "Gbps": 10**9, "Tbps": 10**12}
+_SPELLINGS = {"\N{GREEK SMALL LETTER MU}s": "us", "sec": "s", "m": "min"}
+_QUANTITY = re.compile(r"(?P<number>(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?)\s*(?P<unit>[^\W\d]*)")
+_LARGEST = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A replay's pace: a multiple of the trace's own clock, or packets or bits per second."""
+
+    kind: Literal["speed", "pps", "bps"]
+    value: float
+
+
+@dataclass(frozen=True)
+class LoadStep:
+    pps: int
+    duration_ns: int
+
+
+def parse_duration(text: str) -> int:
+    """Nanoseconds, from text such as `200us` or `1.5 s`."""
+    return round(_measure(text, _DURATIONS, "a duration such as 100ms")[0])
+
+
+def format_duration(ns: float) -> str:
+    """`ns` in the largest unit that it fills."""
+    unit = next((unit for unit, size in reversed(_DURATIONS.items()) if ns >= size), "ns")
+    return f"{ns / _DURATIONS[unit]:.4g}{unit}"
+
+
+def parse_rate(text: str) -> Rate | None:
+    """A pace from text such as `10x`, `2Mpps` or `10Gbps`; None for `max`."""
+    if text.strip().casefold() == "max":
+        return None
+    units = {"x": 1, **_PACKET_RATES, **_BIT_RATES}
+    value, unit = _measure(text, units, "a rate such as max, 1x, 2Mpps or 10Gbps")
+    if unit == "x":
+        rate = Rate("speed", float(value))
+    else:
+        rate = Rate("pps" if unit in _PACKET_RATES else "bps", round(value))
+    if rate.value == 0:
+        raise ValueError(f"'{text}' is too slow to send anything")
+    return rate
+
+
+def parse_load(text: str) -> list[LoadStep]:
+    """The steps of a schedule such as `10kpps:3s,60kpps:5s`."""
+    steps = []
+    for step in text.split(","):
+        rate, colon, duration = step.partition(":")
+        if not colon:
+            raise ValueError(f"expected RATE:DURATION such as 10kpps:3s, not '{step}'")
+        pps, _ = _measure(rate, _PACKET_RATES, "a packet rate such as 10kpps")
+        steps.append(LoadStep(round(pps), parse_duration(duration)))
+    return steps
+
+
+def _measure(text: str, units: Mapping[str, int], expected: str) -> tuple[Fraction, str]:
+    """The quantity in `text`, scaled to the base unit, and the unit that it was written in."""
+    match = _QUANTITY.fullmatch(text.strip().casefold())
+    if not match:
+        raise ValueError(f"expected {expected}, not '{text}'")
+    written = _SPELLINGS.get(match["unit"], match["unit"])
+    unit = next((unit for unit in units if unit.casefold() == written), None)
+    if unit is None:
+        fault = "has an unknown unit" if written else "needs a unit"
+        raise ValueError(f"'{text}' {fault}; use one of: {', '.join(units)}")
+    value = Fraction(match["number"]) * units[unit]
+    if value > _LARGEST:
+        raise ValueError(f"'{text}' is too large")
+    return value, unit

@@ -10,7 +10,7 @@ class Budget:
     """Wall time, work, or both. With work alone, the same instance always gives the same plan."""
 
     seconds: float = math.inf
-    #: In the back end's deterministic units, of very roughly a second each.
+    #: In the back end's deterministic units, of very roughly a second each. At 0, no MILP runs.
     work: float = math.inf
 
 

@@ -29,7 +29,7 @@ def repair(instance: Instance, shape: Shape, deadline: Deadline) -> Layout | Non
 
 
 def repair_any(instance: Instance, shapes: Sequence[Shape], deadline: Deadline) -> Layout | None:
-    """Tries the likeliest of equally large shapes: the nearest to the previous, and the extremes."""
+    """Of equally large shapes, tries the nearest to the previous plan's, then the extremes."""
     offloading = instance.previous.n_offloading if instance.previous else 0
     nearest = min(shapes, key=lambda shape: abs(shape.offloading - offloading))
     for shape in dict.fromkeys([nearest, shapes[0], shapes[-1]]):
@@ -64,10 +64,10 @@ class _Search:
         self._fill_empty_workers()
 
     def run(self, deadline: Deadline) -> bool:
-        """Whether the overflow is gone. Only the cheap first steps run past the deadline."""
+        """Whether the overflow is gone. Only single passes run past the deadline."""
         while self._strained().any() and self._take_best(self._relink()):
             pass
-        self._spill()
+        self._spill(overshoot=False)
         swaps_left = 2 * self._shape.cores
         for _ in range(self._instance.shards + 4 * self._shape.cores):
             shards = np.flatnonzero(self._strained()[self._owners])
@@ -78,6 +78,7 @@ class _Search:
             if not swaps_left or not self._take_best(self._swap_links(), self._swap(shards)):
                 break
             swaps_left -= 1
+        self._spill(overshoot=True)
         return not self._strained().any()
 
     def layout(self) -> Layout:
@@ -148,8 +149,9 @@ class _Search:
         return np.bincount(self._links, minlength=self._unlinked + 1)
 
     def _free_to_relink(self) -> NDArray[np.bool_]:
-        spare = self._fan_in()[self._links] > self._instance.min_fan_in
-        return np.logical_or(spare, self._links == self._unlinked)
+        spare = self._fan_in() > self._instance.min_fan_in
+        spare[self._unlinked] = True
+        return spare[self._links]
 
     def _strained(self) -> NDArray[np.bool_]:
         """Measures every core against its cap, and marks the workers that cause overflow."""
@@ -158,7 +160,7 @@ class _Search:
         self._excess = np.maximum(self._over_cap, 0)
         self._over_offloader = np.bincount(self._links, self._excess, len(self._caps)) - self._caps
         spills = (self._excess > 0) & (self._over_offloader[self._links] > TOLERANCE)
-        return np.logical_or(spills, self._over_kept > TOLERANCE)
+        return spills | (self._over_kept > TOLERANCE)
 
     def _offloader_gain(self, a: Indices, b: Indices, to_a: Floats, to_b: Floats) -> Floats:
         """The overflow removed when the excess of workers `a` and `b` grows by these amounts."""
@@ -167,7 +169,9 @@ class _Search:
         apart = _growth(over_a, to_a) + _growth(over_b, to_b)
         return -np.where(link_a == link_b, _growth(over_a, to_a + to_b), apart)
 
-    def _transfer_gain(self, source: Indices, target: Indices, load: Floats, kept: Floats) -> Floats:
+    def _transfer_gain(
+        self, source: Indices, target: Indices, load: Floats, kept: Floats
+    ) -> Floats:
         over_cap, over_kept = self._over_cap, self._over_kept
         gain = self._offloader_gain(
             source, target, _growth(over_cap[source], -load), _growth(over_cap[target], load)
@@ -178,27 +182,33 @@ class _Search:
 
     # The steps.
 
-    def _spill(self) -> None:
-        """Makes in one pass the moves that need no weighing: all of the shard is overflow, and
-        all of it fits on the emptiest worker."""
+    def _spill(self, *, overshoot: bool) -> None:
+        """One pass that moves shards off strained workers, each to where there is most room.
+
+        Without `overshoot` it moves only shards that are overflow in full: those need no weighing.
+        """
         if not self._strained().any():
             return
         counts = self._shard_counts()
         over_cap, over_kept, over_offloader = self._over_cap, self._over_kept, self._over_offloader
         for shard in self._heaviest_first:
             source, load, kept = self._owners[shard], self._loads[shard], self._kept[shard]
-            link = self._links[source]
-            if counts[source] == 1 or not 0 < load <= min(over_cap[source], over_offloader[link]):
+            overflow = min(over_cap[source], over_offloader[self._links[source]])
+            relief = max(min(overflow, load), min(over_kept[source], kept))
+            if counts[source] == 1 or relief <= TOLERANCE or (relief < load and not overshoot):
                 continue
-            target = over_cap.argmin()
-            if over_cap[target] + load <= 0 and over_kept[target] + kept <= 0:
-                self._owners[shard] = target
-                counts[source] -= 1
-                over_offloader[link] -= load
-                over_cap[source] -= load
-                over_cap[target] += load
-                over_kept[source] -= kept
-                over_kept[target] += kept
+            room = np.maximum(-over_cap, 0) + np.maximum(-over_offloader, 0)[self._links]
+            room[over_kept + kept > 0] = room[source] = 0
+            target = room.argmax()
+            if room[target] < load:
+                continue
+            self._owners[shard] = target
+            for worker, sign in (source, -1), (target, 1):
+                old_excess = max(over_cap[worker], 0)
+                counts[worker] += sign
+                over_cap[worker] += sign * load
+                over_kept[worker] += sign * kept
+                over_offloader[self._links[worker]] += max(over_cap[worker], 0) - old_excess
 
     def _move(self, shards: Indices) -> _Step:
         column = shards[:, None]

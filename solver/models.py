@@ -27,7 +27,9 @@ def solve_short(instance: Instance, backend: Backend, budget: Budget) -> Solutio
         raise ValueError("the short model needs a previous plan")
     deadline = Deadline(budget)
     shape = Shape(instance.previous.n_working, instance.previous.n_offloading)
-    return _solve(instance, [shape] if shape in possible_shapes(instance) else [], backend, deadline)
+    return _solve(
+        instance, [shape] if shape in possible_shapes(instance) else [], backend, deadline
+    )
 
 
 def _solve(

@@ -7,7 +7,7 @@ from flowshift.solver.bounds import possible_shapes
 from flowshift.solver.budget import Budget, Deadline
 from flowshift.solver.greedy import repair_any
 from flowshift.solver.layout import Layout
-from flowshift.solver.problem import Cause, Instance, Solution, Status
+from flowshift.solver.problem import TOLERANCE, Cause, Instance, Solution, Status
 
 # How finely the caps are raised: in cores, or as a share of a raise of more than one core.
 PRECISION = 0.01
@@ -24,7 +24,7 @@ def solve_overload(instance: Instance, budget: Budget) -> Solution:
 
     def raise_priority_cap(by: float) -> Instance:
         cap = instance.cap_kept + by
-        return replace(kept_only, cap_working=cap, cap_priority=cap)
+        return replace(kept_only, cap_working=cap, cap_offloading=0, cap_priority=cap)
 
     priority, priority_layout = _least_raise(raise_priority_cap, deadline)
 
@@ -44,13 +44,17 @@ def solve_overload(instance: Instance, budget: Budget) -> Solution:
 def _least_raise(
     raised: Callable[[float], Instance], deadline: Deadline, last_resort: Layout | None = None
 ) -> tuple[Instance, Layout]:
-    """Doubles the raise until a layout fits, then bisects."""
-    low = high = 0.0
+    """From the raise that the volume demands, takes doubling steps until a layout fits. Then
+    bisects."""
+    base = raised(0).clipped()
+    cap = max(base.cap_working, base.cap_offloading)
+    low = high = max(sum(base.loads) / base.cores - cap, 0)
+    step = PRECISION
     while not (layout := _on_all_cores(raised(high), deadline)):
         if last_resort and high > sum(raised(high).loads):
             return raised(high), last_resort
-        low, high = high, max(2 * high, PRECISION)
-    while high - low > PRECISION * max(high, 1):
+        low, high, step = high, high + step, 2 * step
+    while high - low > PRECISION * max(high, 1) + TOLERANCE and not deadline.passed():
         middle = (low + high) / 2
         if tighter := _on_all_cores(raised(middle), deadline):
             high, layout = middle, tighter

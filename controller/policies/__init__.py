@@ -3,10 +3,11 @@
 from flowshift.controller.policies.base import Decision, Policy, PolicySettings, Slo
 from flowshift.controller.policies.churn import ChurnPolicy
 from flowshift.controller.policies.rss import RssPolicy
+from flowshift.controller.policies.slo import SloPolicy
 
 __all__ = ["POLICIES", "Decision", "Policy", "PolicySettings", "Slo", "make_policy"]
 
-POLICIES: dict[str, type[Policy]] = {"rss": RssPolicy, "churn": ChurnPolicy}
+POLICIES: dict[str, type[Policy]] = {"slo": SloPolicy, "rss": RssPolicy, "churn": ChurnPolicy}
 
 
 def make_policy(name: str, settings: PolicySettings) -> Policy:

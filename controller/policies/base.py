@@ -36,6 +36,8 @@ class PolicySettings:
     min_fan_in: int = 1
     solver: str = "ortools"
     seed: int = 0
+    #: Bounds each solve by deterministic work (see solver.Budget) instead of wall time.
+    solver_work: float | None = None
 
 
 @dataclass(frozen=True)

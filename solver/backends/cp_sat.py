@@ -2,7 +2,7 @@
 
 import math
 
-from ortools.linear_solver import linear_solver_pb2 as mp
+from ortools.linear_solver import linear_solver_pb2 as mp  # type: ignore[import-untyped]
 from ortools.linear_solver import pywraplp
 
 from flowshift.solver.budget import Budget, Deadline
@@ -43,7 +43,7 @@ class CpSatBackend(Backend):
         )
 
         response = mp.MPSolutionResponse()
-        pywraplp.Solver.SolveWithProto(request, response)  # type: ignore[no-untyped-call]
+        pywraplp.Solver.SolveWithProto(request, response)
         if response.status not in STATUSES:
             name = mp.MPSolverResponseStatus.Name(response.status)
             raise RuntimeError(f"OR-Tools answered {name}: {response.status_str}")

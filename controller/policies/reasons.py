@@ -1,0 +1,48 @@
+"""The sentences in which the slo policy explains itself."""
+
+from flowshift.controller.policies.caps import Caps
+from flowshift.controller.policies.demand import Demand
+from flowshift.controller.policies.placement import Placement
+
+
+def describe_change(old: Placement, new: Placement) -> str:
+    """Such as "going from 1 to 2 cores and moving 40 shards"."""
+    moved = [a != b for a, b in zip(old.owners, new.owners, strict=True)]
+    ratios = sum(a != b for a, b in zip(old.thresholds, new.thresholds, strict=True))
+    counts = (
+        ("moving", sum(moved[: old.shards]), "shard"),
+        ("handing over", sum(moved[old.shards :]), "receive queue"),
+        ("making", len(new.links.items() - old.links.items()), "offload link"),
+        ("changing", ratios, "offload ratio"),
+    )
+    parts = [f"{verb} {_count(count, noun)}" for verb, count, noun in counts if count]
+    if new.cores != old.cores:
+        parts.insert(0, f"going from {old.cores} to {_count(new.cores, 'core')}")
+    if len(parts) < 2:
+        return parts[0] if parts else "keeping the plan"
+    return f"{', '.join(parts[:-1])} and {parts[-1]}"
+
+
+def describe_overload(placement: Placement, demand: Demand, caps: Caps, cores: int) -> str:
+    """Why some core stays over its cap."""
+    too_few = f"A load of {demand.total:.2f} cores does not fit the caps of {_count(cores, 'core')}"
+    if placement.cores == cores and demand.total - demand.loads.max() > cores * max(caps):
+        return too_few
+    for flow, load in sorted(demand.flows.items(), key=lambda entry: -entry[1]):
+        if load > (caps.working if flow.priority else max(caps)):
+            return f"One flow in shard {flow.shard} needs {load:.2f} cores and cannot be split"
+    item = int(demand.fixed.argmax())
+    if (load := demand.fixed[item]) > caps.working:
+        if item >= placement.shards:
+            what = f"Reading receive queue {item - placement.shards}"
+        else:
+            what = f"The priority traffic of shard {item}"
+        return f"{what} needs {load:.2f} cores and cannot be split"
+    item = int(demand.loads.argmax())
+    if placement.cores < cores and (load := demand.loads[item]) > caps.working:
+        return f"Shard {item} needs {load:.2f} cores and cannot be split further"
+    return too_few
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -106,10 +106,14 @@ class Formulation:
 
     def _set_objective(self, shapes: Sequence[Shape]) -> None:
         objective, previous = self.program.objective, self._instance.previous
+        # Each aim outweighs all that follow it: cores, new offloaders, moves.
+        weight = self._instance.shards + len(self._working) + 1
+        if self._instance.prefer_workers:
+            objective |= _sum(self._offloading[self._old.offloading :], weight)
+            weight *= len(self._offloading) + 1
         if len({shape.cores for shape in shapes}) > 1:
-            # One core outweighs any number of moves.
-            weight = self._instance.shards + len(self._working) + 1
-            objective |= _sum([*self._working, *self._offloading], weight)
+            for core in (*self._working, *self._offloading):
+                objective[core] = objective.get(core, 0) + weight
         if previous is None:
             return
         # Every shard has one owner, so rewarding those that stay counts those that move.

@@ -159,8 +159,9 @@ class _Search:
         self._over_kept = self._per_worker(self._kept) - self._instance.cap_kept
         self._excess = np.maximum(self._over_cap, 0)
         self._over_offloader = np.bincount(self._links, self._excess, len(self._caps)) - self._caps
-        spills = (self._excess > 0) & (self._over_offloader[self._links] > TOLERANCE)
-        return spills | (self._over_kept > TOLERANCE)
+        strained = self._over_kept > TOLERANCE
+        strained |= (self._excess > 0) & (self._over_offloader[self._links] > TOLERANCE)
+        return strained
 
     def _offloader_gain(self, a: Indices, b: Indices, to_a: Floats, to_b: Floats) -> Floats:
         """The overflow removed when the excess of workers `a` and `b` grows by these amounts."""

@@ -47,14 +47,15 @@ def _search(
     if not shapes:
         return Status.INFEASIBLE, None
 
-    def cost(layout: Layout) -> tuple[int, int]:
-        return layout.cores, layout.moves(instance.previous)
+    def cost(layout: Layout) -> tuple[tuple[int, int], int]:
+        shape = Shape(len(layout.workers), len(layout.offloaders))
+        return _price(instance, shape), layout.moves(instance.previous)
 
     start = _smallest_repair(instance, shapes, deadline)
     if start:
-        shapes = [shape for shape in shapes if shape.cores <= start.cores]
-        cores, moves = cost(start)
-        if cores == shapes[0].cores and (
+        price, moves = cost(start)
+        shapes = [shape for shape in shapes if _price(instance, shape) <= price]
+        if price == _price(instance, shapes[0]) and (
             moves == 0 or all(moves <= fewest_moves(instance, shape) for shape in shapes)
         ):
             return Status.OPTIMAL, start
@@ -73,6 +74,12 @@ def _search(
         return fallback if start else (status, None)
     found = formulation.layout(values)
     return status, min(start, found, key=cost) if start else found
+
+
+def _price(instance: Instance, shape: Shape) -> tuple[int, int]:
+    """What counts before moves do: cores, then any offloaders to be avoided."""
+    old = instance.previous.n_offloading if instance.previous else 0
+    return shape.cores, max(shape.offloading - old, 0) if instance.prefer_workers else 0
 
 
 def _smallest_repair(

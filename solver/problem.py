@@ -40,6 +40,8 @@ class Instance:
     previous: Plan | None = None
     #: A lower cap for the part of a worker's load that may not be offloaded.
     cap_priority: float | None = None
+    #: Add an offloader only where that saves a core, and not merely to save moves.
+    prefer_workers: bool = False
 
     @property
     def shards(self) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from heapq import nlargest
 from typing import NamedTuple
 
@@ -69,6 +70,7 @@ class Demand:
             dict(nlargest(MAX_FLOWS, flows.items(), key=lambda entry: entry[1])),
         )
 
+    @cached_property
     def offloaded(self) -> Floats:
         """The load that each threshold offloads, indexed by item and threshold.
 

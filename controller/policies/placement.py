@@ -63,7 +63,7 @@ class Placement:
 
     def pressure(self, demand: Demand, caps: Caps, cores: int) -> Floats:
         """Each core's load as a share of its cap."""
-        shed = demand.offloaded()[np.arange(len(self.owners)), self.thresholds]
+        shed = demand.offloaded[np.arange(len(self.owners)), self.thresholds]
         executors = [self.links.get(owner, owner) for owner in self.owners]
         working = np.bincount(self.owners, demand.loads - shed, cores) / caps.working
         return working + np.bincount(executors, shed, cores) / caps.offloading

@@ -27,7 +27,7 @@ CORE_SURGE = 1.25
 RELIEF = 0.05
 # Cores are given up only for a load that they could have carried over this many long periods.
 CALM_PERIODS = 2
-# One solve may take this share of the short period. A tick runs at most four.
+# One solve may take this share of the short period. Most ticks run one, and none more than four.
 SOLVE_SHARE = 0.1
 
 Model = Callable[[solver.Instance, solver.Backend, solver.Budget], solver.Solution]
@@ -114,9 +114,8 @@ class SloPolicy(Policy):
         # The solver sees neither whole slices nor the true size of what it had to clip.
         if self._worst(now, new) > max(self._worst(now, now.placement), 1):
             return None
-        return self._adopt(
-            now, self._levelled(now, new), f"The load has stayed at or below {peak:.2f} cores"
-        )
+        because = f"The load has stayed at or below {peak:.2f} cores"
+        return self._adopt(now, self._levelled(now, new), because)
 
     def _repair(self, now: Situation) -> Decision | None:
         """Solves the short model, and then whatever else it takes to bring cores under the caps."""
@@ -126,7 +125,7 @@ class SloPolicy(Policy):
         if strained:
             new = new or self._solve(solver.solve_long, translation)
             new = self._levelled(now, new) if new else self._overload(translation)
-        if new is None or (new == now.placement and not strained):
+        elif new is None or new == now.placement or not self._relieves(now, new):
             return None
 
         cause = describe_overload(new, now.demand, now.caps, self.settings.cores)
@@ -137,18 +136,16 @@ class SloPolicy(Policy):
             self._quiet_until_ns["overload"] = now.now_ns + self._calm_ns
             return self._adopt(now, new, cause)
         pressure = self._pressure(now, now.placement)
-        return self._adopt(
-            now, new, f"Core {pressure.argmax()} is at {pressure.max():.0%} of its cap"
-        )
+        because = f"Core {pressure.argmax()} is at {pressure.max():.0%} of its cap"
+        return self._adopt(now, new, because)
 
     def _levelled(self, now: Situation, new: Placement) -> Placement:
         """The fewest moves leave some cores full and others near empty. Evening them out, in a
-        plan that moves shards anyway, spares the repairs that noise would soon call for."""
+        plan that makes moves anyway, spares the repairs that noise would soon call for."""
         capacity = len(new.workers) * now.caps.working + len(new.offloaders) * now.caps.offloading
         fill = now.demand.total / capacity + SPREAD
-        if fill >= FILL or (
-            new.owners == now.placement.owners and new.cores == now.placement.cores
-        ):
+        only_ratios = (new.owners, new.links) == (now.placement.owners, now.placement.links)
+        if fill >= FILL or only_ratios:
             return new
         translation = self._translate(replace(now, placement=new), now.demand, fill)
         solution = solver.solve_short(

@@ -21,11 +21,11 @@ class Translation:
     ) -> None:
         self._current = current
         self._cores = settings.cores
-        self._curves = demand.offloaded()
+        self._curves = demand.offloaded
         #: The highest threshold that each item may be given.
         self._limits = np.full(len(demand.loads), SLICES)
         loads = demand.loads.copy()
-        for shard in {flow.shard for flow, load in demand.flows.items() if load > 0}:
+        for shard in {flow.shard for flow in demand.flows}:
             self._limits[shard], loads[shard] = self._around_lumps(shard, loads[shard], caps)
 
         items = np.arange(len(loads))
@@ -39,6 +39,8 @@ class Translation:
             cap_working=caps.working,
             cap_offloading=caps.offloading,
             min_fan_in=settings.min_fan_in,
+            # An offloaded packet pays for a ring hop, and its lookup stays with the owner.
+            prefer_workers=True,
             previous=self._previous(tuple((shed / divisors).tolist())),
         )
 

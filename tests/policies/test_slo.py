@@ -1,0 +1,209 @@
+"""The `slo` policy in a loop with a fake worker."""
+
+import math
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+import pytest
+
+from flowshift import solver
+from flowshift.controller.policies import PolicySettings, Slo, make_policy
+from tests.policies.fake_worker import MS, FakeWorker, Flow, Traffic
+
+CAP = 0.85
+SKEW = np.random.default_rng(1).permutation(np.arange(1, 129) ** -0.6)
+
+
+def slo_worker(cores=8, shards=128, initial_cores=1, seed=0, work=0.002, **settings):
+    # A work limit makes every run the same, however busy the machine is.
+    settings = PolicySettings(cores, shards, initial_cores, solver_work=work, **settings)
+    return FakeWorker(make_policy("slo", settings), seed)
+
+
+def skewed(load, **rest):
+    return Traffic(load, SKEW, queue=0.03 * load, noise=0.15, **rest)
+
+
+def test_starts_on_the_initial_cores_and_gives_up_idle_ones():
+    worker = slo_worker(initial_cores=3)
+    assert worker.cores_in_use == 3
+    worker.run(skewed(0.3), seconds=1)
+    assert worker.cores_in_use == 1
+
+
+def test_scales_out_in_one_tick():
+    worker = slo_worker()
+    assert worker.run(skewed(0.4), seconds=1.5) == []
+    [decision] = worker.run(skewed(2.6), seconds=0.1)
+    assert "going from 1 to 4 cores" in decision.reason
+    assert worker.utilisation(skewed(2.6)).max() <= CAP
+
+
+def test_a_second_core_takes_shards_although_one_link_would_be_fewer_moves():
+    worker = slo_worker(cores=2, work=1)
+    worker.run(skewed(1.2), seconds=0.1)
+    assert set(worker.plan.owners) == {0, 1}
+    assert not worker.plan.offloaders
+
+
+def test_early_ticks_speed_up_scaling_out_but_not_scaling_in():
+    worker = slo_worker()
+    worker.run(skewed(0.4), seconds=1)
+    worker.run(skewed(2), seconds=0.08, interval_ns=10 * MS)
+    assert worker.cores_in_use == 3
+    worker.run(skewed(0.4), seconds=1, interval_ns=10 * MS)
+    assert worker.cores_in_use == 3
+
+
+def test_scales_in_only_after_the_load_has_stayed_low():
+    worker = slo_worker()
+    worker.run(skewed(2.6), seconds=3)
+    for _ in range(3):
+        worker.run(skewed(0.4), seconds=1.5)
+        assert worker.cores_in_use == 4
+        worker.run(skewed(2.6), seconds=0.5)
+    worker.run(skewed(0.4), seconds=3)
+    assert worker.cores_in_use == 1
+
+
+def test_scaling_in_moves_only_the_shards_of_the_cores_given_up():
+    worker = slo_worker(initial_cores=4)
+    worker.run(Traffic(1.9), seconds=1)
+    assert (worker.cores_in_use, worker.moves["shard"]) == (3, 32)
+
+
+@pytest.mark.parametrize("load", [0.7, 1.45, 2.2, 3.3, 5.0])
+def test_steady_noisy_load_causes_no_move(load):
+    worker = slo_worker(seed=round(load * 100))
+    worker.run(skewed(load), seconds=5)
+    solves = worker.policy.solves
+    assert worker.run(skewed(load), seconds=20) == []
+    assert worker.policy.solves - solves == 200
+    assert worker.utilisation(skewed(load)).max() <= CAP
+    assert worker.cores_in_use <= math.ceil(1.15 * 1.03 * load / CAP)
+
+
+def test_long_model_runs_each_long_period_and_short_model_between(monkeypatch):
+    calls = []
+    for name in "solve_long", "solve_short":
+        model = getattr(solver, name)
+        monkeypatch.setattr(solver, name, lambda *a, n=name, m=model: calls.append(n) or m(*a))
+    slo_worker().run(skewed(0.3), seconds=2)
+    assert calls == (["solve_short"] * 9 + ["solve_long"]) * 2
+
+
+def test_a_strict_priority_slo_keeps_workers_cool_by_offloading():
+    worker = slo_worker(priority_slo=Slo(200_000, 99), regular_slo=Slo(5_000_000, 99))
+    traffic = skewed(2.4, priority_share=0.1, service_ns=20_000)
+    worker.run(traffic, seconds=3)
+    utilisation = worker.utilisation(traffic)
+    assert utilisation[list(set(worker.plan.owners))].max() <= 1 - 20 * math.log(100) / 180
+    assert utilisation.max() <= CAP
+    assert any(worker.plan.thresholds)
+    assert worker.cores_in_use <= 5
+
+
+def test_the_reader_of_a_costly_queue_owns_no_shard():
+    worker = slo_worker(shards=4)
+    worker.run(Traffic(0.6, queue=0.75), seconds=3)
+    assert worker.cores_in_use == 2
+    assert worker.plan.readers[0] not in worker.plan.owners
+
+
+def test_a_threshold_cuts_between_heavy_flows():
+    worker = slo_worker(shards=1)
+    traffic = Traffic(0.05, flows=[Flow(0, 100, 0.6), Flow(0, 103, 0.6)])
+    assert len(worker.run(traffic, seconds=5)) == 1
+    assert 100 < worker.plan.thresholds[0] <= 103
+    assert worker.utilisation(traffic).max() <= CAP
+
+
+@pytest.mark.parametrize(
+    ("traffic", "cause"),
+    [
+        (Traffic(0.5, flows=[Flow(3, 100, 1.5)]), "One flow in shard 3 needs 1.50 cores"),
+        (Traffic(0.5, flows=[Flow(3, 0, 1.5, True)]), "One flow in shard 3 needs 1.50 cores"),
+        (Traffic(0.5, queue=0.95), "Reading receive queue 0 needs 0.95 cores"),
+    ],
+)
+def test_what_cannot_be_split_is_named_once_and_gets_one_core(traffic, cause):
+    worker = slo_worker()
+    [decision] = worker.run(traffic, seconds=5)
+    assert decision.reason.startswith(cause)
+    assert worker.cores_in_use == 2
+
+
+def test_overload_uses_all_cores_evenly_and_ends():
+    worker = slo_worker(cores=4)
+    decisions = worker.run(skewed(6), seconds=3)
+    assert "does not fit the caps of 4 cores" in decisions[0].reason
+    assert worker.utilisation(skewed(6)) == pytest.approx([6.18 / 4] * 4, rel=0.08)
+    worker.run(skewed(0.3), seconds=4)
+    assert worker.cores_in_use == 1
+
+
+def test_a_solver_that_throws_leaves_the_plan_in_force(monkeypatch):
+    worker = slo_worker()
+    with monkeypatch.context() as patch:
+        for name in "solve_long", "solve_short":
+            patch.setattr(solver, name, lambda *_: 1 / 0)
+        [decision] = worker.run(skewed(2), seconds=3)
+    assert "The solver failed (ZeroDivisionError" in decision.reason
+    assert not any(worker.moves.values())
+    worker.run(skewed(2), seconds=0.1)
+    assert worker.cores_in_use == 3
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda tick: tick.Clear(),
+        lambda tick: tick.ClearField("interval_ns"),
+        lambda tick: tick.ClearField("cycles_per_ns"),
+        lambda tick: tick.ClearField("shards"),
+        lambda tick: tick.ClearField("plan"),
+        lambda tick: setattr(tick, "time_ns", 1),
+        lambda tick: setattr(tick, "cycles_per_ns", math.nan),
+        lambda tick: setattr(tick, "cycles_per_ns", math.inf),
+        lambda tick: setattr(tick, "cycles_per_ns", -1),
+        lambda tick: tick.plan.offloaders.update({0: 99}),
+    ],
+)
+def test_a_senseless_tick_is_ignored(spoil):
+    worker = slo_worker()
+    worker.run(skewed(0.4), seconds=0.5)
+    tick = worker.tick(skewed(5))
+    spoil(tick)
+    assert worker.policy.decide(tick) is None
+    assert worker.run(skewed(0.4), seconds=1) == []
+
+
+@pytest.mark.parametrize("service_ns", [0, math.nan, math.inf])
+def test_an_unknown_service_time_leaves_the_caps_alone(service_ns):
+    worker = slo_worker(regular_slo=Slo(1_000_000))
+    worker.run(skewed(2), seconds=0.5)
+    assert worker.run(skewed(2, service_ns=service_ns), seconds=3) == []
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_traffic_gives_valid_plans(seed):
+    random = Random(seed)
+    shards = random.choice([1, 2, 16])
+    worker = slo_worker(
+        cores=random.choice([1, 2, 3, 6]),
+        shards=shards,
+        initial_cores=random.randint(1, 3),
+        min_fan_in=random.choice([1, 2]),
+        priority_slo=random.choice([None, Slo(100), Slo(10_000, 99)]),
+        long_ns=200 * MS,
+    )
+    traffic = Traffic(priority_share=random.choice([0, 0.3, 1]), noise=0.3)
+    for _ in range(6):
+        flows = [
+            Flow(random.randrange(shards), random.randrange(256), load, random.random() < 0.3)
+            for load in random.choices([0.02, 0.3, 1.2], k=random.randrange(4))
+        ]
+        spread, queue = random.choice([0, 0.5, 2, 20]), random.choice([0, 0.1, 1])
+        for decision in worker.run(replace(traffic, spread=spread, queue=queue, flows=flows), 0.5):
+            assert "failed" not in decision.reason

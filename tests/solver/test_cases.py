@@ -1,0 +1,113 @@
+"""`solve_case`: reference optima, and a refusal for every bad case."""
+
+import json
+import math
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from flowshift.solver import CaseError, solve_case
+from tests.solver.oracle import faults
+
+REFERENCE = Path(__file__).parents[3] / "shared" / "solver_cases.json"
+CASES = json.loads(REFERENCE.read_text())["cases"] if REFERENCE.exists() else []
+
+PREVIOUS = {
+    "n_working": 2,
+    "n_offloading": 1,
+    "shard_to_worker": [0, 0, 1],
+    "worker_to_offloader": [0, 0],
+}
+GOOD = {
+    "model": "short",
+    "cores": 3,
+    "loads": [0.5, 0.5, 0.25],
+    "r_max": [0.5, 0.0, 1],
+    "cap_working": 0.75,
+    "cap_offloading": 0.5,
+    "previous": PREVIOUS,
+}
+
+
+@pytest.mark.skipif(not CASES, reason="the reference cases are not installed")
+@pytest.mark.parametrize(("fan_in", "key"), [(1, "objective_min_fan_in_1"), (2, "objective")])
+@pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
+def test_reference_optimum(case, fan_in, key):
+    result = solve_case(case, min_fan_in=fan_in)
+    assert result["objective"] == case[key]
+    if case[key] is None:
+        assert (result["status"], result["plan"]) == ("infeasible", None)
+    else:
+        assert result["status"] == "optimal"
+        assert not faults(case, result["plan"], fan_in)
+
+
+def test_result_is_json():
+    result = json.loads(json.dumps(solve_case(GOOD | {"note": "ignored"})))
+    assert result.pop("seconds") >= 0
+    plan = PREVIOUS | {"ratios": [0.5, 0, 0]}
+    assert result == {"status": "optimal", "objective": 0, "plan": plan}
+
+
+@pytest.mark.parametrize("key", GOOD)
+def test_missing_key(key):
+    with pytest.raises(CaseError, match=f"^{key}: missing$"):
+        solve_case({name: value for name, value in GOOD.items() if name != key})
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model": "medium"}, 'model: expected "long" or "short"'),
+        ({"model": []}, 'model: expected "long" or "short"'),
+        ({"cores": 0}, "cores: expected a whole number from 1 to 64, got 0"),
+        ({"cores": 65}, "cores: expected a whole number from 1 to 64"),
+        ({"cores": True}, "cores: expected a whole number"),
+        ({"cores": 2.5}, "cores: expected a whole number"),
+        ({"loads": "heavy"}, "loads: expected a list"),
+        ({"loads": []}, "loads: expected 1 to 4096 entries, got 0"),
+        ({"loads": [0] * 4097}, "loads: expected 1 to 4096 entries, got 4097"),
+        ({"loads": [0, math.nan, 0]}, "loads[1]: expected a number from 0 to 1000000, got nan"),
+        ({"loads": [0, 0, math.inf]}, "loads[2]: expected a number"),
+        ({"loads": [-0.1, 0, 0]}, "loads[0]: expected a number"),
+        ({"loads": [10**400, 0, 0]}, "loads[0]: expected a number"),
+        ({"loads": [None, 0, 0]}, "loads[0]: expected a number"),
+        ({"r_max": [1, 1]}, "r_max: expected one entry per shard (3), got 2"),
+        ({"r_max": [1, 1, 1.5]}, "r_max[2]: expected a number from 0 to 1"),
+        ({"cap_working": 0}, "cap_working: expected a number above 0"),
+        ({"cap_offloading": "0.9"}, "cap_offloading: expected a number"),
+        ({"previous": []}, "previous: expected an object"),
+        ({"previous": {}}, "previous.n_working: missing"),
+        ({"previous": PREVIOUS | {"n_offloading": 2}}, "previous.n_offloading: expected"),
+        ({"previous": PREVIOUS | {"n_offloading": 0}}, "worker_to_offloader[0]: expected null"),
+        ({"previous": PREVIOUS | {"shard_to_worker": [0, 2, 1]}}, "shard_to_worker[1]: expected"),
+        ({"previous": PREVIOUS | {"worker_to_offloader": [0]}}, "one entry per working core (2)"),
+        ({"previous": PREVIOUS | {"ratios": [0, 0, 2]}}, "previous.ratios[2]: expected"),
+    ],
+)
+def test_bad_case(change, message):
+    with pytest.raises(CaseError, match=re.escape(message)):
+        solve_case(GOOD | change)
+
+
+def test_bad_arguments():
+    with pytest.raises(CaseError, match="the case: expected an object"):
+        solve_case([GOOD])
+    with pytest.raises(CaseError, match="min_fan_in: expected 1 or 2"):
+        solve_case(GOOD, min_fan_in=0)
+    with pytest.raises(ValueError, match="unknown solver 'abacus'; choose from ortools"):
+        solve_case(GOOD, solver="abacus")
+
+
+def test_ortools_loads_with_the_slo_policy_and_no_earlier():
+    script = """
+import sys
+from flowshift.controller.policies import PolicySettings, make_policy
+assert "ortools" not in sys.modules
+make_policy("slo", PolicySettings(cores=2, shards=8, initial_cores=1))
+assert "ortools.linear_solver.pywraplp" in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -62,4 +62,6 @@ class StopSignals:
             if not self._patient:
                 raise Interrupted
         elif time.monotonic() - self._received_at > _REPEAT_AFTER_S:
+            # Start the wait again, so that a held key cannot also cut the clean-up short.
+            self._received_at = time.monotonic()
             raise Interrupted

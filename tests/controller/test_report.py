@@ -1,0 +1,96 @@
+from unittest.mock import Mock
+
+import pytest
+
+from flowshift.controller.journal import Journal, Observer
+from flowshift.controller.policies import make_policy
+from flowshift.controller.policies.base import PolicySettings, Slo
+from flowshift.controller.report import Conditions, build_report
+from flowshift.v1.telemetry_pb2 import Histogram, Latency, Telemetry, Totals
+
+# Regular traffic, over two chains: 999 packets at 10 us, and one at 990 us.
+LATENCIES = [
+    Latency(
+        chain="a",
+        histogram=Histogram(bounds_ns=[10_000], counts=[500], sum_ns=5_000_000, max_ns=10_000),
+    ),
+    Latency(
+        chain="b",
+        histogram=Histogram(
+            bounds_ns=[10_000, 1_000_000], counts=[499, 1], sum_ns=5_980_000, max_ns=990_000
+        ),
+    ),
+]
+
+
+def report_of(telemetry, slo=None, paced=True, solve_seconds=()):
+    policy = make_policy("rss", PolicySettings(cores=2, shards=2, initial_cores=1, regular_slo=slo))
+    policy.solve_seconds += solve_seconds
+    conditions = Conditions("rss", simulated=False, paced=paced, complete=True)
+    return build_report(telemetry, policy, Journal(Mock(Observer)), conditions)
+
+
+def test_a_run_without_packets_has_every_field():
+    zeros = dict.fromkeys(["mean", "p50", "p99", "p99.5", "p99.9", "max"], 0)
+    idle = {"packets": 0, "slo_met": None, "latency_us": zeros}
+    assert report_of(Telemetry()) == {
+        "version": 1,
+        "mode": "measured",
+        "policy": "rss",
+        "complete": True,
+        "duration_s": 0,
+        "packets": {"in": 0, "out": 0, "dropped": {}},
+        "flows": 0,
+        "reordered": 0,
+        "moves": {"shard": 0, "flow": 0, "ratio": 0, "offloader": 0},
+        "offloaded_packets": 0,
+        "classes": {"priority": idle, "regular": idle},
+        "cores": {"mean": 0, "max": 0, "added": 0, "removed": 0},
+        "throughput": {"mpps": 0, "gbps": 0},
+        "cpu_ns_per_packet": 0,
+        "table_bytes": 0,
+        "solver": {"solves": 0, "p99_ms": 0},
+        "functions": {},
+        "warnings": [],
+        "decisions": [],
+    }
+
+
+def test_rates_and_means():
+    totals = Totals(
+        packets_in=4_000_000,
+        packets_out=3_000_000,
+        bytes_out=500_000_000,
+        busy_ns=10**9,
+        core_ns=3 * 10**9,
+    )
+    solves = [n / 1000 for n in range(200, 0, -1)]
+    report = report_of(Telemetry(time_ns=2 * 10**9, totals=totals), solve_seconds=solves)
+    assert report["throughput"] == {"mpps": 1.5, "gbps": 2}
+    assert report["cpu_ns_per_packet"] == 250
+    assert report["cores"]["mean"] == 1.5
+    assert report["solver"] == {"solves": 200, "p99_ms": 198}
+
+
+def test_a_class_sums_its_chains():
+    classes = report_of(Telemetry(totals=Totals(latencies=LATENCIES)))["classes"]
+    assert (classes["priority"]["packets"], classes["regular"]["packets"]) == (0, 1000)
+    expected = {"mean": 10.98, "p50": 10, "p99": 10, "p99.5": 10, "p99.9": 10, "max": 990}
+    assert classes["regular"]["latency_us"] == expected
+
+
+@pytest.mark.parametrize(
+    ("slo", "paced", "met"),
+    [
+        (Slo(10_000, 99.9), True, True),
+        (Slo(10_000, 99.95), True, False),
+        (Slo(990_000, 99.95), True, True),
+        (Slo(11_000), True, True),
+        (Slo(10_000), True, False),
+        (Slo(10_000), False, None),
+        (None, True, None),
+    ],
+)
+def test_slo_verdicts(slo, paced, met):
+    report = report_of(Telemetry(totals=Totals(latencies=LATENCIES)), slo, paced)
+    assert report["classes"]["regular"]["slo_met"] is met

@@ -1,0 +1,36 @@
+"""The `slo` policy follows the load. Paced runs may drop packets on a busy machine."""
+
+import re
+
+from tests.support import corpus
+from tests.support.command import DEMO
+
+
+def assert_scaled_out(report):
+    assert report["policy"] == "slo"
+    assert report["cores"]["max"] >= 2
+    assert report["cores"]["added"] >= 1
+    assert report["moves"]["shard"] >= 1
+    assert report["solver"]["solves"] >= 1
+    assert report["reordered"] == 0
+
+
+@corpus.needed
+def test_a_real_trace_that_needs_more_than_one_core_gets_another(flowshift):
+    trace = corpus.FOLDER / "many-flows-headers-only.pcap"
+    report = flowshift.replay(DEMO, trace, "--rate", "60kpps", "--loops", 18)
+    assert report["packets"]["in"] == 180_000
+    assert_scaled_out(report)
+
+
+def test_the_demo_shows_cores_added_and_removed(flowshift):
+    trace = flowshift.generate("--flows", 20_000, "--load", "5kpps:1s,60kpps:3s,2kpps:8s")
+    shown = flowshift.run("replay", DEMO, trace, "--rate", "1x", "--json", "report.json").stdout
+    report = flowshift.report()
+
+    assert_scaled_out(report)
+    assert report["cores"]["removed"] >= 1
+    assert isinstance(report["classes"]["regular"]["slo_met"], bool)
+    changes = re.findall(r"^ *\d+\.\d s  (added|removed) 1 core, now (\d): \w", shown, re.MULTILINE)
+    assert changes[:2] == [("added", "2"), ("removed", "1")]
+    assert "\x1b" not in shown

@@ -1,0 +1,1 @@
+"""What the tests share. The checks here use none of the product's code."""

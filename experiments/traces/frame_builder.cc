@@ -39,14 +39,16 @@ Be16 transport_checksum(const SyntheticFlow& flow, Bytes segment) {
 
 void write_ipv4(Bytes datagram, const SyntheticFlow& flow, std::uint32_t number) {
   auto& ip = header_at<Ipv4Header>(datagram.data());
-  ip = {.version_and_length = 0x45,
-        .total_length = be16(datagram.size()),
-        .id = be16(number),
-        .fragment = Be16{kDontFragment},
-        .time_to_live = 64,
-        .protocol = flow.protocol,
-        .source = flow.tuple.source,
-        .destination = flow.tuple.destination};
+  ip = {
+      .version_and_length = 0x45,
+      .total_length = be16(datagram.size()),
+      .id = be16(number),
+      .fragment = Be16{kDontFragment},
+      .time_to_live = 64,
+      .protocol = flow.protocol,
+      .source = flow.tuple.source,
+      .destination = flow.tuple.destination,
+  };
   ip.checksum = Checksum().add(datagram.first(sizeof(ip))).field();
 }
 
@@ -55,12 +57,14 @@ void write_tcp(Bytes segment, const SyntheticFlow& flow, std::uint32_t number) {
   // Even empty segments advance, so that their sequence numbers tell them apart.
   const std::uint32_t stride = std::max<std::size_t>(payload.size(), 1);
   auto& tcp = header_at<TcpHeader>(segment.data());
-  tcp = {.ports = flow.tuple.ports,
-         .sequence = Be32{flow.first_sequence + number * stride},
-         .acknowledgement = Be32{1},
-         .data_offset = sizeof(TcpHeader) / 4 << 4,
-         .flags = TcpHeader::kAck,
-         .window = Be16{0xffff}};
+  tcp = {
+      .ports = flow.tuple.ports,
+      .sequence = Be32{flow.first_sequence + number * stride},
+      .acknowledgement = Be32{1},
+      .data_offset = (sizeof(TcpHeader) / 4) << 4U,
+      .flags = TcpHeader::kAck,
+      .window = Be16{0xffff},
+  };
   write_number(payload, number);
   tcp.checksum = transport_checksum(flow, segment);
 }
@@ -81,9 +85,11 @@ FrameBuilder::FrameBuilder(std::size_t frame_bytes) {
         "--size: {} is not between {} bytes (Ethernet, IPv4 and TCP headers) and {} bytes",
         frame_bytes, kMinBytes, kMaxBytes));
   frame_.resize(frame_bytes);
-  header_at<EthernetHeader>(frame_.data()) = {.destination = {2, 0, 0, 0, 0, 2},
-                                              .source = {2, 0, 0, 0, 0, 1},
-                                              .type = Be16{ether_type::kIpv4}};
+  header_at<EthernetHeader>(frame_.data()) = {
+      .destination = {2, 0, 0, 0, 0, 2},
+      .source = {2, 0, 0, 0, 0, 1},
+      .type = Be16{ether_type::kIpv4},
+  };
 }
 
 std::span<const std::uint8_t> FrameBuilder::build(const SyntheticFlow& flow, std::uint32_t number) {

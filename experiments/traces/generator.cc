@@ -15,11 +15,11 @@ constexpr std::uint64_t kMaxFlows = 100'000'000;
 
 // Traces start on 1 January 2024, and must end before pcap's seconds do.
 constexpr std::uint64_t kStartNs = 1'704'067'200 * kTraceTicksPerSecond;
-constexpr std::uint64_t kMaxDurationNs = (kTraceTicksPerSecond << 32) - kStartNs;
+constexpr std::uint64_t kMaxDurationNs = (kTraceTicksPerSecond << 32U) - kStartNs;
 
 // The number of inside hosts is a prime, so any stride visits each once before it repeats.
 constexpr std::uint32_t kFirstInsideHost = 0x0a000001;
-constexpr std::uint64_t kInsideHosts = (1 << 24) - 3;
+constexpr std::uint64_t kInsideHosts = (1U << 24U) - 3;
 constexpr std::uint64_t kHostStride = 10'368'889;
 
 // Flows that share a host draw their source ports from different ranges.
@@ -28,8 +28,8 @@ constexpr std::uint64_t kPortsPerRange =
     (65536 - kFirstSourcePort) / (kMaxFlows / kInsideHosts + 1);
 
 // 11.0.0.0 to 99.255.255.255, where no block has a special purpose.
-constexpr std::uint32_t kFirstOutsideHost = 11U << 24;
-constexpr std::uint32_t kOutsideHosts = (100U << 24) - kFirstOutsideHost;
+constexpr std::uint32_t kFirstOutsideHost = 11U << 24U;
+constexpr std::uint32_t kOutsideHosts = (100U << 24U) - kFirstOutsideHost;
 
 struct Service {
   std::uint8_t protocol;
@@ -84,9 +84,11 @@ std::optional<Record> Generator::next() {
   const std::uint64_t number = packets_sent_[rank]++;
   if (number == 0) ++flows_seen_;
   const auto frame = builder_.build(flow_at(rank), static_cast<std::uint32_t>(number));
-  return Record{.frame = frame,
-                .wire_length = static_cast<std::uint32_t>(frame.size()),
-                .timestamp_ns = kStartNs + arrivals_.next_ns()};
+  return Record{
+      .frame = frame,
+      .wire_length = static_cast<std::uint32_t>(frame.size()),
+      .timestamp_ns = kStartNs + arrivals_.next_ns(),
+  };
 }
 
 std::uint32_t Generator::draw_flow() {
@@ -109,11 +111,12 @@ SyntheticFlow Generator::flow_at(std::uint32_t rank) const {
       kFirstSourcePort + rank / kInsideHosts * kPortsPerRange + random.below(kPortsPerRange);
   const std::uint32_t destination = kFirstOutsideHost + random.below(kOutsideHosts);
   const Service service = service_at(rank);
-  return {.tuple = {.source = Be32{source},
-                    .destination = Be32{destination},
-                    .ports = {.source = Be16{source_port}, .destination = Be16{service.port}}},
-          .protocol = service.protocol,
-          .first_sequence = static_cast<std::uint32_t>(random.next())};
+  const Ports ports{.source = Be16{source_port}, .destination = Be16{service.port}};
+  return {
+      .tuple = {.source = Be32{source}, .destination = Be32{destination}, .ports = ports},
+      .protocol = service.protocol,
+      .first_sequence = static_cast<std::uint32_t>(random.next()),
+  };
 }
 
 }  // namespace flowshift

@@ -30,21 +30,23 @@ Json info(const std::vector<std::string>& paths) {
   const auto per_second = [&](std::uint64_t count) {
     return duration_s > 0 ? static_cast<double>(count) / duration_s : 0;
   };
-  return {{"version", 1},
-          {"packets", summary.packets},
-          {"bytes", summary.wire_bytes},
-          {"captured_bytes", summary.captured_bytes},
-          {"flows", summary.flows},
-          {"duration_s", duration_s},
-          {"mean_pps", per_second(summary.packets)},
-          {"mean_bps", 8 * per_second(summary.wire_bytes)},
-          {"ipv4", summary.ipv4},
-          {"ipv6", summary.ipv6},
-          {"non_ip", summary.non_ip},
-          {"malformed", summary.malformed},
-          {"tcp", summary.tcp},
-          {"udp", summary.udp},
-          {"icmp", summary.icmp}};
+  return {
+      {"version", 1},
+      {"packets", summary.packets},
+      {"bytes", summary.wire_bytes},
+      {"captured_bytes", summary.captured_bytes},
+      {"flows", summary.flows},
+      {"duration_s", duration_s},
+      {"mean_pps", per_second(summary.packets)},
+      {"mean_bps", 8 * per_second(summary.wire_bytes)},
+      {"ipv4", summary.ipv4},
+      {"ipv6", summary.ipv6},
+      {"non_ip", summary.non_ip},
+      {"malformed", summary.malformed},
+      {"tcp", summary.tcp},
+      {"udp", summary.udp},
+      {"icmp", summary.icmp},
+  };
 }
 
 Json generate(const std::string& path, const GeneratorOptions& options) {
@@ -59,10 +61,12 @@ Json generate(const std::string& path, const GeneratorOptions& options) {
     if (packets++ == 0) first_ns = last_ns;
   }
   writer.close();
-  return {{"packets", packets},
-          {"flows", generator.flows_seen()},
-          {"bytes", packets * options.frame_bytes},
-          {"duration_s", seconds(last_ns - first_ns)}};
+  return {
+      {"packets", packets},
+      {"flows", generator.flows_seen()},
+      {"bytes", packets * options.frame_bytes},
+      {"duration_s", seconds(last_ns - first_ns)},
+  };
 }
 
 // CLI11's own conversion would wrap "-1" around, and read "010" as octal.

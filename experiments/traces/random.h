@@ -17,16 +17,16 @@ class Random {
 
   std::uint64_t next() {
     std::uint64_t bits = state_ += 0x9e3779b97f4a7c15;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-    return bits ^ (bits >> 31);
+    bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111eb;
+    return bits ^ (bits >> 31U);
   }
 
   // Uniform in [0, bound).
-  std::uint64_t below(std::uint64_t bound) { return (__uint128_t{next()} * bound) >> 64; }
+  std::uint64_t below(std::uint64_t bound) { return (__uint128_t{next()} * bound) >> 64U; }
 
   // Uniform in (0, 1].
-  double fraction() { return static_cast<double>((next() >> 11) + 1) * 0x1p-53; }
+  double fraction() { return static_cast<double>((next() >> 11U) + 1) * 0x1p-53; }
 
  private:
   std::uint64_t state_;

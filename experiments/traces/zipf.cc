@@ -22,8 +22,10 @@ Zipf::Zipf(std::uint32_t ranks, double exponent) : columns_(ranks) {
     const std::uint32_t taker = low.back();
     const std::uint32_t giver = high.back();
     low.pop_back();
-    columns_[taker] = {.own_share = static_cast<std::uint32_t>(heights[taker] * 0x1p32),
-                       .alias = giver};
+    columns_[taker] = {
+        .own_share = static_cast<std::uint32_t>(heights[taker] * 0x1p32),
+        .alias = giver,
+    };
     heights[giver] = (heights[giver] + heights[taker]) - 1;
     if (heights[giver] < 1) {
       high.pop_back();

@@ -16,7 +16,7 @@ class Zipf {
   std::uint32_t draw(Random& random) const {
     const auto rank = static_cast<std::uint32_t>(random.below(columns_.size()));
     const Column& column = columns_[rank];
-    return random.next() >> 32 < column.own_share ? rank : column.alias;
+    return (random.next() >> 32U) < column.own_share ? rank : column.alias;
   }
 
  private:

@@ -10,4 +10,4 @@ add_library(flowshift_trace STATIC
   pcapng_reader.cc
   timeline.cc
   trace_sequence.cc)
-target_link_libraries(flowshift_trace PRIVATE fmt::fmt PkgConfig::pcap ZLIB::ZLIB)
+target_link_libraries(flowshift_trace PUBLIC ZLIB::ZLIB PRIVATE fmt::fmt PkgConfig::pcap)

@@ -10,7 +10,7 @@
 namespace flowshift {
 namespace {
 
-constexpr std::size_t kInputBytes = 32 << 10;
+constexpr std::size_t kInputBytes = 32U << 10U;
 constexpr int kGzipWindowBits = 16 + MAX_WBITS;  // zlib's way to ask for the gzip wrapper.
 
 }  // namespace

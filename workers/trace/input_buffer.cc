@@ -8,8 +8,8 @@ namespace {
 
 // The window starts small, so that checking a header or looping a tiny file is cheap, and doubles
 // until system calls no longer matter. It stops while it still fits the L2 cache.
-constexpr std::size_t kFirstWindowBytes = 4 << 10;
-constexpr std::size_t kFullWindowBytes = 128 << 10;
+constexpr std::size_t kFirstWindowBytes = 4U << 10U;
+constexpr std::size_t kFullWindowBytes = 128U << 10U;
 
 }  // namespace
 

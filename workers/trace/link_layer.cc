@@ -27,7 +27,7 @@ constexpr std::array<std::uint8_t, 12> kAddresses = {2, 0, 0, 0, 0, 2, 2, 0, 0, 
 constexpr std::size_t kEthernetHeaderBytes = kAddresses.size() + 2;
 
 Payload decode_raw_ip(Bytes packet) {
-  const int version = packet.empty() ? 0 : packet[0] >> 4;
+  const unsigned version = packet.empty() ? 0 : packet[0] >> 4U;
   if (version == 4) return {.ether_type = kIpv4};
   if (version == 6) return {.ether_type = kIpv6};
   return {};

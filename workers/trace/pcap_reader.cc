@@ -34,7 +34,7 @@ LinkLayer PcapReader::read_file_header() {
     fail_file(fmt::format("unsupported pcap version {}", major));
 
   // The upper half of the field describes a frame check sequence, which stays as a trailer.
-  const LinkLayer link(field<std::uint32_t>(header, kLinkTypeAt) & 0xffff);
+  const LinkLayer link(field<std::uint32_t>(header, kLinkTypeAt) & 0xffffU);
   if (!link.supported()) fail_file(link.why_unsupported());
   input().consume(header.size());
   return link;

@@ -1,7 +1,6 @@
 #include "workers/trace/pcap_writer.h"
 
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -20,7 +19,7 @@ constexpr std::size_t kBufferBytes = kRecordHeaderBytes + kMaxCapturedBytes;
 constexpr std::uint32_t kEthernetLinkType = 1;
 
 // The format's seconds end in 2106.
-constexpr std::uint64_t kLastTimestampNs = (kTraceTicksPerSecond << 32) - 1;
+constexpr std::uint64_t kLastTimestampNs = (kTraceTicksPerSecond << 32U) - 1;
 
 // zlib writes both kinds of file. The fastest level keeps compression from slowing a replay.
 constexpr const char* kGzipMode = "we1";

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <zlib.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -8,8 +10,6 @@
 
 #include "workers/trace/record.h"
 #include "workers/trace/trace_error.h"
-
-struct gzFile_s;
 
 namespace flowshift {
 
@@ -37,7 +37,7 @@ class PcapWriter {
   std::string path_;
   std::vector<std::uint8_t> buffer_;
   std::size_t buffered_ = 0;
-  gzFile_s* file_;
+  gzFile file_;
 };
 
 }  // namespace flowshift

@@ -29,9 +29,9 @@ constexpr std::size_t kFramingBytes = kHeaderBytes + kTrailerBytes;
 constexpr std::size_t kOptionHeaderBytes = 4;
 
 // These keep memory bounded, and tell a corrupt length from a file that was cut off.
-constexpr std::size_t kMaxParsedBlockBytes = 1 << 20;
-constexpr std::size_t kMaxSkippedBlockBytes = 128 << 20;
-constexpr std::size_t kMaxInterfaces = 1 << 16;
+constexpr std::size_t kMaxParsedBlockBytes = 1U << 20U;
+constexpr std::size_t kMaxSkippedBlockBytes = 128U << 20U;
+constexpr std::size_t kMaxInterfaces = 1U << 16U;
 
 bool is_packet(std::uint32_t type) {
   return type == kEnhancedPacket || type == kSimplePacket || type == kObsoletePacket;
@@ -174,8 +174,10 @@ void PcapngReader::start_section(Bytes body) {
 void PcapngReader::add_interface(Bytes body) {
   if (interfaces_.size() == kMaxInterfaces)
     fail_block(fmt::format("more than {} interfaces", kMaxInterfaces));
-  Interface interface{.link = LinkLayer(field<std::uint16_t>(body, 0)),
-                      .snap_length = field<std::uint32_t>(body, 4)};
+  Interface interface{
+      .link = LinkLayer(field<std::uint16_t>(body, 0)),
+      .snap_length = field<std::uint32_t>(body, 4),
+  };
 
   Bytes options = body.subspan(fixed_bytes(kInterfaceDescription));
   while (options.size() >= kOptionHeaderBytes) {
@@ -196,10 +198,10 @@ void PcapngReader::add_interface(Bytes body) {
 }
 
 std::uint64_t PcapngReader::ticks_per_second(std::uint8_t resolution) const {
-  const std::uint64_t base = (resolution & 0x80) != 0 ? 2 : 10;
-  const int exponent = resolution & 0x7f;
+  const std::uint64_t base = (resolution & 0x80U) != 0 ? 2 : 10;
+  const unsigned exponent = resolution & 0x7fU;
   std::uint64_t ticks = 1;
-  for (int i = 0; i < exponent; ++i) {
+  for (unsigned i = 0; i < exponent; ++i) {
     if (__builtin_mul_overflow(ticks, base, &ticks))
       fail_block(fmt::format("unsupported timestamp resolution {}^-{} s", base, exponent));
   }
@@ -223,7 +225,7 @@ const PcapngReader::Interface& PcapngReader::interface_of_packet(std::uint32_t i
 Record PcapngReader::read_timed_packet(std::uint32_t interface_id, Bytes body) {
   const Interface& interface = interface_of_packet(interface_id);
   const std::uint64_t ticks =
-      std::uint64_t{field<std::uint32_t>(body, 4)} << 32 | field<std::uint32_t>(body, 8);
+      std::uint64_t{field<std::uint32_t>(body, 4)} << 32U | field<std::uint32_t>(body, 8);
   Record record{
       .frame = captured_bytes(body.subspan(fixed_bytes(kEnhancedPacket)),
                               field<std::uint32_t>(body, 12)),

@@ -31,7 +31,7 @@ def check(file: ConfigFile, as_json: AsJson = False) -> None:
     print(printable(f"{file} is valid: {size}, policy {config.control.policy}"))
     for chain in config.chains:
         functions = " -> ".join(function.type for function in chain.functions)
-        print(f"  {chain.name}: {functions or 'no functions'}")
+        print(printable(f"  {chain.name}: {functions or 'no functions'}"))
 
 
 def _print_verdict(file: "Path", problems: "Sequence[Problem]") -> None:

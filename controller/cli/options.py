@@ -14,7 +14,7 @@ MAX_UINT64 = 2**64 - 1
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML configuration.")]
 TraceFiles = Annotated[
     list[Path],
-    typer.Argument(metavar="TRACE...", help="pcap or pcapng files, plain or gzip, read in turn."),
+    typer.Argument(metavar="TRACE", help="pcap or pcapng files, plain or gzip, read in turn."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

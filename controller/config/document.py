@@ -73,6 +73,10 @@ def _syntax_problem(error: MarkedYAMLError, text: str) -> Problem:
         cause = "invalid YAML: found a tab; use spaces"
     elif error.context and error.context_mark:
         cause += f" ({error.context} from line {error.context_mark.line + 1})"
+    # Text pasted from a web page looks right, and fails a line or more after the fault.
+    if (pasted := text.rfind("\N{NO-BREAK SPACE}", 0, error.problem_mark.index)) >= 0:
+        line = text.count("\n", 0, pasted) + 1
+        cause += f"; line {line} holds a no-break space, which YAML does not read as a space"
     return Problem(cause, position=_position(error.problem_mark))
 
 

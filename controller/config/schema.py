@@ -69,9 +69,9 @@ def _power_of_two(number: int) -> int:
 
 
 def _name(name: str) -> str:
-    # Names end up in counters ("edge/nat"), metric labels and terminals.
-    if not re.fullmatch(r"[\w.-]{1,64}", name):
-        raise ValueError(f"a name is 1 to 64 letters, digits, '_', '-' or '.', not '{name}'")
+    # The slash is taken: counters are keyed "chain/function".
+    if not re.fullmatch(r"[^/\x00-\x1f]{1,64}", name):
+        raise ValueError(f"a name is one line of 1 to 64 characters without '/', not {name!r}")
     return name
 
 

@@ -1,2 +1,4 @@
+add_subdirectory(base)
 add_subdirectory(packet)
+add_subdirectory(engine)
 add_subdirectory(trace)

@@ -22,6 +22,11 @@ struct Tuple {
     return {destination, source, {.source = ports.destination, .destination = ports.source}};
   }
 
+  bool is_reverse_of(const Tuple& other) const {
+    return source == other.destination && destination == other.source &&
+           ports.source == other.ports.destination && ports.destination == other.ports.source;
+  }
+
   friend bool operator==(const Tuple& a, const Tuple& b) {
     return std::memcmp(&a, &b, sizeof(Tuple)) == 0;
   }

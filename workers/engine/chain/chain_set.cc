@@ -1,0 +1,34 @@
+#include "workers/engine/chain/chain_set.h"
+
+#include <algorithm>
+
+namespace flowshift {
+
+ChainSet::ChainSet(const Config& config)
+    : steering_(config.shards), shortest_timeout_(config.flow_timeout) {
+  check_limits(config);
+  std::vector<ConfigProblem> problems;
+  for (std::size_t i = 0; i < config.chains.size(); ++i) {
+    collect_problems(problems, [&] {
+      const Chain& chain =
+          chains_.emplace_back(config.chains[i], ConfigPath() / "chains" / i, catalogue_, steering_);
+      flow_size_ = std::max(flow_size_, chain.flow_size());
+      shortest_timeout_ = std::min(shortest_timeout_, chain.shortest_timeout());
+    });
+  }
+  if (!config.priority_match.empty()) {
+    collect_problems(problems, [&] {
+      priority_.emplace(config.priority_match, ConfigPath() / "classes" / "priority" / "match");
+    });
+  }
+  if (!problems.empty()) throw ConfigError(std::move(problems));
+}
+
+std::optional<ChainId> ChainSet::chain_for(const Packet& packet) const {
+  for (std::size_t i = 0; i < chains_.size(); ++i) {
+    if (chains_[i].matches(packet)) return static_cast<ChainId>(i);
+  }
+  return std::nullopt;
+}
+
+}  // namespace flowshift

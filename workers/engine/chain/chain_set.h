@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "workers/engine/chain/chain.h"
+
+namespace flowshift {
+
+// A configuration's chains and classes, built and checked. Building one reserves no packet or flow
+// memory, so it is also the offline validator.
+class ChainSet {
+ public:
+  // Throws ConfigError.
+  explicit ChainSet(const Config& config);
+  ChainSet(const ChainSet&) = delete;
+  ChainSet& operator=(const ChainSet&) = delete;
+
+  const Chain& operator[](std::size_t chain) const { return chains_[chain]; }
+  std::size_t size() const { return chains_.size(); }
+
+  // These two look at a flow's first packet.
+  std::optional<ChainId> chain_for(const Packet& packet) const;
+  bool has_priority(const Packet& packet) const { return priority_ && priority_->matches(packet); }
+
+  const Steering& steering() const { return steering_; }
+  const Catalogue& catalogue() const { return catalogue_; }
+  // Over all chains.
+  std::size_t flow_size() const { return flow_size_; }
+  Nanos shortest_timeout() const { return shortest_timeout_; }
+
+ private:
+  Steering steering_;
+  Catalogue catalogue_;
+  std::vector<Chain> chains_;
+  std::optional<Filter> priority_;
+  std::size_t flow_size_ = 0;
+  Nanos shortest_timeout_;
+};
+
+}  // namespace flowshift

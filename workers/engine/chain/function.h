@@ -1,0 +1,145 @@
+// A network function is a class with no locks and no tables of its own:
+//
+//   class Example {
+//    public:
+//     static constexpr std::array<std::string_view, 1> kKeys{"limit"};   // Optional.
+//     struct FlowState { ... };    // One per connection, zeroed at first. Optional.
+//     struct ShardState { ... };   // One per shard. Optional.
+//
+//     explicit Example(Setup& setup);
+//
+//     // Every packet, in order, on one core at a time per flow.
+//     Verdict process(Packet& packet, FlowState& flow, Context& context) const;
+//
+//     // Optional. These run on the shard's owner, which is why they may use its state. A flow that
+//     // open() refuses is not kept. Each open() that passed is matched by a close().
+//     Verdict open(Opening& opening, FlowState& flow, ShardState& shard) const;
+//     void close(FlowState& flow, ShardState& shard, Context& context) const;
+//
+//     // Optional: the state, for people.
+//     Fields describe(const FlowState& flow) const;
+//   };
+//   const Registration<Example> kExample("example");
+//
+// All cores share one instance, hence the const. Only IPv4 and IPv6 packets reach it. Nothing but
+// the constructor and describe() may allocate, block or throw.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "workers/engine/chain/context.h"
+
+namespace flowshift {
+
+using Fields = std::map<std::string, std::variant<std::uint64_t, std::string>>;
+
+// Stands in for the FlowState or ShardState that a function does not declare.
+struct NoState {};
+
+// A network function with its types erased.
+class Function {
+ public:
+  virtual ~Function() = default;
+
+  virtual std::size_t state_size() const = 0;
+  virtual std::size_t state_alignment() const = 0;
+
+  virtual Verdict process(Packet& packet, std::byte* state, Context& context) const = 0;
+  virtual Verdict open(Opening& opening, std::byte* state) = 0;
+  virtual void close(ShardId shard, std::byte* state, Context& context) = 0;
+  virtual Fields describe(std::byte* state) const = 0;
+};
+
+using FunctionFactory = std::unique_ptr<Function> (*)(Setup&);
+std::map<std::string_view, FunctionFactory>& function_registry() noexcept;
+
+namespace detail {
+
+template <typename T>
+typename T::FlowState flow_state_of(int);
+template <typename T>
+NoState flow_state_of(...);
+template <typename T>
+typename T::ShardState shard_state_of(int);
+template <typename T>
+NoState shard_state_of(...);
+
+template <typename T>
+class TypedFunction final : public Function {
+  using FlowState = decltype(flow_state_of<T>(0));
+  using ShardState = decltype(shard_state_of<T>(0));
+  static_assert(std::is_trivial_v<FlowState>, "flow state is zeroed and copied as plain bytes");
+  static_assert(alignof(FlowState) <= kCacheLine);
+
+ public:
+  static std::unique_ptr<Function> make(Setup& setup) {
+    if constexpr (requires { T::kKeys; }) {
+      setup.arguments().allow_only(T::kKeys);
+    } else {
+      setup.arguments().allow_only({});
+    }
+    return std::make_unique<TypedFunction>(setup);
+  }
+
+  explicit TypedFunction(Setup& setup) : function_(setup), shards_(setup.steering().shards()) {}
+
+  std::size_t state_size() const override {
+    return std::is_empty_v<FlowState> ? 0 : sizeof(FlowState);
+  }
+  std::size_t state_alignment() const override { return alignof(FlowState); }
+
+  Verdict process(Packet& packet, std::byte* state, Context& context) const override {
+    return function_.process(packet, typed(state), context);
+  }
+
+  // The hooks are found by name, so that one with the wrong parameters fails to compile.
+  Verdict open(Opening& opening, std::byte* state) override {
+    if constexpr (requires { &T::open; }) {
+      return function_.open(opening, typed(state), shards_[opening.packet().shard].state);
+    }
+    return Verdict::kForward;
+  }
+
+  void close(ShardId shard, std::byte* state, Context& context) override {
+    if constexpr (requires { &T::close; }) {
+      function_.close(typed(state), shards_[shard].state, context);
+    }
+  }
+
+  Fields describe(std::byte* state) const override {
+    if constexpr (requires { &T::describe; }) return function_.describe(typed(state));
+    return {};
+  }
+
+ private:
+  struct alignas(kCacheLine) Shard {
+    ShardState state;
+  };
+
+  static FlowState& typed(std::byte* state) { return *reinterpret_cast<FlowState*>(state); }
+
+  const T function_;
+  std::vector<Shard> shards_;
+};
+
+}  // namespace detail
+
+// Makes T available to configurations under `name`, a string literal.
+template <typename T>
+struct Registration {
+  explicit Registration(const char* name) noexcept {
+    function_registry()[name] = &detail::TypedFunction<T>::make;
+  }
+};
+
+}  // namespace flowshift

@@ -1,0 +1,87 @@
+// What an engine runs. proto/flowshift/v1/config.proto describes each field.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "workers/base/time.h"
+
+namespace flowshift {
+
+struct FunctionConfig {
+  std::string type;
+  std::string arguments_json = "{}";
+};
+
+enum class ShardKey : std::uint8_t { kFiveTuple, kInsideAddress };
+
+struct ChainConfig {
+  std::string name;
+  std::string match;
+  std::vector<FunctionConfig> functions;
+  ShardKey shard_key = ShardKey::kFiveTuple;
+  std::vector<std::string> inside;
+};
+
+struct Config {
+  std::size_t cores = 1;
+  std::size_t shards = 128;
+  std::size_t max_flows = 4'000'000;
+  Nanos flow_timeout = 5 * kMinute;
+  std::size_t ring_size = 4096;
+  std::size_t hold_size = 65'536;
+  std::uint64_t seed = 0;
+  std::vector<ChainConfig> chains;
+  std::string priority_match;
+  bool first_come_first_served = false;
+  // Off only to measure what it gains.
+  bool prefetch = true;
+};
+
+// A place in the configuration, as the YAML file spells it.
+class ConfigPath {
+ public:
+  ConfigPath operator/(std::string key) const;
+  ConfigPath operator/(std::size_t index) const { return *this / std::to_string(index); }
+  const std::vector<std::string>& parts() const { return parts_; }
+
+ private:
+  std::vector<std::string> parts_;
+};
+
+struct ConfigProblem {
+  ConfigPath path;
+  std::string cause;
+};
+
+class ConfigError : public std::invalid_argument {
+ public:
+  explicit ConfigError(std::vector<ConfigProblem> problems);
+  ConfigError(ConfigPath path, std::string cause);
+  const std::vector<ConfigProblem>& problems() const { return problems_; }
+
+ private:
+  std::vector<ConfigProblem> problems_;
+};
+
+// Runs `step`, and adds its ConfigError to `problems`, so that one pass reports many.
+template <typename Step>
+void collect_problems(std::vector<ConfigProblem>& problems, Step step) {
+  try {
+    step();
+  } catch (const ConfigError& error) {
+    problems.insert(problems.end(), error.problems().begin(), error.problems().end());
+  }
+}
+
+constexpr std::size_t kMaxRingSize = 1U << 20U;
+constexpr Nanos kMinFlowTimeout = kMillisecond;
+constexpr Nanos kMaxFlowTimeout = 14 * 24 * kHour;
+
+// Throws ConfigError for sizes out of range.
+void check_limits(const Config& config);
+
+}  // namespace flowshift

@@ -1,0 +1,105 @@
+#include "workers/engine/core.h"
+
+#include <algorithm>
+#include <array>
+
+namespace flowshift {
+namespace {
+
+// Batches that a core takes from one input, in search of priority packets, before it turns to
+// regular ones.
+constexpr std::size_t kDrainRounds = 4;
+// Nothing signals that a transmission has ended or that a ring has room, so the core looks again.
+constexpr Nanos kRetry = 10 * kMicrosecond;
+
+}  // namespace
+
+Core::Core(Fabric& fabric, CoreId self, const Placement& placement)
+    : fabric_(&fabric),
+      self_(self),
+      station_(&fabric.station(self)),
+      outbox_(fabric, self),
+      executor_(fabric, self),
+      owner_(fabric, self, executor_, outbox_),
+      receiver_(fabric, self, owner_, executor_, outbox_),
+      protocol_(fabric, self, receiver_, owner_, executor_, outbox_),
+      sweeper_(fabric, owner_, executor_) {
+  for (CoreId from = 0; from < fabric.config.cores; ++from) {
+    inbox_.push_back(&fabric.ring(from, self));
+  }
+  for (std::size_t queue = 0; queue < placement.readers.size(); ++queue) {
+    if (placement.readers[queue] == self) receiver_.adopt(queue);
+  }
+}
+
+bool Core::poll() {
+  std::size_t work =
+      station_->commands.drain([&](const Command& command) { protocol_.handle(command); });
+
+  const std::size_t rounds = fabric_->serves_priority_first() ? kDrainRounds : 1;
+  for (std::size_t round = 0, largest = kBatch; round < rounds && largest == kBatch; ++round) {
+    work += largest = read_inputs();
+  }
+
+  // Regular packets get their quantum at every poll, so priority traffic cannot starve them.
+  for (std::size_t left = executor_.quantum(), taken = 1; left != 0 && taken != 0; left -= taken) {
+    work += taken = read_ring(self_, left);
+  }
+
+  const bool advanced = protocol_.advance();
+  sweeper_.sweep(station_->io->now());
+  return work != 0 || advanced;
+}
+
+Nanos Core::next_poll() const {
+  const Nanos retry = protocol_.is_waiting() ? station_->io->now() + kRetry : kNever;
+  return std::min({retry, receiver_.next_arrival(), sweeper_.next_sweep()});
+}
+
+// Returns the most that it took from one input.
+std::size_t Core::read_inputs() {
+  std::size_t largest = receiver_.receive();
+  for (std::size_t from = 0; from < inbox_.size(); ++from) {
+    if (from != self_ && inbox_[from]->available() != 0) {
+      largest = std::max(largest, read_ring(from, executor_.quantum()));
+    }
+  }
+  return largest;
+}
+
+// Takes up to a batch of packets, or up to and including a marker.
+std::size_t Core::read_ring(CoreId from, std::size_t most_executed) {
+  Ring<Packet>& ring = *inbox_[from];
+  const std::size_t available = std::min(ring.available(), kBatch);
+  std::array<Packet*, kBatch> to_admit;
+  std::array<Packet*, kBatch> to_run;
+  std::size_t admitted = 0;
+  std::size_t executed = 0;
+  while (admitted + executed < available && executed < most_executed) {
+    Packet& packet = ring.peek(admitted + executed);
+    if (packet.message == Message::kAdmit) {
+      to_admit[admitted++] = &packet;
+    } else if (packet.message == Message::kExecute) {
+      to_run[executed++] = &packet;
+      if (fabric_->config.prefetch) fabric_->memory.prefetch_state(*packet.flow);
+    } else {
+      break;
+    }
+    if (fabric_->config.prefetch) __builtin_prefetch(packet.data);
+  }
+  if (admitted != 0) owner_.admit({to_admit.data(), admitted}, station_->io->now());
+  if (executed != 0) executor_.run({to_run.data(), executed});
+
+  const std::size_t taken = admitted + executed;
+  if (taken == available || executed == most_executed) {
+    if (taken != 0) ring.finish(taken);
+    return taken;
+  }
+  // The marker's slot is freed before its handler can cause the next one to be sent.
+  const Packet marker = ring.peek(taken);
+  ring.finish(taken + 1);
+  protocol_.handle(marker.message, marker.shard, from);
+  return taken + 1;
+}
+
+}  // namespace flowshift

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "workers/engine/executor.h"
+#include "workers/engine/fabric.h"
+#include "workers/engine/outbox.h"
+#include "workers/engine/owner.h"
+#include "workers/engine/protocol.h"
+#include "workers/engine/receiver.h"
+#include "workers/engine/sweeper.h"
+
+namespace flowshift {
+
+// One core's event loop. Every core can read queues, own shards and run other cores' flows; the
+// plan decides which it does. One thread at a time may call it.
+class alignas(kCacheLine) Core {
+ public:
+  Core(Fabric& fabric, CoreId self, const Placement& placement);
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+
+  // A bounded amount of work, without locks or allocation. False if it found none.
+  bool poll();
+  // After a poll that found nothing: when to poll again, unless Io::wake() comes first.
+  Nanos next_poll() const;
+
+ private:
+  std::size_t read_inputs();
+  std::size_t read_ring(CoreId from, std::size_t most_executed);
+
+  Fabric* fabric_;
+  CoreId self_;
+  Station* station_;
+  std::vector<Ring<Packet>*> inbox_;  // By sender.
+  Outbox outbox_;
+  Executor executor_;
+  Owner owner_;
+  Receiver receiver_;
+  Protocol protocol_;
+  Sweeper sweeper_;
+};
+
+}  // namespace flowshift

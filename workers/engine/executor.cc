@@ -1,0 +1,98 @@
+#include "workers/engine/executor.h"
+
+#include <algorithm>
+#include <array>
+
+namespace flowshift {
+namespace {
+
+// The longest that a core keeps to regular work, or keeps finished packets back for their batch.
+constexpr Nanos kQuantum = 10 * kMicrosecond;
+constexpr std::size_t kMaxQuantum = 4 * kBatch;
+
+}  // namespace
+
+Executor::Executor(Fabric& fabric, CoreId self)
+    : chains_(&fabric.chains),
+      io_(fabric.station(self).io),
+      stats_(&fabric.station(self).stats),
+      context_(*io_, stats_->named.data()),
+      sampler_(stats_->samples, fabric.config.seed + self) {}
+
+void Executor::run(Batch packets) {
+  stats_->executed.add(packets.size());
+  while (!packets.empty()) {
+    const std::size_t count = std::min(packets.size(), quantum_);
+    run_together(packets.first(count));
+    packets = packets.subspan(count);
+  }
+}
+
+void Executor::run_together(Batch packets) {
+  std::array<Packet*, kBatch> forwarded;
+  std::size_t count = 0;
+  for (Packet* packet : packets) {
+    const Verdict verdict = sampler_.takes_next()
+                                ? run_timed(*packet)
+                                : (*chains_)[packet->chain].process(*packet, context_);
+    if (verdict == Verdict::kForward) [[likely]] {
+      check_order(*packet);
+      forwarded[count++] = packet;
+    } else {
+      drop(*packet, verdict);
+    }
+  }
+  if (count != 0) transmit({forwarded.data(), count});
+}
+
+[[gnu::noinline]] Verdict Executor::run_timed(Packet& packet) {
+  const Nanos start = io_->now();
+  const Verdict verdict = (*chains_)[packet.chain].process(packet, context_);
+  sampler_.record(packet, start, io_->now());
+  quantum_ = std::clamp<std::size_t>(kQuantum / (sampler_.typical_cost() + 1), 1, kMaxQuantum);
+  return verdict;
+}
+
+void Executor::check_order(const Packet& packet) {
+  std::uint64_t& latest = packet.flow->last_sequence[static_cast<std::size_t>(packet.direction)];
+  if (was_overtaken(packet.sequence, latest)) [[unlikely]] {
+    stats_->reordered.add();
+  } else {
+    latest = packet.sequence;
+  }
+}
+
+void Executor::pass(Batch packets) {
+  for (Packet* packet : packets) {
+    packet->chain = static_cast<ChainId>(chains_->size());
+    packet->priority = false;
+  }
+  transmit(packets);
+}
+
+void Executor::transmit(Batch packets) {
+  const Batch sent = packets.first(io_->transmit(packets));
+  const Nanos now = io_->now();
+  std::uint64_t bytes = 0;
+  // Neighbours often came in one burst, and are then recorded at once.
+  for (std::size_t first = 0, end = 0; first < sent.size(); first = end) {
+    const Packet& like = *sent[first];
+    while (end < sent.size() && sent[end]->arrival == like.arrival &&
+           sent[end]->chain == like.chain && sent[end]->priority == like.priority) {
+      bytes += sent[end++]->wire_length;
+    }
+    stats_->latencies[CoreStats::latency_index(like.chain, like.priority)].record(
+        elapsed(like.arrival, now), end - first);
+  }
+  stats_->bytes_out.add(bytes);
+  stats_->packets_out.add(sent.size());
+  for (const Packet* refused : packets.subspan(sent.size())) drop(*refused, Verdict::kTransmitFull);
+}
+
+void Executor::drop(const Packet& packet, Verdict reason) {
+  io_->discard(packet);
+  stats_->named[static_cast<std::size_t>(reason)].add();
+  stats_->dropped.add();
+}
+
+}  // namespace flowshift

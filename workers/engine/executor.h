@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "workers/engine/chain/context.h"
+#include "workers/engine/fabric.h"
+#include "workers/engine/sampler.h"
+
+namespace flowshift {
+
+// Where a core's packets end: it runs their chains, transmits or drops them, and counts them.
+class Executor {
+ public:
+  Executor(Fabric& fabric, CoreId self);
+
+  // At most kBatch packets that have been looked up. All have left when it returns.
+  void run(Batch packets);
+  // Frames that take no chain.
+  void pass(Batch packets);
+  void drop(const Packet& packet, Verdict reason);
+
+  // How many packets make a short stretch of work, after which the core should look up.
+  std::size_t quantum() const { return quantum_; }
+  std::uint64_t transmitted() const { return stats_->packets_out.get(); }
+  Context& context() { return context_; }
+
+ private:
+  void run_together(Batch packets);
+  Verdict run_timed(Packet& packet);
+  void check_order(const Packet& packet);
+  void transmit(Batch packets);
+
+  const ChainSet* chains_;
+  Io* io_;
+  CoreStats* stats_;
+  Context context_;
+  Sampler sampler_;
+  std::size_t quantum_ = 1;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,57 @@
+#include "workers/engine/fabric.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace flowshift {
+namespace {
+
+// A hand-off has at most two markers in one ring at a time, and a queue's move has one.
+std::size_t marker_slots(const Config& config, std::size_t queues) {
+  return 2 * config.shards + queues;
+}
+
+}  // namespace
+
+Fabric::Fabric(Config configuration, const std::vector<Io*>& ios, const Placement& placement)
+    : config(std::move(configuration)),
+      chains(config),
+      hasher(config.seed),
+      memory(config.max_flows, chains.flow_size(),
+             FlowIndex::bytes_for(2 * config.max_flows, config.shards)),
+      handoffs(config.shards) {
+  std::vector<CoreId> owners;
+  for (const Route& route : placement.routes) {
+    shards_.emplace_back(std::make_unique<Shard>(memory, hasher))->route = route;
+    owners.push_back(route.owner);
+  }
+  const std::size_t queues = placement.readers.size();
+  for (std::size_t id = 0; id < queues; ++id) {
+    queues_.emplace_back(new ReceiveQueue{.id = static_cast<QueueId>(id),
+                                          .owners = owners,
+                                          .fragments = FragmentTracker(hasher),
+                                          .last_pushed = std::vector<std::uint64_t>(config.cores),
+                                          .shard_packets = padded_counters(config.shards)});
+  }
+  for (Io* io : ios) {
+    stations_.emplace_back(
+        new Station{.io = io,
+                    .stats = CoreStats(chains.catalogue().entries().size(), chains.size()),
+                    .commands = Ring<Command>(config.shards + queues),
+                    .reports = Ring<Report>(config.shards + queues)});
+  }
+  rings_.resize(config.cores * config.cores);
+  for (auto& ring : rings_) {
+    ring = std::make_unique<Ring<Packet>>(priority_limit() + marker_slots(config, queues));
+  }
+}
+
+// Besides the packets inside, a ring holds markers and the slots of one batch that has moved on.
+std::size_t Fabric::make_lossless(Config& config, std::size_t queues) {
+  check_limits(config);
+  const std::size_t window = std::min({config.ring_size, config.hold_size, kMaxRingSize / 2});
+  config.ring_size = window + marker_slots(config, queues) + kBatch;
+  return window;
+}
+
+}  // namespace flowshift

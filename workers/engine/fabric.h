@@ -1,0 +1,120 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <vector>
+
+#include "workers/base/ring.h"
+#include "workers/engine/chain/chain_set.h"
+#include "workers/engine/config.h"
+#include "workers/engine/flow_table.h"
+#include "workers/engine/io.h"
+#include "workers/engine/route.h"
+#include "workers/engine/stats.h"
+#include "workers/packet/fragment_tracker.h"
+
+namespace flowshift {
+
+// Belongs to its owner, and changes hands with Message::kGrant.
+struct alignas(kCacheLine) Shard {
+  FlowTable table;
+  Route route;
+
+  Shard(FlowMemory& memory, const FlowHasher& hasher) : table(memory, hasher) {}
+};
+
+// Belongs to its reader, and changes hands with Message::kAdopt.
+struct alignas(kCacheLine) ReceiveQueue {
+  QueueId id;
+  std::vector<CoreId> owners;  // Where this queue's packets go, by shard.
+  FragmentTracker fragments;
+  std::vector<std::uint64_t> last_pushed;  // By core, while the queue changes reader.
+  CoreId next_reader = 0;
+
+  Counter packets;
+  Counter busy_ns;
+  std::vector<Counter> shard_packets;
+};
+
+// What the agent asks of a core.
+struct Command {
+  enum class Kind : std::uint8_t {
+    kBegin,      // To a shard's new owner: carry out Fabric::handoffs[subject].
+    kPassQueue,  // To a queue's reader: give it to `core`.
+  };
+  Kind kind;
+  CoreId core;
+  std::uint16_t subject;
+};
+
+// What a core tells the agent.
+struct Report {
+  enum class Kind : std::uint8_t { kHandoffDone, kQueueAdopted };
+  Kind kind;
+  std::uint16_t subject;
+};
+
+// Rings are sized so that markers, commands and reports always fit. Losing one would hang a
+// hand-off in silence, so a fault in that sizing ends the process instead.
+inline void require_room(bool sent) {
+  if (!sent) std::abort();
+}
+
+// One core's ends towards its host and the agent.
+struct Station {
+  Io* io;
+  CoreStats stats;
+  Ring<Command> commands;
+  Ring<Report> reports;
+};
+
+// Where shards and receive queues are, or should be.
+struct Placement {
+  std::vector<Route> routes;
+  std::vector<CoreId> readers;
+};
+
+// Everything that cores share. All of it is allocated here, before the first packet.
+class Fabric {
+ public:
+  // One Io per core. Throws ConfigError.
+  Fabric(Config configuration, const std::vector<Io*>& ios, const Placement& placement);
+
+  // A core's ring to itself is its queue of regular packets.
+  Ring<Packet>& ring(CoreId from, CoreId to) const { return *rings_[from * config.cores + to]; }
+  bool is_done(Ticket ticket) const { return ring(ticket.from, ticket.to).done() >= ticket.position; }
+
+  Shard& shard(ShardId id) const { return *shards_[id]; }
+  ReceiveQueue& queue(QueueId id) const { return *queues_[id]; }
+  Station& station(CoreId id) const { return *stations_[id]; }
+  std::size_t queue_count() const { return queues_.size(); }
+
+  // How full a ring may be for a packet to enter. What is left over is kept for markers.
+  std::size_t regular_limit() const { return config.ring_size; }
+  std::size_t priority_limit() const { return config.ring_size + config.ring_size / 8; }
+
+  // Whether regular packets wait in their class queue while priority ones go by.
+  bool serves_priority_first() const {
+    return !config.priority_match.empty() && !config.first_come_first_served;
+  }
+
+  // Enlarges the rings so that none fills while the host keeps at most the returned number of
+  // packets inside the engine.
+  static std::size_t make_lossless(Config& config, std::size_t queues);
+
+  const Config config;
+  const ChainSet chains;
+  const FlowHasher hasher;
+  FlowMemory memory;
+  std::vector<Handoff> handoffs;  // By shard.
+
+ private:
+  std::vector<std::unique_ptr<Shard>> shards_;
+  std::vector<std::unique_ptr<ReceiveQueue>> queues_;
+  std::vector<std::unique_ptr<Station>> stations_;
+  std::vector<std::unique_ptr<Ring<Packet>>> rings_;
+};
+
+}  // namespace flowshift

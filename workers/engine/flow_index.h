@@ -1,0 +1,111 @@
+// One shard's map from hashes to flow numbers.
+//
+// It grows by extendible hashing: a directory, indexed by a hash's leading bits, points to 4 KiB
+// segments, and a full segment splits in two. So memory follows the number of flows, and no insert
+// moves more than one segment. Inside a segment, a hash's low bits pick a cache-line bucket, and a
+// full bucket spills into the next.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "workers/base/reservation.h"
+#include "workers/engine/flow_memory.h"
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+namespace flowshift {
+
+class FlowIndex {
+ public:
+  // Never 0, which marks a free slot.
+  using Tag = std::uint32_t;
+  static Tag tag_of(std::uint64_t hash) { return static_cast<Tag>(hash) | kBucketsPerSegment; }
+
+  struct alignas(kCacheLine) Bucket {
+    static constexpr unsigned kSlots = 7;
+
+    std::array<Tag, kSlots> tags;
+    std::uint32_t spilled;  // Entries that found this bucket full and lie further on.
+    std::array<std::uint32_t, kSlots> values;
+    std::uint32_t segment_size;  // Kept in a segment's first bucket.
+
+    // A bit for each slot that holds `tag`.
+    unsigned slots_with(Tag tag) const {
+#ifdef __SSE2__
+      const __m128i wanted = _mm_set1_epi32(static_cast<int>(tag));
+      const auto* lanes = reinterpret_cast<const __m128i*>(this);
+      const __m128i equal =
+          _mm_packs_epi32(_mm_cmpeq_epi32(lanes[0], wanted), _mm_cmpeq_epi32(lanes[1], wanted));
+      return static_cast<unsigned>(_mm_movemask_epi8(_mm_packs_epi16(equal, equal))) & 0x7fU;
+#else
+      unsigned slots = 0;
+      for (unsigned i = 0; i < kSlots; ++i) slots |= unsigned{tags[i] == tag} << i;
+      return slots;
+#endif
+    }
+  };
+
+  // Address space that `keys` keys in `indexes` indexes are sure to fit, with room for flows to
+  // crowd one shard after another.
+  static std::size_t bytes_for(std::size_t keys, std::size_t indexes);
+
+  explicit FlowIndex(FlowMemory& memory);
+
+  const Bucket& home_of(Tag tag) const { return segment_of(tag)[tag % kBucketsPerSegment]; }
+
+  // Offers each value stored under `tag` to `accept`, until it takes one.
+  template <typename Accept>
+  bool find(Tag tag, Accept accept) const {
+    const Bucket* segment = segment_of(tag);
+    for (std::size_t step = 0; step < kBucketsPerSegment; ++step) {
+      const Bucket& bucket = segment[(tag + step) % kBucketsPerSegment];
+      for (unsigned slots = bucket.slots_with(tag); slots != 0; slots &= slots - 1) {
+        if (accept(bucket.values[std::countr_zero(slots)])) return true;
+      }
+      if (bucket.spilled == 0) break;
+    }
+    return false;
+  }
+
+  // False if there is no room left.
+  bool insert(Tag tag, std::uint32_t value);
+  void erase(Tag tag, std::uint32_t value);
+
+  // Goes round all buckets, one per call, whatever is inserted or erased meanwhile.
+  const Bucket& next_in_rotation();
+  std::size_t bucket_count() const { return segments_ * kBucketsPerSegment; }
+
+ private:
+  static constexpr std::uint32_t kBucketsPerSegment = 64;
+  static constexpr std::size_t kSegmentBytes = kBucketsPerSegment * sizeof(Bucket);
+  static constexpr std::uint32_t kSplitAt = kBucketsPerSegment * 5;
+  static constexpr unsigned kMaxDepth = 24;
+
+  // `depth` leading bits are common to all tags in the segment that begins at cache line `line`.
+  struct Segment {
+    std::uint64_t line : 56;
+    std::uint64_t depth : 8;
+  };
+
+  std::size_t directory_slot(Tag tag) const { return std::uint64_t{tag} << depth_ >> 32U; }
+  Bucket* buckets_of(Segment segment) const { return base_ + segment.line; }
+  Bucket* segment_of(Tag tag) const { return buckets_of(directory_[directory_slot(tag)]); }
+
+  static void place(Bucket* segment, Tag tag, std::uint32_t value);
+  void split(Tag tag);
+  bool double_directory();
+
+  Bucket* base_;
+  Segment* directory_;
+  unsigned depth_ = 0;
+  FlowMemory* memory_;
+  std::size_t segments_ = 1;
+  Tag rotation_ = 0;  // A segment in the leading bits, and a bucket in the low ones.
+};
+
+}  // namespace flowshift

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "workers/base/reservation.h"
+#include "workers/engine/flow.h"
+
+namespace flowshift {
+
+// The memory behind all shards' tables. It is shared so that the flow limit is exact however
+// unevenly flows fall. Any core may call it; it is lock-free, and only new and ended flows do.
+class FlowMemory {
+ public:
+  FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t index_bytes);
+
+  Flow& flow(std::uint32_t number) const {
+    return *reinterpret_cast<Flow*>(flows_.data() + number * flow_size_);
+  }
+  void prefetch_state(Flow& flow) const {
+    for (std::size_t line = kCacheLine; line < flow_size_; line += kCacheLine) {
+      __builtin_prefetch(flow.at(line), 1);
+    }
+  }
+
+  // The number of a zeroed entry, or nothing at the flow limit.
+  std::optional<std::uint32_t> take_flow();
+  void give_back(std::uint32_t number);
+
+  // Zeroed cache lines for a table's index, never given back. Null when there are none left.
+  std::byte* take_index(std::size_t bytes);
+  std::byte* index_base() const { return index_.data(); }
+
+  std::size_t bytes_in_use() const;
+
+ private:
+  // The top of a stack of free entries. `version` changes with every pop, against ABA.
+  struct alignas(8) FreeList {
+    std::uint32_t top_plus_one;
+    std::uint32_t version;
+  };
+
+  std::optional<std::uint32_t> pop_free();
+  std::atomic_ref<std::uint32_t> below(std::uint32_t number) const {
+    return std::atomic_ref(links_.data<std::uint32_t>()[number]);
+  }
+
+  std::size_t max_flows_;
+  std::size_t flow_size_;
+  Reservation flows_;
+  Reservation links_;
+  Reservation index_;
+  alignas(kCacheLine) std::atomic<FreeList> free_{};
+  std::atomic<std::size_t> flows_ever_used_{0};
+  std::atomic<std::size_t> index_used_{0};
+};
+
+}  // namespace flowshift

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "workers/base/counter.h"
+#include "workers/engine/flow.h"
+#include "workers/engine/flow_index.h"
+#include "workers/engine/flow_memory.h"
+#include "workers/packet/flow_key.h"
+
+namespace flowshift {
+
+// One shard's flows, found by either direction of their key or alias. Only the shard's owner may
+// call it, except for size(). Entries never move.
+class FlowTable {
+ public:
+  struct Match {
+    Flow* flow = nullptr;
+    Direction direction = Direction::kForward;
+  };
+
+  FlowTable(FlowMemory& memory, const FlowHasher& hasher)
+      : index_(memory), memory_(&memory), hasher_(&hasher) {}
+
+  template <typename Key>
+  Match find(const Key& key, std::uint8_t protocol, std::uint64_t hash) const {
+    Match match;
+    index_.find(FlowIndex::tag_of(hash), [&](std::uint32_t value) {
+      const auto direction = flow_of(value).match(key, protocol);
+      if (direction) match = {.flow = &flow_of(value), .direction = *direction};
+      return direction.has_value();
+    });
+    return match;
+  }
+
+  bool contains(const Tuple4& key, std::uint8_t protocol) const {
+    return find(key, protocol, (*hasher_)(key, protocol)).flow != nullptr;
+  }
+
+  // The two steps of a lookup that can miss the cache, for a batch to take one at a time.
+  const FlowIndex::Bucket& bucket_of(std::uint64_t hash) const {
+    return index_.home_of(FlowIndex::tag_of(hash));
+  }
+  static Flow* likely_flow(const FlowMemory& memory, const FlowIndex::Bucket& bucket,
+                           std::uint64_t hash) {
+    const unsigned slots = bucket.slots_with(FlowIndex::tag_of(hash));
+    return slots == 0 ? nullptr : &memory.flow(bucket.values[std::countr_zero(slots)] & ~kAlias);
+  }
+
+  // Makes a filled-in entry findable. False, with nothing changed, if the index has no room.
+  bool insert(std::uint32_t number);
+
+  // Offers the flows of the next bucket to `end`, and removes those for which it returns true.
+  // bucket_count() calls offer every flow.
+  template <typename End>
+  void sweep(End end) {
+    const FlowIndex::Bucket& bucket = index_.next_in_rotation();
+    for (unsigned i = 0; i < FlowIndex::Bucket::kSlots; ++i) {
+      if (holds_key(bucket, i)) __builtin_prefetch(&flow_of(bucket.values[i]));
+    }
+    for (unsigned i = 0; i < FlowIndex::Bucket::kSlots; ++i) {
+      if (holds_key(bucket, i) && end(flow_of(bucket.values[i]))) remove(bucket.values[i]);
+    }
+  }
+  std::size_t bucket_count() const { return index_.bucket_count(); }
+
+  std::size_t size() const { return size_.get(); }
+
+ private:
+  // Set in the index value of a flow's second key.
+  static constexpr std::uint32_t kAlias = 1U << 31U;
+
+  static bool holds_key(const FlowIndex::Bucket& bucket, unsigned slot) {
+    return bucket.tags[slot] != 0 && (bucket.values[slot] & kAlias) == 0;
+  }
+  Flow& flow_of(std::uint32_t value) const { return memory_->flow(value & ~kAlias); }
+  FlowIndex::Tag alias_tag(const Flow& flow) const;
+  void remove(std::uint32_t number);
+
+  FlowIndex index_;
+  FlowMemory* memory_;
+  const FlowHasher* hasher_;
+  Counter size_;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "workers/base/time.h"
+#include "workers/engine/packet.h"
+#include "workers/engine/types.h"
+
+namespace flowshift {
+
+// All that one core needs from its host. Only that core calls it, except for wake(). No call may
+// block, lock or allocate.
+class Io {
+ public:
+  virtual ~Io() = default;
+
+  virtual Nanos now() = 0;
+
+  // Fills in the host's fields of up to packets.size() packets. One core at a time reads a queue.
+  virtual std::size_t receive(QueueId queue, std::span<Packet> packets) = 0;
+  // When to look at an empty queue again: kNever if the host wakes its reader on arrival.
+  virtual Nanos next_arrival(QueueId queue) = 0;
+
+  // Takes the first packets of the batch, and returns how many.
+  virtual std::size_t transmit(Batch packets) = 0;
+  virtual void discard(const Packet& packet) = 0;
+  // Whether the first `count` packets that this core transmitted are past the point where another
+  // core's could overtake them. A host that says so too early keeps only the order of processing.
+  virtual bool is_on_wire(std::uint64_t /*count*/) { return true; }
+
+  // Uses that much of the core's time.
+  virtual void spend(Nanos duration) = 0;
+
+  // Any thread, after publishing work for this core: ends its sleep.
+  virtual void wake() = 0;
+};
+
+}  // namespace flowshift

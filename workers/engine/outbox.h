@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "workers/engine/fabric.h"
+
+namespace flowshift {
+
+// One core's side of its rings to all cores and to the agent. Packets collect until flush().
+class Outbox {
+ public:
+  Outbox(Fabric& fabric, CoreId self) : fabric_(&fabric), self_(self) {}
+
+  Ring<Packet>& ring_to(CoreId core) const { return fabric_->ring(self_, core); }
+
+  // False if the ring holds `limit` items already.
+  bool push(CoreId to, const Packet& packet, Message message, std::size_t limit) {
+    Ring<Packet>& ring = ring_to(to);
+    if (!ring.has_room(limit)) [[unlikely]]
+      return false;
+    ring.push(packet).message = message;
+    unflushed_.add(to);
+    return true;
+  }
+
+  Ticket last_ticket(CoreId to) const {
+    return {.position = ring_to(to).pushed(), .from = self_, .to = to};
+  }
+
+  // It goes behind every packet pushed so far.
+  void send_marker(CoreId to, Message marker, std::uint16_t subject) {
+    require_room(push(to, {.shard = subject}, marker, ring_to(to).capacity()));
+    flush();
+  }
+
+  void report(Report::Kind kind, std::uint16_t subject) {
+    require_room(fabric_->station(self_).reports.try_send({.kind = kind, .subject = subject}));
+  }
+
+  void flush() {
+    std::exchange(unflushed_, {}).for_each([&](CoreId to) {
+      ring_to(to).publish();
+      if (to != self_) fabric_->station(to).io->wake();
+    });
+  }
+
+ private:
+  Fabric* fabric_;
+  CoreId self_;
+  CoreSet unflushed_;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "workers/engine/executor.h"
+#include "workers/engine/fabric.h"
+#include "workers/engine/hold_buffer.h"
+#include "workers/engine/lookup.h"
+#include "workers/engine/outbox.h"
+
+namespace flowshift {
+
+// A core as the owner of shards: it looks packets up and sends each to its flow's executor, and it
+// holds back those that a hand-off affects.
+class Owner {
+ public:
+  Owner(Fabric& fabric, CoreId self, Executor& executor, Outbox& outbox);
+
+  // At most kBatch packets of shards that this core owns, or is about to.
+  void admit(Batch packets, Nanos now);
+
+  // The steps of a hand-off. The new owner holds, and later releases; the old one gives up.
+  void hold(ShardId shard);
+  void give_up(ShardId shard) { tenures_[shard].phase = Phase::kElsewhere; }
+  void release(ShardId shard, Nanos now);
+
+  // Lets some held packets go, and reports each hand-off that has none left. True if any went.
+  bool continue_releasing(Nanos now);
+  bool is_releasing() const { return !releasing_.empty(); }
+
+  // Owned here, with no hand-off towards this core under way.
+  bool is_at_rest(ShardId shard) const { return tenures_[shard].phase == Phase::kOwned; }
+
+ private:
+  enum class Phase : std::uint8_t {
+    kOwned,
+    kElsewhere,
+    kHoldingAll,       // The shard is moving here: there may be no table to look in yet.
+    kHoldingRerouted,  // Only flows that change executor wait.
+  };
+
+  struct Tenure {
+    HoldBuffer::Queue held;
+    Phase phase = Phase::kElsewhere;
+  };
+
+  struct Release {
+    ShardId shard;
+    std::size_t held_before;  // At the end of the last turn.
+    Nanos patience_ends;
+  };
+
+  enum class Source : std::uint8_t { kArrival, kHold };
+
+  void dispatch(Batch packets, Nanos now, Source source);
+  void send_to_executor(const Packet& packet, CoreId executor);
+  void keep(const Packet& packet);
+  std::size_t release_turn(Release& release, Nanos now);
+  bool executors_have_room(ShardId shard, std::size_t count) const;
+
+  Fabric* fabric_;
+  CoreId self_;
+  Executor* executor_;
+  Outbox* outbox_;
+  CoreStats* stats_;
+  Lookup lookup_;
+  bool parks_regular_;
+  HoldBuffer hold_buffer_;
+  std::vector<Tenure> tenures_;
+  std::size_t shards_holding_ = 0;
+  std::vector<Release> releasing_;  // Reserved for all shards.
+};
+
+}  // namespace flowshift

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "workers/base/reservation.h"
+#include "workers/base/time.h"
+#include "workers/engine/types.h"
+#include "workers/packet/parser.h"
+
+namespace flowshift {
+
+struct Flow;
+
+// What a slot of a core-to-core ring asks of its reader. All but the first two are markers, which
+// carry only a shard or queue number; docs/handoff.md has the protocol.
+enum class Message : std::uint8_t {
+  kAdmit,    // You own this packet's shard: look it up.
+  kExecute,  // Run this packet's chain.
+  kSwitch,   // Send the shard's packets to its new owner from now on.
+  kMark,     // I have sent you my last packet of the shard.
+  kFence,    // Tell me when the packets before this one have left.
+  kAck,      // They have.
+  kGrant,    // The shard's table is yours.
+  kAdopt,    // The receive queue is yours.
+};
+
+// A frame and what the engine knows of it. Packets are passed by value, in one cache line, so the
+// engine never touches the host's own descriptor.
+struct alignas(kCacheLine) Packet {
+  // Set by the host.
+  void* buffer;  // The host's handle; opaque to the engine.
+  std::uint8_t* data;
+  Nanos arrival;           // Latency runs from here.
+  std::uint64_t sequence;  // See sequence_number().
+  std::uint32_t length;    // The bytes at `data`.
+  std::uint32_t wire_length;
+  std::uint8_t port;
+
+  // Set on reception.
+  Message message;
+  Layout layout;
+  ShardId shard;
+
+  // Set by the lookup.
+  ChainId chain;
+  Direction direction : 1;
+  bool priority : 1;
+  Flow* flow;
+
+  std::span<std::uint8_t> frame() const { return {data, length}; }
+};
+static_assert(sizeof(Packet) == kCacheLine);
+
+using Batch = std::span<Packet* const>;
+
+// Numbers packets in the order in which one source saw them. Order is checked only between packets
+// of one source, so a host that knows the order over all its queues uses a single source.
+constexpr std::uint64_t sequence_number(std::uint8_t source, std::uint64_t count) {
+  return std::uint64_t{source} << 56U | count;
+}
+
+constexpr bool was_overtaken(std::uint64_t sequence, std::uint64_t by) {
+  return sequence < by && (sequence ^ by) >> 56U == 0;
+}
+
+}  // namespace flowshift

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "workers/engine/executor.h"
+#include "workers/engine/fabric.h"
+#include "workers/engine/outbox.h"
+#include "workers/engine/owner.h"
+#include "workers/engine/receiver.h"
+
+namespace flowshift {
+
+// One core's part in the hand-off protocol of docs/handoff.md. Each handler is called between
+// batches, when every packet before its marker has been dealt with, and none of them waits.
+class Protocol {
+ public:
+  Protocol(Fabric& fabric, CoreId self, Receiver& receiver, Owner& owner, Executor& executor,
+           Outbox& outbox);
+
+  void handle(const Command& command);
+  void handle(Message marker, std::uint16_t subject, CoreId from);
+
+  // Takes the steps that wait for something other than a marker. True if it took any.
+  bool advance() { return is_waiting() && advance_waiting(); }
+  bool is_waiting() const {
+    return !owed_acks_.empty() || owner_->is_releasing() || receiver_->is_passing();
+  }
+
+ private:
+  struct OwedAck {
+    ShardId shard;
+    CoreId to;
+    std::uint64_t transmitted;
+  };
+
+  void begin(ShardId shard);
+  void switch_and_mark(ShardId shard);
+  void count_mark(ShardId shard);
+  void fence(ShardId shard);
+  void count_ack(ShardId shard);
+  bool advance_waiting();
+
+  Fabric* fabric_;
+  CoreId self_;
+  Io* io_;
+  Receiver* receiver_;
+  Owner* owner_;
+  Executor* executor_;
+  Outbox* outbox_;
+  // By shard, at its old owner.
+  std::vector<std::uint8_t> marks_received_;
+  std::vector<std::uint8_t> acks_due_;
+  std::vector<OwedAck> owed_acks_;  // Reserved for all shards.
+};
+
+}  // namespace flowshift

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "workers/base/random.h"
+#include "workers/base/time.h"
+#include "workers/engine/flow.h"
+#include "workers/engine/packet.h"
+#include "workers/engine/stats.h"
+
+namespace flowshift {
+
+// Chooses which packets to time, about one every 20 microseconds whatever the packet rate.
+class Sampler {
+ public:
+  Sampler(Ring<Sample>& samples, std::uint64_t seed) : samples_(&samples), random_(seed) {}
+
+  bool takes_next() { return --countdown_ == 0; }
+
+  void record(const Packet& packet, Nanos start, Nanos end) {
+    // A thread that lost its CPU inside the chain must not make the flow look heavy.
+    const Nanos cost = std::min({elapsed(start, end), 8 * typical_cost_ + kSlack, kSecond});
+    typical_cost_ = (15 * typical_cost_ + cost) / 16;
+    samples_->try_send({.flow = packet.flow->id,
+                        .nanos = static_cast<std::uint32_t>(cost),
+                        .weight = stride_,
+                        .shard = packet.shard,
+                        .priority = packet.priority});
+
+    const Nanos gap = elapsed(last_sample_, end);
+    last_sample_ = end;
+    if (gap < kPeriod / 2 && stride_ < kMaxStride) stride_ *= 2;
+    if (gap > kPeriod * 2 && stride_ > 1) stride_ /= 2;
+    // At random, so that periodic traffic cannot hide a flow.
+    countdown_ = 1 + random_.below(2 * stride_ - 1);
+  }
+
+  Nanos typical_cost() const { return typical_cost_; }
+
+ private:
+  static constexpr Nanos kPeriod = 20 * kMicrosecond;
+  static constexpr Nanos kSlack = 2 * kMicrosecond;
+  static constexpr std::uint16_t kMaxStride = 1024;
+
+  Ring<Sample>* samples_;
+  Random random_;
+  std::uint32_t countdown_ = 1;
+  std::uint16_t stride_ = 1;
+  Nanos typical_cost_ = 0;
+  Nanos last_sample_ = 0;
+};
+
+}  // namespace flowshift

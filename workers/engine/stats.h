@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "workers/base/counter.h"
+#include "workers/base/histogram.h"
+#include "workers/base/reservation.h"
+#include "workers/base/ring.h"
+#include "workers/engine/types.h"
+
+namespace flowshift {
+
+// One packet's time in its chain, standing for `weight` packets.
+struct Sample {
+  FlowId flow;
+  std::uint32_t nanos;
+  std::uint16_t weight;
+  ShardId shard : 15;
+  bool priority : 1;
+};
+
+// Counters that share no cache line with the next allocation, which is another core's.
+inline std::vector<Counter> padded_counters(std::size_t count) {
+  return std::vector<Counter>(count + kCacheLine / sizeof(Counter));
+}
+
+// Written by one core, read by the agent.
+struct alignas(kCacheLine) CoreStats {
+  static constexpr std::size_t kSampleBacklog = 4096;
+
+  CoreStats(std::size_t named_counters, std::size_t chains)
+      : named(padded_counters(named_counters)), latencies(2 * chains + 1) {}
+
+  // Frames that take no chain use the index after the last chain's.
+  static std::size_t latency_index(std::size_t chain, bool priority) {
+    return 2 * chain + (priority ? 1 : 0);
+  }
+
+  Counter packets_out;
+  Counter bytes_out;
+  Counter dropped;
+  Counter executed;
+  Counter offloaded;
+  Counter reordered;
+  Counter flows;
+  Counter busy_ns;             // Added by the host, which knows when the thread really ran.
+  std::vector<Counter> named;  // See Catalogue.
+  std::vector<Histogram> latencies;
+  Ring<Sample> samples{kSampleBacklog};
+};
+
+}  // namespace flowshift

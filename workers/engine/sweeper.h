@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+
+#include "workers/engine/executor.h"
+#include "workers/engine/fabric.h"
+#include "workers/engine/owner.h"
+
+namespace flowshift {
+
+// Ends idle flows. It walks a core's tables at an even pace, a few buckets per poll, so a flow
+// outlives its timeout by about a quarter of the shortest timeout, and by at most five seconds.
+class Sweeper {
+ public:
+  Sweeper(Fabric& fabric, const Owner& owner, Executor& executor);
+
+  // Call it between batches only: it frees entries.
+  void sweep(Nanos now) {
+    if (now >= next_sweep_) catch_up(now);
+  }
+  Nanos next_sweep() const { return next_sweep_; }
+
+ private:
+  void catch_up(Nanos now);
+  bool end_if_idle(Flow& flow, Millis now);
+
+  Fabric* fabric_;
+  const Owner* owner_;
+  Executor* executor_;
+  Nanos period_;
+  Nanos swept_until_ = 0;
+  Nanos next_sweep_ = 0;
+  ShardId shard_ = 0;
+  std::size_t buckets_swept_ = 0;
+};
+
+}  // namespace flowshift

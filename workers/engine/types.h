@@ -1,0 +1,52 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+namespace flowshift {
+
+using CoreId = std::uint8_t;
+using ShardId = std::uint16_t;
+using QueueId = std::uint16_t;
+using ChainId = std::uint8_t;
+// The hash of a flow's first packet. It names the flow in pins and telemetry.
+using FlowId = std::uint64_t;
+
+constexpr std::size_t kMaxCores = 64;
+constexpr std::size_t kMaxShards = 4096;
+constexpr std::size_t kMaxChains = 64;
+constexpr std::size_t kMaxFunctions = 32;
+constexpr std::size_t kBatch = 32;
+
+// A shard's flows fall into slices, and an offload ratio is a number of them.
+constexpr unsigned kSlices = 256;
+constexpr unsigned slice_of(FlowId flow) { return static_cast<unsigned>(flow >> 56U); }
+
+// Forward is the direction of the flow's first packet.
+enum class Direction : std::uint8_t { kForward, kReply };
+
+class CoreSet {
+ public:
+  void add(CoreId core) { bits_ |= std::uint64_t{1} << core; }
+  bool contains(CoreId core) const { return (bits_ >> core & 1U) != 0; }
+  unsigned size() const { return static_cast<unsigned>(std::popcount(bits_)); }
+  bool empty() const { return bits_ == 0; }
+
+  template <typename Visitor>
+  void for_each(Visitor visitor) const {
+    for (std::uint64_t left = bits_; left != 0; left &= left - 1) {
+      visitor(static_cast<CoreId>(std::countr_zero(left)));
+    }
+  }
+
+  friend CoreSet operator|(CoreSet a, CoreSet b) {
+    a.bits_ |= b.bits_;
+    return a;
+  }
+
+ private:
+  std::uint64_t bits_ = 0;
+};
+
+}  // namespace flowshift

@@ -1,4 +1,8 @@
 add_subdirectory(base)
 add_subdirectory(packet)
 add_subdirectory(engine)
+add_subdirectory(agent)
+add_subdirectory(threads)
 add_subdirectory(trace)
+add_subdirectory(replay)
+add_subdirectory(standalone)

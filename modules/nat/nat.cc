@@ -77,7 +77,7 @@ class Nat {
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
     if (packet.layout.network != Network::kIpv4) return Verdict::kForward;
     const auto& ip = header_at<Ipv4Header>(packet.data + packet.layout.network_offset);
-    if (!flow.is_mapped()) [[unlikely]] {
+    if (!flow.is_mapped() || !is_translatable(packet.layout)) [[unlikely]] {
       const bool would_leak = inside_.contains(ip.source) && !inside_.contains(ip.destination);
       return would_leak ? untranslatable_ : Verdict::kForward;
     }

@@ -43,7 +43,7 @@ class Ring {
   }
 
   // Consumer.
-  std::size_t available() const { return published_.load(std::memory_order_acquire) - head_; }
+  std::size_t available() const { return published() - head_; }
   T& peek(std::size_t index) { return slot(head_ + index); }
   // Gives back the oldest `count` slots, and with them whatever the consumer wrote before.
   void finish(std::size_t count) { done_.store(head_ += count, std::memory_order_release); }
@@ -61,9 +61,10 @@ class Ring {
 
   // Any thread.
   std::uint64_t done() const { return done_.load(std::memory_order_acquire); }
+  std::uint64_t published() const { return published_.load(std::memory_order_acquire); }
   std::size_t backlog() const {
     const std::uint64_t finished = done();
-    return published_.load(std::memory_order_acquire) - finished;
+    return published() - finished;
   }
 
  private:

@@ -50,7 +50,8 @@ class Catalogue {
  private:
   std::uint16_t add(std::string_view function, std::string_view name) {
     std::size_t i = 0;
-    while (i < entries_.size() && (entries_[i].function != function || entries_[i].name != name)) ++i;
+    while (i < entries_.size() && (entries_[i].function != function || entries_[i].name != name))
+      ++i;
     if (i == entries_.size()) {
       entries_.push_back({.function = std::string(function), .name = std::string(name)});
     }

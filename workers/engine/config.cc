@@ -31,8 +31,8 @@ ConfigError::ConfigError(std::vector<ConfigProblem> problems)
     : std::invalid_argument(summary_of(problems)), problems_(std::move(problems)) {}
 
 ConfigError::ConfigError(ConfigPath path, std::string cause)
-    : ConfigError(std::vector<ConfigProblem>{{.path = std::move(path), .cause = std::move(cause)}}) {
-}
+    : ConfigError(
+          std::vector<ConfigProblem>{{.path = std::move(path), .cause = std::move(cause)}}) {}
 
 void check_limits(const Config& config) {
   std::vector<ConfigProblem> problems;

@@ -23,6 +23,7 @@ class Engine {
 
   Core& core(CoreId id) { return *cores_[id]; }
   Fabric& fabric() { return fabric_; }
+  const Fabric& fabric() const { return fabric_; }
 
  private:
   Fabric fabric_;

@@ -84,7 +84,9 @@ class Fabric {
 
   // A core's ring to itself is its queue of regular packets.
   Ring<Packet>& ring(CoreId from, CoreId to) const { return *rings_[from * config.cores + to]; }
-  bool is_done(Ticket ticket) const { return ring(ticket.from, ticket.to).done() >= ticket.position; }
+  bool is_done(Ticket ticket) const {
+    return ring(ticket.from, ticket.to).done() >= ticket.position;
+  }
 
   Shard& shard(ShardId id) const { return *shards_[id]; }
   ReceiveQueue& queue(QueueId id) const { return *queues_[id]; }

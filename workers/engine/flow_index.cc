@@ -93,7 +93,8 @@ bool FlowIndex::double_directory() {
 const FlowIndex::Bucket& FlowIndex::next_in_rotation() {
   const Bucket& bucket = home_of(rotation_);
   if (++rotation_ % kBucketsPerSegment == 0) {
-    const std::uint64_t span = std::uint64_t{1} << (32U - directory_[directory_slot(rotation_)].depth);
+    const std::uint64_t span = std::uint64_t{1}
+                               << (32U - directory_[directory_slot(rotation_)].depth);
     rotation_ = static_cast<Tag>(rotation_ - kBucketsPerSegment + span);
   }
   return bucket;

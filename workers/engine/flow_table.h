@@ -66,6 +66,16 @@ class FlowTable {
   }
   std::size_t bucket_count() const { return index_.bucket_count(); }
 
+  template <typename Visitor>
+  void for_each(Visitor visitor) {
+    for (std::size_t left = bucket_count(); left != 0; --left) {
+      sweep([&](Flow& flow) {
+        visitor(flow);
+        return false;
+      });
+    }
+  }
+
   std::size_t size() const { return size_.get(); }
 
  private:

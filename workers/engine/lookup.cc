@@ -16,7 +16,8 @@ void Lookup::resolve(Batch packets, Nanos now) {
   const Millis now_ms = to_millis(now);
   for (std::size_t i = 0; i < packets.size(); ++i) {
     Packet& packet = *packets[i];
-    const auto [flow, direction] = find(packet, prefetched ? hints[i] : Hint{.hash = hash_of(packet)});
+    const auto [flow, direction] =
+        find(packet, prefetched ? hints[i] : Hint{.hash = hash_of(packet)});
     packet.flow = flow;
     if (flow == nullptr) [[unlikely]]
       continue;

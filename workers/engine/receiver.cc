@@ -92,7 +92,8 @@ void Receiver::begin_passing(QueueId queue, CoreId to) {
   passing_.push_back(&leaving);
   leaving.next_reader = to;
   for (CoreId core = 0; core < fabric_->config.cores; ++core) {
-    leaving.last_pushed[core] = core == self_ ? executor_->transmitted() : outbox_->ring_to(core).pushed();
+    leaving.last_pushed[core] =
+        core == self_ ? executor_->transmitted() : outbox_->ring_to(core).pushed();
   }
 }
 

@@ -137,7 +137,8 @@ Nanos Argument::duration(Nanos least, Nanos most) const {
     refuse(fmt::format("'{}' has an unknown unit; use ns, us, ms, s, min, h or d", written));
   }
   const double nanos = std::round(number * static_cast<double>(unit->length));
-  if (std::isnan(nanos) || nanos < static_cast<double>(least) || nanos > static_cast<double>(most)) {
+  if (std::isnan(nanos) || nanos < static_cast<double>(least) ||
+      nanos > static_cast<double>(most)) {
     refuse(fmt::format("must be from {} to {}, not {}", duration_text(least), duration_text(most),
                        written));
   }

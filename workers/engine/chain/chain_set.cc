@@ -10,8 +10,8 @@ ChainSet::ChainSet(const Config& config)
   std::vector<ConfigProblem> problems;
   for (std::size_t i = 0; i < config.chains.size(); ++i) {
     collect_problems(problems, [&] {
-      const Chain& chain =
-          chains_.emplace_back(config.chains[i], ConfigPath() / "chains" / i, catalogue_, steering_);
+      const Chain& chain = chains_.emplace_back(config.chains[i], ConfigPath() / "chains" / i,
+                                                catalogue_, steering_);
       flow_size_ = std::max(flow_size_, chain.flow_size());
       shortest_timeout_ = std::min(shortest_timeout_, chain.shortest_timeout());
     });

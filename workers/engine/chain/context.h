@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "workers/base/counter.h"
-#include "workers/engine/chain/argument.h"
 #include "workers/engine/catalogue.h"
+#include "workers/engine/chain/argument.h"
 #include "workers/engine/flow.h"
 #include "workers/engine/flow_table.h"
 #include "workers/engine/io.h"

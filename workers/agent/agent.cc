@@ -1,0 +1,173 @@
+#include "workers/agent/agent.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "workers/agent/requests.h"
+#include "workers/agent/totals.h"
+
+namespace flowshift {
+namespace {
+
+constexpr Nanos kShortestTick = kMillisecond;
+// Long enough to measure the load that caused the congestion.
+constexpr Nanos kShortestEarlyTick = 10 * kMillisecond;
+constexpr Nanos kLongestWaitForAnswer = kSecond;
+
+constexpr Nanos kStepWhileMoving = 200 * kMicrosecond;
+constexpr Nanos kStepAtRest = 5 * kMillisecond;
+
+}  // namespace
+
+Agent::Blueprint Agent::draw_up(Host& host, const v1::ConfigureRequest& request) {
+  Blueprint blueprint{.config = config_from(request.config())};
+  blueprint.plan = request.has_plan() ? request.plan() : even_plan(blueprint.config);
+  blueprint.ios = host.prepare(blueprint.config);
+  blueprint.placement = complete_plan(blueprint.plan, blueprint.config, host.queue_count());
+  return blueprint;
+}
+
+Agent::Agent(Host& host, const v1::ConfigureRequest& request)
+    : Agent(host, draw_up(host, request)) {}
+
+Agent::Agent(Host& host, Blueprint blueprint)
+    : host_(&host),
+      engine_(std::move(blueprint.config), blueprint.ios, blueprint.placement),
+      coordinator_(engine_.fabric(), blueprint.placement),
+      meter_(engine_.fabric(), host.cycles_per_ns()),
+      plan_(std::move(blueprint.plan)) {
+  tick(0, host.input());
+}
+
+Agent::~Agent() {
+  if (is_running()) host_->halt();
+}
+
+void Agent::start(const v1::StartRequest& request) {
+  if (state_ != v1::Telemetry::STATE_READY) throw OutOfTurn("the worker has started already");
+  if (request.tick_ns() != 0 && (request.tick_ns() < kShortestTick || request.tick_ns() > kHour)) {
+    throw std::invalid_argument("tick_ns: must be from 1 ms to 1 hour");
+  }
+  if (request.has_plan()) accept(request.plan());
+  if (request.tick_ns() != 0) tick_period_ = request.tick_ns();
+  ticks_when_settled_ = request.tick_when_settled();
+  is_answered_ = true;
+  coordinator_.step();
+  started_ = last_tick_ = last_step_ = host_->now();
+  count_core_time(started_);
+  host_->start(engine_);
+  state_ = v1::Telemetry::STATE_RUNNING;
+}
+
+void Agent::submit(const v1::SubmitPlanRequest& request) {
+  if (state_ == v1::Telemetry::STATE_FINISHED) throw OutOfTurn("the worker has finished");
+  // A refused plan is an answer too: the controller is waiting for the next tick.
+  if (request.tick() == telemetry_->tick()) is_answered_ = true;
+  if (request.has_plan()) accept(request.plan());
+}
+
+void Agent::accept(v1::Plan plan) {
+  coordinator_.aim_for(complete_plan(plan, fabric().config, fabric().queue_count()));
+  for (const auto& [worker, offloader] : plan.offloaders()) {
+    const auto old = plan_.offloaders().find(worker);
+    if (old == plan_.offloaders().end() || old->second != offloader) ++links_made_;
+  }
+  plan_ = std::move(plan);
+}
+
+void Agent::stop() {
+  if (state_ == v1::Telemetry::STATE_FINISHED) return;
+  host_->stop_input();
+  if (state_ == v1::Telemetry::STATE_READY) start({});
+}
+
+Nanos Agent::step() {
+  if (!is_running()) return kNever;
+  const InputStatus input = host_->input();
+  const Nanos now = host_->now();
+  const bool drained = is_drained(fabric(), input);
+  if (drained) coordinator_.abandon_goal();
+  coordinator_.step();
+  count_core_time(now);
+  meter_.collect_samples();
+
+  if (drained && coordinator_.is_idle()) {
+    host_->halt();
+    state_ = v1::Telemetry::STATE_FINISHED;
+    tick(now, host_->input());
+    return kNever;
+  }
+  if (is_tick_due(now, input)) tick(now, input);
+  if (!coordinator_.is_settled() || input.ended) return kStepWhileMoving;
+  const Nanos period = ticks_when_settled_ ? kShortestTick : tick_period_;
+  return now < last_tick_ + period ? std::min(last_tick_ + period - now, kStepAtRest) : kStepAtRest;
+}
+
+void Agent::count_core_time(Nanos now) {
+  core_time_ += cores_in_use_ * elapsed(std::exchange(last_step_, now), now);
+  cores_in_use_ = coordinator_.cores_in_use().size();
+  max_cores_ = std::max(max_cores_, cores_in_use_);
+}
+
+bool Agent::is_congested(const InputStatus& input) const {
+  if (input.back_pressure) return false;
+  std::size_t longest = 0;
+  for (const QueueStatus& queue : input.queues) longest = std::max(longest, queue.backlog);
+  const CoreSet cores = coordinator_.cores_in_use();
+  cores.for_each([&](CoreId from) {
+    cores.for_each(
+        [&](CoreId to) { longest = std::max(longest, fabric().ring(from, to).backlog()); });
+  });
+  return longest > std::max(fabric().config.ring_size / 16, 2 * kBatch);
+}
+
+bool Agent::is_tick_due(Nanos now, const InputStatus& input) const {
+  const Nanos waited = elapsed(last_tick_, now);
+  if (!is_answered_) return waited >= tick_period_ + kLongestWaitForAnswer;
+  return waited >= tick_period_ ||
+         (ticks_when_settled_ && waited >= kShortestTick && coordinator_.is_settled()) ||
+         (!was_congested_ && waited >= kShortestEarlyTick && is_congested(input));
+}
+
+void Agent::tick(Nanos now, const InputStatus& input) {
+  auto telemetry = std::make_shared<v1::Telemetry>();
+  telemetry->set_tick(telemetry_ ? telemetry_->tick() + 1 : 1);
+  telemetry->set_state(state_);
+  telemetry->set_time_ns(elapsed(started_, now));
+  telemetry->set_interval_ns(elapsed(last_tick_, now));
+  telemetry->set_cycles_per_ns(host_->cycles_per_ns());
+  *telemetry->mutable_plan() = plan_;
+  telemetry->set_settled(coordinator_.is_settled());
+
+  meter_.end_interval(input, *telemetry);
+  const CoreSet working = coordinator_.working_cores();
+  coordinator_.cores_in_use().for_each([&](CoreId core) {
+    telemetry->mutable_cores(core)->set_role(
+        working.contains(core) ? v1::CoreLoad::ROLE_WORKING : v1::CoreLoad::ROLE_OFFLOADING);
+  });
+
+  v1::Totals& totals = *telemetry->mutable_totals();
+  add_up(fabric(), input, totals);
+  totals.set_core_ns(core_time_);
+  totals.set_max_cores(max_cores_);
+  v1::Moves& moves = *totals.mutable_moves();
+  moves.set_shard(coordinator_.moves().shard);
+  moves.set_flow(coordinator_.moves().flow);
+  moves.set_ratio(coordinator_.moves().ratio);
+  moves.set_queue(coordinator_.moves().queue);
+  moves.set_offloader(links_made_);
+
+  if (input.progress) telemetry->set_progress(*input.progress);
+  for (const std::string& warning : input.warnings) telemetry->add_warnings(warning);
+  if (input.failure) {
+    telemetry->mutable_failure()->set_message(input.failure->message);
+    telemetry->mutable_failure()->set_bad_input(input.failure->bad_input);
+  }
+
+  telemetry_ = std::move(telemetry);
+  last_tick_ = now;
+  is_answered_ = false;
+  was_congested_ = is_congested(input);
+}
+
+}  // namespace flowshift

@@ -1,0 +1,115 @@
+#include "workers/agent/coordinator.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace flowshift {
+namespace {
+
+std::size_t pins_changed(const Route& from, const Route& to) {
+  const auto is_new = [&](const Pin& pin) { return std::ranges::count(from.pins(), pin) == 0; };
+  const auto is_lifted = [&](const Pin& pin) {
+    return std::ranges::count(to.pins(), pin.flow, &Pin::flow) == 0;
+  };
+  return std::ranges::count_if(to.pins(), is_new) + std::ranges::count_if(from.pins(), is_lifted);
+}
+
+}  // namespace
+
+Coordinator::Coordinator(Fabric& fabric, const Placement& placement)
+    : fabric_(&fabric),
+      current_(placement),
+      goal_(placement),
+      is_running_(placement.routes.size()),
+      next_readers_(placement.readers) {}
+
+void Coordinator::aim_for(Placement goal) {
+  goal_ = std::move(goal);
+  has_work_ = true;
+}
+
+void Coordinator::step() {
+  for (CoreId core = 0; core < fabric_->config.cores; ++core) {
+    fabric_->station(core).reports.drain([&](const Report& report) { finish(report); });
+  }
+  if (has_work_) has_work_ = move_queues() || start_handoffs();
+}
+
+void Coordinator::finish(const Report& report) {
+  if (report.kind == Report::Kind::kQueueAdopted) {
+    current_.readers[report.subject] = next_readers_[report.subject];
+    --queues_moving_;
+    ++moves_.queue;
+    return;
+  }
+  const Handoff& handoff = fabric_->handoffs[report.subject];
+  current_.routes[report.subject] = handoff.to;
+  is_running_[report.subject] = false;
+  --running_;
+  moves_.shard += handoff.moves_shard() ? 1 : 0;
+  moves_.ratio += handoff.from.threshold != handoff.to.threshold ? 1 : 0;
+  moves_.flow += pins_changed(handoff.from, handoff.to);
+}
+
+// True while hand-offs must wait: each needs a fixed set of readers.
+bool Coordinator::move_queues() {
+  if (queues_moving_ != 0) return true;
+  if (current_.readers == goal_.readers) return false;
+  if (running_ != 0) return true;
+  next_readers_ = goal_.readers;
+  for (std::size_t queue = 0; queue < next_readers_.size(); ++queue) {
+    if (current_.readers[queue] == next_readers_[queue]) continue;
+    ++queues_moving_;
+    command(current_.readers[queue], {.kind = Command::Kind::kPassQueue,
+                                      .core = next_readers_[queue],
+                                      .subject = static_cast<QueueId>(queue)});
+  }
+  return true;
+}
+
+// True if some shard has to finish an older hand-off first.
+bool Coordinator::start_handoffs() {
+  CoreSet readers;
+  for (const CoreId reader : current_.readers) readers.add(reader);
+  bool some_wait = false;
+  for (std::size_t shard = 0; shard < goal_.routes.size(); ++shard) {
+    const Route& goal = goal_.routes[shard];
+    if (is_running_[shard]) {
+      some_wait = some_wait || fabric_->handoffs[shard].to != goal;
+    } else if (current_.routes[shard] != goal) {
+      fabric_->handoffs[shard] = {.from = current_.routes[shard], .to = goal, .readers = readers};
+      is_running_[shard] = true;
+      ++running_;
+      command(goal.owner, {.kind = Command::Kind::kBegin, .subject = static_cast<ShardId>(shard)});
+    }
+  }
+  return some_wait;
+}
+
+void Coordinator::command(CoreId core, Command command) {
+  Station& station = fabric_->station(core);
+  require_room(station.commands.try_send(command));
+  station.io->wake();
+}
+
+CoreSet Coordinator::working_cores() const {
+  CoreSet cores;
+  for (const CoreId reader : current_.readers) cores.add(reader);
+  for (const CoreId reader : next_readers_) cores.add(reader);
+  for (std::size_t shard = 0; shard < current_.routes.size(); ++shard) {
+    cores.add(current_.routes[shard].owner);
+    if (is_running_[shard]) cores.add(fabric_->handoffs[shard].to.owner);
+  }
+  return cores;
+}
+
+CoreSet Coordinator::cores_in_use() const {
+  CoreSet cores = working_cores();
+  for (std::size_t shard = 0; shard < current_.routes.size(); ++shard) {
+    cores = cores | current_.routes[shard].executors();
+    if (is_running_[shard]) cores = cores | fabric_->handoffs[shard].to.executors();
+  }
+  return cores;
+}
+
+}  // namespace flowshift

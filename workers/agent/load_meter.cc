@@ -1,0 +1,159 @@
+#include "workers/agent/load_meter.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <utility>
+
+namespace flowshift {
+namespace {
+
+constexpr std::size_t kHeavyFlows = 32;
+// A heavy flow shows up among the first samples of an interval, long before this many others.
+constexpr std::size_t kMostFlowsTallied = 4096;
+
+}  // namespace
+
+void LoadMeter::Tally::add(const Sample& sample) {
+  const double weight = sample.weight;
+  const double time = weight * sample.nanos;
+  packets += weight;
+  nanos += time;
+  squared_nanos += time * sample.nanos;
+  if (sample.priority) {
+    priority_packets += weight;
+    priority_nanos += time;
+  }
+}
+
+std::uint64_t LoadMeter::Delta::to(std::uint64_t total) {
+  return total > last_ ? total - std::exchange(last_, total) : 0;
+}
+
+LoadMeter::LoadMeter(Fabric& fabric, double cycles_per_ns)
+    : fabric_(&fabric),
+      cycles_per_ns_(cycles_per_ns),
+      cores_(fabric.config.cores),
+      queues_(fabric.queue_count(), {.shard_packets = std::vector<Delta>(fabric.config.shards)}),
+      shards_(fabric.config.shards) {}
+
+void LoadMeter::collect_samples() {
+  for (CoreId core = 0; core < fabric_->config.cores; ++core) {
+    fabric_->station(core).stats.samples.drain([&](const Sample& sample) {
+      all_.add(sample);
+      shards_[sample.shard].add(sample);
+      if (flows_.size() < kMostFlowsTallied || flows_.contains(sample.flow)) {
+        FlowTally& flow = flows_[sample.flow];
+        flow.shard = sample.shard;
+        flow.tally.add(sample);
+      }
+    });
+  }
+}
+
+void LoadMeter::end_interval(const InputStatus& input, v1::Telemetry& telemetry) {
+  collect_samples();
+  std::vector<double> arrivals(shards_.size());
+  measure_costs(measure_queues(input, telemetry, arrivals), telemetry);
+  measure_shards(arrivals, telemetry);
+  list_heavy_flows(telemetry);
+  all_ = {};
+  std::ranges::fill(shards_, Tally{});
+  flows_.clear();
+}
+
+// Packets that a queue missed, or still holds, are taken to be like those that were read from it.
+// Returns the time spent on reception.
+double LoadMeter::measure_queues(const InputStatus& input, v1::Telemetry& telemetry,
+                                 std::vector<double>& arrivals) {
+  double receiving_ns = 0;
+  for (std::size_t id = 0; id < queues_.size(); ++id) {
+    const ReceiveQueue& queue = fabric_->queue(id);
+    const QueueStatus& status = input.queues[id];
+    QueueDeltas& deltas = queues_[id];
+    const std::uint64_t offered =
+        deltas.offered.to(status.delivered + status.missed + status.backlog);
+    const std::uint64_t read = deltas.packets.to(queue.packets.get());
+    const auto busy_ns = static_cast<double>(deltas.busy_ns.to(queue.busy_ns.get()));
+    const double scale = read == 0 ? 1 : static_cast<double>(offered) / static_cast<double>(read);
+    for (std::size_t shard = 0; shard < arrivals.size(); ++shard) {
+      const std::uint64_t packets =
+          deltas.shard_packets[shard].to(queue.shard_packets[shard].get());
+      arrivals[shard] += scale * static_cast<double>(packets);
+    }
+    receiving_ns += busy_ns;
+    v1::QueueLoad& load = *telemetry.add_queues();
+    load.set_packets(offered);
+    load.set_cycles(cycles(scale * busy_ns));
+    load.set_backlog(status.backlog);
+  }
+  return receiving_ns;
+}
+
+void LoadMeter::measure_costs(double receiving_ns, v1::Telemetry& telemetry) {
+  double busy_ns = 0;
+  double executed = 0;
+  for (std::size_t id = 0; id < cores_.size(); ++id) {
+    const CoreStats& stats = fabric_->station(id).stats;
+    v1::CoreLoad& load = *telemetry.add_cores();
+    load.set_busy_ns(cores_[id].busy_ns.to(stats.busy_ns.get()));
+    load.set_packets(cores_[id].executed.to(stats.executed.get()));
+    busy_ns += static_cast<double>(load.busy_ns());
+    executed += static_cast<double>(load.packets());
+  }
+  if (executed == 0 || all_.packets == 0) return;
+  const double chain_ns = all_.nanos / all_.packets;
+  // Busy time is booked in stretches, so a very short interval may have little of it yet.
+  service_ns_ = std::max({(busy_ns - receiving_ns) / executed, chain_ns / 4, 1.0});
+  overhead_ns_ = service_ns_ - chain_ns;
+  const double variance = std::max(0.0, all_.squared_nanos / all_.packets - chain_ns * chain_ns);
+  telemetry.set_service_mean_ns(service_ns_);
+  telemetry.set_service_cv2(variance / std::pow(std::max(service_ns_, chain_ns), 2));
+}
+
+void LoadMeter::measure_shards(const std::vector<double>& arrivals,
+                               v1::Telemetry& telemetry) const {
+  for (std::size_t shard = 0; shard < arrivals.size(); ++shard) {
+    const Tally& tally = shards_[shard].packets != 0 ? shards_[shard] : all_;
+    const double sampled_ns = nanos_of(tally);
+    const double demand_ns =
+        arrivals[shard] * (sampled_ns > 0 ? sampled_ns / tally.packets : service_ns_);
+    const double priority_ns =
+        nanos_of({.packets = tally.priority_packets, .nanos = tally.priority_nanos});
+    const double priority_share = sampled_ns > 0 ? std::min(1.0, priority_ns / sampled_ns) : 0;
+    v1::ShardLoad& load = *telemetry.add_shards();
+    load.set_packets(std::llround(arrivals[shard]));
+    load.set_cycles(cycles(demand_ns));
+    load.set_priority_cycles(cycles(demand_ns * priority_share));
+    load.set_flows(fabric_->shard(shard).table.size());
+  }
+}
+
+void LoadMeter::list_heavy_flows(v1::Telemetry& telemetry) const {
+  std::vector<std::pair<std::uint64_t, FlowId>> ranked;
+  ranked.reserve(flows_.size());
+  for (const auto& [id, flow] : flows_) {
+    const double shard_ns = nanos_of(shards_[flow.shard]);
+    const double share = shard_ns > 0 ? std::min(1.0, nanos_of(flow.tally) / shard_ns) : 0;
+    ranked.emplace_back(share * static_cast<double>(telemetry.shards(flow.shard).cycles()), id);
+  }
+  const std::span heaviest = std::span(ranked).first(std::min(kHeavyFlows, ranked.size()));
+  std::ranges::partial_sort(ranked, ranked.begin() + std::ssize(heaviest), std::greater());
+  for (const auto& [cost, id] : heaviest) {
+    const FlowTally& flow = flows_.at(id);
+    v1::HeavyFlow& heavy = *telemetry.add_heavy_flows();
+    heavy.set_id(id);
+    heavy.set_shard(flow.shard);
+    heavy.set_slice(slice_of(id));
+    heavy.set_priority(flow.tally.priority_packets != 0);
+    heavy.set_cycles(cost);
+  }
+}
+
+double LoadMeter::nanos_of(const Tally& tally) const {
+  return std::max(0.0, tally.nanos + tally.packets * overhead_ns_);
+}
+
+std::uint64_t LoadMeter::cycles(double nanos) const { return std::llround(nanos * cycles_per_ns_); }
+
+}  // namespace flowshift

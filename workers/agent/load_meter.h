@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "flowshift/v1/telemetry.pb.h"
+#include "workers/agent/host.h"
+#include "workers/engine/fabric.h"
+
+namespace flowshift {
+
+// Works out what each shard, queue and heavy flow costs.
+//
+// Packet counts and the cores' busy time are exact. Samples of single packets say how the time in
+// chains divides among shards; the rest of the busy time is the same for every packet.
+class LoadMeter {
+ public:
+  LoadMeter(Fabric& fabric, double cycles_per_ns);
+
+  // Call it every few milliseconds, before the cores' sample rings fill.
+  void collect_samples();
+
+  // Fills in the loads since the last call.
+  void end_interval(const InputStatus& input, v1::Telemetry& telemetry);
+
+ private:
+  // Sums over samples, each counted as the packets that it stands for.
+  struct Tally {
+    double packets = 0;
+    double nanos = 0;
+    double squared_nanos = 0;
+    double priority_packets = 0;
+    double priority_nanos = 0;
+
+    void add(const Sample& sample);
+  };
+
+  struct FlowTally {
+    ShardId shard;
+    Tally tally;
+  };
+
+  // A running total, read as the growth since the last reading.
+  class Delta {
+   public:
+    std::uint64_t to(std::uint64_t total);
+
+   private:
+    std::uint64_t last_ = 0;
+  };
+
+  struct CoreDeltas {
+    Delta busy_ns;
+    Delta executed;
+  };
+
+  struct QueueDeltas {
+    Delta offered;
+    Delta packets;
+    Delta busy_ns;
+    std::vector<Delta> shard_packets;
+  };
+
+  double measure_queues(const InputStatus& input, v1::Telemetry& telemetry,
+                        std::vector<double>& arrivals);
+  void measure_costs(double receiving_ns, v1::Telemetry& telemetry);
+  void measure_shards(const std::vector<double>& arrivals, v1::Telemetry& telemetry) const;
+  void list_heavy_flows(v1::Telemetry& telemetry) const;
+  double nanos_of(const Tally& tally) const;
+  std::uint64_t cycles(double nanos) const;
+
+  Fabric* fabric_;
+  double cycles_per_ns_;
+  std::vector<CoreDeltas> cores_;
+  std::vector<QueueDeltas> queues_;
+
+  Tally all_;
+  std::vector<Tally> shards_;
+  std::unordered_map<FlowId, FlowTally> flows_;
+
+  // Kept through intervals without samples.
+  double service_ns_ = 0;
+  double overhead_ns_ =
+      0;  // Per packet, outside its chain. Negative where timing inflates samples.
+};
+
+}  // namespace flowshift

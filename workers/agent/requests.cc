@@ -1,0 +1,152 @@
+#include "workers/agent/requests.h"
+
+#include <fmt/core.h>
+#include <google/protobuf/util/json_util.h>
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+
+namespace flowshift {
+namespace {
+
+ChainConfig chain_from(const v1::Chain& message, const ConfigPath& path) {
+  if (!v1::Chain::ShardKey_IsValid(message.shard_key())) {
+    throw ConfigError(path / "shard_key", "is not a shard key that this worker knows");
+  }
+  ChainConfig chain{.name = message.name(),
+                    .match = message.match(),
+                    .shard_key = message.shard_key() == v1::Chain::SHARD_KEY_INSIDE_ADDRESS
+                                     ? ShardKey::kInsideAddress
+                                     : ShardKey::kFiveTuple,
+                    .inside = {message.inside().begin(), message.inside().end()}};
+  for (const v1::Function& function : message.functions()) {
+    std::string json;
+    if (!google::protobuf::util::MessageToJsonString(function.arguments(), &json).ok()) {
+      throw ConfigError(path / "functions" / chain.functions.size(), "has unreadable arguments");
+    }
+    chain.functions.push_back({.type = function.type(), .arguments_json = json});
+  }
+  return chain;
+}
+
+template <typename... Arguments>
+void require(bool holds, fmt::format_string<Arguments...> cause, Arguments&&... arguments) {
+  if (!holds)
+    throw std::invalid_argument(fmt::format(cause, std::forward<Arguments>(arguments)...));
+}
+
+class PlanReader {
+ public:
+  PlanReader(v1::Plan& plan, const Config& config) : plan_(plan), config_(config) {}
+
+  std::vector<Route> routes() {
+    const auto shards = static_cast<int>(config_.shards);
+    if (plan_.thresholds().empty()) plan_.mutable_thresholds()->Resize(shards, 0);
+    require(plan_.owners_size() == shards, "owners: {} entries for {} shards", plan_.owners_size(),
+            shards);
+    require(plan_.thresholds_size() == shards, "thresholds: {} entries for {} shards",
+            plan_.thresholds_size(), shards);
+    for (const auto& [worker, offloader] : plan_.offloaders()) {
+      require(core(worker, "offloaders") != core(offloader, "offloaders"),
+              "offloaders: core {} offloads to itself", worker);
+    }
+    std::vector<Route> routes;
+    routes.reserve(shards);
+    for (int shard = 0; shard < shards; ++shard) routes.push_back(route_of(shard));
+    for (const v1::Pin& pin : plan_.pins()) {
+      require(pin.shard() < config_.shards, "pins: there is no shard {}", pin.shard());
+      add_pin(routes[pin.shard()], pin);
+    }
+    return routes;
+  }
+
+  std::vector<CoreId> readers(std::size_t queues) {
+    if (plan_.readers().empty()) choose_readers(queues);
+    require(std::cmp_equal(plan_.readers_size(), queues), "readers: {} entries for {} queues",
+            plan_.readers_size(), queues);
+    std::vector<CoreId> readers;
+    for (const std::uint32_t reader : plan_.readers()) readers.push_back(core(reader, "readers"));
+    return readers;
+  }
+
+ private:
+  CoreId core(std::uint32_t number, const char* field) const {
+    require(number < config_.cores, "{}: there is no core {} among {}", field, number,
+            config_.cores);
+    return static_cast<CoreId>(number);
+  }
+
+  Route route_of(int shard) const {
+    const std::uint32_t threshold = plan_.thresholds(shard);
+    require(threshold <= kSlices, "thresholds: shard {} has {}, above {}", shard, threshold,
+            kSlices);
+    Route route{.owner = core(plan_.owners(shard), "owners"),
+                .threshold = static_cast<std::uint16_t>(threshold)};
+    if (threshold != 0) {
+      const auto link = plan_.offloaders().find(route.owner);
+      require(link != plan_.offloaders().end(),
+              "thresholds: shard {} offloads, but its owner, core {}, has no offloader", shard,
+              route.owner);
+      route.offloader = static_cast<CoreId>(link->second);
+    }
+    return route;
+  }
+
+  void add_pin(Route& route, const v1::Pin& pin) const {
+    require(route.pin_count < Route::kMaxPins, "pins: shard {} has more than {}", pin.shard(),
+            Route::kMaxPins);
+    require(std::ranges::count(route.pins(), pin.flow(), &Pin::flow) == 0,
+            "pins: flow {:#x} is pinned twice", pin.flow());
+    route.pin_slots[route.pin_count++] = {.flow = pin.flow(), .core = core(pin.core(), "pins")};
+    std::ranges::sort(std::span(route.pin_slots).first(route.pin_count), {}, &Pin::flow);
+  }
+
+  // A queue stays with the core of its own number while that core works.
+  void choose_readers(std::size_t queues) {
+    const std::set<std::uint32_t> owners(plan_.owners().begin(), plan_.owners().end());
+    const std::vector<std::uint32_t> working(owners.begin(), owners.end());
+    for (std::size_t queue = 0; queue < queues; ++queue) {
+      const auto home = static_cast<std::uint32_t>(queue % config_.cores);
+      plan_.add_readers(owners.contains(home) ? home : working[queue % working.size()]);
+    }
+  }
+
+  v1::Plan& plan_;
+  const Config& config_;
+};
+
+}  // namespace
+
+Config config_from(const v1::Config& message) {
+  Config config{.seed = message.seed(),
+                .priority_match = message.priority_match(),
+                .first_come_first_served = message.first_come_first_served()};
+  const auto set_if_given = [](auto& field, std::uint64_t value) {
+    if (value != 0) field = value;
+  };
+  set_if_given(config.cores, message.cores());
+  set_if_given(config.shards, message.shards());
+  set_if_given(config.max_flows, message.max_flows());
+  set_if_given(config.flow_timeout, message.flow_timeout_ns());
+  set_if_given(config.ring_size, message.ring_size());
+  set_if_given(config.hold_size, message.hold_size());
+  for (const v1::Chain& chain : message.chains()) {
+    config.chains.push_back(chain_from(chain, ConfigPath() / "chains" / config.chains.size()));
+  }
+  check_limits(config);
+  return config;
+}
+
+v1::Plan even_plan(const Config& config) {
+  v1::Plan plan;
+  for (std::size_t shard = 0; shard < config.shards; ++shard) plan.add_owners(shard % config.cores);
+  return plan;
+}
+
+Placement complete_plan(v1::Plan& plan, const Config& config, std::size_t queues) {
+  PlanReader reader(plan, config);
+  return {.routes = reader.routes(), .readers = reader.readers(queues)};
+}
+
+}  // namespace flowshift

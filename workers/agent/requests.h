@@ -1,0 +1,22 @@
+// Turns the API's messages into the engine's types, trusting nothing in them.
+#pragma once
+
+#include <cstddef>
+
+#include "flowshift/v1/config.pb.h"
+#include "flowshift/v1/plan.pb.h"
+#include "workers/engine/config.h"
+#include "workers/engine/fabric.h"
+
+namespace flowshift {
+
+// Fills in the defaults. Throws ConfigError.
+Config config_from(const v1::Config& message);
+
+// Shards dealt over all cores in turn.
+v1::Plan even_plan(const Config& config);
+
+// Fills in the lists that `plan` leaves to the worker. Throws std::invalid_argument.
+Placement complete_plan(v1::Plan& plan, const Config& config, std::size_t queues);
+
+}  // namespace flowshift

@@ -1,0 +1,80 @@
+#include "workers/agent/totals.h"
+
+#include <memory>
+
+namespace flowshift {
+namespace {
+
+template <typename Pick>
+std::uint64_t sum_over_cores(const Fabric& fabric, Pick pick) {
+  std::uint64_t sum = 0;
+  for (CoreId core = 0; core < fabric.config.cores; ++core) {
+    sum += std::invoke(pick, fabric.station(core).stats).get();
+  }
+  return sum;
+}
+
+void add_named_counters(const Fabric& fabric, v1::Totals& totals) {
+  for (std::size_t chain = 0; chain < fabric.chains.size(); ++chain) {
+    for (const auto& name : fabric.chains[chain].function_names()) {
+      (*totals.mutable_functions())[name];
+    }
+  }
+  const auto& entries = fabric.chains.catalogue().entries();
+  for (std::size_t i = 1; i < entries.size(); ++i) {
+    const auto& [function, name] = entries[i];
+    auto& values = function.empty() ? *totals.mutable_dropped()
+                                    : *(*totals.mutable_functions())[function].mutable_values();
+    values[name] = sum_over_cores(
+        fabric, [&](const CoreStats& stats) -> const Counter& { return stats.named[i]; });
+  }
+}
+
+void add_latency(const Fabric& fabric, std::size_t chain, bool priority, v1::Totals& totals) {
+  const auto merged = std::make_unique<Histogram>();
+  for (CoreId core = 0; core < fabric.config.cores; ++core) {
+    merged->merge(fabric.station(core).stats.latencies[CoreStats::latency_index(chain, priority)]);
+  }
+  v1::Latency& latency = *totals.add_latencies();
+  if (chain < fabric.chains.size()) latency.set_chain(fabric.chains[chain].name());
+  latency.set_priority(priority);
+  v1::Histogram& histogram = *latency.mutable_histogram();
+  histogram.set_sum_ns(merged->sum());
+  histogram.set_max_ns(merged->max());
+  for (std::size_t bucket = 0; bucket < Histogram::kBuckets; ++bucket) {
+    if (merged->count(bucket) == 0) continue;
+    histogram.add_bounds_ns(Histogram::bound_of(bucket));
+    histogram.add_counts(merged->count(bucket));
+  }
+}
+
+}  // namespace
+
+void add_up(const Fabric& fabric, const InputStatus& input, v1::Totals& totals) {
+  totals.set_packets_out(sum_over_cores(fabric, &CoreStats::packets_out));
+  totals.set_bytes_out(sum_over_cores(fabric, &CoreStats::bytes_out));
+  totals.set_flows(sum_over_cores(fabric, &CoreStats::flows));
+  totals.set_reordered(sum_over_cores(fabric, &CoreStats::reordered));
+  totals.set_offloaded_packets(sum_over_cores(fabric, &CoreStats::offloaded));
+  totals.set_busy_ns(sum_over_cores(fabric, &CoreStats::busy_ns));
+  totals.set_table_bytes(fabric.memory.bytes_in_use());
+  add_named_counters(fabric, totals);
+  for (const QueueStatus& queue : input.queues) {
+    totals.set_packets_in(totals.packets_in() + queue.delivered + queue.missed);
+    (*totals.mutable_dropped())["rx_queue_full"] += queue.missed;
+  }
+  for (std::size_t chain = 0; chain < fabric.chains.size(); ++chain) {
+    add_latency(fabric, chain, true, totals);
+    add_latency(fabric, chain, false, totals);
+  }
+  add_latency(fabric, fabric.chains.size(), false, totals);
+}
+
+bool is_drained(const Fabric& fabric, const InputStatus& input) {
+  std::uint64_t delivered = 0;
+  for (const QueueStatus& queue : input.queues) delivered += queue.delivered;
+  return input.ended && delivered == sum_over_cores(fabric, &CoreStats::packets_out) +
+                                         sum_over_cores(fabric, &CoreStats::dropped);
+}
+
+}  // namespace flowshift

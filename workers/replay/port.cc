@@ -1,0 +1,201 @@
+#include "workers/replay/port.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <ranges>
+
+namespace flowshift {
+namespace {
+
+// Twice the queue, so that an overflow can be seen.
+constexpr std::size_t kPacedReadAhead = 2 * ReplayPort::kQueueSize;
+constexpr std::size_t kUnpacedReadAhead = 4096;
+constexpr std::size_t kRecordsPerTurn = 256;
+// Between looks at something that does not ring a doorbell.
+constexpr Nanos kCoreNap = 50 * kMicrosecond;
+constexpr Nanos kPortNap = kMillisecond;
+
+}  // namespace
+
+ReplayPort::ReplayPort(ReplayFiles& files, FrameStore& frames, std::size_t cores,
+                       std::optional<std::size_t> window)
+    : files_(&files),
+      frames_(&frames),
+      window_(window),
+      arrivals_(window ? kUnpacedReadAhead : kPacedReadAhead) {
+  for (std::size_t core = 0; core < cores; ++core) {
+    exits_.emplace_back(new Exit{.departures = Ring<Departure>(frames.capacity())});
+  }
+}
+
+ReplayPort::~ReplayPort() {
+  if (thread_.joinable()) {
+    thread_.request_stop();
+    doorbell_.ring();
+    thread_.join();
+  }
+  collect_departures();
+  arrivals_.drain([&](const Packet& unread) { frames_->give_back(unread.buffer); });
+}
+
+void ReplayPort::prime() {
+  while (read_ahead()) {
+  }
+}
+
+void ReplayPort::start(Nanos now) {
+  started_ = now;
+  thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+  pthread_setname_np(thread_.native_handle(), "replay");
+}
+
+InputStatus ReplayPort::status() const {
+  return {.ended = ended_.load(std::memory_order_acquire),
+          .back_pressure = window_.has_value(),
+          .queues = {
+              {.delivered = delivered_.get(), .missed = missed_.get(), .backlog = backlog_.get()}}};
+}
+
+std::size_t ReplayPort::receive(CoreId core, std::span<Packet> packets, Nanos now) {
+  if (stopped_.load(std::memory_order_relaxed) ||
+      (all_read_.load(std::memory_order_acquire) && arrivals_.available() == 0)) {
+    backlog_.set(0);
+    ended_.store(true, std::memory_order_release);
+    return 0;
+  }
+  const std::size_t waiting = window_ ? admissible() : due(core, now);
+  const std::size_t count = std::min(waiting, packets.size());
+  if (!window_) backlog_.set(waiting - count);
+  if (count == 0) return 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    packets[i] = arrivals_.peek(i);
+    packets[i].arrival = window_ ? now : started_ + packets[i].arrival;
+  }
+  arrivals_.finish(count);
+  delivered_.add(count);
+  if (window_ && arrivals_.available() < arrivals_.capacity() / 2) doorbell_.ring();
+  return count;
+}
+
+std::size_t ReplayPort::admissible() {
+  if (delivered_.get() - known_departed_ + kBatch > window_.value_or(0)) {
+    known_departed_ = 0;
+    for (const auto& exit : exits_) known_departed_ += exit->departures.published();
+  }
+  return std::min(arrivals_.available(),
+                  window_.value_or(0) - (delivered_.get() - known_departed_));
+}
+
+// Counts the packets whose time has come, after dropping the oldest of any that overflow the queue.
+std::size_t ReplayPort::due(CoreId core, Nanos now) {
+  const auto has_arrived = [&](std::size_t i) {
+    return started_ + arrivals_.peek(i).arrival <= now;
+  };
+  const std::size_t available = arrivals_.available();
+  std::size_t bound = 0;
+  while (bound < available && has_arrived(bound)) bound = 2 * bound + 1;
+  const auto candidates = std::views::iota(bound / 2, std::min(bound, available));
+  std::size_t count =
+      bound / 2 + static_cast<std::size_t>(std::ranges::partition_point(candidates, has_arrived) -
+                                           candidates.begin());
+  for (; count > kQueueSize; --count) {
+    discard(core, arrivals_.peek(0));
+    arrivals_.finish(1);
+    missed_.add();
+  }
+  return count;
+}
+
+Nanos ReplayPort::next_arrival(Nanos now) {
+  if (ended_.load(std::memory_order_relaxed)) return kNever;
+  if (window_ || arrivals_.available() == 0) return now + kCoreNap;
+  return started_ + arrivals_.peek(0).arrival;
+}
+
+void ReplayPort::transmit(CoreId core, Batch packets) {
+  Ring<Departure>& departures = exits_[core]->departures;
+  for (const Packet* packet : packets) {
+    departures.push({.buffer = packet->buffer,
+                     .data = packet->data,
+                     .length = packet->length,
+                     .wire_length = packet->wire_length});
+  }
+  departures.publish();
+}
+
+void ReplayPort::discard(CoreId core, const Packet& packet) {
+  Ring<Departure>& departures = exits_[core]->departures;
+  departures.push({.buffer = packet.buffer, .data = nullptr});
+  departures.publish();
+}
+
+// The output file is this port's wire.
+bool ReplayPort::is_on_wire(CoreId core, std::uint64_t count) {
+  if (!files_->writes_packets() || exits_[core]->written.load(std::memory_order_acquire) >= count) {
+    return true;
+  }
+  doorbell_.ring();
+  return false;
+}
+
+void ReplayPort::run(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    const bool collected = collect_departures();
+    if (read_ahead() || collected) continue;
+    doorbell_.arm();
+    doorbell_.sleep(awaiting_frame_ && window_ ? kCoreNap : kPortNap);
+  }
+}
+
+bool ReplayPort::read_ahead() {
+  if (all_read_.load(std::memory_order_relaxed) || stopped_.load(std::memory_order_relaxed) ||
+      !arrivals_.has_room(arrivals_.capacity(), kRecordsPerTurn)) {
+    return false;
+  }
+  std::size_t count = 0;
+  for (; count < kRecordsPerTurn; ++count) {
+    if (!awaiting_frame_) awaiting_frame_ = files_->read();
+    if (!awaiting_frame_) break;
+    const Record& record = awaiting_frame_->record;
+    const auto frame = frames_->take(record.frame.size());
+    if (!frame) break;
+    std::ranges::copy(record.frame, frame->data);
+    *frame->timestamp = record.timestamp_ns;
+    arrivals_.push({.buffer = frame->buffer,
+                    .data = frame->data,
+                    .arrival = awaiting_frame_->due,
+                    .sequence = sequence_number(0, arrivals_.pushed()),
+                    .length = static_cast<std::uint32_t>(record.frame.size()),
+                    .wire_length = record.wire_length});
+    awaiting_frame_.reset();
+  }
+  arrivals_.publish();
+  if (count < kRecordsPerTurn && !awaiting_frame_) all_read_.store(true, std::memory_order_release);
+  return count != 0;
+}
+
+bool ReplayPort::collect_departures() {
+  bool any = false;
+  for (const auto& exit : exits_) {
+    const std::size_t count = exit->departures.available();
+    if (count == 0) continue;
+    std::uint64_t written = exit->written.load(std::memory_order_relaxed);
+    for (std::size_t i = 0; i < count; ++i) {
+      const Departure& departure = exit->departures.peek(i);
+      if (departure.data != nullptr && files_->writes_packets()) {
+        files_->write({.frame = {departure.data, departure.length},
+                       .wire_length = departure.wire_length,
+                       .timestamp_ns = frames_->timestamp_of(departure.buffer)});
+        ++written;
+      }
+      frames_->give_back(departure.buffer);
+    }
+    exit->departures.finish(count);
+    exit->written.store(written, std::memory_order_release);
+    any = true;
+  }
+  return any;
+}
+
+}  // namespace flowshift

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "workers/base/counter.h"
+#include "workers/base/ring.h"
+#include "workers/replay/files.h"
+#include "workers/threads/doorbell.h"
+
+namespace flowshift {
+
+// Where a replay port gets memory for its frames. Only the port's own thread calls it.
+class FrameStore {
+ public:
+  struct Frame {
+    void* buffer;
+    std::uint8_t* data;
+    std::uint64_t* timestamp;  // Eight bytes that stay with the buffer.
+  };
+
+  virtual ~FrameStore() = default;
+
+  // The most frames that can be out at once.
+  virtual std::size_t capacity() const = 0;
+  // Nothing if none of that size is free now.
+  virtual std::optional<Frame> take(std::size_t length) = 0;
+  virtual std::uint64_t timestamp_of(void* buffer) const = 0;
+  virtual void give_back(void* buffer) = 0;
+};
+
+// A port with one receive queue, fed from capture files. Its own thread reads ahead, writes the
+// output and frees the frames, so cores do no file I/O. One queue keeps the trace's order up to
+// each shard's owner, so a chain's results do not depend on the number of cores.
+//
+// Paced, it behaves like a NIC: packets arrive on schedule, and a full queue drops. Otherwise it
+// lets in only as many packets as can never fill a buffer of the engine.
+class ReplayPort {
+ public:
+  static constexpr std::size_t kQueueSize = 8192;
+
+  // `window` is the most packets inside the engine, for a replay that is not paced.
+  ReplayPort(ReplayFiles& files, FrameStore& frames, std::size_t cores,
+             std::optional<std::size_t> window);
+  ~ReplayPort();
+
+  // For the host. Priming fills the queue, so that the first packets are not late. Start the cores
+  // only after start(), and halt them before the destructor.
+  void prime();
+  void start(Nanos now);
+  void stop_input() { stopped_.store(true, std::memory_order_relaxed); }
+  InputStatus status() const;
+
+  // For cores; see Io.
+  std::size_t receive(CoreId core, std::span<Packet> packets, Nanos now);
+  Nanos next_arrival(Nanos now);
+  void transmit(CoreId core, Batch packets);
+  void discard(CoreId core, const Packet& packet);
+  bool is_on_wire(CoreId core, std::uint64_t count);
+
+ private:
+  struct Departure {
+    void* buffer;
+    const std::uint8_t* data;  // Null for a dropped packet.
+    std::uint32_t length;
+    std::uint32_t wire_length;
+  };
+
+  struct Exit {
+    Ring<Departure> departures;  // Has room for every frame.
+    std::atomic<std::uint64_t> written{0};
+  };
+
+  std::size_t admissible();
+  std::size_t due(CoreId core, Nanos now);
+
+  void run(const std::stop_token& stop);
+  bool read_ahead();
+  bool collect_departures();
+
+  ReplayFiles* files_;
+  FrameStore* frames_;
+  std::optional<std::size_t> window_;
+  Nanos started_ = 0;
+  Ring<Packet> arrivals_;  // `arrival` is still counted from the start.
+  std::vector<std::unique_ptr<Exit>> exits_;
+  Doorbell doorbell_;
+  std::atomic<bool> stopped_{false};
+  std::atomic<bool> all_read_{false};
+
+  // Written by the queue's reader.
+  alignas(kCacheLine) Counter delivered_;
+  Counter missed_;
+  Counter backlog_;
+  std::atomic<bool> ended_{false};
+  std::uint64_t known_departed_ = 0;
+
+  // The port thread's own.
+  alignas(kCacheLine) std::optional<ReplayFiles::Scheduled> awaiting_frame_;
+  std::jthread thread_;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,80 @@
+#include "workers/standalone/frame_pools.h"
+
+#include <fmt/core.h>
+#include <rte_errno.h>
+#include <rte_mempool.h>
+#include <sanitizer/asan_interface.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace flowshift {
+namespace {
+
+// Cores never touch this line.
+struct alignas(kCacheLine) FrameHeader {
+  std::uint64_t timestamp;
+  std::size_t pool;
+
+  std::uint8_t* data() { return reinterpret_cast<std::uint8_t*>(this + 1); }
+};
+
+}  // namespace
+
+FramePools::FramePools(const Eal& /*eal*/)
+    : pools_{{{.frame_bytes = 192, .frames = 32'767},
+              {.frame_bytes = 1600, .frames = 32'767},
+              {.frame_bytes = 16'384, .frames = 1023},
+              {.frame_bytes = round_up(kMaxFrameBytes, kCacheLine), .frames = 63}}} {
+  for (Pool& pool : pools_) {
+    pool.memory = rte_mempool_create(
+        fmt::format("frames-{}", pool.frame_bytes).c_str(), pool.frames,
+        sizeof(FrameHeader) + pool.frame_bytes, 0, 0, nullptr, nullptr, nullptr, nullptr,
+        SOCKET_ID_ANY, RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET | RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+    pool.cache = rte_mempool_cache_create(
+        std::min<unsigned>(RTE_MEMPOOL_CACHE_MAX_SIZE, pool.frames / 8), SOCKET_ID_ANY);
+    if (pool.memory == nullptr || pool.cache == nullptr) {
+      throw std::runtime_error(
+          fmt::format("cannot make packet buffers: {}", rte_strerror(rte_errno)));
+    }
+  }
+}
+
+FramePools::~FramePools() {
+  for (const Pool& pool : pools_) {
+    rte_mempool_cache_free(pool.cache);
+    rte_mempool_free(pool.memory);
+  }
+}
+
+std::size_t FramePools::capacity() const {
+  std::size_t frames = 0;
+  for (const Pool& pool : pools_) frames += pool.frames;
+  return frames;
+}
+
+std::optional<FrameStore::Frame> FramePools::take(std::size_t length) {
+  std::size_t index = 0;
+  while (pools_[index].frame_bytes < length) ++index;
+  const Pool& pool = pools_[index];
+  void* buffer = nullptr;
+  if (rte_mempool_generic_get(pool.memory, &buffer, 1, pool.cache) != 0) return std::nullopt;
+  auto* header = static_cast<FrameHeader*>(buffer);
+  header->pool = index;
+  // So that AddressSanitizer sees a read past the packet, and not only one past the buffer.
+  ASAN_POISON_MEMORY_REGION(header->data() + length, pool.frame_bytes - length);
+  return Frame{.buffer = buffer, .data = header->data(), .timestamp = &header->timestamp};
+}
+
+std::uint64_t FramePools::timestamp_of(void* buffer) const {
+  return static_cast<FrameHeader*>(buffer)->timestamp;
+}
+
+void FramePools::give_back(void* buffer) {
+  auto* header = static_cast<FrameHeader*>(buffer);
+  const Pool& pool = pools_[header->pool];
+  ASAN_UNPOISON_MEMORY_REGION(header->data(), pool.frame_bytes);
+  rte_mempool_generic_put(pool.memory, &buffer, 1, pool.cache);
+}
+
+}  // namespace flowshift

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "workers/replay/port.h"
+#include "workers/standalone/eal.h"
+
+struct rte_mempool;
+struct rte_mempool_cache;
+
+namespace flowshift {
+
+// Replay's frames, in DPDK mempools of four sizes. They are not mbufs, whose 16-bit lengths cannot
+// hold what a capture taken before segmentation offload contains.
+class FramePools final : public FrameStore {
+ public:
+  static constexpr std::size_t kMemoryMib = 160;
+
+  // Throws std::runtime_error.
+  explicit FramePools(const Eal& eal);
+  FramePools(const FramePools&) = delete;
+  FramePools& operator=(const FramePools&) = delete;
+  ~FramePools() override;
+
+  std::size_t capacity() const override;
+  std::optional<Frame> take(std::size_t length) override;
+  std::uint64_t timestamp_of(void* buffer) const override;
+  void give_back(void* buffer) override;
+
+ private:
+  struct Pool {
+    std::size_t frame_bytes;
+    unsigned frames;
+    rte_mempool* memory = nullptr;
+    rte_mempool_cache* cache = nullptr;
+  };
+
+  std::array<Pool, 4> pools_;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,110 @@
+// flowshift-worker: the stand-alone worker. The `flowshift` command starts it.
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <exception>
+
+#include "workers/agent/check.h"
+#include "workers/agent/server.h"
+#include "workers/standalone/replay_host.h"
+#include "workers/trace/trace_error.h"
+
+namespace flowshift {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadInput = 2;
+
+// SIGINT, SIGTERM, or the end of standard input, which comes however the parent process dies. Make
+// it before any thread, so that all of them block those signals.
+class Dismissal {
+ public:
+  Dismissal() {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    signals_ = signalfd(-1, &signals, SFD_CLOEXEC);
+  }
+
+  void wait() const {
+    std::array<pollfd, 2> watched{
+        {{.fd = signals_, .events = POLLIN}, {.fd = STDIN_FILENO, .events = POLLIN}}};
+    std::array<char, 256> ignored{};
+    while (poll(watched.data(), watched.size(), -1) < 0 ||
+           (watched[0].revents == 0 && read(STDIN_FILENO, ignored.data(), ignored.size()) > 0)) {
+    }
+  }
+
+ private:
+  int signals_;
+};
+
+void serve_replay(const ReplayOptions& options, const std::string& address) {
+  const Dismissal dismissal;
+  std::signal(SIGPIPE, SIG_IGN);
+  ReplayHost host(options);
+  const Server server(host, address);
+  fmt::print("ready\n");
+  std::fflush(stdout);
+  dismissal.wait();
+}
+
+void add_rate_options(CLI::App& command, Rate& rate) {
+  CLI::App& group = *command.add_option_group("Rate", "Default: as fast as is lossless");
+  group.require_option(0, 1);
+  const auto add = [&](const char* name, Rate::Unit unit, const char* help) {
+    const auto set = [&rate, unit](double value) { rate = {.unit = unit, .value = value}; };
+    group.add_option_function<double>(name, set, help)->check(CLI::PositiveNumber);
+  };
+  add("--speed", Rate::Unit::kSpeed, "A multiple of the trace's own clock");
+  add("--pps", Rate::Unit::kPacketsPerSecond, "Packets per second");
+  add("--bps", Rate::Unit::kBitsPerSecond, "Bits per second, by wire length");
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Flowshift's stand-alone worker");
+  app.require_subcommand(1);
+  app.add_subcommand("check", "Read a binary Config, and write its ConfigProblems")->callback([] {
+    check_config(std::cin, std::cout);
+  });
+
+  ReplayOptions options;
+  std::string address;
+  CLI::App& replay = *app.add_subcommand("replay", "Serve the API, with captures as the port");
+  replay.add_option("--listen", address, "Such as unix:/run/worker.sock")->required();
+  replay.add_option("--loops", options.loops, "Times to play the captures");
+  replay.add_option("--out", options.packets_file, "Write the forwarded packets here");
+  replay.add_option("--flows", options.flows_file, "List the flows here at the end");
+  replay.add_option("traces", options.traces, "pcap or pcapng files")->required();
+  add_rate_options(replay, options.rate);
+  replay.callback([&] { serve_replay(options, address); });
+
+  try {
+    app.parse(argc, argv);
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+}
+
+}  // namespace
+}  // namespace flowshift
+
+int main(int argc, char** argv) {
+  try {
+    return flowshift::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    const bool bad_input = dynamic_cast<const flowshift::TraceError*>(&error) != nullptr;
+    return bad_input ? flowshift::kBadInput : flowshift::kFailed;
+  }
+}

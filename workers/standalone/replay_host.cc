@@ -1,0 +1,67 @@
+#include "workers/standalone/replay_host.h"
+
+namespace flowshift {
+namespace {
+
+class ReplayIo final : public ThreadIo {
+ public:
+  ReplayIo(ReplayPort& port, CoreId core) : port_(&port), core_(core) {}
+
+  std::size_t receive(QueueId /*queue*/, std::span<Packet> packets) override {
+    return port_->receive(core_, packets, now());
+  }
+  Nanos next_arrival(QueueId /*queue*/) override { return port_->next_arrival(now()); }
+  std::size_t transmit(Batch packets) override {
+    port_->transmit(core_, packets);
+    return packets.size();
+  }
+  void discard(const Packet& packet) override { port_->discard(core_, packet); }
+  bool is_on_wire(std::uint64_t count) override { return port_->is_on_wire(core_, count); }
+
+ private:
+  ReplayPort* port_;
+  CoreId core_;
+};
+
+}  // namespace
+
+ReplayHost::ReplayHost(const ReplayOptions& options)
+    : paced_(options.rate.is_paced()), files_(options) {}
+
+std::vector<Io*> ReplayHost::prepare(Config& config) {
+  std::optional<std::size_t> window;
+  if (!paced_) window = Fabric::make_lossless(config, queue_count());
+  port_ = std::make_unique<ReplayPort>(files_, frames_, config.cores, window);
+  ios_.clear();
+  std::vector<Io*> ios;
+  for (CoreId core = 0; core < config.cores; ++core) {
+    ios.push_back(ios_.emplace_back(std::make_unique<ReplayIo>(*port_, core)).get());
+  }
+  return ios;
+}
+
+void ReplayHost::start(Engine& engine) {
+  engine_ = &engine;
+  port_->prime();
+  // The schedule leaves the threads time to come up.
+  port_->start(now() + 2 * kMillisecond);
+  const bool shares_cpus = ios_.size() + 1 > usable_cpus();
+  for (std::size_t core = 0; core < ios_.size(); ++core) {
+    threads_.emplace_back(engine, core, *ios_[core], shares_cpus);
+  }
+}
+
+void ReplayHost::halt() {
+  threads_.clear();
+  final_status_ = port_->status();
+  port_.reset();
+  files_.close(engine_->fabric());
+}
+
+InputStatus ReplayHost::input() {
+  InputStatus status = port_ ? port_->status() : final_status_;
+  files_.describe(status);
+  return status;
+}
+
+}  // namespace flowshift

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "workers/agent/host.h"
+#include "workers/replay/files.h"
+#include "workers/replay/port.h"
+#include "workers/standalone/eal.h"
+#include "workers/standalone/frame_pools.h"
+#include "workers/threads/core_thread.h"
+
+namespace flowshift {
+
+// Runs the engine on real threads, with capture files for a port.
+class ReplayHost final : public Host {
+ public:
+  // Throws TraceError for a file that cannot be used.
+  explicit ReplayHost(const ReplayOptions& options);
+
+  std::size_t queue_count() const override { return 1; }
+  std::vector<Io*> prepare(Config& config) override;
+  void start(Engine& engine) override;
+  void stop_input() override { port_->stop_input(); }
+  void halt() override;
+
+  InputStatus input() override;
+  Nanos now() const override { return CycleClock::calibrated().now(); }
+  double cycles_per_ns() const override { return CycleClock::calibrated().cycles_per_ns(); }
+
+ private:
+  bool paced_;
+  ReplayFiles files_;
+  Eal eal_{FramePools::kMemoryMib};
+  FramePools frames_{eal_};
+  std::unique_ptr<ReplayPort> port_;
+  InputStatus final_status_;
+  std::vector<std::unique_ptr<ThreadIo>> ios_;
+  std::deque<CoreThread> threads_;
+  Engine* engine_ = nullptr;
+};
+
+}  // namespace flowshift

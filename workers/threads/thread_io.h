@@ -1,0 +1,30 @@
+#pragma once
+
+#include "workers/engine/io.h"
+#include "workers/threads/cycle_clock.h"
+#include "workers/threads/doorbell.h"
+
+namespace flowshift {
+
+// The clock and the sleep of a core that is a real thread. A port adds the packets.
+class ThreadIo : public Io {
+ public:
+  Nanos now() final { return clock_.now(); }
+  void wake() final { doorbell_.ring(); }
+  Doorbell& doorbell() { return doorbell_; }
+
+  // Time off the CPU does not count, so the cost is the same on a crowded machine.
+  void spend(Nanos duration) final {
+    constexpr Nanos kInterruption = 5 * kMicrosecond;
+    for (Nanos spent = 0, before = now(), after = 0; spent < duration; before = after) {
+      after = now();
+      if (elapsed(before, after) < kInterruption) spent += elapsed(before, after);
+    }
+  }
+
+ private:
+  CycleClock clock_ = CycleClock::calibrated();
+  Doorbell doorbell_;
+};
+
+}  // namespace flowshift

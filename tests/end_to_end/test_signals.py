@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -52,7 +53,9 @@ def test_ctrl_c_during_start_up_reports_too(flowshift, endless):
 def test_insisting_abandons_a_stuck_worker(flowshift, forwarding):
     (worker,) = flowshift.workers()
     os.kill(worker, signal.SIGSTOP)
-    wait_until(lambda: forwarding.send_signal(signal.SIGINT) or forwarding.poll() is not None)
+    while forwarding.poll() is None:
+        forwarding.send_signal(signal.SIGINT)
+        time.sleep(0.5)
     flowshift.finish(forwarding, 130)
     assert_nothing_left(flowshift)
 

@@ -9,6 +9,7 @@ _IPV4, _IPV6, _MPLS, _PPPOE, _OPAQUE = 0x0800, 0x86DD, 0x8847, 0x8864, 0x88B5
 _VLANS = (0x8100, 0x88A8, 0x9100)
 _BY_VERSION = {4: _IPV4, 6: _IPV6}
 _BY_PPP_PROTOCOL = {0x21: _IPV4, 0x57: _IPV6, 0x281: _MPLS}
+_BY_FAMILY = {b"\x02": _IPV4, b"\x18": _IPV6, b"\x1c": _IPV6, b"\x1e": _IPV6}
 _PLACEHOLDER_ADDRESSES = bytes.fromhex("020000000002 020000000001")
 
 
@@ -36,7 +37,7 @@ def as_ethernet(packet):
         case captures.ETHERNET:
             return packet
         case captures.NULL:
-            header, ether_type = 4, _IPV4 if 2 in data[:4] else _IPV6
+            header, ether_type = 4, _BY_FAMILY.get(data[:4].strip(b"\0"), 0)
         case captures.PPP:
             header, ether_type = 4, _BY_PPP_PROTOCOL.get(_number(data, 2), 0)
         case captures.RAW | 12 | 14:

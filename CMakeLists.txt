@@ -15,6 +15,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fstack-protector-strong)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-march=x86-64-v2 -mprfchw)  # What DPDK needs anyway, and prefetch for writing.
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 if(FLOWSHIFT_SANITIZE)
   add_compile_options(-fsanitize=${FLOWSHIFT_SANITIZE} -fno-sanitize-recover=all -O1 -g1)

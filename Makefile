@@ -46,7 +46,8 @@ build/%/build.ninja: | system-packages $(BIN)/flowshift
 # The environment runs the checkout in place; see cmake/python_package.cmake.
 $(BIN)/flowshift: pyproject.toml | system-packages
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
-	$(BIN)/uv pip install --quiet --native-tls --python $(BIN)/python -r pyproject.toml --group dev
+	$(BIN)/uv pip install --quiet --native-tls --compile-bytecode \
+		--python $(BIN)/python -r pyproject.toml --group dev
 	echo "$(CURDIR)/build/release/python" > \
 		"$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/flowshift.pth"
 	printf '#!%s\nfrom flowshift.controller.cli import main\n\nmain()\n' \

@@ -2,7 +2,7 @@ add_library(flowshift_generator STATIC
   frame_builder.cc
   generator.cc
   load_profile.cc
-  random.cc
+  portable_math.cc
   zipf.cc)
 target_link_libraries(flowshift_generator PUBLIC flowshift_packet PRIVATE fmt::fmt)
 # Fused multiply-adds round differently, and a seed must give the same trace on every processor.

@@ -7,8 +7,8 @@
 
 #include "experiments/traces/frame_builder.h"
 #include "experiments/traces/load_profile.h"
-#include "experiments/traces/random.h"
 #include "experiments/traces/zipf.h"
+#include "workers/base/random.h"
 #include "workers/trace/record.h"
 
 namespace flowshift {

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "experiments/traces/portable_math.h"
 #include "workers/trace/record.h"
 
 namespace flowshift {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "experiments/traces/random.h"
+#include "workers/base/random.h"
 
 namespace flowshift {
 

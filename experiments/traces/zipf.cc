@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "experiments/traces/portable_math.h"
+
 namespace flowshift {
 
 Zipf::Zipf(std::uint32_t ranks, double exponent) : columns_(ranks) {

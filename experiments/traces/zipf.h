@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "experiments/traces/random.h"
+#include "workers/base/random.h"
 
 namespace flowshift {
 

@@ -7,6 +7,8 @@
 #include <set>
 #include <string>
 
+#include "experiments/traces/portable_math.h"
+
 namespace flowshift {
 namespace {
 

@@ -4,21 +4,23 @@
 
 namespace flowshift {
 
-// SplitMix64: eight bytes of state, and the same numbers on every platform. Not for secrets.
+// SplitMix64, by Steele, Lea and Flood: the same numbers on every platform. Not for secrets.
 class Random {
  public:
   explicit Random(std::uint64_t seed = 0) : state_(seed) {}
 
   std::uint64_t next() {
-    std::uint64_t z = state_ += 0x9e3779b97f4a7c15;
-    z = (z ^ z >> 30U) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27U) * 0x94d049bb133111eb;
-    return z ^ z >> 31U;
+    std::uint64_t bits = state_ += 0x9e3779b97f4a7c15;
+    bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111eb;
+    return bits ^ (bits >> 31U);
   }
 
-  std::uint32_t below(std::uint64_t bound) {
-    return static_cast<std::uint32_t>((next() >> 32U) * bound >> 32U);
-  }
+  // Uniform in [0, bound).
+  std::uint64_t below(std::uint64_t bound) { return (__uint128_t{next()} * bound) >> 64U; }
+
+  // Uniform in (0, 1].
+  double fraction() { return static_cast<double>((next() >> 11U) + 1) * 0x1p-53; }
 
  private:
   std::uint64_t state_;

@@ -31,7 +31,10 @@ class Ring {
   }
 
   // Producer, after has_room(). The consumer sees the item after publish().
-  T& push(const T& item) { return slot(pushed_++) = item; }
+  T& push(const T& item) {
+    __builtin_prefetch(&slot(pushed_ + kSlotsAhead), 1);
+    return slot(pushed_++) = item;
+  }
   void publish() { published_.store(pushed_, std::memory_order_release); }
   std::uint64_t pushed() const { return pushed_; }
 
@@ -68,6 +71,9 @@ class Ring {
   }
 
  private:
+  // The consumer's cache still holds the slots that it read a lap ago.
+  static constexpr std::size_t kSlotsAhead = 16 * kCacheLine / sizeof(T);
+
   T& slot(std::uint64_t position) { return storage_.data<T>()[position & mask_]; }
 
   Reservation storage_;

@@ -35,7 +35,8 @@ ReplayPort::~ReplayPort() {
     doorbell_.ring();
     thread_.join();
   }
-  collect_departures();
+  while (collect_departures()) {
+  }
   arrivals_.drain([&](const Packet& unread) { frames_->give_back(unread.buffer); });
 }
 
@@ -178,8 +179,9 @@ bool ReplayPort::read_ahead() {
 bool ReplayPort::collect_departures() {
   bool any = false;
   for (const auto& exit : exits_) {
-    const std::size_t count = exit->departures.available();
+    const std::size_t count = std::min(exit->departures.available(), kRecordsPerTurn);
     if (count == 0) continue;
+    for (std::size_t i = 0; i < count; ++i) __builtin_prefetch(exit->departures.peek(i).buffer);
     std::uint64_t written = exit->written.load(std::memory_order_relaxed);
     for (std::size_t i = 0; i < count; ++i) {
       const Departure& departure = exit->departures.peek(i);

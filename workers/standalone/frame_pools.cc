@@ -11,6 +11,8 @@
 namespace flowshift {
 namespace {
 
+constexpr unsigned kTakesAhead = 16;
+
 // Cores never touch this line.
 struct alignas(kCacheLine) FrameHeader {
   std::uint64_t timestamp;
@@ -59,6 +61,12 @@ std::optional<FrameStore::Frame> FramePools::take(std::size_t length) {
   const Pool& pool = pools_[index];
   void* buffer = nullptr;
   if (rte_mempool_generic_get(pool.memory, &buffer, 1, pool.cache) != 0) return std::nullopt;
+  // A buffer was last in some core's cache, so start on one that a later call will take.
+  if (pool.cache->len > kTakesAhead) {
+    auto* later = static_cast<FrameHeader*>(pool.cache->objs[pool.cache->len - kTakesAhead]);
+    __builtin_prefetch(later, 1);
+    __builtin_prefetch(later->data(), 1);
+  }
   auto* header = static_cast<FrameHeader*>(buffer);
   header->pool = index;
   // So that AddressSanitizer sees a read past the packet, and not only one past the buffer.

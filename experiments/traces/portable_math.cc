@@ -1,4 +1,4 @@
-#include "experiments/traces/random.h"
+#include "experiments/traces/portable_math.h"
 
 #include <cmath>
 #include <numbers>

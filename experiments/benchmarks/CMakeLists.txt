@@ -1,0 +1,2 @@
+add_executable(nat_benchmark nat_benchmark.cc)
+target_link_libraries(nat_benchmark PRIVATE flowshift_functions flowshift_generator flowshift_threads)

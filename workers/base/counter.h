@@ -9,6 +9,10 @@ namespace flowshift {
 // an old value.
 class Counter {
  public:
+  Counter() = default;
+  Counter(const Counter& other) : value_(other.get()) {}
+  Counter& operator=(const Counter&) = delete;
+
   void add(std::uint64_t amount = 1) { set(get() + amount); }
   void subtract(std::uint64_t amount = 1) { set(get() - amount); }
   void set(std::uint64_t value) { value_.store(value, std::memory_order_relaxed); }

@@ -22,7 +22,7 @@ Fabric::Fabric(Config configuration, const std::vector<Io*>& ios, const Placemen
       handoffs(config.shards) {
   std::vector<CoreId> owners;
   for (const Route& route : placement.routes) {
-    shards_.emplace_back(std::make_unique<Shard>(memory, hasher))->route = route;
+    shards_.emplace_back(memory, hasher).route = route;
     owners.push_back(route.owner);
   }
   const std::size_t queues = placement.readers.size();

@@ -25,6 +25,8 @@ struct alignas(kCacheLine) Shard {
   Shard(FlowMemory& memory, const FlowHasher& hasher) : table(memory, hasher) {}
 };
 
+static_assert(offsetof(Shard, route.pin_slots) <= kCacheLine, "a lookup reads one line of it");
+
 // Belongs to its reader, and changes hands with Message::kAdopt.
 struct alignas(kCacheLine) ReceiveQueue {
   QueueId id;
@@ -88,7 +90,7 @@ class Fabric {
     return ring(ticket.from, ticket.to).done() >= ticket.position;
   }
 
-  Shard& shard(ShardId id) const { return *shards_[id]; }
+  Shard& shard(ShardId id) const { return shards_[id]; }
   ReceiveQueue& queue(QueueId id) const { return *queues_[id]; }
   Station& station(CoreId id) const { return *stations_[id]; }
   std::size_t queue_count() const { return queues_.size(); }
@@ -113,7 +115,7 @@ class Fabric {
   std::vector<Handoff> handoffs;  // By shard.
 
  private:
-  std::vector<std::unique_ptr<Shard>> shards_;
+  mutable std::vector<Shard> shards_;
   std::vector<std::unique_ptr<ReceiveQueue>> queues_;
   std::vector<std::unique_ptr<Station>> stations_;
   std::vector<std::unique_ptr<Ring<Packet>>> rings_;

@@ -71,7 +71,7 @@ struct alignas(kCacheLine) Flow {
   template <typename Key>
   static std::optional<Direction> match_key(const Key& key, const Key& tuple) {
     if (key == tuple) return Direction::kForward;
-    if (key.is_reverse_of(tuple)) return Direction::kReply;
+    if (key == tuple.reversed()) return Direction::kReply;
     return std::nullopt;
   }
 };

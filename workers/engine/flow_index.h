@@ -56,6 +56,7 @@ class FlowIndex {
 
   explicit FlowIndex(FlowMemory& memory);
 
+  FlowMemory& memory() const { return *memory_; }
   const Bucket& home_of(Tag tag) const { return segment_of(tag)[tag % kBucketsPerSegment]; }
 
   // Offers each value stored under `tag` to `accept`, until it takes one.
@@ -102,9 +103,9 @@ class FlowIndex {
 
   Bucket* base_;
   Segment* directory_;
-  unsigned depth_ = 0;
   FlowMemory* memory_;
-  std::size_t segments_ = 1;
+  std::uint32_t depth_ = 0;
+  std::uint32_t segments_ = 1;
   Tag rotation_ = 0;  // A segment in the leading bits, and a bucket in the low ones.
 };
 

@@ -3,7 +3,7 @@
 namespace flowshift {
 
 bool FlowTable::insert(std::uint32_t number) {
-  const Flow& flow = memory_->flow(number);
+  const Flow& flow = index_.memory().flow(number);
   if (!index_.insert(FlowIndex::tag_of(flow.id), number)) return false;
   if (flow.has_alias && !index_.insert(alias_tag(flow), number | kAlias)) {
     index_.erase(FlowIndex::tag_of(flow.id), number);
@@ -14,11 +14,11 @@ bool FlowTable::insert(std::uint32_t number) {
 }
 
 void FlowTable::remove(std::uint32_t number) {
-  const Flow& flow = memory_->flow(number);
+  const Flow& flow = index_.memory().flow(number);
   index_.erase(FlowIndex::tag_of(flow.id), number);
   if (flow.has_alias) index_.erase(alias_tag(flow), number | kAlias);
   size_.subtract();
-  memory_->give_back(number);
+  index_.memory().give_back(number);
 }
 
 FlowIndex::Tag FlowTable::alias_tag(const Flow& flow) const {

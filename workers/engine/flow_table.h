@@ -22,7 +22,7 @@ class FlowTable {
   };
 
   FlowTable(FlowMemory& memory, const FlowHasher& hasher)
-      : index_(memory), memory_(&memory), hasher_(&hasher) {}
+      : index_(memory), hasher_(&hasher) {}
 
   template <typename Key>
   Match find(const Key& key, std::uint8_t protocol, std::uint64_t hash) const {
@@ -85,12 +85,11 @@ class FlowTable {
   static bool holds_key(const FlowIndex::Bucket& bucket, unsigned slot) {
     return bucket.tags[slot] != 0 && (bucket.values[slot] & kAlias) == 0;
   }
-  Flow& flow_of(std::uint32_t value) const { return memory_->flow(value & ~kAlias); }
+  Flow& flow_of(std::uint32_t value) const { return index_.memory().flow(value & ~kAlias); }
   FlowIndex::Tag alias_tag(const Flow& flow) const;
   void remove(std::uint32_t number);
 
   FlowIndex index_;
-  FlowMemory* memory_;
   const FlowHasher* hasher_;
   Counter size_;
 };

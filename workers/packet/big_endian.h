@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <bit>
 #include <concepts>
 #include <cstdint>
@@ -9,20 +8,18 @@ namespace flowshift {
 
 // An integer in network byte order. It needs no alignment, so it can lie anywhere in a frame.
 template <std::unsigned_integral T>
-class BigEndian {
+class [[gnu::packed]] BigEndian {
  public:
   BigEndian() = default;
-  constexpr explicit BigEndian(T value) : bytes_(std::bit_cast<Bytes>(swapped(value))) {}
+  constexpr explicit BigEndian(T value) : raw_(swapped(value)) {}
 
   constexpr T value() const { return swapped(raw()); }
   // The bytes as they lie in memory: enough to compare, hash or checksum.
-  constexpr T raw() const { return std::bit_cast<T>(bytes_); }
+  constexpr T raw() const { return raw_; }
 
   friend constexpr bool operator==(BigEndian a, BigEndian b) { return a.raw() == b.raw(); }
 
  private:
-  using Bytes = std::array<std::uint8_t, sizeof(T)>;
-
   static constexpr T swapped(T value) {
     if constexpr (std::endian::native == std::endian::big) return value;
     if constexpr (sizeof(T) == 2) return __builtin_bswap16(value);
@@ -30,7 +27,7 @@ class BigEndian {
     return static_cast<T>(__builtin_bswap64(value));
   }
 
-  Bytes bytes_;
+  T raw_;
 };
 
 using Be16 = BigEndian<std::uint16_t>;

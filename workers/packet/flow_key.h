@@ -2,9 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
-#include <cstring>
 
 #include "workers/packet/headers.h"
 #include "workers/packet/parser.h"
@@ -22,13 +20,10 @@ struct Tuple {
     return {destination, source, {.source = ports.destination, .destination = ports.source}};
   }
 
-  bool is_reverse_of(const Tuple& other) const {
-    return source == other.destination && destination == other.source &&
-           ports.source == other.ports.destination && ports.destination == other.ports.source;
-  }
-
+  // Field by field, which keeps a tuple in registers.
   friend bool operator==(const Tuple& a, const Tuple& b) {
-    return std::memcmp(&a, &b, sizeof(Tuple)) == 0;
+    return a.source == b.source && a.destination == b.destination &&
+           a.ports.source == b.ports.source && a.ports.destination == b.ports.destination;
   }
 };
 

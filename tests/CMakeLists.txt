@@ -10,3 +10,5 @@ function(flowshift_test name)
 endfunction()
 
 add_subdirectory(trace)
+add_subdirectory(engine)
+add_subdirectory(agent)

@@ -1,0 +1,1 @@
+flowshift_test(agent_tests SOURCES agent_test.cc LIBRARIES flowshift_agent flowshift_functions)

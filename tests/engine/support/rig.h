@@ -1,0 +1,93 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tests/engine/support/memory_host.h"
+#include "workers/agent/coordinator.h"
+
+namespace flowshift::test {
+
+using Counts = std::map<std::string, std::uint64_t>;
+
+inline Config config_of(std::vector<FunctionConfig> functions, std::size_t cores = 1,
+                        std::size_t shards = 1) {
+  return {.cores = cores,
+          .shards = shards,
+          .max_flows = 4096,
+          .chains = {{.name = "edge", .functions = std::move(functions)}}};
+}
+
+// An engine and its coordinator on a MemoryHost. Every shard starts on `route`.
+struct Rig {
+  explicit Rig(Config config, Route route = {}, const std::vector<CoreId>& readers = {0})
+      : host(readers.size()),
+        placement{.routes = std::vector(config.shards, route), .readers = readers},
+        engine(config, host.prepare(config), placement),
+        coordinator(engine.fabric(), placement) {
+    host.start(engine);
+  }
+
+  // Starts the hand-offs, and polls no core.
+  void aim_for(Route route) {
+    std::ranges::fill(placement.routes, route);
+    aim_for_readers(placement.readers);
+  }
+  void aim_for_readers(std::vector<CoreId> readers) {
+    placement.readers = std::move(readers);
+    coordinator.aim_for(placement);
+    coordinator.step();
+  }
+
+  // Until nothing more can happen at this time.
+  void run() {
+    host.run();
+    for (coordinator.step(); host.run();) coordinator.step();
+  }
+
+  void idle_for(Nanos duration) {
+    constexpr int kSteps = 16;
+    for (int step = 0; step < kSteps; ++step) {
+      host.clock += duration / kSteps;
+      run();
+    }
+  }
+
+  // The frame as it left, or no bytes if it did not.
+  Bytes pass(Bytes frame, std::optional<std::size_t> wire_length = {}) {
+    const std::size_t number = host.offer(std::move(frame), 0, wire_length);
+    run();
+    return !host.sent.empty() && host.sent.back().number == number ? host.frames[number] : Bytes();
+  }
+
+  std::uint64_t total(Counter CoreStats::* counter) const {
+    std::uint64_t sum = 0;
+    for (CoreId core = 0; core < fabric().config.cores; ++core)
+      sum += (fabric().station(core).stats.*counter).get();
+    return sum;
+  }
+
+  // The counters of "chain/function" that are not zero.
+  Counts counts(const std::string& function) const {
+    Counts counts;
+    const auto& entries = fabric().chains.catalogue().entries();
+    for (CoreId core = 0; core < fabric().config.cores; ++core) {
+      for (std::size_t i = 0; i < entries.size(); ++i) {
+        const std::uint64_t count = fabric().station(core).stats.named[i].get();
+        if (count != 0 && entries[i].function == function) counts[entries[i].name] += count;
+      }
+    }
+    return counts;
+  }
+  Counts drops() const { return counts(""); }
+
+  const Fabric& fabric() const { return engine.fabric(); }
+
+  MemoryHost host;
+  Placement placement;
+  Engine engine;
+  Coordinator coordinator;
+};
+
+}  // namespace flowshift::test

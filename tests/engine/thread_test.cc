@@ -1,0 +1,243 @@
+// Real threads, for ThreadSanitizer to watch. What the tests share between cores is plain memory
+// wherever the engine promises to order the accesses.
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <deque>
+#include <numeric>
+#include <ranges>
+#include <thread>
+
+#include "tests/engine/support/rig.h"
+#include "workers/base/random.h"
+#include "workers/engine/chain/function.h"
+#include "workers/threads/core_thread.h"
+
+namespace flowshift::test {
+namespace {
+
+constexpr std::size_t kCores = 4;
+constexpr std::size_t kShards = 8;
+constexpr std::size_t kQueues = 3;
+constexpr std::size_t kFlows = 96;
+constexpr std::size_t kPackets = 60'000;
+
+// What a packet's buffer handle points to.
+struct Buffer {
+  Bytes frame;
+  std::size_t flow;
+  std::uint32_t place_in_flow;
+  int departures = 0;
+};
+
+class Sequence {
+ public:
+  struct FlowState {
+    std::uint32_t next;
+  };
+
+  explicit Sequence(Setup& setup) : out_of_turn_(setup.drop_reason("out_of_turn")) {}
+
+  Verdict process(Packet& packet, FlowState& flow, Context& /*context*/) const {
+    return static_cast<Buffer*>(packet.buffer)->place_in_flow == flow.next++ ? Verdict::kForward
+                                                                             : out_of_turn_;
+  }
+
+ private:
+  Verdict out_of_turn_;
+};
+
+const Registration<Sequence> kSequence("sequence");
+
+struct Traffic {
+  struct Queue {
+    std::vector<Buffer*> buffers;
+    std::atomic<std::size_t> arrived{0};
+    std::size_t read = 0;
+  };
+
+  explicit Traffic(Random& random) {
+    std::array<std::uint32_t, kFlows> lengths{};
+    std::vector<Bytes> frames;
+    for (std::size_t flow = 0; flow < kFlows; ++flow)
+      frames.push_back(udp_from(1 + flow, flow % 7 == 0 ? 53 : 80));
+    while (buffers.size() < kPackets) {
+      const std::size_t flow = random.below(1 + random.below(kFlows));
+      buffers.push_back({.frame = frames[flow], .flow = flow, .place_in_flow = lengths[flow]++});
+      queues[flow % kQueues].buffers.push_back(&buffers.back());
+    }
+  }
+
+  std::deque<Buffer> buffers;
+  std::array<Queue, kQueues> queues;
+  std::array<std::uint32_t, kFlows> sent_in_order{};
+  std::atomic<std::size_t> departed{0};
+};
+
+class TrafficIo final : public ThreadIo {
+ public:
+  explicit TrafficIo(Traffic& traffic) : traffic_(&traffic) {}
+
+  std::size_t receive(QueueId id, std::span<Packet> packets) override {
+    Traffic::Queue& queue = traffic_->queues[id];
+    const std::size_t count =
+        std::min(packets.size(), queue.arrived.load(std::memory_order_relaxed) - queue.read);
+    for (Packet& packet : packets.first(count)) {
+      Buffer& buffer = *queue.buffers[queue.read++];
+      const auto length = static_cast<std::uint32_t>(buffer.frame.size());
+      packet = {.buffer = &buffer,
+                .data = buffer.frame.data(),
+                .sequence = sequence_number(id, queue.read),
+                .length = length,
+                .wire_length = length};
+    }
+    return count;
+  }
+
+  std::size_t transmit(Batch packets) override {
+    for (const Packet* packet : packets) {
+      const auto& buffer = *static_cast<Buffer*>(packet->buffer);
+      std::uint32_t& in_order = traffic_->sent_in_order[buffer.flow];
+      if (buffer.place_in_flow == in_order) ++in_order;
+      discard(*packet);
+    }
+    return packets.size();
+  }
+
+  void discard(const Packet& packet) override {
+    ++static_cast<Buffer*>(packet.buffer)->departures;
+    traffic_->departed.fetch_add(1, std::memory_order_relaxed);
+  }
+
+  Nanos next_arrival(QueueId /*queue*/) override { return kNever; }
+
+ private:
+  Traffic* traffic_;
+};
+
+Placement random_placement(Random& random, const std::vector<FlowId>& flows) {
+  const auto any_core = [&] { return static_cast<CoreId>(random.below(kCores)); };
+  Placement placement;
+  while (placement.readers.size() < kQueues) placement.readers.push_back(any_core());
+  while (placement.routes.size() < kShards) {
+    Route& route = placement.routes.emplace_back(Route{.owner = any_core()});
+    route.threshold = random.below(3) * kSlices / 2;
+    if (route.threshold != 0)
+      route.offloader = (route.owner + 1 + random.below(kCores - 1)) % kCores;
+    route.pin_slots[route.pin_count++] = {.flow = flows[random.below(flows.size())],
+                                          .core = any_core()};
+  }
+  return placement;
+}
+
+// The parameter is the priority class's filter.
+class Churn : public testing::TestWithParam<const char*> {};
+INSTANTIATE_TEST_SUITE_P(WithAndWithoutClasses, Churn, testing::Values("", "udp port 53"));
+
+TEST_P(Churn, LosesReordersAndLeaksNothing) {
+  Random random(1);
+  Traffic traffic(random);
+  Config config = config_of({{"sequence"},
+                             {"nat", R"({"inside": "10.0.0.0/8", "addresses": "203.0.113.1"})"},
+                             {"monitor"}},
+                            kCores, kShards);
+  config.priority_match = GetParam();
+  config.ring_size = config.hold_size = 128;
+  const std::size_t window = Fabric::make_lossless(config, kQueues);
+
+  std::vector<FlowId> flows;
+  for (const Buffer& buffer : traffic.buffers | std::views::take(32)) {
+    Layout layout{};
+    parse(buffer.frame, buffer.frame.size(), layout);
+    flows.push_back(FlowHasher(config.seed)(tuple4_of(buffer.frame.data(), layout), kUdp));
+  }
+
+  std::deque<TrafficIo> ios;
+  std::vector<Io*> pointers;
+  while (ios.size() < kCores) pointers.push_back(&ios.emplace_back(traffic));
+  const Placement start = random_placement(random, flows);
+  Engine engine(config, pointers, start);
+  Coordinator coordinator(engine.fabric(), start);
+  {
+    std::deque<CoreThread> threads;
+    for (CoreId core = 0; core < kCores; ++core)
+      threads.emplace_back(engine, core, ios[core], true);
+
+    // Traffic waits for the hand-offs, so there are many however the threads are scheduled.
+    constexpr std::size_t kPacketsPerPlan = 200;
+    std::size_t allowed = 0;
+    for (std::size_t offered = 0, departed = 0; departed < kPackets || !coordinator.is_settled();) {
+      if (coordinator.is_settled() && allowed < kPackets) {
+        coordinator.aim_for(random_placement(random, flows));
+        allowed = std::min(offered + kPacketsPerPlan, kPackets);
+      }
+      for (; offered < std::min(allowed, departed + window); ++offered) {
+        traffic.queues[traffic.buffers[offered].flow % kQueues].arrived.fetch_add(
+            1, std::memory_order_relaxed);
+        if (offered % 8 == 0) coordinator.step();
+      }
+      coordinator.step();
+      for (TrafficIo& io : ios) io.wake();
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+      departed = traffic.departed.load(std::memory_order_relaxed);
+    }
+  }
+
+  EXPECT_EQ(std::ranges::count(traffic.buffers, 1, &Buffer::departures), kPackets);
+  EXPECT_EQ(std::reduce(traffic.sent_in_order.begin(), traffic.sent_in_order.end()), kPackets);
+  std::uint64_t opened = 0;
+  for (CoreId core = 0; core < kCores; ++core) {
+    const CoreStats& stats = engine.fabric().station(core).stats;
+    EXPECT_EQ(stats.dropped.get(), 0);
+    EXPECT_EQ(stats.reordered.get(), 0);
+    opened += stats.flows.get();
+  }
+  EXPECT_EQ(opened, kFlows);
+  const Coordinator::Moves& moves = coordinator.moves();
+  EXPECT_THAT((std::array{moves.shard, moves.ratio, moves.flow, moves.queue}),
+              testing::Each(testing::Gt(300)));
+}
+
+TEST(FlowMemory, NeverGivesOneEntryToTwoThreadsAndLosesNone) {
+  constexpr std::size_t kEntries = 3;
+  FlowMemory memory(kEntries, sizeof(Flow), 4096);
+  {
+    std::vector<std::jthread> threads;
+    for (FlowId self = 1; self <= 4; ++self) {
+      threads.emplace_back([&memory, self] {
+        for (int round = 0; round < 20'000; ++round) {
+          const auto number = memory.take_flow();
+          if (!number) continue;
+          ASSERT_EQ(std::exchange(memory.flow(*number).id, self), 0);
+          memory.give_back(*number);
+        }
+      });
+    }
+  }
+  for (std::size_t i = 0; i < kEntries; ++i) EXPECT_TRUE(memory.take_flow());
+  EXPECT_FALSE(memory.take_flow());
+}
+
+// A missed wake-up would leave both players asleep until the test runner gives up.
+TEST(Doorbell, MissesNoWakeUpInALongRally) {
+  constexpr int kStrokes = 2000;
+  std::array<Doorbell, 2> doorbells;
+  std::atomic<int> strokes{0};
+  const auto play = [&](int self) {
+    for (int turn = self; turn < kStrokes; turn += 2) {
+      for (doorbells[self].arm(); strokes.load(std::memory_order_relaxed) != turn;
+           doorbells[self].arm())
+        doorbells[self].sleep(kHour);
+      doorbells[self].disarm();
+      strokes.store(turn + 1, std::memory_order_relaxed);
+      doorbells[1 - self].ring();
+    }
+  };
+  std::jthread other(play, 1);
+  play(0);
+  other.join();
+  EXPECT_EQ(strokes.load(), kStrokes);
+}
+
+}  // namespace
+}  // namespace flowshift::test

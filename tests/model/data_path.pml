@@ -1,0 +1,132 @@
+/* A packet's way through a core, `me`. The sections follow the classes in workers/engine. */
+
+#define TENURE(s) core[me].shard[s]
+
+inline count_down(counter) {
+  if :: counter > 0 -> counter-- :: else fi
+}
+
+/* Outbox */
+
+inline send_marker(receiver, marker, about) {
+  if
+  :: MUTATED(DROP_MARK) && !HAS_ROOM(RING(me, receiver))
+  :: else ->
+     CHECK(MARKER_ROOM, len(RING(me, receiver)) < RING_SLOTS);
+     RING(me, receiver)!marker, about
+  fi
+}
+
+/* Executor */
+
+inline drop() {
+  CHECK(ALL_COUNTED, ROOM != 0);
+  departed++
+}
+
+inline transmit() {
+  check_order(IN_ORDER, history[FLOW(packet)].last_run);
+  if :: WIRE -> tx[me]!packet :: else -> departed++ fi
+}
+
+inline run_from_ring() {
+  f = FLOW(packet);
+  CHECK(ENTRY_ALIVE, flow[f].has_entry);
+  history[f].waiting--;
+  if :: history[f].waiting == 0 -> history[f].waiting_in = 0 :: else fi;
+  transmit()
+}
+
+/* Owner */
+
+inline look_up() {
+  f = FLOW(packet);
+  CHECK(EXCLUSIVE_TABLE, table_at[SHARD_OF(f)] == me);
+  flow[f].has_entry = true
+}
+
+/* No two cores can run a flow at once, as long as all of its packets wait in one ring. */
+inline send_to_executor() {
+  target = flow[f].executor;
+  if
+  :: target == me && f >= PARKED ->
+     CHECK(EXCLUSIVE_STATE, history[f].waiting == 0);
+     transmit()
+  :: else ->
+     CHECK(EXCLUSIVE_STATE,
+           history[f].waiting == 0 || history[f].waiting_in == RING_ID(me, target));
+     if
+     :: HAS_ROOM(RING(me, target)) ->
+        RING(me, target)!EXECUTE, packet;
+        flow[f].ticket_ring = RING_ID(me, target);
+        flow[f].ticket_behind = len(RING(me, target));
+        history[f].waiting++;
+        history[f].waiting_in = RING_ID(me, target)
+     :: else -> drop()
+     fi
+  fi
+}
+
+inline keep(buffer) {
+  if :: HAS_ROOM(buffer) -> buffer!packet :: else -> drop() fi
+}
+
+#define HOLDS(s, which) \
+  (TENURE(s).phase == which && !(MUTATED(OVERTAKE) && TENURE(s).is_releasing))
+
+inline admit() {
+  s = SHARD_OF(FLOW(packet));
+  if
+  :: HOLDS(s, HOLDING_ALL) -> keep(HELD(me, s))
+  :: else ->
+     look_up();
+     if
+     :: HOLDS(s, HOLDING_REROUTED) && REROUTES(f) && !MUTATED(NO_HOLD) -> keep(HELD(me, s))
+     :: else -> send_to_executor()
+     fi
+  fi
+}
+
+/* Step 5. The shard goes on holding until advance_shard() finds nothing left. */
+inline release(shard_id) {
+  for (f : 0 .. FLOWS - 1) {
+    if :: SHARD_OF(f) == shard_id -> flow[f].executor = reroute[f].to :: else fi
+  }
+  TENURE(shard_id).is_releasing = true
+}
+
+/* Receiver */
+
+#define READS(n) (queue[n].reader == me && queue[n].phase != PASSING && queue[n].phase != PASSED)
+
+inline steer(from_queue) {
+  target = queue[from_queue].owner[SHARD_OF(FLOW(packet))];
+  if
+  :: FLOW(packet) < NOT_IP -> transmit()
+  :: else ->
+     if
+     :: target == me -> admit()
+     :: target != me && HAS_ROOM(RING(me, target)) -> RING(me, target)!ADMIT, packet
+     :: else -> drop()
+     fi
+  fi
+}
+
+#define HAS_BUCKET(set) ((set) & BIT(BUCKET_OF(FLOW(packet))))
+
+proctype receive(byte me, id) {
+end:
+  do
+  :: d_step {
+       READS(id) && VISIBLE(id) > 0 ->
+       rx[id]?packet;
+       count_down(queue[id].left_to_drain);
+       if :: HAS_BUCKET(queue[id].gone) -> has_strays = true :: else fi;
+       if
+       :: HAS_BUCKET(queue[id].arriving) &&
+          !(MUTATED(BUCKET_OVERTAKE) && queue[id].phase == RELEASING) -> keep(bucket_hold[id])
+       :: else -> steer(id)
+       fi
+     }
+  od
+}

@@ -1,0 +1,116 @@
+"""Searches handoff.pml exhaustively, and checks that each of its precautions is needed.
+
+FLOWSHIFT_LONG=1 adds the larger configurations. `pytest -s` shows the number of states in each.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+MODEL = Path(__file__).parent
+
+# Options of options.pml.
+SMALL = {
+    "handoff": "HANDOFFS=2 QUEUES=2 OFFLOAD=1 EXPIRY=1 WIRE=1",
+    "classes": "HANDOFFS=1 FLOWS=2 PARKED=1 OFFLOAD=1 EXPIRY=1",
+    "full": "HANDOFFS=2 QUEUES=2 OFFLOAD=1 PACKETS=3 ROOM=1",
+    "shards": "HANDOFFS=2 SHARDS=2 FLOWS=2 ROOM=1",
+    "pass": "PASSES=1 HANDOFFS=1 CORES=3 FLOWS=2 NOT_IP=1 WIRE=1",
+    "rehome": "REHOMES=2 QUEUES=2 FLOWS=2 NOT_IP=1 WIRE=1",
+    "rehome-in-move": "REHOMES=1 HANDOFFS=1 CORES=3 QUEUES=2",
+    "late": "REHOMES=1 HANDOFFS=1 QUEUES=2 NIC=LATE",
+    "random": "REHOMES=1 HANDOFFS=1 QUEUES=2 NIC=RANDOM",
+}
+LONG = {}
+
+# For each: a configuration that passes without it, and a property that it breaks.
+MUTATIONS = {
+    "NO_MARK": ("handoff", "EXCLUSIVE_TABLE"),
+    "NO_ACK": ("handoff", "EXCLUSIVE_STATE"),
+    "NO_HOLD": ("handoff", "EXCLUSIVE_STATE"),
+    "NO_OWN_FENCE": ("classes", "EXCLUSIVE_STATE"),
+    "NO_TX_WAIT": ("handoff", "IN_WIRE_ORDER"),
+    "OVERTAKE": ("handoff", "IN_ORDER"),
+    "OVERLAP": ("handoff", "EXCLUSIVE_TABLE"),
+    "DROP_MARK": ("full", "ALL_FINISHED"),
+    "EARLY_FREE": ("handoff", "ENTRY_ALIVE"),
+    "SWEEP_HOLDING": ("handoff", "EXCLUSIVE_TABLE"),
+    "PASS_NO_RINGS": ("pass", "IN_ORDER"),
+    "PASS_NO_TX": ("pass", "IN_WIRE_ORDER"),
+    "PASS_IN_MOVE": ("pass", "EXCLUSIVE_TABLE"),
+    "NO_ARM": ("rehome", "IN_ORDER"),
+    "NO_GRACE": ("rehome", "IN_ORDER"),
+    "NO_DRAIN": ("rehome", "IN_ORDER"),
+    "DRAIN_NO_RINGS": ("rehome", "IN_ORDER"),
+    "DRAIN_NO_TX": ("rehome", "IN_WIRE_ORDER"),
+    "RELEASE_IN_MOVE": ("rehome-in-move", "IN_ORDER"),
+    "BUCKET_OVERTAKE": ("rehome", "IN_ORDER"),
+}
+
+CONFIGURATIONS = SMALL | (LONG if os.environ.get("FLOWSHIFT_LONG") == "1" else {})
+
+
+@dataclass(frozen=True)
+class Search:
+    """What Spin's verifier printed."""
+
+    output: str
+
+    @property
+    def passed(self) -> bool:
+        cut_short = re.search("Search not completed|depth too small|out of memory", self.output)
+        return "errors: 0" in self.output and not cut_short
+
+    @property
+    def states(self) -> int:
+        return int(float(re.findall(r"(\S+) states, stored", self.output)[0]))
+
+    @property
+    def found_counterexample(self) -> bool:
+        return "assertion violated" in self.output and "invalid array index" not in self.output
+
+
+def search(folder: Path, options: str, *, large: bool = False, cycles: bool = False) -> Search:
+    def run(*command: str) -> str:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    for source in MODEL.glob("*.pml"):
+        shutil.copy(source, folder)
+    run("spin", *(f"-D{option}" for option in options.split()), "-a", "handoff.pml")
+    # A small search takes less time than optimising its verifier would.
+    tuning = ["-O1", "-DCOLLAPSE"] if large else ["-O0"]
+    goal = "-DNP" if cycles else "-DSAFETY"
+    run("gcc", *tuning, goal, "-DNOREDUCE", "-DNOFAIR", "-DMEMLIM=4000", "-w", "-o", "pan", "pan.c")
+    return Search(run("./pan", "-n", "-w24" if large else "-w20", *(["-l"] if cycles else [])))
+
+
+@pytest.mark.parametrize("name", CONFIGURATIONS)
+def test_every_property_holds(name, tmp_path):
+    result = search(tmp_path, CONFIGURATIONS[name], large=name in LONG)
+    assert result.passed, result.output
+    print(f"{name}: {result.states:,} states")
+
+
+def test_no_run_goes_on_forever(tmp_path):
+    """So the checks at rest apply to every run. Nothing is labelled progress: any cycle fails."""
+    result = search(tmp_path, "HANDOFFS=1 PASSES=1 REHOMES=1 QUEUES=2 PACKETS=1", cycles=True)
+    assert result.passed, result.output
+
+
+@pytest.mark.parametrize("mutation", MUTATIONS)
+def test_mutation_is_caught(mutation, tmp_path):
+    name, broken = MUTATIONS[mutation]
+    result = search(tmp_path, f"{SMALL[name]} MUTATION={mutation} PROPERTY={broken}")
+    assert result.found_counterexample, result.output
+
+
+def test_every_mutation_is_tried():
+    declared = re.search(r"NONE,(.*?)};", (MODEL / "options.pml").read_text(), re.DOTALL)[1]
+    assert re.findall(r"^  (\w+)", declared, re.MULTILINE) == list(MUTATIONS)

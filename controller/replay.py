@@ -1,24 +1,34 @@
-"""A replay from start to end: a worker process, the control loop, and the report."""
+"""A replay: the run of a worker whose port is a list of capture files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from flowshift.controller.client import WorkerClient, WorkerError
-from flowshift.controller.config import Config, schema
-from flowshift.controller.config.message import to_message
-from flowshift.controller.errors import FlowshiftError, InputError
+from flowshift.controller.config import Config
+from flowshift.controller.errors import InputError
 from flowshift.controller.files import is_descriptor
-from flowshift.controller.journal import Journal, Observer
-from flowshift.controller.loop import ControlLoop
-from flowshift.controller.policies import make_policy
-from flowshift.controller.policies.base import PolicySettings, Slo
-from flowshift.controller.process import WorkerProcess
+from flowshift.controller.journal import Observer
 from flowshift.controller.programs import flags
-from flowshift.controller.report import Conditions, Report, build_report
+from flowshift.controller.run import Job, Outcome, policy_settings, run_job
 from flowshift.controller.signals import StopSignals
 from flowshift.controller.units import Rate
-from flowshift.v1.telemetry_pb2 import Telemetry
+
+#: The solver's budget where a deadline in seconds would make two runs differ.
+_SIMULATED_SOLVER_WORK = 0.01
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """The machine to simulate."""
+
+    #: None for the built-in costs.
+    costs: Path | None = None
+    #: How long the NIC takes to write its RETA; None for a NIC without one.
+    reta_write_ns: int | None = 228_000
+
+    def worker_arguments(self) -> list[str]:
+        options = flags({"costs": self.costs, "reta-write-ns": self.reta_write_ns})
+        return ["--simulate", *options, *(["--no-reta"] if self.reta_write_ns is None else [])]
 
 
 @dataclass(frozen=True)
@@ -32,75 +42,18 @@ class Replay:
     seed: int = 0
     out: Path | None = None
     flows: Path | None = None
-
-
-@dataclass(frozen=True)
-class Outcome:
-    report: Report
-    #: Why the run failed, though every packet until then is accounted for.
-    error: FlowshiftError | None
+    simulation: Simulation | None = None
 
 
 def run_replay(config: Config, replay: Replay, observer: Observer, signals: StopSignals) -> Outcome:
     """Replays until the traces end or a signal comes. Raises if there is nothing to report."""
     _check_paths(replay)
-    journal = Journal(observer)
-    policy = make_policy(config.control.policy, policy_settings(config, replay.seed))
-
-    with (
-        WorkerProcess("replay", _worker_arguments(replay)) as process,
-        WorkerClient(process.address) as client,
-    ):
-        if config.worker.cores > (cpus := schema.usable_cpus()):
-            journal.warn(
-                f"{config.worker.cores} cores asked for, but this machine offers {cpus}; "
-                "they will share CPUs, so latency and throughput will suffer"
-            )
-        loop = ControlLoop(client, policy, journal)
-        try:
-            worker = loop.configure(to_message(config, replay.seed))
-            process.remove_socket()
-            loop.start()
-            with signals.calling(loop.stop):
-                last = loop.run()
-        except WorkerError as error:
-            raise process.cause_of_death() or error from None
-        stopped = signals.received is not None
-        client.close()
-        exit_failure = process.finish()
-        for warning in process.warnings():
-            journal.warn(warning)
-
-    failure = _failure_in(last) or exit_failure
-    conditions = Conditions(
-        policy_name=config.control.policy,
-        simulated=worker.simulated,
-        paced=replay.rate is not None,
-        complete=not stopped and failure is None,
-    )
-    return Outcome(build_report(last, policy, journal, conditions), failure)
-
-
-def policy_settings(config: Config, seed: int) -> PolicySettings:
-    control, cores = config.control, config.worker.cores
-    return PolicySettings(
-        cores=cores,
-        shards=config.worker.shards,
-        # No live traffic is at stake, so a replay starts small and shows the scaling.
-        initial_cores=min(control.initial_cores or 1, cores),
-        long_ns=control.long_ns,
-        short_ns=control.short_ns,
-        priority_slo=_policy_slo(config.classes.priority.slo),
-        regular_slo=_policy_slo(config.classes.regular.slo),
-        max_utilisation=control.max_utilisation,
-        min_fan_in=control.min_fan_in,
-        solver=control.solver,
-        seed=seed,
-    )
-
-
-def _policy_slo(slo: schema.Slo | None) -> Slo | None:
-    return Slo(slo.latency_ns, slo.percentile) if slo else None
+    # No live traffic is at stake, so a replay starts small and shows the scaling.
+    settings = policy_settings(config, replay.seed, initial_cores=1)
+    if replay.simulation:
+        settings = replace(settings, solver_work=_SIMULATED_SOLVER_WORK)
+    job = Job("replay", _worker_arguments(replay), settings, paced=replay.rate is not None)
+    return run_job(config, job, observer, signals)
 
 
 def _check_paths(replay: Replay) -> None:
@@ -113,10 +66,5 @@ def _worker_arguments(replay: Replay) -> list[str]:
     options: dict[str, object] = {"loops": replay.loops, "out": replay.out, "flows": replay.flows}
     if replay.rate:
         options[replay.rate.kind] = replay.rate.value
-    return [*flags(options), "--", *map(str, replay.traces)]
-
-
-def _failure_in(last: Telemetry) -> FlowshiftError | None:
-    if not last.HasField("failure"):
-        return None
-    return (InputError if last.failure.bad_input else FlowshiftError)(last.failure.message)
+    simulation = replay.simulation.worker_arguments() if replay.simulation else []
+    return [*flags(options), *simulation, "--", *map(str, replay.traces)]

@@ -52,6 +52,13 @@ def build_report(
             "ratio": totals.moves.ratio,
             "offloader": totals.moves.offloader,
         },
+        "handoff_pause_us": _microseconds(Distribution([totals.handoff_pauses])),
+        "steering": {
+            "reta_writes": totals.steering.reta_writes,
+            "reta_failures": totals.steering.reta_failures,
+            "buckets_moved": totals.steering.buckets_moved,
+            "strays": totals.steering.strays,
+        },
         "offloaded_packets": totals.offloaded_packets,
         "classes": {
             "priority": _traffic_class(totals, priority_slo, priority=True),
@@ -69,7 +76,7 @@ def build_report(
         },
         "cpu_ns_per_packet": _ratio(totals.busy_ns, totals.packets_in),
         "table_bytes": totals.table_bytes,
-        "solver": _solver(policy.solve_seconds),
+        "solver": _solver(policy.solves, policy.solve_seconds),
         "functions": {
             name: _by_name(totals.functions[name].values) for name in sorted(totals.functions)
         },
@@ -83,16 +90,20 @@ def build_report(
 
 def _traffic_class(totals: Totals, slo: Slo | None, *, priority: bool) -> Report:
     latency = Distribution(each.histogram for each in totals.latencies if each.priority == priority)
-    statistics_ns = {
-        "mean": round(latency.mean_ns),
-        **{f"p{percentile:g}": latency.percentile_ns(percentile) for percentile in _PERCENTILES},
-        "max": latency.max_ns,
-    }
     return {
         "packets": latency.packets,
         "slo_met": _meets(latency, slo) if slo else None,
-        "latency_us": {name: ns / MICROSECOND for name, ns in statistics_ns.items()},
+        "latency_us": _microseconds(latency),
     }
+
+
+def _microseconds(times: Distribution) -> Report:
+    statistics_ns = {
+        "mean": round(times.mean_ns),
+        **{f"p{percentile:g}": times.percentile_ns(percentile) for percentile in _PERCENTILES},
+        "max": times.max_ns,
+    }
+    return {name: ns / MICROSECOND for name, ns in statistics_ns.items()}
 
 
 def _meets(latency: Distribution, slo: Slo) -> bool:
@@ -100,9 +111,9 @@ def _meets(latency: Distribution, slo: Slo) -> bool:
     return measured <= slo.latency_ns
 
 
-def _solver(seconds: Sequence[float]) -> Report:
+def _solver(solves: int, seconds: Sequence[float]) -> Report:
     p99 = sorted(seconds)[nearest_rank(99, len(seconds)) - 1] if seconds else 0.0
-    return {"solves": len(seconds), "p99_ms": round(p99 * 1000, 3)}
+    return {"solves": solves, "p99_ms": round(p99 * 1000, 3)}
 
 
 def _by_name(counters: Mapping[str, int]) -> dict[str, int]:

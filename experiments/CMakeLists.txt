@@ -1,4 +1,5 @@
 add_subdirectory(traces)
+add_subdirectory(verify)
 if(BUILD_TESTING)
   add_subdirectory(benchmarks)
 endif()

@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 import flowshift
-from flowshift.controller.cli import check, replay, solve, trace
+from flowshift.controller.cli import calibrate, check, replay, run, solve, trace, verify
 
 # These finish their work after a signal. The others stop at once.
-_DRAINING_COMMANDS = {"replay"}
+_DRAINING_COMMANDS = {"replay", "run"}
 
 app = typer.Typer(
     add_completion=False,
@@ -19,7 +19,10 @@ app = typer.Typer(
 )
 app.command()(check.check)
 app.command()(replay.replay)
+app.command()(run.run)
 app.command()(solve.solve)
+app.command()(verify.verify)
+app.command()(calibrate.calibrate)
 app.add_typer(trace.app, name="trace")
 
 

@@ -1,6 +1,7 @@
 """`flowshift replay`"""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ import typer
 from flowshift.controller.cli.options import MAX_UINT64, ConfigFile, TraceFiles, blaming
 from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import check_outputs, write_atomically
-from flowshift.controller.units import parse_rate
+from flowshift.controller.units import MINUTE, parse_duration, parse_rate
 
 
 def replay(
@@ -40,13 +41,24 @@ def replay(
     policy: Annotated[
         str | None, typer.Option(metavar="P", help="Overrides control.policy.")
     ] = None,
+    simulate: Annotated[
+        bool, typer.Option("--simulate", help="Run in virtual time, on up to 64 cores.")
+    ] = False,
+    costs: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With --simulate: costs from `flowshift calibrate`."),
+    ] = None,
+    reta: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="With --simulate: the NIC's RETA write time, or none."),
+    ] = None,
 ) -> None:
     """Replay traces through the chains, under the controller."""
     from flowshift.controller.cli.progress import LiveView
     from flowshift.controller.cli.summary import print_summary
     from flowshift.controller.config import load_config
     from flowshift.controller.config.schema import MAX_CORES, policy_names
-    from flowshift.controller.replay import Replay, run_replay
+    from flowshift.controller.replay import Replay, Simulation, run_replay
 
     with blaming("--rate"):
         pace = parse_rate(rate)
@@ -55,16 +67,35 @@ def replay(
             policy = choose(policy, policy_names(), "policy")
     if cores is not None and not 1 <= cores <= MAX_CORES:
         raise InputError(f"--cores: must be between 1 and {MAX_CORES}, not {cores}")
+    simulation = Simulation(costs) if simulate else None
+    if simulation is None and (costs or reta):
+        raise InputError(f"{'--costs' if costs else '--reta'}: needs --simulate")
+    if simulation and reta:
+        with blaming("--reta"):
+            simulation = replace(simulation, reta_write_ns=_parse_reta(reta))
     outputs = {"--out": out, "--json": report, "--flows": flows}
-    check_outputs({option: path for option, path in outputs.items() if path}, [file, *traces])
+    check_outputs(
+        {option: path for option, path in outputs.items() if path},
+        [file, *traces, *filter(None, [costs])],
+    )
     config = load_config(file).overridden(cores=cores, policy=policy)
 
     # Churn changes cores at random, hundreds of times a second, which tells a reader nothing.
     with LiveView(show_decisions=config.control.policy != "churn") as view:
-        job = Replay(traces, rate=pace, loops=loops, seed=seed, out=out, flows=flows)
+        job = Replay(
+            traces, rate=pace, loops=loops, seed=seed, out=out, flows=flows, simulation=simulation
+        )
         outcome = run_replay(config, job, view, signals=context.obj)
     if report:
         write_atomically(report, json.dumps(outcome.report, indent=2) + "\n")
     print_summary(outcome.report)
     if outcome.error:
         raise outcome.error
+
+
+def _parse_reta(text: str) -> int | None:
+    if text.strip().casefold() == "none":
+        return None
+    if (write_ns := parse_duration(text)) > MINUTE:
+        raise ValueError(f"must be at most 1min, not {text}")
+    return write_ns

@@ -47,7 +47,7 @@ def verify(
         if is_descriptor(flows):
             raise InputError(f"--flows {flows}: cannot share this command's pipes; name a file")
         check_outputs({"--flows": flows}, inputs=[sent, received])
-    arguments += programs.flags({"filter": expression, "flows": flows})
+    arguments += programs.flags({"filter": expression or None, "flows": flows})
 
     output = programs.run(_PROGRAM, [*arguments, "--", str(sent), str(received)])
     for warning in output.warnings:

@@ -8,18 +8,23 @@ from pydantic import ValidationError
 from flowshift.controller.config.consistency import inconsistencies, unknown_ports
 from flowshift.controller.config.document import Value, read_document
 from flowshift.controller.config.explain import explain
+from flowshift.controller.config.live import obstacles_to_running
 from flowshift.controller.config.message import worker_objections
 from flowshift.controller.config.problems import ConfigError, Problem
 from flowshift.controller.config.schema import Config
 
 
-def load_config(file: Path) -> Config:
-    """The settings in `file`. Raises ConfigError with as many problems as one reading can find."""
+def load_config(file: Path, *, live: bool = False) -> Config:
+    """The settings in `file`. Raises ConfigError with as many problems as one reading can find.
+
+    With `live`, ports that `run` cannot forward between are problems too.
+    """
     document = read_document(file)
     config, problems = _sound_part(document.data)
     if config is not None:
         if not any(problem.path[:1] == ("ports",) for problem in problems):
             problems += unknown_ports(config)
+            problems += obstacles_to_running(config) if live else ()
         problems += inconsistencies(config)
         # Both sides check some things, and one complaint about a key is enough.
         reported = {problem.path for problem in problems}

@@ -75,6 +75,12 @@ def _name(name: str) -> str:
     return name
 
 
+def _one_line(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError(f"must not contain control characters, as {text!r} does")
+    return text
+
+
 def _address(address: str) -> str:
     match = re.fullmatch(r"unix:.+|(?:\[[\w:.%]+\]|[\w.-]+):(?P<port>[0-9]{1,5})", address)
     if not match or not 1 <= int(match["port"] or 1) <= 65535:
@@ -113,15 +119,17 @@ class Worker(Section):
         default=5 * MINUTE, alias="flow_timeout"
     )
     ring_size: int = Field(default=4096, ge=8, le=2**20)
-    hold_size: int = Field(default=65_536, ge=8, le=2**22)
+    hold_size: int = Field(default=262_144, ge=8, le=2**22)
 
 
 class Port(Section):
     name: Name
     type: Annotated[
-        str, _one_of("port type", lambda: ("af_packet", "af_xdp", "pci", "memif", "tap"))
+        str, _one_of("port type", lambda: ("af_packet", "af_xdp", "pci", "memif", "tap", "vdev"))
     ]
-    device: str = Field(min_length=1)
+    device: Annotated[str, Field(min_length=1), AfterValidator(_one_line)]
+    queue_size: Annotated[int, Field(ge=64, le=32_768), AfterValidator(_power_of_two)] = 4096
+    wire_order: bool = True
 
 
 class Function(BaseModel):

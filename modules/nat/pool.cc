@@ -71,7 +71,7 @@ std::optional<NatPool::Endpoint> NatPool::claim(Opening& opening, End inside_end
   for (std::size_t turn = 0, attempts = 0; attempts < kMaxAttempts; ++turn) {
     address = address_at(paired + turn);
     port = Be16{0};
-    const auto& ports = ports_by_term_[steering_->shard_of(tuple) ^ opening.packet().shard];
+    const auto& ports = ports_by_term_[steering_->term_to_reach(opening.packet().shard, tuple)];
     const std::size_t tried = turn / address_count_ * kAttemptsPerAddress;
     if (tried >= ports.size()) break;
     for (std::size_t i = tried; i < std::min(ports.size(), tried + kAttemptsPerAddress); ++i) {

@@ -192,7 +192,7 @@ class WorkerWithARareCostlyChain : public Worker {
   WorkerWithARareCostlyChain() : Worker("100us") {}
 };
 
-TEST_F(WorkerWithARareCostlyChain, DISABLED_ChargesTheCostToTheShardThatCausesIt) {
+TEST_F(WorkerWithARareCostlyChain, ChargesTheCostToTheShardThatCausesIt) {
   start("tick_ns: 1000000000 plan { owners: [0, 0] }");
   serve(2000, 50);
   tick_at(kSecond);

@@ -25,7 +25,8 @@ LATENCIES = [
 
 def report_of(telemetry, slo=None, paced=True, solve_seconds=()):
     policy = make_policy("rss", PolicySettings(cores=2, shards=2, initial_cores=1, regular_slo=slo))
-    policy.solve_seconds += solve_seconds
+    for seconds in solve_seconds:
+        policy.record_solve(seconds)
     conditions = Conditions("rss", simulated=False, paced=paced, complete=True)
     return build_report(telemetry, policy, Journal(Mock(Observer)), conditions)
 

@@ -286,14 +286,14 @@ TEST(Steering, SpreadsStructuredTrafficEvenly) {
       is_even());
 }
 
-TEST(Steering, DISABLED_SpreadsFlowsWhoseAddressesRiseTogether) {
+TEST(Steering, SpreadsFlowsWhoseAddressesRiseTogether) {
   const Steering steering(128);
   EXPECT_THAT(spread(steering, [](unsigned i) { return tuple(kClient + i, kServer + i, 53, 53); }),
               is_even());
 }
 
 // As between two media gateways, or from a traffic generator that steps both ports.
-TEST(Steering, DISABLED_SpreadsFlowsWhosePortsRiseTogether) {
+TEST(Steering, SpreadsFlowsWhosePortsRiseTogether) {
   const Steering steering(128);
   const auto no_hot_shard = testing::Each(testing::Lt(1024));
   EXPECT_THAT(spread(steering, [](unsigned i) { return tuple(kClient, kServer, i, i); }),

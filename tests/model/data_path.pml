@@ -20,7 +20,7 @@ inline send_marker(receiver, marker, about) {
 /* Executor */
 
 inline drop() {
-  CHECK(ALL_COUNTED, ROOM != 0);
+  CHECK(NOTHING_LOST, ROOM != 0 && !LOSSLESS);
   departed++
 }
 
@@ -67,8 +67,13 @@ inline send_to_executor() {
   fi
 }
 
+/* All of a core's holds share one pool. */
+#define FOR_SHARD(n) ((n < SHARDS) * len(HELD(me, n % SHARDS)))
+#define FOR_QUEUE(n) ((n < QUEUES && queue[n % QUEUES].reader == me) * len(bucket_hold[n % QUEUES]))
+#define HELD_HERE (FOR_SHARD(0) + FOR_SHARD(1) + FOR_QUEUE(0) + FOR_QUEUE(1) + FOR_QUEUE(2))
+
 inline keep(buffer) {
-  if :: HAS_ROOM(buffer) -> buffer!packet :: else -> drop() fi
+  if :: ROOM == 0 || HELD_HERE < ROOM -> buffer!packet :: else -> drop() fi
 }
 
 #define HOLDS(s, which) \

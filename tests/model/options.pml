@@ -17,7 +17,7 @@
 #ifndef PACKETS
 #define PACKETS 2
 #endif
-#if CORES > 4 || SHARDS > 2 || BUCKETS > 2 || PACKETS > 15
+#if CORES > 4 || QUEUES > 3 || SHARDS > 2 || BUCKETS > 2 || PACKETS > 15
 #error "too large: some guards are spelled out"
 #endif
 
@@ -45,6 +45,11 @@
 /* How full a ring or hold buffer may be for a packet to enter. 0: there is always room. */
 #ifndef ROOM
 #define ROOM 0
+#endif
+
+/* 1: as in a replay that is not paced, at most ROOM packets are inside, and none may be dropped. */
+#ifndef LOSSLESS
+#define LOSSLESS 0
 #endif
 
 /* The first PARKED flows are regular ones on cores that serve priority first. */
@@ -80,6 +85,7 @@ mtype = {
   EXCLUSIVE_TABLE,  /* Only the core that has a shard's table uses it. */
   ENTRY_ALIVE,      /* No packet points to a freed entry. */
   MARKER_ROOM,      /* Markers and commands always fit. */
+  NOTHING_LOST,     /* No packet is dropped, unless buffers are small and arrivals unchecked. */
   ALL_FINISHED,     /* At rest: every hand-off, pass and rehome has ended, */
   NOTHING_HELD,     /* nothing holds or is held, */
   ALL_AGREE,        /* all cores and queues know each shard's owner, */
@@ -100,6 +106,7 @@ mtype = {
   OVERTAKE,           /* Arrivals go past a shard's held packets during their release. */
   OVERLAP,            /* A shard's next hand-off starts before the last is done. */
   DROP_MARK,          /* Markers have no slots of their own. */
+  NO_ALLOWANCE,       /* A lossless replay forgets that markers fill rings too. */
   EARLY_FREE,         /* An entry is freed whatever its ticket says. */
   SWEEP_HOLDING,      /* A shard is swept while it holds. */
   PASS_NO_RINGS,      /* A queue is passed before its reader's rings are consumed... */

@@ -8,13 +8,15 @@ inline arrive(n) {
   if :: rehome == WRITING || in_transit[n] > 0 -> in_transit[n]++; packets_in_transit++ :: else fi
 }
 
+#define MAY_ARRIVE (arrivals < PACKETS && (!LOSSLESS || arrivals - departed < ROOM))
+
 proctype traffic(byte id) {
   byte choice;
 end:
   do
-  :: d_step { arrivals < PACKETS && NIC != RANDOM -> arrive(bucket[BUCKET_OF(id)].entry) }
+  :: d_step { MAY_ARRIVE && NIC != RANDOM -> arrive(bucket[BUCKET_OF(id)].entry) }
   :: atomic {
-       arrivals < PACKETS && NIC == RANDOM ->
+       MAY_ARRIVE && NIC == RANDOM ->
        select (choice : 0 .. QUEUES - 1);
        arrive(choice);
        choice = 0

@@ -26,9 +26,11 @@ mtype = { BEGIN, PASS_QUEUE, ARM, DRAIN, RELEASE };
 #if ROOM == 0
 #define RING_SLOTS (PACKETS + MARKER_SLOTS)
 #else
-#define RING_SLOTS (ROOM + MARKER_SLOTS)
+#define RING_SLOTS (ROOM + LOSSLESS * MARKER_SLOTS + MARKER_SLOTS)
 #endif
-#define HAS_ROOM(channel) (ROOM == 0 || len(channel) < ROOM)
+/* As in Fabric::make_lossless(). */
+#define RING_LIMIT (ROOM + (LOSSLESS && !MUTATED(NO_ALLOWANCE)) * MARKER_SLOTS)
+#define HAS_ROOM(channel) (ROOM == 0 || len(channel) < RING_LIMIT)
 
 chan ring[CORES * CORES] = [RING_SLOTS] of { mtype, byte };
 chan commands[CORES] = [SHARDS + QUEUES] of { mtype, byte };

@@ -36,6 +36,8 @@ def as_ethernet(packet):
     match packet.link:
         case captures.ETHERNET:
             return packet
+        case captures.NULL if data[:2] == b"\x0f\0":  # Cisco HDLC under the wrong link type.
+            header, ether_type = 4, _number(data, 2)
         case captures.NULL:
             header, ether_type = 4, _BY_FAMILY.get(data[:4].strip(b"\0"), 0)
         case captures.PPP:

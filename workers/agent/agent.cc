@@ -23,6 +23,7 @@ Agent::Blueprint Agent::draw_up(Host& host, const v1::ConfigureRequest& request)
   Blueprint blueprint{.config = config_from(request.config())};
   blueprint.plan = request.has_plan() ? request.plan() : even_plan(blueprint.config);
   blueprint.ios = host.prepare(blueprint.config);
+  if (const Reta* reta = host.reta()) blueprint.config.buckets = reta->size();
   blueprint.placement = complete_plan(blueprint.plan, blueprint.config, host.queue_count());
   return blueprint;
 }
@@ -33,7 +34,7 @@ Agent::Agent(Host& host, const v1::ConfigureRequest& request)
 Agent::Agent(Host& host, Blueprint blueprint)
     : host_(&host),
       engine_(std::move(blueprint.config), blueprint.ios, blueprint.placement),
-      coordinator_(engine_.fabric(), blueprint.placement),
+      coordinator_(engine_.fabric(), blueprint.placement, host.reta()),
       meter_(engine_.fabric(), host.cycles_per_ns()),
       plan_(std::move(blueprint.plan)) {
   tick(0, host.input());
@@ -48,12 +49,12 @@ void Agent::start(const v1::StartRequest& request) {
   if (request.tick_ns() != 0 && (request.tick_ns() < kShortestTick || request.tick_ns() > kHour)) {
     throw std::invalid_argument("tick_ns: must be from 1 ms to 1 hour");
   }
-  if (request.has_plan()) accept(request.plan());
+  if (request.has_plan()) accept(request.plan(), 0);
   if (request.tick_ns() != 0) tick_period_ = request.tick_ns();
   ticks_when_settled_ = request.tick_when_settled();
   is_answered_ = true;
-  coordinator_.step();
   started_ = last_tick_ = last_step_ = host_->now();
+  coordinator_.step(started_);
   count_core_time(started_);
   host_->start(engine_);
   state_ = v1::Telemetry::STATE_RUNNING;
@@ -63,11 +64,17 @@ void Agent::submit(const v1::SubmitPlanRequest& request) {
   if (state_ == v1::Telemetry::STATE_FINISHED) throw OutOfTurn("the worker has finished");
   // A refused plan is an answer too: the controller is waiting for the next tick.
   if (request.tick() == telemetry_->tick()) is_answered_ = true;
-  if (request.has_plan()) accept(request.plan());
+  if (request.has_plan()) accept(request.plan(), host_->controller_delay());
 }
 
-void Agent::accept(v1::Plan plan) {
-  coordinator_.aim_for(complete_plan(plan, fabric().config, fabric().queue_count()));
+void Agent::accept(v1::Plan plan, Nanos delay) {
+  Placement goal = complete_plan(plan, fabric().config, fabric().queue_count());
+  if (delay == 0) {
+    coordinator_.aim_for(std::move(goal));
+  } else {
+    delayed_goal_ = std::move(goal);
+    goal_due_ = host_->now() + delay;
+  }
   for (const auto& [worker, offloader] : plan.offloaders()) {
     const auto old = plan_.offloaders().find(worker);
     if (old == plan_.offloaders().end() || old->second != offloader) ++links_made_;
@@ -86,8 +93,12 @@ Nanos Agent::step() {
   const InputStatus input = host_->input();
   const Nanos now = host_->now();
   const bool drained = is_drained(fabric(), input);
+  if (delayed_goal_ && now >= goal_due_) {
+    coordinator_.aim_for(std::move(*delayed_goal_));
+    delayed_goal_.reset();
+  }
   if (drained) coordinator_.abandon_goal();
-  coordinator_.step();
+  coordinator_.step(now);
   count_core_time(now);
   meter_.collect_samples();
 
@@ -98,7 +109,7 @@ Nanos Agent::step() {
     return kNever;
   }
   if (is_tick_due(now, input)) tick(now, input);
-  if (!coordinator_.is_settled() || input.ended) return kStepWhileMoving;
+  if (!coordinator_.is_idle() || delayed_goal_ || input.ended) return kStepWhileMoving;
   const Nanos period = ticks_when_settled_ ? kShortestTick : tick_period_;
   return now < last_tick_ + period ? std::min(last_tick_ + period - now, kStepAtRest) : kStepAtRest;
 }
@@ -125,7 +136,7 @@ bool Agent::is_tick_due(Nanos now, const InputStatus& input) const {
   const Nanos waited = elapsed(last_tick_, now);
   if (!is_answered_) return waited >= tick_period_ + kLongestWaitForAnswer;
   return waited >= tick_period_ ||
-         (ticks_when_settled_ && waited >= kShortestTick && coordinator_.is_settled()) ||
+         (ticks_when_settled_ && waited >= kShortestTick && is_settled()) ||
          (!was_congested_ && waited >= kShortestEarlyTick && is_congested(input));
 }
 
@@ -137,7 +148,7 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   telemetry->set_interval_ns(elapsed(last_tick_, now));
   telemetry->set_cycles_per_ns(host_->cycles_per_ns());
   *telemetry->mutable_plan() = plan_;
-  telemetry->set_settled(coordinator_.is_settled());
+  telemetry->set_settled(is_settled());
 
   meter_.end_interval(input, *telemetry);
   const CoreSet working = coordinator_.working_cores();
@@ -156,6 +167,10 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   moves.set_ratio(coordinator_.moves().ratio);
   moves.set_queue(coordinator_.moves().queue);
   moves.set_offloader(links_made_);
+  v1::SteeringTotals& steering = *totals.mutable_steering();
+  steering.set_reta_writes(coordinator_.rehomes().writes);
+  steering.set_reta_failures(coordinator_.rehomes().failures);
+  steering.set_buckets_moved(coordinator_.rehomes().buckets);
 
   if (input.progress) telemetry->set_progress(*input.progress);
   for (const std::string& warning : input.warnings) telemetry->add_warnings(warning);

@@ -39,6 +39,7 @@ class Agent {
   // The latest tick.
   std::shared_ptr<const v1::Telemetry> telemetry() const { return telemetry_; }
   bool is_running() const { return state_ == v1::Telemetry::STATE_RUNNING; }
+  bool awaits_answer() const { return !is_answered_; }
   const Fabric& fabric() const { return engine_.fabric(); }
 
  private:
@@ -52,8 +53,9 @@ class Agent {
   static Blueprint draw_up(Host& host, const v1::ConfigureRequest& request);
   Agent(Host& host, Blueprint blueprint);
 
-  void accept(v1::Plan plan);
+  void accept(v1::Plan plan, Nanos delay);
   void count_core_time(Nanos now);
+  bool is_settled() const { return coordinator_.is_settled() && !delayed_goal_; }
   bool is_congested(const InputStatus& input) const;
   bool is_tick_due(Nanos now, const InputStatus& input) const;
   void tick(Nanos now, const InputStatus& input);
@@ -65,6 +67,9 @@ class Agent {
   v1::Plan plan_;
   v1::Telemetry::State state_ = v1::Telemetry::STATE_READY;
   std::shared_ptr<const v1::Telemetry> telemetry_;
+
+  std::optional<Placement> delayed_goal_;
+  Nanos goal_due_ = 0;
 
   Nanos tick_period_ = 100 * kMillisecond;
   bool ticks_when_settled_ = false;

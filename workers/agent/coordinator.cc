@@ -16,26 +16,49 @@ std::size_t pins_changed(const Route& from, const Route& to) {
 
 }  // namespace
 
-Coordinator::Coordinator(Fabric& fabric, const Placement& placement)
+Coordinator::Coordinator(Fabric& fabric, const Placement& placement, Reta* reta)
     : fabric_(&fabric),
       current_(placement),
       goal_(placement),
       is_running_(placement.routes.size()),
-      next_readers_(placement.readers) {}
+      next_readers_(placement.readers),
+      rehomer_(fabric, reta) {}
 
 void Coordinator::aim_for(Placement goal) {
   goal_ = std::move(goal);
   has_work_ = true;
 }
 
-void Coordinator::step() {
+void Coordinator::step(Nanos now) {
   for (CoreId core = 0; core < fabric_->config.cores; ++core) {
     fabric_->station(core).reports.drain([&](const Report& report) { finish(report); });
   }
-  if (has_work_) has_work_ = move_queues() || start_handoffs();
+  rehomer_.step(now, running_ != 0);
+  if (is_abandoned_) return;
+  if (running_ == 0 && current_.readers == goal_.readers && queues_moving_ == 0) {
+    rehomer_.consider(current_, now);
+  }
+  if (has_work_) has_work_ = pursue_goal();
+}
+
+// True if some of it has to wait. Hand-offs and rehomes each need a fixed set of readers; a slow
+// RETA write holds up the queues, then, but not the shards.
+bool Coordinator::pursue_goal() {
+  if (queues_moving_ != 0 || rehomer_.needs_quiet()) return true;
+  if (current_.readers == goal_.readers) return start_handoffs();
+  if (rehomer_.is_running()) {
+    start_handoffs();
+  } else if (running_ == 0) {
+    move_queues();
+  }
+  return true;
 }
 
 void Coordinator::finish(const Report& report) {
+  if (report.kind == Report::Kind::kRehomeStepDone) {
+    rehomer_.count_report();
+    return;
+  }
   if (report.kind == Report::Kind::kQueueAdopted) {
     current_.readers[report.subject] = next_readers_[report.subject];
     --queues_moving_;
@@ -51,20 +74,16 @@ void Coordinator::finish(const Report& report) {
   moves_.flow += pins_changed(handoff.from, handoff.to);
 }
 
-// True while hand-offs must wait: each needs a fixed set of readers.
-bool Coordinator::move_queues() {
-  if (queues_moving_ != 0) return true;
-  if (current_.readers == goal_.readers) return false;
-  if (running_ != 0) return true;
+void Coordinator::move_queues() {
   next_readers_ = goal_.readers;
   for (std::size_t queue = 0; queue < next_readers_.size(); ++queue) {
     if (current_.readers[queue] == next_readers_[queue]) continue;
     ++queues_moving_;
-    command(current_.readers[queue], {.kind = Command::Kind::kPassQueue,
-                                      .core = next_readers_[queue],
-                                      .subject = static_cast<QueueId>(queue)});
+    fabric_->station(current_.readers[queue])
+        .command({.kind = Command::Kind::kPassQueue,
+                  .core = next_readers_[queue],
+                  .subject = static_cast<QueueId>(queue)});
   }
-  return true;
 }
 
 // True if some shard has to finish an older hand-off first.
@@ -80,16 +99,11 @@ bool Coordinator::start_handoffs() {
       fabric_->handoffs[shard] = {.from = current_.routes[shard], .to = goal, .readers = readers};
       is_running_[shard] = true;
       ++running_;
-      command(goal.owner, {.kind = Command::Kind::kBegin, .subject = static_cast<ShardId>(shard)});
+      fabric_->station(goal.owner)
+          .command({.kind = Command::Kind::kBegin, .subject = static_cast<ShardId>(shard)});
     }
   }
   return some_wait;
-}
-
-void Coordinator::command(CoreId core, Command command) {
-  Station& station = fabric_->station(core);
-  require_room(station.commands.try_send(command));
-  station.io->wake();
 }
 
 CoreSet Coordinator::working_cores() const {

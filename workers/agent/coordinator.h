@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "workers/agent/rehomer.h"
 #include "workers/engine/fabric.h"
 
 namespace flowshift {
@@ -21,17 +22,23 @@ class Coordinator {
   };
 
   // `placement` is the one that the engine was built with.
-  Coordinator(Fabric& fabric, const Placement& placement);
+  Coordinator(Fabric& fabric, const Placement& placement, Reta* reta = nullptr);
 
   void aim_for(Placement goal);
   // Starts nothing more, and lets what runs finish.
-  void abandon_goal() { has_work_ = false; }
+  void abandon_goal() { is_abandoned_ = true; }
 
-  // Takes the cores' reports, and starts whatever can start.
-  void step();
+  // Takes the cores' reports, and starts whatever can start. Only a RETA needs the time.
+  void step(Nanos now = 0);
 
-  bool is_idle() const { return running_ == 0 && queues_moving_ == 0; }
-  bool is_settled() const { return is_idle() && !has_work_; }
+  // The goal is in force, though the RETA may still lag behind it.
+  bool is_settled() const { return running_ == 0 && queues_moving_ == 0 && !has_work_; }
+  // Nothing is under way, or about to be.
+  bool is_idle() const {
+    return running_ == 0 && queues_moving_ == 0 && !rehomer_.is_running() &&
+           (!has_work_ || is_abandoned_);
+  }
+  const Rehomer::Tally& rehomes() const { return rehomer_.tally(); }
   const Moves& moves() const { return moves_; }
 
   // Counting both ends of what is moving.
@@ -40,9 +47,9 @@ class Coordinator {
 
  private:
   void finish(const Report& report);
-  bool move_queues();
+  bool pursue_goal();
+  void move_queues();
   bool start_handoffs();
-  void command(CoreId core, Command command);
 
   Fabric* fabric_;
   Placement current_;
@@ -52,6 +59,8 @@ class Coordinator {
   std::size_t running_ = 0;
   std::size_t queues_moving_ = 0;
   bool has_work_ = false;
+  bool is_abandoned_ = false;
+  Rehomer rehomer_;
   Moves moves_;
 };
 

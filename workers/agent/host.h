@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "workers/agent/reta.h"
 #include "workers/engine/engine.h"
 
 namespace flowshift {
@@ -38,9 +39,11 @@ class Host {
  public:
   virtual ~Host() = default;
 
-  virtual std::size_t queue_count() const = 0;
-  // One Io for each core. The host may enlarge the configuration's buffers.
+  // One Io for each core. The host may adjust the configuration's buffers and hash.
   virtual std::vector<Io*> prepare(Config& config) = 0;
+  virtual std::size_t queue_count() const = 0;
+  // Null if the port has none. With one, there is a queue for each core.
+  virtual Reta* reta() { return nullptr; }
   // Begins to poll the cores and to deliver packets.
   virtual void start(Engine& engine) = 0;
   virtual void stop_input() = 0;
@@ -51,6 +54,12 @@ class Host {
   virtual InputStatus input() = 0;
   virtual Nanos now() const = 0;
   virtual double cycles_per_ns() const = 0;
+
+  // A simulated host's clock stands still, and its cores with it, except inside run_for().
+  virtual bool is_simulated() const { return false; }
+  virtual void run_for(Nanos /*duration*/) {}
+  // How long the controller is taken to need for an answer, while that clock stood still.
+  virtual Nanos controller_delay() const { return 0; }
 };
 
 }  // namespace flowshift

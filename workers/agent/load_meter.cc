@@ -81,6 +81,8 @@ double LoadMeter::measure_queues(const InputStatus& input, v1::Telemetry& teleme
           deltas.shard_packets[shard].to(queue.shard_packets[shard].get());
       arrivals[shard] += scale * static_cast<double>(packets);
     }
+    // A RETA takes reception along with each shard, so there it is part of the shard's load.
+    if (fabric_->config.buckets != 0) continue;
     receiving_ns += busy_ns;
     v1::QueueLoad& load = *telemetry.add_queues();
     load.set_packets(offered);

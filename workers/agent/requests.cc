@@ -62,11 +62,14 @@ class PlanReader {
   }
 
   std::vector<CoreId> readers(std::size_t queues) {
+    require(config_.buckets == 0 || plan_.readers().empty(),
+            "readers: the port has a RETA, so the worker places its queues");
     if (plan_.readers().empty()) choose_readers(queues);
     require(std::cmp_equal(plan_.readers_size(), queues), "readers: {} entries for {} queues",
             plan_.readers_size(), queues);
     std::vector<CoreId> readers;
     for (const std::uint32_t reader : plan_.readers()) readers.push_back(core(reader, "readers"));
+    if (config_.buckets != 0) plan_.clear_readers();
     return readers;
   }
 

@@ -49,6 +49,7 @@ class Server::Service final : public v1::Worker::Service {
       response->set_cores(fabric.config.cores);
       response->set_shards(fabric.config.shards);
       response->set_queues(fabric.queue_count());
+      response->set_simulated(host_->is_simulated());
     });
   }
 
@@ -121,7 +122,14 @@ class Server::Service final : public v1::Worker::Service {
       const auto before = agent_->telemetry();
       const Nanos rest = agent_->step();
       if (agent_->telemetry() != before) ticked_.notify_all();
-      if (rest != kNever) changed_.wait_for(lock, std::chrono::nanoseconds(rest));
+      if (rest == kNever) continue;
+      if (host_->is_simulated()) {
+        changed_.wait(lock, [&] { return closing_ || !agent_->awaits_answer(); });
+        // Not `rest`, if the answer brought a plan.
+        host_->run_for(agent_->telemetry() == before ? rest : 0);
+      } else {
+        changed_.wait_for(lock, std::chrono::nanoseconds(rest));
+      }
     }
   }
 

@@ -30,6 +30,16 @@ void add_named_counters(const Fabric& fabric, v1::Totals& totals) {
   }
 }
 
+void write_histogram(const Histogram& histogram, v1::Histogram& message) {
+  message.set_sum_ns(histogram.sum());
+  message.set_max_ns(histogram.max());
+  for (std::size_t bucket = 0; bucket < Histogram::kBuckets; ++bucket) {
+    if (histogram.count(bucket) == 0) continue;
+    message.add_bounds_ns(Histogram::bound_of(bucket));
+    message.add_counts(histogram.count(bucket));
+  }
+}
+
 void add_latency(const Fabric& fabric, std::size_t chain, bool priority, v1::Totals& totals) {
   const auto merged = std::make_unique<Histogram>();
   for (CoreId core = 0; core < fabric.config.cores; ++core) {
@@ -38,14 +48,7 @@ void add_latency(const Fabric& fabric, std::size_t chain, bool priority, v1::Tot
   v1::Latency& latency = *totals.add_latencies();
   if (chain < fabric.chains.size()) latency.set_chain(fabric.chains[chain].name());
   latency.set_priority(priority);
-  v1::Histogram& histogram = *latency.mutable_histogram();
-  histogram.set_sum_ns(merged->sum());
-  histogram.set_max_ns(merged->max());
-  for (std::size_t bucket = 0; bucket < Histogram::kBuckets; ++bucket) {
-    if (merged->count(bucket) == 0) continue;
-    histogram.add_bounds_ns(Histogram::bound_of(bucket));
-    histogram.add_counts(merged->count(bucket));
-  }
+  write_histogram(*merged, *latency.mutable_histogram());
 }
 
 }  // namespace
@@ -68,6 +71,15 @@ void add_up(const Fabric& fabric, const InputStatus& input, v1::Totals& totals) 
     add_latency(fabric, chain, false, totals);
   }
   add_latency(fabric, fabric.chains.size(), false, totals);
+
+  const auto pauses = std::make_unique<Histogram>();
+  for (CoreId core = 0; core < fabric.config.cores; ++core)
+    pauses->merge(fabric.station(core).stats.pauses);
+  write_histogram(*pauses, *totals.mutable_handoff_pauses());
+  for (std::size_t queue = 0; queue < fabric.queue_count(); ++queue) {
+    totals.mutable_steering()->set_strays(totals.steering().strays() +
+                                          fabric.queue(queue).strays.get());
+  }
 }
 
 bool is_drained(const Fabric& fabric, const InputStatus& input) {

@@ -22,6 +22,9 @@ class Random {
   // Uniform in (0, 1].
   double fraction() { return static_cast<double>((next() >> 11U) + 1) * 0x1p-53; }
 
+  // True with that probability. It draws nothing for 0.
+  bool chance(double probability) { return probability > 0 && fraction() <= probability; }
+
  private:
   std::uint64_t state_;
 };

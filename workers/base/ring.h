@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "workers/base/reservation.h"
 
@@ -35,7 +36,11 @@ class Ring {
     __builtin_prefetch(&slot(pushed_ + kSlotsAhead), 1);
     return slot(pushed_++) = item;
   }
-  void publish() { published_.store(pushed_, std::memory_order_release); }
+  // Returns how many items that shows.
+  std::size_t publish() {
+    published_.store(pushed_, std::memory_order_release);
+    return pushed_ - std::exchange(last_published_, pushed_);
+  }
   std::uint64_t pushed() const { return pushed_; }
 
   bool try_send(const T& item) {
@@ -79,6 +84,7 @@ class Ring {
   Reservation storage_;
   std::size_t mask_;
   alignas(kCacheLine) std::uint64_t pushed_ = 0;
+  std::uint64_t last_published_ = 0;
   std::uint64_t last_seen_done_ = 0;
   alignas(kCacheLine) std::atomic<std::uint64_t> published_{0};
   alignas(kCacheLine) std::uint64_t head_ = 0;

@@ -1,7 +1,7 @@
 add_library(flowshift_engine STATIC
   chain/argument.cc chain/chain.cc chain/chain_set.cc chain/filter.cc
   config.cc core.cc executor.cc fabric.cc flow_index.cc flow_memory.cc flow_table.cc lookup.cc
-  owner.cc protocol.cc receiver.cc sweeper.cc)
+  outbox.cc owner.cc queue_protocol.cc receiver.cc shard_protocol.cc sweeper.cc)
 target_link_libraries(flowshift_engine
   PUBLIC flowshift_base flowshift_packet nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::pcap)

@@ -14,6 +14,7 @@ namespace flowshift {
 struct FunctionConfig {
   std::string type;
   std::string arguments_json = "{}";
+  Nanos modelled_cost = 0;  // Spent on each packet. For a host whose clock does not run by itself.
 };
 
 enum class ShardKey : std::uint8_t { kFiveTuple, kInsideAddress };
@@ -32,11 +33,18 @@ struct Config {
   std::size_t max_flows = 4'000'000;
   Nanos flow_timeout = 5 * kMinute;
   std::size_t ring_size = 4096;
-  std::size_t hold_size = 65'536;
+  std::size_t hold_size = 262'144;
   std::uint64_t seed = 0;
   std::vector<ChainConfig> chains;
   std::string priority_match;
   bool first_come_first_served = false;
+
+  // The rest is for hosts, not for users.
+
+  // The size of the port's RETA, or 0 without one.
+  std::size_t buckets = 0;
+  // Find shards with the hash that RSS uses, so that a RETA's buckets line up with them.
+  bool toeplitz_shards = false;
   // Off only to measure what it gains.
   bool prefetch = true;
 };

@@ -18,23 +18,24 @@ Core::Core(Fabric& fabric, CoreId self, const Placement& placement)
     : fabric_(&fabric),
       self_(self),
       station_(&fabric.station(self)),
+      hold_buffer_(fabric.config.hold_size),
       outbox_(fabric, self),
       executor_(fabric, self),
-      owner_(fabric, self, executor_, outbox_),
-      receiver_(fabric, self, owner_, executor_, outbox_),
-      protocol_(fabric, self, receiver_, owner_, executor_, outbox_),
+      owner_(fabric, self, executor_, outbox_, hold_buffer_),
+      receiver_(fabric, self, owner_, executor_, outbox_, hold_buffer_),
+      shard_protocol_(fabric, self, receiver_, owner_, executor_, outbox_),
+      queue_protocol_(fabric, self, receiver_, executor_, outbox_, hold_buffer_),
       sweeper_(fabric, owner_, executor_) {
   for (CoreId from = 0; from < fabric.config.cores; ++from) {
     inbox_.push_back(&fabric.ring(from, self));
   }
   for (std::size_t queue = 0; queue < placement.readers.size(); ++queue) {
-    if (placement.readers[queue] == self) receiver_.adopt(queue);
+    if (placement.readers[queue] == self) receiver_.start_reading(fabric.queue(queue));
   }
 }
 
 bool Core::poll() {
-  std::size_t work =
-      station_->commands.drain([&](const Command& command) { protocol_.handle(command); });
+  std::size_t work = station_->commands.drain([&](const Command& command) { obey(command); });
 
   const std::size_t rounds = fabric_->serves_priority_first() ? kDrainRounds : 1;
   for (std::size_t round = 0, largest = kBatch; round < rounds && largest == kBatch; ++round) {
@@ -46,14 +47,36 @@ bool Core::poll() {
     work += taken = read_ring(self_, left);
   }
 
-  const bool advanced = protocol_.advance();
+  if (shard_protocol_.is_waiting() && shard_protocol_.advance()) ++work;
+  if (queue_protocol_.is_waiting() && queue_protocol_.advance()) ++work;
   sweeper_.sweep(station_->io->now());
-  return work != 0 || advanced;
+  return work != 0;
 }
 
 Nanos Core::next_poll() const {
-  const Nanos retry = protocol_.is_waiting() ? station_->io->now() + kRetry : kNever;
+  const bool waiting = shard_protocol_.is_waiting() || queue_protocol_.is_waiting();
+  const Nanos retry = waiting ? station_->io->now() + kRetry : kNever;
   return std::min({retry, receiver_.next_arrival(), sweeper_.next_sweep()});
+}
+
+void Core::obey(const Command& command) {
+  switch (command.kind) {
+    case Command::Kind::kBegin:
+      shard_protocol_.begin(command.subject);
+      break;
+    case Command::Kind::kPassQueue:
+      queue_protocol_.pass(command.subject, command.core);
+      break;
+    case Command::Kind::kArm:
+      queue_protocol_.arm(command.subject);
+      break;
+    case Command::Kind::kDrain:
+      queue_protocol_.drain(command.subject);
+      break;
+    case Command::Kind::kRelease:
+      queue_protocol_.release(command.subject);
+      break;
+  }
 }
 
 // Returns the most that it took from one input.
@@ -87,6 +110,7 @@ std::size_t Core::read_ring(CoreId from, std::size_t most_executed) {
     }
     if (fabric_->config.prefetch) __builtin_prefetch(packet.data);
   }
+  if (from != self_) station_->io->account(Work::kRingPop, admitted + executed);
   if (admitted != 0) owner_.admit({to_admit.data(), admitted}, station_->io->now());
   if (executed != 0) executor_.run({to_run.data(), executed});
 
@@ -98,7 +122,11 @@ std::size_t Core::read_ring(CoreId from, std::size_t most_executed) {
   // The marker's slot is freed before its handler can cause the next one to be sent.
   const Packet marker = ring.peek(taken);
   ring.finish(taken + 1);
-  protocol_.handle(marker.message, marker.shard, from);
+  if (marker.message == Message::kAdopt) {
+    queue_protocol_.adopt(marker.shard);
+  } else {
+    shard_protocol_.handle(marker.message, marker.shard, from);
+  }
   return taken + 1;
 }
 

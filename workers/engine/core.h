@@ -7,8 +7,9 @@
 #include "workers/engine/fabric.h"
 #include "workers/engine/outbox.h"
 #include "workers/engine/owner.h"
-#include "workers/engine/protocol.h"
+#include "workers/engine/queue_protocol.h"
 #include "workers/engine/receiver.h"
+#include "workers/engine/shard_protocol.h"
 #include "workers/engine/sweeper.h"
 
 namespace flowshift {
@@ -27,6 +28,7 @@ class alignas(kCacheLine) Core {
   Nanos next_poll() const;
 
  private:
+  void obey(const Command& command);
   std::size_t read_inputs();
   std::size_t read_ring(CoreId from, std::size_t most_executed);
 
@@ -34,11 +36,13 @@ class alignas(kCacheLine) Core {
   CoreId self_;
   Station* station_;
   std::vector<Ring<Packet>*> inbox_;  // By sender.
+  HoldBuffer hold_buffer_;
   Outbox outbox_;
   Executor executor_;
   Owner owner_;
   Receiver receiver_;
-  Protocol protocol_;
+  ShardProtocol shard_protocol_;
+  QueueProtocol queue_protocol_;
   Sweeper sweeper_;
 };
 

@@ -17,7 +17,7 @@ Executor::Executor(Fabric& fabric, CoreId self)
       io_(fabric.station(self).io),
       stats_(&fabric.station(self).stats),
       context_(*io_, stats_->named.data()),
-      sampler_(stats_->samples, fabric.config.seed + self) {}
+      sampler_(stats_->samples, fabric.config.shards, fabric.config.seed + self) {}
 
 void Executor::run(Batch packets) {
   stats_->executed.add(packets.size());

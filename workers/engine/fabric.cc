@@ -19,7 +19,8 @@ Fabric::Fabric(Config configuration, const std::vector<Io*>& ios, const Placemen
       hasher(config.seed),
       memory(config.max_flows, chains.flow_size(),
              FlowIndex::bytes_for(2 * config.max_flows, config.shards)),
-      handoffs(config.shards) {
+      handoffs(config.shards),
+      rehome_targets(config.buckets, kNoQueue) {
   std::vector<CoreId> owners;
   for (const Route& route : placement.routes) {
     shards_.emplace_back(memory, hasher).route = route;
@@ -30,6 +31,7 @@ Fabric::Fabric(Config configuration, const std::vector<Io*>& ios, const Placemen
     queues_.emplace_back(new ReceiveQueue{.id = static_cast<QueueId>(id),
                                           .owners = owners,
                                           .fragments = FragmentTracker(hasher),
+                                          .buckets = std::vector<BucketState>(config.buckets),
                                           .last_pushed = std::vector<std::uint64_t>(config.cores),
                                           .shard_packets = padded_counters(config.shards)});
   }

@@ -10,6 +10,7 @@
 #include "workers/engine/chain/chain_set.h"
 #include "workers/engine/config.h"
 #include "workers/engine/flow_table.h"
+#include "workers/engine/hold_buffer.h"
 #include "workers/engine/io.h"
 #include "workers/engine/route.h"
 #include "workers/engine/stats.h"
@@ -27,14 +28,25 @@ struct alignas(kCacheLine) Shard {
 
 static_assert(offsetof(Shard, route.pin_slots) <= kCacheLine, "a lookup reads one line of it");
 
+// What one receive queue makes of one RETA bucket's packets.
+enum class BucketState : std::uint8_t {
+  kWelcome,
+  kArriving,  // Held until the bucket's old queue is drained.
+  kGone,      // Forwarded as ever, but counted as strays: their order is not assured.
+};
+
 // Belongs to its reader, and changes hands with Message::kAdopt.
 struct alignas(kCacheLine) ReceiveQueue {
   QueueId id;
   std::vector<CoreId> owners;  // Where this queue's packets go, by shard.
   FragmentTracker fragments;
-  std::vector<std::uint64_t> last_pushed;  // By core, while the queue changes reader.
-  CoreId next_reader = 0;
 
+  std::vector<BucketState> buckets;  // Empty without a RETA.
+  HoldBuffer::Queue held;
+  std::size_t left_to_drain = 0;
+  std::vector<std::uint64_t> last_pushed;  // By core, while the queue waits for its rings.
+
+  Counter strays;
   Counter packets;
   Counter busy_ns;
   std::vector<Counter> shard_packets;
@@ -45,6 +57,10 @@ struct Command {
   enum class Kind : std::uint8_t {
     kBegin,      // To a shard's new owner: carry out Fabric::handoffs[subject].
     kPassQueue,  // To a queue's reader: give it to `core`.
+    // To a queue's reader: the steps of a rehome.
+    kArm,
+    kDrain,
+    kRelease,
   };
   Kind kind;
   CoreId core;
@@ -53,7 +69,7 @@ struct Command {
 
 // What a core tells the agent.
 struct Report {
-  enum class Kind : std::uint8_t { kHandoffDone, kQueueAdopted };
+  enum class Kind : std::uint8_t { kHandoffDone, kQueueAdopted, kRehomeStepDone };
   Kind kind;
   std::uint16_t subject;
 };
@@ -70,6 +86,12 @@ struct Station {
   CoreStats stats;
   Ring<Command> commands;
   Ring<Report> reports;
+
+  // For the agent.
+  void command(Command command) {
+    require_room(commands.try_send(command));
+    io->wake();
+  }
 };
 
 // Where shards and receive queues are, or should be.
@@ -112,7 +134,9 @@ class Fabric {
   const ChainSet chains;
   const FlowHasher hasher;
   FlowMemory memory;
-  std::vector<Handoff> handoffs;  // By shard.
+  // The agent writes these before a change begins, and leaves them until it has ended.
+  std::vector<Handoff> handoffs;        // By shard.
+  std::vector<QueueId> rehome_targets;  // By bucket; kNoQueue for one that stays.
 
  private:
   mutable std::vector<Shard> shards_;

@@ -21,8 +21,7 @@ class FlowTable {
     Direction direction = Direction::kForward;
   };
 
-  FlowTable(FlowMemory& memory, const FlowHasher& hasher)
-      : index_(memory), hasher_(&hasher) {}
+  FlowTable(FlowMemory& memory, const FlowHasher& hasher) : index_(memory), hasher_(&hasher) {}
 
   template <typename Key>
   Match find(const Key& key, std::uint8_t protocol, std::uint64_t hash) const {

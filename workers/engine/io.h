@@ -10,6 +10,8 @@
 
 namespace flowshift {
 
+enum class Work : std::uint8_t { kLookup, kOpen, kRingPush, kRingPop };
+
 // All that one core needs from its host. Only that core calls it, except for wake(). No call may
 // block, lock or allocate.
 class Io {
@@ -22,6 +24,9 @@ class Io {
   virtual std::size_t receive(QueueId queue, std::span<Packet> packets) = 0;
   // When to look at an empty queue again: kNever if the host wakes its reader on arrival.
   virtual Nanos next_arrival(QueueId queue) = 0;
+  // Once this many packets have been read from a queue, so have all that it held at the start.
+  // Only a port with a RETA is asked.
+  virtual std::size_t queue_depth() const { return 0; }
 
   // Takes the first packets of the batch, and returns how many.
   virtual std::size_t transmit(Batch packets) = 0;
@@ -32,6 +37,8 @@ class Io {
 
   // Uses that much of the core's time.
   virtual void spend(Nanos duration) = 0;
+  // Reports the engine's own work, for a host whose clock does not run by itself.
+  virtual void account(Work /*work*/, std::size_t /*count*/) {}
 
   // Any thread, after publishing work for this core: ends its sleep.
   virtual void wake() = 0;

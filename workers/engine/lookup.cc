@@ -6,9 +6,13 @@
 namespace flowshift {
 
 Lookup::Lookup(Fabric& fabric, CoreId self, Executor& executor)
-    : fabric_(&fabric), executor_(&executor), stats_(&fabric.station(self).stats) {}
+    : fabric_(&fabric),
+      io_(fabric.station(self).io),
+      executor_(&executor),
+      stats_(&fabric.station(self).stats) {}
 
 void Lookup::resolve(Batch packets, Nanos now) {
+  io_->account(Work::kLookup, packets.size());
   std::array<Hint, kBatch> hints;
   const bool prefetched = fabric_->config.prefetch;
   if (prefetched) prefetch(packets, hints.data());
@@ -76,6 +80,7 @@ FlowTable::Match Lookup::search_or_open(const Packet& packet, std::uint64_t hash
 }
 
 Verdict Lookup::open(const Packet& packet, std::uint64_t hash, Flow*& opened) {
+  io_->account(Work::kOpen, 1);
   const ChainSet& chains = fabric_->chains;
   const auto chain = chains.chain_for(packet);
   if (!chain) return Verdict::kNoChain;

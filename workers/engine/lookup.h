@@ -30,6 +30,7 @@ class Lookup {
   Verdict open(const Packet& packet, std::uint64_t hash, Flow*& opened);
 
   Fabric* fabric_;
+  Io* io_;
   Executor* executor_;
   CoreStats* stats_;
 };

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
 
 #include "workers/engine/fabric.h"
 
@@ -28,24 +27,19 @@ class Outbox {
     return {.position = ring_to(to).pushed(), .from = self_, .to = to};
   }
 
-  // It goes behind every packet pushed so far.
-  void send_marker(CoreId to, Message marker, std::uint16_t subject) {
-    require_room(push(to, {.shard = subject}, marker, ring_to(to).capacity()));
-    flush();
-  }
+  bool has_room(CoreSet cores, std::size_t limit, std::size_t count) const;
 
-  void report(Report::Kind kind, std::uint16_t subject) {
-    require_room(fabric_->station(self_).reports.try_send({.kind = kind, .subject = subject}));
-  }
+  // It goes behind every packet pushed so far.
+  void send_marker(CoreId to, Message marker, std::uint16_t subject);
+  void report(Report::Kind kind, std::uint16_t subject);
 
   void flush() {
-    std::exchange(unflushed_, {}).for_each([&](CoreId to) {
-      ring_to(to).publish();
-      if (to != self_) fabric_->station(to).io->wake();
-    });
+    if (!unflushed_.empty()) publish();
   }
 
  private:
+  void publish();
+
   Fabric* fabric_;
   CoreId self_;
   CoreSet unflushed_;

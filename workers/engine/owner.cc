@@ -4,15 +4,9 @@
 #include <array>
 
 namespace flowshift {
-namespace {
 
-// How long a release waits for room in its executors' rings. An overloaded executor never has any,
-// and the hand-off that would relieve it must still end.
-constexpr Nanos kReleasePatience = 10 * kMillisecond;
-
-}  // namespace
-
-Owner::Owner(Fabric& fabric, CoreId self, Executor& executor, Outbox& outbox)
+Owner::Owner(Fabric& fabric, CoreId self, Executor& executor, Outbox& outbox,
+             HoldBuffer& hold_buffer)
     : fabric_(&fabric),
       self_(self),
       executor_(&executor),
@@ -20,8 +14,9 @@ Owner::Owner(Fabric& fabric, CoreId self, Executor& executor, Outbox& outbox)
       stats_(&fabric.station(self).stats),
       lookup_(fabric, self, executor),
       parks_regular_(fabric.serves_priority_first()),
-      hold_buffer_(fabric.config.hold_size),
-      tenures_(fabric.config.shards) {
+      hold_buffer_(&hold_buffer),
+      tenures_(fabric.config.shards),
+      holding_since_(fabric.config.shards) {
   releasing_.reserve(tenures_.size());
   for (std::size_t shard = 0; shard < tenures_.size(); ++shard) {
     if (fabric.shard(shard).route.owner == self) tenures_[shard].phase = Phase::kOwned;
@@ -42,7 +37,7 @@ void Owner::admit(Batch packets, Nanos now) {
       admitted[count++] = packet;
     }
   }
-  dispatch({admitted.data(), count}, now, Source::kArrival);
+  if (count != 0) dispatch({admitted.data(), count}, now, Source::kArrival);
 }
 
 void Owner::dispatch(Batch packets, Nanos now, Source source) {
@@ -82,12 +77,13 @@ void Owner::send_to_executor(const Packet& packet, CoreId executor) {
 }
 
 void Owner::keep(const Packet& packet) {
-  if (!hold_buffer_.push(tenures_[packet.shard].held, packet)) {
+  if (!hold_buffer_->push(tenures_[packet.shard].held, packet)) {
     executor_->drop(packet, Verdict::kHoldFull);
   }
 }
 
-void Owner::hold(ShardId shard) {
+void Owner::hold(ShardId shard, Nanos now) {
+  holding_since_[shard] = now;
   tenures_[shard].phase =
       fabric_->handoffs[shard].moves_shard() ? Phase::kHoldingAll : Phase::kHoldingRerouted;
   ++shards_holding_;
@@ -96,50 +92,34 @@ void Owner::hold(ShardId shard) {
 // The shard goes on holding, so that new packets queue behind the old ones until none is left.
 void Owner::release(ShardId shard, Nanos now) {
   fabric_->shard(shard).route = fabric_->handoffs[shard].to;
-  releasing_.push_back({.shard = shard,
-                        .held_before = tenures_[shard].held.size(),
-                        .patience_ends = now + kReleasePatience});
+  releasing_.push_back(
+      {.shard = shard,
+       .trickle = Trickle(*hold_buffer_, tenures_[shard].held, fabric_->regular_limit(), now)});
 }
 
+// The shards take turns at the extra packets, so that many releases stall the core no more than
+// one.
 bool Owner::continue_releasing(Nanos now) {
   std::size_t released = 0;
-  for (Release& release : releasing_) released += release_turn(release, now);
+  ++turns_;
+  for (std::size_t i = 0; i < releasing_.size(); ++i) {
+    const CoreSet executors = fabric_->shard(releasing_[i].shard).route.executors();
+    released += releasing_[i].trickle.turn(
+        i == turns_ % releasing_.size() ? executor_->quantum() : 0, now,
+        [&](std::size_t limit, std::size_t count) {
+          return outbox_->has_room(executors, limit, count);
+        },
+        [&](Batch packets) { dispatch(packets, now, Source::kHold); });
+  }
   const std::size_t finished = std::erase_if(releasing_, [&](const Release& release) {
-    if (release.held_before != 0) return false;
+    if (!release.trickle.is_done()) return false;
     tenures_[release.shard].phase = Phase::kOwned;
     --shards_holding_;
+    stats_->pauses.record(elapsed(holding_since_[release.shard], now));
     outbox_->report(Report::Kind::kHandoffDone, release.shard);
     return true;
   });
   return released + finished != 0;
-}
-
-// A turn lets go of as many packets as have arrived since the last, and a few more, so the hold
-// shrinks at any load without stalling the core's other flows.
-std::size_t Owner::release_turn(Release& release, Nanos now) {
-  HoldBuffer::Queue& held = tenures_[release.shard].held;
-  const std::size_t arrived = held.size() - release.held_before;
-  const std::size_t due = arrived + std::min({release.held_before, executor_->quantum(), kBatch});
-  std::size_t released = 0;
-  while (released < due) {
-    const std::size_t count = std::min({due - released, kBatch, fabric_->regular_limit() / 2});
-    if (now < release.patience_ends && !executors_have_room(release.shard, count)) break;
-    std::array<Packet, kBatch> packets;
-    std::array<Packet*, kBatch> batch;
-    for (std::size_t i = 0; i < count; ++i) batch[i] = &(packets[i] = hold_buffer_.pop(held));
-    dispatch({batch.data(), count}, now, Source::kHold);
-    released += count;
-  }
-  release.held_before = held.size();
-  return released;
-}
-
-bool Owner::executors_have_room(ShardId shard, std::size_t count) const {
-  bool room = true;
-  fabric_->shard(shard).route.executors().for_each([&](CoreId core) {
-    room = room && outbox_->ring_to(core).has_room(fabric_->regular_limit(), count);
-  });
-  return room;
 }
 
 }  // namespace flowshift

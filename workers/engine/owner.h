@@ -9,6 +9,7 @@
 #include "workers/engine/hold_buffer.h"
 #include "workers/engine/lookup.h"
 #include "workers/engine/outbox.h"
+#include "workers/engine/trickle.h"
 
 namespace flowshift {
 
@@ -16,13 +17,13 @@ namespace flowshift {
 // holds back those that a hand-off affects.
 class Owner {
  public:
-  Owner(Fabric& fabric, CoreId self, Executor& executor, Outbox& outbox);
+  Owner(Fabric& fabric, CoreId self, Executor& executor, Outbox& outbox, HoldBuffer& hold_buffer);
 
   // At most kBatch packets of shards that this core owns, or is about to.
   void admit(Batch packets, Nanos now);
 
   // The steps of a hand-off. The new owner holds, and later releases; the old one gives up.
-  void hold(ShardId shard);
+  void hold(ShardId shard, Nanos now);
   void give_up(ShardId shard) { tenures_[shard].phase = Phase::kElsewhere; }
   void release(ShardId shard, Nanos now);
 
@@ -48,8 +49,7 @@ class Owner {
 
   struct Release {
     ShardId shard;
-    std::size_t held_before;  // At the end of the last turn.
-    Nanos patience_ends;
+    Trickle trickle;
   };
 
   enum class Source : std::uint8_t { kArrival, kHold };
@@ -57,8 +57,6 @@ class Owner {
   void dispatch(Batch packets, Nanos now, Source source);
   void send_to_executor(const Packet& packet, CoreId executor);
   void keep(const Packet& packet);
-  std::size_t release_turn(Release& release, Nanos now);
-  bool executors_have_room(ShardId shard, std::size_t count) const;
 
   Fabric* fabric_;
   CoreId self_;
@@ -67,10 +65,12 @@ class Owner {
   CoreStats* stats_;
   Lookup lookup_;
   bool parks_regular_;
-  HoldBuffer hold_buffer_;
+  HoldBuffer* hold_buffer_;
   std::vector<Tenure> tenures_;
+  std::vector<Nanos> holding_since_;
   std::size_t shards_holding_ = 0;
   std::vector<Release> releasing_;  // Reserved for all shards.
+  std::size_t turns_ = 0;
 };
 
 }  // namespace flowshift

@@ -40,7 +40,10 @@ struct alignas(kCacheLine) Packet {
   // Set on reception.
   Message message;
   Layout layout;
-  ShardId shard;
+  union {
+    BucketId bucket;  // Until then, and only from a port with a RETA: the entry that steered it.
+    ShardId shard;
+  };
 
   // Set by the lookup.
   ChainId chain;

@@ -13,23 +13,22 @@ namespace flowshift {
 // A core as the reader of receive queues: it parses each packet and sends it to its shard's owner.
 class Receiver {
  public:
-  Receiver(Fabric& fabric, CoreId self, Owner& owner, Executor& executor, Outbox& outbox);
+  Receiver(Fabric& fabric, CoreId self, Owner& owner, Executor& executor, Outbox& outbox,
+           HoldBuffer& hold_buffer);
 
   // Takes a batch from each queue, and returns the size of the largest.
   std::size_t receive();
   Nanos next_arrival() const;
+  // At most kBatch packets that came from `queue`.
+  void steer(ReceiveQueue& queue, Batch packets, Nanos start);
 
   void switch_owner(ShardId shard, CoreId owner);
-
-  // A queue changes reader only once the owners have taken all that was forwarded from it.
-  void adopt(QueueId queue) { reading_.push_back(&fabric_->queue(queue)); }
-  void begin_passing(QueueId queue, CoreId to);
-  bool continue_passing();
-  bool is_passing() const { return !passing_.empty(); }
+  void start_reading(ReceiveQueue& queue) { reading_.push_back(&queue); }
+  void stop_reading(ReceiveQueue& queue) { std::erase(reading_, &queue); }
 
  private:
   std::size_t receive_from(ReceiveQueue& queue);
-  bool has_drained(const ReceiveQueue& queue) const;
+  bool screen(ReceiveQueue& queue, const Packet& packet);
 
   Fabric* fabric_;
   CoreId self_;
@@ -37,9 +36,8 @@ class Receiver {
   Owner* owner_;
   Executor* executor_;
   Outbox* outbox_;
-  // Both reserved for all queues.
-  std::vector<ReceiveQueue*> reading_;
-  std::vector<ReceiveQueue*> passing_;
+  HoldBuffer* hold_buffer_;
+  std::vector<ReceiveQueue*> reading_;  // Reserved for all queues.
 };
 
 }  // namespace flowshift

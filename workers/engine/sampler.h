@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "workers/base/random.h"
 #include "workers/base/time.h"
@@ -14,13 +15,13 @@ namespace flowshift {
 // Chooses which packets to time, about one every 20 microseconds whatever the packet rate.
 class Sampler {
  public:
-  Sampler(Ring<Sample>& samples, std::uint64_t seed) : samples_(&samples), random_(seed) {}
+  Sampler(Ring<Sample>& samples, std::size_t shards, std::uint64_t seed)
+      : samples_(&samples), random_(seed), ceilings_(shards) {}
 
   bool takes_next() { return --countdown_ == 0; }
 
   void record(const Packet& packet, Nanos start, Nanos end) {
-    // A thread that lost its CPU inside the chain must not make the flow look heavy.
-    const Nanos cost = std::min({elapsed(start, end), 8 * typical_cost_ + kSlack, kSecond});
+    const Nanos cost = plausible(elapsed(start, end), ceilings_[packet.shard]);
     typical_cost_ = (15 * typical_cost_ + cost) / 16;
     samples_->try_send({.flow = packet.flow->id,
                         .nanos = static_cast<std::uint32_t>(cost),
@@ -43,8 +44,17 @@ class Sampler {
   static constexpr Nanos kSlack = 2 * kMicrosecond;
   static constexpr std::uint16_t kMaxStride = 1024;
 
+  // A thread that lost its CPU inside the chain must not make the flow look heavy. So a time far
+  // above the usual is believed only as it recurs in the same shard.
+  Nanos plausible(Nanos measured, Nanos& ceiling) const {
+    const Nanos limit = std::min(std::max(ceiling, 8 * typical_cost_ + kSlack), kSecond);
+    ceiling = measured > limit ? 4 * limit : ceiling - ceiling / 32;
+    return std::min(measured, limit);
+  }
+
   Ring<Sample>* samples_;
   Random random_;
+  std::vector<Nanos> ceilings_;  // By shard.
   std::uint32_t countdown_ = 1;
   std::uint16_t stride_ = 1;
   Nanos typical_cost_ = 0;

@@ -48,6 +48,7 @@ struct alignas(kCacheLine) CoreStats {
   Counter busy_ns;             // Added by the host, which knows when the thread really ran.
   std::vector<Counter> named;  // See Catalogue.
   std::vector<Histogram> latencies;
+  Histogram pauses;  // How long each hand-off held its flows.
   Ring<Sample> samples{kSampleBacklog};
 };
 

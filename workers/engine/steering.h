@@ -7,6 +7,7 @@
 #include "workers/engine/types.h"
 #include "workers/packet/address.h"
 #include "workers/packet/flow_key.h"
+#include "workers/packet/toeplitz.h"
 
 namespace flowshift {
 
@@ -14,7 +15,10 @@ namespace flowshift {
 // shard's owner has looked the flow up. Both directions of a tuple get the same shard.
 class Steering {
  public:
-  explicit Steering(std::size_t shards) : mask_(static_cast<ShardId>(shards - 1)) {}
+  // With `toeplitz`, a shard is the low bits of the RSS hash. That saves packets a hop where the
+  // port has a RETA, but spreads regular patterns of addresses and ports less well.
+  explicit Steering(std::size_t shards, bool toeplitz = false)
+      : mask_(static_cast<ShardId>(shards - 1)), toeplitz_(toeplitz) {}
 
   // Keeps all flows of an address in `inside` in one shard.
   void group_by_address(const PrefixSet& inside) { inside_.add(inside); }
@@ -32,13 +36,23 @@ class Steering {
         return address_term(from_inside ? tuple.source : tuple.destination);
       }
     }
-    return address_term(tuple.source) ^ address_term(tuple.destination) ^
-           fold(tuple.ports.source.value() ^ tuple.ports.destination.value());
+    if (toeplitz_) return toeplitz::hash(tuple) & mask_;
+    return (address_term(tuple.source) + address_term(tuple.destination) +
+            fold(tuple.ports.source.value()) + fold(tuple.ports.destination.value())) &
+           mask_;
   }
 
-  // A port's part in the shard: changing a tuple's port from 0 to `port` XORs its shard with this.
-  // So a NAT can choose a port whose replies reach a given shard, without searching.
-  ShardId port_term(Be16 port) const { return fold(port.value()); }
+  // A port's part in the shard, whatever the rest of the tuple.
+  ShardId port_term(Be16 port) const {
+    return toeplitz_ ? toeplitz::hash(port.value()) & mask_ : fold(port.value());
+  }
+
+  // The term of the ports that take a tuple to shard `wanted`, when put in place of its port 0. So
+  // a NAT can choose a port whose replies reach a given shard, without searching.
+  ShardId term_to_reach(ShardId wanted, const Tuple4& with_port_zero) const {
+    const ShardId rest = shard_of(with_port_zero);
+    return toeplitz_ ? wanted ^ rest : (wanted - rest) & mask_;
+  }
 
   std::size_t shards() const { return mask_ + std::size_t{1}; }
 
@@ -51,12 +65,13 @@ class Steering {
     return spread(mix(address.high.value(), kMultiplier) ^ address.low.value());
   }
   ShardId spread(std::uint64_t value) const {
-    return static_cast<ShardId>(mix(value ^ kMultiplier, kMultiplier) >> 20U) & mask_;
+    return static_cast<ShardId>(mix(mix(value ^ kMultiplier, kMultiplier), kMultiplier)) & mask_;
   }
 
   static constexpr std::uint64_t kMultiplier = 0x9e3779b97f4a7c15;
 
   ShardId mask_;
+  bool toeplitz_;
   PrefixSet inside_;
   PrefixSet outside_;
 };

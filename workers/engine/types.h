@@ -9,12 +9,16 @@ namespace flowshift {
 using CoreId = std::uint8_t;
 using ShardId = std::uint16_t;
 using QueueId = std::uint16_t;
+using BucketId = std::uint16_t;  // An entry of a port's redirection table.
 using ChainId = std::uint8_t;
 // The hash of a flow's first packet. It names the flow in pins and telemetry.
 using FlowId = std::uint64_t;
 
+constexpr QueueId kNoQueue = 0xffff;
+
 constexpr std::size_t kMaxCores = 64;
 constexpr std::size_t kMaxShards = 4096;
+constexpr std::size_t kMaxBuckets = 4096;
 constexpr std::size_t kMaxChains = 64;
 constexpr std::size_t kMaxFunctions = 32;
 constexpr std::size_t kBatch = 32;
@@ -28,6 +32,12 @@ enum class Direction : std::uint8_t { kForward, kReply };
 
 class CoreSet {
  public:
+  static CoreSet first(std::size_t count) {
+    CoreSet cores;
+    cores.bits_ = ~std::uint64_t{0} >> (kMaxCores - count);
+    return cores;
+  }
+
   void add(CoreId core) { bits_ |= std::uint64_t{1} << core; }
   bool contains(CoreId core) const { return (bits_ >> core & 1U) != 0; }
   unsigned size() const { return static_cast<unsigned>(std::popcount(bits_)); }

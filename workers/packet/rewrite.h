@@ -17,7 +17,8 @@ enum class End : std::uint8_t { kSource, kDestination };
 // For TCP, UDP and ICMP echo. A later fragment has only its address changed, and an echo whose
 // requester is the other end keeps its identifier.
 template <End kEnd>
-[[gnu::always_inline]] inline void rewrite_endpoint(std::span<std::uint8_t> frame, Layout& layout, Be32 address, Be16 port) {
+[[gnu::always_inline]] inline void rewrite_endpoint(std::span<std::uint8_t> frame, Layout& layout,
+                                                    Be32 address, Be16 port) {
   auto& ip = header_at<Ipv4Header>(&frame[layout.network_offset]);
   Be32& address_field = kEnd == End::kSource ? ip.source : ip.destination;
   Checksum change;

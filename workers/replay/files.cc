@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <system_error>
+#include <utility>
 
 #include "workers/replay/flow_listing.h"
 #include "workers/trace/trace_error.h"
@@ -12,16 +13,14 @@ namespace flowshift {
 namespace {
 
 constexpr std::uint64_t kRecordsPerProgress = 256;
+constexpr Nanos kLongPause = kMinute;
 constexpr std::size_t kMostWarnings = 1000;
 
 }  // namespace
 
 ReplayFiles::ReplayFiles(const ReplayOptions& options)
     : traces_(options.traces, options.loops,
-              [this](std::string warning) {
-                const std::scoped_lock lock(mutex_);
-                if (warnings_.size() < kMostWarnings) warnings_.push_back(std::move(warning));
-              }),
+              [this](std::string warning) { warn(std::move(warning)); }),
       writes_packets_(!options.packets_file.empty()),
       flows_path_(options.flows_file) {
   if (options.rate.is_paced()) schedule_.emplace(options.rate);
@@ -53,9 +52,19 @@ std::optional<ReplayFiles::Scheduled> ReplayFiles::read() {
     progress_.store(traces_.progress().value_or(-1), std::memory_order_relaxed);
   }
   if (!record) return std::nullopt;
-  return Scheduled{
-      .record = *record,
-      .due = schedule_ ? schedule_->next(traces_.offset_ns(), record->wire_length) : 0};
+  if (!schedule_) return Scheduled{.record = *record, .due = 0};
+  const Nanos due = schedule_->next(traces_.offset_ns(), record->wire_length);
+  if (const Nanos pause = due - std::exchange(last_due_, due); pause > kLongPause && !has_paused_) {
+    has_paused_ = true;
+    warn(fmt::format("at this rate the replay waits {} s before packet {}; a rate in pps does not",
+                     pause / kSecond, records_read_));
+  }
+  return Scheduled{.record = *record, .due = due};
+}
+
+void ReplayFiles::warn(std::string warning) {
+  const std::scoped_lock lock(mutex_);
+  if (warnings_.size() < kMostWarnings) warnings_.push_back(std::move(warning));
 }
 
 void ReplayFiles::write(const Record& record) {

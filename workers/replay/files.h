@@ -9,6 +9,7 @@
 
 #include "workers/agent/host.h"
 #include "workers/replay/options.h"
+#include "workers/replay/traffic.h"
 #include "workers/trace/pcap_writer.h"
 #include "workers/trace/trace_sequence.h"
 
@@ -17,30 +18,21 @@ namespace flowshift {
 // A replay's input and output. Once they are open nothing throws: a fault ends the input, and is
 // kept for the telemetry, so that the packets inside still drain and are counted. One thread at a
 // time may call it, except for describe().
-class ReplayFiles {
+class ReplayFiles final : public Traffic {
  public:
-  struct Scheduled {
-    Record record;
-    Nanos due;  // From the start; 0 if the replay is not paced.
-  };
-
   // Throws TraceError.
   explicit ReplayFiles(const ReplayOptions& options);
 
-  // Valid until the next call.
-  std::optional<Scheduled> read();
-
+  std::optional<Scheduled> read() override;
   bool writes_packets() const { return writes_packets_; }
-  void write(const Record& record);
-  // With the cores halted.
-  void close(const Fabric& fabric);
-
-  // Fills in the progress, the warnings and the failure.
-  void describe(InputStatus& status) const;
+  void write(const Record& record) override;
+  void close(const Fabric& fabric) override;
+  void describe(InputStatus& status) const override;
 
  private:
   template <typename Action>
   void attempt(Action action);
+  void warn(std::string warning);
 
   mutable std::mutex mutex_;  // Guards these two.
   std::vector<std::string> warnings_;
@@ -50,6 +42,8 @@ class ReplayFiles {
   TraceSequence traces_;
   std::optional<Schedule> schedule_;
   std::uint64_t records_read_ = 0;
+  Nanos last_due_ = 0;
+  bool has_paused_ = false;
   bool has_failed_ = false;
   bool writes_packets_;
   std::optional<PcapWriter> packets_;

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "workers/live/dpdk/eal.h"
 #include "workers/replay/port.h"
-#include "workers/standalone/eal.h"
 
 struct rte_mempool;
 struct rte_mempool_cache;

@@ -13,6 +13,9 @@
 
 #include "workers/agent/check.h"
 #include "workers/agent/server.h"
+#include "workers/live/drivers.h"
+#include "workers/live/live_host.h"
+#include "workers/sim/replay.h"
 #include "workers/standalone/replay_host.h"
 #include "workers/trace/trace_error.h"
 
@@ -48,11 +51,13 @@ class Dismissal {
   int signals_;
 };
 
-void serve_replay(const ReplayOptions& options, const std::string& address) {
+// `make_host` is called once the signals are blocked.
+template <typename MakeHost>
+void serve(const std::string& address, MakeHost make_host) {
   const Dismissal dismissal;
   std::signal(SIGPIPE, SIG_IGN);
-  ReplayHost host(options);
-  const Server server(host, address);
+  const std::unique_ptr<Host> host = make_host();
+  const Server server(*host, address);
   fmt::print("ready\n");
   std::fflush(stdout);
   dismissal.wait();
@@ -68,6 +73,27 @@ void add_rate_options(CLI::App& command, Rate& rate) {
   add("--speed", Rate::Unit::kSpeed, "A multiple of the trace's own clock");
   add("--pps", Rate::Unit::kPacketsPerSecond, "Packets per second");
   add("--bps", Rate::Unit::kBitsPerSecond, "Bits per second, by wire length");
+}
+
+void add_live_command(CLI::App& app, std::string& address) {
+  using PortFields = std::tuple<std::string, std::string, std::string, std::size_t, bool>;
+  const auto listed = std::make_shared<std::vector<PortFields>>();
+  CLI::App& live = *app.add_subcommand("live", "Serve the API, and forward between network ports");
+  live.add_option("--listen", address, "Such as unix:/run/worker.sock")->required();
+  live.add_option("--port", *listed, "Name, type, device, queue size and wire order; once or twice")
+      ->required()
+      ->allow_extra_args(false);
+  live.callback([listed, &address] {
+    std::vector<PortConfig> ports;
+    for (const auto& [name, type, device, queue_size, wire_order] : *listed) {
+      ports.push_back({.name = name,
+                       .type = type,
+                       .device = device,
+                       .queue_size = queue_size,
+                       .wire_order = wire_order});
+    }
+    serve(address, [&] { return std::make_unique<LiveHost>(driver_for(ports)); });
+  });
 }
 
 int run(int argc, char** argv) {
@@ -86,7 +112,21 @@ int run(int argc, char** argv) {
   replay.add_option("--flows", options.flows_file, "List the flows here at the end");
   replay.add_option("traces", options.traces, "pcap or pcapng files")->required();
   add_rate_options(replay, options.rate);
-  replay.callback([&] { serve_replay(options, address); });
+  SimulationOptions simulation;
+  bool simulate = false;
+  replay.add_flag("--simulate", simulate, "Run in virtual time");
+  replay.add_option("--costs", simulation.costs_file, "The simulator's cost model");
+  replay.add_option("--reta-write-ns", simulation.reta_write, "The simulated NIC's RETA delay");
+  replay.add_flag_callback(
+      "--no-reta", [&] { simulation.reta_write.reset(); }, "Simulate a NIC with a single queue");
+  replay.callback([&] {
+    serve(address, [&]() -> std::unique_ptr<Host> {
+      if (simulate) return simulate_replay(options, simulation);
+      return std::make_unique<ReplayHost>(options);
+    });
+  });
+
+  add_live_command(app, address);
 
   try {
     app.parse(argc, argv);
@@ -104,7 +144,8 @@ int main(int argc, char** argv) {
     return flowshift::run(argc, argv);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
-    const bool bad_input = dynamic_cast<const flowshift::TraceError*>(&error) != nullptr;
+    const bool bad_input = dynamic_cast<const flowshift::TraceError*>(&error) != nullptr ||
+                           dynamic_cast<const flowshift::PortError*>(&error) != nullptr;
     return bad_input ? flowshift::kBadInput : flowshift::kFailed;
   }
 }

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "workers/agent/host.h"
+#include "workers/live/dpdk/eal.h"
 #include "workers/replay/files.h"
 #include "workers/replay/port.h"
-#include "workers/standalone/eal.h"
 #include "workers/standalone/frame_pools.h"
 #include "workers/threads/core_thread.h"
 

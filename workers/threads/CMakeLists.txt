@@ -1,4 +1,6 @@
 add_library(flowshift_threads STATIC core_thread.cc cycle_clock.cc doorbell.cc)
 target_link_libraries(flowshift_threads PUBLIC flowshift_engine Threads::Threads)
 # The doorbell's fences order a wake-up, not data, so the race detector need not follow them.
-target_compile_options(flowshift_threads PUBLIC $<$<STREQUAL:${FLOWSHIFT_SANITIZE},thread>:-Wno-tsan>)
+if(FLOWSHIFT_SANITIZE STREQUAL "thread")
+  target_compile_options(flowshift_threads PUBLIC -Wno-tsan)
+endif()

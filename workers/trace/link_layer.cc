@@ -45,6 +45,11 @@ constexpr Decoder kDecodeCiscoHdlc = decode_typed_header<4, 2>;
 constexpr Decoder kDecodeLinuxCooked1 = decode_typed_header<16, 14>;
 constexpr Decoder kDecodeLinuxCooked2 = decode_typed_header<20, 0>;
 
+// Its two address values give it away.
+bool is_cisco_hdlc(Bytes packet) {
+  return !packet.empty() && (packet[0] == 0x0f || packet[0] == 0x8f);
+}
+
 Payload decode_loopback(Bytes packet) {
   constexpr std::size_t kHeaderBytes = 4;
   if (packet.size() < kHeaderBytes) return {.offset = kHeaderBytes};
@@ -59,7 +64,8 @@ Payload decode_loopback(Bytes packet) {
     case 30:  // macOS
       return {.offset = kHeaderBytes, .ether_type = kIpv6};
     default:
-      return {.offset = kHeaderBytes};
+      // Some systems write a serial line's packets under this link type.
+      return is_cisco_hdlc(packet) ? kDecodeCiscoHdlc(packet) : Payload{.offset = kHeaderBytes};
   }
 }
 
@@ -89,10 +95,8 @@ Payload decode_ppp(Bytes packet) {
   return {.offset = start + 2, .ether_type = ether_type_of_ppp_protocol(protocol)};
 }
 
-// Serial lines carry PPP or Cisco HDLC, which its two address values give away.
 Payload decode_serial(Bytes packet) {
-  const bool cisco = !packet.empty() && (packet[0] == 0x0f || packet[0] == 0x8f);
-  return cisco ? kDecodeCiscoHdlc(packet) : decode_ppp(packet);
+  return is_cisco_hdlc(packet) ? kDecodeCiscoHdlc(packet) : decode_ppp(packet);
 }
 
 Decoder decoder_for(std::uint16_t link_type) {

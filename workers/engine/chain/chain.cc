@@ -15,6 +15,29 @@ std::map<std::string_view, FunctionFactory>& function_registry() noexcept {
 
 namespace {
 
+// Makes a function take time on a clock that does not run by itself.
+class Costed final : public Function {
+ public:
+  Costed(std::unique_ptr<Function> inner, Nanos cost) : inner_(std::move(inner)), cost_(cost) {}
+
+  Verdict process(Packet& packet, std::byte* state, Context& context) const override {
+    context.spend(cost_);
+    return inner_->process(packet, state, context);
+  }
+
+  std::size_t state_size() const override { return inner_->state_size(); }
+  std::size_t state_alignment() const override { return inner_->state_alignment(); }
+  Verdict open(Opening& opening, std::byte* state) override { return inner_->open(opening, state); }
+  void close(ShardId shard, std::byte* state, Context& context) override {
+    inner_->close(shard, state, context);
+  }
+  Fields describe(std::byte* state) const override { return inner_->describe(state); }
+
+ private:
+  std::unique_ptr<Function> inner_;
+  Nanos cost_;
+};
+
 FunctionFactory factory_of(const std::string& type, const ConfigPath& path) {
   const auto& registry = function_registry();
   if (const auto found = registry.find(type); found != registry.end()) return found->second;
@@ -51,7 +74,10 @@ void Chain::add(const FunctionConfig& config, const ConfigPath& path, Catalogue&
   const auto arguments = nlohmann::json::parse(config.arguments_json, nullptr, false);
   Setup setup(Argument(arguments, path), fmt::format("{}/{}", name_, name), catalogue, steering,
               declarations_);
-  functions_.push_back({.name = name, .function = make(setup)});
+  std::unique_ptr<Function> function = make(setup);
+  if (config.modelled_cost != 0)
+    function = std::make_unique<Costed>(std::move(function), config.modelled_cost);
+  functions_.push_back({.name = name, .function = std::move(function)});
 }
 
 // The least aligned state goes first, since the space begins at an odd multiple of four.

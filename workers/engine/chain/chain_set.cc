@@ -5,7 +5,7 @@
 namespace flowshift {
 
 ChainSet::ChainSet(const Config& config)
-    : steering_(config.shards), shortest_timeout_(config.flow_timeout) {
+    : steering_(config.shards, config.toeplitz_shards), shortest_timeout_(config.flow_timeout) {
   check_limits(config);
   std::vector<ConfigProblem> problems;
   for (std::size_t i = 0; i < config.chains.size(); ++i) {

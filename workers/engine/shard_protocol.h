@@ -13,19 +13,17 @@ namespace flowshift {
 
 // One core's part in the hand-off protocol of docs/handoff.md. Each handler is called between
 // batches, when every packet before its marker has been dealt with, and none of them waits.
-class Protocol {
+class ShardProtocol {
  public:
-  Protocol(Fabric& fabric, CoreId self, Receiver& receiver, Owner& owner, Executor& executor,
-           Outbox& outbox);
+  ShardProtocol(Fabric& fabric, CoreId self, Receiver& receiver, Owner& owner, Executor& executor,
+                Outbox& outbox);
 
-  void handle(const Command& command);
-  void handle(Message marker, std::uint16_t subject, CoreId from);
+  void begin(ShardId shard);
+  void handle(Message marker, ShardId shard, CoreId from);
 
   // Takes the steps that wait for something other than a marker. True if it took any.
-  bool advance() { return is_waiting() && advance_waiting(); }
-  bool is_waiting() const {
-    return !owed_acks_.empty() || owner_->is_releasing() || receiver_->is_passing();
-  }
+  bool advance();
+  bool is_waiting() const { return !owed_acks_.empty() || owner_->is_releasing(); }
 
  private:
   struct OwedAck {
@@ -34,12 +32,10 @@ class Protocol {
     std::uint64_t transmitted;
   };
 
-  void begin(ShardId shard);
   void switch_and_mark(ShardId shard);
   void count_mark(ShardId shard);
   void fence(ShardId shard);
   void count_ack(ShardId shard);
-  bool advance_waiting();
 
   Fabric* fabric_;
   CoreId self_;

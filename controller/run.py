@@ -1,0 +1,147 @@
+"""A run from start to end: a worker process, the control loop, and the report."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from flowshift.controller.client import WorkerClient, WorkerError
+from flowshift.controller.config import Config, schema
+from flowshift.controller.config.message import to_message
+from flowshift.controller.errors import FlowshiftError, InputError
+from flowshift.controller.journal import Journal, Observer
+from flowshift.controller.loop import ControlLoop
+from flowshift.controller.policies import make_policy
+from flowshift.controller.policies.base import PolicySettings, Slo
+from flowshift.controller.process import WorkerProcess
+from flowshift.controller.report import Conditions, Report, build_report
+from flowshift.controller.signals import StopSignals
+from flowshift.controller.units import SECOND
+from flowshift.v1.telemetry_pb2 import Telemetry
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a worker is to do, whatever its packets come from."""
+
+    mode: str
+    arguments: Sequence[str]
+    settings: PolicySettings
+    #: Packets arrive when they please, so their latency can be held against an SLO.
+    paced: bool
+    #: The input has no end of its own, so a stop does not cut the run short.
+    endless: bool = False
+    duration_ns: int | None = None
+    on_start: Callable[[], None] = lambda: None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    report: Report
+    #: Why the run failed, though every packet until then is accounted for.
+    error: FlowshiftError | None
+
+
+def live_job(
+    config: Config, seed: int, duration_ns: int | None, on_start: Callable[[], None]
+) -> Job:
+    """Forwarding between the configured ports."""
+    arguments = []
+    for port in config.ports:
+        fields = (port.name, port.type, port.device, port.queue_size, int(port.wire_order))
+        arguments += ["--port", *map(str, fields)]
+    # The load is unknown at first, and too few cores would lose real packets.
+    settings = policy_settings(config, seed, initial_cores=config.worker.cores)
+    return Job(
+        "live",
+        arguments,
+        settings,
+        paced=True,
+        endless=True,
+        duration_ns=duration_ns,
+        on_start=on_start,
+    )
+
+
+def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) -> Outcome:
+    """Runs until input or time ends, or a signal comes. Raises if there is nothing to report."""
+    journal = Journal(observer)
+    policy = make_policy(config.control.policy, job.settings)
+
+    with WorkerProcess(job.mode, job.arguments) as process, WorkerClient(process.address) as client:
+        loop = ControlLoop(client, policy, journal)
+        try:
+            worker = loop.configure(to_message(config, job.settings.seed))
+            if not worker.simulated:
+                _warn_of_shared_cpus(config, journal)
+            # Only a run that goes on is worth watching from elsewhere.
+            if not job.endless:
+                process.remove_socket()
+            loop.start()
+            job.on_start()
+            with signals.calling(loop.stop), _calling_after(job.duration_ns, loop.stop):
+                last = loop.run()
+        except WorkerError as error:
+            raise process.cause_of_death() or error from None
+        cut_short = signals.received is not None and not job.endless
+        client.close()
+        exit_failure = process.finish()
+        for warning in process.warnings():
+            journal.warn(warning)
+
+    failure = _failure_in(last) or exit_failure
+    conditions = Conditions(
+        policy_name=config.control.policy,
+        simulated=worker.simulated,
+        paced=job.paced,
+        complete=not cut_short and failure is None,
+    )
+    return Outcome(build_report(last, policy, journal, conditions), failure)
+
+
+def policy_settings(config: Config, seed: int, initial_cores: int = 1) -> PolicySettings:
+    """`initial_cores` applies unless the configuration gives a number."""
+    control, cores = config.control, config.worker.cores
+    return PolicySettings(
+        cores=cores,
+        shards=config.worker.shards,
+        initial_cores=min(control.initial_cores or initial_cores, cores),
+        long_ns=control.long_ns,
+        short_ns=control.short_ns,
+        priority_slo=_policy_slo(config.classes.priority.slo),
+        regular_slo=_policy_slo(config.classes.regular.slo),
+        max_utilisation=control.max_utilisation,
+        min_fan_in=control.min_fan_in,
+        solver=control.solver,
+        seed=seed,
+    )
+
+
+def _policy_slo(slo: schema.Slo | None) -> Slo | None:
+    return Slo(slo.latency_ns, slo.percentile) if slo else None
+
+
+def _warn_of_shared_cpus(config: Config, journal: Journal) -> None:
+    if config.worker.cores > (cpus := schema.usable_cpus()):
+        journal.warn(
+            f"{config.worker.cores} cores asked for, but this machine offers {cpus}; "
+            "they will share CPUs, so latency and throughput will suffer"
+        )
+
+
+@contextmanager
+def _calling_after(delay_ns: int | None, stop: Callable[[], None]) -> Iterator[None]:
+    """Runs `stop` on another thread, if there is a delay and the block outlasts it."""
+    timer = threading.Timer((delay_ns or 0) / SECOND, stop)
+    if delay_ns is not None:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def _failure_in(last: Telemetry) -> FlowshiftError | None:
+    if not last.HasField("failure"):
+        return None
+    return (InputError if last.failure.bad_input else FlowshiftError)(last.failure.message)

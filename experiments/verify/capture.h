@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "experiments/verify/filter.h"
+#include "experiments/verify/packet.h"
+#include "experiments/verify/rules.h"
+
+namespace flowshift::verify {
+
+// Both captures, reduced to what comparing them needs.
+struct Captures {
+  Rules rules;
+  FlowTable flows;
+  std::vector<Packet> in;
+  std::vector<Packet> out;
+  std::vector<std::string> warnings;
+};
+
+// Reads each file twice: to settle the rules, then to apply them. Throws TraceError.
+Captures read_captures(const std::string& in_path, const std::string& out_path,
+                       const Filter& filter, std::optional<Matchers> matchers);
+
+}  // namespace flowshift::verify

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "experiments/verify/packet.h"
+#include "experiments/verify/rules.h"
+
+namespace flowshift::verify {
+
+// Reduces the frames of one capture, in order, to their flow and a digest of their content.
+class Dissector {
+ public:
+  Dissector(const Rules& rules, FlowTable& flows) : rules_(&rules), flows_(&flows) {}
+
+  Packet dissect(Record record);
+
+ private:
+  void cut_to_common_bytes(Record& record) const;
+  FlowId ip_flow(const Datagram& datagram);
+  Digest ip_content(const Datagram& datagram);
+  std::uint32_t blank_quote(const Datagram& datagram);
+  std::uint32_t blank(const Datagram& datagram, Bytes field);
+
+  const Rules* rules_;
+  FlowTable* flows_;
+  std::unordered_map<Digest, FlowId> flows_of_fragments_;
+  std::vector<std::uint8_t> copy_;  // Of the current datagram, with fields blanked.
+};
+
+}  // namespace flowshift::verify

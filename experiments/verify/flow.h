@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "experiments/verify/digest.h"
+#include "experiments/verify/layers.h"
+
+namespace flowshift::verify {
+
+struct Endpoint {
+  std::array<std::uint8_t, 16> address{};  // IPv4 and MAC addresses fill the front.
+  std::uint16_t port = 0;                  // An echo's identifier is the port of its requester.
+
+  bool operator==(const Endpoint&) const = default;
+};
+
+// One direction of a connection, as one capture shows it.
+struct Flow {
+  Endpoint source;
+  Endpoint destination;
+  std::uint16_t protocol = 0;  // The EtherType, if this is not IP.
+  Network network = Network::kOther;
+
+  bool operator==(const Flow&) const = default;
+};
+
+// Such as "udp 10.0.0.7:5000 > 192.0.2.1:53".
+std::string to_string(const Flow& flow);
+
+struct FlowHash {
+  Digest operator()(const Flow& flow) const;
+};
+
+using FlowId = std::uint32_t;
+constexpr FlowId kNoFlow = std::numeric_limits<FlowId>::max();
+
+// Numbers the flows of both captures in order of appearance. An unchanged flow has one number.
+class FlowTable {
+ public:
+  FlowId id_of(const Flow& flow);
+  const Flow& operator[](FlowId id) const { return *flows_[id]; }
+  FlowId size() const { return flows_.size(); }
+
+ private:
+  std::unordered_map<Flow, FlowId, FlowHash> ids_;
+  std::vector<const Flow*> flows_;
+};
+
+}  // namespace flowshift::verify

@@ -1,0 +1,59 @@
+// The fault search's own record of every flow. It trusts nothing that the engine says: packets
+// carry their flow and serial number, and are checked against it inside the chain and on the wire.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace flowshift::faults {
+
+class Violation : public std::logic_error {
+ public:
+  using std::logic_error::logic_error;
+};
+
+inline void require(bool holds, const char* violation) {
+  if (!holds) throw Violation(violation);
+}
+
+// The last bytes of every frame.
+struct Stamp {
+  std::uint32_t flow;
+  std::uint32_t direction;
+  std::uint64_t serial;  // Over all packets, from 1.
+
+  static Stamp of(std::span<const std::uint8_t> frame) {
+    Stamp stamp{};
+    std::memcpy(&stamp, frame.last(sizeof(Stamp)).data(), sizeof(Stamp));
+    return stamp;
+  }
+};
+
+struct Ledger {
+  struct FlowRecord {
+    bool is_running = false;
+    bool is_open = false;
+    std::uint64_t runs_since_open = 0;
+    std::array<std::uint64_t, 2> last_run{};
+    std::array<std::uint64_t, 2> last_sent{};
+  };
+
+  // Off for a NIC that breaks the protocol's assumptions. Everything else must still hold.
+  bool checks_order = true;
+  std::vector<FlowRecord> flows;
+  std::vector<bool> was_sent;  // By serial.
+  std::uint64_t offered = 0;
+  std::uint64_t sent = 0;
+  std::uint64_t expired = 0;
+  std::uint64_t digest = 0;  // Of the order on the wire.
+};
+
+// Where the `witness` function, which sits in every scenario's chain, finds the ledger.
+inline Ledger* current_ledger = nullptr;
+
+}  // namespace flowshift::faults

@@ -1,0 +1,43 @@
+// fault_search FIRST COUNT: runs COUNT seeded scenarios, and stops at the first broken promise.
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+#include "tests/faults/ledger.h"
+#include "tests/faults/trial.h"
+
+int main(int argc, char** argv) {
+  using namespace flowshift::faults;
+  if (argc != 3) {
+    fmt::print(stderr, "usage: fault_search FIRST_SEED COUNT\n");
+    return 2;
+  }
+  const std::uint64_t first = std::stoull(argv[1]);
+  const std::uint64_t count = std::stoull(argv[2]);
+
+  Coverage coverage;
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    try {
+      const std::uint64_t digest = run_trial(Scenario(seed), coverage);
+      if (Coverage again; seed % 16 == 0) {
+        require(run_trial(Scenario(seed), again) == digest, "the seed did not replay exactly");
+      }
+    } catch (const std::logic_error& violation) {
+      fmt::print("seed {}: {}\n", seed, violation.what());
+      std::fflush(stdout);
+      std::_Exit(1);
+    }
+  }
+
+  fmt::print("{} seeds passed (simulated)\n", count);
+  bool reached_all = true;
+  for (const auto& [event, times] : coverage) {
+    fmt::print("  {:<28}{:>12}\n", event, times);
+    reached_all = reached_all && times != 0;
+  }
+  // A search of this size that never reaches a fault has stopped testing it.
+  return reached_all || count < 200 ? 0 : 1;
+}

@@ -1,0 +1,177 @@
+#include "tests/faults/scenario.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+namespace flowshift::faults {
+namespace {
+
+template <typename T>
+T one_of(Random& random, std::initializer_list<T> choices) {
+  return choices.begin()[random.below(choices.size())];
+}
+
+RetaModel random_reta(Random& random) {
+  using Flip = RetaModel::Flip;
+  return {
+      .write = one_of<Nanos>(random, {0, 50'000, 228'000, 228'000, 1'074'000, 359 * kMillisecond}),
+      .grace = one_of<Nanos>(random, {20 * kMicrosecond, 600 * kMicrosecond}),
+      .flip = one_of(random, {Flip::kAtStart, Flip::kAtStart, Flip::kAnyTime, Flip::kAnyTime,
+                              Flip::kAnyTime, Flip::kLate}),
+      .failure_share = one_of(random, {0.0, 0.0, 0.3, 1.0}),
+      .size = one_of<std::size_t>(random, {0, 0, 1, 4, 32}),
+      .foreign_hash = random.chance(0.3)};
+}
+
+NicModel random_nic(Random& random) {
+  NicModel nic{.queues_without_reta = one_of<std::size_t>(random, {1, 2, 3, 5}),
+               .receive_jitter = one_of<Nanos>(random, {0, 10 * kMicrosecond}),
+               .transmit_jitter = one_of<Nanos>(random, {0, 5 * kMicrosecond, 300 * kMicrosecond}),
+               .short_read_share = one_of(random, {0.0, 0.5})};
+  if (random.chance(0.6)) {
+    nic.reta = random_reta(random);
+    if (random.chance(0.5)) nic.receive_jitter = nic.reta->grace;
+    // A write that outlasts the agent's deadline, with its entries changed in time.
+    if (random.chance(0.02))
+      nic.reta = RetaModel{.write = 1500 * kMillisecond, .grace = nic.reta->grace};
+  }
+  return nic;
+}
+
+void add_function(v1::Chain& chain, const char* type,
+                  std::initializer_list<std::pair<const char*, const char*>> arguments) {
+  v1::Function& function = *chain.add_functions();
+  function.set_type(type);
+  for (const auto& [key, value] : arguments) {
+    (*function.mutable_arguments()->mutable_fields())[key].set_string_value(value);
+  }
+}
+
+v1::Config random_config(Random& random) {
+  v1::Config config;
+  config.set_seed(random.next());
+  config.set_cores(random.chance(0.01) ? 64 : one_of(random, {2, 2, 3, 3, 4, 5, 8}));
+  config.set_shards(one_of(random, {1, 2, 4, 4, 16}));
+  config.set_max_flows(1000);
+  config.set_hold_size(8192);
+  config.set_flow_timeout_ns(one_of<Nanos>(random, {kMillisecond, kMillisecond, kMinute}));
+  if (random.chance(0.6)) config.set_priority_match("udp port 53");
+  config.set_first_come_first_served(random.chance(0.15));
+
+  v1::Chain& chain = *config.add_chains();
+  chain.set_name("chain");
+  add_function(chain, "witness", {{"cost", one_of(random, {"0ns", "300ns", "3us", "20us"})}});
+  if (random.chance(0.3)) {
+    add_function(
+        chain, "nat",
+        {{"inside", "10.0.0.0/8"}, {"addresses", "203.0.113.0/28"}, {"udp_timeout", "2ms"}});
+    if (random.chance(0.3)) chain.set_shard_key(v1::Chain::SHARD_KEY_INSIDE_ADDRESS);
+  }
+  return config;
+}
+
+}  // namespace
+
+Scenario::Scenario(std::uint64_t its_seed) : seed(its_seed) {
+  Random random(Random(seed).next());
+  // Round figures, so that a seed means the same whatever the built-in costs become.
+  machine = {.costs = {.poll = 50,
+                       .receive = 20,
+                       .lookups = {{.flows = 1, .per_batch = 100, .per_packet = 30}},
+                       .open = 300,
+                       .ring_push = 20,
+                       .ring_pop = 40,
+                       .wake = 20'000,
+                       .functions = {{"nat", 10}, {"witness", 0}}},
+             .nic = random_nic(random),
+             .disturbances = {.stall = one_of(random, {0.0, 0.01, 0.05, 0.2}),
+                              .longest_stall = one_of<Nanos>(random, {100'000, 5 * kMillisecond}),
+                              .interleave = one_of(random, {0.0, 0.05, 0.5})},
+             .controller_delay = one_of<Nanos>(random, {0, 0, 100 * kMicrosecond}),
+             .paced = random.chance(0.8)};
+  config = random_config(random);
+
+  flows = one_of(random, {1U, 3U, 12U, 60U});
+  packets = 2000;
+  mean_gap = one_of<Nanos>(random, {2 * kMicrosecond, 10 * kMicrosecond, 40 * kMicrosecond});
+  const bool slow_reta = machine.nic.reta && machine.nic.reta->write > 100 * kMillisecond;
+  longest_pause = slow_reta ? machine.nic.reta->write / 2 : 6 * kMillisecond;
+  mean_time_between_plans =
+      one_of<Nanos>(random, {200 * kMicrosecond, kMillisecond, 4 * kMillisecond});
+  if (slow_reta) mean_time_between_plans *= 8;
+  controller_dies = random.chance(0.25);
+
+  is_roomy = random.chance(0.5);
+  if (!is_roomy) {
+    config.set_ring_size(one_of(random, {8, 8, 24, 64}));
+    config.set_hold_size(one_of(random, {8, 64, 8192}));
+    if (machine.paced) machine.nic.queue_size = one_of<std::size_t>(random, {16, 8192});
+    const bool few_flows = random.chance(0.2);
+    if (few_flows) config.set_max_flows(5);
+    // Back-pressure must make even these buffers lossless.
+    is_roomy = !machine.paced && !few_flows;
+  }
+}
+
+v1::Plan random_plan(const v1::Telemetry& telemetry, const v1::Plan& previous, Random& random) {
+  const auto cores = static_cast<std::uint32_t>(telemetry.cores_size());
+  const auto any_core = [&] { return static_cast<std::uint32_t>(random.below(cores)); };
+  const std::uint32_t working = 1 + any_core();
+  const double change = one_of(random, {0.2, 0.6, 1.0});
+
+  v1::Plan plan = previous;
+  for (int shard = 0; shard < plan.owners_size(); ++shard) {
+    if (random.chance(change / 2)) plan.set_owners(shard, random.below(working));
+    if (random.chance(change / 2)) {
+      plan.set_thresholds(shard, one_of<std::uint32_t>(random, {0, 64, 128, 200, 256}));
+    }
+  }
+  for (std::uint32_t core = 0; core < cores; ++core) {
+    if (!plan.offloaders().contains(core) || random.chance(change / 4)) {
+      (*plan.mutable_offloaders())[core] = (core + 1 + random.below(cores - 1)) % cores;
+    }
+  }
+  if (random.chance(change)) {
+    plan.clear_pins();
+    for (const v1::HeavyFlow& flow : telemetry.heavy_flows()) {
+      if (plan.pins_size() == 8 || !random.chance(0.4)) continue;
+      v1::Pin& pin = *plan.add_pins();
+      pin.set_shard(flow.shard());
+      pin.set_flow(flow.id());
+      pin.set_core(any_core());
+    }
+  }
+  for (std::uint32_t& reader : *plan.mutable_readers()) {
+    if (random.chance(change / 4)) reader = any_core();
+  }
+  return plan;
+}
+
+v1::Plan spoiled(v1::Plan plan, std::uint32_t cores, Random& random) {
+  switch (random.below(7)) {
+    case 0:
+      plan.set_owners(plan.owners_size() - 1, cores);
+      break;
+    case 1:
+      plan.add_owners(0);
+      break;
+    case 2:
+      plan.set_thresholds(0, 257);
+      break;
+    case 3:
+      plan.set_thresholds(0, 1);
+      plan.clear_offloaders();
+      break;
+    case 4:
+      (*plan.mutable_offloaders())[1] = 1;
+      break;
+    case 5:
+      plan.add_pins()->set_core(cores);
+      break;
+    default:
+      plan.add_readers(cores);
+  }
+  return plan;
+}
+
+}  // namespace flowshift::faults

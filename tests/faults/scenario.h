@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include "flowshift/v1/worker.pb.h"
+#include "workers/base/random.h"
+#include "workers/sim/model.h"
+
+namespace flowshift::faults {
+
+// A machine, a configuration, traffic and a controller's temper, all drawn from one seed.
+struct Scenario {
+  explicit Scenario(std::uint64_t its_seed);
+
+  std::uint64_t seed;
+  MachineModel machine;
+  v1::Config config;
+
+  std::uint32_t flows;
+  std::uint64_t packets;
+  Nanos mean_gap;
+  Nanos longest_pause;
+
+  Nanos mean_time_between_plans;
+  bool controller_dies;
+  // No buffer is small enough to overflow, so nothing may be dropped.
+  bool is_roomy;
+};
+
+// Any valid plan, or one near `previous`.
+v1::Plan random_plan(const v1::Telemetry& telemetry, const v1::Plan& previous, Random& random);
+// `plan`, with one thing wrong.
+v1::Plan spoiled(v1::Plan plan, std::uint32_t cores, Random& random);
+
+}  // namespace flowshift::faults

@@ -1,0 +1,227 @@
+#include "tests/faults/trial.h"
+
+#include <utility>
+
+#include "tests/faults/frames.h"
+#include "workers/agent/agent.h"
+#include "workers/sim/simulator.h"
+
+namespace flowshift::faults {
+namespace {
+
+// In virtual time. Far more than the slowest scenario needs.
+constexpr Nanos kPatience = 2 * kMinute;
+
+// Bursts in both directions of a few flows, with pauses in which flows expire.
+class StampedTraffic final : public Traffic {
+ public:
+  StampedTraffic(const Scenario& scenario, Ledger& ledger)
+      : scenario_(scenario), ledger_(ledger), random_(scenario.seed) {}
+
+  std::optional<Scheduled> read() override {
+    if (ledger_.offered == scenario_.packets) {
+      // One more packet that never comes keeps the worker up until the trial stops it.
+      if (!scenario_.machine.paced) return std::nullopt;
+      return Scheduled{.due = kHour};
+    }
+    if (random_.chance(0.25)) time_ += random_.below(8 * scenario_.mean_gap);
+    if (random_.chance(0.004)) time_ += random_.below(scenario_.longest_pause);
+    const Stamp stamp{
+        .flow = static_cast<std::uint32_t>(random_.below(1 + random_.below(scenario_.flows))),
+        .direction = random_.chance(0.3) ? 1U : 0U,
+        .serial = ++ledger_.offered};
+    const Tuple4 tuple = outbound_tuple(stamp.flow, scenario_.seed);
+    frame_ = StampedFrame(stamp.direction == 0 ? tuple : tuple.reversed(), stamp);
+    return Scheduled{.record = {.frame = frame_.bytes(), .wire_length = sizeof(frame_)},
+                     .due = scenario_.machine.paced ? time_ : 0};
+  }
+
+  void write(const Record& record) override {
+    const Stamp stamp = Stamp::of(record.frame);
+    require(!ledger_.was_sent[stamp.serial], "a packet was sent twice");
+    ledger_.was_sent[stamp.serial] = true;
+    auto& last = ledger_.flows[stamp.flow].last_sent[stamp.direction];
+    require(std::exchange(last, stamp.serial) < stamp.serial || !ledger_.checks_order,
+            "a flow was out of order on the wire");
+    ++ledger_.sent;
+    ledger_.digest = mix(ledger_.digest ^ stamp.serial, 0x9e3779b97f4a7c15);
+  }
+
+  Nanos last_arrival() const { return time_; }
+
+ private:
+  const Scenario& scenario_;
+  Ledger& ledger_;
+  Random random_;
+  Nanos time_ = 0;
+  StampedFrame frame_;
+};
+
+v1::ConfigureRequest configuration_of(const Scenario& scenario, Ledger& ledger) {
+  current_ledger = &ledger;
+  v1::ConfigureRequest request;
+  *request.mutable_config() = scenario.config;
+  return request;
+}
+
+class Trial {
+ public:
+  Trial(const Scenario& scenario, Coverage& coverage)
+      : scenario_(scenario),
+        coverage_(coverage),
+        ledger_{.checks_order = !scenario.machine.nic.reta ||
+                                scenario.machine.nic.reta->flip != RetaModel::Flip::kLate,
+                .flows = std::vector<Ledger::FlowRecord>(scenario.flows),
+                .was_sent = std::vector<bool>(scenario.packets + 1)},
+        traffic_(std::make_shared<StampedTraffic>(scenario, ledger_)),
+        simulator_(scenario.machine, traffic_),
+        agent_(simulator_, configuration_of(scenario, ledger_)),
+        random_(~scenario.seed),
+        plan_(agent_.telemetry()->plan()) {}
+
+  std::uint64_t run() {
+    v1::StartRequest start;
+    start.set_tick_ns(2 * kMillisecond);
+    agent_.start(start);
+    control();
+    if (scenario_.machine.paced) {
+      run_until([&] { return has_all_arrived() && agent_.telemetry()->settled() && is_quiet(); });
+      check_plan_is_in_force();
+      agent_.stop();
+    }
+    run_until([&] { return !agent_.is_running(); });
+    check_accounts();
+    note_coverage();
+    return ledger_.digest ^ agent_.telemetry()->time_ns();
+  }
+
+ private:
+  bool has_all_arrived() const {
+    return ledger_.offered == scenario_.packets &&
+           (!scenario_.machine.paced || simulator_.now() > traffic_->last_arrival());
+  }
+
+  // The latest tick is from after the last plan, and shows every packet read.
+  bool is_quiet() const {
+    const v1::Telemetry& telemetry = *agent_.telemetry();
+    return telemetry.time_ns() > last_plan_at_ &&
+           telemetry.totals().packets_in() == scenario_.packets;
+  }
+
+  // The controller does not wait for one plan to be carried out before it sends the next.
+  void control() {
+    const std::uint64_t dies_after = scenario_.controller_dies ? 1 + random_.below(6) : kNever;
+    for (std::uint64_t plans = 0; plans < dies_after; ++plans) {
+      const Nanos due = simulator_.now() + random_.below(2 * scenario_.mean_time_between_plans);
+      run_until([&] { return simulator_.now() >= due || has_all_arrived(); });
+      if (has_all_arrived()) return;
+      if (random_.chance(0.2)) submit_invalid_plan();
+      v1::SubmitPlanRequest request;
+      *request.mutable_plan() = plan_ = random_plan(*agent_.telemetry(), plan_, random_);
+      agent_.submit(request);
+      last_plan_at_ = simulator_.now();
+      ++coverage_["plans"];
+    }
+    is_controller_alive_ = false;
+    ++coverage_["controller deaths"];
+  }
+
+  void submit_invalid_plan() {
+    v1::SubmitPlanRequest request;
+    *request.mutable_plan() = spoiled(plan_, scenario_.config.cores(), random_);
+    try {
+      agent_.submit(request);
+    } catch (const std::invalid_argument&) {
+      ++coverage_["invalid plans"];
+      return;
+    }
+    throw Violation("an invalid plan was accepted");
+  }
+
+  template <typename Condition>
+  void run_until(Condition is_met) {
+    while (!is_met()) {
+      require(simulator_.now() < kPatience, "a hand-off never ended, or a packet never left");
+      const Nanos rest = agent_.step();
+      if (rest == kNever) return;
+      if (is_controller_alive_ && agent_.awaits_answer()) {
+        v1::SubmitPlanRequest answer;
+        answer.set_tick(agent_.telemetry()->tick());
+        agent_.submit(answer);
+      }
+      // The agent's thread may wake early as well.
+      simulator_.run_for(random_.chance(0.5) ? rest : random_.below(rest / 4 + 1));
+    }
+  }
+
+  void check_plan_is_in_force() const {
+    const Fabric& fabric = agent_.fabric();
+    for (int shard = 0; shard < plan_.owners_size(); ++shard) {
+      const Route& route = fabric.shard(shard).route;
+      require(route.owner == plan_.owners(shard) && route.threshold == plan_.thresholds(shard),
+              "the last plan is not in force");
+      for (std::size_t queue = 0; queue < fabric.queue_count(); ++queue) {
+        require(fabric.queue(queue).owners[shard] == route.owner, "a queue has the wrong owner");
+      }
+    }
+  }
+
+  void check_accounts() const {
+    const v1::Telemetry& last = *agent_.telemetry();
+    if (last.has_failure()) throw Violation(last.failure().message());
+    const v1::Totals& totals = last.totals();
+    std::uint64_t dropped = 0;
+    for (const auto& [reason, count] : totals.dropped()) dropped += count;
+    require(totals.packets_in() == scenario_.packets, "packets in were miscounted");
+    require(totals.packets_out() == ledger_.sent, "packets out were miscounted");
+    require(ledger_.sent + dropped == scenario_.packets, "a packet was neither sent nor counted");
+    require(dropped == 0 || !scenario_.is_roomy, "a packet was dropped although there was room");
+    if (!ledger_.checks_order) return;
+    require(totals.reordered() == 0, "the engine saw reordering that did not happen");
+    require(totals.steering().strays() == 0 || totals.steering().reta_failures() != 0,
+            "a packet came on a drained queue");
+  }
+
+  void note_coverage() {
+    const v1::Totals& totals = agent_.telemetry()->totals();
+    coverage_["packets"] += totals.packets_in();
+    coverage_["shard moves"] += totals.moves().shard();
+    coverage_["ratio changes"] += totals.moves().ratio();
+    coverage_["flow moves"] += totals.moves().flow();
+    coverage_["queue moves"] += totals.moves().queue();
+    coverage_["RETA writes"] += totals.steering().reta_writes();
+    coverage_["failed RETA writes"] += totals.steering().reta_failures();
+    const auto& reta = scenario_.machine.nic.reta;
+    const bool slow = reta && reta->write >= 359 * kMillisecond;
+    coverage_["slow RETA writes"] += slow ? totals.steering().reta_writes() : 0;
+    coverage_["strays"] += totals.steering().strays();
+    coverage_["expired flows"] += ledger_.expired;
+    for (const char* reason :
+         {"ring_full", "class_queue_full", "hold_full", "rx_queue_full", "flow_limit"}) {
+      coverage_[std::string("dropped as ") + reason] += totals.dropped().at(reason);
+    }
+  }
+
+  const Scenario& scenario_;
+  Coverage& coverage_;
+  Ledger ledger_;
+  std::shared_ptr<StampedTraffic> traffic_;
+  Simulator simulator_;
+  Agent agent_;
+  Random random_;
+  v1::Plan plan_;
+  Nanos last_plan_at_ = 0;
+  bool is_controller_alive_ = true;
+};
+
+}  // namespace
+
+std::uint64_t run_trial(const Scenario& scenario, Coverage& coverage) {
+  // Never destroyed after a violation: the engine would be asked to finish from a broken state.
+  auto* trial = new Trial(scenario, coverage);
+  const std::uint64_t digest = trial->run();
+  delete trial;
+  return digest;
+}
+
+}  // namespace flowshift::faults

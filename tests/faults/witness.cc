@@ -1,0 +1,75 @@
+// A network function that checks what the engine promises to network functions. Each hook spends
+// time in the middle, which is where the simulator may let other cores run.
+
+#include <utility>
+
+#include "tests/faults/ledger.h"
+#include "workers/engine/chain/function.h"
+
+namespace flowshift::faults {
+namespace {
+
+class Witness {
+ public:
+  static constexpr std::array<std::string_view, 1> kKeys{"cost"};
+
+  struct FlowState {
+    std::uint64_t flow_plus_one;
+    std::uint64_t runs;
+  };
+
+  struct ShardState {
+    bool is_in_use;
+  };
+
+  explicit Witness(Setup& setup)
+      : ledger_(current_ledger), cost_(setup.arguments().required("cost").duration(0, kSecond)) {}
+
+  Verdict open(Opening& opening, FlowState& state, ShardState& shard) const {
+    const Stamp stamp = Stamp::of(opening.packet().frame());
+    use(shard, opening);
+    Ledger::FlowRecord& flow = ledger_->flows[stamp.flow];
+    require(state.flow_plus_one == 0, "a new flow's state was not zeroed");
+    require(!std::exchange(flow.is_open, true), "a flow has two entries");
+    flow.runs_since_open = 0;
+    state.flow_plus_one = stamp.flow + 1;
+    return Verdict::kForward;
+  }
+
+  Verdict process(Packet& packet, FlowState& state, Context& context) const {
+    const Stamp stamp = Stamp::of(packet.frame());
+    Ledger::FlowRecord& flow = ledger_->flows[stamp.flow];
+    require(state.flow_plus_one == stamp.flow + 1, "a packet ran on a freed entry");
+    require(!std::exchange(flow.is_running, true), "two cores ran one flow at once");
+    require(std::exchange(flow.last_run[stamp.direction], stamp.serial) < stamp.serial ||
+                !ledger_->checks_order,
+            "a flow ran out of order");
+    context.spend(cost_);
+    require(++state.runs == ++flow.runs_since_open, "a flow lost its state");
+    flow.is_running = false;
+    return Verdict::kForward;
+  }
+
+  void close(FlowState& state, ShardState& shard, Context& context) const {
+    Ledger::FlowRecord& flow = ledger_->flows[std::exchange(state.flow_plus_one, 0) - 1];
+    require(!flow.is_running, "an entry was freed while its flow ran");
+    flow.is_open = false;
+    ++ledger_->expired;
+    use(shard, context);
+  }
+
+ private:
+  static void use(ShardState& shard, Context& context) {
+    require(!std::exchange(shard.is_in_use, true), "two cores used one shard's table at once");
+    context.spend(0);
+    shard.is_in_use = false;
+  }
+
+  Ledger* ledger_;
+  Nanos cost_;
+};
+
+const Registration<Witness> kWitness("witness");
+
+}  // namespace
+}  // namespace flowshift::faults

@@ -1,0 +1,14 @@
+pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET GLOBAL libdpdk)
+
+add_library(flowshift_kernel_ports STATIC
+  kernel/bpf_reta.cc kernel/driver.cc kernel/interface.cc kernel/receive_ring.cc
+  kernel/rss_program.cc kernel/socket_port.cc)
+target_link_libraries(flowshift_kernel_ports PUBLIC flowshift_threads)
+
+add_library(flowshift_dpdk STATIC dpdk/driver.cc dpdk/eal.cc dpdk/ethdev_port.cc)
+target_link_libraries(flowshift_dpdk PUBLIC flowshift_engine PRIVATE PkgConfig::dpdk)
+target_link_options(flowshift_dpdk INTERFACE LINKER:--as-needed)
+
+add_library(flowshift_live STATIC
+  drivers.cc input_queue.cc live_host.cc live_io.cc threaded_reta.cc)
+target_link_libraries(flowshift_live PUBLIC flowshift_dpdk flowshift_kernel_ports)

@@ -1,0 +1,145 @@
+#include "workers/live/dpdk/driver.h"
+
+#include <fmt/core.h>
+#include <rte_ethdev.h>
+
+#include <algorithm>
+#include <deque>
+#include <filesystem>
+
+#include "workers/live/dpdk/eal.h"
+#include "workers/live/dpdk/ethdev_port.h"
+
+namespace flowshift {
+namespace {
+
+constexpr std::size_t kPlainMemoryMib = 1024;
+// Making an mbuf touches its memory, and virtual devices are seldom fast enough to need many.
+constexpr std::size_t kVirtualPacketsInside = 16'384;
+constexpr unsigned kMbufsCachedPerCore = 256;
+
+// Neither was measured on a NIC. The second is a full transmit queue at 10 Gbps, and some margin.
+constexpr Nanos kRetaGrace = kMillisecond;
+constexpr Nanos kLongestTransmission = 2 * kMillisecond;
+
+bool is_pci(const PortConfig& port) { return port.type == "pci"; }
+
+// Without its driver's arguments.
+std::string device_name(const PortConfig& port) {
+  return port.device.substr(0, port.device.find(','));
+}
+
+Eal start_eal(const std::vector<PortConfig>& ports) {
+  Eal::Devices devices;
+  for (const PortConfig& port : ports) {
+    if (is_pci(port) && !std::filesystem::exists("/sys/bus/pci/devices/" + device_name(port))) {
+      throw PortError(port, "no such PCI device; `lspci -D` lists them");
+    }
+    (is_pci(port) ? devices.pci : devices.virtual_devices).push_back(port.device);
+  }
+  try {
+    return Eal(kPlainMemoryMib, devices);
+  } catch (const std::runtime_error& error) {
+    throw PortError(ports[0], error.what());
+  }
+}
+
+std::uint16_t find_device(const PortConfig& port) {
+  std::uint16_t id = 0;
+  if (rte_eth_dev_get_port_by_name(device_name(port).c_str(), &id) == 0) return id;
+  throw PortError(port, is_pci(port) ? "DPDK cannot drive it; most NICs must be bound to vfio-pci"
+                                     : "DPDK made no Ethernet device of this name");
+}
+
+class DpdkDriver final : public Driver {
+ public:
+  explicit DpdkDriver(std::vector<PortConfig> configs)
+      : configs_(std::move(configs)), eal_(start_eal(configs_)) {
+    for (const PortConfig& config : configs_) ids_.push_back(find_device(config));
+    if (ids_.size() == 2 && ids_[0] == ids_[1]) {
+      throw PortError(configs_[1], "the other port has this device already");
+    }
+  }
+
+  ~DpdkDriver() override {
+    close_devices();
+    rte_mempool_free(pool_);
+  }
+
+  Opened open(const Config& config, Queues queues) override {
+    ports_.clear();
+    Opened opened{.buckets = queues == Queues::kOnePerCore ? common_reta_size(config.cores) : 0,
+                  .reta_grace = kRetaGrace,
+                  .longest_transmission = kLongestTransmission};
+    // Stopped devices may still point into the pool, so it is made only once.
+    if (pool_ == nullptr) make_pool(config);
+    const EthdevPort::Shape shape{.cores = config.cores, .buckets = opened.buckets, .pool = pool_};
+    for (std::size_t i = 0; i < configs_.size(); ++i) {
+      opened.ports.push_back(&ports_.emplace_back(configs_[i], ids_[i], shape));
+    }
+    return opened;
+  }
+
+  std::size_t close() override {
+    close_devices();
+    return pool_ != nullptr ? rte_mempool_in_use_count(pool_) : 0;
+  }
+
+  void release(CoreId /*core*/, const Packet& packet) override {
+    rte_pktmbuf_free(static_cast<rte_mbuf*>(packet.buffer));
+  }
+
+  bool write_reta(std::span<const RetaEntry> entries) override {
+    bool written = true;
+    for (EthdevPort& port : ports_) written = port.write_reta(entries) && written;
+    return written;
+  }
+
+ private:
+  std::size_t common_reta_size(std::size_t queues) const {
+    std::size_t size = kMaxBuckets;
+    for (std::size_t i = 0; i < configs_.size(); ++i) {
+      size = std::min(size, EthdevPort::reta_size(configs_[i], ids_[i], queues));
+    }
+    return size;
+  }
+
+  void make_pool(const Config& config) {
+    std::size_t mbufs = std::ranges::any_of(configs_, is_pci)
+                            ? config.hold_size + config.cores * config.ring_size
+                            : kVirtualPacketsInside;
+    for (const PortConfig& port : configs_) {
+      mbufs += config.cores *
+               (port.queue_size + EthdevPort::kTransmitDescriptors + 2 * kMbufsCachedPerCore);
+    }
+    // In the default ring, a core that loses its CPU in mid-call stops all the others.
+    pool_ = rte_pktmbuf_pool_create_by_ops("packets", mbufs, kMbufsCachedPerCore, 0,
+                                           RTE_MBUF_DEFAULT_BUF_SIZE,
+                                           rte_eth_dev_socket_id(ids_[0]), "lf_stack");
+    if (pool_ == nullptr) {
+      throw PortError(configs_[0], fmt::format("cannot make {} packet buffers: {}", mbufs,
+                                               rte_strerror(rte_errno)));
+    }
+  }
+
+  // Some drivers give their mbufs back only here.
+  void close_devices() {
+    ports_.clear();
+    for (const std::uint16_t id : ids_) rte_eth_dev_close(id);
+    ids_.clear();
+  }
+
+  std::vector<PortConfig> configs_;
+  Eal eal_;
+  std::vector<std::uint16_t> ids_;
+  rte_mempool* pool_ = nullptr;
+  std::deque<EthdevPort> ports_;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> dpdk_driver(const std::vector<PortConfig>& ports) {
+  return std::make_unique<DpdkDriver>(ports);
+}
+
+}  // namespace flowshift

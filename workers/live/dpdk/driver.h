@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "workers/live/port.h"
+
+namespace flowshift {
+
+// Drives PCI and virtual devices through DPDK, which it starts. Throws PortError.
+std::unique_ptr<Driver> dpdk_driver(const std::vector<PortConfig>& ports);
+
+}  // namespace flowshift

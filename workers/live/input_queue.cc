@@ -1,0 +1,77 @@
+#include "workers/live/input_queue.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace flowshift {
+namespace {
+
+constexpr Nanos kShortestNap = 20 * kMicrosecond;
+constexpr Nanos kLongestNap = kMillisecond;
+constexpr Nanos kBacklogPeriod = kMillisecond;
+
+}  // namespace
+
+InputQueue::InputQueue(QueueId id, std::vector<Port*> ports) : id_(id), ports_(std::move(ports)) {
+  // While the deepest port is emptied, each of the others gets as many turns.
+  for (const Port* port : ports_) {
+    depth_ = std::max(depth_, (port->queue_depth() + kBatch) * ports_.size());
+  }
+}
+
+std::size_t InputQueue::receive(CoreId core, std::span<Packet> packets, Nanos now) {
+  if (ended_.load(std::memory_order_relaxed)) return 0;
+  const bool stopped = stopped_.load(std::memory_order_relaxed);
+  const std::size_t count = read_ports(core, packets, now);
+  if (count != 0) {
+    delivered_.add(count);
+    last_arrival_ = now;
+  }
+  if (count == packets.size()) {
+    measure_backlog(now);
+  } else {
+    backlog_.set(0);
+  }
+  if (stopped) [[unlikely]] {
+    read_since_stop_ += count;
+    if (count == 0 || read_since_stop_ >= depth_) ended_.store(true, std::memory_order_release);
+  }
+  return count;
+}
+
+std::size_t InputQueue::read_ports(CoreId core, std::span<Packet> packets, Nanos now) {
+  const auto after = [&](std::size_t port) { return port + 1 == ports_.size() ? 0 : port + 1; };
+  std::size_t count = 0;
+  std::size_t port = first_port_ = after(first_port_);
+  do {
+    const std::size_t end = count + ports_[port]->receive(core, id_, packets.subspan(count), now);
+    while (count < end) packets[count++].port = static_cast<std::uint8_t>(port);
+    port = after(port);
+  } while (port != first_port_ && count < packets.size());
+  return count;
+}
+
+void InputQueue::measure_backlog(Nanos now) {
+  if (elapsed(last_measured_, now) < kBacklogPeriod) return;
+  last_measured_ = now;
+  std::size_t backlog = 0;
+  for (Port* port : ports_) backlog += port->backlog(id_);
+  backlog_.set(backlog);
+}
+
+// No port wakes its reader. Naps grow with the silence, so they add at most an eighth to it.
+Nanos InputQueue::next_arrival(Nanos now) const {
+  if (ended_.load(std::memory_order_relaxed)) return kNever;
+  return now + std::clamp(elapsed(last_arrival_, now) / 8, kShortestNap, kLongestNap);
+}
+
+void InputQueue::count_missed() {
+  missed_ = 0;
+  for (Port* port : ports_) missed_ += port->missed(id_);
+}
+
+QueueStatus InputQueue::status() const {
+  return {.delivered = delivered_.get(), .missed = missed_, .backlog = backlog_.get()};
+}
+
+}  // namespace flowshift

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "workers/agent/host.h"
+#include "workers/base/counter.h"
+#include "workers/live/port.h"
+
+namespace flowshift {
+
+// One of the engine's receive queues: the queue of that number on every port, read in turn.
+class alignas(kCacheLine) InputQueue {
+ public:
+  InputQueue(QueueId id, std::vector<Port*> ports);
+
+  // For its reader; see Io.
+  std::size_t receive(CoreId core, std::span<Packet> packets, Nanos now);
+  Nanos next_arrival(Nanos now) const;
+  std::size_t depth() const { return depth_; }
+
+  // For the control thread. A stopped queue still delivers what it holds, and then ends.
+  void stop() { stopped_.store(true, std::memory_order_relaxed); }
+  bool has_ended() const { return ended_.load(std::memory_order_acquire); }
+  void count_missed();
+  QueueStatus status() const;
+
+ private:
+  std::size_t read_ports(CoreId core, std::span<Packet> packets, Nanos now);
+  void measure_backlog(Nanos now);
+
+  QueueId id_;
+  std::vector<Port*> ports_;
+  std::size_t depth_ = 0;
+  std::atomic<bool> stopped_{false};
+  std::uint64_t missed_ = 0;
+
+  // Written by the reader.
+  std::size_t first_port_ = 0;
+  std::size_t read_since_stop_ = 0;
+  Nanos last_arrival_ = 0;
+  Nanos last_measured_ = 0;
+  Counter delivered_;
+  Counter backlog_;
+  std::atomic<bool> ended_{false};
+};
+
+}  // namespace flowshift

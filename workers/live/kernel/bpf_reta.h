@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "workers/agent/reta.h"
+#include "workers/live/kernel/descriptor.h"
+
+namespace flowshift {
+
+// A redirection table in the kernel: an eBPF map, and the program that steers packets by it.
+class BpfReta {
+ public:
+  // Every entry starts at queue 0. Throws std::system_error.
+  explicit BpfReta(std::size_t buckets);
+
+  std::size_t size() const { return size_; }
+  int program() const { return program_.get(); }
+
+  // Returns once every packet that an old entry steered is in its queue.
+  bool write(std::span<const RetaEntry> entries);
+
+ private:
+  std::size_t size_;
+  Descriptor map_;
+  Descriptor program_;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "workers/live/port.h"
+
+namespace flowshift {
+
+// Drives the kernel's network interfaces through packet sockets. Throws PortError.
+std::unique_ptr<Driver> kernel_driver(const std::vector<PortConfig>& ports);
+
+}  // namespace flowshift

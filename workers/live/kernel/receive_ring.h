@@ -1,0 +1,54 @@
+#pragma once
+
+#include <linux/if_packet.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "workers/base/reservation.h"
+#include "workers/live/kernel/packet_socket.h"
+
+namespace flowshift {
+
+// A packet socket whose frames the kernel writes to shared memory. It is TPACKET_V2, because
+// version 3 keeps frames back until a block fills or a millisecond passes.
+class alignas(kCacheLine) ReceiveRing {
+ public:
+  // `slots` is a power of two. Setting up throws std::system_error.
+  ReceiveRing(int interface, std::size_t slots, std::size_t longest_frame);
+  ReceiveRing(const ReceiveRing&) = delete;
+  ReceiveRing& operator=(const ReceiveRing&) = delete;
+  ~ReceiveRing();
+
+  // In a group, an eBPF program picks one ring for each frame, by the order in which they joined.
+  std::uint16_t found_group(int program);
+  void join_group(std::uint16_t group);
+  // Until now it has refused every frame, lest each ring get a copy while their group is forming.
+  void begin();
+
+  // For one reader at a time. The oldest frame, or null.
+  const tpacket2_hdr* front() const { return is_filled(head_) ? &slot(head_) : nullptr; }
+  void pop();
+  std::size_t backlog() const;
+
+  // For one other thread. Frames that found the ring full.
+  std::uint64_t overflows();
+
+ private:
+  tpacket2_hdr& slot(std::size_t position) const {
+    return *reinterpret_cast<tpacket2_hdr*>(memory_ + (position & (slots_ - 1)) * slot_bytes_);
+  }
+  bool is_filled(std::size_t position) const {
+    return (__atomic_load_n(&slot(position).tp_status, __ATOMIC_ACQUIRE) & TP_STATUS_USER) != 0;
+  }
+  void join(std::uint16_t group, unsigned flags);
+
+  PacketSocket socket_;
+  std::size_t slots_;
+  std::size_t slot_bytes_;
+  std::byte* memory_ = nullptr;
+  std::size_t head_ = 0;
+  std::uint64_t overflows_ = 0;
+};
+
+}  // namespace flowshift

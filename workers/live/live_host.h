@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "workers/agent/host.h"
+#include "workers/live/input_queue.h"
+#include "workers/live/live_io.h"
+#include "workers/live/port.h"
+#include "workers/live/threaded_reta.h"
+#include "workers/threads/core_thread.h"
+
+namespace flowshift {
+
+// Runs the engine on real threads, between one or two network ports.
+class LiveHost final : public Host {
+ public:
+  explicit LiveHost(std::unique_ptr<Driver> driver) : driver_(std::move(driver)) {}
+
+  std::vector<Io*> prepare(Config& config) override;
+  std::size_t queue_count() const override { return queues_.size(); }
+  Reta* reta() override { return reta_ ? &*reta_ : nullptr; }
+  void start(Engine& engine) override;
+  void stop_input() override;
+  void halt() override;
+
+  InputStatus input() override;
+  Nanos now() const override { return CycleClock::calibrated().now(); }
+  double cycles_per_ns() const override { return CycleClock::calibrated().cycles_per_ns(); }
+
+ private:
+  Driver::Opened open_ports(const Config& config);
+  void ask_ports();
+
+  std::unique_ptr<Driver> driver_;
+  std::vector<Port*> ports_;  // While they are open.
+  std::optional<ThreadedReta> reta_;
+  std::deque<InputQueue> queues_;
+  std::deque<LiveIo> ios_;
+  std::deque<CoreThread> threads_;
+
+  Nanos last_asked_ = 0;
+  std::vector<std::string> warnings_;
+  std::optional<Failure> failure_;
+};
+
+}  // namespace flowshift

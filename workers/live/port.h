@@ -1,0 +1,110 @@
+// What a live host needs of a way to reach the network.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "workers/agent/reta.h"
+#include "workers/engine/config.h"
+#include "workers/engine/packet.h"
+
+namespace flowshift {
+
+// docs/ports.md describes each field.
+struct PortConfig {
+  std::string name;
+  std::string type;
+  std::string device;
+  std::size_t queue_size = 4096;
+  bool wire_order = true;
+
+  // A line about this port, for its operator.
+  std::string says(std::string_view what) const {
+    return "port " + name + " (" + device + "): " + std::string(what);
+  }
+};
+
+// A port cannot be used as configured.
+class PortError : public std::runtime_error {
+ public:
+  PortError(const PortConfig& port, std::string_view cause)
+      : std::runtime_error(port.says(cause)) {}
+};
+
+// A port cannot steer packets to queues, though it may work with a single one.
+class NoReta : public PortError {
+ public:
+  using PortError::PortError;
+};
+
+// One device. Each core transmits on a queue of its own, and one core at a time reads a receive
+// queue. No call of a core blocks, locks or allocates.
+class Port {
+ public:
+  explicit Port(PortConfig config) : config_(std::move(config)) {}
+  Port(const Port&) = delete;
+  Port& operator=(const Port&) = delete;
+  virtual ~Port() = default;
+
+  const PortConfig& config() const { return config_; }
+  // The most packets that a receive queue holds.
+  virtual std::size_t queue_depth() const = 0;
+
+  // For cores; see Io. `receive` sets all the host's fields but `port`.
+  virtual std::size_t receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) = 0;
+  virtual std::size_t backlog(QueueId queue) = 0;
+  virtual std::size_t transmit(CoreId core, Batch packets) = 0;
+  // Whether at most the last `recent` packets that the core transmitted have yet to leave.
+  virtual bool has_sent_all_but(CoreId core, std::uint64_t recent) = 0;
+
+  // For the control thread. Packets that arrived for a queue, and will never be received.
+  virtual std::uint64_t missed(QueueId queue) = 0;
+  virtual std::vector<std::string> warnings() const { return {}; }
+
+ private:
+  PortConfig config_;
+};
+
+// Ports of one kind, and what they share: a RETA, and buffers that any of them can transmit.
+class Driver {
+ public:
+  enum class Queues : std::uint8_t { kOne, kOnePerCore };
+
+  struct Opened {
+    std::vector<Port*> ports;
+    // Of the RETA, which comes with a queue per core.
+    std::size_t buckets = 0;
+    Nanos reta_grace = 0;
+    // After this long a packet is taken to have left, whatever its port says.
+    Nanos longest_transmission = 0;
+  };
+
+  virtual ~Driver() = default;
+
+  // Begins to receive, in place of any earlier call's ports. Throws NoReta or PortError.
+  virtual Opened open(const Config& config, Queues queues) = 0;
+  // Once the cores have halted. Returns how many buffers never came back.
+  virtual std::size_t close() = 0;
+
+  // Any core, whichever received the packet.
+  virtual void release(CoreId core, const Packet& packet) = 0;
+
+  // Writes to every port, and blocks meanwhile. False if some entry may be unchanged.
+  virtual bool write_reta(std::span<const RetaEntry> entries) = 0;
+};
+
+// What a RETA holds at first.
+inline std::vector<RetaEntry> even_reta(std::size_t buckets, std::size_t queues) {
+  std::vector<RetaEntry> entries(buckets);
+  for (std::size_t i = 0; i < buckets; ++i) {
+    entries[i] = {.bucket = static_cast<BucketId>(i), .queue = static_cast<QueueId>(i % queues)};
+  }
+  return entries;
+}
+
+}  // namespace flowshift

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "workers/agent/host.h"
+#include "workers/trace/record.h"
+
+namespace flowshift {
+
+// Where a replayed or simulated port gets its packets, and where it sends them.
+class Traffic {
+ public:
+  struct Scheduled {
+    Record record;
+    Nanos due;  // From the start, and never decreasing; 0 if the traffic is not paced.
+  };
+
+  virtual ~Traffic() = default;
+
+  // Valid until the next call.
+  virtual std::optional<Scheduled> read() = 0;
+  // In the order of the wire, each with the timestamp that it was read with.
+  virtual void write(const Record& record) = 0;
+  // At the end, with the cores halted.
+  virtual void close(const Fabric& /*fabric*/) {}
+
+  // Fills in the progress, the warnings and the failure.
+  virtual void describe(InputStatus& /*status*/) const {}
+};
+
+}  // namespace flowshift

@@ -1,0 +1,119 @@
+#include "workers/sim/costs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cmath>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+#include "workers/trace/trace_error.h"
+
+namespace flowshift {
+namespace {
+
+using nlohmann::json;
+
+constexpr int kVersion = 1;
+constexpr std::size_t kLargestFile = 1U << 16U;
+
+constexpr std::array<std::pair<const char*, double Costs::*>, 6> kPlainCosts{{
+    {"poll_ns", &Costs::poll},
+    {"receive_ns", &Costs::receive},
+    {"open_ns", &Costs::open},
+    {"ring_push_ns", &Costs::ring_push},
+    {"ring_pop_ns", &Costs::ring_pop},
+    {"wake_ns", &Costs::wake},
+}};
+
+const json& field(const json& object, const std::string& key) {
+  if (!object.contains(key)) throw std::invalid_argument(fmt::format("missing key '{}'", key));
+  return object[key];
+}
+
+double number(const json& object, const std::string& key, double least = 0) {
+  const json& value = field(object, key);
+  if (!value.is_number() || value.get<double>() < least || value.get<double>() > 1e9) {
+    throw std::invalid_argument(fmt::format("{}: must be a number from {} to 1e9", key, least));
+  }
+  return value.get<double>();
+}
+
+Costs costs_from(const json& file) {
+  if (number(file, "version") != kVersion) {
+    throw std::invalid_argument(fmt::format("version: this release reads only {}", kVersion));
+  }
+  Costs costs{};
+  for (const auto& [key, member] : kPlainCosts) costs.*member = number(file, key);
+  for (const json& point : field(file, "lookups")) {
+    const double fewest = costs.lookups.empty() ? 1 : costs.lookups.back().flows + 1;
+    costs.lookups.push_back({.flows = number(point, "flows", fewest),
+                             .per_batch = number(point, "per_batch_ns"),
+                             .per_packet = number(point, "per_packet_ns")});
+  }
+  if (costs.lookups.empty()) throw std::invalid_argument("lookups: needs at least one entry");
+  const json& functions = field(file, "functions_ns");
+  for (const auto& item : functions.items())
+    costs.functions[item.key()] = number(functions, item.key());
+  return costs;
+}
+
+}  // namespace
+
+Costs Costs::built_in() {
+  return {.poll = 40,
+          .receive = 12,
+          .lookups = {{.flows = 1e3, .per_batch = 60, .per_packet = 20},
+                      {.flows = 1e6, .per_batch = 500, .per_packet = 80}},
+          .open = 300,
+          .ring_push = 20,
+          .ring_pop = 40,
+          .wake = 30000,
+          .functions = {{"monitor", 4}, {"nat", 10}, {"synthetic", 0}}};
+}
+
+Costs Costs::read(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kLargestFile + 1, '\0');
+  if (!file || file.read(text.data(), std::ssize(text)).bad()) {
+    throw TraceError(
+        fmt::format("{}: cannot read: {}", path, std::generic_category().message(errno)));
+  }
+  text.resize(file.gcount());
+  try {
+    if (text.size() > kLargestFile) throw std::invalid_argument("larger than 64 KiB");
+    return costs_from(json::parse(text));
+  } catch (const std::exception& error) {
+    throw TraceError(fmt::format("{}: not a cost model: {}", path, error.what()));
+  }
+}
+
+std::string Costs::to_json() const {
+  const auto rounded = [](double value) { return std::round(value * 10) / 10; };
+  json file{{"version", kVersion}};
+  for (const auto& [key, member] : kPlainCosts) file[key] = rounded(this->*member);
+  for (const Lookup& point : lookups) {
+    file["lookups"].push_back({{"flows", std::llround(point.flows)},
+                               {"per_batch_ns", rounded(point.per_batch)},
+                               {"per_packet_ns", rounded(point.per_packet)}});
+  }
+  for (const auto& [type, cost] : functions) file["functions_ns"][type] = rounded(cost);
+  return file.dump(2);
+}
+
+Costs::Lookup Costs::lookup_at(std::size_t flows) const {
+  const auto count = static_cast<double>(flows);
+  const auto above = std::ranges::lower_bound(lookups, count, {}, &Lookup::flows);
+  if (above == lookups.begin()) return lookups.front();
+  if (above == lookups.end()) return lookups.back();
+  const Lookup& below = *std::prev(above);
+  const double along = std::log(count / below.flows) / std::log(above->flows / below.flows);
+  return {.flows = count,
+          .per_batch = std::lerp(below.per_batch, above->per_batch, along),
+          .per_packet = std::lerp(below.per_packet, above->per_packet, along)};
+}
+
+}  // namespace flowshift

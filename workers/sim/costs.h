@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace flowshift {
+
+// What the simulator charges, in nanoseconds. docs/simulator.md says how each is measured.
+struct Costs {
+  // Lookup, dispatch and transmission, with so many flows in the tables.
+  struct Lookup {
+    double flows;
+    double per_batch;
+    double per_packet;
+  };
+
+  double poll;
+  double receive;               // Per packet, with the parse.
+  std::vector<Lookup> lookups;  // By ascending `flows`.
+  double open;
+  double ring_push;                         // Per packet, on the sending core.
+  double ring_pop;                          // Per packet, on the other one.
+  double wake;                              // Until a sleeping core polls.
+  std::map<std::string, double> functions;  // Per packet, by type.
+
+  static Costs built_in();
+  // Throws TraceError.
+  static Costs read(const std::string& path);
+  std::string to_json() const;
+
+  // Interpolated over the logarithm of the flow count.
+  Lookup lookup_at(std::size_t flows) const;
+};
+
+}  // namespace flowshift

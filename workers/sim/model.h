@@ -1,0 +1,59 @@
+// The simulated machine: what it is like, and how it may misbehave.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "workers/base/time.h"
+#include "workers/sim/costs.h"
+
+namespace flowshift {
+
+struct RetaModel {
+  enum class Flip : std::uint8_t {
+    kAtStart,  // The worst case for latency: the new queue holds packets for the whole write.
+    kAnyTime,  // Each entry at its own moment during the write.
+    kLate,     // After the write and its grace period, which breaks what the protocol assumes.
+  };
+
+  Nanos write = 228 * kMicrosecond;
+  Nanos grace = 20 * kMicrosecond;
+  Flip flip = Flip::kAtStart;
+  // Of writes; one that fails changes some entries, all or none.
+  double failure_share = 0;
+  std::size_t size = 0;  // 0 for as many buckets as shards.
+  // The NIC hashes with a function that the engine does not know.
+  bool foreign_hash = false;
+};
+
+struct NicModel {
+  // With a RETA there is a queue for each core.
+  std::optional<RetaModel> reta;
+  std::size_t queues_without_reta = 1;
+  std::size_t queue_size = 8192;
+  // Each packet takes a random time up to these, to appear in its queue and to reach the wire.
+  Nanos receive_jitter = 0;
+  Nanos transmit_jitter = 0;
+  // Of reads, those that return fewer packets than are waiting.
+  double short_read_share = 0;
+};
+
+// Chances are per poll, and for `interleave` per call that a core makes to its host.
+struct Disturbances {
+  double stall = 0;
+  Nanos longest_stall = 0;
+  // Other cores run in the middle of this one's poll.
+  double interleave = 0;
+};
+
+struct MachineModel {
+  Costs costs = Costs::built_in();
+  NicModel nic;
+  Disturbances disturbances;
+  Nanos controller_delay = 2 * kMillisecond;
+  // Otherwise packets come as fast as the engine takes them, and none is lost.
+  bool paced = true;
+};
+
+}  // namespace flowshift

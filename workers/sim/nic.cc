@@ -1,0 +1,154 @@
+#include "workers/sim/nic.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "workers/packet/toeplitz.h"
+
+namespace flowshift {
+
+SimulatedNic::SimulatedNic(const NicModel& model, const Config& config,
+                           std::optional<std::size_t> window, Traffic& traffic, const Nanos& now,
+                           Random& random)
+    : model_(model),
+      window_(window),
+      traffic_(&traffic),
+      now_(&now),
+      random_(&random),
+      queues_(queues_for(model, config.cores)),
+      senders_(config.cores) {
+  if (!model.reta) return;
+  const std::size_t size = model.reta->size != 0 ? model.reta->size : config.shards;
+  reta_.emplace(*model.reta, size, queues_.size(), now, random);
+}
+
+// Departures matter by themselves only where they make room for arrivals.
+Nanos SimulatedNic::next_event() const {
+  return std::min(next_arrival(), window_ && !wire_.empty() ? wire_.top().time : kNever);
+}
+
+QueueId SimulatedNic::admit_next() {
+  const auto [record, due] = next_.value_or(Traffic::Scheduled{});
+  const std::uint16_t rss = queues_.size() == 1 ? 0 : hash(record);
+  const BucketId bucket = reta_ ? rss % reta_->size() : 0;
+  const QueueId id = reta_ ? reta_->queue_of(bucket) : rss % queues_.size();
+  Queue& queue = queues_[id];
+  if (queue.packets.size() >= queue_depth()) {
+    ++queue.status.missed;
+  } else {
+    if (free_.empty()) free_.push_back(&buffers_.emplace_back());
+    Buffer* buffer = free_.back();
+    free_.pop_back();
+    buffer->bytes.assign(record.frame.begin(), record.frame.end());
+    buffer->timestamp = record.timestamp_ns;
+    buffer->is_out = true;
+    queue.packets.push_back({.buffer = buffer,
+                             .arrival = due,
+                             .visible_from = *now_ + jitter(model_.receive_jitter),
+                             .sequence = sequence_number(0, arrivals_++),
+                             .wire_length = record.wire_length,
+                             .bucket = bucket});
+  }
+  next_ = traffic_->read();
+  return id;
+}
+
+// Unlike a real NIC, it keeps a datagram's fragments on their flow's queue.
+std::uint16_t SimulatedNic::hash(const Record& record) {
+  Layout layout;
+  const std::uint8_t* frame = record.frame.data();
+  const std::uint32_t datagram = parse(record.frame, record.wire_length, layout);
+  if (!layout.is_ip()) return 0;
+  if (layout.fragment != Fragment::kWhole) fragments_.track(frame, layout, datagram);
+  const std::uint16_t rss =
+      visit_tuple(frame, layout, [](const auto& tuple) { return toeplitz::hash(tuple); });
+  return model_.reta && model_.reta->foreign_hash ? Random(rss).next() : rss;
+}
+
+void SimulatedNic::start() {
+  if (!std::exchange(is_started_, true)) next_ = traffic_->read();
+}
+
+// What the cores have not read yet never counts as having come in.
+void SimulatedNic::stop() {
+  is_started_ = true;
+  next_.reset();
+  for (Queue& queue : queues_) {
+    for (const Waiting& unread : queue.packets) give_back(unread.buffer);
+    queue.packets.clear();
+  }
+}
+
+std::size_t SimulatedNic::receive(QueueId queue, std::span<Packet> packets, Nanos time) {
+  auto& [waiting, status] = queues_[queue];
+  if (waiting.empty()) return 0;
+  if (random_->chance(model_.short_read_share)) packets = packets.first(1 + random_->below(4));
+  std::size_t count = 0;
+  for (; count < packets.size() && visible_from(queue) <= time; waiting.pop_front()) {
+    const Waiting& next = waiting.front();
+    packets[count++] = {.buffer = next.buffer,
+                        .data = next.buffer->bytes.data(),
+                        .arrival = window_ ? time : next.arrival,
+                        .sequence = next.sequence,
+                        .length = static_cast<std::uint32_t>(next.buffer->bytes.size()),
+                        .wire_length = next.wire_length,
+                        .bucket = next.bucket};
+  }
+  status.delivered += count;
+  return count;
+}
+
+Nanos SimulatedNic::visible_from(QueueId queue) const {
+  const auto& waiting = queues_[queue].packets;
+  return waiting.empty() ? kNever : waiting.front().visible_from;
+}
+
+void SimulatedNic::transmit(CoreId core, Batch packets, Nanos time) {
+  Nanos& last = senders_[core].last_time;
+  last = std::max(last, time + jitter(model_.transmit_jitter));
+  for (const Packet* packet : packets) {
+    auto* buffer = static_cast<Buffer*>(packet->buffer);
+    wire_.push({.time = last,
+                .order = departures_++,
+                .buffer = buffer,
+                .record = {.frame = packet->frame(),
+                           .wire_length = packet->wire_length,
+                           .timestamp_ns = buffer->timestamp},
+                .core = core});
+  }
+}
+
+void SimulatedNic::send_next() {
+  const Departure& departure = wire_.top();
+  traffic_->write(departure.record);
+  ++senders_[departure.core].on_wire;
+  give_back(departure.buffer);
+  wire_.pop();
+}
+
+void SimulatedNic::discard(const Packet& packet) { give_back(static_cast<Buffer*>(packet.buffer)); }
+
+void SimulatedNic::give_back(Buffer* buffer) {
+  if (!buffer->is_out) throw std::logic_error("a packet buffer was freed twice");
+  buffer->is_out = false;
+  free_.push_back(buffer);
+}
+
+InputStatus SimulatedNic::status() const {
+  InputStatus input{.ended = is_started_ && !next_, .back_pressure = window_.has_value()};
+  for (const Queue& queue : queues_) {
+    input.queues.push_back(queue.status);
+    input.queues.back().backlog = window_ ? 0 : queue.packets.size();
+    input.ended = input.ended && queue.packets.empty();
+  }
+  traffic_->describe(input);
+  return input;
+}
+
+std::size_t SimulatedNic::finish() {
+  while (!wire_.empty()) send_next();
+  return buffers_out();
+}
+
+}  // namespace flowshift

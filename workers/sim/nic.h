@@ -1,0 +1,125 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <queue>
+#include <span>
+#include <vector>
+
+#include "workers/base/random.h"
+#include "workers/packet/fragment_tracker.h"
+#include "workers/replay/traffic.h"
+#include "workers/sim/model.h"
+#include "workers/sim/reta.h"
+
+namespace flowshift {
+
+// Receive queues, RSS, a transmit queue for each core, and the wire that they share. It accounts
+// for every buffer, and throws std::logic_error if one is given back twice.
+class SimulatedNic {
+ public:
+  // `window` is the most packets inside at once, for traffic that is not paced.
+  SimulatedNic(const NicModel& model, const Config& config, std::optional<std::size_t> window,
+               Traffic& traffic, const Nanos& now, Random& random);
+
+  static std::size_t queues_for(const NicModel& model, std::size_t cores) {
+    return model.reta ? cores : model.queues_without_reta;
+  }
+  std::size_t queue_count() const { return queues_.size(); }
+  std::size_t queue_depth() const { return window_.value_or(model_.queue_size); }
+  Reta* reta() { return reta_ ? &*reta_ : nullptr; }
+
+  // Does what is due by now. Calls `arrived(queue, time)` for a queue that was empty.
+  template <typename Arrived>
+  void catch_up(Arrived arrived) {
+    while (!wire_.empty() && wire_.top().time <= *now_) send_next();
+    while (next_arrival() <= *now_) {
+      const QueueId queue = admit_next();
+      if (queues_[queue].packets.size() == 1) arrived(queue, visible_from(queue));
+    }
+  }
+  // The next time at which catch_up() could let a core do more.
+  Nanos next_event() const;
+  void start();
+  void stop();
+
+  // For cores; see Io. `time` is the core's own clock.
+  std::size_t receive(QueueId queue, std::span<Packet> packets, Nanos time);
+  Nanos visible_from(QueueId queue) const;
+  void transmit(CoreId core, Batch packets, Nanos time);
+  void discard(const Packet& packet);
+  std::uint64_t on_wire(CoreId core) const { return senders_[core].on_wire; }
+
+  InputStatus status() const;
+  // Puts everything on the wire, and returns how many buffers are still out.
+  std::size_t finish();
+
+ private:
+  struct Buffer {
+    std::vector<std::uint8_t> bytes;
+    std::uint64_t timestamp;
+    bool is_out;
+  };
+
+  struct Waiting {
+    Buffer* buffer;
+    Nanos arrival;
+    Nanos visible_from;
+    std::uint64_t sequence;
+    std::uint32_t wire_length;
+    BucketId bucket;
+  };
+
+  struct Queue {
+    std::deque<Waiting> packets;
+    QueueStatus status;
+  };
+
+  struct Sender {
+    Nanos last_time = 0;
+    std::uint64_t on_wire = 0;
+  };
+
+  struct Departure {
+    Nanos time;
+    std::uint64_t order;
+    Buffer* buffer;
+    Record record;
+    CoreId core;
+
+    bool operator>(const Departure& other) const {
+      return std::tie(time, order) > std::tie(other.time, other.order);
+    }
+  };
+
+  std::size_t buffers_out() const { return buffers_.size() - free_.size(); }
+  Nanos next_arrival() const {
+    return next_ && (!window_ || buffers_out() < *window_) ? next_->due : kNever;
+  }
+  QueueId admit_next();
+  std::uint16_t hash(const Record& record);
+  void send_next();
+  void give_back(Buffer* buffer);
+  Nanos jitter(Nanos most) { return most == 0 ? 0 : random_->below(most + 1); }
+
+  NicModel model_;
+  std::optional<std::size_t> window_;
+  Traffic* traffic_;
+  const Nanos* now_;
+  Random* random_;
+  std::optional<SimulatedReta> reta_;
+  FragmentTracker fragments_;
+  std::optional<Traffic::Scheduled> next_;
+  bool is_started_ = false;
+  std::uint64_t arrivals_ = 0;
+  std::uint64_t departures_ = 0;
+  std::deque<Buffer> buffers_;
+  std::vector<Buffer*> free_;
+  std::vector<Queue> queues_;
+  std::vector<Sender> senders_;
+  std::priority_queue<Departure, std::vector<Departure>, std::greater<>> wire_;
+};
+
+}  // namespace flowshift

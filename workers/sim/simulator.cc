@@ -1,0 +1,210 @@
+#include "workers/sim/simulator.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace flowshift {
+namespace {
+
+// As on a real core with a CPU to itself: it spins this long before it sleeps.
+constexpr Nanos kSpin = 200 * kMicrosecond;
+constexpr std::size_t kMostTurnsInterleaved = 12;
+
+}  // namespace
+
+class Simulator::VirtualCore final : public Io {
+ public:
+  VirtualCore(Simulator& simulator, CoreId id)
+      : simulator_(simulator), costs_(simulator.model_.costs), id_(id) {}
+
+  void poll() {
+    Nanos& next_poll = simulator_.next_polls_[id_];
+    next_poll = woken_at_ = kNever;
+    is_polling_ = true;
+    const Nanos start = clock_ = std::max(clock_, simulator_.now_);
+    charge(std::max(costs_.poll, 1.0));
+
+    Core& core = simulator_.engine_->core(id_);
+    VirtualCore* outer = std::exchange(simulator_.running_, this);
+    const bool worked = core.poll();
+    const Nanos due = worked ? clock_ : std::max(clock_, std::min(core.next_poll(), woken_at_));
+    simulator_.running_ = outer;
+    if (worked) {
+      simulator_.engine_->fabric().station(id_).stats.busy_ns.add(clock_ - start);
+      last_work_ = clock_;
+    }
+
+    const Disturbances& disturbances = simulator_.model_.disturbances;
+    if (simulator_.random_.chance(disturbances.stall)) {
+      // Short stalls are as likely as long ones, on a logarithmic scale.
+      clock_ +=
+          simulator_.random_.below(disturbances.longest_stall >> simulator_.random_.below(10));
+    }
+    is_polling_ = false;
+    next_poll = std::max(due, clock_);
+  }
+
+  void wake_at(Nanos time) {
+    if (elapsed(last_work_, time) > kSpin) time += static_cast<Nanos>(costs_.wake);
+    Nanos& next_poll = is_polling_ ? woken_at_ : simulator_.next_polls_[id_];
+    next_poll = std::min(next_poll, std::max(time, clock_));
+  }
+
+  Nanos now() override { return clock_; }
+
+  std::size_t receive(QueueId queue, std::span<Packet> packets) override {
+    simulator_.readers_[queue] = this;
+    const std::size_t count = simulator_.nic_->receive(queue, packets, clock_);
+    if (count != 0) work(costs_.receive * static_cast<double>(count));
+    return count;
+  }
+  Nanos next_arrival(QueueId queue) override { return simulator_.nic_->visible_from(queue); }
+  std::size_t queue_depth() const override { return simulator_.nic_->queue_depth(); }
+
+  std::size_t transmit(Batch packets) override {
+    work(0);
+    simulator_.nic_->transmit(id_, packets, clock_);
+    return packets.size();
+  }
+  void discard(const Packet& packet) override { simulator_.nic_->discard(packet); }
+  bool is_on_wire(std::uint64_t count) override { return simulator_.nic_->on_wire(id_) >= count; }
+
+  void spend(Nanos duration) override { work(static_cast<double>(duration)); }
+
+  void account(Work kind, std::size_t count) override {
+    const auto times = static_cast<double>(count);
+    switch (kind) {
+      case Work::kLookup:
+        work(simulator_.lookup_cost_.per_batch + simulator_.lookup_cost_.per_packet * times);
+        break;
+      case Work::kOpen:
+        work(costs_.open * times);
+        break;
+      case Work::kRingPush:
+        work(costs_.ring_push * times);
+        break;
+      case Work::kRingPop:
+        work(costs_.ring_pop * times);
+        break;
+    }
+  }
+
+  void wake() override {
+    wake_at(simulator_.running_ != nullptr ? simulator_.running_->clock_ : simulator_.now_);
+  }
+
+ private:
+  void charge(double nanos) { clock_ += static_cast<Nanos>(std::rint(nanos)); }
+
+  void work(double nanos) {
+    charge(nanos);
+    if (!simulator_.random_.chance(simulator_.model_.disturbances.interleave)) return;
+    simulator_.interleave();
+    clock_ = std::max(clock_, simulator_.now_);
+  }
+
+  Simulator& simulator_;
+  const Costs& costs_;
+  CoreId id_;
+  Nanos clock_ = 0;
+  Nanos last_work_ = 0;
+  Nanos woken_at_ = kNever;
+  bool is_polling_ = false;
+};
+
+Simulator::Simulator(MachineModel model, std::shared_ptr<Traffic> traffic)
+    : model_(std::move(model)), traffic_(std::move(traffic)) {}
+
+Simulator::~Simulator() = default;
+
+std::vector<Io*> Simulator::prepare(Config& config) {
+  const std::size_t queues = SimulatedNic::queues_for(model_.nic, config.cores);
+  std::optional<std::size_t> window;
+  if (!model_.paced) window = Fabric::make_lossless(config, queues);
+  config.toeplitz_shards = model_.nic.reta && !model_.nic.reta->foreign_hash;
+  price_functions(config);
+
+  random_ = Random(config.seed);
+  nic_ = std::make_unique<SimulatedNic>(model_.nic, config, window, *traffic_, now_, random_);
+  next_polls_.assign(config.cores, 0);
+  readers_.assign(queues, nullptr);
+  cores_.clear();
+  std::vector<Io*> ios;
+  for (CoreId id = 0; id < config.cores; ++id) {
+    ios.push_back(cores_.emplace_back(std::make_unique<VirtualCore>(*this, id)).get());
+  }
+  return ios;
+}
+
+void Simulator::price_functions(Config& config) {
+  warnings_.clear();
+  if (!model_.nic.reta) {
+    warnings_.emplace_back(
+        "the simulated port has no RETA, so packets reach their shards' owners through rings");
+  }
+  for (ChainConfig& chain : config.chains) {
+    for (FunctionConfig& function : chain.functions) {
+      if (const auto cost = model_.costs.functions.find(function.type);
+          cost != model_.costs.functions.end()) {
+        function.modelled_cost = std::llround(cost->second);
+      } else {
+        warnings_.push_back(
+            fmt::format("the cost model does not list '{}', so it takes no time", function.type));
+      }
+    }
+  }
+}
+
+void Simulator::start(Engine& engine) {
+  engine_ = &engine;
+  nic_->start();
+}
+
+void Simulator::run_for(Nanos duration) {
+  const Fabric& fabric = engine_->fabric();
+  std::size_t flows = 0;
+  for (std::size_t shard = 0; shard < fabric.config.shards; ++shard) {
+    flows += fabric.shard(shard).table.size();
+  }
+  lookup_cost_ = model_.costs.lookup_at(flows);
+  for (const Nanos until = now_ + duration; take_turn(until);) {
+  }
+}
+
+// Moves the clock to the next event and handles it. False once the clock is at `until`.
+bool Simulator::take_turn(Nanos until) {
+  const auto first = std::ranges::min_element(next_polls_);
+  now_ = std::max(now_, std::min({*first, nic_->next_event(), until}));
+  nic_->catch_up([&](QueueId queue, Nanos time) {
+    if (readers_[queue] != nullptr) readers_[queue]->wake_at(time);
+  });
+  if (now_ >= until) return false;
+  if (*first <= now_) cores_[first - next_polls_.begin()]->poll();
+  return true;
+}
+
+// The running core is not among those that can take a turn, so this is as if it lost its CPU.
+void Simulator::interleave() {
+  const Nanos until = now_ + 100 * kMicrosecond;
+  for (auto turns = random_.below(kMostTurnsInterleaved); turns != 0 && take_turn(until); --turns) {
+  }
+}
+
+void Simulator::halt() {
+  if (const std::size_t leaked = nic_->finish(); leaked != 0) {
+    failure_ = {.message = fmt::format("{} packet buffers were never freed", leaked)};
+  }
+  traffic_->close(engine_->fabric());
+}
+
+InputStatus Simulator::input() {
+  InputStatus status = nic_->status();
+  status.warnings.insert(status.warnings.begin(), warnings_.begin(), warnings_.end());
+  if (failure_) status.failure = failure_;
+  return status;
+}
+
+}  // namespace flowshift

@@ -1,5 +1,7 @@
 add_subdirectory(traces)
 add_subdirectory(verify)
+add_subdirectory(rig)
+add_subdirectory(calibration)
 if(BUILD_TESTING)
   add_subdirectory(benchmarks)
 endif()

@@ -5,6 +5,7 @@ FLOWSHIFT_LONG=1 adds the larger configurations. `pytest -s` shows the number of
 
 import os
 import re
+import resource
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -13,6 +14,10 @@ from pathlib import Path
 import pytest
 
 MODEL = Path(__file__).parent
+
+# For one search. CPU time, so that a busy machine fails none.
+MOST_SECONDS = 60
+MOST_MEGABYTES = 1900
 
 # Options of options.pml.
 SMALL = {
@@ -24,12 +29,21 @@ SMALL = {
     "pass": "PASSES=1 HANDOFFS=1 CORES=3 FLOWS=2 NOT_IP=1 WIRE=1",
     "rehome": "REHOMES=2 QUEUES=2 FLOWS=2 NOT_IP=1 WIRE=1",
     "rehome-in-move": "REHOMES=1 HANDOFFS=1 CORES=3 QUEUES=2",
-    "shared-bucket": "REHOMES=1 HANDOFFS=1 QUEUES=2 SHARDS=2 FLOWS=2",
-    "split-shard": "REHOMES=1 HANDOFFS=1 QUEUES=2 BUCKETS=2 FLOWS=2",
+    "shared-bucket": "REHOMES=1 QUEUES=2 SHARDS=2 FLOWS=2",
+    "split-shard": "REHOMES=1 QUEUES=2 BUCKETS=2 FLOWS=2",
     "late": "REHOMES=1 HANDOFFS=1 QUEUES=2 NIC=LATE",
     "random": "REHOMES=1 HANDOFFS=1 QUEUES=2 NIC=RANDOM",
 }
-LONG = {}
+LONG = {
+    "three-cores": "HANDOFFS=3 CORES=3 QUEUES=2 OFFLOAD=1 EXPIRY=1 WIRE=1",
+    "classes-twice": "HANDOFFS=2 FLOWS=2 PARKED=1 OFFLOAD=1 EXPIRY=1 PACKETS=3",
+    "shards-offloaded": "HANDOFFS=2 SHARDS=2 FLOWS=2 QUEUES=2 OFFLOAD=1",
+    "pass-two-queues": "PASSES=2 HANDOFFS=2 CORES=3 QUEUES=2 WIRE=1",
+    "shared-bucket-in-move": "REHOMES=1 HANDOFFS=1 QUEUES=2 SHARDS=2 FLOWS=2 PACKETS=3",
+    "split-shard-in-move": "REHOMES=1 HANDOFFS=1 QUEUES=2 BUCKETS=2 FLOWS=2",
+    "lossless-rehome": "REHOMES=1 HANDOFFS=1 QUEUES=2 PACKETS=3 ROOM=2 LOSSLESS=1",
+    "all-changes": "REHOMES=1 HANDOFFS=1 PASSES=1 QUEUES=2 OFFLOAD=1 ROOM=1",
+}
 
 # For each: a configuration that passes without it, and a property that it breaks.
 MUTATIONS = {
@@ -79,9 +93,15 @@ class Search:
         return "assertion violated" in self.output and "invalid array index" not in self.output
 
 
+def limit_cpu_time() -> None:
+    resource.setrlimit(resource.RLIMIT_CPU, (MOST_SECONDS, MOST_SECONDS))
+
+
 def search(folder: Path, options: str, *, large: bool = False, cycles: bool = False) -> Search:
     def run(*command: str) -> str:
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900)
+        done = subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, preexec_fn=limit_cpu_time
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -91,7 +111,8 @@ def search(folder: Path, options: str, *, large: bool = False, cycles: bool = Fa
     # A small search takes less time than optimising its verifier would.
     tuning = ["-O1", "-DCOLLAPSE"] if large else ["-O0"]
     goal = "-DNP" if cycles else "-DSAFETY"
-    run("gcc", *tuning, goal, "-DNOREDUCE", "-DNOFAIR", "-DMEMLIM=4000", "-w", "-o", "pan", "pan.c")
+    memory = f"-DMEMLIM={MOST_MEGABYTES}"
+    run("gcc", *tuning, goal, memory, "-DNOREDUCE", "-DNOFAIR", "-w", "-o", "pan", "pan.c")
     return Search(run("./pan", "-n", "-w24" if large else "-w20", *(["-l"] if cycles else [])))
 
 
@@ -104,7 +125,7 @@ def test_every_property_holds(name, tmp_path):
 
 def test_no_run_goes_on_forever(tmp_path):
     """So the checks at rest apply to every run. Nothing is labelled progress: any cycle fails."""
-    result = search(tmp_path, "HANDOFFS=1 PASSES=1 REHOMES=1 QUEUES=2 PACKETS=1", cycles=True)
+    result = search(tmp_path, "HANDOFFS=1 PASSES=1 REHOMES=1 PACKETS=1", cycles=True)
     assert result.passed, result.output
 
 

@@ -15,6 +15,7 @@ struct QueueStatus {
   std::uint64_t delivered = 0;  // To the engine.
   std::uint64_t missed = 0;     // Dropped because the queue was full.
   std::uint64_t backlog = 0;
+  std::uint64_t too_long = 0;  // Dropped because no port could send them.
 };
 
 struct Failure {

@@ -65,13 +65,20 @@ Nanos InputQueue::next_arrival(Nanos now) const {
   return now + std::clamp(elapsed(last_arrival_, now) / 8, kShortestNap, kLongestNap);
 }
 
-void InputQueue::count_missed() {
-  missed_ = 0;
-  for (Port* port : ports_) missed_ += port->missed(id_);
+void InputQueue::count_losses() {
+  losses_ = {};
+  for (Port* port : ports_) {
+    const Losses losses = port->losses(id_);
+    losses_.missed += losses.missed;
+    losses_.too_long += losses.too_long;
+  }
 }
 
 QueueStatus InputQueue::status() const {
-  return {.delivered = delivered_.get(), .missed = missed_, .backlog = backlog_.get()};
+  return {.delivered = delivered_.get(),
+          .missed = losses_.missed,
+          .backlog = backlog_.get(),
+          .too_long = losses_.too_long};
 }
 
 }  // namespace flowshift

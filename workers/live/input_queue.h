@@ -24,7 +24,7 @@ class alignas(kCacheLine) InputQueue {
   // For the control thread. A stopped queue still delivers what it holds, and then ends.
   void stop() { stopped_.store(true, std::memory_order_relaxed); }
   bool has_ended() const { return ended_.load(std::memory_order_acquire); }
-  void count_missed();
+  void count_losses();
   QueueStatus status() const;
 
  private:
@@ -35,7 +35,7 @@ class alignas(kCacheLine) InputQueue {
   std::vector<Port*> ports_;
   std::size_t depth_ = 0;
   std::atomic<bool> stopped_{false};
-  std::uint64_t missed_ = 0;
+  Losses losses_;
 
   // Written by the reader.
   std::size_t first_port_ = 0;

@@ -77,7 +77,7 @@ InputStatus LiveHost::input() {
 
 void LiveHost::ask_ports() {
   last_asked_ = now();
-  for (InputQueue& queue : queues_) queue.count_missed();
+  for (InputQueue& queue : queues_) queue.count_losses();
   for (const Port* port : ports_) {
     for (std::string& warning : port->warnings()) {
       if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(std::move(warning));

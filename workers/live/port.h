@@ -30,16 +30,22 @@ struct PortConfig {
 };
 
 // A port cannot be used as configured.
-class PortError : public std::runtime_error {
+class PortError : public std::invalid_argument {
  public:
   PortError(const PortConfig& port, std::string_view cause)
-      : std::runtime_error(port.says(cause)) {}
+      : std::invalid_argument(port.says(cause)) {}
 };
 
 // A port cannot steer packets to queues, though it may work with a single one.
 class NoReta : public PortError {
  public:
   using PortError::PortError;
+};
+
+// Packets that arrived for a queue, and will never be received.
+struct Losses {
+  std::uint64_t missed = 0;  // For lack of room.
+  std::uint64_t too_long = 0;
 };
 
 // One device. Each core transmits on a queue of its own, and one core at a time reads a receive
@@ -62,8 +68,8 @@ class Port {
   // Whether at most the last `recent` packets that the core transmitted have yet to leave.
   virtual bool has_sent_all_but(CoreId core, std::uint64_t recent) = 0;
 
-  // For the control thread. Packets that arrived for a queue, and will never be received.
-  virtual std::uint64_t missed(QueueId queue) = 0;
+  // For the control thread.
+  virtual Losses losses(QueueId queue) = 0;
   virtual std::vector<std::string> warnings() const { return {}; }
 
  private:

@@ -41,6 +41,10 @@ std::size_t EthdevPort::reta_size(const PortConfig& config, std::uint16_t id, st
   if (!std::has_single_bit(info.reta_size) || (info.flow_type_rss_offloads & kHashedHeaders) == 0) {
     throw NoReta(config, fmt::format("{} cannot steer packets to queues", info.driver_name));
   }
+  // It stops and starts the device inside the call, while cores are using the queues.
+  if (std::string_view(info.driver_name).find("mlx5") != std::string_view::npos) {
+    throw NoReta(config, "mlx5 restarts the device to change its redirection table");
+  }
   if (info.max_rx_queues < queues) {
     throw NoReta(config,
                  fmt::format("it has {} receive queues for {} cores", info.max_rx_queues, queues));
@@ -157,14 +161,14 @@ bool EthdevPort::has_sent_all_but(CoreId core, std::uint64_t recent) {
 }
 
 // Devices count for all queues together.
-std::uint64_t EthdevPort::missed(QueueId queue) {
-  if (queue != 0) return 0;
+Losses EthdevPort::losses(QueueId queue) {
+  if (queue != 0) return {};
   // The last count will do while a slow RETA write has the device.
   const std::unique_lock lock(control_, std::try_to_lock);
   if (rte_eth_stats stats{}; lock && rte_eth_stats_get(id_, &stats) == 0) {
     missed_ = stats.imissed + stats.ierrors;
   }
-  return missed_;
+  return {.missed = missed_};
 }
 
 bool EthdevPort::write_reta(std::span<const RetaEntry> entries) {

@@ -37,7 +37,7 @@ class EthdevPort final : public Port {
   std::size_t transmit(CoreId core, Batch packets) override;
   bool has_sent_all_but(CoreId core, std::uint64_t recent) override;
 
-  std::uint64_t missed(QueueId queue) override;
+  Losses losses(QueueId queue) override;
   // Blocks. False unless the device accepts the entries, and reports them back if it can.
   bool write_reta(std::span<const RetaEntry> entries);
 

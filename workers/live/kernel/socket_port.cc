@@ -128,9 +128,10 @@ bool SocketPort::has_sent_all_but(CoreId core, std::uint64_t recent) {
   return std::cmp_less_equal(charge / kLeastChargePerPacket, recent);
 }
 
-std::uint64_t SocketPort::missed(QueueId queue) {
+Losses SocketPort::losses(QueueId queue) {
   Queue& source = queues_[queue];
-  return source.ring.overflows() + source.too_long.get() + source.without_buffer.get();
+  return {.missed = source.ring.overflows() + source.without_buffer.get(),
+          .too_long = source.too_long.get()};
 }
 
 std::vector<std::string> SocketPort::warnings() const {

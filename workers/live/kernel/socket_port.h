@@ -41,7 +41,7 @@ class SocketPort final : public Port {
   std::size_t transmit(CoreId core, Batch packets) override;
   bool has_sent_all_but(CoreId core, std::uint64_t recent) override;
 
-  std::uint64_t missed(QueueId queue) override;
+  Losses losses(QueueId queue) override;
   std::vector<std::string> warnings() const override;
 
  private:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from flowshift.controller.client import WorkerClient, WorkerError
+from flowshift.controller.client import RefusedError, WorkerClient, WorkerError
 from flowshift.controller.config import Config, schema
 from flowshift.controller.config.message import to_message
 from flowshift.controller.errors import FlowshiftError, InputError
@@ -18,6 +18,7 @@ from flowshift.controller.report import Conditions, Report, build_report
 from flowshift.controller.signals import StopSignals
 from flowshift.controller.units import SECOND
 from flowshift.v1.telemetry_pb2 import Telemetry
+from flowshift.v1.worker_pb2 import ConfigureResponse
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
     with WorkerProcess(job.mode, job.arguments) as process, WorkerClient(process.address) as client:
         loop = ControlLoop(client, policy, journal)
         try:
-            worker = loop.configure(to_message(config, job.settings.seed))
+            worker = _configure(loop, config, job.settings.seed)
             if not worker.simulated:
                 _warn_of_shared_cpus(config, journal)
             # Only a run that goes on is worth watching from elsewhere.
@@ -115,6 +116,14 @@ def policy_settings(config: Config, seed: int, initial_cores: int = 1) -> Policy
         solver=control.solver,
         seed=seed,
     )
+
+
+def _configure(loop: ControlLoop, config: Config, seed: int) -> ConfigureResponse:
+    """Ports are opened only now, and may not suit the configuration."""
+    try:
+        return loop.configure(to_message(config, seed))
+    except RefusedError as refusal:
+        raise InputError(str(refusal)) from None
 
 
 def _policy_slo(slo: schema.Slo | None) -> Slo | None:

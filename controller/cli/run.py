@@ -63,7 +63,7 @@ def run(
     _accept_stop(context.obj)
     if report:
         write_atomically(report, json.dumps(outcome.report, indent=2) + "\n")
-    print_summary(outcome.report)
+    print_summary(outcome.report, verb="Received")
     if outcome.error:
         raise outcome.error
 

@@ -9,8 +9,8 @@ from flowshift.controller.units import MICROSECOND, format_duration
 _VERDICTS = {True: "; SLO met", False: "; SLO missed", None: ""}
 
 
-def print_summary(report: Report) -> None:
-    ending = "Replayed" if report["complete"] else "Stopped early, after"
+def print_summary(report: Report, verb: str = "Replayed") -> None:
+    ending = verb if report["complete"] else "Stopped early, after"
     packets = counted(report["packets"]["in"], "packet")
     print(
         f"{ending} {packets} in {report['duration_s']:.2f} s "
@@ -43,6 +43,9 @@ def _fields(report: Report) -> Iterator[tuple[str, str]]:
         f"{cores['added']:,} added, {cores['removed']:,} removed",
     )
     yield "moves", _counts(report["moves"])
+    if (steering := report["steering"])["reta_writes"]:
+        line = "{reta_writes:,} RETA writes, {reta_failures:,} failed, {strays:,} stray packets"
+        yield "steering", line.format_map(steering)
     if solves := report["solver"]["solves"]:
         yield "solver", f"{counted(solves, 'solve')}, p99 {report['solver']['p99_ms']:.1f}ms"
     for name, traffic in report["classes"].items():

@@ -55,19 +55,19 @@ control:
 
 @pytest.fixture
 def load(tmp_path):
-    def load(content):
+    def load(content, **options):
         file = tmp_path / "c.yaml"
         file.write_bytes(content.encode() if isinstance(content, str) else content)
-        return load_config(file)
+        return load_config(file, **options)
 
     return load
 
 
 @pytest.fixture
 def refuse(load, tmp_path):
-    def refuse(content):
+    def refuse(content, **options):
         with pytest.raises(ConfigError) as caught:
-            load(content)
+            load(content, **options)
         return str(caught.value).replace(f"{tmp_path}/c.yaml:", "").splitlines()
 
     return refuse
@@ -195,6 +195,8 @@ def test_anchors_and_merges(load):
         ("ports: [{name: a, type: tab, device: d}]", "1:19: ports[0].type: unknown port type"),
         ("ports: [{name: a, type: tap, device: ''}]", "1:30: ports[0].device: must not be empty"),
         ("ports: [&p {name: a, type: tap, device: d}, *p]", "1:45: ports[1].name: duplicate name"),
+        ("ports: [{name: a, type: tap, device: d, queue_size: 99}]", "1:41: ports[0].queue_size"),
+        ("ports: [{name: a, type: tap, device: d, wire_order: 7}]", "1:41: ports[0].wire_order"),
         ("worker:\n\tcores: 2", "2:1: invalid YAML: found a tab; use spaces"),
         ("worker: {cores: 2", "2:7: invalid YAML: expected ',' or '}'"),
         ("worker: \0", "1:9: not YAML text"),
@@ -252,6 +254,24 @@ def test_refused_references_filters_and_functions(refuse, old, new, place, cause
     (problem,) = refuse(EVERYTHING.replace(old, new))
     assert problem.startswith(place)
     assert cause in problem
+
+
+@pytest.mark.parametrize(
+    ("types", "chain_keys", "message"),
+    [
+        ((), "", "`run` needs one or two ports"),
+        (("pci",) * 3, "", "ports: `run` takes one or two ports, not 3"),
+        (("af_xdp",), "", "ports[0].type: `run` cannot open af_xdp ports"),
+        (("af_packet", "pci"), "", "ports[1].type: af_packet cannot be paired with another type"),
+        (("pci", "vdev"), ", ports: [p0, p1]", "chains[0].ports: `run` cannot give a chain its"),
+    ],
+)
+def test_valid_ports_that_cannot_run(load, refuse, types, chain_keys, message):
+    ports = ", ".join(f"{{name: p{i}, type: {each}, device: d}}" for i, each in enumerate(types))
+    text = f"ports: [{ports}]\nchains: [{{name: a, functions: []{chain_keys}}}]"
+    load(text)
+    (problem,) = refuse(text, live=True)
+    assert message in problem
 
 
 def test_problems_of_every_kind_come_together_in_file_order(refuse):

@@ -1,0 +1,28 @@
+import os
+import shutil
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.live.network import Network
+from tests.live.traffic import Traffic
+
+
+@pytest.fixture
+def network(monkeypatch):
+    """The test, and every command that it starts, runs in the middle namespace."""
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:/usr/sbin:/sbin")
+    assert shutil.which("ip"), "run scripts/install-system-packages"
+    with ExitStack() as cleanup:
+        try:
+            network = Network(cleanup)
+        except PermissionError:
+            pytest.skip("needs root, to make network namespaces")
+        with network.middle.entered():
+            yield network
+
+
+@pytest.fixture
+def traffic(network):
+    with closing(Traffic(network)) as traffic:
+        yield traffic

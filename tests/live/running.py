@@ -1,0 +1,37 @@
+"""A `flowshift run` that a test watches and stops."""
+
+import os
+import signal
+
+from flowshift.controller.client import WorkerClient
+from tests.support.command import ROOT
+
+WIRE = ROOT / "configs/wire.yaml"
+
+
+class Run:
+    """Begins once the command says that it forwards."""
+
+    def __init__(self, flowshift, *arguments):
+        self._flowshift = flowshift
+        self._process = flowshift.start("run", *arguments, "--json", "report.json")
+        greeting = self._process.stdout.readline()
+        assert greeting.startswith("Forwarding"), self._process.stderr.read()
+
+    def telemetry(self):
+        (address,) = self._flowshift.temp_dir.glob("*/grpc")
+        with WorkerClient(f"unix:{address}") as worker:
+            return next(worker.watch_telemetry())
+
+    def stop(self, number=signal.SIGINT):
+        """What the command printed, and its report."""
+        os.killpg(self._process.pid, number)
+        result = self._flowshift.finish(self._process)
+        assert not self._flowshift.workers()
+        assert not list(self._flowshift.temp_dir.iterdir())
+        return result, self._flowshift.report()
+
+
+def config(*ports, functions="monitor", rest=""):
+    lines = [f"  - {{name: p{index}, {port}}}\n" for index, port in enumerate(ports)]
+    return f"ports:\n{''.join(lines)}chains: [{{name: c, functions: [{functions}]}}]\n{rest}"

@@ -192,7 +192,8 @@ class Attribution {
   }
 
   static void sort_longest_first(std::vector<FlowId>& flows, const PositionsByFlow& by_flow) {
-    std::ranges::stable_sort(flows, std::greater(), [&](FlowId id) { return by_flow[id].size(); });
+    std::ranges::sort(flows, {},
+                      [&](FlowId id) { return std::pair(-std::ssize(by_flow[id]), id); });
   }
 
   bool has_origin(FlowId exit) const { return exit_origins_[exit].flow != kNoFlow; }

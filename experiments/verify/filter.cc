@@ -1,7 +1,6 @@
 #include "experiments/verify/filter.h"
 
 #include <fmt/core.h>
-#include <pcap/pcap.h>
 
 #include <stdexcept>
 

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <pcap/pcap.h>
+
 #include <memory>
 #include <string>
 
 #include "workers/trace/record.h"
-
-struct bpf_program;
 
 namespace flowshift::verify {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "experiments/verify/flow.h"
@@ -15,12 +16,15 @@ class Shortlists {
   struct Candidate {
     Digest clue;
     FlowId flow;
+    std::uint32_t rank = 0;
     std::uint32_t closed = 0;  // In the first candidate of a clue: how many to skip.
   };
 
   // Candidates for one clue keep their order.
   explicit Shortlists(std::vector<Candidate> candidates) : candidates_(std::move(candidates)) {
-    std::ranges::stable_sort(candidates_, {}, &Candidate::clue);
+    for (std::uint32_t at = 0; at < candidates_.size(); ++at) candidates_[at].rank = at;
+    std::ranges::sort(candidates_, {},
+                      [](const Candidate& c) { return std::pair(c.clue, c.rank); });
   }
 
   // Closed candidates included.

@@ -40,7 +40,7 @@ def test_nat_of_replies_echoes_fragments_and_errors(flowshift):
             back / ICMP(type="echo-reply", id=port),
             *fragment(out / UDP(sport=port, dport=9) / bytes(64), fragsize=24),
             back / ICMP(type="dest-unreach") / out / UDP(sport=port, dport=9),
-            back / ICMP(type="time-exceeded") / out / ICMP(id=port),
+            IP(src="192.0.2.1", dst=address) / ICMP(type="time-exceeded") / out / ICMP(id=port),
         ]
 
     inside = on_ethernet(conversation("10.0.0.1", 5000) + conversation("10.0.0.2", 5000))

@@ -1,2 +1,3 @@
-add_executable(nat_benchmark nat_benchmark.cc)
-target_link_libraries(nat_benchmark PRIVATE flowshift_functions flowshift_generator flowshift_threads)
+add_executable(benchmark handoff.cc main.cc nat.cc simulator.cc)
+target_link_libraries(benchmark PRIVATE
+  flowshift_calibration flowshift_coordinator flowshift_functions)

@@ -35,8 +35,17 @@ class Sequence {
   struct FlowState {
     std::uint32_t next;
   };
+  struct ShardState {
+    std::uint64_t openings;
+  };
 
   explicit Sequence(Setup& setup) : out_of_turn_(setup.drop_reason("out_of_turn")) {}
+
+  // A second writer to the shard would be a race.
+  Verdict open(Opening& /*opening*/, FlowState& /*flow*/, ShardState& shard) const {
+    ++shard.openings;
+    return Verdict::kForward;
+  }
 
   Verdict process(Packet& packet, FlowState& flow, Context& /*context*/) const {
     return static_cast<Buffer*>(packet.buffer)->place_in_flow == flow.next++ ? Verdict::kForward
@@ -49,6 +58,17 @@ class Sequence {
 
 const Registration<Sequence> kSequence("sequence");
 
+// Packets for the NAT's address that nobody asked for. Each makes its shard's owner try an insert,
+// which is how one VPP worker came to write in another's table.
+bool is_stranger(std::size_t flow) { return flow % 8 == 5; }
+
+Bytes unsolicited(std::size_t flow) {
+  return Datagram{.source = "192.0.2.9",
+                  .destination = "203.0.113.1",
+                  .destination_port = static_cast<std::uint16_t>(2000 + flow)}
+      .frame();
+}
+
 struct Traffic {
   struct Queue {
     std::vector<Buffer*> buffers;
@@ -60,7 +80,8 @@ struct Traffic {
     std::array<std::uint32_t, kFlows> lengths{};
     std::vector<Bytes> frames;
     for (std::size_t flow = 0; flow < kFlows; ++flow)
-      frames.push_back(udp_from(1 + flow, flow % 7 == 0 ? 53 : 80));
+      frames.push_back(is_stranger(flow) ? unsolicited(flow)
+                                         : udp_from(1 + flow, flow % 7 == 0 ? 53 : 80));
     while (buffers.size() < kPackets) {
       const std::size_t flow = random.below(1 + random.below(kFlows));
       buffers.push_back({.frame = frames[flow], .flow = flow, .place_in_flow = lengths[flow]++});
@@ -184,15 +205,19 @@ TEST_P(Churn, LosesReordersAndLeaksNothing) {
   }
 
   EXPECT_EQ(std::ranges::count(traffic.buffers, 1, &Buffer::departures), kPackets);
-  EXPECT_EQ(std::reduce(traffic.sent_in_order.begin(), traffic.sent_in_order.end()), kPackets);
+  const std::size_t refused = std::ranges::count_if(traffic.buffers, is_stranger, &Buffer::flow);
+  EXPECT_EQ(std::reduce(traffic.sent_in_order.begin(), traffic.sent_in_order.end()),
+            kPackets - refused);
   std::uint64_t opened = 0;
+  std::uint64_t dropped = 0;
   for (CoreId core = 0; core < kCores; ++core) {
     const CoreStats& stats = engine.fabric().station(core).stats;
-    EXPECT_EQ(stats.dropped.get(), 0);
     EXPECT_EQ(stats.reordered.get(), 0);
     opened += stats.flows.get();
+    dropped += stats.dropped.get();
   }
-  EXPECT_EQ(opened, kFlows);
+  EXPECT_EQ(opened, kFlows - kFlows / 8);
+  EXPECT_EQ(dropped, refused);
   const Coordinator::Moves& moves = coordinator.moves();
   EXPECT_THAT((std::array{moves.shard, moves.ratio, moves.flow, moves.queue}),
               testing::Each(testing::Gt(300)));

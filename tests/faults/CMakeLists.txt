@@ -6,3 +6,7 @@ if(FLOWSHIFT_SANITIZE)
 else()
   add_test(NAME fault_search COMMAND fault_search 0 1000)
 endif()
+
+flowshift_test(incident_tests
+  SOURCES incident_test.cc
+  LIBRARIES flowshift_agent flowshift_functions flowshift_sim)

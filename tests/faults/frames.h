@@ -43,6 +43,4 @@ inline Tuple4 outbound_tuple(std::uint32_t flow, std::uint64_t seed = 0) {
                     .destination = Be16{static_cast<std::uint16_t>(flow % 4 == 0 ? 53 : 443)}}};
 }
 
-constexpr const char* kNatArguments = R"({"inside": "10.0.0.0/8", "addresses": "203.0.113.0/28"})";
-
 }  // namespace flowshift::faults

@@ -1,13 +1,26 @@
 // fault_search FIRST COUNT: runs COUNT seeded scenarios, and stops at the first broken promise.
 
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
 
 #include "tests/faults/ledger.h"
 #include "tests/faults/trial.h"
+
+namespace {
+
+std::string last_words;
+
+// A broken protocol may also crash, and the seed is needed then too.
+void name_the_seed(int /*signal*/) {
+  std::_Exit(write(STDOUT_FILENO, last_words.data(), last_words.size()) < 0 ? 2 : 1);
+}
+
+}  // namespace
 
 int main(int argc, char** argv) {
   using namespace flowshift::faults;
@@ -18,8 +31,12 @@ int main(int argc, char** argv) {
   const std::uint64_t first = std::stoull(argv[1]);
   const std::uint64_t count = std::stoull(argv[2]);
 
+  std::signal(SIGABRT, name_the_seed);
+  std::signal(SIGSEGV, name_the_seed);
+
   Coverage coverage;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    last_words = fmt::format("seed {}: the engine crashed\n", seed);
     try {
       const std::uint64_t digest = run_trial(Scenario(seed), coverage);
       if (Coverage again; seed % 16 == 0) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "tests/faults/parts.h"
+
 namespace flowshift::faults {
 namespace {
 
@@ -38,15 +40,6 @@ NicModel random_nic(Random& random) {
   return nic;
 }
 
-void add_function(v1::Chain& chain, const char* type,
-                  std::initializer_list<std::pair<const char*, const char*>> arguments) {
-  v1::Function& function = *chain.add_functions();
-  function.set_type(type);
-  for (const auto& [key, value] : arguments) {
-    (*function.mutable_arguments()->mutable_fields())[key].set_string_value(value);
-  }
-}
-
 v1::Config random_config(Random& random) {
   v1::Config config;
   config.set_seed(random.next());
@@ -74,15 +67,7 @@ v1::Config random_config(Random& random) {
 
 Scenario::Scenario(std::uint64_t its_seed) : seed(its_seed) {
   Random random(Random(seed).next());
-  // Round figures, so that a seed means the same whatever the built-in costs become.
-  machine = {.costs = {.poll = 50,
-                       .receive = 20,
-                       .lookups = {{.flows = 1, .per_batch = 100, .per_packet = 30}},
-                       .open = 300,
-                       .ring_push = 20,
-                       .ring_pop = 40,
-                       .wake = 20'000,
-                       .functions = {{"nat", 10}, {"witness", 0}}},
+  machine = {.costs = round_costs(),
              .nic = random_nic(random),
              .disturbances = {.stall = one_of(random, {0.0, 0.01, 0.05, 0.2}),
                               .longest_stall = one_of<Nanos>(random, {100'000, 5 * kMillisecond}),
@@ -101,6 +86,9 @@ Scenario::Scenario(std::uint64_t its_seed) : seed(its_seed) {
   if (slow_reta) mean_time_between_plans *= 8;
   controller_dies = random.chance(0.25);
 
+  agent_haste = one_of<Nanos>(random, {4, 40});
+  if (random.chance(0.25)) race_rehomes(random);
+
   is_roomy = random.chance(0.5);
   if (!is_roomy) {
     config.set_ring_size(one_of(random, {8, 8, 24, 64}));
@@ -111,6 +99,27 @@ Scenario::Scenario(std::uint64_t its_seed) : seed(its_seed) {
     // Back-pressure must make even these buffers lossless.
     is_roomy = !machine.paced && !few_flows;
   }
+}
+
+// A rehome's races need quick writes, a busy flow, and a core or wire that lags behind the agent.
+void Scenario::race_rehomes(Random& random) {
+  machine.nic.reta = RetaModel{.write = one_of<Nanos>(random, {0, 20 * kMicrosecond}),
+                               .grace = 10 * kMicrosecond,
+                               .size = one_of<std::size_t>(random, {1, 2}),
+                               .foreign_hash = random.chance(0.5)};
+  machine.nic.receive_jitter = one_of<Nanos>(random, {0, 10 * kMicrosecond});
+  machine.nic.transmit_jitter = one_of<Nanos>(random, {0, 0, kMillisecond});
+  machine.disturbances.stall = 0.1;
+  machine.disturbances.longest_stall = 2 * kMillisecond;
+  machine.paced = true;
+  config.set_cores(one_of(random, {3, 4}));
+  config.set_shards(one_of(random, {1, 2, 4}));
+  flows = one_of(random, {3U, 6U});
+  mean_gap = 20 * kMicrosecond;
+  longest_pause = kMillisecond;
+  mean_time_between_plans = one_of<Nanos>(random, {100 * kMicrosecond, 400 * kMicrosecond});
+  controller_dies = false;
+  agent_haste = 40;
 }
 
 v1::Plan random_plan(const v1::Telemetry& telemetry, const v1::Plan& previous, Random& random) {

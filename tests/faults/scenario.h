@@ -25,6 +25,11 @@ struct Scenario {
   bool controller_dies;
   // No buffer is small enough to overflow, so nothing may be dropped.
   bool is_roomy;
+  // The agent's thread may wake early, after as little as this fraction of its rest.
+  Nanos agent_haste;
+
+ private:
+  void race_rehomes(Random& random);
 };
 
 // Any valid plan, or one near `previous`.

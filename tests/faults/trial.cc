@@ -11,6 +11,7 @@ namespace {
 
 // In virtual time. Far more than the slowest scenario needs.
 constexpr Nanos kPatience = 2 * kMinute;
+constexpr std::uint16_t kExperimentalEtherType = 0x88b5;
 
 // Bursts in both directions of a few flows, with pauses in which flows expire.
 class StampedTraffic final : public Traffic {
@@ -32,6 +33,8 @@ class StampedTraffic final : public Traffic {
         .serial = ++ledger_.offered};
     const Tuple4 tuple = outbound_tuple(stamp.flow, scenario_.seed);
     frame_ = StampedFrame(stamp.direction == 0 ? tuple : tuple.reversed(), stamp);
+    // Frames that are not IP skip the chain, and leave from the core that reads them.
+    if (stamp.flow == 2) frame_.ethernet.type = Be16{kExperimentalEtherType};
     return Scheduled{.record = {.frame = frame_.bytes(), .wire_length = sizeof(frame_)},
                      .due = scenario_.machine.paced ? time_ : 0};
   }
@@ -149,8 +152,8 @@ class Trial {
         answer.set_tick(agent_.telemetry()->tick());
         agent_.submit(answer);
       }
-      // The agent's thread may wake early as well.
-      simulator_.run_for(random_.chance(0.5) ? rest : random_.below(rest / 4 + 1));
+      const bool early = !random_.chance(2.0 / static_cast<double>(scenario_.agent_haste));
+      simulator_.run_for(early ? random_.below(rest / scenario_.agent_haste + 1) : rest);
     }
   }
 

@@ -33,7 +33,7 @@ struct Config {
   std::size_t max_flows = 4'000'000;
   Nanos flow_timeout = 5 * kMinute;
   std::size_t ring_size = 4096;
-  std::size_t hold_size = 262'144;
+  std::size_t hold_size = 524'288;
   std::uint64_t seed = 0;
   std::vector<ChainConfig> chains;
   std::string priority_match;

@@ -1,0 +1,21 @@
+// Variants take turns on the same packets, so their ratios hold on a noisy machine.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string_view>
+
+namespace flowshift::benchmarks {
+
+// What a packet costs in `nat` on one core, against the number of flows and shards.
+void nat();
+// How long a move holds a shard's packets, and what offloading a packet costs.
+void handoff();
+// How close the simulator comes to real threads, and how fast it runs.
+void simulator();
+
+inline void print_row(std::string_view label, double value) {
+  fmt::print("  {:<52}{:10.2f}\n", label, value);
+}
+
+}  // namespace flowshift::benchmarks

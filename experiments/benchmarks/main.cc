@@ -1,0 +1,28 @@
+// benchmark [NAME...]: runs the named benchmarks, or all.
+
+#include <algorithm>
+#include <cstdio>
+#include <exception>
+#include <map>
+#include <vector>
+
+#include "experiments/benchmarks/benchmarks.h"
+
+int main(int argc, char** argv) try {
+  namespace benchmarks = flowshift::benchmarks;
+  const std::map<std::string_view, void (*)()> known{{"handoff", benchmarks::handoff},
+                                                     {"nat", benchmarks::nat},
+                                                     {"simulator", benchmarks::simulator}};
+  const std::vector<std::string_view> chosen(argv + 1, argv + argc);
+  for (const std::string_view name : chosen) {
+    if (known.contains(name)) continue;
+    fmt::print(stderr, "unknown benchmark '{}'; choose from handoff, nat and simulator\n", name);
+    return 2;
+  }
+  for (const auto& [name, run] : known) {
+    if (chosen.empty() || std::ranges::count(chosen, name) != 0) run();
+  }
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,5 @@
+add_library(flowshift_calibration STATIC calibration.cc)
+target_link_libraries(flowshift_calibration PUBLIC flowshift_rig flowshift_sim)
+
+flowshift_program(flowshift-calibrate main.cc)
+target_link_libraries(flowshift-calibrate PRIVATE flowshift_calibration flowshift_functions)

@@ -1,0 +1,120 @@
+// Each cost is the difference between two runs that differ in one thing. The runs take turns, and
+// the median difference counts, so a drift in the machine's speed cancels.
+
+#include "experiments/calibration/calibration.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <stdexcept>
+#include <thread>
+
+#include "experiments/rig/rig.h"
+#include "experiments/rig/series.h"
+#include "workers/threads/core_thread.h"
+
+namespace flowshift {
+namespace {
+
+constexpr int kTurns = 7;
+constexpr std::size_t kFewFlows = 1000;
+constexpr std::size_t kPackets = 300'000;
+constexpr std::size_t kSmallBurst = 2;
+
+template <typename Measure>
+double median_of(Measure measure) {
+  Series series;
+  for (int turn = 0; turn < kTurns; ++turn) series.add(measure());
+  return std::max(series.median(), 0.0);
+}
+
+Rig one_core(std::vector<FunctionConfig> functions, std::span<const SmallFrame> frames) {
+  const Config config = one_chain(std::move(functions));
+  return {config, dealt_evenly(config), frames};
+}
+
+std::vector<FunctionConfig> usual_chain() { return {nat_function(), {.type = "monitor"}}; }
+double usual_chain_cost(const Costs& costs) {
+  return costs.functions.at("nat") + costs.functions.at("monitor");
+}
+
+void measure_functions(Costs& costs, std::span<const SmallFrame> frames) {
+  Rig bare = one_core({}, frames);
+  costs.receive = median_of([&] { return bare.play().receiving; });
+  costs.poll = median_of([&] {
+    constexpr int kPolls = 100'000;
+    const Nanos start = thread_cpu_time();
+    for (int i = 0; i < kPolls; ++i) bare.engine().core(0).poll();
+    return static_cast<double>(thread_cpu_time() - start) / kPolls;
+  });
+
+  const auto price = [&](const FunctionConfig& function, double charged_by_itself) {
+    Rig rig = one_core({function}, frames);
+    costs.functions[function.type] =
+        median_of([&] { return rig.play().busy[0] - bare.play().busy[0] - charged_by_itself; });
+  };
+  price(nat_function(), 0);
+  price({.type = "monitor"}, 0);
+  price({.type = "synthetic", .arguments_json = R"({"cost": "200ns"})"}, 200);
+}
+
+// Full and small bursts tell the cost of a batch from that of its packets.
+void measure_lookups(Costs& costs, std::size_t flows) {
+  const std::size_t packets = std::max(kPackets, flows);
+  Rig rig = one_core(usual_chain(), uniform_frames(flows, packets));
+  Series full;
+  const double per_poll = median_of([&] {
+    const double in_full_bursts = rig.play().busy[0];
+    full.add(in_full_bursts);
+    return (rig.play({.burst = kSmallBurst}).busy[0] - in_full_bursts) /
+           (1.0 / kSmallBurst - 1.0 / kBatch);
+  });
+  const double rest = full.median() - per_poll / kBatch - costs.receive - usual_chain_cost(costs);
+  costs.lookups.push_back({.flows = static_cast<double>(flows),
+                           .per_batch = std::max(per_poll - costs.poll, 0.0),
+                           .per_packet = std::max(rest, 0.0)});
+  if (flows == packets) costs.open = std::max(rig.opening().busy[0] - full.median(), 0.0);
+}
+
+void measure_rings(Costs& costs, std::span<const SmallFrame> frames) {
+  Rig alone = one_core(usual_chain(), frames);
+  const Config config = one_chain(usual_chain(), 2);
+  Rig pair(config, offloading(config, kSlices), frames);
+  const double chain = usual_chain_cost(costs);
+  costs.ring_push = median_of([&] { return pair.play().busy[0] - (alone.play().busy[0] - chain); });
+  costs.ring_pop = median_of([&] { return pair.play().busy[1] - chain - costs.poll / kBatch; });
+}
+
+double measure_wake() {
+  const CycleClock& clock = CycleClock::calibrated();
+  return median_of([&] {
+    Doorbell doorbell;
+    std::atomic<Nanos> woken = 0;
+    doorbell.arm();
+    const std::jthread sleeper([&] {
+      doorbell.sleep(kSecond);
+      woken = clock.now();
+    });
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    const Nanos rung = clock.now();
+    doorbell.ring();
+    while (woken == 0) {
+    }
+    return static_cast<double>(elapsed(rung, woken));
+  });
+}
+
+}  // namespace
+
+Costs calibrate() {
+  if (usable_cpus() < 2) throw std::runtime_error("measuring a hop between cores needs two CPUs");
+  Costs costs{.wake = measure_wake()};
+  const std::vector<SmallFrame> frames = uniform_frames(kFewFlows, kPackets);
+  measure_functions(costs, frames);
+  measure_rings(costs, frames);
+  for (std::size_t flows = kFewFlows; flows <= 1'000'000; flows *= 10)
+    measure_lookups(costs, flows);
+  return costs;
+}
+
+}  // namespace flowshift

@@ -1,0 +1,2 @@
+add_library(flowshift_rig STATIC rig.cc)
+target_link_libraries(flowshift_rig PUBLIC flowshift_generator flowshift_threads)

@@ -1,0 +1,165 @@
+#include "experiments/rig/rig.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <deque>
+#include <stdexcept>
+#include <thread>
+
+#include "workers/threads/core_thread.h"
+
+namespace flowshift {
+namespace {
+
+// Few enough to stay in the cache, as they would behind a NIC with DDIO, and never to fill a ring.
+constexpr std::size_t kBuffersPerQueue = 1024;
+constexpr std::size_t kFramesAhead = 2 * kBatch;
+
+struct alignas(kCacheLine) Buffer {
+  SmallFrame frame;
+  std::atomic<bool> is_out;
+};
+
+}  // namespace
+
+struct alignas(kCacheLine) Rig::Queue {
+  std::vector<SmallFrame> frames;
+  std::vector<Buffer> buffers{kBuffersPerQueue};
+  Feed feed;
+  std::size_t played = 0;
+  std::uint64_t received = 0;
+  Nanos started = kNever;
+};
+
+class Rig::Port final : public ThreadIo {
+ public:
+  explicit Port(std::span<Queue> queues) : queues_(queues) {}
+
+  std::size_t receive(QueueId id, std::span<Packet> packets) override {
+    Queue& queue = queues_[id];
+    const Nanos arrival = now();
+    queue.started = std::min(queue.started, arrival);
+    const std::size_t due =
+        queue.feed.gap == 0 ? kNever : (arrival - queue.started) / queue.feed.gap;
+    const std::size_t waiting = std::min(due, queue.frames.size()) - queue.played;
+    const std::size_t most = std::min({packets.size(), queue.feed.burst, waiting});
+    const SmallFrame* frames = queue.frames.data() + queue.played;
+    const std::uint64_t first = queue.received;
+    std::size_t count = 0;
+    for (; count < most; ++count) {
+      Buffer& buffer = queue.buffers[(first + count) % kBuffersPerQueue];
+      if (buffer.is_out.load(std::memory_order_acquire)) break;
+      buffer.is_out.store(true, std::memory_order_relaxed);
+      __builtin_prefetch(frames + count + kFramesAhead);
+      buffer.frame = frames[count];
+      Packet& packet = packets[count];
+      packet.buffer = &buffer;
+      packet.data = buffer.frame.data();
+      packet.arrival = arrival;
+      packet.sequence = sequence_number(id, first + count);
+      packet.length = packet.wire_length = sizeof(SmallFrame);
+      packet.port = 0;
+    }
+    queue.played += count;
+    queue.received += count;
+    return count;
+  }
+
+  Nanos next_arrival(QueueId id) override {
+    return queues_[id].played < queues_[id].frames.size() ? 0 : kNever;
+  }
+
+  std::size_t transmit(Batch packets) override {
+    for (const Packet* packet : packets) discard(*packet);
+    last_sent_ = now();
+    return packets.size();
+  }
+
+  void discard(const Packet& packet) override {
+    static_cast<Buffer*>(packet.buffer)->is_out.store(false, std::memory_order_release);
+  }
+
+  Nanos last_sent() const { return last_sent_; }
+
+ private:
+  std::span<Queue> queues_;
+  Nanos last_sent_ = 0;
+};
+
+Rig::Rig(Config config, const Placement& placement, std::span<const SmallFrame> frames)
+    : queues_(placement.readers.size()), frames_(frames.size()) {
+  std::vector<Io*> ios;
+  ios.reserve(config.cores);
+  while (ios.size() < config.cores) {
+    ios.push_back(ports_.emplace_back(std::make_unique<Port>(queues_)).get());
+  }
+  engine_ = std::make_unique<Engine>(std::move(config), ios, placement);
+  for (const SmallFrame& frame : frames) {
+    Layout layout;
+    parse(frame, frame.size(), layout);
+    const ShardId shard =
+        engine_->fabric().chains.steering().shard_of(tuple4_of(frame.data(), layout));
+    queues_[placement.routes[shard].owner % queues_.size()].frames.push_back(frame);
+  }
+  opening_ = play();
+}
+
+Rig::~Rig() = default;
+
+Rig::Timing Rig::play(Feed feed, const std::function<void()>& meanwhile) {
+  const Fabric& fabric = engine_->fabric();
+  for (Queue& queue : queues_) {
+    queue.feed = feed;
+    queue.played = 0;
+    queue.started = kNever;
+  }
+  for (CoreId core = 0; core < ports_.size(); ++core) fabric.station(core).stats.busy_ns.set(0);
+  const Nanos receiving_before = receiving_ns();
+  offered_ += frames_;
+  {
+    std::deque<CoreThread> threads;
+    for (CoreId core = 0; core < ports_.size(); ++core) {
+      threads.emplace_back(*engine_, core, *ports_[core], ports_.size() > usable_cpus());
+    }
+    while (sum(&CoreStats::packets_out) + sum(&CoreStats::dropped) < offered_) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(meanwhile ? 1 : 5));
+      for (CoreId core = 0; core < ports_.size(); ++core) {
+        fabric.station(core).stats.samples.drain([](const Sample& /*unread*/) {});
+      }
+      if (meanwhile) meanwhile();
+    }
+  }
+  if (sum(&CoreStats::dropped) + sum(&CoreStats::reordered) != 0) {
+    throw std::runtime_error("packets were dropped or reordered");
+  }
+
+  const auto per_packet = [&](Nanos time) {
+    return static_cast<double>(time) / static_cast<double>(frames_);
+  };
+  Timing timing{.receiving = per_packet(receiving_ns() - receiving_before)};
+  const Nanos started = std::ranges::min_element(queues_, {}, &Queue::started)->started;
+  for (CoreId core = 0; core < ports_.size(); ++core) {
+    timing.busy.push_back(per_packet(fabric.station(core).stats.busy_ns.get()));
+    timing.wall = std::max(timing.wall, per_packet(elapsed(started, ports_[core]->last_sent())));
+  }
+  return timing;
+}
+
+std::uint64_t Rig::sum(Counter CoreStats::* counter) const {
+  std::uint64_t total = 0;
+  for (CoreId core = 0; core < ports_.size(); ++core) {
+    total += (engine_->fabric().station(core).stats.*counter).get();
+  }
+  return total;
+}
+
+Nanos Rig::receiving_ns() const {
+  Nanos total = 0;
+  for (std::size_t id = 0; id < queues_.size(); ++id) {
+    total += engine_->fabric().queue(id).busy_ns.get();
+  }
+  return total;
+}
+
+}  // namespace flowshift

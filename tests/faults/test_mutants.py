@@ -1,0 +1,62 @@
+"""The fault search must catch each seeded fault in a copy of the real code."""
+
+import json
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from tests.faults.mutants import MUTANTS
+from tests.support.command import ROOT, TIMEOUT_S
+
+BUILD = ROOT / "build/release"
+SEARCH = "tests/faults/fault_search"
+SEEDS = 1000
+
+
+def build_search(source, text, folder):
+    """Links the search with `text` in place of one file; an object shadows its archived twin."""
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    (original,) = (each["command"] for each in commands if each["file"] == str(ROOT / source))
+    words = shlex.split(original)
+    flags = [word for word in words if word.startswith(("-I", "-D", "-std", "-m", "-f"))]
+    (folder / "mutant.cc").write_text(text)
+    flags.append("-fno-access-control")
+    subprocess.run([words[0], *flags, "-c", "mutant.cc"], cwd=folder, check=True)
+
+    steps = subprocess.check_output(["ninja", "-t", "commands", "-s", SEARCH], cwd=BUILD)
+    compiler, *link = shlex.split(steps.decode().split("&&")[1])
+    link[link.index("-o") + 1] = folder / "search"
+    subprocess.run([compiler, folder / "mutant.o", *link], cwd=BUILD, check=True)
+    return folder / "search"
+
+
+def search(program, first, count):
+    arguments = [program, str(first), str(count)]
+    return subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT_S)
+
+
+@pytest.mark.parametrize("name", MUTANTS)
+def test_a_seeded_fault_is_caught_and_its_seed_replays(name, tmp_path):
+    mutant = MUTANTS[name]
+    text = mutant.apply((ROOT / mutant.source).read_text())
+    program = build_search(mutant.source, text, tmp_path)
+
+    found = search(program, 0, SEEDS)
+    caught = re.fullmatch(r"seed (\d+): .+\n", found.stdout)
+    assert caught, found
+    print(name, found.stdout, end="")
+    assert search(program, caught[1], 1).stdout == found.stdout
+
+
+def test_every_mutation_of_the_model_has_a_twin():
+    options = (ROOT / "tests/model/options.pml").read_text()
+    listed = re.search(r"NONE,(.*?)}", options, re.DOTALL)[1]
+    assert set(re.findall(r"^  (\w+)", listed, re.MULTILINE)) == set(MUTANTS)
+
+
+def test_an_unchanged_copy_passes(tmp_path):
+    source = MUTANTS["NO_MARK"].source
+    program = build_search(source, (ROOT / source).read_text(), tmp_path)
+    assert search(program, 0, 100).returncode == 0

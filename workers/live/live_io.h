@@ -17,6 +17,8 @@ class LiveIo final : public ThreadIo {
  public:
   LiveIo(CoreId core, Driver& driver, const Driver::Opened& opened, std::deque<InputQueue>& queues);
 
+  void enter_thread() override { driver_->enter_thread(); }
+
   std::size_t receive(QueueId queue, std::span<Packet> packets) override {
     return (*queues_)[queue].receive(core_, packets, now());
   }

@@ -97,6 +97,8 @@ class Driver {
   // Once the cores have halted. Returns how many buffers never came back.
   virtual std::size_t close() = 0;
 
+  // See ThreadIo.
+  virtual void enter_thread() {}
   // Any core, whichever received the packet.
   virtual void release(CoreId core, const Packet& packet) = 0;
 

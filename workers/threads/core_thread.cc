@@ -81,6 +81,7 @@ CoreThread::~CoreThread() {
 
 void CoreThread::run(const std::stop_token& stop) {
   prctl(PR_SET_TIMERSLACK, 1);  // The default adds 50 microseconds to every timed sleep.
+  io_->enter_thread();
   Doorbell& doorbell = io_->doorbell();
   Nanos last_work = io_->now();
   BusyMeter meter(*busy_ns_, last_work);

@@ -12,6 +12,8 @@ class ThreadIo : public Io {
   Nanos now() final { return clock_.now(); }
   void wake() final { doorbell_.ring(); }
   Doorbell& doorbell() { return doorbell_; }
+  // On the core's thread, before its first poll. It may lock and allocate.
+  virtual void enter_thread() {}
 
   // Time off the CPU does not count, so the cost is the same on a crowded machine.
   void spend(Nanos duration) final {

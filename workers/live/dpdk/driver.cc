@@ -85,6 +85,9 @@ class DpdkDriver final : public Driver {
     return pool_ != nullptr ? rte_mempool_in_use_count(pool_) : 0;
   }
 
+  // Only a thread that DPDK knows has a cache of mbufs.
+  void enter_thread() override { rte_thread_register(); }
+
   void release(CoreId /*core*/, const Packet& packet) override {
     rte_pktmbuf_free(static_cast<rte_mbuf*>(packet.buffer));
   }

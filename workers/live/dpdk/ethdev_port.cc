@@ -31,9 +31,6 @@ rte_eth_dev_info info_of(const PortConfig& config, std::uint16_t id) {
   return info;
 }
 
-// Only a thread that DPDK knows has a cache of mbufs. Making it known takes a lock, once.
-void register_thread() { [[maybe_unused]] thread_local const int result = rte_thread_register(); }
-
 }  // namespace
 
 std::size_t EthdevPort::reta_size(const PortConfig& config, std::uint16_t id, std::size_t queues) {
@@ -118,7 +115,6 @@ void EthdevPort::require(int result, const char* action) const {
 
 std::size_t EthdevPort::receive(CoreId /*core*/, QueueId queue, std::span<Packet> packets,
                                 Nanos now) {
-  register_thread();
   std::array<rte_mbuf*, kBatch> mbufs;
   const std::size_t count =
       rte_eth_rx_burst(id_, queue, mbufs.data(), std::min(packets.size(), kBatch));
@@ -144,7 +140,6 @@ std::size_t EthdevPort::backlog(QueueId queue) {
 }
 
 std::size_t EthdevPort::transmit(CoreId core, Batch packets) {
-  register_thread();
   std::array<rte_mbuf*, kBatch> mbufs;
   const std::size_t count = std::min(packets.size(), kBatch);
   for (std::size_t i = 0; i < count; ++i) mbufs[i] = static_cast<rte_mbuf*>(packets[i]->buffer);

@@ -5,7 +5,7 @@ SOURCES := workers modules experiments
 CXX_FILES = $(shell find $(SOURCES) tests -name '*.cc' -o -name '*.h')
 LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 
-.PHONY: build demo test lint format sanitized system-packages clean
+.PHONY: build demo test soak bench lint format sanitized system-packages clean
 
 build: build/release/build.ninja $(BIN)/flowshift
 	cmake --build build/release -j $(JOBS)
@@ -20,6 +20,13 @@ test: build sanitized lint
 	ctest --test-dir build/address --output-on-failure -j $(JOBS)
 	ctest --test-dir build/thread --output-on-failure -j $(JOBS) -L threads
 	$(BIN)/pytest
+
+soak: build
+	build/release/tests/faults/fault_search 0 10000
+	$(BIN)/pytest -s -m long
+
+bench: build
+	build/release/experiments/benchmarks/benchmark
 
 lint: build
 	$(BIN)/ruff check

@@ -115,11 +115,11 @@ class Worker(Section):
     cores: Cores = Field(default_factory=lambda: min(4, usable_cpus()))
     shards: Annotated[int, Field(ge=1, le=4096), AfterValidator(_power_of_two)] = 128
     max_flows: int = Field(default=4_000_000, ge=1, le=2**30)
-    flow_timeout_ns: Annotated[int, _duration(MILLISECOND, 720 * HOUR)] = Field(
+    flow_timeout_ns: Annotated[int, _duration(MILLISECOND, 14 * 24 * HOUR)] = Field(
         default=5 * MINUTE, alias="flow_timeout"
     )
     ring_size: int = Field(default=4096, ge=8, le=2**20)
-    hold_size: int = Field(default=262_144, ge=8, le=2**22)
+    hold_size: int = Field(default=524_288, ge=8, le=2**22)
 
 
 class Port(Section):

@@ -33,7 +33,9 @@ def assert_passes_unchanged(flowshift, sent, *arguments):
 def test_real_capture(flowshift, path):
     sent = read_capture(path)
     assert len(sent) == corpus.packet_counts()[path]
-    assert_passes_unchanged(flowshift, sent, path)
+    report = assert_passes_unchanged(flowshift, sent, path)
+    summary = json.loads(flowshift.run("trace", "info", path, "--json").stdout)
+    assert (summary["packets"], summary["flows"]) == (len(sent), report["flows"])
 
 
 @corpus.needed

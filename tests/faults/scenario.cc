@@ -87,7 +87,10 @@ Scenario::Scenario(std::uint64_t its_seed) : seed(its_seed) {
   controller_dies = random.chance(0.25);
 
   agent_haste = one_of<Nanos>(random, {4, 40});
-  if (random.chance(0.25)) race_rehomes(random);
+  if (random.chance(0.25)) {
+    race_rehomes(random);
+    return;
+  }
 
   is_roomy = random.chance(0.5);
   if (!is_roomy) {
@@ -105,19 +108,27 @@ Scenario::Scenario(std::uint64_t its_seed) : seed(its_seed) {
 void Scenario::race_rehomes(Random& random) {
   machine.nic.reta = RetaModel{.write = one_of<Nanos>(random, {0, 20 * kMicrosecond}),
                                .grace = 10 * kMicrosecond,
-                               .size = one_of<std::size_t>(random, {1, 2}),
+                               .size = one_of<std::size_t>(random, {1, 4}),
                                .foreign_hash = random.chance(0.5)};
   machine.nic.receive_jitter = one_of<Nanos>(random, {0, 10 * kMicrosecond});
   machine.nic.transmit_jitter = one_of<Nanos>(random, {0, 0, kMillisecond});
-  machine.disturbances.stall = 0.1;
-  machine.disturbances.longest_stall = 2 * kMillisecond;
+  machine.disturbances.stall = 0;
+  machine.disturbances.longest_stall = 500 * kMicrosecond;
+  machine.disturbances.laggard = random.below(3);
   machine.paced = true;
-  config.set_cores(one_of(random, {3, 4}));
-  config.set_shards(one_of(random, {1, 2, 4}));
-  flows = one_of(random, {3U, 6U});
-  mean_gap = 20 * kMicrosecond;
+  machine.controller_delay = 0;
+  // A short queue is soon drained, even on the core that lags.
+  machine.nic.queue_size = 24;
+  machine.nic.short_read_share = 0;
+  is_roomy = false;
+  config.set_cores(3);
+  config.set_shards(one_of(random, {4, 64, 128}));
+  flows = one_of(random, {3U, 12U});
+  packets = 4000;
+  mean_gap = one_of<Nanos>(random, {2 * kMicrosecond, 10 * kMicrosecond, 20 * kMicrosecond});
   longest_pause = kMillisecond;
-  mean_time_between_plans = one_of<Nanos>(random, {100 * kMicrosecond, 400 * kMicrosecond});
+  mean_time_between_plans = one_of<Nanos>(random, {5 * kMicrosecond, 50 * kMicrosecond});
+  is_carousel = true;
   controller_dies = false;
   agent_haste = 40;
 }
@@ -153,6 +164,11 @@ v1::Plan random_plan(const v1::Telemetry& telemetry, const v1::Plan& previous, R
   for (std::uint32_t& reader : *plan.mutable_readers()) {
     if (random.chance(change / 4)) reader = any_core();
   }
+  return plan;
+}
+
+v1::Plan rotated(v1::Plan plan, std::uint32_t cores) {
+  for (std::uint32_t& owner : *plan.mutable_owners()) owner = (owner + 1) % cores;
   return plan;
 }
 

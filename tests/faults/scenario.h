@@ -22,6 +22,8 @@ struct Scenario {
   Nanos longest_pause;
 
   Nanos mean_time_between_plans;
+  // Each plan moves every shard on by a core, once the last has settled. Otherwise plans overlap.
+  bool is_carousel = false;
   bool controller_dies;
   // No buffer is small enough to overflow, so nothing may be dropped.
   bool is_roomy;
@@ -34,6 +36,7 @@ struct Scenario {
 
 // Any valid plan, or one near `previous`.
 v1::Plan random_plan(const v1::Telemetry& telemetry, const v1::Plan& previous, Random& random);
+v1::Plan rotated(v1::Plan plan, std::uint32_t cores);
 // `plan`, with one thing wrong.
 v1::Plan spoiled(v1::Plan plan, std::uint32_t cores, Random& random);
 

@@ -12,11 +12,14 @@ from tests.support.command import ROOT, TIMEOUT_S
 
 BUILD = ROOT / "build/release"
 SEARCH = "tests/faults/fault_search"
+STAGED = "tests/engine/engine_tests"
+#: Its race is too narrow for random schedules, so a test stages it poll by poll.
+NEEDS_STAGING = "RELEASE_IN_MOVE"
 SEEDS = 1000
 
 
-def build_search(source, text, folder):
-    """Links the search with `text` in place of one file; an object shadows its archived twin."""
+def relink(target, source, text, folder):
+    """Links a program with `text` in place of one file; an object shadows its archived twin."""
     commands = json.loads((BUILD / "compile_commands.json").read_text())
     (original,) = (each["command"] for each in commands if each["file"] == str(ROOT / source))
     words = shlex.split(original)
@@ -25,11 +28,11 @@ def build_search(source, text, folder):
     flags.append("-fno-access-control")
     subprocess.run([words[0], *flags, "-c", "mutant.cc"], cwd=folder, check=True)
 
-    steps = subprocess.check_output(["ninja", "-t", "commands", "-s", SEARCH], cwd=BUILD)
+    steps = subprocess.check_output(["ninja", "-t", "commands", "-s", target], cwd=BUILD)
     compiler, *link = shlex.split(steps.decode().split("&&")[1])
-    link[link.index("-o") + 1] = folder / "search"
+    link[link.index("-o") + 1] = folder / "program"
     subprocess.run([compiler, folder / "mutant.o", *link], cwd=BUILD, check=True)
-    return folder / "search"
+    return folder / "program"
 
 
 def search(program, first, count):
@@ -37,17 +40,27 @@ def search(program, first, count):
     return subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT_S)
 
 
-@pytest.mark.parametrize("name", MUTANTS)
+@pytest.mark.parametrize("name", [name for name in MUTANTS if name != NEEDS_STAGING])
 def test_a_seeded_fault_is_caught_and_its_seed_replays(name, tmp_path):
     mutant = MUTANTS[name]
     text = mutant.apply((ROOT / mutant.source).read_text())
-    program = build_search(mutant.source, text, tmp_path)
+    program = relink(SEARCH, mutant.source, text, tmp_path)
 
     found = search(program, 0, SEEDS)
     caught = re.fullmatch(r"seed (\d+): .+\n", found.stdout)
     assert caught, found
     print(name, found.stdout, end="")
     assert search(program, caught[1], 1).stdout == found.stdout
+
+
+def test_the_staged_race_catches_its_fault(tmp_path):
+    mutant = MUTANTS[NEEDS_STAGING]
+    text = mutant.apply((ROOT / mutant.source).read_text())
+    program = relink(STAGED, mutant.source, text, tmp_path)
+    arguments = [program, "--gtest_filter=Rehome.*"]
+    result = subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT_S)
+    assert result.returncode == 1
+    assert "CoreStats::reordered" in result.stdout
 
 
 def test_every_mutation_of_the_model_has_a_twin():
@@ -58,5 +71,5 @@ def test_every_mutation_of_the_model_has_a_twin():
 
 def test_an_unchanged_copy_passes(tmp_path):
     source = MUTANTS["NO_MARK"].source
-    program = build_search(source, (ROOT / source).read_text(), tmp_path)
+    program = relink(SEARCH, source, (ROOT / source).read_text(), tmp_path)
     assert search(program, 0, 100).returncode == 0

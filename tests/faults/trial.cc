@@ -111,16 +111,20 @@ class Trial {
            telemetry.totals().packets_in() == scenario_.packets;
   }
 
-  // The controller does not wait for one plan to be carried out before it sends the next.
   void control() {
     const std::uint64_t dies_after = scenario_.controller_dies ? 1 + random_.below(6) : kNever;
     for (std::uint64_t plans = 0; plans < dies_after; ++plans) {
+      if (scenario_.is_carousel) {
+        run_until([&] { return agent_.is_settled() || has_all_arrived(); });
+      }
       const Nanos due = simulator_.now() + random_.below(2 * scenario_.mean_time_between_plans);
       run_until([&] { return simulator_.now() >= due || has_all_arrived(); });
       if (has_all_arrived()) return;
       if (random_.chance(0.2)) submit_invalid_plan();
       v1::SubmitPlanRequest request;
-      *request.mutable_plan() = plan_ = random_plan(*agent_.telemetry(), plan_, random_);
+      plan_ = scenario_.is_carousel ? rotated(plan_, scenario_.config.cores())
+                                    : random_plan(*agent_.telemetry(), plan_, random_);
+      *request.mutable_plan() = plan_;
       agent_.submit(request);
       last_plan_at_ = simulator_.now();
       ++coverage_["plans"];

@@ -24,5 +24,9 @@ def network(monkeypatch):
 
 @pytest.fixture
 def traffic(network):
-    with closing(Traffic(network)) as traffic:
+    try:
+        traffic = Traffic(network)
+    except PermissionError:
+        pytest.skip("needs root outside any user namespace, to size its capture buffers")
+    with closing(traffic):
         yield traffic

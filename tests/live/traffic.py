@@ -62,7 +62,8 @@ class End:
 class Traffic:
     # Fewer than any queue on the way holds, so a stalled machine cannot cause a drop.
     _MOST_IN_FLIGHT = 768
-    _FLOWS = 64
+    # Few enough that a flow has packets on both sides of a RETA write.
+    _FLOWS = 8
 
     def __init__(self, network):
         self.client, self.server = End(network.client), End(network.server)

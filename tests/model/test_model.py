@@ -1,9 +1,8 @@
 """Searches handoff.pml exhaustively, and checks that each of its precautions is needed.
 
-FLOWSHIFT_LONG=1 adds the larger configurations. `pytest -s` shows the number of states in each.
+`pytest -m long` runs the larger configurations. `pytest -s` shows the number of states in each.
 """
 
-import os
 import re
 import resource
 import shutil
@@ -70,7 +69,7 @@ MUTATIONS = {
     "BUCKET_OVERTAKE": ("rehome", "IN_ORDER"),
 }
 
-CONFIGURATIONS = SMALL | (LONG if os.environ.get("FLOWSHIFT_LONG") == "1" else {})
+CONFIGURATIONS = SMALL | LONG
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,9 @@ def search(folder: Path, options: str, *, large: bool = False, cycles: bool = Fa
     return Search(run("./pan", "-n", "-w24" if large else "-w20", *(["-l"] if cycles else [])))
 
 
-@pytest.mark.parametrize("name", CONFIGURATIONS)
+@pytest.mark.parametrize(
+    "name", [*SMALL, *(pytest.param(name, marks=pytest.mark.long) for name in LONG)]
+)
 def test_every_property_holds(name, tmp_path):
     result = search(tmp_path, CONFIGURATIONS[name], large=name in LONG)
     assert result.passed, result.output

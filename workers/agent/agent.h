@@ -39,6 +39,7 @@ class Agent {
   // The latest tick.
   std::shared_ptr<const v1::Telemetry> telemetry() const { return telemetry_; }
   bool is_running() const { return state_ == v1::Telemetry::STATE_RUNNING; }
+  bool is_settled() const { return coordinator_.is_settled() && !delayed_goal_; }
   bool awaits_answer() const { return !is_answered_; }
   const Fabric& fabric() const { return engine_.fabric(); }
 
@@ -55,7 +56,6 @@ class Agent {
 
   void accept(v1::Plan plan, Nanos delay);
   void count_core_time(Nanos now);
-  bool is_settled() const { return coordinator_.is_settled() && !delayed_goal_; }
   bool is_congested(const InputStatus& input) const;
   bool is_tick_due(Nanos now, const InputStatus& input) const;
   void tick(Nanos now, const InputStatus& input);

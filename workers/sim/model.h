@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "workers/base/time.h"
+#include "workers/engine/types.h"
 #include "workers/sim/costs.h"
 
 namespace flowshift {
@@ -43,6 +44,8 @@ struct NicModel {
 struct Disturbances {
   double stall = 0;
   Nanos longest_stall = 0;
+  // This core stalls after every poll.
+  std::optional<CoreId> laggard;
   // Other cores run in the middle of this one's poll.
   double interleave = 0;
 };

@@ -106,7 +106,8 @@ Nanos SimulatedNic::visible_from(QueueId queue) const {
 
 void SimulatedNic::transmit(CoreId core, Batch packets, Nanos time) {
   Nanos& last = senders_[core].last_time;
-  last = std::max(last, time + jitter(model_.transmit_jitter));
+  // Uneven, so that one core's packets can overtake another's.
+  last = std::max(last, time + jitter(model_.transmit_jitter >> 3U * (core % 3U)));
   for (const Packet* packet : packets) {
     auto* buffer = static_cast<Buffer*>(packet->buffer);
     wire_.push({.time = last,

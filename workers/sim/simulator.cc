@@ -38,7 +38,7 @@ class Simulator::VirtualCore final : public Io {
     }
 
     const Disturbances& disturbances = simulator_.model_.disturbances;
-    if (simulator_.random_.chance(disturbances.stall)) {
+    if (disturbances.laggard == id_ || simulator_.random_.chance(disturbances.stall)) {
       // Short stalls are as likely as long ones, on a logarithmic scale.
       clock_ +=
           simulator_.random_.below(disturbances.longest_stall >> simulator_.random_.below(10));

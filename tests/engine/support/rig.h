@@ -21,11 +21,12 @@ inline Config config_of(std::vector<FunctionConfig> functions, std::size_t cores
 
 // An engine and its coordinator on a MemoryHost. Every shard starts on `route`.
 struct Rig {
-  explicit Rig(Config config, Route route = {}, const std::vector<CoreId>& readers = {0})
+  explicit Rig(Config config, Route route = {}, const std::vector<CoreId>& readers = {0},
+               Reta* reta = nullptr)
       : host(readers.size()),
         placement{.routes = std::vector(config.shards, route), .readers = readers},
         engine(config, host.prepare(config), placement),
-        coordinator(engine.fabric(), placement) {
+        coordinator(engine.fabric(), placement, reta) {
     host.start(engine);
   }
 

@@ -80,6 +80,7 @@ void EthdevPort::configure(std::size_t cores) {
   device_reta_size_ = info.reta_size;
   completion_batch_ = info.default_txconf.tx_rs_thresh;
 
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): DPDK wants unused fields zeroed.
   rte_eth_conf settings{};
   if (buckets_ != 0) {
     settings.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <rte_mempool.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -7,8 +9,6 @@
 #include <vector>
 
 #include "workers/live/port.h"
-
-struct rte_mempool;
 
 namespace flowshift {
 

@@ -196,8 +196,8 @@ TEST_F(WorkerWithARareCostlyChain, ChargesTheCostToTheShardThatCausesIt) {
   start("tick_ns: 1000000000 plan { owners: [0, 0] }");
   serve(2000, 50);
   tick_at(kSecond);
-  EXPECT_NEAR(load_ms(0), 100, 30);
-  EXPECT_NEAR(load_ms(1), 200, 60);
+  EXPECT_NEAR(load_ms(0), 100, 5);
+  EXPECT_NEAR(load_ms(1), 200, 10);
 }
 
 TEST_F(Worker, FinishesOnlyWhenEveryPacketIsAccountedFor) {

@@ -54,7 +54,8 @@ void LoadMeter::collect_samples() {
 void LoadMeter::end_interval(const InputStatus& input, v1::Telemetry& telemetry) {
   collect_samples();
   std::vector<double> arrivals(shards_.size());
-  measure_costs(measure_queues(input, telemetry, arrivals), telemetry);
+  const double receiving_ns = measure_queues(input, telemetry, arrivals);
+  measure_costs(receiving_ns, reweighted(arrivals), telemetry);
   measure_shards(arrivals, telemetry);
   list_heavy_flows(telemetry);
   all_ = {};
@@ -92,7 +93,21 @@ double LoadMeter::measure_queues(const InputStatus& input, v1::Telemetry& teleme
   return receiving_ns;
 }
 
-void LoadMeter::measure_costs(double receiving_ns, v1::Telemetry& telemetry) {
+// All samples, with each shard's weighted by its exact count of packets. Otherwise a chance lack of
+// samples from a rare and costly shard would pass for overhead, and be charged to the cheap ones.
+LoadMeter::Tally LoadMeter::reweighted(const std::vector<double>& arrivals) const {
+  Tally sum;
+  for (std::size_t shard = 0; shard < arrivals.size(); ++shard) {
+    const Tally& tally = samples_for(shard);
+    if (tally.packets == 0) continue;
+    sum.packets += arrivals[shard];
+    sum.nanos += arrivals[shard] * tally.nanos / tally.packets;
+    sum.squared_nanos += arrivals[shard] * tally.squared_nanos / tally.packets;
+  }
+  return sum.packets != 0 ? sum : all_;
+}
+
+void LoadMeter::measure_costs(double receiving_ns, const Tally& chains, v1::Telemetry& telemetry) {
   double busy_ns = 0;
   double executed = 0;
   for (std::size_t id = 0; id < cores_.size(); ++id) {
@@ -103,12 +118,13 @@ void LoadMeter::measure_costs(double receiving_ns, v1::Telemetry& telemetry) {
     busy_ns += static_cast<double>(load.busy_ns());
     executed += static_cast<double>(load.packets());
   }
-  if (executed == 0 || all_.packets == 0) return;
-  const double chain_ns = all_.nanos / all_.packets;
+  if (executed == 0 || chains.packets == 0) return;
+  const double chain_ns = chains.nanos / chains.packets;
   // Busy time is booked in stretches, so a very short interval may have little of it yet.
   service_ns_ = std::max({(busy_ns - receiving_ns) / executed, chain_ns / 4, 1.0});
   overhead_ns_ = service_ns_ - chain_ns;
-  const double variance = std::max(0.0, all_.squared_nanos / all_.packets - chain_ns * chain_ns);
+  const double variance =
+      std::max(0.0, chains.squared_nanos / chains.packets - chain_ns * chain_ns);
   telemetry.set_service_mean_ns(service_ns_);
   telemetry.set_service_cv2(variance / std::pow(std::max(service_ns_, chain_ns), 2));
 }
@@ -116,7 +132,7 @@ void LoadMeter::measure_costs(double receiving_ns, v1::Telemetry& telemetry) {
 void LoadMeter::measure_shards(const std::vector<double>& arrivals,
                                v1::Telemetry& telemetry) const {
   for (std::size_t shard = 0; shard < arrivals.size(); ++shard) {
-    const Tally& tally = shards_[shard].packets != 0 ? shards_[shard] : all_;
+    const Tally& tally = samples_for(shard);
     const double sampled_ns = nanos_of(tally);
     const double demand_ns =
         arrivals[shard] * (sampled_ns > 0 ? sampled_ns / tally.packets : service_ns_);

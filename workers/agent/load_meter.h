@@ -64,7 +64,11 @@ class LoadMeter {
 
   double measure_queues(const InputStatus& input, v1::Telemetry& telemetry,
                         std::vector<double>& arrivals);
-  void measure_costs(double receiving_ns, v1::Telemetry& telemetry);
+  const Tally& samples_for(std::size_t shard) const {
+    return shards_[shard].packets != 0 ? shards_[shard] : all_;
+  }
+  Tally reweighted(const std::vector<double>& arrivals) const;
+  void measure_costs(double receiving_ns, const Tally& chains, v1::Telemetry& telemetry);
   void measure_shards(const std::vector<double>& arrivals, v1::Telemetry& telemetry) const;
   void list_heavy_flows(v1::Telemetry& telemetry) const;
   double nanos_of(const Tally& tally) const;

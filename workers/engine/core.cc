@@ -104,7 +104,7 @@ std::size_t Core::read_ring(CoreId from, std::size_t most_executed) {
       to_admit[admitted++] = &packet;
     } else if (packet.message == Message::kExecute) {
       to_run[executed++] = &packet;
-      if (fabric_->config.prefetch) fabric_->memory.prefetch_state(*packet.flow);
+      if (fabric_->config.prefetch) fabric_->memory.entries().prefetch_state(*packet.flow);
     } else {
       break;
     }

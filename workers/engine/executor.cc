@@ -28,32 +28,41 @@ void Executor::run(Batch packets) {
   }
 }
 
+// Neighbours that take one chain in one direction go through it together.
 void Executor::run_together(Batch packets) {
   std::array<Packet*, kBatch> forwarded;
   std::size_t count = 0;
-  for (Packet* packet : packets) {
-    const Verdict verdict = sampler_.takes_next()
-                                ? run_timed(*packet)
-                                : (*chains_)[packet->chain].process(*packet, context_);
-    if (verdict == Verdict::kForward) [[likely]] {
-      check_order(*packet);
-      forwarded[count++] = packet;
-    } else {
-      drop(*packet, verdict);
-    }
+  while (!packets.empty()) {
+    const Packet& first = *packets.front();
+    const std::size_t most = std::clamp<std::size_t>(sampler_.untimed(), 1, packets.size());
+    std::size_t alike = 0;
+    do {
+      forwarded[count + alike] = packets[alike];
+    } while (++alike < most && packets[alike]->chain == first.chain &&
+             packets[alike]->direction == first.direction);
+    const std::span run(&forwarded[count], alike);
+    count += sampler_.skip(alike) ? run_chain(run) : run_timed(run);
+    packets = packets.subspan(alike);
   }
+  for (const Packet* packet : std::span(forwarded.data(), count)) check_order(*packet);
   if (count != 0) transmit({forwarded.data(), count});
 }
 
-[[gnu::noinline]] Verdict Executor::run_timed(Packet& packet) {
-  const Nanos start = io_->now();
-  const Verdict verdict = (*chains_)[packet.chain].process(packet, context_);
-  sampler_.record(packet, start, io_->now());
-  quantum_ = std::clamp<std::size_t>(kQuantum / (sampler_.typical_cost() + 1), 1, kMaxQuantum);
-  return verdict;
+inline std::size_t Executor::run_chain(std::span<Packet*> packets) {
+  return (*chains_)[packets.front()->chain].process(
+      packets, context_, [&](const Packet& packet, Verdict reason) { drop(packet, reason); });
 }
 
-void Executor::check_order(const Packet& packet) {
+[[gnu::noinline]] std::size_t Executor::run_timed(std::span<Packet*> one) {
+  const Packet& packet = *one.front();
+  const Nanos start = io_->now();
+  const std::size_t forwarded = run_chain(one);
+  sampler_.record(packet, start, io_->now());
+  quantum_ = std::clamp<std::size_t>(kQuantum / (sampler_.typical_cost() + 1), 1, kMaxQuantum);
+  return forwarded;
+}
+
+inline void Executor::check_order(const Packet& packet) {
   std::uint64_t& latest = packet.flow->last_sequence[static_cast<std::size_t>(packet.direction)];
   if (was_overtaken(packet.sequence, latest)) [[unlikely]] {
     stats_->reordered.add();
@@ -62,12 +71,10 @@ void Executor::check_order(const Packet& packet) {
   }
 }
 
-void Executor::pass(Batch packets) {
-  for (Packet* packet : packets) {
-    packet->chain = static_cast<ChainId>(chains_->size());
-    packet->priority = false;
-  }
-  transmit(packets);
+void Executor::pass(Packet& packet) {
+  packet.chain = static_cast<ChainId>(chains_->size());
+  packet.priority = false;
+  transmit(std::array{&packet});
 }
 
 void Executor::transmit(Batch packets) {

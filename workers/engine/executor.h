@@ -16,8 +16,8 @@ class Executor {
 
   // At most kBatch packets that have been looked up. All have left when it returns.
   void run(Batch packets);
-  // Frames that take no chain.
-  void pass(Batch packets);
+  // A frame that takes no chain.
+  void pass(Packet& packet);
   void drop(const Packet& packet, Verdict reason);
 
   // How many packets make a short stretch of work, after which the core should look up.
@@ -27,7 +27,8 @@ class Executor {
 
  private:
   void run_together(Batch packets);
-  Verdict run_timed(Packet& packet);
+  std::size_t run_chain(std::span<Packet*> packets);
+  std::size_t run_timed(std::span<Packet*> one);
   void check_order(const Packet& packet);
   void transmit(Batch packets);
 

@@ -10,20 +10,33 @@
 
 namespace flowshift {
 
+// Into the second-level cache, which can have more misses under way than the first.
+inline void prefetch_far(const void* line) { __builtin_prefetch(line, 0, 2); }
+
+// Where the entries lie. A loop takes a copy, which stays in registers.
+struct FlowEntries {
+  std::byte* first;
+  std::size_t size;
+
+  Flow& operator[](std::uint32_t number) const {
+    return *reinterpret_cast<Flow*>(first + number * size);
+  }
+  void prefetch_state(Flow& flow) const {
+    prefetch_far(flow.at(kCacheLine));
+    for (std::size_t line = 2 * kCacheLine; line < size; line += kCacheLine) {
+      prefetch_far(flow.at(line));
+    }
+  }
+};
+
 // The memory behind all shards' tables. It is shared so that the flow limit is exact however
 // unevenly flows fall. Any core may call it; it is lock-free, and only new and ended flows do.
 class FlowMemory {
  public:
   FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t index_bytes);
 
-  Flow& flow(std::uint32_t number) const {
-    return *reinterpret_cast<Flow*>(flows_.data() + number * flow_size_);
-  }
-  void prefetch_state(Flow& flow) const {
-    for (std::size_t line = kCacheLine; line < flow_size_; line += kCacheLine) {
-      __builtin_prefetch(flow.at(line), 1);
-    }
-  }
+  FlowEntries entries() const { return {.first = flows_.data(), .size = flow_size_}; }
+  Flow& flow(std::uint32_t number) const { return entries()[number]; }
 
   // The number of a zeroed entry, or nothing at the flow limit.
   std::optional<std::uint32_t> take_flow();

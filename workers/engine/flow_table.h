@@ -42,10 +42,10 @@ class FlowTable {
   const FlowIndex::Bucket& bucket_of(std::uint64_t hash) const {
     return index_.home_of(FlowIndex::tag_of(hash));
   }
-  static Flow* likely_flow(const FlowMemory& memory, const FlowIndex::Bucket& bucket,
+  static Flow* likely_flow(FlowEntries entries, const FlowIndex::Bucket& bucket,
                            std::uint64_t hash) {
     const unsigned slots = bucket.slots_with(FlowIndex::tag_of(hash));
-    return slots == 0 ? nullptr : &memory.flow(bucket.values[std::countr_zero(slots)] & ~kAlias);
+    return slots == 0 ? nullptr : &entries[bucket.values[std::countr_zero(slots)] & ~kAlias];
   }
 
   // Makes a filled-in entry findable. False, with nothing changed, if the index has no room.

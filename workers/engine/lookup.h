@@ -14,19 +14,15 @@ class Lookup {
 
   // Takes at most kBatch packets of shards whose tables this core has, and sets their flow, chain,
   // direction and class. A packet that gets no flow is dropped, and its `flow` is null.
-  void resolve(Batch packets, Nanos now);
+  // True only if every packet got a flow, and no route of theirs sends any to another core.
+  bool resolve(Batch packets, Nanos now);
 
  private:
-  struct Hint {
-    std::uint64_t hash;
-    const FlowIndex::Bucket* bucket;
-    Flow* likely;
-  };
-
-  std::uint64_t hash_of(const Packet& packet) const;
-  void prefetch(Batch packets, Hint* hints) const;
-  FlowTable::Match find(const Packet& packet, const Hint& hint);
-  FlowTable::Match search_or_open(const Packet& packet, std::uint64_t hash);
+  static std::uint64_t hash_of(const Packet& packet, FlowHasher hasher);
+  bool guess_flows(Batch packets) const;
+  void guess_flow(Packet& packet) const;
+  static bool confirm_guess(Packet& packet);
+  bool search_or_open(Packet& packet);
   Verdict open(const Packet& packet, std::uint64_t hash, Flow*& opened);
 
   Fabric* fabric_;

@@ -41,8 +41,12 @@ void Owner::admit(Batch packets, Nanos now) {
 }
 
 void Owner::dispatch(Batch packets, Nanos now, Source source) {
-  lookup_.resolve(packets, now);
+  const bool all_stay = lookup_.resolve(packets, now);
   const bool may_hold = shards_holding_ != 0 && source == Source::kArrival;
+  if (all_stay && !may_hold && !parks_regular_) {
+    executor_->run(packets);
+    return;
+  }
   std::array<Packet*, kBatch> run_here;
   std::size_t count = 0;
   for (Packet* packet : packets) {

@@ -39,13 +39,17 @@ std::size_t Receiver::receive_from(ReceiveQueue& queue) {
   if (packets.empty()) return 0;
   queue.packets.add(packets.size());
 
-  const bool prefetch = fabric_->config.prefetch;
-  const bool has_reta = !queue.buckets.empty();
+  if (fabric_->config.prefetch) {
+    for (const Packet& packet : packets) __builtin_prefetch(packet.data);
+  }
   std::array<Packet*, kBatch> batch;
   std::size_t count = 0;
-  for (Packet& packet : packets) {
-    if (prefetch) __builtin_prefetch(packet.data);
-    if (!has_reta || screen(queue, packet)) batch[count++] = &packet;
+  if (queue.buckets.empty()) {
+    for (Packet& packet : packets) batch[count++] = &packet;
+  } else {
+    for (Packet& packet : packets) {
+      if (screen(queue, packet)) batch[count++] = &packet;
+    }
   }
   steer(queue, {batch.data(), count}, start);
   return packets.size();
@@ -62,40 +66,56 @@ bool Receiver::screen(ReceiveQueue& queue, const Packet& packet) {
 
 void Receiver::steer(ReceiveQueue& queue, Batch packets, Nanos start) {
   const Steering& steering = fabric_->chains.steering();
+  const CoreId* const owners = queue.owners.data();
+  Counter* const shard_packets = queue.shard_packets.data();
+  const CoreId self = self_;
   std::array<Packet*, kBatch> owned;
-  std::array<Packet*, kBatch> not_ip;
   std::size_t owned_count = 0;
-  std::size_t not_ip_count = 0;
   for (Packet* packet : packets) {
-    Layout& layout = packet->layout;
-    const std::uint32_t datagram = parse(packet->frame(), packet->wire_length, layout);
-    if (layout.network == Network::kOther) [[unlikely]] {
-      not_ip[not_ip_count++] = packet;
+    if (parse_plain(packet->frame(), packet->layout)) [[likely]] {
+      packet->shard = steering.shard_of(tuple4_of(packet->data, packet->layout));
+    } else if (!find_shard_of_any(queue, *packet)) {
       continue;
     }
-    if (layout.network == Network::kMalformed) [[unlikely]] {
-      executor_->drop(*packet, Verdict::kMalformed);
-      continue;
-    }
-    if (layout.fragment != Fragment::kWhole) [[unlikely]] {
-      queue.fragments.track(packet->data, layout, datagram);
-    }
-    const ShardId shard = packet->shard = visit_tuple(
-        packet->data, layout, [&](const auto& tuple) { return steering.shard_of(tuple); });
-    queue.shard_packets[shard].add();
-    // The class is not known until the lookup, so a forwarded packet may use the priority room.
-    if (const CoreId owner = queue.owners[shard]; owner == self_) {
+    const ShardId shard = packet->shard;
+    shard_packets[shard].add();
+    if (owners[shard] == self) {
       owned[owned_count++] = packet;
-    } else if (!outbox_->push(owner, *packet, Message::kAdmit, fabric_->priority_limit())) {
-      executor_->drop(*packet, Verdict::kRingFull);
+    } else {
+      forward(*packet, owners[shard]);
     }
   }
   outbox_->flush();
-  if (not_ip_count != 0) executor_->pass({not_ip.data(), not_ip_count});
 
   const Nanos now = io_->now();
   queue.busy_ns.add(std::min(elapsed(start, now), packets.size() * kLongestPerPacket));
   if (owned_count != 0) owner_->admit({owned.data(), owned_count}, now);
+}
+
+// False if the packet has none, and has left.
+[[gnu::noinline]] bool Receiver::find_shard_of_any(ReceiveQueue& queue, Packet& packet) {
+  Layout& layout = packet.layout;
+  const std::uint32_t datagram = parse_any(packet.frame(), packet.wire_length, layout);
+  if (layout.network == Network::kOther) {
+    executor_->pass(packet);
+    return false;
+  }
+  if (layout.network == Network::kMalformed) {
+    executor_->drop(packet, Verdict::kMalformed);
+    return false;
+  }
+  if (layout.fragment != Fragment::kWhole) queue.fragments.track(packet.data, layout, datagram);
+  packet.shard = visit_tuple(packet.data, layout, [&](const auto& tuple) {
+    return fabric_->chains.steering().shard_of(tuple);
+  });
+  return true;
+}
+
+// The class is not known until the lookup, so the packet may use the priority room.
+[[gnu::noinline]] void Receiver::forward(const Packet& packet, CoreId owner) {
+  if (!outbox_->push(owner, packet, Message::kAdmit, fabric_->priority_limit())) {
+    executor_->drop(packet, Verdict::kRingFull);
+  }
 }
 
 Nanos Receiver::next_arrival() const {

@@ -29,6 +29,8 @@ class Receiver {
  private:
   std::size_t receive_from(ReceiveQueue& queue);
   bool screen(ReceiveQueue& queue, const Packet& packet);
+  bool find_shard_of_any(ReceiveQueue& queue, Packet& packet);
+  void forward(const Packet& packet, CoreId owner);
 
   Fabric* fabric_;
   CoreId self_;

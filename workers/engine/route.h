@@ -29,7 +29,7 @@ struct Route {
   std::array<Pin, kMaxPins> pin_slots{};  // Sorted by flow, then zeros.
 
   std::span<const Pin> pins() const { return {pin_slots.data(), pin_count}; }
-  bool stays_on_owner() const { return threshold == 0 && pin_count == 0; }
+  bool stays_on_owner() const { return (threshold | pin_count) == 0; }
 
   CoreId executor(FlowId flow, bool priority) const {
     for (const Pin& pin : pins()) {

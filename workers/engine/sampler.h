@@ -18,7 +18,14 @@ class Sampler {
   Sampler(Ring<Sample>& samples, std::size_t shards, std::uint64_t seed)
       : samples_(&samples), random_(seed), ceilings_(shards) {}
 
-  bool takes_next() { return --countdown_ == 0; }
+  // How many packets go by before the next that it times.
+  std::size_t untimed() const { return untimed_; }
+  // Counts off at most that many. False, with none counted, if the next is to be timed.
+  bool skip(std::size_t packets) {
+    if (untimed_ == 0) return false;
+    untimed_ -= packets;
+    return true;
+  }
 
   void record(const Packet& packet, Nanos start, Nanos end) {
     const Nanos cost = plausible(elapsed(start, end), ceilings_[packet.shard]);
@@ -34,7 +41,7 @@ class Sampler {
     if (gap < kPeriod / 2 && stride_ < kMaxStride) stride_ *= 2;
     if (gap > kPeriod * 2 && stride_ > 1) stride_ /= 2;
     // At random, so that periodic traffic cannot hide a flow.
-    countdown_ = 1 + random_.below(2 * stride_ - 1);
+    untimed_ = random_.below(2 * stride_ - 1);
   }
 
   Nanos typical_cost() const { return typical_cost_; }
@@ -55,7 +62,7 @@ class Sampler {
   Ring<Sample>* samples_;
   Random random_;
   std::vector<Nanos> ceilings_;  // By shard.
-  std::uint32_t countdown_ = 1;
+  std::size_t untimed_ = 0;
   std::uint16_t stride_ = 1;
   Nanos typical_cost_ = 0;
   Nanos last_sample_ = 0;

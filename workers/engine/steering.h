@@ -1,8 +1,9 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <type_traits>
+#include <optional>
 
 #include "workers/engine/types.h"
 #include "workers/packet/address.h"
@@ -21,30 +22,26 @@ class Steering {
       : mask_(static_cast<ShardId>(shards - 1)), toeplitz_(toeplitz) {}
 
   // Keeps all flows of an address in `inside` in one shard.
-  void group_by_address(const PrefixSet& inside) { inside_.add(inside); }
+  void group_by_address(const PrefixSet& inside) {
+    inside_.add(inside);
+    is_grouped_ = !inside_.empty();
+  }
   // Replies to translated flows hide their inside address. Where flows are grouped by it, each
   // shard gets a share of the ports at these addresses instead.
   void divide_ports_of(const PrefixSet& outside) { outside_.add(outside); }
 
   template <typename Address>
   ShardId shard_of(const Tuple<Address>& tuple) const {
-    if (!inside_.empty()) [[unlikely]] {
-      if (outside_.contains(tuple.destination)) return port_term(tuple.ports.destination);
-      if (outside_.contains(tuple.source)) return port_term(tuple.ports.source);
-      if (const bool from_inside = inside_.contains(tuple.source);
-          from_inside != inside_.contains(tuple.destination)) {
-        return address_term(from_inside ? tuple.source : tuple.destination);
-      }
+    if (is_grouped_) [[unlikely]] {
+      if (const auto shard = group_of(tuple)) return *shard;
     }
     if (toeplitz_) return toeplitz::hash(tuple) & mask_;
-    return (address_term(tuple.source) + address_term(tuple.destination) +
-            fold(tuple.ports.source.value()) + fold(tuple.ports.destination.value())) &
-           mask_;
+    return (pair_term(tuple.source, tuple.destination) + fold_both(tuple.ports)) & mask_;
   }
 
   // A port's part in the shard, whatever the rest of the tuple.
   ShardId port_term(Be16 port) const {
-    return toeplitz_ ? toeplitz::hash(port.value()) & mask_ : fold(port.value());
+    return (toeplitz_ ? toeplitz::hash(port.value()) : fold_both({.source = port})) & mask_;
   }
 
   // The term of the ports that take a tuple to shard `wanted`, when put in place of its port 0. So
@@ -57,8 +54,29 @@ class Steering {
   std::size_t shards() const { return mask_ + std::size_t{1}; }
 
  private:
-  // Any aligned run of as many ports as there are shards reaches each shard once.
-  ShardId fold(unsigned port) const { return (port ^ port >> 5U ^ port >> 10U) & mask_; }
+  template <typename Address>
+  [[gnu::noinline]] std::optional<ShardId> group_of(Tuple<Address> tuple) const {
+    if (outside_.contains(tuple.destination)) return port_term(tuple.ports.destination);
+    if (outside_.contains(tuple.source)) return port_term(tuple.ports.source);
+    const bool from_inside = inside_.contains(tuple.source);
+    if (from_inside == inside_.contains(tuple.destination)) return std::nullopt;
+    return address_term(from_inside ? tuple.source : tuple.destination);
+  }
+
+  // The sum of a term for each port. Any aligned run of as many ports as there are shards reaches
+  // each shard once, and ports that are all even still reach every shard.
+  static unsigned fold_both(Ports ports) {
+    std::uint32_t both = std::bit_cast<Be32>(ports).value();
+    both ^= (both >> 5U & 0x07ff'07ffU) ^ (both >> 10U & 0x003f'003fU);
+    return both + (both >> 16U);
+  }
+
+  static unsigned pair_term(Be32 a, Be32 b) {
+    return (std::uint64_t{a.raw()} + b.raw()) * kMultiplier >> 52U;
+  }
+  unsigned pair_term(const Ipv6Address& a, const Ipv6Address& b) const {
+    return address_term(a) + address_term(b);
+  }
 
   ShardId address_term(Be32 address) const { return spread(address.value()); }
   ShardId address_term(const Ipv6Address& address) const {
@@ -72,6 +90,7 @@ class Steering {
 
   ShardId mask_;
   bool toeplitz_;
+  bool is_grouped_ = false;
   PrefixSet inside_;
   PrefixSet outside_;
 };

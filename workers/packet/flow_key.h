@@ -1,8 +1,9 @@
 // What tells one flow from another. Tags and labels are not part of it.
 #pragma once
 
-#include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <cstring>
 
 #include "workers/packet/headers.h"
 #include "workers/packet/parser.h"
@@ -40,6 +41,27 @@ inline Tuple6 tuple6_of(const std::uint8_t* frame, const Layout& layout) {
   return {.source = ip.source, .destination = ip.destination, .ports = layout.ports};
 }
 
+// A Tuple4 as two words, which compare in two instructions.
+struct TupleWords {
+  std::uint64_t addresses;
+  std::uint32_t ports;
+
+  // `source` has the destination behind it, as it does in a header and in a Tuple4.
+  TupleWords(const Be32& source, const Ports& its_ports) {
+    std::memcpy(&addresses, &source, sizeof(addresses));
+    std::memcpy(&ports, &its_ports, sizeof(ports));
+  }
+
+  bool equals(const Tuple4& tuple) const {
+    const TupleWords other(tuple.source, tuple.ports);
+    return addresses == other.addresses && ports == other.ports;
+  }
+  bool answers(const Tuple4& tuple) const {
+    const TupleWords other(tuple.source, tuple.ports);
+    return std::rotl(addresses, 32) == other.addresses && std::rotl(ports, 16) == other.ports;
+  }
+};
+
 // Calls `visitor` with an IP packet's Tuple4 or Tuple6.
 template <typename Visitor>
 [[gnu::always_inline]] inline decltype(auto) visit_tuple(const std::uint8_t* frame,
@@ -58,22 +80,20 @@ inline std::uint64_t mix(std::uint64_t a, std::uint64_t b) {
 // A keyed hash that is the same for both directions of a connection.
 class FlowHasher {
  public:
-  explicit FlowHasher(std::uint64_t seed = 0)
-      : first_key_(mix(seed ^ kGolden, kOdd) | kTopBit),
-        second_key_(mix(first_key_, kOdd) | kTopBit) {}
+  explicit FlowHasher(std::uint64_t seed = 0) : key_(mix(seed ^ kGolden, kOdd) | kTopBit) {}
 
+  // A product does not depend on the order of its factors.
   template <typename Address>
   std::uint64_t operator()(const Tuple<Address>& tuple, std::uint8_t protocol) const {
     const std::uint64_t a = endpoint(tuple.source, tuple.ports.source);
     const std::uint64_t b = endpoint(tuple.destination, tuple.ports.destination);
-    const std::uint64_t mixed = mix(std::min(a, b) ^ first_key_, std::max(a, b) ^ second_key_);
-    return mix(mixed ^ protocol, kGolden);
+    return mix(mix(a ^ key_, b ^ key_) ^ protocol, kGolden);
   }
 
  private:
   static constexpr std::uint64_t kGolden = 0x9e3779b97f4a7c15;
   static constexpr std::uint64_t kOdd = 0xd6e8feb86659fd93;
-  // No IPv4 endpoint has this bit, so none can cancel a key and zero the product.
+  // No IPv4 endpoint has this bit, so none can cancel the key and zero the product.
   static constexpr std::uint64_t kTopBit = std::uint64_t{1} << 63U;
 
   static std::uint64_t endpoint(Be32 address, Be16 port) {
@@ -81,12 +101,11 @@ class FlowHasher {
   }
 
   std::uint64_t endpoint(const Ipv6Address& address, Be16 port) const {
-    return mix(mix(address.high.raw() ^ first_key_, address.low.raw() ^ second_key_) ^ port.raw(),
+    return mix(mix(address.high.raw() ^ key_, address.low.raw() ^ mix(key_, kOdd)) ^ port.raw(),
                kOdd);
   }
 
-  std::uint64_t first_key_;
-  std::uint64_t second_key_;
+  std::uint64_t key_;
 };
 
 }  // namespace flowshift

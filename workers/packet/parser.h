@@ -2,6 +2,7 @@
 // length field: capture tools and segmentation offload both leave those wrong.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -40,31 +41,42 @@ struct Layout {
 std::uint32_t parse_any(std::span<const std::uint8_t> frame, std::uint32_t wire_length,
                         Layout& layout);
 
-// The same, with untagged and unfragmented TCP and UDP over IPv4 taken inline.
-inline std::uint32_t parse(std::span<const std::uint8_t> frame, std::uint32_t wire_length,
-                           Layout& layout) {
+// Most traffic is untagged and unfragmented TCP or UDP over IPv4. False for anything else.
+inline bool parse_plain(std::span<const std::uint8_t> frame, Layout& layout) {
   constexpr std::size_t kNetwork = sizeof(EthernetHeader);
   constexpr std::size_t kTransport = kNetwork + sizeof(Ipv4Header);
-  if (frame.size() >= kTransport + sizeof(Ports)) [[likely]] {
-    const auto& ip = header_at<Ipv4Header>(&frame[kNetwork]);
-    const bool tcp = ip.protocol == protocol::kTcp;
-    const std::size_t shortest = sizeof(Ipv4Header) + (tcp ? sizeof(TcpHeader) : sizeof(UdpHeader));
-    constexpr Be16 kFragmented{Ipv4Header::kMoreFragments | Ipv4Header::kOffsetMask};
-    if (header_at<EthernetHeader>(frame.data()).type == Be16{ether_type::kIpv4} &&
-        ip.version_and_length == 0x45 && (ip.fragment.raw() & kFragmented.raw()) == 0 &&
-        (ip.protocol == protocol::kUdp) != tcp && ip.total_length.value() >= shortest) [[likely]] {
-      layout = Layout{.ports = header_at<Ports>(&frame[kTransport]),
-                      .transport_offset = kTransport,
-                      .network_offset = kNetwork,
-                      .protocol = ip.protocol,
-                      .network = Network::kIpv4,
-                      .fragment = Fragment::kWhole,
-                      .has_ports = true,
-                      .inherits_ports = false};
-      return 0;
-    }
+  constexpr Be16 kFragmented{Ipv4Header::kMoreFragments | Ipv4Header::kOffsetMask};
+  if (frame.size() < kTransport + sizeof(Ports)) return false;
+  const auto& ip = header_at<Ipv4Header>(&frame[kNetwork]);
+  if (header_at<EthernetHeader>(frame.data()).type != Be16{ether_type::kIpv4} ||
+      ip.version_and_length != 0x45 || (ip.fragment.raw() & kFragmented.raw()) != 0) {
+    return false;
   }
-  return parse_any(frame, wire_length, layout);
+  // By table, since TCP and UDP alternate at random and a branch would miss.
+  static constexpr auto kShortest = [] {
+    std::array<std::uint32_t, 256> lengths{};
+    lengths.fill(1U << 16U);
+    lengths[protocol::kTcp] = sizeof(Ipv4Header) + sizeof(TcpHeader);
+    lengths[protocol::kUdp] = sizeof(Ipv4Header) + sizeof(UdpHeader);
+    return lengths;
+  }();
+  const std::uint8_t transport = ip.protocol;
+  if (ip.total_length.value() < kShortest[transport]) return false;
+  static constexpr Layout kPlain{.transport_offset = kTransport,
+                                 .network_offset = kNetwork,
+                                 .network = Network::kIpv4,
+                                 .fragment = Fragment::kWhole,
+                                 .has_ports = true};
+  const Ports ports = header_at<Ports>(&frame[kTransport]);
+  layout = kPlain;
+  layout.ports = ports;
+  layout.protocol = transport;
+  return true;
+}
+
+inline std::uint32_t parse(std::span<const std::uint8_t> frame, std::uint32_t wire_length,
+                           Layout& layout) {
+  return parse_plain(frame, layout) ? 0 : parse_any(frame, wire_length, layout);
 }
 
 }  // namespace flowshift

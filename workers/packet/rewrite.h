@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "workers/packet/checksum.h"
 #include "workers/packet/headers.h"
@@ -43,14 +44,20 @@ template <End kEnd>
   change.replace(port_field, port);
   port_field = port;
 
-  const bool udp = layout.protocol == protocol::kUdp;
-  const std::size_t offset = udp ? offsetof(UdpHeader, checksum) : offsetof(TcpHeader, checksum);
-  if (transport.size() < offset + sizeof(Be16)) return;
+  // Without a branch on the protocol, which real traffic would make miss.
+  constexpr std::size_t kInTcp = offsetof(TcpHeader, checksum);
+  constexpr std::size_t kInUdp = offsetof(UdpHeader, checksum);
+  const std::size_t udp = layout.protocol & 1U;
+  static_assert(protocol::kUdp % 2 == 1 && protocol::kTcp % 2 == 0);
+  const std::size_t offset = kInTcp - udp * (kInTcp - kInUdp);
+  if (transport.size() < offset + sizeof(Be16)) [[unlikely]]
+    return;
   auto& checksum = header_at<Be16>(&transport[offset]);
+  const Be16 before = std::exchange(checksum, change.applied_to(checksum));
   // To UDP, zero means that there is no checksum (RFC 768).
-  if (checksum == Be16{0} && udp) return;
-  checksum = change.applied_to(checksum);
-  if (checksum == Be16{0} && udp) checksum = Be16{0xffff};
+  if (before == Be16{0} || checksum == Be16{0}) [[unlikely]] {
+    if (udp != 0) checksum = Be16{before == Be16{0} ? std::uint16_t{0} : std::uint16_t{0xffff}};
+  }
 }
 
 }  // namespace flowshift

@@ -20,9 +20,10 @@ class Costed final : public Function {
  public:
   Costed(std::unique_ptr<Function> inner, Nanos cost) : inner_(std::move(inner)), cost_(cost) {}
 
-  Verdict process(Packet& packet, std::byte* state, Context& context) const override {
-    context.spend(cost_);
-    return inner_->process(packet, state, context);
+  Progress process(Batch packets, std::size_t offset, Context& context) const override {
+    const Progress progress = inner_->process(packets, offset, context);
+    context.spend(cost_ * std::min(progress.forwarded + 1, packets.size()));
+    return progress;
   }
 
   std::size_t state_size() const override { return inner_->state_size(); }

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <ranges>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,13 +27,23 @@ class Chain {
   // "chain/function", with "#2" and so on after a repeated function.
   std::vector<std::string> function_names() const;
 
-  Verdict process(Packet& packet, Context& context) const {
-    const bool forward = packet.direction == Direction::kForward;
+  // Takes packets that all go one way, a function at a time. Those that are not forwarded go to
+  // `drop`, and the rest close up. Returns how many those are.
+  template <typename Drop>
+  std::size_t process(std::span<Packet*> packets, Context& context, Drop drop) const {
+    const bool forward = packets.front()->direction == Direction::kForward;
     for (const Step& step : forward ? forward_ : reply_) {
-      const Verdict verdict = step.function->process(packet, packet.flow->at(step.offset), context);
-      if (verdict != Verdict::kForward) return verdict;
+      for (std::size_t done = 0; done < packets.size();) {
+        const Progress progress =
+            step.function->process(packets.subspan(done), step.offset, context);
+        done += progress.forwarded;
+        if (done == packets.size()) break;
+        drop(*packets[done], progress.next);
+        std::shift_left(packets.begin() + static_cast<std::ptrdiff_t>(done), packets.end(), 1);
+        packets = packets.first(packets.size() - 1);
+      }
     }
-    return Verdict::kForward;
+    return packets.size();
   }
 
   // For the shard's owner.

@@ -46,6 +46,11 @@ using Fields = std::map<std::string, std::variant<std::uint64_t, std::string>>;
 // Stands in for the FlowState or ShardState that a function does not declare.
 struct NoState {};
 
+struct Progress {
+  std::size_t forwarded;
+  Verdict next;  // On the packet after those, if there is one.
+};
+
 // A network function with its types erased.
 class Function {
  public:
@@ -54,7 +59,8 @@ class Function {
   virtual std::size_t state_size() const = 0;
   virtual std::size_t state_alignment() const = 0;
 
-  virtual Verdict process(Packet& packet, std::byte* state, Context& context) const = 0;
+  // Stops after the first packet that it does not forward. The state is `offset` into each Flow.
+  virtual Progress process(Batch packets, std::size_t offset, Context& context) const = 0;
   virtual Verdict open(Opening& opening, std::byte* state) = 0;
   virtual void close(ShardId shard, std::byte* state, Context& context) = 0;
   virtual Fields describe(std::byte* state) const = 0;
@@ -98,8 +104,16 @@ class TypedFunction final : public Function {
   }
   std::size_t state_alignment() const override { return alignof(FlowState); }
 
-  Verdict process(Packet& packet, std::byte* state, Context& context) const override {
-    return function_.process(packet, typed(state), context);
+  [[gnu::flatten]] Progress process(Batch packets, std::size_t offset,
+                                    Context& context) const override {
+    Context local = context;  // A copy can stay in registers.
+    for (std::size_t i = 0; i < packets.size(); ++i) {
+      Packet& packet = *packets[i];
+      const Verdict verdict = function_.process(packet, typed(packet.flow->at(offset)), local);
+      if (verdict != Verdict::kForward) [[unlikely]]
+        return {.forwarded = i, .next = verdict};
+    }
+    return {.forwarded = packets.size(), .next = Verdict::kForward};
   }
 
   // The hooks are found by name, so that one with the wrong parameters fails to compile.

@@ -16,7 +16,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fstack-protector-strong)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  add_compile_options(-march=x86-64-v2)  # What DPDK needs anyway.
+  add_compile_options(-march=x86-64-v2 -mprfchw)  # What DPDK needs anyway, and prefetch for writing.
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 if(FLOWSHIFT_SANITIZE)

@@ -63,16 +63,19 @@ Costs costs_from(const json& file) {
 
 }  // namespace
 
+// The medians of three calibrations on the machine that docs/simulator.md describes.
 Costs Costs::built_in() {
-  return {.poll = 40,
-          .receive = 12,
-          .lookups = {{.flows = 1e3, .per_batch = 60, .per_packet = 20},
-                      {.flows = 1e6, .per_batch = 500, .per_packet = 80}},
-          .open = 300,
-          .ring_push = 20,
-          .ring_pop = 40,
-          .wake = 30000,
-          .functions = {{"monitor", 4}, {"nat", 10}, {"synthetic", 0}}};
+  return {.poll = 113,
+          .receive = 22,
+          .lookups = {{.flows = 1e3, .per_batch = 216, .per_packet = 26},
+                      {.flows = 1e4, .per_batch = 283, .per_packet = 30},
+                      {.flows = 1e5, .per_batch = 493, .per_packet = 30},
+                      {.flows = 1e6, .per_batch = 340, .per_packet = 37}},
+          .open = 448,
+          .ring_push = 55,
+          .ring_pop = 66,
+          .wake = 49'000,
+          .functions = {{"monitor", 4}, {"nat", 16}, {"synthetic", 58}}};
 }
 
 Costs Costs::read(const std::string& path) {

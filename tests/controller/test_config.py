@@ -169,7 +169,7 @@ def test_anchors_and_merges(load):
         ("worker: {max_flows: 2000000000}", "1:10: worker.max_flows: must be at most 1073741824"),
         ("worker: {ring_size: 4}", "1:10: worker.ring_size: must be at least 8"),
         ("worker: {hold_size: 5000000}", "1:10: worker.hold_size: must be at most 4194304"),
-        ("worker: {flow_timeout: 0s}", "1:10: worker.flow_timeout: must be between 1ms and 720h"),
+        ("worker: {flow_timeout: 0s}", "1:10: worker.flow_timeout: must be between 1ms and 336h"),
         ("worker: {address: here}", "1:10: worker.address: expected HOST:PORT or unix:PATH"),
         ("worker: {address: 'a:70000'}", "1:10: worker.address: expected HOST:PORT or unix:PATH"),
         ("control: {short: 100}", "1:11: control.short: '100' needs a unit; use one of: ns, us,"),

@@ -6,6 +6,8 @@ import pytest
 from flowshift.controller.errors import FlowshiftError, InputError
 from flowshift.controller.files import check_outputs, write_atomically
 
+NOBODY = 65534
+
 
 @pytest.fixture(autouse=True)
 def folder_with_an_input(tmp_path, monkeypatch):
@@ -32,7 +34,16 @@ def test_refused_outputs(output, cause):
         check_outputs({"--out": Path("out.pcap"), "--json": Path(output)}, [Path("in.pcap")])
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
+@pytest.fixture
+def ordinary_user():
+    """Root may write anywhere, but access(2) asks about the real user."""
+    real = os.getuid()
+    os.setreuid(real or NOBODY, -1)
+    yield
+    os.setreuid(real, -1)
+
+
+@pytest.mark.usefixtures("ordinary_user")
 def test_a_read_only_folder_is_refused():
     Path("locked").mkdir(mode=0o500)
     with pytest.raises(InputError, match="no permission"):

@@ -66,5 +66,24 @@ TEST_F(Rehome, DoesNotReleaseWhileTheQueuesDisagreeAboutTheOwner) {
   EXPECT_EQ(rig.coordinator.moves().shard, 1);
 }
 
+TEST_F(Rehome, DoesNotReleaseWhileTheOldQueuesPacketsWaitInARing) {
+  constexpr std::size_t kBatches = 12;
+  write_and_order_the_drain();
+  offer(kBatches * kBatch, 1, 0, 0);
+  offer(1, 1, 1, 0);
+  for (std::size_t turn = 0; turn < kBatches + 3; ++turn) poll({0, 2});
+
+  // The owner takes one batch from the ring at each poll, so a release now would overtake the rest.
+  for (std::size_t turn = 0; turn < kBatches; ++turn) {
+    poll({1});
+    rig.coordinator.step();
+  }
+  rig.run();
+  rig.run();
+
+  EXPECT_EQ(rig.host.sent.size(), rig.host.frames.size());
+  EXPECT_EQ(rig.total(&CoreStats::reordered), 0);
+}
+
 }  // namespace
 }  // namespace flowshift::test

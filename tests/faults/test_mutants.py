@@ -13,8 +13,8 @@ from tests.support.command import ROOT, TIMEOUT_S
 BUILD = ROOT / "build/release"
 SEARCH = "tests/faults/fault_search"
 STAGED = "tests/engine/engine_tests"
-#: Its race is too narrow for random schedules, so a test stages it poll by poll.
-NEEDS_STAGING = "RELEASE_IN_MOVE"
+#: Their races are too narrow for random schedules, so tests stage them poll by poll.
+NEED_STAGING = ["DRAIN_NO_RINGS", "RELEASE_IN_MOVE"]
 SEEDS = 1000
 
 
@@ -40,7 +40,7 @@ def search(program, first, count):
     return subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT_S)
 
 
-@pytest.mark.parametrize("name", [name for name in MUTANTS if name != NEEDS_STAGING])
+@pytest.mark.parametrize("name", [name for name in MUTANTS if name not in NEED_STAGING])
 def test_a_seeded_fault_is_caught_and_its_seed_replays(name, tmp_path):
     mutant = MUTANTS[name]
     text = mutant.apply((ROOT / mutant.source).read_text())
@@ -53,8 +53,9 @@ def test_a_seeded_fault_is_caught_and_its_seed_replays(name, tmp_path):
     assert search(program, caught[1], 1).stdout == found.stdout
 
 
-def test_the_staged_race_catches_its_fault(tmp_path):
-    mutant = MUTANTS[NEEDS_STAGING]
+@pytest.mark.parametrize("name", NEED_STAGING)
+def test_a_staged_race_catches_its_fault(name, tmp_path):
+    mutant = MUTANTS[name]
     text = mutant.apply((ROOT / mutant.source).read_text())
     program = relink(STAGED, mutant.source, text, tmp_path)
     arguments = [program, "--gtest_filter=Rehome.*"]

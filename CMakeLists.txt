@@ -13,14 +13,16 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)  # A unity build compiles each target as one file.
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fstack-protector-strong)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_compile_options(-march=x86-64-v2 -mprfchw)  # What DPDK needs anyway, and prefetch for writing.
 endif()
+set(light_optimisation $<$<CONFIG:Release>:-O1>)  # For code that is not hot.
 include_directories(${PROJECT_SOURCE_DIR})
 if(FLOWSHIFT_SANITIZE)
-  add_compile_options(-fsanitize=${FLOWSHIFT_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_compile_options(-fsanitize=${FLOWSHIFT_SANITIZE} -fno-sanitize-recover=all -Og -g1)
   add_link_options(-fsanitize=${FLOWSHIFT_SANITIZE})
 endif()
 

@@ -45,8 +45,8 @@ sanitized: build/address/build.ninja build/thread/build.ninja
 	cmake --build build/thread -j $(JOBS) --target thread_tests
 
 build/release/build.ninja: CMAKE_FLAGS = -DCMAKE_BUILD_TYPE=Release
-build/address/build.ninja: CMAKE_FLAGS = -DFLOWSHIFT_SANITIZE=address,undefined
-build/thread/build.ninja: CMAKE_FLAGS = -DFLOWSHIFT_SANITIZE=thread
+build/address/build.ninja: CMAKE_FLAGS = -DCMAKE_UNITY_BUILD=ON -DFLOWSHIFT_SANITIZE=address,undefined
+build/thread/build.ninja: CMAKE_FLAGS = -DCMAKE_UNITY_BUILD=ON -DFLOWSHIFT_SANITIZE=thread
 build/%/build.ninja: | system-packages $(BIN)/flowshift
 	cmake -S . -B build/$* -G Ninja $(LAUNCHER) $(CMAKE_FLAGS)
 

@@ -1,7 +1,11 @@
 add_subdirectory(traces)
 add_subdirectory(verify)
-add_subdirectory(rig)
-add_subdirectory(calibration)
-if(BUILD_TESTING)
-  add_subdirectory(benchmarks)
+
+# Timing means nothing under a sanitiser.
+if(NOT FLOWSHIFT_SANITIZE)
+  add_subdirectory(rig)
+  add_subdirectory(calibration)
+  if(BUILD_TESTING)
+    add_subdirectory(benchmarks)
+  endif()
 endif()

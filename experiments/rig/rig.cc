@@ -114,17 +114,17 @@ Rig::Timing Rig::play(Feed feed, const std::function<void()>& meanwhile) {
     queue.played = 0;
     queue.started = kNever;
   }
-  for (CoreId core = 0; core < ports_.size(); ++core) fabric.station(core).stats.busy_ns.set(0);
+  for (const CoreId core : core_ids(ports_.size())) fabric.station(core).stats.busy_ns.set(0);
   const Nanos receiving_before = receiving_ns();
   offered_ += frames_;
   {
     std::deque<CoreThread> threads;
-    for (CoreId core = 0; core < ports_.size(); ++core) {
+    for (const CoreId core : core_ids(ports_.size())) {
       threads.emplace_back(*engine_, core, *ports_[core], ports_.size() > usable_cpus());
     }
     while (sum(&CoreStats::packets_out) + sum(&CoreStats::dropped) < offered_) {
       std::this_thread::sleep_for(std::chrono::milliseconds(meanwhile ? 1 : 5));
-      for (CoreId core = 0; core < ports_.size(); ++core) {
+      for (const CoreId core : core_ids(ports_.size())) {
         fabric.station(core).stats.samples.drain([](const Sample& /*unread*/) {});
       }
       if (meanwhile) meanwhile();
@@ -139,7 +139,7 @@ Rig::Timing Rig::play(Feed feed, const std::function<void()>& meanwhile) {
   };
   Timing timing{.receiving = per_packet(receiving_ns() - receiving_before)};
   const Nanos started = std::ranges::min_element(queues_, {}, &Queue::started)->started;
-  for (CoreId core = 0; core < ports_.size(); ++core) {
+  for (const CoreId core : core_ids(ports_.size())) {
     timing.busy.push_back(per_packet(fabric.station(core).stats.busy_ns.get()));
     timing.wall = std::max(timing.wall, per_packet(elapsed(started, ports_[core]->last_sent())));
   }
@@ -148,7 +148,7 @@ Rig::Timing Rig::play(Feed feed, const std::function<void()>& meanwhile) {
 
 std::uint64_t Rig::sum(Counter CoreStats::* counter) const {
   std::uint64_t total = 0;
-  for (CoreId core = 0; core < ports_.size(); ++core) {
+  for (const CoreId core : core_ids(ports_.size())) {
     total += (engine_->fabric().station(core).stats.*counter).get();
   }
   return total;

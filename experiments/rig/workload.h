@@ -43,7 +43,7 @@ inline Placement dealt_evenly(const Config& config) {
   for (std::size_t shard = 0; shard < config.shards; ++shard) {
     placement.routes.push_back({.owner = static_cast<CoreId>(shard % config.cores)});
   }
-  for (CoreId core = 0; core < config.cores; ++core) placement.readers.push_back(core);
+  for (const CoreId core : core_ids(config.cores)) placement.readers.push_back(core);
   return placement;
 }
 

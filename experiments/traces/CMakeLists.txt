@@ -13,4 +13,4 @@ target_link_libraries(flowshift-trace PRIVATE
   flowshift_generator flowshift_packet flowshift_trace
   CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 # Nothing in it is hot, and CLI11 takes long to optimise.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS ${light_optimisation})

@@ -13,4 +13,4 @@ flowshift_program(flowshift-verify
   survey.cc)
 target_link_libraries(flowshift-verify PRIVATE flowshift_trace CLI11::CLI11 fmt::fmt PkgConfig::pcap)
 # Nothing in it is hot, and CLI11 takes long to optimise.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS ${light_optimisation})

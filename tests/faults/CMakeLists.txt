@@ -1,6 +1,6 @@
 add_executable(fault_search main.cc scenario.cc trial.cc witness.cc)
 target_link_libraries(fault_search PRIVATE flowshift_agent flowshift_functions flowshift_sim)
-target_compile_options(fault_search PRIVATE -O1)
+target_compile_options(fault_search PRIVATE ${light_optimisation})
 if(FLOWSHIFT_SANITIZE)
   add_test(NAME fault_search COMMAND fault_search 1000 100)
 else()

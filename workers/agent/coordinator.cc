@@ -30,7 +30,7 @@ void Coordinator::aim_for(Placement goal) {
 }
 
 void Coordinator::step(Nanos now) {
-  for (CoreId core = 0; core < fabric_->config.cores; ++core) {
+  for (const CoreId core : core_ids(fabric_->config.cores)) {
     fabric_->station(core).reports.drain([&](const Report& report) { finish(report); });
   }
   rehomer_.step(now, running_ != 0);

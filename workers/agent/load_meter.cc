@@ -38,7 +38,7 @@ LoadMeter::LoadMeter(Fabric& fabric, double cycles_per_ns)
       shards_(fabric.config.shards) {}
 
 void LoadMeter::collect_samples() {
-  for (CoreId core = 0; core < fabric_->config.cores; ++core) {
+  for (const CoreId core : core_ids(fabric_->config.cores)) {
     fabric_->station(core).stats.samples.drain([&](const Sample& sample) {
       all_.add(sample);
       shards_[sample.shard].add(sample);

@@ -8,7 +8,7 @@ namespace {
 template <typename Pick>
 std::uint64_t sum_over_cores(const Fabric& fabric, Pick pick) {
   std::uint64_t sum = 0;
-  for (CoreId core = 0; core < fabric.config.cores; ++core) {
+  for (const CoreId core : core_ids(fabric.config.cores)) {
     sum += std::invoke(pick, fabric.station(core).stats).get();
   }
   return sum;
@@ -42,7 +42,7 @@ void write_histogram(const Histogram& histogram, v1::Histogram& message) {
 
 void add_latency(const Fabric& fabric, std::size_t chain, bool priority, v1::Totals& totals) {
   const auto merged = std::make_unique<Histogram>();
-  for (CoreId core = 0; core < fabric.config.cores; ++core) {
+  for (const CoreId core : core_ids(fabric.config.cores)) {
     merged->merge(fabric.station(core).stats.latencies[CoreStats::latency_index(chain, priority)]);
   }
   v1::Latency& latency = *totals.add_latencies();
@@ -74,7 +74,7 @@ void add_up(const Fabric& fabric, const InputStatus& input, v1::Totals& totals) 
   add_latency(fabric, fabric.chains.size(), false, totals);
 
   const auto pauses = std::make_unique<Histogram>();
-  for (CoreId core = 0; core < fabric.config.cores; ++core)
+  for (const CoreId core : core_ids(fabric.config.cores))
     pauses->merge(fabric.station(core).stats.pauses);
   write_histogram(*pauses, *totals.mutable_handoff_pauses());
   for (std::size_t queue = 0; queue < fabric.queue_count(); ++queue) {

@@ -26,7 +26,7 @@ Core::Core(Fabric& fabric, CoreId self, const Placement& placement)
       shard_protocol_(fabric, self, receiver_, owner_, executor_, outbox_),
       queue_protocol_(fabric, self, receiver_, executor_, outbox_, hold_buffer_),
       sweeper_(fabric, owner_, executor_) {
-  for (CoreId from = 0; from < fabric.config.cores; ++from) {
+  for (const CoreId from : core_ids(fabric.config.cores)) {
     inbox_.push_back(&fabric.ring(from, self));
   }
   for (std::size_t queue = 0; queue < placement.readers.size(); ++queue) {

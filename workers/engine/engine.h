@@ -16,7 +16,7 @@ class Engine {
   // Throws ConfigError.
   Engine(Config config, const std::vector<Io*>& ios, const Placement& placement)
       : fabric_(std::move(config), ios, placement) {
-    for (CoreId id = 0; id < fabric_.config.cores; ++id) {
+    for (const CoreId id : core_ids(fabric_.config.cores)) {
       cores_.push_back(std::make_unique<Core>(fabric_, id, placement));
     }
   }

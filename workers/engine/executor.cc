@@ -38,7 +38,8 @@ void Executor::run_together(Batch packets) {
     std::size_t alike = 0;
     do {
       forwarded[count + alike] = packets[alike];
-    } while (++alike < most && packets[alike]->chain == first.chain &&
+      ++alike;
+    } while (alike < most && packets[alike]->chain == first.chain &&
              packets[alike]->direction == first.direction);
     const std::span run(&forwarded[count], alike);
     count += sampler_.skip(alike) ? run_chain(run) : run_timed(run);

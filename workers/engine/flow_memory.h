@@ -65,7 +65,7 @@ class FlowMemory {
   Reservation flows_;
   Reservation links_;
   Reservation index_;
-  alignas(kCacheLine) std::atomic<FreeList> free_{};
+  alignas(kCacheLine) std::atomic<FreeList> free_;
   std::atomic<std::size_t> flows_ever_used_{0};
   std::atomic<std::size_t> index_used_{0};
 };

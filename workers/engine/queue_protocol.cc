@@ -106,14 +106,14 @@ void QueueProtocol::finish_step(Task& task) {
 
 // For this core itself what matters is the wire: frames that are not IP leave from their reader.
 void QueueProtocol::note_last_pushed(ReceiveQueue& queue) const {
-  for (CoreId core = 0; core < fabric_->config.cores; ++core) {
+  for (const CoreId core : core_ids(fabric_->config.cores)) {
     queue.last_pushed[core] =
         core == self_ ? executor_->transmitted() : outbox_->ring_to(core).pushed();
   }
 }
 
 bool QueueProtocol::is_flushed(const ReceiveQueue& queue) const {
-  for (CoreId core = 0; core < fabric_->config.cores; ++core) {
+  for (const CoreId core : core_ids(fabric_->config.cores)) {
     const std::uint64_t last = queue.last_pushed[core];
     if (core == self_ ? !io_->is_on_wire(last) : outbox_->ring_to(core).done() < last) return false;
   }

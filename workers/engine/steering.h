@@ -47,7 +47,7 @@ class Steering {
   // The term of the ports that take a tuple to shard `wanted`, when put in place of its port 0. So
   // a NAT can choose a port whose replies reach a given shard, without searching.
   ShardId term_to_reach(ShardId wanted, const Tuple4& with_port_zero) const {
-    const ShardId rest = shard_of(with_port_zero);
+    const unsigned rest = shard_of(with_port_zero);
     return toeplitz_ ? wanted ^ rest : (wanted - rest) & mask_;
   }
 

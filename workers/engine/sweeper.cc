@@ -40,7 +40,7 @@ void Sweeper::catch_up(Nanos now) {
 }
 
 bool Sweeper::end_if_idle(Flow& flow, Millis now) {
-  const std::int64_t idle = static_cast<std::int32_t>(now - flow.last_seen);
+  const Millis idle = std::max(static_cast<std::int32_t>(now - flow.last_seen), 0);
   // In this order: the flow's own timeout is on the executor's cache line.
   if (idle <= to_millis(fabric_->chains.shortest_timeout()) || !fabric_->is_done(flow.ticket) ||
       idle <= flow.timeout) {

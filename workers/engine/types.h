@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <ranges>
 
 namespace flowshift {
 
@@ -29,6 +30,10 @@ constexpr unsigned slice_of(FlowId flow) { return static_cast<unsigned>(flow >> 
 
 // Forward is the direction of the flow's first packet.
 enum class Direction : std::uint8_t { kForward, kReply };
+
+constexpr auto core_ids(std::size_t count) {
+  return std::views::iota(CoreId{0}, static_cast<CoreId>(count));
+}
 
 class CoreSet {
  public:

@@ -17,7 +17,7 @@ void FragmentTracker::track(const std::uint8_t* frame, Layout& layout, std::uint
   const std::span set(&recent_[fingerprint % (kSlots / kWays) * kWays], kWays);
 
   if (layout.fragment == Fragment::kFirst) {
-    std::shift_right(set.begin(), set.end(), 1);
+    std::ranges::move_backward(set.begin(), set.end() - 1, set.end());
     set.front() = {.fingerprint = fingerprint,
                    .ports = layout.ports,
                    .protocol = layout.protocol,

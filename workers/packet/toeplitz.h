@@ -49,9 +49,9 @@ inline std::uint16_t fold(const Ipv6Address& address) {
 
 template <typename Address>
 std::uint16_t hash(const Tuple<Address>& tuple) {
-  return hash(static_cast<std::uint16_t>(fold(tuple.source) ^ fold(tuple.destination) ^
-                                         tuple.ports.source.value() ^
-                                         tuple.ports.destination.value()));
+  const std::uint16_t addresses = fold(tuple.source) ^ fold(tuple.destination);
+  const std::uint16_t ports = tuple.ports.source.value() ^ tuple.ports.destination.value();
+  return hash(static_cast<std::uint16_t>(addresses ^ ports));
 }
 
 }  // namespace flowshift::toeplitz

@@ -133,7 +133,8 @@ std::vector<Io*> Simulator::prepare(Config& config) {
   readers_.assign(queues, nullptr);
   cores_.clear();
   std::vector<Io*> ios;
-  for (CoreId id = 0; id < config.cores; ++id) {
+  ios.reserve(config.cores);
+  for (const CoreId id : core_ids(config.cores)) {
     ios.push_back(cores_.emplace_back(std::make_unique<VirtualCore>(*this, id)).get());
   }
   return ios;

@@ -3,10 +3,11 @@
 #include <fmt/core.h>
 #include <rte_errno.h>
 #include <rte_mempool.h>
-#include <sanitizer/asan_interface.h>
 
 #include <algorithm>
 #include <stdexcept>
+
+#include "workers/base/poison.h"
 
 namespace flowshift {
 namespace {
@@ -70,7 +71,7 @@ std::optional<FrameStore::Frame> FramePools::take(std::size_t length) {
   auto* header = static_cast<FrameHeader*>(buffer);
   header->pool = index;
   // So that AddressSanitizer sees a read past the packet, and not only one past the buffer.
-  ASAN_POISON_MEMORY_REGION(header->data() + length, pool.frame_bytes - length);
+  poison(header->data() + length, pool.frame_bytes - length);
   return Frame{.buffer = buffer, .data = header->data(), .timestamp = &header->timestamp};
 }
 
@@ -81,7 +82,7 @@ std::uint64_t FramePools::timestamp_of(void* buffer) const {
 void FramePools::give_back(void* buffer) {
   auto* header = static_cast<FrameHeader*>(buffer);
   const Pool& pool = pools_[header->pool];
-  ASAN_UNPOISON_MEMORY_REGION(header->data(), pool.frame_bytes);
+  unpoison(header->data(), pool.frame_bytes);
   rte_mempool_generic_put(pool.memory, &buffer, 1, pool.cache);
 }
 

@@ -34,7 +34,8 @@ std::vector<Io*> ReplayHost::prepare(Config& config) {
   port_ = std::make_unique<ReplayPort>(files_, frames_, config.cores, window);
   ios_.clear();
   std::vector<Io*> ios;
-  for (CoreId core = 0; core < config.cores; ++core) {
+  ios.reserve(config.cores);
+  for (const CoreId core : core_ids(config.cores)) {
     ios.push_back(ios_.emplace_back(std::make_unique<ReplayIo>(*port_, core)).get());
   }
   return ios;

@@ -16,7 +16,7 @@ constexpr std::uint32_t kSimplePacket = 3;
 constexpr std::uint32_t kEnhancedPacket = 6;
 
 constexpr std::uint32_t kByteOrderMagic = 0x1a2b3c4d;
-constexpr std::uint16_t kMajorVersion = 1;
+constexpr std::uint16_t kSectionVersion = 1;
 
 constexpr std::uint16_t kEndOfOptions = 0;
 constexpr std::uint16_t kTimestampResolution = 9;
@@ -166,7 +166,7 @@ void PcapngReader::check_trailer(BlockHeader header, Bytes trailer) const {
 }
 
 void PcapngReader::start_section(Bytes body) {
-  if (const auto major = field<std::uint16_t>(body, 4); major != kMajorVersion)
+  if (const auto major = field<std::uint16_t>(body, 4); major != kSectionVersion)
     fail_block(fmt::format("unsupported pcapng version {}", major));
   interfaces_.clear();
 }

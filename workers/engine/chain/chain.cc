@@ -99,7 +99,7 @@ void Chain::lay_out_state() {
 }
 
 void Chain::choose_shard_key(const ChainConfig& config, const ConfigPath& path,
-                             Steering& steering) {
+                             Steering& steering) const {
   steering.divide_ports_of(declarations_.outside);
   if (config.shard_key == ShardKey::kFiveTuple) {
     if (config.inside.empty()) return;

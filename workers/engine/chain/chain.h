@@ -65,7 +65,8 @@ class Chain {
   void add(const FunctionConfig& config, const ConfigPath& path, Catalogue& catalogue,
            const Steering& steering);
   void lay_out_state();
-  void choose_shard_key(const ChainConfig& config, const ConfigPath& path, Steering& steering);
+  void choose_shard_key(const ChainConfig& config, const ConfigPath& path,
+                        Steering& steering) const;
 
   std::vector<Step> forward_;
   std::vector<Step> reply_;

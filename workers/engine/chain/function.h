@@ -72,11 +72,11 @@ std::map<std::string_view, FunctionFactory>& function_registry() noexcept;
 namespace detail {
 
 template <typename T>
-typename T::FlowState flow_state_of(int);
+T::FlowState flow_state_of(int);
 template <typename T>
 NoState flow_state_of(...);
 template <typename T>
-typename T::ShardState shard_state_of(int);
+T::ShardState shard_state_of(int);
 template <typename T>
 NoState shard_state_of(...);
 

@@ -13,6 +13,8 @@ namespace {
 
 constexpr int kCalibrations = 5;
 constexpr int kTurns = 3;
+// As in the calibration: a longer trace would itself compete with the flows for the cache.
+constexpr std::size_t kPackets = 300'000;
 constexpr Nanos kStep = 100 * kMicrosecond;
 
 // The frames, round and round.
@@ -78,7 +80,7 @@ Case make_case(const char* name, std::size_t cores, bool costly, std::size_t flo
   return {.name = name,
           .config = config,
           .placement = dealt_evenly(config),
-          .frames = uniform_frames(flows, costly ? 200'000 : 1'000'000)};
+          .frames = uniform_frames(flows, kPackets)};
 }
 
 // No case has a flow count or a synthetic cost that the calibration used.

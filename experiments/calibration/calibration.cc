@@ -28,8 +28,15 @@ double median_of(Measure measure) {
   return std::max(series.median(), 0.0);
 }
 
+// The simulated NIC has a RETA, and so its shards come from the dearer hash.
+Config behind_a_reta(std::vector<FunctionConfig> functions, std::size_t cores) {
+  Config config = one_chain(std::move(functions), cores);
+  config.toeplitz_shards = true;
+  return config;
+}
+
 Rig one_core(std::vector<FunctionConfig> functions, std::span<const SmallFrame> frames) {
-  const Config config = one_chain(std::move(functions));
+  const Config config = behind_a_reta(std::move(functions), 1);
   return {config, dealt_evenly(config), frames};
 }
 
@@ -78,7 +85,7 @@ void measure_lookups(Costs& costs, std::size_t flows) {
 
 void measure_rings(Costs& costs, std::span<const SmallFrame> frames) {
   Rig alone = one_core(usual_chain(), frames);
-  const Config config = one_chain(usual_chain(), 2);
+  const Config config = behind_a_reta(usual_chain(), 2);
   Rig pair(config, offloading(config, kSlices), frames);
   const double chain = usual_chain_cost(costs);
   costs.ring_push = median_of([&] { return pair.play().busy[0] - (alone.play().busy[0] - chain); });

@@ -14,6 +14,8 @@ Report = dict[str, Any]
 
 VERSION = 1
 _PERCENTILES = (50, 99, 99.5, 99.9)
+#: Drops for lack of room. They happen where a packet's class is unknown, or is not recorded.
+_OVERFLOWS = ("rx_queue_full", "ring_full", "hold_full", "tx_queue_full")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ def build_report(
     totals, settings = last.totals, policy.settings
     priority_slo = settings.priority_slo if conditions.paced else None
     regular_slo = settings.regular_slo if conditions.paced else None
+    never_read = totals.dropped.get("rx_queue_full", 0)
     return {
         "version": VERSION,
         "mode": "simulated" if conditions.simulated else "measured",
@@ -74,7 +77,7 @@ def build_report(
             "mpps": _ratio(totals.packets_out * 1000, last.time_ns),
             "gbps": _ratio(totals.bytes_out * 8, last.time_ns),
         },
-        "cpu_ns_per_packet": _ratio(totals.busy_ns, totals.packets_in),
+        "cpu_ns_per_packet": _ratio(totals.busy_ns, totals.packets_in - never_read),
         "table_bytes": totals.table_bytes,
         "solver": _solver(policy.solves, policy.solve_seconds),
         "functions": {
@@ -92,7 +95,7 @@ def _traffic_class(totals: Totals, slo: Slo | None, *, priority: bool) -> Report
     latency = Distribution(each.histogram for each in totals.latencies if each.priority == priority)
     return {
         "packets": latency.packets,
-        "slo_met": _meets(latency, slo) if slo else None,
+        "slo_met": _meets(latency, _share_lost(totals, priority=priority), slo) if slo else None,
         "latency_us": _microseconds(latency),
     }
 
@@ -106,9 +109,19 @@ def _microseconds(times: Distribution) -> Report:
     return {name: ns / MICROSECOND for name, ns in statistics_ns.items()}
 
 
-def _meets(latency: Distribution, slo: Slo) -> bool:
-    measured = latency.mean_ns if slo.percentile is None else latency.percentile_ns(slo.percentile)
-    return measured <= slo.latency_ns
+def _share_lost(totals: Totals, *, priority: bool) -> float:
+    reasons = _OVERFLOWS if priority else (*_OVERFLOWS, "class_queue_full")
+    lost = sum(totals.dropped.get(reason, 0) for reason in reasons)
+    return lost / (lost + totals.packets_out) if lost else 0.0
+
+
+def _meets(latency: Distribution, share_lost: float, slo: Slo) -> bool:
+    """A packet that was lost to overload counts as infinitely late."""
+    if slo.percentile is None:
+        return share_lost == 0 and latency.mean_ns <= slo.latency_ns
+    if slo.percentile > 100 * (1 - share_lost):
+        return False
+    return latency.percentile_ns(slo.percentile / (1 - share_lost)) <= slo.latency_ns
 
 
 def _solver(solves: int, seconds: Sequence[float]) -> Report:

@@ -97,3 +97,23 @@ def test_a_class_sums_its_chains():
 def test_slo_verdicts(slo, paced, met):
     report = report_of(Telemetry(totals=Totals(latencies=LATENCIES)), slo, paced)
     assert report["classes"]["regular"]["slo_met"] is met
+
+
+@pytest.mark.parametrize(
+    ("slo", "dropped", "met"),
+    [
+        (Slo(20_000, 99), {"ring_full": 5}, True),
+        (Slo(20_000, 99), {"ring_full": 10}, False),
+        (Slo(10**9, 99), {"rx_queue_full": 6, "class_queue_full": 6}, False),
+        (Slo(10**9, None), {"hold_full": 1}, False),
+        (Slo(20_000, 99), {"no_chain": 5000}, True),
+    ],
+)
+def test_a_packet_lost_to_overload_is_late(slo, dropped, met):
+    totals = Totals(latencies=LATENCIES, packets_out=1000, dropped=dropped)
+    assert report_of(Telemetry(totals=totals), slo)["classes"]["regular"]["slo_met"] is met
+
+
+def test_packets_that_no_core_saw_do_not_lower_the_cost():
+    totals = Totals(packets_in=30, dropped={"rx_queue_full": 20}, busy_ns=1000)
+    assert report_of(Telemetry(totals=totals))["cpu_ns_per_packet"] == 100

@@ -110,6 +110,14 @@ TEST(Chains, TheFirstMatchWinsThroughTagsAndRepliesFollowIt) {
   EXPECT_EQ(rig.counts("rest/monitor")["packets"], 1);
 }
 
+TEST(Chains, AFiltersLengthIsTheWholeFrames) {
+  Config config = config_of({});
+  config.chains[0].match = "greater 100";
+  Rig rig(config);
+  EXPECT_EQ(rig.pass(udp_from(1), 100), udp_from(1));
+  EXPECT_EQ(rig.pass(udp_from(2), 99), Bytes());
+}
+
 TEST(Monitor, CountsConnectionsAndWireBytesAndChangesNothing) {
   Rig rig(config_of({{"monitor"}}));
   for (const Datagram& datagram : {Datagram(), Datagram().reversed()}) {

@@ -45,7 +45,8 @@ Filter::Filter(const std::string& expression, const ConfigPath& path) {
 bool Filter::matches(const Packet& packet) const {
   if (program_ == nullptr) return true;
   const unsigned skipped = sees_link_layer_ ? 0 : packet.layout.network_offset;
-  return bpf_filter(program_->bf_insns, packet.data + skipped, packet.wire_length - skipped,
+  // `len`, `less` and `greater` still mean the whole frame.
+  return bpf_filter(program_->bf_insns, packet.data + skipped, packet.wire_length,
                     packet.length - skipped) != 0;
 }
 

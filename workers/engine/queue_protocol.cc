@@ -113,11 +113,11 @@ void QueueProtocol::note_last_pushed(ReceiveQueue& queue) const {
 }
 
 bool QueueProtocol::is_flushed(const ReceiveQueue& queue) const {
-  for (const CoreId core : core_ids(fabric_->config.cores)) {
+  const auto cores = core_ids(fabric_->config.cores);
+  return std::ranges::all_of(cores, [&](CoreId core) {
     const std::uint64_t last = queue.last_pushed[core];
-    if (core == self_ ? !io_->is_on_wire(last) : outbox_->ring_to(core).done() < last) return false;
-  }
-  return true;
+    return core == self_ ? io_->is_on_wire(last) : outbox_->ring_to(core).done() >= last;
+  });
 }
 
 }  // namespace flowshift

@@ -5,6 +5,7 @@ string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(flowshift VERSION ${version} LANGUAGES CXX)
 
 set(FLOWSHIFT_SANITIZE "" CACHE STRING "Sanitisers to build with, such as address,undefined")
+set(BESS_ROOT "$ENV{BESS_ROOT}" CACHE PATH "A built BESS tree, to build the plugin against")
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -3,11 +3,16 @@ JOBS ?= $(shell nproc)
 BIN := .venv/bin
 SOURCES := workers modules experiments
 CXX_FILES = $(shell find $(SOURCES) tests -name '*.cc' -o -name '*.h')
+# The BESS modules compile only against a BESS tree.
+TIDY_FILES = $(filter-out $(if $(BESS_ROOT),,modules/bess/%),$(shell find $(SOURCES) -name '*.cc'))
+SANITIZED := -DCMAKE_UNITY_BUILD=ON -DBESS_ROOT=
 LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 
 .PHONY: build demo test soak bench lint format sanitized system-packages clean
 
 build: build/release/build.ninja $(BIN)/flowshift
+	@grep -qxF 'BESS_ROOT:PATH=$(abspath $(BESS_ROOT))' build/release/CMakeCache.txt || \
+		cmake build/release -DBESS_ROOT:PATH='$(abspath $(BESS_ROOT))'
 	cmake --build build/release -j $(JOBS)
 
 demo: build
@@ -33,7 +38,7 @@ lint: build
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	find $(SOURCES) -name '*.cc' | xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p build/release
+	@echo $(TIDY_FILES) | xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p build/release
 
 format: $(BIN)/flowshift
 	$(BIN)/ruff check --fix-only
@@ -45,8 +50,8 @@ sanitized: build/address/build.ninja build/thread/build.ninja
 	cmake --build build/thread -j $(JOBS) --target thread_tests
 
 build/release/build.ninja: CMAKE_FLAGS = -DCMAKE_BUILD_TYPE=Release
-build/address/build.ninja: CMAKE_FLAGS = -DCMAKE_UNITY_BUILD=ON -DFLOWSHIFT_SANITIZE=address,undefined
-build/thread/build.ninja: CMAKE_FLAGS = -DCMAKE_UNITY_BUILD=ON -DFLOWSHIFT_SANITIZE=thread
+build/address/build.ninja: CMAKE_FLAGS = $(SANITIZED) -DFLOWSHIFT_SANITIZE=address,undefined
+build/thread/build.ninja: CMAKE_FLAGS = $(SANITIZED) -DFLOWSHIFT_SANITIZE=thread
 build/%/build.ninja: | system-packages $(BIN)/flowshift
 	cmake -S . -B build/$* -G Ninja $(LAUNCHER) $(CMAKE_FLAGS)
 

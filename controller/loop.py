@@ -25,14 +25,19 @@ class ControlLoop:
         self._policy = policy
         self._journal = journal
         self._ticks = worker.watch_telemetry()
+        self._detached = False
 
     def configure(self, config: Config) -> ConfigureResponse:
         return self._worker.configure(config, self._policy.initial_plan())
 
     def start(self) -> None:
+        """Starts the worker, or takes up one that runs already."""
         ready = self._next_tick()
         self._journal.begin(ready.plan)
         self._journal.tick(ready)
+        if ready.state != Telemetry.STATE_READY:
+            self._submit(ready, None)
+            return
 
         plan = self._ask(self._policy.opening_plan, ready)
         tick_ns, when_settled = self._policy.settings.short_ns, self._policy.tick_when_settled
@@ -49,12 +54,18 @@ class ControlLoop:
         self._submit(ready, None)
 
     def run(self) -> Telemetry:
-        """Answers every tick until the last one, and returns that."""
+        """Answers every tick until the last one or `detach`, and returns the latest."""
         while (telemetry := self._next_tick()).state != Telemetry.STATE_FINISHED:
+            if self._detached:
+                break
             self._answer(telemetry)
             self._journal.tick(telemetry)
         self._journal.tick(telemetry)
         return telemetry
+
+    def detach(self) -> None:
+        """From any thread: makes `run` return at the next tick, and leaves the worker running."""
+        self._detached = True
 
     def stop(self) -> None:
         """From any thread: makes `run` return once the worker has drained, or else fail."""

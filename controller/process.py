@@ -18,6 +18,22 @@ _EXIT_TIMEOUT_S = 60.0
 _DYING_TIMEOUT_S = 2.0
 
 
+class SocketFolder:
+    """A folder that only this user can reach, for a worker's socket."""
+
+    def __init__(self) -> None:
+        parent = tempfile.gettempdir()
+        # A gRPC address is a URI, in which characters such as '%' and '#' mean something else.
+        if len(parent) > _LONGEST_TEMP_DIR or quote(parent) != parent:
+            parent = "/tmp"
+        self.path = Path(tempfile.mkdtemp(prefix="flowshift-", dir=parent))
+        self.address = f"unix:{self.path}/grpc"
+
+    def remove(self) -> None:
+        """Open connections survive this, and then not even SIGKILL leaves a file behind."""
+        shutil.rmtree(self.path, ignore_errors=True)
+
+
 class WorkerProcess:
     """Runs `flowshift-worker MODE` on a private socket for the length of a `with` block.
 
@@ -28,9 +44,9 @@ class WorkerProcess:
     def __init__(self, mode: str, arguments: Sequence[str]) -> None:
         program = programs.locate(programs.WORKER)
         with ExitStack() as cleanup:
-            self._folder = _private_folder()
-            cleanup.callback(self.remove_socket)
-            self.address = f"unix:{self._folder}/grpc"
+            self._folder = SocketFolder()
+            cleanup.callback(self._folder.remove)
+            self.address = self._folder.address
             # A file, unlike a pipe, never makes the worker wait for a reader.
             self._stderr = cleanup.enter_context(tempfile.TemporaryFile("a+b"))
             self._process = cleanup.enter_context(
@@ -53,8 +69,7 @@ class WorkerProcess:
         self._cleanup.close()
 
     def remove_socket(self) -> None:
-        """Open connections survive this, and then not even SIGKILL leaves a file behind."""
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.remove()
 
     def warnings(self) -> list[str]:
         return programs.warnings_in(self._read_stderr())
@@ -88,11 +103,3 @@ class WorkerProcess:
     def _read_stderr(self) -> str:
         self._stderr.seek(0)
         return self._stderr.read().decode(errors="replace")
-
-
-def _private_folder() -> Path:
-    parent = tempfile.gettempdir()
-    # A gRPC address is a URI, in which characters such as '%' and '#' mean something else.
-    if len(parent) > _LONGEST_TEMP_DIR or quote(parent) != parent:
-        parent = "/tmp"
-    return Path(tempfile.mkdtemp(prefix="flowshift-", dir=parent))

@@ -1,13 +1,17 @@
 """A replay: the run of a worker whose port is a list of capture files."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from flowshift.controller.bess.pipeline import Pipeline
+from flowshift.controller.bess.worker import BessWorker
 from flowshift.controller.config import Config
 from flowshift.controller.errors import InputError
 from flowshift.controller.files import is_descriptor
 from flowshift.controller.journal import Observer
+from flowshift.controller.process import WorkerProcess
 from flowshift.controller.programs import flags
 from flowshift.controller.run import Job, Outcome, policy_settings, run_job
 from flowshift.controller.signals import StopSignals
@@ -52,7 +56,7 @@ def run_replay(config: Config, replay: Replay, observer: Observer, signals: Stop
     settings = policy_settings(config, replay.seed, initial_cores=1)
     if replay.simulation:
         settings = replace(settings, solver_work=_SIMULATED_SOLVER_WORK)
-    job = Job("replay", _worker_arguments(replay), settings, paced=replay.rate is not None)
+    job = Job(lambda: _launch(config, replay), settings, paced=replay.rate is not None)
     return run_job(config, job, observer, signals)
 
 
@@ -60,6 +64,23 @@ def _check_paths(replay: Replay) -> None:
     for path in (*replay.traces, replay.out, replay.flows):
         if path is not None and is_descriptor(path):
             raise InputError(f"{path}: the worker cannot share this command's pipes; name a file")
+
+
+def _launch(config: Config, replay: Replay) -> WorkerProcess | BessWorker:
+    """The simulator is a host of its own, whichever the configuration names."""
+    if config.worker.host == "bess" and not replay.simulation:
+        return BessWorker(Pipeline(config.worker.cores, replay=_bess_argument(replay)))
+    return WorkerProcess("replay", _worker_arguments(replay))
+
+
+def _bess_argument(replay: Replay) -> dict[str, object]:
+    return {
+        "traces": [os.fsencode(trace) for trace in replay.traces],
+        "loops": replay.loops,
+        "out": os.fsencode(replay.out or ""),
+        "flows": os.fsencode(replay.flows or ""),
+        **({replay.rate.kind: replay.rate.value} if replay.rate else {}),
+    }
 
 
 def _worker_arguments(replay: Replay) -> list[str]:

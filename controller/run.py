@@ -1,10 +1,12 @@
 """A run from start to end: a worker process, the control loop, and the report."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from flowshift.controller.bess.pipeline import Pipeline
+from flowshift.controller.bess.worker import BessWorker
 from flowshift.controller.client import RefusedError, WorkerClient, WorkerError
 from flowshift.controller.config import Config, schema
 from flowshift.controller.config.message import to_message
@@ -25,8 +27,7 @@ from flowshift.v1.worker_pb2 import ConfigureResponse
 class Job:
     """What a worker is to do, whatever its packets come from."""
 
-    mode: str
-    arguments: Sequence[str]
+    launch: Callable[[], WorkerProcess | BessWorker]
     settings: PolicySettings
     #: Packets arrive when they please, so their latency can be held against an SLO.
     paced: bool
@@ -47,15 +48,10 @@ def live_job(
     config: Config, seed: int, duration_ns: int | None, on_start: Callable[[], None]
 ) -> Job:
     """Forwarding between the configured ports."""
-    arguments = []
-    for port in config.ports:
-        fields = (port.name, port.type, port.device, port.queue_size, int(port.wire_order))
-        arguments += ["--port", *map(str, fields)]
     # The load is unknown at first, and too few cores would lose real packets.
     settings = policy_settings(config, seed, initial_cores=config.worker.cores)
     return Job(
-        "live",
-        arguments,
+        lambda: _launch_live(config),
         settings,
         paced=True,
         endless=True,
@@ -69,10 +65,10 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
     journal = Journal(observer)
     policy = make_policy(config.control.policy, job.settings)
 
-    with WorkerProcess(job.mode, job.arguments) as process, WorkerClient(process.address) as client:
+    with job.launch() as process, WorkerClient(process.address) as client:
         loop = ControlLoop(client, policy, journal)
         try:
-            worker = _configure(loop, config, job.settings.seed)
+            worker = configure(loop, config, job.settings.seed)
             if not worker.simulated:
                 _warn_of_shared_cpus(config, journal)
             # Only a run that goes on is worth watching from elsewhere.
@@ -90,7 +86,7 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
         for warning in process.warnings():
             journal.warn(warning)
 
-    failure = _failure_in(last) or exit_failure
+    failure = failure_in(last) or exit_failure
     conditions = Conditions(
         policy_name=config.control.policy,
         simulated=worker.simulated,
@@ -118,7 +114,17 @@ def policy_settings(config: Config, seed: int, initial_cores: int = 1) -> Policy
     )
 
 
-def _configure(loop: ControlLoop, config: Config, seed: int) -> ConfigureResponse:
+def _launch_live(config: Config) -> WorkerProcess | BessWorker:
+    if config.worker.host == "bess":
+        return BessWorker(Pipeline(config.worker.cores, config.ports))
+    arguments = []
+    for port in config.ports:
+        fields = (port.name, port.type, port.device, port.queue_size, int(port.wire_order))
+        arguments += ["--port", *map(str, fields)]
+    return WorkerProcess("live", arguments)
+
+
+def configure(loop: ControlLoop, config: Config, seed: int) -> ConfigureResponse:
     """Ports are opened only now, and may not suit the configuration."""
     try:
         return loop.configure(to_message(config, seed))
@@ -150,7 +156,7 @@ def _calling_after(delay_ns: int | None, stop: Callable[[], None]) -> Iterator[N
         timer.cancel()
 
 
-def _failure_in(last: Telemetry) -> FlowshiftError | None:
+def failure_in(last: Telemetry) -> FlowshiftError | None:
     if not last.HasField("failure"):
         return None
     return (InputError if last.failure.bad_input else FlowshiftError)(last.failure.message)

@@ -35,6 +35,11 @@ class StopSignals:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
+    def accept(self) -> None:
+        """For a command that a signal is meant to end: it leaves no mark on the exit status."""
+        self.ignore()
+        self.received = None
+
     def interrupt_at_once(self) -> None:
         """From now on the first signal raises, as suits a command with nothing to finish."""
         self._patient = False

@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 import flowshift
-from flowshift.controller.cli import calibrate, check, replay, run, solve, trace, verify
+from flowshift.controller.cli import calibrate, check, controller, replay, run, solve, trace, verify
 
 # These finish their work after a signal. The others stop at once.
-_DRAINING_COMMANDS = {"replay", "run"}
+_DRAINING_COMMANDS = {"controller", "replay", "run"}
 
 app = typer.Typer(
     add_completion=False,
@@ -20,6 +20,7 @@ app = typer.Typer(
 app.command()(check.check)
 app.command()(replay.replay)
 app.command()(run.run)
+app.command()(controller.controller)
 app.command()(solve.solve)
 app.command()(verify.verify)
 app.command()(calibrate.calibrate)

@@ -1,13 +1,17 @@
 """What several commands' options have in common."""
 
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.errors import InputError
+from flowshift.controller.errors import InputError, choose
+
+if TYPE_CHECKING:
+    from flowshift.controller.config import Config
 
 MAX_UINT64 = 2**64 - 1
 
@@ -17,6 +21,18 @@ TraceFiles = Annotated[
     typer.Argument(metavar="TRACE", help="pcap or pcapng files, plain or gzip, read in turn."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ReportFile = Annotated[
+    Path | None, typer.Option("--json", metavar="FILE", help="Write the report as JSON.")
+]
+Cores = Annotated[int | None, typer.Option(metavar="N", help="Overrides worker.cores.")]
+HostName = Annotated[str | None, typer.Option(metavar="H", help="Overrides worker.host.")]
+PolicyName = Annotated[str | None, typer.Option(metavar="P", help="Overrides control.policy.")]
+LiveSeed = Annotated[
+    int | None,
+    typer.Option(
+        min=0, max=MAX_UINT64, metavar="N", help="Seeds hashes and policies. Default: random."
+    ),
+]
 
 
 @contextmanager
@@ -26,3 +42,29 @@ def blaming(option: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise InputError(f"{option}: {error}") from error
+
+
+def load_overridden(
+    file: Path,
+    cores: int | None,
+    policy: str | None,
+    host: str | None = None,
+    *,
+    live: bool = False,
+) -> "Config":
+    """The configuration, with the command line's values in place of its own."""
+    from flowshift.controller.config import load_config
+    from flowshift.controller.config.schema import HOSTS, MAX_CORES, policy_names
+
+    with blaming("--policy"):
+        policy = None if policy is None else choose(policy, policy_names(), "policy")
+    with blaming("--host"):
+        host = None if host is None else choose(host, HOSTS, "host")
+    if cores is not None and not 1 <= cores <= MAX_CORES:
+        raise InputError(f"--cores: must be between 1 and {MAX_CORES}, not {cores}")
+    return load_config(file, live=live).overridden(cores=cores, policy=policy, host=host)
+
+
+def seed_or_random(seed: int | None) -> int:
+    """Whoever knows the seed can choose flows that collide in the tables."""
+    return secrets.randbits(64) if seed is None else seed

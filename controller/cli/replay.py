@@ -1,15 +1,24 @@
 """`flowshift replay`"""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from flowshift.controller.cli.options import MAX_UINT64, ConfigFile, TraceFiles, blaming
-from flowshift.controller.errors import InputError, choose
-from flowshift.controller.files import check_outputs, write_atomically
+from flowshift.controller.cli.options import (
+    MAX_UINT64,
+    ConfigFile,
+    Cores,
+    HostName,
+    PolicyName,
+    ReportFile,
+    TraceFiles,
+    blaming,
+    load_overridden,
+)
+from flowshift.controller.errors import InputError
+from flowshift.controller.files import check_outputs
 from flowshift.controller.units import MINUTE, parse_duration, parse_rate
 
 
@@ -20,9 +29,7 @@ def replay(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the forwarded packets as pcap.")
     ] = None,
-    report: Annotated[
-        Path | None, typer.Option("--json", metavar="FILE", help="Write the report as JSON.")
-    ] = None,
+    report: ReportFile = None,
     flows: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write a JSON line for each flow left at the end."),
@@ -34,13 +41,12 @@ def replay(
     loops: Annotated[
         int, typer.Option(min=1, max=2**32 - 1, metavar="N", help="Times to play the traces.")
     ] = 1,
-    cores: Annotated[int | None, typer.Option(metavar="N", help="Overrides worker.cores.")] = None,
+    cores: Cores = None,
     seed: Annotated[
         int, typer.Option(min=0, max=MAX_UINT64, metavar="N", help="Seeds hashes and policies.")
     ] = 0,
-    policy: Annotated[
-        str | None, typer.Option(metavar="P", help="Overrides control.policy.")
-    ] = None,
+    policy: PolicyName = None,
+    host: HostName = None,
     simulate: Annotated[
         bool, typer.Option("--simulate", help="Run in virtual time, on up to 64 cores.")
     ] = False,
@@ -55,18 +61,11 @@ def replay(
 ) -> None:
     """Replay traces through the chains, under the controller."""
     from flowshift.controller.cli.progress import LiveView
-    from flowshift.controller.cli.summary import print_summary
-    from flowshift.controller.config import load_config
-    from flowshift.controller.config.schema import MAX_CORES, policy_names
+    from flowshift.controller.cli.summary import conclude
     from flowshift.controller.replay import Replay, Simulation, run_replay
 
     with blaming("--rate"):
         pace = parse_rate(rate)
-    if policy is not None:
-        with blaming("--policy"):
-            policy = choose(policy, policy_names(), "policy")
-    if cores is not None and not 1 <= cores <= MAX_CORES:
-        raise InputError(f"--cores: must be between 1 and {MAX_CORES}, not {cores}")
     simulation = Simulation(costs) if simulate else None
     if simulation is None and (costs or reta):
         raise InputError(f"{'--costs' if costs else '--reta'}: needs --simulate")
@@ -78,7 +77,7 @@ def replay(
         {option: path for option, path in outputs.items() if path},
         [file, *traces, *filter(None, [costs])],
     )
-    config = load_config(file).overridden(cores=cores, policy=policy)
+    config = load_overridden(file, cores, policy, host)
 
     # Churn changes cores at random, hundreds of times a second, which tells a reader nothing.
     with LiveView(show_decisions=config.control.policy != "churn") as view:
@@ -86,11 +85,7 @@ def replay(
             traces, rate=pace, loops=loops, seed=seed, out=out, flows=flows, simulation=simulation
         )
         outcome = run_replay(config, job, view, signals=context.obj)
-    if report:
-        write_atomically(report, json.dumps(outcome.report, indent=2) + "\n")
-    print_summary(outcome.report)
-    if outcome.error:
-        raise outcome.error
+    conclude(outcome, report)
 
 
 def _parse_reta(text: str) -> int | None:

@@ -18,6 +18,7 @@ from flowshift.controller.units import (
 )
 
 VERSION = 1
+HOSTS = ("standalone", "bess")
 MAX_CORES = 64
 
 
@@ -111,6 +112,7 @@ class Section(BaseModel):
 
 
 class Worker(Section):
+    host: Annotated[str, _one_of("host", lambda: HOSTS)] = "standalone"
     address: Annotated[str, AfterValidator(_address)] = "127.0.0.1:7470"
     cores: Cores = Field(default_factory=lambda: min(4, usable_cpus()))
     shards: Annotated[int, Field(ge=1, le=4096), AfterValidator(_power_of_two)] = 128
@@ -213,8 +215,11 @@ class Config(Section):
     classes: Classes = Classes()
     control: Control = Control()
 
-    def overridden(self, *, cores: int | None = None, policy: str | None = None) -> Self:
+    def overridden(
+        self, *, cores: int | None = None, policy: str | None = None, host: str | None = None
+    ) -> Self:
         """A copy with values from the command line, which has checked them."""
-        worker = self.worker.model_copy(update={"cores": cores or self.worker.cores})
+        changes = {"cores": cores or self.worker.cores, "host": host or self.worker.host}
+        worker = self.worker.model_copy(update=changes)
         control = self.control.model_copy(update={"policy": policy or self.control.policy})
         return self.model_copy(update={"worker": worker, "control": control})

@@ -5,6 +5,7 @@
 
 #include "workers/agent/requests.h"
 #include "workers/agent/totals.h"
+#include "workers/base/text.h"
 
 namespace flowshift {
 namespace {
@@ -173,9 +174,9 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   steering.set_buckets_moved(coordinator_.rehomes().buckets);
 
   if (input.progress) telemetry->set_progress(*input.progress);
-  for (const std::string& warning : input.warnings) telemetry->add_warnings(warning);
+  for (const std::string& warning : input.warnings) telemetry->add_warnings(valid_utf8(warning));
   if (input.failure) {
-    telemetry->mutable_failure()->set_message(input.failure->message);
+    telemetry->mutable_failure()->set_message(valid_utf8(input.failure->message));
     telemetry->mutable_failure()->set_bad_input(input.failure->bad_input);
   }
 

@@ -30,7 +30,19 @@ class Server::Service final : public v1::Worker::Service {
     control_thread_ = std::thread([this] { control(); });
   }
 
-  ~Service() override {
+  ~Service() override { close(); }
+
+  std::shared_ptr<const v1::Telemetry> telemetry() {
+    const std::scoped_lock lock(mutex_);
+    return agent_ ? agent_->telemetry() : nullptr;
+  }
+
+  grpc::Status stop() {
+    return serve([&] { agent().stop(); });
+  }
+
+  void close() {
+    if (!control_thread_.joinable()) return;
     {
       const std::scoped_lock lock(mutex_);
       closing_ = true;
@@ -65,7 +77,7 @@ class Server::Service final : public v1::Worker::Service {
 
   grpc::Status Stop(grpc::ServerContext* /*context*/, const v1::StopRequest* /*request*/,
                     v1::StopResponse* /*response*/) override {
-    return serve([&] { agent().stop(); });
+    return stop();
   }
 
   grpc::Status WatchTelemetry(grpc::ServerContext* context,
@@ -147,5 +159,9 @@ Server::Server(Host& host, const std::string& address)
     : service_(std::make_unique<Service>(host, address)) {}
 
 Server::~Server() = default;
+
+std::shared_ptr<const v1::Telemetry> Server::telemetry() const { return service_->telemetry(); }
+void Server::stop() { service_->stop(); }
+void Server::close() { service_->close(); }
 
 }  // namespace flowshift

@@ -1,2 +1,2 @@
-add_library(flowshift_base STATIC reservation.cc)
-target_link_libraries(flowshift_base PUBLIC fmt::fmt)
+add_library(flowshift_base STATIC reservation.cc text.cc)
+target_link_libraries(flowshift_base PUBLIC fmt::fmt PRIVATE nlohmann_json::nlohmann_json)

@@ -14,6 +14,7 @@ constexpr Nanos kAskPeriod = 10 * kMillisecond;
 
 std::vector<Io*> LiveHost::prepare(Config& config) {
   check_limits(config);
+  crew_->reserve(config.cores);
   reta_.reset();
   ios_.clear();
   queues_.clear();
@@ -24,7 +25,7 @@ std::vector<Io*> LiveHost::prepare(Config& config) {
   ports_ = opened.ports;
   config.toeplitz_shards = opened.buckets != 0;
   if (opened.buckets != 0) reta_.emplace(*driver_, opened.buckets, opened.reta_grace);
-  for (std::size_t queue = 0; queue < (reta_ ? config.cores : 1); ++queue) {
+  for (std::size_t queue = 0; queue < (reta_ ? config.cores : opened.queues); ++queue) {
     queues_.emplace_back(queue, ports_);
   }
   std::vector<Io*> ios(config.cores);
@@ -46,19 +47,19 @@ Driver::Opened LiveHost::open_ports(const Config& config) {
 }
 
 void LiveHost::start(Engine& engine) {
-  // The agent and the kernel's side of the ports need a CPU as well.
-  const bool shares_cpus = ios_.size() + 1 > usable_cpus();
-  for (std::size_t core = 0; core < ios_.size(); ++core) {
-    threads_.emplace_back(engine, core, ios_[core], shares_cpus);
-  }
+  std::vector<ThreadIo*> ios;
+  ios.reserve(ios_.size());
+  for (LiveIo& io : ios_) ios.push_back(&io);
+  crew_->start(engine, ios);
 }
 
 void LiveHost::stop_input() {
+  for (Port* port : ports_) port->stop_receiving();
   for (InputQueue& queue : queues_) queue.stop();
 }
 
 void LiveHost::halt() {
-  threads_.clear();
+  crew_->halt();
   ask_ports();
   ports_.clear();
   if (const std::size_t lost = driver_->close(); lost != 0) {
@@ -70,7 +71,7 @@ InputStatus LiveHost::input() {
   if (!ports_.empty() && elapsed(last_asked_, now()) >= kAskPeriod) ask_ports();
   InputStatus status{.ended = std::ranges::all_of(queues_, &InputQueue::has_ended),
                      .warnings = warnings_,
-                     .failure = failure_};
+                     .failure = failure_ ? failure_ : crew_->failure()};
   for (const InputQueue& queue : queues_) status.queues.push_back(queue.status());
   return status;
 }

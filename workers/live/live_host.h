@@ -11,14 +11,14 @@
 #include "workers/live/live_io.h"
 #include "workers/live/port.h"
 #include "workers/live/threaded_reta.h"
-#include "workers/threads/core_thread.h"
+#include "workers/threads/crew.h"
 
 namespace flowshift {
 
 // Runs the engine on real threads, between one or two network ports.
 class LiveHost final : public Host {
  public:
-  explicit LiveHost(std::unique_ptr<Driver> driver) : driver_(std::move(driver)) {}
+  LiveHost(std::unique_ptr<Driver> driver, Crew& crew) : driver_(std::move(driver)), crew_(&crew) {}
 
   std::vector<Io*> prepare(Config& config) override;
   std::size_t queue_count() const override { return queues_.size(); }
@@ -36,11 +36,11 @@ class LiveHost final : public Host {
   void ask_ports();
 
   std::unique_ptr<Driver> driver_;
+  Crew* crew_;
   std::vector<Port*> ports_;  // While they are open.
   std::optional<ThreadedReta> reta_;
   std::deque<InputQueue> queues_;
   std::deque<LiveIo> ios_;
-  std::deque<CoreThread> threads_;
 
   Nanos last_asked_ = 0;
   std::vector<std::string> warnings_;

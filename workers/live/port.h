@@ -70,6 +70,8 @@ class Port {
 
   // For the control thread.
   virtual Losses losses(QueueId queue) = 0;
+  // Its queues will be read only until they are empty.
+  virtual void stop_receiving() {}
   virtual std::vector<std::string> warnings() const { return {}; }
 
  private:
@@ -83,6 +85,7 @@ class Driver {
 
   struct Opened {
     std::vector<Port*> ports;
+    std::size_t queues = 1;  // Without a RETA.
     // Of the RETA, which comes with a queue per core.
     std::size_t buckets = 0;
     Nanos reta_grace = 0;

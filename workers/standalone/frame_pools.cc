@@ -24,7 +24,7 @@ struct alignas(kCacheLine) FrameHeader {
 
 }  // namespace
 
-FramePools::FramePools(const Eal& /*eal*/)
+FramePools::FramePools()
     : pools_{{{.frame_bytes = 192, .frames = 32'767},
               {.frame_bytes = 1600, .frames = 32'767},
               {.frame_bytes = 16'384, .frames = 1023},

@@ -17,10 +17,8 @@ namespace flowshift {
 // hold what a capture taken before segmentation offload contains.
 class FramePools final : public FrameStore {
  public:
-  static constexpr std::size_t kMemoryMib = 160;
-
-  // Throws std::runtime_error.
-  explicit FramePools(const Eal& eal);
+  // Starts DPDK. Throws std::runtime_error.
+  FramePools();
   FramePools(const FramePools&) = delete;
   FramePools& operator=(const FramePools&) = delete;
   ~FramePools() override;
@@ -38,6 +36,9 @@ class FramePools final : public FrameStore {
     rte_mempool_cache* cache = nullptr;
   };
 
+  static constexpr std::size_t kMemoryMib = 160;
+
+  Eal eal_{kMemoryMib};
   std::array<Pool, 4> pools_;
 };
 

@@ -15,8 +15,10 @@
 #include "workers/agent/server.h"
 #include "workers/live/drivers.h"
 #include "workers/live/live_host.h"
+#include "workers/replay/host.h"
 #include "workers/sim/replay.h"
-#include "workers/standalone/replay_host.h"
+#include "workers/standalone/frame_pools.h"
+#include "workers/threads/core_thread.h"
 #include "workers/trace/trace_error.h"
 
 namespace flowshift {
@@ -56,7 +58,8 @@ template <typename MakeHost>
 void serve(const std::string& address, MakeHost make_host) {
   const Dismissal dismissal;
   std::signal(SIGPIPE, SIG_IGN);
-  const std::unique_ptr<Host> host = make_host();
+  ThreadCrew crew;
+  const std::unique_ptr<Host> host = make_host(crew);
   const Server server(*host, address);
   fmt::print("ready\n");
   std::fflush(stdout);
@@ -92,7 +95,7 @@ void add_live_command(CLI::App& app, std::string& address) {
                        .queue_size = queue_size,
                        .wire_order = wire_order});
     }
-    serve(address, [&] { return std::make_unique<LiveHost>(driver_for(ports)); });
+    serve(address, [&](Crew& crew) { return std::make_unique<LiveHost>(driver_for(ports), crew); });
   });
 }
 
@@ -120,9 +123,9 @@ int run(int argc, char** argv) {
   replay.add_flag_callback(
       "--no-reta", [&] { simulation.reta_write.reset(); }, "Simulate a NIC with a single queue");
   replay.callback([&] {
-    serve(address, [&]() -> std::unique_ptr<Host> {
+    serve(address, [&](Crew& crew) -> std::unique_ptr<Host> {
       if (simulate) return simulate_replay(options, simulation);
-      return std::make_unique<ReplayHost>(options);
+      return std::make_unique<ReplayHost>(options, std::make_unique<FramePools>(), crew);
     });
   });
 

@@ -1,4 +1,4 @@
-add_library(flowshift_threads STATIC core_thread.cc cycle_clock.cc doorbell.cc)
+add_library(flowshift_threads STATIC core_thread.cc cycle_clock.cc doorbell.cc poller.cc)
 target_link_libraries(flowshift_threads PUBLIC flowshift_engine Threads::Threads)
 # The doorbell's fences order a wake-up, not data, so the race detector need not follow them.
 if(FLOWSHIFT_SANITIZE STREQUAL "thread")

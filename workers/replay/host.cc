@@ -1,4 +1,4 @@
-#include "workers/standalone/replay_host.h"
+#include "workers/replay/host.h"
 
 namespace flowshift {
 namespace {
@@ -25,13 +25,14 @@ class ReplayIo final : public ThreadIo {
 
 }  // namespace
 
-ReplayHost::ReplayHost(const ReplayOptions& options)
-    : paced_(options.rate.is_paced()), files_(options) {}
+ReplayHost::ReplayHost(const ReplayOptions& options, std::unique_ptr<FrameStore> frames, Crew& crew)
+    : paced_(options.rate.is_paced()), files_(options), frames_(std::move(frames)), crew_(&crew) {}
 
 std::vector<Io*> ReplayHost::prepare(Config& config) {
+  crew_->reserve(config.cores);
   std::optional<std::size_t> window;
   if (!paced_) window = Fabric::make_lossless(config, queue_count());
-  port_ = std::make_unique<ReplayPort>(files_, frames_, config.cores, window);
+  port_ = std::make_unique<ReplayPort>(files_, *frames_, config.cores, window);
   ios_.clear();
   std::vector<Io*> ios;
   ios.reserve(config.cores);
@@ -46,14 +47,14 @@ void ReplayHost::start(Engine& engine) {
   port_->prime();
   // The schedule leaves the threads time to come up.
   port_->start(now() + 2 * kMillisecond);
-  const bool shares_cpus = ios_.size() + 1 > usable_cpus();
-  for (std::size_t core = 0; core < ios_.size(); ++core) {
-    threads_.emplace_back(engine, core, *ios_[core], shares_cpus);
-  }
+  std::vector<ThreadIo*> ios;
+  ios.reserve(ios_.size());
+  for (const auto& io : ios_) ios.push_back(io.get());
+  crew_->start(engine, ios);
 }
 
 void ReplayHost::halt() {
-  threads_.clear();
+  crew_->halt();
   final_status_ = port_->status();
   port_.reset();
   files_.close(engine_->fabric());
@@ -62,6 +63,7 @@ void ReplayHost::halt() {
 InputStatus ReplayHost::input() {
   InputStatus status = port_ ? port_->status() : final_status_;
   files_.describe(status);
+  if (!status.failure) status.failure = crew_->failure();
   return status;
 }
 

@@ -1,16 +1,13 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "workers/agent/host.h"
-#include "workers/live/dpdk/eal.h"
 #include "workers/replay/files.h"
 #include "workers/replay/port.h"
-#include "workers/standalone/frame_pools.h"
-#include "workers/threads/core_thread.h"
+#include "workers/threads/crew.h"
 
 namespace flowshift {
 
@@ -18,7 +15,7 @@ namespace flowshift {
 class ReplayHost final : public Host {
  public:
   // Throws TraceError for a file that cannot be used.
-  explicit ReplayHost(const ReplayOptions& options);
+  ReplayHost(const ReplayOptions& options, std::unique_ptr<FrameStore> frames, Crew& crew);
 
   std::size_t queue_count() const override { return 1; }
   std::vector<Io*> prepare(Config& config) override;
@@ -33,12 +30,11 @@ class ReplayHost final : public Host {
  private:
   bool paced_;
   ReplayFiles files_;
-  Eal eal_{FramePools::kMemoryMib};
-  FramePools frames_{eal_};
+  std::unique_ptr<FrameStore> frames_;
+  Crew* crew_;
   std::unique_ptr<ReplayPort> port_;
   InputStatus final_status_;
   std::vector<std::unique_ptr<ThreadIo>> ios_;
-  std::deque<CoreThread> threads_;
   Engine* engine_ = nullptr;
 };
 

@@ -1,0 +1,52 @@
+"""A worker in a bessd of its own."""
+
+from contextlib import ExitStack
+from typing import Self
+
+from flowshift.controller.bess.api import BessError
+from flowshift.controller.bess.daemon import Bessd
+from flowshift.controller.bess.pipeline import AGENT, Pipeline
+from flowshift.controller.errors import FlowshiftError
+from flowshift.controller.process import SocketFolder
+
+
+class BessWorker:
+    """Like `WorkerProcess`, for the length of a `with` block."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        with ExitStack() as cleanup:
+            self._folder = SocketFolder()
+            cleanup.callback(self._folder.remove)
+            self.address = self._folder.address
+            self._daemon = cleanup.enter_context(Bessd(self._folder.path, pipeline.pci_devices))
+            try:
+                pipeline.lay_out(self._daemon.api, self.address)
+            except BessError as error:
+                raise self._daemon.cause_of_death() or error from None
+            self._cleanup = cleanup.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._cleanup.close()
+
+    def remove_socket(self) -> None:
+        self._folder.remove()
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def finish(self) -> FlowshiftError | None:
+        """Takes the pipeline down. The agent goes first, and sends on the last packets."""
+        api = self._daemon.api
+        try:
+            api.call("DestroyModule", name=AGENT)
+            for step in ("PauseAll", "ResetModules", "ResetPorts"):
+                api.call(step)
+        except BessError as error:
+            return self._daemon.cause_of_death() or error
+        return None
+
+    def cause_of_death(self) -> FlowshiftError | None:
+        return self._daemon.cause_of_death()

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "flowshift_msg.pb.h"
+#include "module.h"
+#include "pb/module_msg.pb.h"
+#include "workers/guest/worker.h"
+
+namespace flowshift::in_bess {
+
+class CoreModule;
+
+// What a worker's modules share. BESS destroys them in any order, and the first to go ends it.
+class Team {
+ public:
+  explicit Team(const guest::Settings& settings) : worker_(guest::Worker::serve(settings)) {}
+
+  guest::Worker& worker() const { return *worker_; }
+  guest::Core& join(CoreModule& module, std::optional<guest::Sources> sources);
+  // With BESS's workers paused: sends on every packet that is inside.
+  void disband(const Module& leaving);
+
+ private:
+  std::unique_ptr<guest::Worker> worker_;
+  std::vector<CoreModule*> modules_;
+};
+
+// `Flowshift`
+class AgentModule final : public Module {
+ public:
+  static constexpr gate_idx_t kNumIGates = 0;
+  static constexpr gate_idx_t kNumOGates = 0;
+  static Commands commands();
+
+  // The team of the module of that name, or of the only one. Throws std::invalid_argument.
+  static std::shared_ptr<Team> team_of(const std::string& name);
+
+  AgentModule() { min_allowed_workers_ = 0; }
+
+  void init(const bess::pb::FlowshiftArg& arg);
+  void DeInit() override;
+  std::string GetDesc() const override;
+
+ private:
+  CommandResponse get_summary(const bess::pb::EmptyArg& arg);
+  CommandResponse stop(const bess::pb::EmptyArg& arg);
+
+  std::string address_;
+  std::shared_ptr<Team> team_;
+};
+
+// As of the latest tick: working, offloading or asleep.
+std::string role_of(const guest::Worker& worker, std::size_t core);
+
+}  // namespace flowshift::in_bess

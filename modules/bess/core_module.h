@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "modules/bess/agent_module.h"
+
+namespace flowshift::in_bess {
+
+// A task that runs one of the engine's cores, and emits what leaves it.
+class CoreModule : public Module {
+ public:
+  static constexpr gate_idx_t kNumOGates = guest::kGates;
+  static Commands commands() { return {}; }
+
+  CoreModule();
+
+  task_result RunTask(::Context* context, bess::PacketBatch* batch, void* arg) final;
+  void DeInit() override;
+  std::string GetDesc() const final;
+
+  // One turn of the task and of the modules after it, on the calling thread.
+  void run_while_paused();
+
+ protected:
+  void join(const std::string& agent, std::optional<guest::Sources> sources);
+
+ private:
+  std::shared_ptr<Team> team_;
+  guest::Core* core_ = nullptr;
+  bool runs_while_paused_ = false;
+};
+
+// `FlowshiftWorking`
+class WorkingModule final : public CoreModule {
+ public:
+  static constexpr gate_idx_t kNumIGates = guest::kGates;
+
+  WorkingModule() { max_allowed_workers_ = ::Worker::kMaxWorkers; }
+
+  void init(const bess::pb::FlowshiftWorkingArg& arg);
+  void ProcessBatch(::Context* context, bess::PacketBatch* batch) override;
+
+ private:
+  // Null for a gate that a port replaces.
+  std::array<std::shared_ptr<guest::Inlet>, guest::kGates> inlets_;
+};
+
+// `FlowshiftOffloading`
+class OffloadingModule final : public CoreModule {
+ public:
+  static constexpr gate_idx_t kNumIGates = 0;
+
+  void init(const bess::pb::FlowshiftOffloadingArg& arg) { join(arg.agent(), std::nullopt); }
+};
+
+}  // namespace flowshift::in_bess

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace flowshift {
+
+// With U+FFFD for each byte that is not UTF-8. File names may be anything, and protobuf refuses a
+// whole message over one bad string.
+std::string valid_utf8(const std::string& text);
+
+}  // namespace flowshift

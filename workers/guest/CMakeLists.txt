@@ -1,0 +1,3 @@
+add_library(flowshift_guest STATIC gates.cc mbuf_frames.cc roster.cc seat.cc source.cc worker.cc)
+target_link_libraries(flowshift_guest
+  PRIVATE flowshift_agent flowshift_live flowshift_replay PkgConfig::dpdk)

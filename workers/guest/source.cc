@@ -1,0 +1,52 @@
+#include "workers/guest/source.h"
+
+#include <fmt/core.h>
+#include <rte_mbuf.h>
+#include <rte_ring.h>
+
+#include <bit>
+#include <cstdlib>
+#include <stdexcept>
+
+namespace flowshift::guest {
+namespace {
+
+constexpr std::size_t kSmallestInlet = 64;
+constexpr std::size_t kLargestInlet = 1U << 20U;
+
+// In plain memory, since the program's DPDK heap may be small.
+rte_ring* make_ring(std::size_t slots) {
+  if (!std::has_single_bit(slots) || slots < kSmallestInlet || slots > kLargestInlet) {
+    throw std::invalid_argument(fmt::format("must be a power of two from {} to {}, not {}",
+                                            kSmallestInlet, kLargestInlet, slots));
+  }
+  void* memory = std::aligned_alloc(alignof(rte_ring), rte_ring_get_memsize(slots));
+  if (memory == nullptr) throw std::bad_alloc();
+  auto* ring = static_cast<rte_ring*>(memory);
+  rte_ring_init(ring, "inlet", slots, RING_F_SC_DEQ);
+  return ring;
+}
+
+}  // namespace
+
+Inlet::Inlet(std::size_t capacity) : capacity_(capacity), ring_(make_ring(capacity), std::free) {}
+
+Inlet::~Inlet() {
+  for (rte_mbuf* unread = nullptr; receive(&unread, 1) != 0;) rte_pktmbuf_free(unread);
+}
+
+std::size_t Inlet::offer(rte_mbuf* const* packets, std::size_t count) {
+  if (!is_open_.load(std::memory_order_relaxed)) return 0;
+  const std::size_t taken = rte_ring_mp_enqueue_burst(
+      ring_.get(), reinterpret_cast<void* const*>(packets), count, nullptr);
+  if (taken != count) missed_.fetch_add(count - taken, std::memory_order_relaxed);
+  return taken;
+}
+
+std::size_t Inlet::receive(rte_mbuf** packets, std::size_t most) {
+  return rte_ring_sc_dequeue_burst(ring_.get(), reinterpret_cast<void**>(packets), most, nullptr);
+}
+
+std::size_t Inlet::backlog() const { return rte_ring_count(ring_.get()); }
+
+}  // namespace flowshift::guest

@@ -1,0 +1,54 @@
+#include "workers/threads/poller.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+
+namespace flowshift {
+namespace {
+
+constexpr Nanos kSpinAlone = 200 * kMicrosecond;
+constexpr Nanos kSpinShared = 2 * kMicrosecond;
+
+}  // namespace
+
+std::size_t usable_cpus() {
+  cpu_set_t cpus;
+  return sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+}
+
+Poller::Poller(Engine& engine, CoreId id, ThreadIo& io, bool shares_cpu)
+    : core_(&engine.core(id)),
+      io_(&io),
+      spin_(shares_cpu ? kSpinShared : kSpinAlone),
+      last_poll_(io.now()),
+      last_work_(last_poll_),
+      meter_(engine.fabric().station(id).stats.busy_ns, last_poll_) {
+  prctl(PR_SET_TIMERSLACK, 1);  // The default adds 50 microseconds to every timed sleep.
+}
+
+bool Poller::poll() {
+  const bool worked = core_->poll();
+  last_poll_ = io_->now();
+  meter_.count_poll(worked, last_poll_);
+  if (worked) {
+    last_work_ = last_poll_;
+    if (std::exchange(armed_, false)) io_->doorbell().disarm();
+  }
+  return worked;
+}
+
+void Poller::rest(Nanos at_most) {
+  const Nanos until_due = elapsed(last_poll_, core_->next_poll());
+  if (elapsed(last_work_, last_poll_) < spin_ || until_due < spin_) return;
+  // One more poll comes between arming and sleeping.
+  if (!std::exchange(armed_, true)) {
+    io_->doorbell().arm();
+    return;
+  }
+  meter_.book();
+  io_->doorbell().sleep(std::min(until_due, at_most));
+  armed_ = false;
+  meter_.resume(io_->now());
+}
+
+}  // namespace flowshift

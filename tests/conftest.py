@@ -1,12 +1,23 @@
 import pytest
 
+from tests.support import bess
 from tests.support.command import ROOT, Flowshift
 
 
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_hosts") and "host" in metafunc.fixturenames:
+        metafunc.parametrize("host", ["standalone", pytest.param("bess", marks=bess.needed)])
+
+
 @pytest.fixture
-def flowshift(tmp_path):
+def host():
+    """The configuration's own, except in a test marked `both_hosts`."""
+
+
+@pytest.fixture
+def flowshift(tmp_path, host):
     """The real command, run in an empty folder."""
-    with Flowshift(tmp_path) as command:
+    with Flowshift(tmp_path, host) as command:
         yield command
 
 

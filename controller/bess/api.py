@@ -73,6 +73,12 @@ class Bess:
         leaf = {"leaf_module_name": module, "leaf_module_taskid": 0, "wid": worker}
         self.call("UpdateTcParent", **{"class": leaf})
 
+    def resume(self) -> None:
+        # Only this check tells modules which workers reach them, and PortOut crashes without it.
+        if self.call("CheckSchedulingConstraints").fatal:
+            raise BessError("BESS finds the pipeline unsafe for its workers")
+        self.call("ResumeAll")
+
     def command(self, module: str, name: str) -> Any:
         """Runs a module's command that takes no argument. Returns its answer, if it has one."""
         data = self.call("ModuleCommand", name=module, cmd=name).data

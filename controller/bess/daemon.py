@@ -98,8 +98,11 @@ class Bessd:
             raise InputError(f"{plugin} {mismatch[1]}; {advice}")
 
     def _failure(self) -> FlowshiftError:
-        said = [line for line in self._read_log().splitlines() if not re.match(r"I\d{4}", line)]
-        return programs.failure("bessd", self._process.wait(), "\n".join(said[-_LAST_LINES:]))
+        log = self._read_log()
+        # A backtrace follows the line that says why.
+        fatal = re.findall(r"(?:Check failed: |Signal: \d|\brte_eal_init\(\) failed).*", log)
+        said = fatal or log.splitlines()[-_LAST_LINES:]
+        return programs.failure("bessd", self._process.wait(), "\n".join(said))
 
     def _read_log(self) -> str:
         self._log.seek(0)

@@ -3,7 +3,7 @@
 import errno
 import os
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from flowshift.controller.bess.api import Bess, BessError
@@ -45,7 +45,13 @@ class Pipeline:
         for core in range(self.cores):
             bess.call("AddWorker", wid=core, core=cpus[core % len(cpus)])
             bess.attach(self._add_core(bess, core), core)
-        bess.call("ResumeAll")
+        bess.resume()
+
+    def unsent(self, bess: Bess) -> Iterator[str]:
+        """A packet is out once it has left its gate, so only BESS knows if a port refused it."""
+        for index, port in enumerate(self.ports):
+            if dropped := bess.call("GetPortStats", name=f"port{index}").out.dropped:
+                yield f"port {port.name} ({port.device}): BESS could not send {dropped:,} packets"
 
     def _add_core(self, bess: Bess, core: int) -> str:
         name = f"core{core}"

@@ -14,6 +14,8 @@ class BessWorker:
     """Like `WorkerProcess`, for the length of a `with` block."""
 
     def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._warnings: list[str] = []
         with ExitStack() as cleanup:
             self._folder = SocketFolder()
             cleanup.callback(self._folder.remove)
@@ -35,13 +37,14 @@ class BessWorker:
         self._folder.remove()
 
     def warnings(self) -> list[str]:
-        return []
+        return self._warnings
 
     def finish(self) -> FlowshiftError | None:
         """Takes the pipeline down. The agent goes first, and sends on the last packets."""
         api = self._daemon.api
         try:
             api.call("DestroyModule", name=AGENT)
+            self._warnings = list(self._pipeline.unsent(api))
             for step in ("PauseAll", "ResetModules", "ResetPorts"):
                 api.call(step)
         except BessError as error:

@@ -55,8 +55,6 @@ guest::Core& Team::join(CoreModule& module, std::optional<guest::Sources> source
 }
 
 void Team::disband(const Module& leaving) {
-  // This thread will run the modules downstream, which may want a packet pool.
-  current_worker.SetNonWorker();
   worker_->shut_down("the BESS module '" + leaving.name() + "' was destroyed", [this] {
     for (CoreModule* module : modules_) module->run_while_paused();
   });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <stdexcept>
+#include <utility>
 
 #include "modules/bess/port_source.h"
 #include "traffic_class.h"
@@ -87,7 +88,10 @@ void CoreModule::run_while_paused() {
   context.current_tsc = rdtsc();
   context.current_ns = tsc_to_ns(context.current_tsc);
   if (std::set<const Module*> seen; context.wid >= 0 && is_ready_after(*this, context.wid, seen)) {
+    // Modules and gate hooks ask the thread which worker it is.
+    const ::Worker caller = std::exchange(current_worker, ::Worker(*workers[context.wid]));
     (*context.task)(&context);
+    current_worker = caller;
     return;
   }
   core_->run(false);

@@ -1,6 +1,7 @@
 """Bad input exits 2, and names the place and the cause."""
 
 import json
+import os
 import struct
 
 import pytest
@@ -56,6 +57,7 @@ def test_a_users_text_is_neither_markup_nor_terminal_codes(flowshift):
         ("wifi.pcap", "link type 105"),
     ],
 )
+@pytest.mark.both_hosts
 def test_unusable_traces(flowshift, command, name, cause):
     flowshift.write("empty.pcap", "")
     flowshift.write("prose.pcap", "These words are no capture of any kind.")
@@ -65,6 +67,7 @@ def test_unusable_traces(flowshift, command, name, cause):
     assert cause in said.removeprefix(f"error: {name}")
 
 
+@pytest.mark.both_hosts
 def test_a_capture_cut_mid_packet_replays_its_whole_packets_and_warns(flowshift, trace):
     trace.write_bytes(trace.read_bytes()[:-5])
     said = flowshift.run("replay", MONITOR, "in.pcap", "--json", "report.json").stderr
@@ -76,6 +79,7 @@ def test_a_capture_cut_mid_packet_replays_its_whole_packets_and_warns(flowshift,
     assert said == f"warning: {warning}\n"
 
 
+@pytest.mark.both_hosts
 def test_a_capture_damaged_midway_fails_but_still_reports(flowshift, trace):
     trace.write_bytes(trace.read_bytes() + struct.pack("<4I", 1, 0, 2**31, 2**31) + bytes(100))
     said = flowshift.refuse("replay", MONITOR, "in.pcap", "--json", "report.json")
@@ -120,3 +124,11 @@ def test_a_load_without_units(flowshift):
 def test_bad_solver_cases(flowshift, text, message):
     flowshift.write("case.json", text)
     assert message in flowshift.refuse("solve", "case.json")
+
+
+@pytest.mark.both_hosts
+def test_a_warning_about_a_file_whose_name_is_not_utf_8(flowshift, trace):
+    cut = flowshift.folder / os.fsdecode(b"caf\xe9.pcap")
+    cut.write_bytes(trace.read_bytes()[:-1])
+    (warning,) = flowshift.replay(MONITOR, cut, "--cores", 1)["warnings"]
+    assert "caf\ufffd.pcap" in warning

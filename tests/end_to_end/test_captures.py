@@ -10,6 +10,8 @@ from tests.support.captures import Packet, read_capture, whole, write_pcap, writ
 from tests.support.command import CHURN, MONITOR, NAT, drops
 from tests.support.order import damaged_flows
 
+pytestmark = pytest.mark.both_hosts
+
 LINK_HEADERS = {
     captures.NULL: "02000000",
     captures.PPP: "ff03 0021",

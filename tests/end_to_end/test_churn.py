@@ -9,6 +9,8 @@ from tests.support import bulk
 from tests.support.command import CHURN, NAT, drops
 from tests.support.tshark import checksum_verdicts
 
+pytestmark = pytest.mark.both_hosts
+
 PACKETS = 5_000_000
 CHECKSUMMED_PACKETS = 50_000
 

@@ -12,6 +12,8 @@ from tests.support.command import CHURN, NAT, drops
 from tests.support.order import damaged_flows
 from tests.support.tshark import checksum_verdicts
 
+pytestmark = pytest.mark.both_hosts
+
 SERVER = "198.51.100.7"
 POOL = ip_network("203.0.113.0/28")
 

@@ -2,8 +2,12 @@
 
 import re
 
+import pytest
+
 from tests.support import corpus
 from tests.support.command import DEMO
+
+pytestmark = pytest.mark.both_hosts
 
 
 def assert_scaled_out(report):

@@ -9,6 +9,8 @@ import pytest
 from tests.support.captures import read_capture
 from tests.support.command import CHURN, MONITOR, wait_until
 
+pytestmark = pytest.mark.both_hosts
+
 
 @pytest.fixture
 def endless(flowshift):
@@ -69,5 +71,6 @@ def test_the_worker_follows_a_killed_controller(flowshift, forwarding):
 def test_a_worker_that_dies_is_a_failure(flowshift, forwarding):
     (worker,) = flowshift.workers()
     os.kill(worker, signal.SIGKILL)
-    assert "flowshift-worker was killed by signal 9" in flowshift.finish(forwarding, 1).stderr
+    program = "bessd" if flowshift.host == "bess" else "flowshift-worker"
+    assert f"{program} was killed by signal 9" in flowshift.finish(forwarding, 1).stderr
     assert_nothing_left(flowshift)

@@ -273,6 +273,14 @@ TEST(Drops, MalformedAndUnmatchedPacketsAreNamedAndOtherProtocolsPass) {
   expect_drops(rig, {{"malformed", 1}, {"no_chain", 1}});
 }
 
+TEST(Order, OneCoreKeepsFramesThatAreNotIpInTheirPlace) {
+  Rig rig(plain(1));
+  for (const Bytes& frame : {udp_from(1), arp_frame(), udp_from(2)}) rig.host.offer(frame, 0);
+  rig.run();
+  ASSERT_EQ(rig.host.sent.size(), 3);
+  for (std::size_t i = 0; i < 3; ++i) EXPECT_EQ(rig.host.sent[i].number, i);
+}
+
 TEST(Drops, TheFlowLimitIsExactOverAllShardsAndSparesOpenFlows) {
   Config config = config_of({}, 1, 16);
   config.max_flows = 10;

@@ -20,7 +20,8 @@ TIMEOUT_S = 300
 
 
 class Flowshift:
-    def __init__(self, folder, **environment):
+    def __init__(self, folder, host=None, **environment):
+        self.host = host
         self.folder = folder
         self._cleanup = ExitStack()
         self.temp_dir = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
@@ -34,6 +35,8 @@ class Flowshift:
 
     def start(self, *arguments, **options):
         """Starts the command as the leader of a process group, as a shell does."""
+        if self.host and arguments[0] in ("replay", "run"):
+            arguments = (arguments[0], "--host", self.host, *arguments[1:])
         process = subprocess.Popen(
             [Path(sys.executable).with_name("flowshift"), *map(str, arguments)],
             cwd=self.folder,

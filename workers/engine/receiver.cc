@@ -75,6 +75,11 @@ void Receiver::steer(ReceiveQueue& queue, Batch packets, Nanos start) {
     if (parse_plain(packet->frame(), packet->layout)) [[likely]] {
       packet->shard = steering.shard_of(tuple4_of(packet->data, packet->layout));
     } else if (!find_shard_of_any(queue, *packet)) {
+      // Those before it go first, so that one core's output does not depend on its batches.
+      const Nanos now = io_->now();
+      if (owned_count != 0) owner_->admit({owned.data(), std::exchange(owned_count, 0)}, now);
+      start += elapsed(now, io_->now());
+      dismiss(*packet);
       continue;
     }
     const ShardId shard = packet->shard;
@@ -92,23 +97,24 @@ void Receiver::steer(ReceiveQueue& queue, Batch packets, Nanos start) {
   if (owned_count != 0) owner_->admit({owned.data(), owned_count}, now);
 }
 
-// False if the packet has none, and has left.
+// False if the packet has none.
 [[gnu::noinline]] bool Receiver::find_shard_of_any(ReceiveQueue& queue, Packet& packet) {
   Layout& layout = packet.layout;
   const std::uint32_t datagram = parse_any(packet.frame(), packet.wire_length, layout);
-  if (layout.network == Network::kOther) {
-    executor_->pass(packet);
-    return false;
-  }
-  if (layout.network == Network::kMalformed) {
-    executor_->drop(packet, Verdict::kMalformed);
-    return false;
-  }
+  if (layout.network == Network::kOther || layout.network == Network::kMalformed) return false;
   if (layout.fragment != Fragment::kWhole) queue.fragments.track(packet.data, layout, datagram);
   packet.shard = visit_tuple(packet.data, layout, [&](const auto& tuple) {
     return fabric_->chains.steering().shard_of(tuple);
   });
   return true;
+}
+
+[[gnu::noinline]] void Receiver::dismiss(Packet& packet) {
+  if (packet.layout.network == Network::kOther) {
+    executor_->pass(packet);
+  } else {
+    executor_->drop(packet, Verdict::kMalformed);
+  }
 }
 
 // The class is not known until the lookup, so the packet may use the priority room.

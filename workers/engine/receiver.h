@@ -30,6 +30,7 @@ class Receiver {
   std::size_t receive_from(ReceiveQueue& queue);
   bool screen(ReceiveQueue& queue, const Packet& packet);
   bool find_shard_of_any(ReceiveQueue& queue, Packet& packet);
+  void dismiss(Packet& packet);
   void forward(const Packet& packet, CoreId owner);
 
   Fabric* fabric_;

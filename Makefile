@@ -32,6 +32,7 @@ soak: build
 
 bench: build
 	build/release/experiments/benchmarks/benchmark
+	$(if $(BESS_ROOT),$(BIN)/python -m flowshift.experiments.benchmarks.bess_nat)
 
 lint: build
 	$(BIN)/ruff check

@@ -21,7 +21,7 @@ add_custom_command(
 
 # These files are the only ones that see BESS's headers, and they compile as BESS does.
 add_library(flowshift_bess MODULE
-  agent_module.cc core_module.cc plugin.cc port_source.cc ${out}/flowshift_msg.pb.cc)
+  agent_module.cc core_module.cc paused.cc plugin.cc port_source.cc ${out}/flowshift_msg.pb.cc)
 set_target_properties(flowshift_bess PROPERTIES
   CXX_STANDARD 17 CXX_EXTENSIONS ON PREFIX "" OUTPUT_NAME flowshift
   LIBRARY_OUTPUT_DIRECTORY ${shipped})

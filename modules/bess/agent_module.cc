@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <stdexcept>
+#include <utility>
 
 #include "flowshift/v1/telemetry.pb.h"
 #include "module_graph.h"
-#include "modules/bess/core_module.h"
+#include "modules/bess/paused.h"
 
 namespace flowshift::in_bess {
 namespace {
@@ -48,17 +49,16 @@ const char* name_of(v1::CoreLoad::Role role) {
 
 }  // namespace
 
-guest::Core& Team::join(CoreModule& module, std::optional<guest::Sources> sources) {
+guest::Core& Team::join(Module& module, std::optional<guest::Sources> sources) {
   guest::Core& core = worker_->add_core(std::move(sources));
   modules_.push_back(&module);
   return core;
 }
 
 void Team::disband(const Module& leaving) {
-  worker_->shut_down("the BESS module '" + leaving.name() + "' was destroyed", [this] {
-    for (CoreModule* module : modules_) module->run_while_paused();
-  });
-  modules_.clear();
+  const PausedTasks tasks(std::exchange(modules_, {}));
+  worker_->shut_down("the BESS module '" + leaving.name() + "' was destroyed",
+                     [&] { tasks.run(); });
 }
 
 Commands AgentModule::commands() {
@@ -112,6 +112,7 @@ CommandResponse AgentModule::get_summary(const bess::pb::EmptyArg& /*arg*/) {
 }
 
 CommandResponse AgentModule::stop(const bess::pb::EmptyArg& /*arg*/) {
+  if (!team_->worker().telemetry()) return CommandFailure(EINVAL, "the worker is not configured");
   team_->worker().stop();
   return CommandSuccess();
 }

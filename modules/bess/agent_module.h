@@ -11,21 +11,19 @@
 
 namespace flowshift::in_bess {
 
-class CoreModule;
-
 // What a worker's modules share. BESS destroys them in any order, and the first to go ends it.
 class Team {
  public:
   explicit Team(const guest::Settings& settings) : worker_(guest::Worker::serve(settings)) {}
 
   guest::Worker& worker() const { return *worker_; }
-  guest::Core& join(CoreModule& module, std::optional<guest::Sources> sources);
+  guest::Core& join(Module& module, std::optional<guest::Sources> sources);
   // With BESS's workers paused: sends on every packet that is inside.
   void disband(const Module& leaving);
 
  private:
   std::unique_ptr<guest::Worker> worker_;
-  std::vector<CoreModule*> modules_;
+  std::vector<Module*> modules_;
 };
 
 // `Flowshift`

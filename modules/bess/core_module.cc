@@ -1,10 +1,9 @@
 #include "modules/bess/core_module.h"
 
-#include <algorithm>
-#include <set>
 #include <stdexcept>
 #include <utility>
 
+#include "modules/bess/paused.h"
 #include "modules/bess/port_source.h"
 #include "traffic_class.h"
 
@@ -17,16 +16,6 @@ constexpr std::uint64_t kFramingBytes = 24;
 
 rte_mbuf** mbufs_of(bess::PacketBatch* batch) {
   return reinterpret_cast<rte_mbuf**>(batch->pkts());
-}
-
-// BESS readies a module for a worker as it resumes, so one that was connected during the present
-// pause cannot take packets yet.
-bool is_ready_after(const Module& module, int wid, std::set<const Module*>& seen) {
-  return std::all_of(module.ogates().begin(), module.ogates().end(), [&](const bess::OGate* gate) {
-    if (gate == nullptr || !seen.insert(gate->next()).second) return true;
-    const Module& next = *gate->next();
-    return next.active_workers()[wid] && (next.is_task() || is_ready_after(next, wid, seen));
-  });
 }
 
 std::shared_ptr<guest::Inlet> make_inlet(std::size_t size) {
@@ -63,8 +52,9 @@ std::string CoreModule::GetDesc() const {
 
 // One batch a gate at most: BESS may reorder several that one task queues for the same module.
 task_result CoreModule::RunTask(::Context* context, bess::PacketBatch* /*batch*/, void* /*arg*/) {
+  if (children_overload_ > 0 && !runs_by_hand()) return {true, 0, 0};
   const bool has_worker_to_itself = context->task->GetTC()->parent() == nullptr;
-  core_->run(has_worker_to_itself && !runs_while_paused_ && !current_worker.is_pause_requested());
+  core_->run(has_worker_to_itself && !runs_by_hand() && current_worker.is_pause_requested() == 0);
 
   task_result result{};
   for (gate_idx_t gate = 0; gate < kNumOGates; ++gate) {
@@ -78,26 +68,6 @@ task_result CoreModule::RunTask(::Context* context, bess::PacketBatch* /*batch*/
     RunChooseModule(context, gate, batch);
   }
   return result;
-}
-
-void CoreModule::run_while_paused() {
-  runs_while_paused_ = true;
-  ::Context context{};
-  context.task = tasks().front()->GetTC()->task();
-  context.wid = context.task->GetTC()->WorkerId();
-  context.current_tsc = rdtsc();
-  context.current_ns = tsc_to_ns(context.current_tsc);
-  if (std::set<const Module*> seen; context.wid >= 0 && is_ready_after(*this, context.wid, seen)) {
-    // Modules and gate hooks ask the thread which worker it is.
-    const ::Worker caller = std::exchange(current_worker, ::Worker(*workers[context.wid]));
-    (*context.task)(&context);
-    current_worker = caller;
-    return;
-  }
-  core_->run(false);
-  for (gate_idx_t gate = 0; gate < kNumOGates; ++gate) {
-    for (rte_mbuf* packet = nullptr; core_->take(gate, &packet, 1) != 0;) rte_pktmbuf_free(packet);
-  }
 }
 
 void WorkingModule::init(const bess::pb::FlowshiftWorkingArg& arg) {

@@ -21,16 +21,12 @@ class CoreModule : public Module {
   void DeInit() override;
   std::string GetDesc() const final;
 
-  // One turn of the task and of the modules after it, on the calling thread.
-  void run_while_paused();
-
  protected:
   void join(const std::string& agent, std::optional<guest::Sources> sources);
 
  private:
   std::shared_ptr<Team> team_;
   guest::Core* core_ = nullptr;
-  bool runs_while_paused_ = false;
 };
 
 // `FlowshiftWorking`

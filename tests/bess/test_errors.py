@@ -70,6 +70,9 @@ def test_wrong_module_arguments(flowshift, bessd, address):
     refuse("Flowshift", "caf\ufffd.pcap", listen=address, replay={"traces": [b"caf\xe9.pcap"]})
 
     api.add_module("agent", "Flowshift", listen=address)
+    refuse("Flowshift", "it is in use", listen=address)
+    with pytest.raises(BessError, match="not configured"):
+        api.command("agent", "stop")
     null = api.pack("PMDPortArg", {"vdev": "net_null0"})
     api.call("CreatePort", name="p", driver="PMDPort", arg=null)
     refuse("FlowshiftOffloading", "no Flowshift module is named %s", agent="%s")

@@ -125,19 +125,40 @@ def test_a_reset_under_churn_leaks_nothing(flowshift, bessd, address, gated):
     assert not flowshift.report()["complete"]
 
 
-def test_a_module_connected_during_the_last_pause_gets_no_packets(flowshift, bessd, address, gated):
-    """PortOut would end bessd: it learns its queues only as the workers resume."""
-    api = bessd.api
-    Controller(flowshift, address, "--policy", "rss")
-    gated.feed(traffic.assorted(4000), pps=4000)
+def test_the_last_packets_cross_a_queue_that_was_connected_in_that_pause(
+    flowshift, bessd, address, gated
+):
+    api, sent = bessd.api, traffic.assorted(6000)
+    Controller(flowshift, address, "--policy", "rss", config=MONITOR)
+    gated.feed(sent, pps=6000)
     api.call("PauseWorker", wid=2)
-    gated.await_input(4000)
+    gated.await_input(len(sent))
     api.call("PauseAll")
     api.call("DestroyModule", name="writer")
+    api.add_module("queue", "Queue", size=256)
     api.add_module("late", "PortOut", port="out")
-    api.connect("after", "late")
+    api.connect("after", "queue")
+    api.connect("queue", "late")
     api.call("DestroyModule", name="offloading")
-    assert len(gated.dismantle()) < 4000
+    assert not damaged_flows(sent, gated.dismantle())
+
+
+def test_cores_wait_for_a_queue_that_asks_for_back_pressure(flowshift, bessd, address, gated):
+    api, sent = bessd.api, traffic.assorted(3000)
+    Controller(flowshift, address, "--policy", "rss", config=MONITOR)
+    api.call("PauseAll")
+    api.call("DisconnectModules", name="after")
+    api.add_module("queue", "Queue", size=2048, backpressure=True)
+    api.connect("after", "queue")
+    api.connect("queue", "writer")
+    api.call("AddWorker", wid=4, core=0)
+    api.attach("queue", 4)
+    gated.feed(sent, pps=3000)
+    api.call("PauseWorker", wid=4)
+    wait_until(lambda: api.call("GetPortStats", name="in0").inc.packets == len(sent))
+    assert gated.summary().packets_out < len(sent)
+    api.call("DestroyModule", name="agent")
+    assert not damaged_flows(sent, gated.dismantle())
 
 
 def test_the_worker_forwards_between_two_controllers(flowshift, bessd, address, gated):
@@ -159,14 +180,16 @@ def test_the_worker_forwards_between_two_controllers(flowshift, bessd, address, 
 
 
 def test_cores_without_work_sleep(flowshift, bessd, address, gated):
-    def threads_that_sleep():
+    def threads_that_sleep(times):
         statuses = Path(f"/proc/{bessd.pid}/task").glob("*/status")
         fields = (
             dict(line.split(":\t", 1) for line in s.read_text().splitlines()) for s in statuses
         )
         workers = (each for each in fields if each["Cpus_allowed_list"] == "0")
-        return sum(int(each["voluntary_ctxt_switches"]) > 1500 for each in workers)
+        return sum(int(each["voluntary_ctxt_switches"]) > times for each in workers)
 
     Controller(flowshift, address, "--policy", "rss")
-    wait_until(lambda: threads_that_sleep() >= len(CORES))
+    wait_until(lambda: threads_that_sleep(times=1000) >= len(CORES))
     assert gated.summary().state == "running"
+    bessd.api.call("DestroyModule", name="agent")
+    wait_until(lambda: threads_that_sleep(times=3000) >= len(CORES))

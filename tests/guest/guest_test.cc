@@ -149,8 +149,16 @@ TEST_F(Guest, TakesNoPacketsUnlessItRuns) {
   EXPECT_EQ(offer(1, 0), 0);
 }
 
+TEST_F(Guest, StoppedBeforeItsStartItTakesNoPackets) {
+  ASSERT_TRUE(configure(2).ok());
+  worker_->stop();
+  EXPECT_EQ(offer(1, 0), 0);
+}
+
 TEST_F(Guest, ItsCoresAreFixedOnceConfigured) {
   EXPECT_EQ(configure(3).error_message(), "worker.cores: is 3, but the pipeline has 2");
+  EXPECT_FALSE(configure(1).ok());  // The plan names core 1.
+  worker_->add_core(std::nullopt);
   start();
   EXPECT_THROW(worker_->add_core(std::nullopt), std::invalid_argument);
 }

@@ -4,6 +4,9 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <pthread.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <condition_variable>
@@ -18,9 +21,27 @@ namespace flowshift {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+// gRPC replaces a Unix socket without asking whether somebody listens on it.
+bool is_taken(std::string_view address) {
+  constexpr std::string_view kScheme = "unix:";
+  if (!address.starts_with(kScheme)) return false;
+  sockaddr_un peer{.sun_family = AF_UNIX};
+  address.substr(kScheme.size()).copy(peer.sun_path, sizeof(peer.sun_path) - 1);
+  const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  const bool answers = connect(probe, reinterpret_cast<const sockaddr*>(&peer), sizeof(peer)) == 0;
+  close(probe);
+  return answers;
+}
+
+}  // namespace
+
 class Server::Service final : public v1::Worker::Service {
  public:
   Service(Host& host, const std::string& address) : host_(&host) {
+    if (is_taken(address))
+      throw std::runtime_error("cannot listen on " + address + ": it is in use");
     server_ = grpc::ServerBuilder()
                   .AddListeningPort(address, grpc::InsecureServerCredentials())
                   .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
@@ -35,6 +56,11 @@ class Server::Service final : public v1::Worker::Service {
   std::shared_ptr<const v1::Telemetry> telemetry() {
     const std::scoped_lock lock(mutex_);
     return agent_ ? agent_->telemetry() : nullptr;
+  }
+
+  void unless_configured(const std::function<void()>& change) {
+    const std::scoped_lock lock(mutex_);
+    if (!agent_) change();
   }
 
   grpc::Status stop() {
@@ -161,6 +187,9 @@ Server::Server(Host& host, const std::string& address)
 Server::~Server() = default;
 
 std::shared_ptr<const v1::Telemetry> Server::telemetry() const { return service_->telemetry(); }
+void Server::unless_configured(const std::function<void()>& change) {
+  service_->unless_configured(change);
+}
 void Server::stop() { service_->stop(); }
 void Server::close() { service_->close(); }
 

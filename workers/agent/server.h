@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -20,6 +21,8 @@ class Server {
 
   // The latest tick; null until the worker is configured.
   std::shared_ptr<const v1::Telemetry> telemetry() const;
+  // No configuration comes while `change` runs.
+  void unless_configured(const std::function<void()>& change);
   // As the API's Stop, if the worker is configured.
   void stop();
   // Drains a running worker and stops serving, as the destructor does.

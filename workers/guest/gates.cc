@@ -13,7 +13,8 @@ namespace {
 class GatePort final : public Port {
  public:
   GatePort(Roster& roster, std::size_t gate) : Port({}), roster_(&roster), gate_(gate) {
-    for (const Sources& sources : roster.queues()) inputs_.push_back({sources[gate].get()});
+    for (const Sources& sources : roster.queues())
+      inputs_.push_back({.source = sources[gate].get()});
   }
 
   std::size_t queue_depth() const override {

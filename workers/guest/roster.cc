@@ -8,10 +8,6 @@
 namespace flowshift::guest {
 
 Seat& Roster::add(std::optional<Sources> sources) {
-  const std::scoped_lock lock(mutex_);
-  if (is_reserved_) {
-    throw std::invalid_argument("a controller has configured the worker, so its cores are fixed");
-  }
   if (seats_.size() == kMaxCores) {
     throw std::invalid_argument(fmt::format("a worker has at most {} cores", kMaxCores));
   }
@@ -28,14 +24,12 @@ bool Roster::has_packets_waiting() const {
   return std::ranges::any_of(seats_, [](const Seat& seat) { return seat.waiting() != 0; });
 }
 
-void Roster::reserve(std::size_t cores) {
-  const std::scoped_lock lock(mutex_);
+void Roster::check(std::size_t cores) const {
   if (cores > seats_.size()) {
     throw ConfigError(ConfigPath{} / "worker" / "cores",
                       fmt::format("is {}, but the pipeline has {}", cores, seats_.size()));
   }
   if (queues_.empty()) throw std::invalid_argument("the pipeline has no core with an input");
-  is_reserved_ = true;
 }
 
 void Roster::start(Engine& engine, std::span<ThreadIo* const> ios) {

@@ -11,10 +11,10 @@
 
 namespace flowshift::guest {
 
-// The cores and receive queues that the program has brought. They are fixed once reserved.
+// The cores and receive queues that the program has brought.
 class Roster final : public Crew {
  public:
-  // For the program.
+  // For the program. It adds cores only until the worker is configured.
   Seat& add(std::optional<Sources> sources);
   void blame(std::string why);
   bool has_packets_waiting() const;
@@ -22,7 +22,7 @@ class Roster final : public Crew {
   void release_sources() { queues_.clear(); }
 
   // For the host.
-  void reserve(std::size_t cores) override;
+  void check(std::size_t cores) const override;
   void start(Engine& engine, std::span<ThreadIo* const> ios) override;
   void halt() override;
   std::optional<Failure> failure() const override;
@@ -31,8 +31,7 @@ class Roster final : public Crew {
   const std::vector<Sources>& queues() const { return queues_; }
 
  private:
-  mutable std::mutex mutex_;
-  bool is_reserved_ = false;
+  mutable std::mutex mutex_;  // Guards the failure.
   std::optional<Failure> failure_;
   std::deque<Seat> seats_;
   std::vector<Sources> queues_;

@@ -35,8 +35,13 @@ Inlet::~Inlet() {
   for (rte_mbuf* unread = nullptr; receive(&unread, 1) != 0;) rte_pktmbuf_free(unread);
 }
 
+void Inlet::open() {
+  State unopened = State::kNew;
+  state_.compare_exchange_strong(unopened, State::kOpen, std::memory_order_relaxed);
+}
+
 std::size_t Inlet::offer(rte_mbuf* const* packets, std::size_t count) {
-  if (!is_open_.load(std::memory_order_relaxed)) return 0;
+  if (state_.load(std::memory_order_relaxed) != State::kOpen) return 0;
   const std::size_t taken = rte_ring_mp_enqueue_burst(
       ring_.get(), reinterpret_cast<void* const*>(packets), count, nullptr);
   if (taken != count) missed_.fetch_add(count - taken, std::memory_order_relaxed);

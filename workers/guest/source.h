@@ -22,7 +22,7 @@ class Source {
   // For the control thread: how many packets have found it full.
   virtual std::uint64_t missed() = 0;
 
-  // It is read from open() until close().
+  // It is read from open() until close(), which may come first.
   virtual void open() {}
   virtual void close() {}
 };
@@ -43,13 +43,15 @@ class Inlet final : public Source {
   std::size_t backlog() const override;
   std::size_t capacity() const override { return capacity_; }
   std::uint64_t missed() override { return missed_.load(std::memory_order_relaxed); }
-  void open() override { is_open_.store(true, std::memory_order_relaxed); }
-  void close() override { is_open_.store(false, std::memory_order_relaxed); }
+  void open() override;
+  void close() override { state_.store(State::kClosed, std::memory_order_relaxed); }
 
  private:
+  enum class State : std::uint8_t { kNew, kOpen, kClosed };
+
   std::size_t capacity_;
   std::unique_ptr<rte_ring, void (*)(void*)> ring_;
-  std::atomic<bool> is_open_{false};
+  std::atomic<State> state_{State::kNew};
   std::atomic<std::uint64_t> missed_{0};
 };
 

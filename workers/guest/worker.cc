@@ -31,7 +31,10 @@ class ServedWorker final : public Worker {
 
   Core& add_core(std::optional<Sources> sources) override {
     if (!server_) throw std::invalid_argument("the worker has shut down");
-    return roster_.add(std::move(sources));
+    Core* core = nullptr;
+    server_->unless_configured([&] { core = &roster_.add(std::move(sources)); });
+    if (core != nullptr) return *core;
+    throw std::invalid_argument("a controller has configured the worker, so its cores are fixed");
   }
 
   std::shared_ptr<const v1::Telemetry> telemetry() const override {

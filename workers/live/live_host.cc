@@ -14,7 +14,7 @@ constexpr Nanos kAskPeriod = 10 * kMillisecond;
 
 std::vector<Io*> LiveHost::prepare(Config& config) {
   check_limits(config);
-  crew_->reserve(config.cores);
+  crew_->check(config.cores);
   reta_.reset();
   ios_.clear();
   queues_.clear();

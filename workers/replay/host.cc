@@ -29,7 +29,7 @@ ReplayHost::ReplayHost(const ReplayOptions& options, std::unique_ptr<FrameStore>
     : paced_(options.rate.is_paced()), files_(options), frames_(std::move(frames)), crew_(&crew) {}
 
 std::vector<Io*> ReplayHost::prepare(Config& config) {
-  crew_->reserve(config.cores);
+  crew_->check(config.cores);
   std::optional<std::size_t> window;
   if (!paced_) window = Fabric::make_lossless(config, queue_count());
   port_ = std::make_unique<ReplayPort>(files_, *frames_, config.cores, window);

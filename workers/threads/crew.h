@@ -14,7 +14,7 @@ class Crew {
   virtual ~Crew() = default;
 
   // Throws ConfigError if it cannot poll that many.
-  virtual void reserve(std::size_t /*cores*/) {}
+  virtual void check(std::size_t /*cores*/) const {}
   virtual void start(Engine& engine, std::span<ThreadIo* const> ios) = 0;
   // Returns once no core is inside a poll.
   virtual void halt() = 0;

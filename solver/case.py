@@ -1,43 +1,72 @@
 """One instance as JSON in, its solution as JSON out: the work of `flowshift solve`."""
 
-import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from flowshift.solver.backends import make_backend
+from flowshift.solver.backends import Backend, make_backend
+from flowshift.solver.balance import solve_balance
 from flowshift.solver.budget import Budget
+from flowshift.solver.fields import CaseError, Field
 from flowshift.solver.models import solve_long, solve_short
 from flowshift.solver.problem import Instance, Plan
 
 MAX_CORES = 64
 MAX_SHARDS = 4096
 MAX_LOAD = 1_000_000
+MAX_MOVE_COST = 1_000_000
 BUDGET = Budget(seconds=30)
 
 
-class CaseError(ValueError):
-    """A case is not valid. The message names the key and the cause."""
-
-
 def solve_case(
-    case: Mapping[str, object], *, solver: str = "ortools", min_fan_in: int = 1
+    case: Mapping[str, object],
+    *,
+    solver: str = "ortools",
+    min_fan_in: int = 1,
+    warn: Callable[[str], None] | None = None,
 ) -> dict[str, object]:
-    """The objective is cores for the long model and moves for the short; null with no plan."""
+    """Passes the back end's notices to `warn`. With no plan, the objective is null."""
     if min_fan_in not in (1, 2):
         raise CaseError(f"min_fan_in: expected 1 or 2, got {min_fan_in!r}")
-    root = _Field("", case)
+    root = Field("", case)
     model = root["model"]
-    if model.value not in ("long", "short"):
-        raise model.expected('"long" or "short"')
-    short = model.value == "short"
-    instance = _instance(root, min_fan_in, needs_previous=short)
+    if model.value not in ("long", "short", "balance"):
+        raise model.expected('"long", "short" or "balance"')
+    backend = make_backend(solver)
+    if model.value == "balance":
+        answer = _balance(root, backend)
+    else:
+        answer = _long_or_short(root, backend, min_fan_in, short=model.value == "short")
+    if warn:
+        for notice in backend.take_notices():
+            warn(notice)
+    return answer
 
-    solution = (solve_short if short else solve_long)(instance, make_backend(solver), BUDGET)
+
+def _long_or_short(
+    case: Field, backend: Backend, min_fan_in: int, *, short: bool
+) -> dict[str, object]:
+    instance = _instance(case, min_fan_in, needs_previous=short)
+    solution = (solve_short if short else solve_long)(instance, backend, BUDGET)
     plan = solution.plan
     return {
         "status": solution.status.value,
         "objective": plan and (solution.moves if short else plan.cores),
         "seconds": round(solution.seconds, 6),
         "plan": plan and _as_json(plan),
+    }
+
+
+def _balance(case: Field, backend: Backend) -> dict[str, object]:
+    cores, loads = case["cores"].integer(1, MAX_CORES), _loads(case)
+    fields = case["previous"]["shard_to_worker"].one_per("shard", len(loads))
+    owners = [owner.integer(0, cores - 1) for owner in fields]
+    move_cost = case["move_cost"].number(MAX_MOVE_COST)
+    balance = solve_balance(loads, owners, cores, move_cost, backend, BUDGET)
+    return {
+        "status": balance.status.value,
+        "objective": balance.objective,
+        "moves": balance.moves,
+        "seconds": round(balance.seconds, 6),
+        "plan": _as_json(Plan(cores, 0, balance.owners, (None,) * cores, (0.0,) * len(loads))),
     }
 
 
@@ -51,66 +80,13 @@ def _as_json(plan: Plan) -> dict[str, object]:
     }
 
 
-class _Field:
-    """A JSON value that knows its place, for error messages."""
-
-    def __init__(self, path: str, value: object) -> None:
-        self.path = path
-        self.value = value
-
-    def __getitem__(self, key: str) -> "_Field":
-        if field := self.get(key):
-            return field
-        raise CaseError(f"{self._path_to(key)}: missing")
-
-    def get(self, key: str) -> "_Field | None":
-        if not isinstance(self.value, Mapping):
-            raise self.expected("an object")
-        value = self.value.get(key)
-        return None if value is None else _Field(self._path_to(key), value)
-
-    def items(self) -> list["_Field"]:
-        if not isinstance(self.value, list | tuple):
-            raise self.expected("a list")
-        return [_Field(f"{self.path}[{i}]", item) for i, item in enumerate(self.value)]
-
-    def one_per(self, thing: str, count: int) -> list["_Field"]:
-        items = self.items()
-        if len(items) != count:
-            raise self.error(f"expected one entry per {thing} ({count}), got {len(items)}")
-        return items
-
-    def integer(self, low: int, high: int) -> int:
-        value = self.value
-        if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
-            raise self.expected(f"a whole number from {low} to {high}")
-        return value
-
-    def number(self, high: int) -> float:
-        value = self.value
-        if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= high:
-            raise self.expected(f"a number from 0 to {high}")
-        return float(value)
-
-    def expected(self, what: str) -> CaseError:
-        return self.error(f"expected {what}, got {reprlib.repr(self.value)}")
-
-    def error(self, cause: str) -> CaseError:
-        return CaseError(f"{self.path or 'the case'}: {cause}")
-
-    def _path_to(self, key: str) -> str:
-        return f"{self.path}.{key}" if self.path else key
-
-
-def _instance(case: _Field, min_fan_in: int, *, needs_previous: bool) -> Instance:
+def _instance(case: Field, min_fan_in: int, *, needs_previous: bool) -> Instance:
     cores = case["cores"].integer(1, MAX_CORES)
-    loads = case["loads"].items()
-    if not 1 <= len(loads) <= MAX_SHARDS:
-        raise case["loads"].error(f"expected 1 to {MAX_SHARDS} entries, got {len(loads)}")
+    loads = _loads(case)
     previous = case["previous"] if needs_previous else case.get("previous")
     return Instance(
         cores=cores,
-        loads=tuple(load.number(MAX_LOAD) for load in loads),
+        loads=loads,
         r_max=tuple(ratio.number(1) for ratio in case["r_max"].one_per("shard", len(loads))),
         cap_working=_cap(case["cap_working"]),
         cap_offloading=_cap(case["cap_offloading"]),
@@ -119,17 +95,24 @@ def _instance(case: _Field, min_fan_in: int, *, needs_previous: bool) -> Instanc
     )
 
 
-def _cap(field: _Field) -> float:
+def _loads(case: Field) -> tuple[float, ...]:
+    loads = case["loads"].items()
+    if not 1 <= len(loads) <= MAX_SHARDS:
+        raise case["loads"].error(f"expected 1 to {MAX_SHARDS} entries, got {len(loads)}")
+    return tuple(load.number(MAX_LOAD) for load in loads)
+
+
+def _cap(field: Field) -> float:
     if cap := field.number(1):
         return cap
     raise field.expected("a number above 0")
 
 
-def _previous(plan: _Field, cores: int, shards: int) -> Plan:
+def _previous(plan: Field, cores: int, shards: int) -> Plan:
     working = plan["n_working"].integer(1, cores)
     offloading = plan["n_offloading"].integer(0, cores - working)
 
-    def link(field: _Field) -> int | None:
+    def link(field: Field) -> int | None:
         if field.value is None:
             return None
         if not offloading:

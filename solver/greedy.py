@@ -8,16 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from flowshift.solver.arrays import Floats, Indices, largest, thinned
 from flowshift.solver.bounds import Shape
 from flowshift.solver.budget import Deadline
 from flowshift.solver.layout import Layout
 from flowshift.solver.problem import TOLERANCE, Instance
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
-
-# Swaps are quadratic, so each step tries only this many shards on either side.
-SWAP_CANDIDATES = 128
 # Among equally good steps, prefer the one whose target ends up with the least load.
 TIE_BREAK = 1e-10
 
@@ -215,12 +211,12 @@ class _Search:
         column = shards[:, None]
         sources, targets = self._owners[column], np.arange(self._shape.working)
         gains = self._transfer_gain(sources, targets, self._loads[column], self._kept[column])
-        gain, row, target = _best(gains * (self._shard_counts()[sources] > 1))
+        gain, row, target = largest(gains * (self._shard_counts()[sources] > 1))
         return _Step(gain, partial(self._owners.put, shards[row], target))
 
     def _swap(self, shards: Indices) -> _Step:
-        ours, theirs = _thinned(shards)[:, None], _thinned(np.arange(self._instance.shards))
-        gain, row, column = _best(
+        ours, theirs = thinned(shards)[:, None], thinned(np.arange(self._instance.shards))
+        gain, row, column = largest(
             self._transfer_gain(
                 self._owners[ours],
                 self._owners[theirs],
@@ -235,13 +231,13 @@ class _Search:
         links, excess, over = self._links[:, None], self._excess[:, None], self._over_offloader
         gains = -_growth(over[links], -excess) - _growth(over, excess)
         allowed = self._free_to_relink()[:, None] & (links != np.arange(len(over)))
-        gain, worker, offloader = _best(gains * allowed)
+        gain, worker, offloader = largest(gains * allowed)
         return _Step(gain, partial(self._links.put, worker, offloader))
 
     def _swap_links(self) -> _Step:
         workers = np.arange(self._shape.working)
         change = self._excess - self._excess[:, None]
-        gain, a, b = _best(self._offloader_gain(workers[:, None], workers, change, -change))
+        gain, a, b = largest(self._offloader_gain(workers[:, None], workers, change, -change))
         return _Step(gain, partial(self._links.put, [a, b], self._links[[b, a]]))
 
     @staticmethod
@@ -266,12 +262,3 @@ def _renumber(names: Iterable[int | None], survivors: list[int], retired: int) -
 def _growth(over: Floats, added: Floats) -> Floats:
     """How the load above a cap grows, given how far `over` the cap it is now."""
     return np.maximum(over + added, 0) - np.maximum(over, 0)
-
-
-def _best(gains: Floats) -> tuple[float, int, int]:
-    row, column = divmod(int(gains.argmax()), gains.shape[1])
-    return float(gains[row, column]), row, column
-
-
-def _thinned(shards: Indices) -> Indices:
-    return shards[:: -(-len(shards) // SWAP_CANDIDATES)]

@@ -9,10 +9,7 @@ from flowshift.solver.formulation import Formulation
 from flowshift.solver.greedy import repair_any
 from flowshift.solver.layout import Layout
 from flowshift.solver.problem import Instance, Solution, Status
-from flowshift.solver.program import Backend
-
-# What it costs to build and load a program, which no deadline can interrupt.
-SET_UP_SECONDS_PER_VARIABLE = 2e-5
+from flowshift.solver.program import Backend, can_set_up
 
 
 def solve_long(instance: Instance, backend: Backend, budget: Budget) -> Solution:
@@ -62,8 +59,7 @@ def _search(
 
     fallback = (Status.FEASIBLE if start else Status.UNKNOWN), start
     variables = instance.shards * max(shape.working for shape in shapes)
-    left = deadline.remaining()
-    if variables * SET_UP_SECONDS_PER_VARIABLE > min(left.seconds, left.work):
+    if not can_set_up(variables, deadline.remaining()):
         return fallback
 
     formulation = Formulation(instance, shapes)

@@ -61,8 +61,8 @@ def test_missing_key(key):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model": "medium"}, 'model: expected "long" or "short"'),
-        ({"model": []}, 'model: expected "long" or "short"'),
+        ({"model": "medium"}, 'model: expected "long", "short" or "balance"'),
+        ({"model": []}, 'model: expected "long", "short" or "balance"'),
         ({"cores": 0}, "cores: expected a whole number from 1 to 64, got 0"),
         ({"cores": 65}, "cores: expected a whole number from 1 to 64"),
         ({"cores": True}, "cores: expected a whole number"),

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from flowshift.controller.cli.messages import warn
 from flowshift.controller.cli.options import blaming
 from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import read_text
@@ -15,21 +16,23 @@ _MAX_CASE_MIB = 16
 
 def solve(
     file: Annotated[Path, typer.Argument(metavar="CASE.json", help="One instance of a model.")],
-    solver: Annotated[str, typer.Option(metavar="NAME", help="The back end.")] = "ortools",
+    solver: Annotated[str, typer.Option(metavar="NAME", help="ortools or gurobi.")] = "ortools",
     min_fan_in: Annotated[
         int,
         typer.Option(min=1, max=2, metavar="1|2", help="Fewest working cores per offloading core."),
     ] = 1,
 ) -> None:
-    """Solve one instance of the long or short model, and print JSON."""
+    """Solve one instance of the long, short or balance model, and print JSON."""
     case = _read_case(file)
 
-    from flowshift.solver import BACKENDS, CaseError, solve_case
+    from flowshift.solver import BACKENDS, BackendUnavailableError, CaseError, solve_case
 
     with blaming("--solver"):
         solver = choose(solver, BACKENDS, "solver")
     try:
-        answer = solve_case(case, solver=solver, min_fan_in=min_fan_in)
+        answer = solve_case(case, solver=solver, min_fan_in=min_fan_in, warn=warn)
+    except BackendUnavailableError as error:
+        raise InputError(f"--solver: {error}") from error
     except CaseError as error:
         raise InputError(f"{file}: {error}") from error
     print(json.dumps(answer))

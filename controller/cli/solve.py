@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from flowshift.controller.cli.messages import warn
+from flowshift.controller.cli.messages import print_warning
 from flowshift.controller.cli.options import blaming
 from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import read_text
@@ -30,7 +30,7 @@ def solve(
     with blaming("--solver"):
         solver = choose(solver, BACKENDS, "solver")
     try:
-        answer = solve_case(case, solver=solver, min_fan_in=min_fan_in, warn=warn)
+        answer = solve_case(case, solver=solver, min_fan_in=min_fan_in, warn=print_warning)
     except BackendUnavailableError as error:
         raise InputError(f"--solver: {error}") from error
     except CaseError as error:

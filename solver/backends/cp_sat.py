@@ -3,7 +3,7 @@
 import math
 
 from ortools.linear_solver import linear_solver_pb2 as mp  # type: ignore[import-untyped]
-from ortools.linear_solver import pywraplp
+from ortools.linear_solver.python import model_builder_helper
 
 from flowshift.solver.budget import Budget, Deadline
 from flowshift.solver.problem import Status
@@ -42,8 +42,10 @@ class CpSatBackend(Backend):
             f"{name}:{value}" for name, value in (PARAMETERS | finite).items()
         )
 
-        response = mp.MPSolutionResponse()
-        pywraplp.Solver.SolveWithProto(request, response)
+        # Unlike pywraplp's SolveWithProto this releases the GIL, which the guard depends on.
+        helper = model_builder_helper.ModelSolverHelper("sat")
+        answer = helper.solve_serialized_request(request.SerializeToString())
+        response = mp.MPSolutionResponse.FromString(answer)
         if response.status not in STATUSES:
             name = mp.MPSolverResponseStatus.Name(response.status)
             raise RuntimeError(f"OR-Tools answered {name}: {response.status_str}")

@@ -108,6 +108,6 @@ import sys
 from flowshift.controller.policies import PolicySettings, make_policy
 assert "ortools" not in sys.modules
 make_policy("slo", PolicySettings(cores=2, shards=8, initial_cores=1))
-assert "ortools.linear_solver.pywraplp" in sys.modules
+assert "ortools.linear_solver" in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -9,9 +9,9 @@ from flowshift.v1.telemetry_pb2 import Histogram
 
 
 class Distribution:
-    """The union of some histograms. Every statistic of an empty one is zero."""
+    """The union of some histograms, less their earlier states. An empty one's statistics are 0."""
 
-    def __init__(self, histograms: Iterable[Histogram]) -> None:
+    def __init__(self, histograms: Iterable[Histogram], less: Iterable[Histogram] = ()) -> None:
         self._counts: Counter[int] = Counter()
         self._sum_ns = 0
         self.max_ns = 0
@@ -19,6 +19,9 @@ class Distribution:
             self._counts.update(dict(zip(histogram.bounds_ns, histogram.counts, strict=True)))
             self._sum_ns += histogram.sum_ns
             self.max_ns = max(self.max_ns, histogram.max_ns)
+        for histogram in less:
+            self._counts.subtract(dict(zip(histogram.bounds_ns, histogram.counts, strict=True)))
+            self._sum_ns -= histogram.sum_ns
         self.packets = self._counts.total()
 
     @property

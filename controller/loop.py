@@ -28,6 +28,7 @@ class ControlLoop:
         self._detached = False
 
     def configure(self, config: Config) -> ConfigureResponse:
+        config.first_come_first_served |= not self._policy.allows_in_core_priority
         return self._worker.configure(config, self._policy.initial_plan())
 
     def start(self) -> None:
@@ -53,11 +54,13 @@ class ControlLoop:
                 self._journal.decide(ready.time_ns, plan, "the opening plan")
         self._submit(ready, None)
 
-    def run(self) -> Telemetry:
+    def run(self, until: Callable[[Telemetry], bool] = lambda _: False) -> Telemetry:
         """Answers every tick until the last one or `detach`, and returns the latest."""
         while (telemetry := self._next_tick()).state != Telemetry.STATE_FINISHED:
             if self._detached:
                 break
+            if until(telemetry):
+                self.stop()
             self._answer(telemetry)
             self._journal.tick(telemetry)
         self._journal.tick(telemetry)
@@ -84,6 +87,8 @@ class ControlLoop:
 
     def _answer(self, telemetry: Telemetry) -> None:
         decision = self._ask(self._policy.decide, telemetry)
+        for warning in self._policy.take_warnings():
+            self._journal.warn(warning)
         try:
             accepted = self._submit(telemetry, decision.plan if decision else None)
         except RefusedError as refusal:

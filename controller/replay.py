@@ -1,7 +1,7 @@
 """A replay: the run of a worker whose port is a list of capture files."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +15,8 @@ from flowshift.controller.process import WorkerProcess
 from flowshift.controller.programs import flags
 from flowshift.controller.run import Job, Outcome, policy_settings, run_job
 from flowshift.controller.signals import StopSignals
-from flowshift.controller.units import Rate
+from flowshift.controller.units import LoadStep, Rate, load_argument
+from flowshift.v1.telemetry_pb2 import Telemetry
 
 #: The solver's budget where a deadline in seconds would make two runs differ.
 _SIMULATED_SOLVER_WORK = 0.01
@@ -47,6 +48,10 @@ class Replay:
     out: Path | None = None
     flows: Path | None = None
     simulation: Simulation | None = None
+    #: In place of `rate` and `loops`: Poisson arrivals in these steps.
+    load: Sequence[LoadStep] = ()
+    #: The replay stops after the first tick of which this is true.
+    until: Callable[[Telemetry], bool] = lambda _: False
 
 
 def run_replay(config: Config, replay: Replay, observer: Observer, signals: StopSignals) -> Outcome:
@@ -56,7 +61,8 @@ def run_replay(config: Config, replay: Replay, observer: Observer, signals: Stop
     settings = policy_settings(config, replay.seed, initial_cores=1)
     if replay.simulation:
         settings = replace(settings, solver_work=_SIMULATED_SOLVER_WORK)
-    job = Job(lambda: _launch(config, replay), settings, paced=replay.rate is not None)
+    paced = bool(replay.rate or replay.load)
+    job = Job(lambda: _launch(config, replay), settings, paced, until=replay.until)
     return run_job(config, job, observer, signals)
 
 
@@ -77,6 +83,8 @@ def _bess_argument(replay: Replay) -> dict[str, object]:
     return {
         "traces": [os.fsencode(trace) for trace in replay.traces],
         "loops": replay.loops,
+        "load": load_argument(replay.load),
+        "seed": replay.seed,
         "out": os.fsencode(replay.out or ""),
         "flows": os.fsencode(replay.flows or ""),
         **({replay.rate.kind: replay.rate.value} if replay.rate else {}),
@@ -85,6 +93,8 @@ def _bess_argument(replay: Replay) -> dict[str, object]:
 
 def _worker_arguments(replay: Replay) -> list[str]:
     options: dict[str, object] = {"loops": replay.loops, "out": replay.out, "flows": replay.flows}
+    if replay.load:
+        options |= {"load": load_argument(replay.load), "seed": replay.seed}
     if replay.rate:
         options[replay.rate.kind] = replay.rate.value
     simulation = replay.simulation.worker_arguments() if replay.simulation else []

@@ -1,14 +1,15 @@
 """A run's report, as docs/commands.md describes it. Within a version, fields are only added."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from flowshift.controller.journal import Journal
 from flowshift.controller.latency import Distribution, nearest_rank
-from flowshift.controller.policies.base import Policy, Slo
+from flowshift.controller.policies.base import Policy, PolicySettings, Slo
 from flowshift.controller.units import MICROSECOND, SECOND
-from flowshift.v1.telemetry_pb2 import Telemetry, Totals
+from flowshift.v1.telemetry_pb2 import Histogram, Telemetry, Totals
 
 Report = dict[str, Any]
 
@@ -33,8 +34,8 @@ def build_report(
     last: Telemetry, policy: Policy, journal: Journal, conditions: Conditions
 ) -> Report:
     totals, settings = last.totals, policy.settings
-    priority_slo = settings.priority_slo if conditions.paced else None
-    regular_slo = settings.regular_slo if conditions.paced else None
+    verdicts = _Verdicts(totals, settings if conditions.paced else None)
+    chains = dict.fromkeys(each.chain for each in totals.latencies if each.chain)
     never_read = totals.dropped.get("rx_queue_full", 0)
     return {
         "version": VERSION,
@@ -63,10 +64,8 @@ def build_report(
             "strays": totals.steering.strays,
         },
         "offloaded_packets": totals.offloaded_packets,
-        "classes": {
-            "priority": _traffic_class(totals, priority_slo, priority=True),
-            "regular": _traffic_class(totals, regular_slo, priority=False),
-        },
+        "classes": verdicts.classes(),
+        "chains": {chain: verdicts.classes(chain) for chain in chains},
         "cores": {
             "mean": _ratio(totals.core_ns, last.time_ns),
             "max": totals.max_cores,
@@ -91,13 +90,36 @@ def build_report(
     }
 
 
-def _traffic_class(totals: Totals, slo: Slo | None, *, priority: bool) -> Report:
-    latency = Distribution(each.histogram for each in totals.latencies if each.priority == priority)
-    return {
-        "packets": latency.packets,
-        "slo_met": _meets(latency, _share_lost(totals, priority=priority), slo) if slo else None,
-        "latency_us": _microseconds(latency),
-    }
+@dataclass(frozen=True)
+class _Verdicts:
+    totals: Totals
+    #: None where latency cannot be held against an SLO.
+    settings: PolicySettings | None
+
+    def classes(self, chain: str | None = None) -> Report:
+        """Of one chain, or of all."""
+        return {
+            "priority": self._traffic_class(chain, priority=True),
+            "regular": self._traffic_class(chain, priority=False),
+        }
+
+    def _traffic_class(self, chain: str | None, *, priority: bool) -> Report:
+        """Chains that share an SLO are judged together, and the class must meet every SLO."""
+        by_slo: defaultdict[Slo | None, list[Histogram]] = defaultdict(list)
+        for each in self.totals.latencies:
+            if each.priority == priority and chain in (None, each.chain):
+                slo = self.settings and self.settings.slo_of(each.chain, priority=priority)
+                by_slo[slo].append(each.histogram)
+        if not by_slo and self.settings:
+            by_slo[self.settings.slo_of(chain or "", priority=priority)] = []
+        lost = _share_lost(self.totals, priority=priority)
+        met = [_meets(Distribution(group), lost, slo) for slo, group in by_slo.items() if slo]
+        latency = Distribution(histogram for group in by_slo.values() for histogram in group)
+        return {
+            "packets": latency.packets,
+            "slo_met": all(met) if met else None,
+            "latency_us": _microseconds(latency),
+        }
 
 
 def _microseconds(times: Distribution) -> Report:

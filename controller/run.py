@@ -35,6 +35,8 @@ class Job:
     endless: bool = False
     duration_ns: int | None = None
     on_start: Callable[[], None] = lambda: None
+    #: The run stops after the first tick of which this is true.
+    until: Callable[[Telemetry], bool] = lambda _: False
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
             loop.start()
             job.on_start()
             with signals.calling(loop.stop), _calling_after(job.duration_ns, loop.stop):
-                last = loop.run()
+                last = loop.run(job.until)
         except WorkerError as error:
             raise process.cause_of_death() or error from None
         cut_short = signals.received is not None and not job.endless
@@ -107,6 +109,16 @@ def policy_settings(config: Config, seed: int, initial_cores: int = 1) -> Policy
         short_ns=control.short_ns,
         priority_slo=_policy_slo(config.classes.priority.slo),
         regular_slo=_policy_slo(config.classes.regular.slo),
+        chain_slos={
+            (chain.name, priority): slo
+            for chain in config.chains
+            for priority, traffic in (
+                (True, chain.classes.priority),
+                (False, chain.classes.regular),
+            )
+            if (slo := _policy_slo(traffic.slo))
+        },
+        in_core_priority=control.in_core_priority,
         max_utilisation=control.max_utilisation,
         min_fan_in=control.min_fan_in,
         solver=control.solver,

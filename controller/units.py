@@ -1,7 +1,7 @@
 """Durations and rates as people write them. Letter case does not matter."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
@@ -70,6 +70,11 @@ def parse_load(text: str) -> list[LoadStep]:
         pps, _ = _measure(rate, _PACKET_RATES, "a packet rate such as 10kpps")
         steps.append(LoadStep(round(pps), parse_duration(duration)))
     return steps
+
+
+def load_argument(steps: Iterable[LoadStep]) -> str:
+    """As the native programs take it."""
+    return ",".join(f"{step.pps}:{step.duration_ns}" for step in steps)
 
 
 def _measure(text: str, units: Mapping[str, int], expected: str) -> tuple[Fraction, str]:

@@ -15,7 +15,7 @@ _REDRAWS_PER_SECOND = 5
 
 
 class LiveView:
-    """A line for each change in the number of cores and, on a terminal, a progress bar."""
+    """A line for each decision and, on a terminal, a progress bar."""
 
     def __init__(self, *, show_decisions: bool) -> None:
         self._show_decisions = show_decisions
@@ -57,9 +57,11 @@ class LiveView:
 
     def decided(self, decision: DecisionRecord) -> None:
         change = decision.cores - decision.cores_before
-        if change and self._show_decisions:
-            action = f"{'added' if change > 0 else 'removed'} {counted(abs(change), 'core')}"
-            line = f"{decision.time_ns / SECOND:6.1f} s  {action}, now {decision.cores}"
+        action = f"{'added' if change > 0 else 'removed'} {counted(abs(change), 'core')}, now"
+        line = (
+            f"{decision.time_ns / SECOND:6.1f} s  {action if change else 'still'} {decision.cores}"
+        )
+        if self._show_decisions:
             print(f"{line}: {printable(decision.reason)}", flush=True)
 
     def warned(self, message: str) -> None:

@@ -19,7 +19,7 @@ from flowshift.controller.cli.options import (
 )
 from flowshift.controller.errors import InputError
 from flowshift.controller.files import check_outputs
-from flowshift.controller.units import MINUTE, parse_duration, parse_rate
+from flowshift.controller.units import MINUTE, parse_duration, parse_load, parse_rate
 
 
 def replay(
@@ -38,6 +38,10 @@ def replay(
         str,
         typer.Option(metavar="R", help="max (lossless), 1x (the trace's clock), 2Mpps or 10Gbps."),
     ] = "max",
+    load: Annotated[
+        str | None,
+        typer.Option(metavar="STEPS", help="Loop the traces at Poisson rates: 1Mpps:3s,2Mpps:5s"),
+    ] = None,
     loops: Annotated[
         int, typer.Option(min=1, max=2**32 - 1, metavar="N", help="Times to play the traces.")
     ] = 1,
@@ -66,6 +70,10 @@ def replay(
 
     with blaming("--rate"):
         pace = parse_rate(rate)
+    with blaming("--load"):
+        steps = [] if load is None else parse_load(load)
+        if steps and (pace or loops != 1):
+            raise ValueError("takes the place of --rate and --loops")
     simulation = Simulation(costs) if simulate else None
     if simulation is None and (costs or reta):
         raise InputError(f"{'--costs' if costs else '--reta'}: needs --simulate")
@@ -82,7 +90,14 @@ def replay(
     # Churn changes cores at random, hundreds of times a second, which tells a reader nothing.
     with LiveView(show_decisions=config.control.policy != "churn") as view:
         job = Replay(
-            traces, rate=pace, loops=loops, seed=seed, out=out, flows=flows, simulation=simulation
+            traces,
+            rate=pace,
+            loops=loops,
+            seed=seed,
+            out=out,
+            flows=flows,
+            simulation=simulation,
+            load=steps,
         )
         outcome = run_replay(config, job, view, signals=context.obj)
     conclude(outcome, report)

@@ -12,7 +12,7 @@ from flowshift.controller.cli.messages import counted, print_fields, print_warni
 from flowshift.controller.cli.options import MAX_UINT64, AsJson, TraceFiles, blaming
 from flowshift.controller.errors import InputError
 from flowshift.controller.files import check_outputs, is_descriptor
-from flowshift.controller.units import parse_load
+from flowshift.controller.units import load_argument, parse_load
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Inspect and make traces.")
 
@@ -48,7 +48,7 @@ def generate(
     """Write a synthetic trace, from inside 10.0.0.0/8 to outside it."""
     if load is not None:
         with blaming("--load"):
-            load = ",".join(f"{step.pps}:{step.duration_ns}" for step in parse_load(load))
+            load = load_argument(parse_load(load))
     if is_descriptor(out):
         raise InputError(f"{out}: the generator cannot share this command's pipes; name a file")
     check_outputs({"OUT": out}, inputs=[])

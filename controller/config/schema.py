@@ -160,6 +160,20 @@ class Function(BaseModel):
         return {"type": name, "arguments": arguments or {}}
 
 
+class Slo(Section):
+    latency_ns: Annotated[int, _duration(1, HOUR)] = Field(alias="latency")
+    percentile: float | None = Field(default=None, gt=0, lt=100)
+
+
+class TrafficClass(Section):
+    slo: Slo | None = None
+
+
+class ChainClasses(Section):
+    priority: TrafficClass = TrafficClass()
+    regular: TrafficClass = TrafficClass()
+
+
 class Chain(Section):
     name: Name
     match: str = ""
@@ -169,15 +183,7 @@ class Chain(Section):
         "five_tuple"
     )
     inside: tuple[str, ...] = ()
-
-
-class Slo(Section):
-    latency_ns: Annotated[int, _duration(1, HOUR)] = Field(alias="latency")
-    percentile: float | None = Field(default=None, gt=0, lt=100)
-
-
-class RegularClass(Section):
-    slo: Slo | None = None
+    classes: ChainClasses = ChainClasses()
 
 
 class PriorityClass(Section):
@@ -187,7 +193,7 @@ class PriorityClass(Section):
 
 class Classes(Section):
     priority: PriorityClass = PriorityClass()
-    regular: RegularClass = RegularClass()
+    regular: TrafficClass = TrafficClass()
 
 
 class Control(Section):
@@ -196,7 +202,7 @@ class Control(Section):
     short_ns: Period = Field(default=100 * MILLISECOND, alias="short")
     solver: Annotated[str, _one_of("solver", solver_names)] = "ortools"
     initial_cores: Cores | None = None
-    max_utilisation: float = Field(default=0.85, gt=0, le=1)
+    max_utilisation: float | None = Field(default=None, gt=0, le=1)
     min_fan_in: int = Field(default=1, ge=1, le=2)
     in_core_priority: bool = True
 

@@ -1,13 +1,23 @@
 """The policies, by name. Each turns telemetry into plans."""
 
+from flowshift.controller.policies.balance import BalancePolicy
 from flowshift.controller.policies.base import Decision, Policy, PolicySettings, Slo
 from flowshift.controller.policies.churn import ChurnPolicy
+from flowshift.controller.policies.dyssect import DyssectPolicy
 from flowshift.controller.policies.rss import RssPolicy
+from flowshift.controller.policies.rss_plus_plus import RssPlusPlusPolicy
 from flowshift.controller.policies.slo import SloPolicy
 
 __all__ = ["POLICIES", "Decision", "Policy", "PolicySettings", "Slo", "make_policy"]
 
-POLICIES: dict[str, type[Policy]] = {"slo": SloPolicy, "rss": RssPolicy, "churn": ChurnPolicy}
+POLICIES: dict[str, type[Policy]] = {
+    "slo": SloPolicy,
+    "balance": BalancePolicy,
+    "rss": RssPolicy,
+    "rss++": RssPlusPlusPolicy,
+    "dyssect": DyssectPolicy,
+    "churn": ChurnPolicy,
+}
 
 
 def make_policy(name: str, settings: PolicySettings) -> Policy:

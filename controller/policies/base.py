@@ -1,7 +1,8 @@
 """What the control loop asks of a policy."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from flowshift.v1.plan_pb2 import Plan
 from flowshift.v1.telemetry_pb2 import Telemetry
@@ -32,12 +33,25 @@ class PolicySettings:
     short_ns: int = 100_000_000
     priority_slo: Slo | None = None
     regular_slo: Slo | None = None
-    max_utilisation: float = 0.85
+    #: Chains' own SLOs, by chain and by whether the class has priority.
+    chain_slos: Mapping[tuple[str, bool], Slo] = field(default_factory=dict)
+    #: None leaves it to the SLOs; see `caps`.
+    max_utilisation: float | None = None
+    in_core_priority: bool = True
     min_fan_in: int = 1
     solver: str = "ortools"
     seed: int = 0
     #: Bounds each solve by deterministic work (see solver.Budget) instead of wall time.
     solver_work: float | None = None
+
+    def slo_of(self, chain: str, *, priority: bool) -> Slo | None:
+        shared = self.priority_slo if priority else self.regular_slo
+        return self.chain_slos.get((chain, priority), shared)
+
+    def slos(self, *, priority: bool) -> list[Slo]:
+        """All that apply to some chain's flows of that class."""
+        own = [slo for (_, is_priority), slo in self.chain_slos.items() if is_priority == priority]
+        return list(filter(None, [self.priority_slo if priority else self.regular_slo, *own]))
 
 
 @dataclass(frozen=True)
@@ -53,6 +67,8 @@ class Policy(ABC):
 
     #: Ask the worker for a tick as soon as each plan is in force.
     tick_when_settled = False
+    #: False for a published design that has no priority inside a core.
+    allows_in_core_priority = True
 
     def __init__(self, settings: PolicySettings) -> None:
         self.settings = settings
@@ -60,6 +76,16 @@ class Policy(ABC):
         self.solves = 0
         #: How long the latest of them took: when the list is full, its older half is dropped.
         self.solve_seconds: list[float] = []
+        self._warnings: list[str] = []
+
+    def warn(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.append(message)
+
+    def take_warnings(self) -> list[str]:
+        """What the operator should hear, since the last call."""
+        warnings, self._warnings = self._warnings, []
+        return warnings
 
     def record_solve(self, seconds: float) -> None:
         self.solves += 1

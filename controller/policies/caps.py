@@ -1,7 +1,8 @@
-"""The utilisation caps that the SLOs and the measured service time allow."""
+"""The utilisation caps that the SLOs allow, given what a packet costs."""
 
 import math
 from collections import deque
+from collections.abc import Iterable
 from statistics import median
 from typing import NamedTuple
 
@@ -12,45 +13,85 @@ from flowshift.v1.telemetry_pb2 import Telemetry
 # Allowances for the delays that do not depend on load.
 BATCHING_NS = 2_000
 RING_HOP_NS = 1_000
+#: The longest that a core keeps to regular packets before it looks for priority ones.
+QUANTUM_NS = 10_000
+
+# The default limits. Only an SLO on regular traffic shows when a core is too full.
+LIMIT_WITH_SLO = 0.99
+LIMIT_WITHOUT_SLO = 0.85
 # An SLO that no utilisation meets must still leave something to plan with.
 MIN_CAP = 0.1
+#: Plans fill a core to at most this share of its cap, and stand until the cap itself is passed.
+FILL = 0.97
 # One preempted packet can multiply a tick's variance, so take the median of several ticks.
 SERVICE_TICKS = 15
+
+
+class Service(NamedTuple):
+    """A packet's mean time on a core, and the squared coefficients of variation."""
+
+    mean_ns: float
+    cv2: float = 1.0
+    arrival_cv2: float = 1.0
 
 
 class Caps(NamedTuple):
     working: float
     offloading: float
+    #: For the part of a working core's load that is served first.
+    priority: float
 
     def scaled(self, factor: float) -> "Caps":
-        return Caps(self.working * factor, self.offloading * factor)
+        return Caps(*(cap * factor for cap in self))
+
+
+def limit_for(settings: PolicySettings) -> float:
+    default = LIMIT_WITH_SLO if settings.slos(priority=False) else LIMIT_WITHOUT_SLO
+    return settings.max_utilisation or default
+
+
+def caps_for(settings: PolicySettings, service: Service) -> Caps:
+    """By queueing theory alone. A cap is 0 where even an idle core would miss an SLO."""
+
+    def cap(slos: Iterable[Slo], delay_ns: float) -> float:
+        caps = (
+            utilisation_cap(
+                wait=slo.latency_ns - service.mean_ns - delay_ns,
+                service=service.mean_ns,
+                service_cv2=service.cv2,
+                arrival_cv2=service.arrival_cv2,
+                percentile=slo.percentile,
+            )
+            for slo in slos
+        )
+        return min([limit_for(settings), *caps])
+
+    priority, regular = settings.slos(priority=True), settings.slos(priority=False)
+    working, offloading = cap(regular, BATCHING_NS), cap(regular, BATCHING_NS + RING_HOP_NS)
+    if settings.in_core_priority:
+        # Priority packets queue only behind each other, and the regular work in progress.
+        in_progress_ns = max(service.mean_ns, QUANTUM_NS)
+        return Caps(working, offloading, min(working, cap(priority, BATCHING_NS + in_progress_ns)))
+    working = min(working, cap(priority, BATCHING_NS))
+    return Caps(working, offloading, working)
 
 
 class CapEstimator:
+    """The caps for the service time and variation that the worker measures."""
+
     def __init__(self, settings: PolicySettings) -> None:
         self._settings = settings
-        self._means_ns: deque[float] = deque(maxlen=SERVICE_TICKS)
-        self._cv2s: deque[float] = deque(maxlen=SERVICE_TICKS)
+        self._services: deque[Service] = deque(maxlen=SERVICE_TICKS)
 
     def update(self, telemetry: Telemetry) -> Caps:
-        if 0 < telemetry.service_mean_ns < math.inf and 0 <= telemetry.service_cv2 < math.inf:
-            self._means_ns.append(telemetry.service_mean_ns)
-            self._cv2s.append(telemetry.service_cv2)
-        priority, regular = self._settings.priority_slo, self._settings.regular_slo
-        # Working cores serve both classes; offloading cores only the regular one, a hop later.
-        return Caps(
-            working=min(self._cap(priority, BATCHING_NS), self._cap(regular, BATCHING_NS)),
-            offloading=self._cap(regular, BATCHING_NS + RING_HOP_NS),
-        )
-
-    def _cap(self, slo: Slo | None, delay_ns: int) -> float:
-        if slo is None or not self._means_ns:
-            return self._settings.max_utilisation
-        service_ns = median(self._means_ns)
-        cap = utilisation_cap(
-            wait=slo.latency_ns - service_ns - delay_ns,
-            service=service_ns,
-            service_cv2=median(self._cv2s),
-            percentile=slo.percentile,
-        )
-        return min(max(cap, MIN_CAP), self._settings.max_utilisation)
+        measured = telemetry.arrival_cv2 if telemetry.HasField("arrival_cv2") else 1.0
+        # However even the whole stream is, the hash deals it to cores at random.
+        arrival_cv2 = max(measured, 1 - 1 / self._settings.cores)
+        service = Service(telemetry.service_mean_ns, telemetry.service_cv2, arrival_cv2)
+        if service.mean_ns > 0 and all(0 <= value < math.inf for value in service):
+            self._services.append(service)
+        if not self._services:
+            return Caps(*[limit_for(self._settings)] * 3)
+        typical = Service(*map(median, zip(*self._services, strict=True)))
+        floor = min(MIN_CAP, limit_for(self._settings))
+        return Caps(*(max(cap, floor) for cap in caps_for(self._settings, typical)))

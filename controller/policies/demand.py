@@ -1,7 +1,8 @@
-"""What the traffic asks of the cores, read from telemetry and averaged over time."""
+"""What the traffic asks of the cores, as one tick reports it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 from heapq import nlargest
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from flowshift.v1.telemetry_pb2 import Telemetry
 Floats = NDArray[np.float64]
 
 MAX_FLOWS = 64
+#: Telemetry weighs each shard's slices in this many runs.
+RUNS = 32
 
 
 class Flow(NamedTuple):
@@ -29,35 +32,58 @@ class Demand:
     """Loads in cores, per *item*: the shards, then the receive queues."""
 
     loads: Floats
-    #: The part of each load that is never offloaded: a shard's priority flows, or all of a queue.
-    fixed: Floats
+    #: The part of each load that is served first: a shard's priority flows, or all of a queue.
+    urgent: Floats
     #: The heavy flows. Each is part of its shard's load.
     flows: dict[Flow, float]
+    #: How the rest of each item's regular load divides over the runs of slices.
+    runs: Floats
+    #: The share of a flow's load that can run away from its owner, which keeps the lookup.
+    movable_share: float = 1.0
 
     @staticmethod
     def read(telemetry: Telemetry) -> "Demand | None":
         """None if the tick's clock makes no sense."""
         cycles = telemetry.interval_ns * telemetry.cycles_per_ns
-        if not 1 <= cycles < math.inf:
+        share = telemetry.chain_share if telemetry.HasField("chain_share") else 1.0
+        if not (1 <= cycles < math.inf and 0 <= share <= 1):
             return None
         shards = telemetry.shards
         queues = [queue.cycles for queue in telemetry.queues]
-        loads = np.array([shard.cycles for shard in shards] + queues, dtype=np.float64)
-        fixed = np.array([shard.priority_cycles for shard in shards] + queues, dtype=np.float64)
+        loads = np.array([shard.cycles for shard in shards] + queues, dtype=np.float64) / cycles
+        urgent = np.array([s.priority_cycles for s in shards] + queues, dtype=np.float64) / cycles
+        urgent = np.minimum(urgent, loads)
         flows = {
             Flow(flow.id, flow.shard, flow.slice, flow.priority): flow.cycles / cycles
             for flow in telemetry.heavy_flows
             if flow.shard < len(shards) and flow.slice < SLICES
         }
-        return Demand(loads / cycles, np.minimum(fixed, loads) / cycles, flows)
+        weights = b"".join(shard.slice_weights[:RUNS].ljust(RUNS, b"\0") for shard in shards)
+        runs = np.frombuffer(weights.ljust(RUNS * len(loads), b"\0"), np.uint8).reshape(-1, RUNS)
+        demand = Demand(loads, urgent, flows, runs.astype(np.float64), share)
+        return replace(demand, runs=demand.light_runs())
 
-    @property
+    @cached_property
     def total(self) -> float:
         return float(self.loads.sum())
 
+    @cached_property
+    def fixed(self) -> Floats:
+        """The part of each load that stays on its owner, and goes before regular packets there."""
+        return self.loads - (self.loads - self.urgent) * self.movable_share
+
+    def movable(self, flow: Flow) -> float:
+        """Flows are estimated from samples, so one can seem heavier than its whole shard."""
+        regular = self.loads[flow.shard] - self.urgent[flow.shard]
+        heavy = self._heavy[flow.shard]
+        load = 0.0 if flow.priority else self.flows.get(flow, 0.0)
+        return float(load * self.movable_share * (regular / heavy if heavy > regular else 1))
+
     def scaled(self, factor: float) -> "Demand":
         flows = {flow: load * factor for flow, load in self.flows.items()}
-        return Demand(self.loads * factor, self.fixed * factor, flows)
+        return Demand(
+            self.loads * factor, self.urgent * factor, flows, self.runs * factor, self.movable_share
+        )
 
     def blended(self, other: "Demand", share: float) -> "Demand":
         """A weighted mean, in which `other` has this share."""
@@ -66,43 +92,31 @@ class Demand:
             flows[flow] = flows.get(flow, 0) + load * share
         return Demand(
             self.loads * (1 - share) + other.loads * share,
-            self.fixed * (1 - share) + other.fixed * share,
+            self.urgent * (1 - share) + other.urgent * share,
             dict(nlargest(MAX_FLOWS, flows.items(), key=lambda entry: entry[1])),
+            self.runs * (1 - share) + other.runs * share,
+            self.movable_share * (1 - share) + other.movable_share * share,
         )
 
+    def light_runs(self) -> Floats:
+        """`runs`, scaled to the regular load outside the heavy flows; even where it is unknown."""
+        light = np.maximum(self.loads - self.urgent - self._heavy, 0)
+        weights = self.runs + 1e-12
+        return weights * (light / weights.sum(axis=1))[:, None]
+
+    def offloaded(self, pinned: Collection[Flow] = ()) -> Floats:
+        """The load that each threshold offloads, by item and threshold, but for pinned flows."""
+        slices = np.zeros((len(self.loads), SLICES + 1))
+        width = SLICES // RUNS
+        slices[:, 1:] = np.repeat(self.light_runs() * (self.movable_share / width), width, axis=1)
+        for flow in self.flows:
+            if flow not in pinned:
+                slices[flow.shard, flow.slice + 1] += self.movable(flow)
+        return slices.cumsum(axis=1)
+
     @cached_property
-    def offloaded(self) -> Floats:
-        """The load that each threshold offloads, indexed by item and threshold.
-
-        Regular load is spread evenly over the slices, except for the heavy flows.
-        """
-        regular = self.loads - self.fixed
-        curves = np.zeros((len(regular), SLICES + 1))
+    def _heavy(self) -> Floats:
+        heavy = np.zeros(len(self.loads))
         for flow, load in self.flows.items():
-            if not flow.priority:
-                curves[flow.shard, flow.slice + 1 :] += load
-        # Flows are estimated from samples, so they can add up to more than their shard.
-        heavy = curves[:, -1].copy()
-        for shard in np.flatnonzero(heavy > regular):
-            curves[shard] *= regular[shard] / heavy[shard]
-        return curves + np.outer(np.maximum(regular - heavy, 0), np.linspace(0, 1, SLICES + 1))
-
-
-class MovingAverage:
-    """Weighs each tick by its length, and forgets it exponentially."""
-
-    def __init__(self, memory_ns: float) -> None:
-        self._memory_ns = memory_ns
-        self._weight_ns = 0.0
-        self._mean: Demand | None = None
-
-    def add(self, demand: Demand, interval_ns: int) -> Demand:
-        self._weight_ns = self._weight_ns * math.exp(-interval_ns / self._memory_ns) + interval_ns
-        if self._mean is None or len(self._mean.loads) != len(demand.loads):
-            self._mean = demand
-        else:
-            self._mean = self._mean.blended(demand, interval_ns / self._weight_ns)
-        return self._mean
-
-    def restart_from(self, other: "MovingAverage") -> None:
-        self._mean, self._weight_ns = other._mean, other._weight_ns
+            heavy[flow.shard] += 0 if flow.priority else load
+        return heavy

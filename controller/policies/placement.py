@@ -1,13 +1,13 @@
 """A plan on physical cores, in which a receive queue is one more item beside the shards."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from flowshift.controller.policies.base import SLICES, PolicySettings
 from flowshift.controller.policies.caps import Caps
-from flowshift.controller.policies.demand import Demand, Floats
-from flowshift.v1.plan_pb2 import Plan
+from flowshift.controller.policies.demand import Demand, Floats, Flow
+from flowshift.v1.plan_pb2 import Pin, Plan
 from flowshift.v1.telemetry_pb2 import Telemetry
 
 
@@ -19,6 +19,8 @@ class Placement:
     thresholds: tuple[int, ...]
     #: Working core to offloading core. No core has both roles.
     links: dict[int, int]
+    #: A flow, as its shard and id, to the core that runs it.
+    pins: dict[tuple[int, int], int] = field(default_factory=dict)
 
     @staticmethod
     def read(telemetry: Telemetry, settings: PolicySettings) -> "Placement | None":
@@ -26,32 +28,34 @@ class Placement:
         plan, queues = telemetry.plan, len(telemetry.queues)
         owners = (*plan.owners, *plan.readers)
         thresholds = list(plan.thresholds) or [0] * settings.shards
+        pins = {(pin.shard, pin.flow): pin.core for pin in plan.pins}
         if (
             {len(telemetry.shards), len(plan.owners), len(thresholds)} != {settings.shards}
             or len(plan.readers) != queues
-            or max(*owners, *plan.offloaders.values(), 0) >= settings.cores
+            or max(*owners, *plan.offloaders.values(), *pins.values(), 0) >= settings.cores
             or max(thresholds) > SLICES
         ):
             return None
-        working = set(owners)
+        working = {*owners, *pins.values()}
         links = {w: o for w, o in plan.offloaders.items() if w in working and o not in working}
         in_effect = tuple(
             threshold if owner in links else 0
             for owner, threshold in zip(owners, thresholds + [0] * queues, strict=True)
         )
-        return Placement(settings.shards, owners, in_effect, links)
+        return Placement(settings.shards, owners, in_effect, links, pins)
 
     def to_plan(self) -> Plan:
         return Plan(
             owners=self.owners[: self.shards],
             thresholds=self.thresholds[: self.shards],
             offloaders=self.links,
+            pins=[Pin(shard=shard, flow=id_, core=c) for (shard, id_), c in self.pins.items()],
             readers=self.owners[self.shards :],
         )
 
     @property
     def workers(self) -> list[int]:
-        return sorted(set(self.owners))
+        return sorted({*self.owners, *self.pins.values()})
 
     @property
     def offloaders(self) -> list[int]:
@@ -61,13 +65,29 @@ class Placement:
     def cores(self) -> int:
         return len(self.workers) + len(self.offloaders)
 
+    def pin_of(self, flow: Flow) -> int | None:
+        return self.pins.get((flow.shard, flow.id))
+
+    def utilisation(self, demand: Demand, cores: int) -> Floats:
+        pinned = {flow: core for flow in demand.flows if (core := self.pin_of(flow)) is not None}
+        loads = np.bincount(self.owners, demand.loads, cores).astype(np.float64)
+        if self.links:
+            shed = demand.offloaded(pinned)[np.arange(len(self.owners)), self.thresholds]
+            executors = [self.links.get(owner, owner) for owner in self.owners]
+            loads += np.bincount(executors, shed, cores) - np.bincount(self.owners, shed, cores)
+        for flow, core in pinned.items():
+            loads[self.owners[flow.shard]] -= demand.movable(flow)
+            loads[core] += demand.movable(flow)
+        return loads
+
     def pressure(self, demand: Demand, caps: Caps, cores: int) -> Floats:
-        """Each core's load as a share of its cap."""
-        shed = demand.offloaded[np.arange(len(self.owners)), self.thresholds]
-        executors = [self.links.get(owner, owner) for owner in self.owners]
-        working = np.bincount(self.owners, demand.loads - shed, cores) / caps.working
-        return working + np.bincount(executors, shed, cores) / caps.offloading
+        """Each core's load as a share of its cap, by whichever cap it is nearer."""
+        limits = np.full(cores, caps.working)
+        limits[self.offloaders] = caps.offloading
+        whole = self.utilisation(demand, cores) / limits
+        nearer: Floats = np.maximum(whole, self.priority_pressure(demand, caps, cores))
+        return nearer
 
     def priority_pressure(self, demand: Demand, caps: Caps, cores: int) -> Floats:
         """The same, for the load that is never offloaded."""
-        return np.bincount(self.owners, demand.fixed, cores) / caps.working
+        return np.bincount(self.owners, demand.fixed, cores) / caps.priority

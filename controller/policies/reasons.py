@@ -1,4 +1,4 @@
-"""The sentences in which the slo policy explains itself."""
+"""The sentences in which a policy explains itself."""
 
 from flowshift.controller.policies.caps import Caps
 from flowshift.controller.policies.demand import Demand
@@ -14,6 +14,8 @@ def describe_change(old: Placement, new: Placement) -> str:
         ("handing over", sum(moved[old.shards :]), "receive queue"),
         ("making", len(new.links.items() - old.links.items()), "offload link"),
         ("changing", ratios, "offload ratio"),
+        ("pinning", len(new.pins.items() - old.pins.items()), "flow"),
+        ("unpinning", len(old.pins.keys() - new.pins.keys()), "flow"),
     )
     parts = [f"{verb} {_count(count, noun)}" for verb, count, noun in counts if count]
     if new.cores != old.cores:

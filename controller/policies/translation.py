@@ -1,52 +1,97 @@
 """Between the worker's terms (cores, thresholds, whole flows) and the solver's (roles, ratios)."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 import numpy as np
 
 from flowshift import solver
-from flowshift.controller.policies.base import SLICES, PolicySettings
+from flowshift.controller.policies.base import MAX_PINS_PER_SHARD, SLICES, PolicySettings
 from flowshift.controller.policies.caps import Caps
-from flowshift.controller.policies.demand import Demand
+from flowshift.controller.policies.demand import Demand, Flow
 from flowshift.controller.policies.placement import Placement
 
-# The solver takes load to be fluid. A slice heavier than this share of a working core's cap is a
-# *lump*, too coarse to round a ratio to, and the solver is not offered it.
-LUMP = 0.08
+# The solver takes load to be fluid. A flow heavier than this share of a core's cap is a *lump*,
+# too coarse to round a ratio to. It becomes an item of its own, and is pinned where that goes.
+LUMP = 0.04
+
+
+def lumps_in(demand: Demand, current: Placement, cap: float) -> list[Flow]:
+    """One that is pinned stays a lump down to half the weight, so that noise does not move it."""
+    lumps, per_shard = [], Counter[int]()
+    for flow in sorted(demand.flows, key=demand.movable, reverse=True):
+        least = LUMP * cap / (1 if current.pin_of(flow) is None else 2)
+        if demand.movable(flow) > least and per_shard[flow.shard] < MAX_PINS_PER_SHARD:
+            per_shard[flow.shard] += 1
+            lumps.append(flow)
+    return lumps
+
+
+class Items:
+    """What the solver places: the shards, the receive queues, and then the lumps."""
+
+    def __init__(self, current: Placement, demand: Demand, lumps: Sequence[Flow]) -> None:
+        self._shards = current.shards
+        self._lumps = lumps
+        self.loads = np.append(demand.loads, [demand.movable(flow) for flow in lumps])
+        self.owners = list(current.owners)
+        for flow in lumps:
+            self.loads[flow.shard] = max(self.loads[flow.shard] - demand.movable(flow), 0)
+            pin = current.pin_of(flow)
+            self.owners.append(current.owners[flow.shard] if pin is None else pin)
+
+    def placement(
+        self, cores: Sequence[int], thresholds: Sequence[int], links: dict[int, int]
+    ) -> Placement:
+        """From each item's core. A lump is pinned only if it would not run there anyway."""
+        count = len(cores) - len(self._lumps)
+        pins = {
+            (flow.shard, flow.id): core
+            for flow, core in zip(self._lumps, cores[count:], strict=True)
+            if core != cores[flow.shard] or flow.slice < thresholds[flow.shard]
+        }
+        return Placement(self._shards, tuple(cores[:count]), tuple(thresholds[:count]), links, pins)
 
 
 class Translation:
-    """Builds one solver instance, and reads its solutions back."""
+    """Builds one instance of the long or short model, and reads its solutions back."""
 
     def __init__(
-        self, current: Placement, demand: Demand, caps: Caps, settings: PolicySettings
+        self,
+        current: Placement,
+        demand: Demand,
+        caps: Caps,
+        settings: PolicySettings,
+        *,
+        as_published: bool = False,
     ) -> None:
+        """`as_published`: no flow is pinned, and an offloader is as good as a working core."""
         self._current = current
         self._cores = settings.cores
-        self._curves = demand.offloaded
-        #: The highest threshold that each item may be given.
-        self._limits = np.full(len(demand.loads), SLICES)
-        loads = demand.loads.copy()
-        for shard in {flow.shard for flow in demand.flows}:
-            self._limits[shard], loads[shard] = self._around_lumps(shard, loads[shard], caps)
+        lumps = [] if as_published else lumps_in(demand, current, caps.working)
+        self._items = Items(current, demand, lumps)
+        self._curves = demand.offloaded(lumps)
 
-        items = np.arange(len(loads))
-        self._sheddable = self._curves[items, self._limits]
-        shed = self._curves[items, np.minimum(current.thresholds, self._limits)]
+        loads, none = self._items.loads, np.zeros(len(lumps))
+        shed = self._curves[np.arange(len(self._curves)), current.thresholds]
         divisors = np.where(loads > 0, loads, 1)
+        r_max = np.minimum(np.append(self._curves[:, -1], none) / divisors, 1)
         self.instance = solver.Instance(
             cores=settings.cores,
             loads=tuple(loads.tolist()),
-            r_max=tuple(np.minimum(self._sheddable / divisors, 1).tolist()),
+            r_max=tuple(r_max.tolist()),
             cap_working=caps.working,
             cap_offloading=caps.offloading,
+            cap_priority=caps.priority,
             min_fan_in=settings.min_fan_in,
-            # An offloaded packet pays for a ring hop, and its lookup stays with the owner.
-            prefer_workers=True,
-            previous=self._previous(tuple((shed / divisors).tolist())),
+            # An offloaded packet pays for a ring hop.
+            prefer_workers=not as_published,
+            previous=self._previous(tuple((np.append(shed, none) / divisors).tolist())),
         )
 
     def placement(self, solution: solver.Solution, solved: solver.Instance) -> Placement | None:
         """`solved` is this translation's instance, as it is or clipped."""
-        plan, current = solution.plan, self._current
+        plan = solution.plan
         if plan is None:
             return None
         workers, offloaders = self._physical_cores(solution)
@@ -55,28 +100,11 @@ class Translation:
             for worker, offloader in enumerate(plan.worker_to_offloader)
             if offloader is not None
         }
-        thresholds = tuple(
+        thresholds = [
             self._threshold(item, ratio / solved.r_max[item]) if ratio > 0 else 0
-            for item, ratio in enumerate(plan.ratios)
-        )
-        owners = tuple(workers[worker] for worker in plan.shard_to_worker)
-        return Placement(current.shards, owners, thresholds, links)
-
-    def _around_lumps(self, shard: int, load: float, caps: Caps) -> tuple[int, float]:
-        """The highest threshold for a shard with heavy flows, and the load to tell the solver."""
-        curve, lump = self._curves[shard], LUMP * caps.working
-        lumps = np.flatnonzero(np.diff(curve) > lump)
-        if not lumps.size:
-            return SLICES, load
-        if load - curve[lumps[0]] <= caps.working:
-            return int(lumps[0]), load
-        # What is left does not fit a core, so find the best cut, past lumps if need be.
-        excess = np.maximum(load - curve - caps.working, curve - caps.offloading)
-        cut = int(excess.argmin())
-        if excess[0] - excess[cut] < lump:
-            return 0, load
-        # Shedding part of a lump is impossible. Claiming the whole worker forces the full cut.
-        return cut, max(load, caps.working + curve[cut])
+            for item, ratio in enumerate(plan.ratios[: len(self._curves)])
+        ]
+        return self._items.placement([workers[w] for w in plan.shard_to_worker], thresholds, links)
 
     def _previous(self, ratios: tuple[float, ...]) -> solver.Plan:
         current = self._current
@@ -85,7 +113,7 @@ class Translation:
         return solver.Plan(
             len(workers),
             len(offloaders),
-            tuple(workers[owner] for owner in current.owners),
+            tuple(workers[owner] for owner in self._items.owners),
             tuple(offloaders[current.links[w]] if w in current.links else None for w in workers),
             ratios,
         )
@@ -103,9 +131,7 @@ class Translation:
 
     def _threshold(self, item: int, share: float) -> int:
         """The threshold nearest to offloading this share of what the item may shed."""
-        curve = self._curves[item, : self._limits[item] + 1]
-        errors = np.abs(curve - share * self._sheddable[item])
+        curve = self._curves[item]
+        errors = np.abs(curve - share * curve[SLICES])
         nearest, current = int(errors.argmin()), self._current.thresholds[item]
-        if current < len(errors) and errors[current] <= errors[nearest] + 1e-9:
-            return current
-        return nearest
+        return current if errors[current] <= errors[nearest] + 1e-9 else nearest

@@ -1,10 +1,8 @@
 add_library(flowshift_generator STATIC
   frame_builder.cc
   generator.cc
-  load_profile.cc
-  portable_math.cc
   zipf.cc)
-target_link_libraries(flowshift_generator PUBLIC flowshift_packet PRIVATE fmt::fmt)
+target_link_libraries(flowshift_generator PUBLIC flowshift_packet flowshift_trace PRIVATE fmt::fmt)
 # Fused multiply-adds round differently, and a seed must give the same trace on every processor.
 target_compile_options(flowshift_generator PRIVATE -ffp-contract=off)
 

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "experiments/traces/frame_builder.h"
-#include "experiments/traces/load_profile.h"
 #include "experiments/traces/zipf.h"
 #include "workers/base/random.h"
+#include "workers/trace/load_profile.h"
 #include "workers/trace/record.h"
 
 namespace flowshift {

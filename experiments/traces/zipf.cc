@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "experiments/traces/portable_math.h"
+#include "workers/trace/portable_math.h"
 
 namespace flowshift {
 

@@ -33,7 +33,9 @@ ReplayOptions replay_options(const ReplayArg& arg) {
           std::max<std::uint64_t>(arg.loops(), 1),
           rate,
           arg.out(),
-          arg.flows()};
+          arg.flows(),
+          arg.load(),
+          arg.seed()};
 }
 
 const char* state_of(const v1::Telemetry* telemetry) {

@@ -137,15 +137,20 @@ TEST_F(Worker, PutsOffATickUntilTheLastIsAnsweredButByASecondAtMost) {
   EXPECT_EQ(latest().interval_ns(), 200 * kMillisecond);
 }
 
-TEST_F(Worker, TicksEarlyOnceWhenAQueueBuildsUp) {
+TEST_F(Worker, TicksEarlyWhenAQueueBuildsUpAndLessOftenWhileThatLasts) {
   start();
   host_.status.queues[0].backlog = 1000;
   host_.status.back_pressure = true;
   EXPECT_EQ(tick_at(10 * kMillisecond), 1);
   host_.status.back_pressure = false;
   EXPECT_EQ(tick_at(10 * kMillisecond), 2);
+  EXPECT_TRUE(latest().congested());
   answer();
-  EXPECT_EQ(tick_at(50 * kMillisecond), 2);
+  EXPECT_EQ(tick_at(19 * kMillisecond), 2);
+  EXPECT_EQ(tick_at(20 * kMillisecond), 3);
+  answer();
+  EXPECT_EQ(tick_at(39 * kMillisecond), 3);
+  EXPECT_EQ(tick_at(40 * kMillisecond), 4);
 }
 
 TEST_F(Worker, TicksWhenAPlanSettlesAndReportsItsRolesAndMoves) {

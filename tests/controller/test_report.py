@@ -48,6 +48,7 @@ def test_a_run_without_packets_has_every_field():
         "steering": {"reta_writes": 0, "reta_failures": 0, "buckets_moved": 0, "strays": 0},
         "offloaded_packets": 0,
         "classes": {"priority": idle, "regular": idle},
+        "chains": {},
         "cores": {"mean": 0, "max": 0, "added": 0, "removed": 0},
         "throughput": {"mpps": 0, "gbps": 0},
         "cpu_ns_per_packet": 0,

@@ -11,12 +11,20 @@ namespace flowshift {
 namespace {
 
 constexpr Nanos kShortestTick = kMillisecond;
-// Long enough to measure the load that caused the congestion.
-constexpr Nanos kShortestEarlyTick = 10 * kMillisecond;
+// Long enough to measure the load that caused the congestion. It doubles while that lasts.
+constexpr Nanos kShortestEarlyTick = 5 * kMillisecond;
 constexpr Nanos kLongestWaitForAnswer = kSecond;
 
 constexpr Nanos kStepWhileMoving = 200 * kMicrosecond;
-constexpr Nanos kStepAtRest = 5 * kMillisecond;
+constexpr Nanos kStepAtRest = 2 * kMillisecond;
+
+std::uint64_t offered_in(const InputStatus& input) {
+  std::uint64_t offered = 0;
+  for (const QueueStatus& queue : input.queues) {
+    offered += queue.delivered + queue.missed + queue.backlog;
+  }
+  return offered;
+}
 
 }  // namespace
 
@@ -102,6 +110,7 @@ Nanos Agent::step() {
   coordinator_.step(now);
   count_core_time(now);
   meter_.collect_samples();
+  if (!input.back_pressure) arrivals_.observe(now, offered_in(input));
 
   if (drained && coordinator_.is_idle()) {
     host_->halt();
@@ -138,7 +147,7 @@ bool Agent::is_tick_due(Nanos now, const InputStatus& input) const {
   if (!is_answered_) return waited >= tick_period_ + kLongestWaitForAnswer;
   return waited >= tick_period_ ||
          (ticks_when_settled_ && waited >= kShortestTick && is_settled()) ||
-         (!was_congested_ && waited >= kShortestEarlyTick && is_congested(input));
+         (waited >= early_tick_wait_ && is_congested(input));
 }
 
 void Agent::tick(Nanos now, const InputStatus& input) {
@@ -151,6 +160,8 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   *telemetry->mutable_plan() = plan_;
   telemetry->set_settled(is_settled());
 
+  telemetry->set_congested(is_congested(input));
+  arrivals_.end_interval(*telemetry);
   meter_.end_interval(input, *telemetry);
   const CoreSet working = coordinator_.working_cores();
   coordinator_.cores_in_use().for_each([&](CoreId core) {
@@ -183,7 +194,8 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   telemetry_ = std::move(telemetry);
   last_tick_ = now;
   is_answered_ = false;
-  was_congested_ = is_congested(input);
+  early_tick_wait_ = telemetry_->congested() ? std::min(2 * early_tick_wait_, tick_period_) : 0;
+  early_tick_wait_ = std::max(early_tick_wait_, kShortestEarlyTick);
 }
 
 }  // namespace flowshift

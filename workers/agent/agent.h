@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "flowshift/v1/worker.pb.h"
+#include "workers/agent/arrival_meter.h"
 #include "workers/agent/coordinator.h"
 #include "workers/agent/host.h"
 #include "workers/agent/load_meter.h"
@@ -64,6 +65,7 @@ class Agent {
   Engine engine_;
   Coordinator coordinator_;
   LoadMeter meter_;
+  ArrivalMeter arrivals_;
   v1::Plan plan_;
   v1::Telemetry::State state_ = v1::Telemetry::STATE_READY;
   std::shared_ptr<const v1::Telemetry> telemetry_;
@@ -74,7 +76,7 @@ class Agent {
   Nanos tick_period_ = 100 * kMillisecond;
   bool ticks_when_settled_ = false;
   bool is_answered_ = true;
-  bool was_congested_ = false;
+  Nanos early_tick_wait_ = 0;
   Nanos started_ = 0;
   Nanos last_tick_ = 0;
   Nanos last_step_ = 0;

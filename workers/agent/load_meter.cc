@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t kHeavyFlows = 32;
 // A heavy flow shows up among the first samples of an interval, long before this many others.
 constexpr std::size_t kMostFlowsTallied = 4096;
+// About what a sample gains from the clock, and from running alone and not in a batch.
+constexpr double kTimingNs = 40;
 
 }  // namespace
 
@@ -35,13 +37,18 @@ LoadMeter::LoadMeter(Fabric& fabric, double cycles_per_ns)
       cycles_per_ns_(cycles_per_ns),
       cores_(fabric.config.cores),
       queues_(fabric.queue_count(), {.shard_packets = std::vector<Delta>(fabric.config.shards)}),
-      shards_(fabric.config.shards) {}
+      shards_(fabric.config.shards),
+      slice_runs_(fabric.config.shards) {}
 
 void LoadMeter::collect_samples() {
   for (const CoreId core : core_ids(fabric_->config.cores)) {
     fabric_->station(core).stats.samples.drain([&](const Sample& sample) {
       all_.add(sample);
       shards_[sample.shard].add(sample);
+      if (!sample.priority) {
+        slice_runs_[sample.shard][slice_of(sample.flow) * kSliceRuns / kSlices] +=
+            static_cast<double>(sample.weight) * sample.nanos;
+      }
       if (flows_.size() < kMostFlowsTallied || flows_.contains(sample.flow)) {
         FlowTally& flow = flows_[sample.flow];
         flow.shard = sample.shard;
@@ -54,20 +61,20 @@ void LoadMeter::collect_samples() {
 void LoadMeter::end_interval(const InputStatus& input, v1::Telemetry& telemetry) {
   collect_samples();
   std::vector<double> arrivals(shards_.size());
-  const double receiving_ns = measure_queues(input, telemetry, arrivals);
-  measure_costs(receiving_ns, reweighted(arrivals), telemetry);
+  const Reception reception = measure_queues(input, telemetry, arrivals);
+  measure_costs(reception, reweighted(arrivals), telemetry);
   measure_shards(arrivals, telemetry);
   list_heavy_flows(telemetry);
+  weigh_slices(telemetry);
   all_ = {};
   std::ranges::fill(shards_, Tally{});
   flows_.clear();
 }
 
 // Packets that a queue missed, or still holds, are taken to be like those that were read from it.
-// Returns the time spent on reception.
-double LoadMeter::measure_queues(const InputStatus& input, v1::Telemetry& telemetry,
-                                 std::vector<double>& arrivals) {
-  double receiving_ns = 0;
+LoadMeter::Reception LoadMeter::measure_queues(const InputStatus& input, v1::Telemetry& telemetry,
+                                               std::vector<double>& arrivals) {
+  Reception reception;
   for (std::size_t id = 0; id < queues_.size(); ++id) {
     const ReceiveQueue& queue = fabric_->queue(id);
     const QueueStatus& status = input.queues[id];
@@ -82,15 +89,16 @@ double LoadMeter::measure_queues(const InputStatus& input, v1::Telemetry& teleme
           deltas.shard_packets[shard].to(queue.shard_packets[shard].get());
       arrivals[shard] += scale * static_cast<double>(packets);
     }
+    reception.packets += static_cast<double>(read);
     // A RETA takes reception along with each shard, so there it is part of the shard's load.
     if (fabric_->config.buckets != 0) continue;
-    receiving_ns += busy_ns;
+    reception.nanos += busy_ns;
     v1::QueueLoad& load = *telemetry.add_queues();
     load.set_packets(offered);
     load.set_cycles(cycles(scale * busy_ns));
     load.set_backlog(status.backlog);
   }
-  return receiving_ns;
+  return reception;
 }
 
 // All samples, with each shard's weighted by its exact count of packets. Otherwise a chance lack of
@@ -107,7 +115,24 @@ LoadMeter::Tally LoadMeter::reweighted(const std::vector<double>& arrivals) cons
   return sum.packets != 0 ? sum : all_;
 }
 
-void LoadMeter::measure_costs(double receiving_ns, const Tally& chains, v1::Telemetry& telemetry) {
+PollFit LoadMeter::fit_polls() {
+  PollFit fit;
+  for (const CoreId core : core_ids(cores_.size())) {
+    const PollSums& sums = fabric_->station(core).stats.polls;
+    Delta* delta = cores_[core].polls.data();
+    const auto growth = [&](const Counter& sum) {
+      return static_cast<double>(delta++->to(sum.get()));
+    };
+    fit.polls += growth(sums.polls);
+    fit.packets += growth(sums.packets);
+    fit.squared_packets += growth(sums.squared_packets);
+    fit.nanos += growth(sums.nanos);
+    fit.packet_nanos += growth(sums.packet_nanos);
+  }
+  return fit;
+}
+
+void LoadMeter::measure_costs(Reception reception, const Tally& chains, v1::Telemetry& telemetry) {
   double busy_ns = 0;
   double executed = 0;
   for (std::size_t id = 0; id < cores_.size(); ++id) {
@@ -118,14 +143,21 @@ void LoadMeter::measure_costs(double receiving_ns, const Tally& chains, v1::Tele
     busy_ns += static_cast<double>(load.busy_ns());
     executed += static_cast<double>(load.packets());
   }
+  const PollFit polls = fit_polls();
   if (executed == 0 || chains.packets == 0) return;
   const double chain_ns = chains.nanos / chains.packets;
+  const double full_batch = std::clamp<double>(std::floor(kQuantum / (chain_ns + 1)), 1, kBatch);
+  // An overloaded core looks up packets that it never runs.
+  const double outside_chains =
+      (busy_ns - reception.nanos - polls.spare_ns(full_batch) - executed * chain_ns) /
+      std::max(executed, reception.packets);
   // Busy time is booked in stretches, so a very short interval may have little of it yet.
-  service_ns_ = std::max({(busy_ns - receiving_ns) / executed, chain_ns / 4, 1.0});
+  service_ns_ = std::max({chain_ns + outside_chains, chain_ns / 4, 1.0});
   overhead_ns_ = service_ns_ - chain_ns;
   const double variance =
       std::max(0.0, chains.squared_nanos / chains.packets - chain_ns * chain_ns);
   telemetry.set_service_mean_ns(service_ns_);
+  telemetry.set_chain_share(std::clamp((chain_ns - kTimingNs) / service_ns_, 0.0, 1.0));
   telemetry.set_service_cv2(variance / std::pow(std::max(service_ns_, chain_ns), 2));
 }
 
@@ -165,6 +197,24 @@ void LoadMeter::list_heavy_flows(v1::Telemetry& telemetry) const {
     heavy.set_slice(slice_of(id));
     heavy.set_priority(flow.tally.priority_packets != 0);
     heavy.set_cycles(cost);
+  }
+}
+
+void LoadMeter::weigh_slices(v1::Telemetry& telemetry) {
+  for (const v1::HeavyFlow& heavy : telemetry.heavy_flows()) {
+    const Tally& tally = flows_.at(heavy.id()).tally;
+    slice_runs_[heavy.shard()][heavy.slice() * kSliceRuns / kSlices] -=
+        tally.nanos - tally.priority_nanos;
+  }
+  for (std::size_t shard = 0; shard < slice_runs_.size(); ++shard) {
+    const auto runs = std::exchange(slice_runs_[shard], {});
+    const double heaviest = std::ranges::max(runs);
+    if (heaviest < 1) continue;
+    std::string& weights =
+        *telemetry.mutable_shards(static_cast<int>(shard))->mutable_slice_weights();
+    for (const double run : runs) {
+      weights.push_back(static_cast<char>(std::lround(255 * std::max(run, 0.0) / heaviest)));
+    }
   }
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
 
 #include "flowshift/v1/telemetry.pb.h"
 #include "workers/agent/host.h"
+#include "workers/agent/poll_fit.h"
 #include "workers/engine/fabric.h"
 
 namespace flowshift {
@@ -53,6 +55,7 @@ class LoadMeter {
   struct CoreDeltas {
     Delta busy_ns;
     Delta executed;
+    std::array<Delta, 5> polls;
   };
 
   struct QueueDeltas {
@@ -62,15 +65,24 @@ class LoadMeter {
     std::vector<Delta> shard_packets;
   };
 
-  double measure_queues(const InputStatus& input, v1::Telemetry& telemetry,
-                        std::vector<double>& arrivals);
+  struct Reception {
+    double packets = 0;
+    double nanos = 0;  // Zero where it counts as part of the shards' loads.
+  };
+
+  static constexpr std::size_t kSliceRuns = 32;
+
+  Reception measure_queues(const InputStatus& input, v1::Telemetry& telemetry,
+                           std::vector<double>& arrivals);
   const Tally& samples_for(std::size_t shard) const {
     return shards_[shard].packets != 0 ? shards_[shard] : all_;
   }
   Tally reweighted(const std::vector<double>& arrivals) const;
-  void measure_costs(double receiving_ns, const Tally& chains, v1::Telemetry& telemetry);
+  PollFit fit_polls();
+  void measure_costs(Reception reception, const Tally& chains, v1::Telemetry& telemetry);
   void measure_shards(const std::vector<double>& arrivals, v1::Telemetry& telemetry) const;
   void list_heavy_flows(v1::Telemetry& telemetry) const;
+  void weigh_slices(v1::Telemetry& telemetry);
   double nanos_of(const Tally& tally) const;
   std::uint64_t cycles(double nanos) const;
 
@@ -81,12 +93,13 @@ class LoadMeter {
 
   Tally all_;
   std::vector<Tally> shards_;
+  std::vector<std::array<double, kSliceRuns>> slice_runs_;  // Regular nanoseconds, by shard.
   std::unordered_map<FlowId, FlowTally> flows_;
 
   // Kept through intervals without samples.
   double service_ns_ = 0;
-  double overhead_ns_ =
-      0;  // Per packet, outside its chain. Negative where timing inflates samples.
+  // Per packet, outside its chain. Negative where timing inflates samples.
+  double overhead_ns_ = 0;
 };
 
 }  // namespace flowshift

@@ -6,8 +6,6 @@
 namespace flowshift {
 namespace {
 
-// The longest that a core keeps to regular work, or keeps finished packets back for their batch.
-constexpr Nanos kQuantum = 10 * kMicrosecond;
 constexpr std::size_t kMaxQuantum = 4 * kBatch;
 
 }  // namespace

@@ -24,6 +24,8 @@ FlowMemory::FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t
       links_(max_flows * sizeof(std::uint32_t)),
       index_(index_bytes, Reservation::Pages::kHugeIfAvailable) {
   static_assert(std::atomic<FreeList>::is_always_lock_free);
+  // Clearing the first huge page can take milliseconds, which the first packet should not wait for.
+  std::memset(flow(0).at(0), 0, flow_size_);
 }
 
 std::optional<std::uint32_t> FlowMemory::take_flow() {

@@ -8,6 +8,7 @@
 #include "workers/base/histogram.h"
 #include "workers/base/reservation.h"
 #include "workers/base/ring.h"
+#include "workers/base/time.h"
 #include "workers/engine/types.h"
 
 namespace flowshift {
@@ -25,6 +26,27 @@ struct Sample {
 inline std::vector<Counter> padded_counters(std::size_t count) {
   return std::vector<Counter>(count + kCacheLine / sizeof(Counter));
 }
+
+// Sums over the polls that found work; see PollFit.
+struct PollSums {
+  // Longer ones say more about interruptions than about packets.
+  static constexpr Nanos kLongest = 50 * kMicrosecond;
+
+  void record(std::uint64_t count, Nanos time) {
+    if (time > kLongest) return;
+    polls.add();
+    packets.add(count);
+    squared_packets.add(count * count);
+    nanos.add(time);
+    packet_nanos.add(count * time);
+  }
+
+  Counter polls;
+  Counter packets;
+  Counter squared_packets;
+  Counter nanos;
+  Counter packet_nanos;
+};
 
 // Written by one core, read by the agent.
 struct alignas(kCacheLine) CoreStats {
@@ -46,6 +68,7 @@ struct alignas(kCacheLine) CoreStats {
   Counter reordered;
   Counter flows;
   Counter busy_ns;             // Added by the host, which knows when the thread really ran.
+  PollSums polls;              // Likewise.
   std::vector<Counter> named;  // See Catalogue.
   std::vector<Histogram> latencies;
   Histogram pauses;  // How long each hand-off held its flows.

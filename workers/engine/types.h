@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <ranges>
 
+#include "workers/base/time.h"
+
 namespace flowshift {
 
 using CoreId = std::uint8_t;
@@ -23,6 +25,8 @@ constexpr std::size_t kMaxBuckets = 4096;
 constexpr std::size_t kMaxChains = 64;
 constexpr std::size_t kMaxFunctions = 32;
 constexpr std::size_t kBatch = 32;
+// The longest that a core keeps to regular work, or keeps finished packets back for their batch.
+constexpr Nanos kQuantum = 10 * kMicrosecond;
 
 // A shard's flows fall into slices, and an offload ratio is a number of them.
 constexpr unsigned kSlices = 256;

@@ -13,17 +13,23 @@ namespace flowshift {
 namespace {
 
 constexpr std::uint64_t kRecordsPerProgress = 256;
+constexpr std::uint64_t kEndless = 0xffff'ffff;
 constexpr Nanos kLongPause = kMinute;
 constexpr std::size_t kMostWarnings = 1000;
 
 }  // namespace
 
 ReplayFiles::ReplayFiles(const ReplayOptions& options)
-    : traces_(options.traces, options.loops,
+    : traces_(options.traces, options.load.empty() ? options.loops : kEndless,
               [this](std::string warning) { warn(std::move(warning)); }),
       writes_packets_(!options.packets_file.empty()),
       flows_path_(options.flows_file) {
   if (options.rate.is_paced()) schedule_.emplace(options.rate);
+  try {
+    if (!options.load.empty()) arrivals_.emplace(parse_load(options.load), options.seed);
+  } catch (const std::invalid_argument& error) {
+    throw TraceError(error.what());
+  }
   if (writes_packets_) packets_.emplace(options.packets_file);
   if (flows_path_.empty()) return;
   flows_.open(flows_path_);
@@ -45,7 +51,20 @@ void ReplayFiles::attempt(Action action) {
   }
 }
 
+std::optional<ReplayFiles::Scheduled> ReplayFiles::read_for_load() {
+  const std::uint64_t wanted = arrivals_->packets_per_pass();
+  std::optional<Record> record;
+  if (!has_failed_ && records_read_ < wanted) attempt([&] { record = traces_.next(); });
+  if (!record || records_read_++ % kRecordsPerProgress == 0) {
+    progress_.store(static_cast<double>(records_read_) / static_cast<double>(wanted),
+                    std::memory_order_relaxed);
+  }
+  if (!record) return std::nullopt;
+  return Scheduled{.record = *record, .due = arrivals_->next_ns()};
+}
+
 std::optional<ReplayFiles::Scheduled> ReplayFiles::read() {
+  if (arrivals_) return read_for_load();
   std::optional<Record> record;
   if (!has_failed_) attempt([&] { record = traces_.next(); });
   if (!record || records_read_++ % kRecordsPerProgress == 0) {

@@ -10,6 +10,7 @@
 #include "workers/agent/host.h"
 #include "workers/replay/options.h"
 #include "workers/replay/traffic.h"
+#include "workers/trace/load_profile.h"
 #include "workers/trace/pcap_writer.h"
 #include "workers/trace/trace_sequence.h"
 
@@ -32,6 +33,7 @@ class ReplayFiles final : public Traffic {
  private:
   template <typename Action>
   void attempt(Action action);
+  std::optional<Scheduled> read_for_load();
   void warn(std::string warning);
 
   mutable std::mutex mutex_;  // Guards these two.
@@ -41,6 +43,7 @@ class ReplayFiles final : public Traffic {
 
   TraceSequence traces_;
   std::optional<Schedule> schedule_;
+  std::optional<Arrivals> arrivals_;
   std::uint64_t records_read_ = 0;
   Nanos last_due_ = 0;
   bool has_paused_ = false;

@@ -26,7 +26,7 @@ class ReplayIo final : public ThreadIo {
 }  // namespace
 
 ReplayHost::ReplayHost(const ReplayOptions& options, std::unique_ptr<FrameStore> frames, Crew& crew)
-    : paced_(options.rate.is_paced()), files_(options), frames_(std::move(frames)), crew_(&crew) {}
+    : paced_(options.is_paced()), files_(options), frames_(std::move(frames)), crew_(&crew) {}
 
 std::vector<Io*> ReplayHost::prepare(Config& config) {
   crew_->check(config.cores);

@@ -15,6 +15,12 @@ struct ReplayOptions {
   // Each may be empty, for no such output.
   std::string packets_file;
   std::string flows_file;
+  // In place of `rate` and `loops`: Poisson arrivals in steps, as parse_load() reads them. The
+  // traces go round until the last step ends.
+  std::string load;
+  std::uint64_t seed = 0;
+
+  bool is_paced() const { return rate.is_paced() || !load.empty(); }
 };
 
 }  // namespace flowshift

@@ -28,12 +28,15 @@ class Simulator::VirtualCore final : public Io {
     charge(std::max(costs_.poll, 1.0));
 
     Core& core = simulator_.engine_->core(id_);
+    CoreStats& stats = simulator_.engine_->fabric().station(id_).stats;
+    const std::uint64_t executed = stats.executed.get();
     VirtualCore* outer = std::exchange(simulator_.running_, this);
     const bool worked = core.poll();
     const Nanos due = worked ? clock_ : std::max(clock_, std::min(core.next_poll(), woken_at_));
     simulator_.running_ = outer;
     if (worked) {
-      simulator_.engine_->fabric().station(id_).stats.busy_ns.add(clock_ - start);
+      stats.busy_ns.add(clock_ - start);
+      stats.polls.record(stats.executed.get() - executed, clock_ - start);
       last_work_ = clock_;
     }
 

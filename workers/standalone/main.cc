@@ -114,6 +114,8 @@ int run(int argc, char** argv) {
   replay.add_option("--out", options.packets_file, "Write the forwarded packets here");
   replay.add_option("--flows", options.flows_file, "List the flows here at the end");
   replay.add_option("traces", options.traces, "pcap or pcapng files")->required();
+  replay.add_option("--load", options.load, "Poisson arrivals in steps of PPS:NANOSECONDS");
+  replay.add_option("--seed", options.seed, "For those arrivals");
   add_rate_options(replay, options.rate);
   SimulationOptions simulation;
   bool simulate = false;

@@ -18,19 +18,22 @@ std::size_t usable_cpus() {
 
 Poller::Poller(Engine& engine, CoreId id, ThreadIo& io, bool shares_cpu)
     : core_(&engine.core(id)),
+      stats_(&engine.fabric().station(id).stats),
       io_(&io),
       spin_(shares_cpu ? kSpinShared : kSpinAlone),
       last_poll_(io.now()),
       last_work_(last_poll_),
-      meter_(engine.fabric().station(id).stats.busy_ns, last_poll_) {
+      meter_(stats_->busy_ns, last_poll_) {
   prctl(PR_SET_TIMERSLACK, 1);  // The default adds 50 microseconds to every timed sleep.
 }
 
 bool Poller::poll() {
+  const std::uint64_t executed = stats_->executed.get();
   const bool worked = core_->poll();
-  last_poll_ = io_->now();
+  const Nanos began = std::exchange(last_poll_, io_->now());
   meter_.count_poll(worked, last_poll_);
   if (worked) {
+    stats_->polls.record(stats_->executed.get() - executed, elapsed(began, last_poll_));
     last_work_ = last_poll_;
     if (std::exchange(armed_, false)) io_->doorbell().disarm();
   }
@@ -48,7 +51,7 @@ void Poller::rest(Nanos at_most) {
   meter_.book();
   io_->doorbell().sleep(std::min(until_due, at_most));
   armed_ = false;
-  meter_.resume(io_->now());
+  meter_.resume(last_poll_ = io_->now());
 }
 
 }  // namespace flowshift

@@ -24,11 +24,12 @@ class Poller {
   // After a poll without work. It returns at once until the core has been idle for a while.
   void rest(Nanos at_most = kNever);
   // The time since the last poll went into the core's packets.
-  void count_as_work() { meter_.count_poll(true, io_->now()); }
+  void count_as_work() { meter_.count_poll(true, last_poll_ = io_->now()); }
   void book() { meter_.book(); }
 
  private:
   Core* core_;
+  CoreStats* stats_;
   ThreadIo* io_;
   Nanos spin_;
   Nanos last_poll_;

@@ -1,4 +1,4 @@
-#include "experiments/traces/load_profile.h"
+#include "workers/trace/load_profile.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "experiments/traces/portable_math.h"
+#include "workers/trace/portable_math.h"
 #include "workers/trace/record.h"
 
 namespace flowshift {

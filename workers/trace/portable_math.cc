@@ -1,4 +1,4 @@
-#include "experiments/traces/portable_math.h"
+#include "workers/trace/portable_math.h"
 
 #include <cmath>
 #include <numbers>

@@ -1,0 +1,44 @@
+"""Spreads the load evenly over all cores, for throughput."""
+
+from flowshift import solver
+from flowshift.controller.policies.base import Decision, PolicySettings, deal_shards
+from flowshift.controller.policies.demand import Demand
+from flowshift.controller.policies.forecast import Forecast
+from flowshift.controller.policies.placement import Placement
+from flowshift.controller.policies.planning import PlanningPolicy
+from flowshift.controller.policies.reasons import describe_change
+from flowshift.controller.policies.translation import Items, lumps_in
+from flowshift.v1.plan_pb2 import Plan
+from flowshift.v1.telemetry_pb2 import Telemetry
+
+# In squared cores: a move pays if it evens out two cores that are 1% off the mean.
+MOVE_COST = 2e-4
+# The hottest core sets the throughput, so a plan must cool it by this much.
+LEAST_GAIN = 0.01
+
+
+class BalancePolicy(PlanningPolicy):
+    """Moves shards, receive queues and single heavy flows. It knows no SLO."""
+
+    def __init__(self, settings: PolicySettings) -> None:
+        super().__init__(settings)
+        self._forecast = Forecast(settings)
+
+    def initial_plan(self) -> Plan:
+        return deal_shards(self.settings.shards, self.settings.cores)
+
+    def answer(self, telemetry: Telemetry, placement: Placement, tick: Demand) -> Decision | None:
+        cores = self.settings.cores
+        demand = self._forecast.update(telemetry, tick, placement)
+        mean = demand.total / cores
+        items = Items(placement, demand, lumps_in(demand, placement, mean))
+        balance = solver.solve_balance(
+            items.loads.tolist(), items.owners, cores, MOVE_COST, self.backend, self.budget
+        )
+        self.record_solve(balance.seconds)
+        new = items.placement(balance.owners, [0] * len(balance.owners), {})
+        before, after = (each.utilisation(demand, cores) for each in (placement, new))
+        if before.max() - after.max() < LEAST_GAIN:
+            return None
+        because = f"Core {before.argmax()} carries {before.max():.2f} against a mean of {mean:.2f}"
+        return Decision(new.to_plan(), f"{because}: {describe_change(placement, new)}.")

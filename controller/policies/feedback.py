@@ -1,0 +1,101 @@
+"""Corrects the caps by measured latency, since queueing theory only estimates it."""
+
+from typing import NamedTuple
+
+from flowshift.controller.latency import Distribution
+from flowshift.controller.policies.base import PolicySettings, Slo
+from flowshift.controller.policies.caps import MIN_CAP, Caps, limit_for
+from flowshift.controller.units import format_duration
+from flowshift.v1.telemetry_pb2 import Histogram, Telemetry
+
+# How far the caps may lie from the estimate, in cores, and the steps that take them there.
+MOST_TIGHTENED = 0.4
+MOST_RELAXED = 0.15
+TIGHTENING = 0.05
+RELAXING = 0.02
+# Latency under this share of every SLO leaves room to relax...
+COMFORTABLE = 0.5
+# ...though not for this many windows after a miss, and past the estimate only near the cap.
+CAUTIOUS_WINDOWS = 30
+NEAR_THE_CAP = 0.85
+# After a change, queues need this long to show what the new plan is worth.
+SETTLING_NS = 300_000_000
+# A percentile is believed once this many packets lie beyond it.
+TAIL_PACKETS = 10
+
+
+class Reading(NamedTuple):
+    share_of_slo: float
+    text: str
+
+
+class LatencyFeedback:
+    """Judges windows of one long period, in which neither the plan nor the load changed."""
+
+    def __init__(self, settings: PolicySettings) -> None:
+        self._settings = settings
+        self._trim = 0.0
+        self._caution = 0
+        self._opens_ns = SETTLING_NS
+        self._opening: Telemetry | None = None
+        #: Why the caps fell at the latest tick, if they did.
+        self.complaint: str | None = None
+        #: An SLO that the latest window missed, although lower caps can do no more for it.
+        self.beyond_help: str | None = None
+
+    def disturb(self, now_ns: int) -> None:
+        self._opening, self._opens_ns = None, now_ns + SETTLING_NS
+
+    def correct(self, estimate: Caps, telemetry: Telemetry, hottest: float) -> Caps:
+        """`hottest` is the highest utilisation of any core."""
+        self.complaint = self.beyond_help = None
+        if reading := self._close_window(telemetry):
+            self._adjust(reading, estimate.working, hottest)
+        limit = limit_for(self._settings)
+        working, offloading, priority = (
+            min(max(cap + self._trim, MIN_CAP), limit) for cap in estimate
+        )
+        return Caps(working, offloading, priority)
+
+    def _adjust(self, reading: Reading, estimate: float, hottest: float) -> None:
+        self._caution -= 1
+        if reading.share_of_slo > 1:
+            self._caution = CAUTIOUS_WINDOWS
+            trim = min(self._trim, hottest - estimate) - TIGHTENING
+            if trim >= max(-MOST_TIGHTENED, MIN_CAP - estimate):
+                self._trim, self.complaint = trim, reading.text
+            else:
+                self.beyond_help = reading.text
+        elif reading.share_of_slo < COMFORTABLE and self._caution <= 0:
+            is_proven = hottest >= NEAR_THE_CAP * (estimate + self._trim)
+            most = min(MOST_RELAXED, limit_for(self._settings) - estimate) if is_proven else 0
+            self._trim = max(self._trim, min(self._trim + RELAXING, most))
+
+    def _close_window(self, telemetry: Telemetry) -> Reading | None:
+        """The class that came nearest to its SLO, if a window ends with this tick."""
+        # Without a rate of its own the input waits for the worker, and its latency means nothing.
+        if telemetry.time_ns < self._opens_ns or not telemetry.latest_pps > 0:
+            return None
+        opening = self._opening = self._opening or telemetry
+        if telemetry.time_ns - opening.time_ns < self._settings.long_ns:
+            return None
+        self._opening = telemetry
+        before = {(each.chain, each.priority): each.histogram for each in opening.totals.latencies}
+        readings = []
+        for each in telemetry.totals.latencies:
+            if each.chain and (slo := self._settings.slo_of(each.chain, priority=each.priority)):
+                earlier = before.get((each.chain, each.priority), Histogram())
+                name = f"{'priority' if each.priority else 'regular'} traffic of {each.chain}"
+                readings.append(_read(Distribution([each.histogram], less=[earlier]), slo, name))
+        return max(filter(None, readings), default=None)
+
+
+def _read(latency: Distribution, slo: Slo, name: str) -> Reading | None:
+    if latency.packets * (1 - (slo.percentile or 90) / 100) < TAIL_PACKETS:
+        return None
+    if slo.percentile is None:
+        statistic, measured = "mean", latency.mean_ns
+    else:
+        statistic, measured = f"p{slo.percentile:g}", latency.percentile_ns(slo.percentile)
+    text = f"{name} missed its {statistic} SLO of {format_duration(slo.latency_ns)}"
+    return Reading(measured / slo.latency_ns, text)

@@ -1,0 +1,92 @@
+"""Tells a change in the traffic from noise, and averages the noise away."""
+
+import math
+
+import numpy as np
+
+from flowshift.controller.policies.base import PolicySettings
+from flowshift.controller.policies.demand import Demand
+from flowshift.controller.policies.placement import Placement
+from flowshift.v1.telemetry_pb2 import Telemetry
+
+# A change by this share of the total load, or a rise by this factor on one core, is no noise.
+TOTAL_STEP = 0.1
+CORE_SURGE = 1.25
+# Chance alone moves a count of n packets by this many times its square root, at the most.
+SIGMAS = 4
+# Of a core's load from tick to tick, as a share of it: assumed at first, and then measured.
+FIRST_NOISE = 0.04
+NOISE_MEMORY_TICKS = 10
+# Lighter cores are noisier, and do not matter.
+BUSY = 0.5
+
+
+class Forecast:
+    """Averages the load's *level* and its *shape* apart.
+
+    A step in the rate restarts the level alone. So the plan for a surge can be made from a few
+    milliseconds of it, with a shape that is known far better than those could tell.
+    """
+
+    def __init__(self, settings: PolicySettings) -> None:
+        self._settings = settings
+        self._shape: Demand | None = None
+        self._shape_weight = 0.0
+        self._level = 0.0
+        self._level_weight = 0.0
+        self._variance = FIRST_NOISE**2
+        #: The latest tick's total load.
+        self.latest = 0.0
+        #: The latest tick was a change.
+        self.has_changed = False
+
+    @property
+    def noise(self) -> float:
+        return math.sqrt(self._variance)
+
+    def update(self, telemetry: Telemetry, tick: Demand, placement: Placement) -> Demand:
+        interval_ns = telemetry.interval_ns
+        decay = math.exp(-2 * interval_ns / self._settings.long_ns)
+        packets = sum(shard.packets for shard in telemetry.shards)
+        self.latest = tick.total * _surge(telemetry, packets)
+
+        chance = SIGMAS / math.sqrt(packets) if packets else 0
+        self.has_changed = abs(self.latest - self._level) > (TOTAL_STEP + chance) * self._level
+        self._level_weight = (0 if self.has_changed else self._level_weight * decay) + interval_ns
+        self._level += (self.latest - self._level) * interval_ns / self._level_weight
+
+        work = tick.total * interval_ns
+        self._shape_weight = self._shape_weight * decay + work
+        if tick.total == 0:
+            return tick
+        shape = tick.scaled(1 / tick.total)
+        if self._shape is not None and self._fits(self._shape, tick, placement, interval_ns):
+            self._shape = self._shape.blended(shape, work / self._shape_weight)
+        else:
+            self._shape, self._shape_weight, self.has_changed = shape, work, True
+            self._level, self._level_weight = self.latest, interval_ns
+        return self._shape.scaled(self._level)
+
+    def _fits(self, shape: Demand, tick: Demand, placement: Placement, interval_ns: int) -> bool:
+        """Whether the tick is the known shape and noise. If so, it measures that noise."""
+        if len(shape.loads) != len(tick.loads):
+            return False
+        cores = self._settings.cores
+        seen = placement.utilisation(tick, cores)
+        expected = placement.utilisation(shape, cores)
+        if (seen > CORE_SURGE * np.maximum(expected * tick.total, BUSY)).any():
+            return False
+        expected *= self._level
+        busy = expected > BUSY
+        if busy.any() and not self.has_changed and interval_ns >= self._settings.short_ns:
+            variance = float(np.mean((seen[busy] / expected[busy] - 1) ** 2))
+            self._variance += (variance - self._variance) / NOISE_MEMORY_TICKS
+        return True
+
+
+def _surge(telemetry: Telemetry, packets: int) -> float:
+    """A tick that congestion cut short holds only the start of the surge that caused it."""
+    if not (telemetry.congested and packets and math.isfinite(telemetry.latest_pps)):
+        return 1.0
+    factor = telemetry.latest_pps * telemetry.interval_ns / 1e9 / packets
+    return factor if factor > 1 + TOTAL_STEP else 1.0

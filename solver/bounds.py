@@ -16,8 +16,11 @@ class Shape(NamedTuple):
         return self.working + self.offloading
 
 
-def possible_shapes(instance: Instance) -> list[Shape]:
-    """The shapes that counting cannot rule out: fewest cores first, then fewest offloaders."""
+def possible_shapes(instance: Instance, cores: int | None = None) -> list[Shape]:
+    """The shapes that counting cannot rule out: fewest cores first, then fewest offloaders.
+
+    With `cores`, only the shapes of exactly that size.
+    """
     if instance.oversized_shards():
         return []
     cap_working, cap_offloading = instance.cap_working, instance.cap_offloading
@@ -28,15 +31,16 @@ def possible_shapes(instance: Instance) -> list[Shape]:
     loners_unaided = sum(load > cap_working / 2 + TOLERANCE for load in instance.loads)
     needs_offloader = max(instance.loads) > cap_working + TOLERANCE
 
-    shapes = [
-        Shape(working, offloading)
-        for working in range(max(loners, 1), min(instance.cores, instance.shards) + 1)
-        if kept <= working * instance.cap_kept
-        for offloading in range(min(working // instance.min_fan_in, instance.cores - working) + 1)
-        if total <= working * cap_working + offloading * cap_offloading
-        and (offloading or (working >= loners_unaided and not needs_offloader))
+    return [
+        Shape(working, size - working)
+        for size in (range(1, instance.cores + 1) if cores is None else [cores])
+        if total <= size * max(cap_working, cap_offloading)
+        for working in range(min(size, instance.shards), max(loners, 1) - 1, -1)
+        if size - working <= working // instance.min_fan_in
+        and kept <= working * instance.cap_kept
+        and total <= working * cap_working + (size - working) * cap_offloading
+        and (working < size or (working >= loners_unaided and not needs_offloader))
     ]
-    return sorted(shapes, key=lambda shape: (shape.cores, shape.offloading))
 
 
 def fewest_moves(instance: Instance, shape: Shape) -> int:

@@ -1,12 +1,14 @@
 """One instance as JSON in, its solution as JSON out: the work of `flowshift solve`."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from flowshift.solver.backends import Backend, make_backend
 from flowshift.solver.balance import solve_balance
 from flowshift.solver.budget import Budget
 from flowshift.solver.fields import CaseError, Field
 from flowshift.solver.models import solve_long, solve_short
+from flowshift.solver.overload import solve_overload
 from flowshift.solver.problem import Instance, Plan
 
 MAX_CORES = 64
@@ -28,11 +30,13 @@ def solve_case(
         raise CaseError(f"min_fan_in: expected 1 or 2, got {min_fan_in!r}")
     root = Field("", case)
     model = root["model"]
-    if model.value not in ("long", "short", "balance"):
-        raise model.expected('"long", "short" or "balance"')
+    if model.value not in ("long", "short", "balance", "overload"):
+        raise model.expected('"long", "short", "balance" or "overload"')
     backend = make_backend(solver)
     if model.value == "balance":
         answer = _balance(root, backend)
+    elif model.value == "overload":
+        answer = _overload(root, min_fan_in)
     else:
         answer = _long_or_short(root, backend, min_fan_in, short=model.value == "short")
     if warn:
@@ -67,6 +71,18 @@ def _balance(case: Field, backend: Backend) -> dict[str, object]:
         "moves": balance.moves,
         "seconds": round(balance.seconds, 6),
         "plan": _as_json(Plan(cores, 0, balance.owners, (None,) * cores, (0.0,) * len(loads))),
+    }
+
+
+def _overload(case: Field, min_fan_in: int) -> dict[str, object]:
+    instance = replace(_instance(case, min_fan_in, needs_previous=False), prefer_workers=True)
+    solution = solve_overload(instance, BUDGET)
+    return {
+        "status": solution.status.value,
+        "objective": None,
+        "moves": solution.moves,
+        "seconds": round(solution.seconds, 6),
+        "plan": solution.plan and _as_json(solution.plan),
     }
 
 

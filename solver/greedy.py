@@ -71,7 +71,9 @@ class _Search:
                 break
             if self._take_best(self._relink(), self._move(shards)):
                 continue
-            if not swaps_left or not self._take_best(self._swap_links(), self._swap(shards)):
+            if not swaps_left or deadline.passed():
+                break
+            if not self._take_best(self._swap_links(), self._swap(shards)):
                 break
             swaps_left -= 1
         self._spill(overshoot=True)
@@ -184,28 +186,37 @@ class _Search:
 
         Without `overshoot` it moves only shards that are overflow in full: those need no weighing.
         """
-        if not self._strained().any():
+        strained = self._strained()
+        if not strained.any():
             return
-        counts = self._shard_counts()
+        # Plain lists and floats, because NumPy is slow at one number at a time.
+        counts, links = self._shard_counts().tolist(), self._links.tolist()
+        owners = self._owners.tolist()
         over_cap, over_kept, over_offloader = self._over_cap, self._over_kept, self._over_offloader
+        loads, kept_loads = self._instance.loads, self._instance.kept_loads
+        room = None
         for shard in self._heaviest_first:
-            source, load, kept = self._owners[shard], self._loads[shard], self._kept[shard]
-            overflow = min(over_cap[source], over_offloader[self._links[source]])
-            relief = max(min(overflow, load), min(over_kept[source], kept))
+            source, load, kept = owners[shard], loads[shard], kept_loads[shard]
+            if not strained[source]:
+                continue
+            overflow = min(over_cap.item(source), over_offloader.item(links[source]))
+            relief = max(min(overflow, load), min(over_kept.item(source), kept))
             if counts[source] == 1 or relief <= TOLERANCE or (relief < load and not overshoot):
                 continue
-            room = np.maximum(-over_cap, 0) + np.maximum(-over_offloader, 0)[self._links]
-            room[over_kept + kept > 0] = room[source] = 0
-            target = room.argmax()
-            if room[target] < load:
+            if room is None:
+                room = -np.minimum(over_cap, 0) - np.minimum(over_offloader, 0)[self._links]
+            usable = room * (over_kept <= -kept)
+            usable[source] = 0
+            target = int(usable.argmax())
+            if usable[target] < load:
                 continue
-            self._owners[shard] = target
+            self._owners[shard], room = target, None
             for worker, sign in (source, -1), (target, 1):
-                old_excess = max(over_cap[worker], 0)
+                old_excess = max(over_cap.item(worker), 0)
                 counts[worker] += sign
                 over_cap[worker] += sign * load
                 over_kept[worker] += sign * kept
-                over_offloader[self._links[worker]] += max(over_cap[worker], 0) - old_excess
+                over_offloader[links[worker]] += max(over_cap.item(worker), 0) - old_excess
 
     def _move(self, shards: Indices) -> _Step:
         column = shards[:, None]

@@ -35,14 +35,25 @@ class Layout:
         return sum(new != old for new, old in pairs) + len(self.links.items() - old_links)
 
     def solution(
-        self, instance: Instance, status: Status, seconds: float, cause: Cause | None = None
+        self,
+        instance: Instance,
+        status: Status,
+        seconds: float,
+        cause: Cause | None = None,
+        caps: Mapping[int, tuple[float, float]] | None = None,
     ) -> Solution:
-        """Closes the gaps in the numbering and chooses the ratios."""
+        """Closes the gaps in the numbering and chooses the ratios.
+
+        `caps` replaces the instance's working and offloading caps, offloader by offloader.
+        """
         workers = {old: new for new, old in enumerate(self.workers)}
         offloaders = {old: new for new, old in enumerate(self.offloaders)}
         owners = tuple(workers[owner] for owner in self.owners)
         links = tuple(offloaders[self.links[w]] if w in self.links else None for w in workers)
-        ratios = choose_ratios(instance, owners, links)
+        usual = instance.cap_working, instance.cap_offloading
+        ratios = choose_ratios(
+            instance, owners, links, [caps[old] if caps else usual for old in offloaders]
+        )
         previous = instance.previous
         old_workers = previous.n_working if previous else 0
         old_offloaders = previous.n_offloading if previous else 0

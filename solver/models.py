@@ -1,6 +1,7 @@
 """The long and short models: a greedy repair, a lower bound, and a MILP for any gap between."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from flowshift.solver.bounds import Shape, fewest_moves, possible_shapes
@@ -24,9 +25,8 @@ def solve_short(instance: Instance, backend: Backend, budget: Budget) -> Solutio
         raise ValueError("the short model needs a previous plan")
     deadline = Deadline(budget)
     shape = Shape(instance.previous.n_working, instance.previous.n_offloading)
-    return _solve(
-        instance, [shape] if shape in possible_shapes(instance) else [], backend, deadline
-    )
+    possible = shape.cores <= instance.cores and shape in possible_shapes(instance, shape.cores)
+    return _solve(instance, [shape] if possible else [], backend, deadline)
 
 
 def _solve(
@@ -35,7 +35,8 @@ def _solve(
     status, layout = _search(instance, shapes, backend, deadline)
     if layout is None:
         return Solution(status, deadline.elapsed())
-    return layout.solution(instance, status, deadline.elapsed())
+    solution = layout.solution(instance, status, 0)
+    return replace(solution, seconds=deadline.elapsed())
 
 
 def _search(
@@ -81,7 +82,11 @@ def _price(instance: Instance, shape: Shape) -> tuple[int, int]:
 def _smallest_repair(
     instance: Instance, shapes: Sequence[Shape], deadline: Deadline
 ) -> Layout | None:
-    for _, equally_large in groupby(shapes, key=lambda shape: shape.cores):
-        if layout := repair_any(instance, list(equally_large), deadline):
-            return layout
-    return None
+    sizes = [list(group) for _, group in groupby(shapes, key=lambda shape: shape.cores)]
+    index, stride = 0, 1
+    while not (layout := repair_any(instance, sizes[index], deadline)) and index < len(sizes) - 1:
+        # Even a repair that is out of time takes a pass over the shards, so try ever fewer sizes.
+        index = min(index + stride, len(sizes) - 1)
+        if deadline.passed():
+            stride *= 2
+    return layout

@@ -6,9 +6,15 @@ from flowshift.solver.problem import TOLERANCE, Instance
 
 
 def choose_ratios(
-    instance: Instance, owners: Sequence[int], links: Sequence[int | None]
+    instance: Instance,
+    owners: Sequence[int],
+    links: Sequence[int | None],
+    caps: Sequence[tuple[float, float]],
 ) -> tuple[float, ...]:
-    """Starts from the previous ratios, and changes first the shards that can make most room."""
+    """Starts from the previous ratios, and changes first the shards that can make most room.
+
+    `caps` holds, for each offloader, its workers' cap and its own.
+    """
     loads, r_max = instance.loads, instance.r_max
     wanted = instance.previous.ratios if instance.previous else (0.0,) * instance.shards
     ratios = [
@@ -16,7 +22,7 @@ def choose_ratios(
         for owner, ratio, limit in zip(owners, wanted, r_max, strict=True)
     ]
     owned: list[list[int]] = [[] for _ in links]
-    room = [instance.cap_working] * len(links)
+    room = [0.0 if link is None else caps[link][0] for link in links]
     for shard, owner in enumerate(owners):
         room[owner] -= loads[shard] * (1 - ratios[shard])
         if loads[shard] > 0:
@@ -32,7 +38,7 @@ def choose_ratios(
         ratios[shard] = min(max(ratios[shard] + load / loads[shard], 0.0), r_max[shard])
         room[owners[shard]] += load
 
-    for offloader in set(links) - {None}:
+    for offloader, (_, cap) in enumerate(caps):
         workers = [worker for worker, link in enumerate(links) if link == offloader]
         for worker in workers:
             for shard in sorted(owned[worker], key=sheddable, reverse=True):
@@ -42,7 +48,7 @@ def choose_ratios(
 
         # Previous ratios may shed more than is needed, and more than the offloader can take.
         shards = [shard for worker in workers for shard in owned[worker]]
-        excess = sum(loads[shard] * ratios[shard] for shard in shards) - instance.cap_offloading
+        excess = sum(loads[shard] * ratios[shard] for shard in shards) - cap
         while excess > TOLERANCE:
             shard = max(shards, key=returnable)
             load = min(returnable(shard), excess)

@@ -2,7 +2,7 @@
 
 import math
 
-from ortools.linear_solver import linear_solver_pb2 as mp  # type: ignore[import-untyped]
+import ortools.linear_solver.linear_solver_pb2 as mp  # type: ignore[import-untyped]
 from ortools.linear_solver.python import model_builder_helper
 
 from flowshift.solver.budget import Budget, Deadline

@@ -63,7 +63,7 @@ def _close_gap(
     """Each round raises the bound, and adds tangents where its plan fell short of the square."""
     objective = problem.objective(best)
     tangents = [share * math.sqrt(objective) for share in FIRST_TANGENTS]
-    latest, work = best, deadline.remaining().work
+    latest, improved, work = best, True, deadline.remaining().work
     while objective - bound > problem.tolerance(objective):
         # A tangent this near is short of the square by a quarter of a core's share of tolerance.
         near = math.sqrt(problem.tolerance(objective) / problem.cores) / 2
@@ -71,7 +71,7 @@ def _close_gap(
         for deviation in problem.deviations(latest).tolist():
             if all(abs(deviation - at) > near for at in (0, *tangents)):
                 tangents.append(deviation)
-        stuck = latest is not best and len(tangents) == known
+        stuck = not improved and len(tangents) == known
 
         # Back ends do not report the work that they did, so each round gets half of what is left.
         work /= 2
@@ -85,8 +85,8 @@ def _close_gap(
         if status not in (Status.OPTIMAL, Status.FEASIBLE):
             return Status.FEASIBLE, best
         latest = formulation.owners(values)
-        if problem.objective(latest) < objective:
-            best, objective = latest.copy(), problem.objective(latest)
+        if improved := problem.objective(latest) < objective:
+            best, objective = latest, problem.objective(latest)
         if status == Status.FEASIBLE:
             return status, best
         bound = max(bound, formulation.objective(values))

@@ -83,3 +83,32 @@ def _excesses(case, owners):
         if excess[worker] > sum(case["loads"][s] * case["r_max"][s] for s in shards) + SLACK:
             return None
     return excess
+
+
+def balance_objective(case, owners):
+    totals = [0.0] * case["cores"]
+    for load, owner in zip(case["loads"], owners, strict=True):
+        totals[owner] += load
+    mean = sum(totals) / len(totals)
+    moved = sum(a != b for a, b in zip(owners, case["owners"], strict=True))
+    return sum((total - mean) ** 2 for total in totals) + case["move_cost"] * moved
+
+
+def balance_faults(case, answer):
+    """The names of the promises that a balance answer breaks."""
+    owners = answer["owners"]
+    if len(owners) != len(case["loads"]) or not set(owners) <= set(range(case["cores"])):
+        return {"numbering"}
+    objective = balance_objective(case, owners)
+    broken = {
+        "moves": answer["moves"]
+        != sum(a != b for a, b in zip(owners, case["owners"], strict=True)),
+        "objective": abs(answer["objective"] - objective) > SLACK,
+        "worse": objective > balance_objective(case, case["owners"]) + SLACK,
+    }
+    return {rule for rule, is_broken in broken.items() if is_broken}
+
+
+def balance_brute_force(case):
+    placements = product(range(case["cores"]), repeat=len(case["loads"]))
+    return min(balance_objective(case, owners) for owners in placements)

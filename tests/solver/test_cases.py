@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from flowshift.solver import CaseError, solve_case
-from tests.solver.oracle import faults
+from flowshift.solver import BACKENDS, CaseError, solve_case
+from tests.solver.oracle import core_loads, faults
 
 REFERENCE = Path(__file__).parents[3] / "shared" / "solver_cases.json"
 CASES = json.loads(REFERENCE.read_text())["cases"] if REFERENCE.exists() else []
@@ -30,13 +30,23 @@ GOOD = {
     "cap_offloading": 0.5,
     "previous": PREVIOUS,
 }
+BALANCE = {
+    "model": "balance",
+    "cores": 2,
+    "loads": [0.5, 0.25, 0.25],
+    "move_cost": 0.01,
+    "previous": {"shard_to_worker": [0, 0, 0]},
+}
 
 
 @pytest.mark.skipif(not CASES, reason="the reference cases are not installed")
 @pytest.mark.parametrize(("fan_in", "key"), [(1, "objective_min_fan_in_1"), (2, "objective")])
 @pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
-def test_reference_optimum(case, fan_in, key):
-    result = solve_case(case, min_fan_in=fan_in)
+@pytest.mark.parametrize("solver", BACKENDS)
+def test_reference_optimum(case, fan_in, key, solver):
+    notices = []
+    result = solve_case(case, solver=solver, min_fan_in=fan_in, warn=notices.append)
+    assert all("too large for Gurobi's licence" in notice for notice in notices)
     assert result["objective"] == case[key]
     if case[key] is None:
         assert (result["status"], result["plan"]) == ("infeasible", None)
@@ -61,8 +71,8 @@ def test_missing_key(key):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model": "medium"}, 'model: expected "long", "short" or "balance"'),
-        ({"model": []}, 'model: expected "long", "short" or "balance"'),
+        ({"model": "medium"}, 'model: expected "long", "short", "balance" or "overload"'),
+        ({"model": []}, 'model: expected "long", "short", "balance" or "overload"'),
         ({"cores": 0}, "cores: expected a whole number from 1 to 64, got 0"),
         ({"cores": 65}, "cores: expected a whole number from 1 to 64"),
         ({"cores": True}, "cores: expected a whole number"),
@@ -91,6 +101,37 @@ def test_missing_key(key):
 def test_bad_case(change, message):
     with pytest.raises(CaseError, match=re.escape(message)):
         solve_case(GOOD | change)
+
+
+def test_balance_case():
+    result = json.loads(json.dumps(solve_case(BALANCE)))
+    assert (result["status"], result["moves"]) == ("optimal", 1)
+    assert result["objective"] == pytest.approx(0.01)
+    assert result["plan"]["shard_to_worker"] == [1, 0, 0]
+    assert solve_case(BALANCE | {"previous": result["plan"]})["moves"] == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"move_cost": None}, "move_cost: missing"),
+        ({"move_cost": -1}, "move_cost: expected a number from 0 to 1000000"),
+        ({"previous": None}, "previous: missing"),
+        ({"previous": {"shard_to_worker": [0]}}, "one entry per shard (3), got 1"),
+        ({"previous": {"shard_to_worker": [0, 0, 2]}}, "[2]: expected a whole number from 0 to 1"),
+    ],
+)
+def test_bad_balance_case(change, message):
+    with pytest.raises(CaseError, match=re.escape(message)):
+        solve_case(BALANCE | change)
+
+
+def test_overload_case():
+    case = GOOD | {"model": "overload", "loads": [2, 1, 0.6], "r_max": [1, 1, 1]}
+    result = solve_case(case)
+    working, offloading = core_loads(case, result["plan"])
+    assert result["status"] == "overloaded"
+    assert working + offloading == pytest.approx([1.2] * 3, rel=0.01)
 
 
 def test_bad_arguments():

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from flowshift.solver import (
+    BACKENDS,
     Backend,
     Budget,
     Cause,
@@ -69,8 +70,9 @@ def _old_names(origins):
 
 
 @pytest.mark.parametrize("variant", ["long from scratch", "long", "short"])
-def test_tiny_instances_match_brute_force(variant):
-    model, statuses = variant.split()[0], set()
+@pytest.mark.parametrize("solver", BACKENDS)
+def test_tiny_instances_match_brute_force(variant, solver):
+    model, statuses, backend = variant.split()[0], set(), make_backend(solver)
     for seed in range(120):
         random = Random(seed)
         cores, shards = random.randint(1, 4), random.randint(1, 4)
@@ -78,7 +80,7 @@ def test_tiny_instances_match_brute_force(variant):
         if variant == "long from scratch":
             instance = replace(instance, previous=None)
         best = brute_force(as_case(instance, model), instance.min_fan_in)
-        solution = MODELS[model](instance, BACKEND, UNLIMITED)
+        solution = MODELS[model](instance, backend, UNLIMITED)
         statuses.add(solution.status)
         if best is None:
             assert solution.status == Status.INFEASIBLE, seed
@@ -86,6 +88,7 @@ def test_tiny_instances_match_brute_force(variant):
             assert (solution.plan.cores, solution.moves) == best, seed
             check(instance, model, solution)
     assert statuses == {Status.OPTIMAL, Status.INFEASIBLE}
+    assert backend.take_notices() == []
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -121,9 +124,11 @@ def test_preferring_workers_costs_moves_but_never_a_core(prefer_workers, cap_wor
     assert (solution.plan.n_working, solution.plan.n_offloading, solution.moves) == expected
 
 
-def test_a_work_limit_is_repeatable():
+@pytest.mark.parametrize("solver", BACKENDS)
+def test_a_work_limit_is_repeatable(solver):
+    backend = make_backend(solver)
     instance = random_instance(Random(3), 12, 64, 5)
-    first, second = (solve_long(instance, BACKEND, Budget(work=0.02)) for _ in range(2))
+    first, second = (solve_long(instance, backend, Budget(work=0.02)) for _ in range(2))
     assert first.plan
     assert replace(first, seconds=0) == replace(second, seconds=0)
 
@@ -191,12 +196,13 @@ def test_the_checker_catches_seeded_faults(change, fault):
 
 
 @pytest.mark.parametrize("budget", [Budget(seconds=0), UNLIMITED])
-def test_there_is_always_an_overload_plan(budget):
+@pytest.mark.parametrize("prefer_workers", [False, True])
+def test_there_is_always_an_overload_plan(budget, prefer_workers):
     for seed in range(60):
         random = Random(seed)
         cores, shards = random.randint(1, 8), random.choice([1, 2, 5, 32])
         instance = random_instance(random, cores, shards, cores * random.choice([1, 2, 50]))
-        plan = solve_overload(instance, budget).plan
+        plan = solve_overload(replace(instance, prefer_workers=prefer_workers), budget).plan
         found = faults(as_case(instance), asdict(plan), instance.min_fan_in)
         assert found <= {"working cap", "offloading cap"}, seed
         assert plan.cores >= min(cores, shards), seed
@@ -212,6 +218,41 @@ def test_overload_spreads_the_excess_and_protects_priority():
     assert working + offloading == pytest.approx([1.6] * 4, abs=0.05)
     priority_owners = solution.plan.shard_to_worker[:16]
     assert max(map(priority_owners.count, priority_owners)) <= 8
+
+
+@pytest.mark.parametrize("budget", [Budget(seconds=0), UNLIMITED])
+@pytest.mark.parametrize("cap_offloading", [0.8, 0.9])
+@pytest.mark.parametrize(
+    ("loads", "expected"), [((0.15,) * 16, (2, 0, 8)), ((2.25,) + (0.01,) * 15, (1, 1, 1))]
+)
+def test_overload_adds_an_offloader_only_where_a_worker_would_not_do(
+    loads, expected, cap_offloading, budget
+):
+    previous = Plan(1, 0, (0,) * 16, (None,), (0,) * 16)
+    instance = Instance(
+        2, loads, (1,) * 16, 0.8, cap_offloading, previous=previous, prefer_workers=True
+    )
+    solution = solve_overload(instance, budget)
+    assert (solution.plan.n_working, solution.plan.n_offloading, solution.moves) == expected
+
+
+@pytest.mark.parametrize("budget", [Budget(seconds=0), UNLIMITED])
+@pytest.mark.parametrize("prefer_workers", [False, True])
+def test_overload_is_even_on_any_budget(budget, prefer_workers):
+    for seed in range(15):
+        random = Random(seed)
+        cores = random.choice([2, 5, 8])
+        loads = tuple(random.uniform(0.02, 0.14) for _ in range(20 * cores))
+        instance = replace(
+            random_instance(random, cores, len(loads), 0),
+            loads=loads,
+            prefer_workers=prefer_workers,
+        )
+        plan = solve_overload(instance, budget).plan
+        working, offloading = core_loads(as_case(instance), asdict(plan))
+        # Where priority load alone is over the cap, spreading that comes first.
+        even = 0.01 if sum(instance.kept_loads) < cores * instance.cap_working else 0.04
+        assert working + offloading == pytest.approx([sum(loads) / cores] * cores, rel=even), seed
 
 
 def test_an_oversized_shard_is_named_and_left_alone():

@@ -22,7 +22,7 @@ def solve(
         typer.Option(min=1, max=2, metavar="1|2", help="Fewest working cores per offloading core."),
     ] = 1,
 ) -> None:
-    """Solve one instance of the long, short or balance model, and print JSON."""
+    """Solve one instance of a model, and print JSON."""
     case = _read_case(file)
 
     from flowshift.solver import BACKENDS, BackendUnavailableError, CaseError, solve_case

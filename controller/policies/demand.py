@@ -98,6 +98,13 @@ class Demand:
             self.movable_share * (1 - share) + other.movable_share * share,
         )
 
+    def stretched_to(self, loads: Floats) -> "Demand":
+        """With these loads, each divided as the present one is."""
+        factors = loads / np.where(self.loads > 0, self.loads, 1)
+        flows = {flow: load * float(factors[flow.shard]) for flow, load in self.flows.items()}
+        runs = self.runs * factors[:, None]
+        return Demand(loads, self.urgent * factors, flows, runs, self.movable_share)
+
     def light_runs(self) -> Floats:
         """`runs`, scaled to the regular load outside the heavy flows; even where it is unknown."""
         light = np.maximum(self.loads - self.urgent - self._heavy, 0)

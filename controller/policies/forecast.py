@@ -19,6 +19,7 @@ FIRST_NOISE = 0.04
 NOISE_MEMORY_TICKS = 10
 # Lighter cores are noisier, and do not matter.
 BUSY = 0.5
+MOST_THRIFT = 1.15
 
 
 class Forecast:
@@ -34,6 +35,8 @@ class Forecast:
         self._shape_weight = 0.0
         self._level = 0.0
         self._level_weight = 0.0
+        self._is_skewed = False
+        self._calm_service_ns = 0.0
         self._variance = FIRST_NOISE**2
         #: The latest tick's total load.
         self.latest = 0.0
@@ -48,7 +51,7 @@ class Forecast:
         interval_ns = telemetry.interval_ns
         decay = math.exp(-2 * interval_ns / self._settings.long_ns)
         packets = sum(shard.packets for shard in telemetry.shards)
-        self.latest = tick.total * _surge(telemetry, packets)
+        self.latest = tick.total * _surge(telemetry, packets) * self._thrift(telemetry)
 
         chance = SIGMAS / math.sqrt(packets) if packets else 0
         self.has_changed = abs(self.latest - self._level) > (TOTAL_STEP + chance) * self._level
@@ -60,17 +63,30 @@ class Forecast:
         if tick.total == 0:
             return tick
         shape = tick.scaled(1 / tick.total)
-        if self._shape is not None and self._fits(self._shape, tick, placement, interval_ns):
-            self._shape = self._shape.blended(shape, work / self._shape_weight)
+        known = self._shape
+        # Arrivals give the shards' loads, but flows are sampled as they run, which a backlog skews.
+        was_skewed, self._is_skewed = self._is_skewed, telemetry.congested or not telemetry.settled
+        if known and len(known.loads) != len(shape.loads):
+            known = None
+        trusted = known.stretched_to(shape.loads) if known and (was_skewed or self._is_skewed) else shape
+        if known and self._fits(known, trusted.scaled(tick.total), placement, interval_ns):
+            self._shape = known.blended(trusted, work / self._shape_weight)
         else:
             self._shape, self._shape_weight, self.has_changed = shape, work, True
             self._level, self._level_weight = self.latest, interval_ns
         return self._shape.scaled(self._level)
 
+    def _thrift(self, telemetry: Telemetry) -> float:
+        """A swamped core reads larger batches, so its packets seem cheaper than they will be."""
+        service_ns = telemetry.service_mean_ns
+        if not 0 < service_ns < math.inf:
+            return 1.0
+        if not telemetry.congested:
+            self._calm_service_ns = service_ns
+        return min(max(self._calm_service_ns / service_ns, 1), MOST_THRIFT)
+
     def _fits(self, shape: Demand, tick: Demand, placement: Placement, interval_ns: int) -> bool:
         """Whether the tick is the known shape and noise. If so, it measures that noise."""
-        if len(shape.loads) != len(tick.loads):
-            return False
         cores = self._settings.cores
         seen = placement.utilisation(tick, cores)
         expected = placement.utilisation(shape, cores)

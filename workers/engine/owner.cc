@@ -31,8 +31,8 @@ void Owner::admit(Batch packets, Nanos now) {
   std::array<Packet*, kBatch> admitted;
   std::size_t count = 0;
   for (Packet* packet : packets) {
-    if (tenures_[packet->shard].phase == Phase::kHoldingAll) {
-      keep(*packet);
+    if (Tenure& tenure = tenures_[packet->shard]; tenure.phase == Phase::kHoldingAll) {
+      keep(*packet, parks_regular_ ? tenure.unsorted : tenure.held);
     } else {
       admitted[count++] = packet;
     }
@@ -42,7 +42,7 @@ void Owner::admit(Batch packets, Nanos now) {
 
 void Owner::dispatch(Batch packets, Nanos now, Source source) {
   const bool all_stay = lookup_.resolve(packets, now);
-  const bool may_hold = shards_holding_ != 0 && source == Source::kArrival;
+  const bool may_hold = shards_holding_ != 0 && source != Source::kHold;
   if (all_stay && !may_hold && !parks_regular_) {
     executor_->run(packets);
     return;
@@ -52,9 +52,8 @@ void Owner::dispatch(Batch packets, Nanos now, Source source) {
   for (Packet* packet : packets) {
     if (packet->flow == nullptr) [[unlikely]]
       continue;
-    if (may_hold && tenures_[packet->shard].phase == Phase::kHoldingRerouted &&
-        fabric_->handoffs[packet->shard].reroutes(packet->flow->id, packet->priority)) {
-      keep(*packet);
+    if (may_hold && must_wait(*packet, source)) {
+      keep(*packet, tenures_[packet->shard].held);
       continue;
     }
     const Route& route = fabric_->shard(packet->shard).route;
@@ -80,8 +79,15 @@ void Owner::send_to_executor(const Packet& packet, CoreId executor) {
   if (executor != self_) stats_->offloaded.add();
 }
 
-void Owner::keep(const Packet& packet) {
-  if (!hold_buffer_->push(tenures_[packet.shard].held, packet)) {
+bool Owner::must_wait(const Packet& packet, Source source) const {
+  const Phase phase = tenures_[packet.shard].phase;
+  if (source == Source::kUnsorted || phase == Phase::kHoldingRegular) return !packet.priority;
+  return phase == Phase::kHoldingRerouted &&
+         fabric_->handoffs[packet.shard].reroutes(packet.flow->id, packet.priority);
+}
+
+void Owner::keep(const Packet& packet, HoldBuffer::Queue& queue) {
+  if (!hold_buffer_->push(queue, packet)) {
     executor_->drop(packet, Verdict::kHoldFull);
   }
 }
@@ -96,9 +102,26 @@ void Owner::hold(ShardId shard, Nanos now) {
 // The shard goes on holding, so that new packets queue behind the old ones until none is left.
 void Owner::release(ShardId shard, Nanos now) {
   fabric_->shard(shard).route = fabric_->handoffs[shard].to;
-  releasing_.push_back(
-      {.shard = shard,
-       .trickle = Trickle(*hold_buffer_, tenures_[shard].held, fabric_->regular_limit(), now)});
+  releasing_.push_back({.shard = shard});
+  sort(releasing_.back(), now);
+}
+
+// A long hold takes as long to empty as the core has time to spare, and priority packets need not
+// wait for that. So it is looked up first, a batch at a time, and only regular packets stay.
+std::size_t Owner::sort(Release& release, Nanos now) {
+  Tenure& tenure = tenures_[release.shard];
+  const std::size_t count = std::min(tenure.unsorted.size(), kBatch);
+  std::array<Packet, kBatch> packets;
+  std::array<Packet*, kBatch> batch;
+  for (std::size_t i = 0; i < count; ++i) {
+    batch[i] = &(packets[i] = hold_buffer_->pop(tenure.unsorted));
+  }
+  if (count != 0) dispatch({batch.data(), count}, now, Source::kUnsorted);
+  if (tenure.unsorted.size() == 0) {
+    if (parks_regular_ && tenure.phase == Phase::kHoldingAll) tenure.phase = Phase::kHoldingRegular;
+    release.trickle.emplace(*hold_buffer_, tenure.held, fabric_->regular_limit(), now);
+  }
+  return count;
 }
 
 // The shards take turns at the extra packets, so that many releases stall the core no more than
@@ -107,8 +130,13 @@ bool Owner::continue_releasing(Nanos now) {
   std::size_t released = 0;
   ++turns_;
   for (std::size_t i = 0; i < releasing_.size(); ++i) {
+    std::optional<Trickle>& trickle = releasing_[i].trickle;
+    if (!trickle) {
+      released += sort(releasing_[i], now);
+      continue;
+    }
     const CoreSet executors = fabric_->shard(releasing_[i].shard).route.executors();
-    released += releasing_[i].trickle.turn(
+    released += trickle->turn(
         i == turns_ % releasing_.size() ? executor_->quantum() : 0, now,
         [&](std::size_t limit, std::size_t count) {
           return outbox_->has_room(executors, limit, count);
@@ -116,7 +144,7 @@ bool Owner::continue_releasing(Nanos now) {
         [&](Batch packets) { dispatch(packets, now, Source::kHold); });
   }
   const std::size_t finished = std::erase_if(releasing_, [&](const Release& release) {
-    if (!release.trickle.is_done()) return false;
+    if (!release.trickle || !release.trickle->is_done()) return false;
     tenures_[release.shard].phase = Phase::kOwned;
     --shards_holding_;
     stats_->pauses.record(elapsed(holding_since_[release.shard], now));

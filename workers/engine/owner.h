@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "workers/engine/executor.h"
@@ -40,23 +41,28 @@ class Owner {
     kElsewhere,
     kHoldingAll,       // The shard is moving here: there may be no table to look in yet.
     kHoldingRerouted,  // Only flows that change executor wait.
+    kHoldingRegular,   // It has arrived, and its priority packets have left the hold.
   };
 
   struct Tenure {
     HoldBuffer::Queue held;
+    // Where priority goes first, packets wait here until they can be told apart.
+    HoldBuffer::Queue unsorted;
     Phase phase = Phase::kElsewhere;
   };
 
   struct Release {
     ShardId shard;
-    Trickle trickle;
+    std::optional<Trickle> trickle;  // Once no packet is unsorted.
   };
 
-  enum class Source : std::uint8_t { kArrival, kHold };
+  enum class Source : std::uint8_t { kArrival, kUnsorted, kHold };
 
   void dispatch(Batch packets, Nanos now, Source source);
   void send_to_executor(const Packet& packet, CoreId executor);
-  void keep(const Packet& packet);
+  bool must_wait(const Packet& packet, Source source) const;
+  void keep(const Packet& packet, HoldBuffer::Queue& queue);
+  std::size_t sort(Release& release, Nanos now);
 
   Fabric* fabric_;
   CoreId self_;

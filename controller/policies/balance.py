@@ -11,8 +11,8 @@ from flowshift.controller.policies.translation import Items, lumps_in
 from flowshift.v1.plan_pb2 import Plan
 from flowshift.v1.telemetry_pb2 import Telemetry
 
-# In squared cores: a move pays if it evens out two cores that are 1% off the mean.
-MOVE_COST = 2e-4
+# In squared cores: a move pays if it evens out two cores that are 0.7% off the mean.
+MOVE_COST = 1e-4
 # The hottest core sets the throughput, so a plan must cool it by this much.
 LEAST_GAIN = 0.01
 

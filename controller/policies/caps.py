@@ -22,7 +22,7 @@ LIMIT_WITHOUT_SLO = 0.85
 # An SLO that no utilisation meets must still leave something to plan with.
 MIN_CAP = 0.1
 #: Plans fill a core to at most this share of its cap, and stand until the cap itself is passed.
-FILL = 0.97
+FILL = 0.95
 # One preempted packet can multiply a tick's variance, so take the median of several ticks.
 SERVICE_TICKS = 15
 

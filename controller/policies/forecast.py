@@ -10,9 +10,9 @@ from flowshift.controller.policies.placement import Placement
 from flowshift.v1.telemetry_pb2 import Telemetry
 
 # A change by this share of the total load, or a rise by this factor on one core, is no noise.
-TOTAL_STEP = 0.1
+LEAST_STEP = 0.04
 CORE_SURGE = 1.25
-# Chance alone moves a count of n packets by this many times its square root, at the most.
+# Nor is one by this many standard deviations, if that is more.
 SIGMAS = 4
 # Of a core's load from tick to tick, as a share of it: assumed at first, and then measured.
 FIRST_NOISE = 0.04
@@ -53,8 +53,9 @@ class Forecast:
         packets = sum(shard.packets for shard in telemetry.shards)
         self.latest = tick.total * _surge(telemetry, packets) * self._thrift(telemetry)
 
-        chance = SIGMAS / math.sqrt(packets) if packets else 0
-        self.has_changed = abs(self.latest - self._level) > (TOTAL_STEP + chance) * self._level
+        chance = max(self.noise, 1 / math.sqrt(packets) if packets else 0)
+        step = max(LEAST_STEP, SIGMAS * chance)
+        self.has_changed = abs(self.latest - self._level) > step * self._level
         self._level_weight = (0 if self.has_changed else self._level_weight * decay) + interval_ns
         self._level += (self.latest - self._level) * interval_ns / self._level_weight
 
@@ -105,4 +106,4 @@ def _surge(telemetry: Telemetry, packets: int) -> float:
     if not (telemetry.congested and packets and math.isfinite(telemetry.latest_pps)):
         return 1.0
     factor = telemetry.latest_pps * telemetry.interval_ns / 1e9 / packets
-    return factor if factor > 1 + TOTAL_STEP else 1.0
+    return factor if factor > CORE_SURGE else 1.0

@@ -28,6 +28,9 @@ DRAINING_ROOM = 0.04
 SPREAD = 0.03
 # A plan that stays over a cap must relieve some core by this share, or it is not worth its moves.
 RELIEF = 0.05
+# A load that has stood for two calm periods needs this much more room to lose a core. Otherwise
+# noise would sooner or later tip one that lies on the edge.
+STEADY_ROOM = 0.03
 # A spell of overload is reported again only after this many long periods without one.
 QUIET_PERIODS = 2
 
@@ -53,6 +56,7 @@ class SloPolicy(PlanningPolicy):
         self._hysteresis = Hysteresis(settings.long_ns)
         self._next_long_ns = settings.long_ns
         self._needed = settings.cores
+        self._changed_ns = 0
         self._quiet_until_ns = 0
 
     def initial_plan(self) -> Plan:
@@ -70,6 +74,8 @@ class SloPolicy(PlanningPolicy):
         now_ns, forecast, feedback = telemetry.time_ns, self._forecast, self._feedback
         demand = forecast.update(telemetry, tick, placement)
         self._hysteresis.observe(now_ns, forecast.latest if forecast.has_changed else demand.total)
+        if forecast.has_changed:
+            self._changed_ns = now_ns
         if forecast.has_changed or not telemetry.settled:
             feedback.disturb(now_ns)
         hottest = float(placement.utilisation(demand, self.settings.cores).max())
@@ -97,7 +103,8 @@ class SloPolicy(PlanningPolicy):
         total = now.demand.total
         peak = max(total, self._hysteresis.peak)
         at_peak = replace(now, demand=now.demand.scaled(peak / total)) if total else now
-        new = self.solve(solver.solve_long, self._translate(at_peak, now.fill))
+        room = STEADY_ROOM * (now.now_ns - self._changed_ns > 2 * self._hysteresis.calm_ns)
+        new = self.solve(solver.solve_long, self._translate(at_peak, now.fill - room))
         if not new or new.cores >= now.placement.cores:
             return None
         # The solver sees neither whole slices nor the true size of what it had to clip.

@@ -27,6 +27,8 @@ CLASSES = {
     "priority": {"match": "udp port 53", "slo": {"latency": "200us", "percentile": 99}},
     "regular": {"slo": {"latency": "2ms", "percentile": 99}},
 }
+#: About 6 ms of work. A hand-off waits for the queue before it, so a longer one slows recovery.
+RING_SIZE = 1024
 # Student's t at 95%, by degrees of freedom from 1.
 _T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
 
@@ -56,7 +58,7 @@ def configure(cores: int, shards: int, cost: str | None, control: Mapping[str, o
     functions = [NAT, *([{"synthetic": {"cost": cost}}] if cost else [])]
     return Config.model_validate(
         {
-            "worker": {"cores": cores, "shards": shards},
+            "worker": {"cores": cores, "shards": shards, "ring_size": RING_SIZE},
             "chains": [{"name": "edge", "functions": functions}],
             "classes": CLASSES,
             "control": control,

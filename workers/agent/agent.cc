@@ -14,6 +14,8 @@ constexpr Nanos kShortestTick = kMillisecond;
 // Long enough to measure the load that caused the congestion. It doubles while that lasts.
 constexpr Nanos kShortestEarlyTick = 5 * kMillisecond;
 constexpr Nanos kLongestWaitForAnswer = kSecond;
+// In packets. Random arrivals seldom build such a queue, even on a core that is 97% busy.
+constexpr std::size_t kLongQueue = 256;
 
 constexpr Nanos kStepWhileMoving = 200 * kMicrosecond;
 constexpr Nanos kStepAtRest = 2 * kMillisecond;
@@ -139,7 +141,7 @@ bool Agent::is_congested(const InputStatus& input) const {
     cores.for_each(
         [&](CoreId to) { longest = std::max(longest, fabric().ring(from, to).backlog()); });
   });
-  return longest > std::max(fabric().config.ring_size / 16, 2 * kBatch);
+  return longest > std::min(kLongQueue, std::max(fabric().config.ring_size / 2, 2 * kBatch));
 }
 
 bool Agent::is_tick_due(Nanos now, const InputStatus& input) const {

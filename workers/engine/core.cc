@@ -85,6 +85,8 @@ std::size_t Core::read_inputs() {
   for (std::size_t from = 0; from < inbox_.size(); ++from) {
     if (from != self_ && inbox_[from]->available() != 0) {
       largest = std::max(largest, read_ring(from, executor_.quantum()));
+      // So that a priority packet waits for one quantum, however many rings bring work.
+      if (fabric_->serves_priority_first()) largest = std::max(largest, receiver_.receive());
     }
   }
   return largest;

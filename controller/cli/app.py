@@ -5,7 +5,18 @@ from typing import Annotated
 import typer
 
 import flowshift
-from flowshift.controller.cli import calibrate, check, controller, replay, run, solve, trace, verify
+from flowshift.controller.cli import (
+    calibrate,
+    check,
+    controller,
+    plan,
+    profile,
+    replay,
+    run,
+    solve,
+    trace,
+    verify,
+)
 
 # These finish their work after a signal. The others stop at once.
 _DRAINING_COMMANDS = {"controller", "replay", "run"}
@@ -21,6 +32,8 @@ app.command()(check.check)
 app.command()(replay.replay)
 app.command()(run.run)
 app.command()(controller.controller)
+app.command()(profile.profile)
+app.command()(plan.plan)
 app.command()(solve.solve)
 app.command()(verify.verify)
 app.command()(calibrate.calibrate)

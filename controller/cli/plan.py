@@ -1,0 +1,142 @@
+"""`flowshift plan`"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flowshift.controller.cli.messages import print_warning
+from flowshift.controller.cli.options import AsJson, ConfigFile, blaming
+from flowshift.controller.errors import FlowshiftError, InputError
+from flowshift.controller.units import SECOND, Rate, parse_duration, parse_rate
+
+if TYPE_CHECKING:
+    from flowshift.controller.sizing.estimate import Estimate
+    from flowshift.controller.sizing.workload import Workload
+
+_SOURCES = {
+    "profile": "the profile",
+    "service": "--service",
+    "measured": "a brief measurement on generated traffic; `flowshift profile` uses your own",
+}
+
+
+def plan(
+    file: ConfigFile,
+    rate: Annotated[
+        str | None,
+        typer.Option(metavar="R", help="5Mpps or 10Gbps. Default: list the highest rates."),
+    ] = None,
+    profile: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="From `flowshift profile --out`.")
+    ] = None,
+    service: Annotated[
+        str | None, typer.Option(metavar="TIME", help="CPU time per packet, such as 2us.")
+    ] = None,
+    flows: Annotated[
+        int | None, typer.Option(min=1, max=2**30, metavar="N", help="Flows open at once.")
+    ] = None,
+    size: Annotated[
+        int | None, typer.Option(min=14, max=65_549, metavar="B", help="Mean bytes per frame.")
+    ] = None,
+    priority_share: Annotated[
+        float | None, typer.Option(metavar="X", help="The priority class's share, 0 to 1.")
+    ] = None,
+    heaviest_flow: Annotated[
+        float | None, typer.Option(metavar="X", help="The heaviest flow's share, 0 to 1.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Estimate how many cores a load needs to meet the SLOs."""
+    with blaming("--rate"):
+        pace = None if rate is None else _parse_rate(rate)
+    with blaming("--service"):
+        service_ns = None if service is None else _parse_service(service)
+    if profile and service_ns:
+        raise InputError("--service: takes the place of --profile; give one of them")
+    for option, share in (("--priority-share", priority_share), ("--heaviest-flow", heaviest_flow)):
+        if share is not None and not 0 <= share <= 1:
+            raise InputError(f"{option}: must be between 0 and 1, not {share:g}")
+
+    from flowshift.controller.config import load_config
+    from flowshift.controller.sizing.estimate import estimate
+    from flowshift.controller.sizing.profile import read_profile
+    from flowshift.controller.sizing.text import print_estimate
+    from flowshift.controller.sizing.workload import (
+        Given,
+        from_measurement,
+        from_profile,
+        from_service,
+    )
+
+    config = load_config(file)
+    given = Given(flows, size, priority_share, heaviest_flow)
+    notes: list[str] = []
+    if profile:
+        source = "profile"
+        workload = from_profile(read_profile(profile), config, given, notes.append)
+    elif service_ns:
+        source, workload = "service", from_service(service_ns, config, given)
+    else:
+        source, workload = "measured", from_measurement(config, given, notes.append)
+    if config.classes.priority.match and not profile and priority_share is None:
+        notes.append("this assumes no priority traffic; give --priority-share if there is some")
+    if config.control.policy != "slo":
+        notes.append(f"this is for the policy 'slo', not the configured '{config.control.policy}'")
+
+    pps = pace.value / (8 * workload.size if pace.kind == "bps" else 1) if pace else None
+    answer = estimate(config, workload, pps)
+    for note in notes:
+        print_warning(note)
+    if as_json:
+        print(json.dumps({**_fields(answer, workload, source, pps), "notes": notes}, indent=2))
+    else:
+        print_estimate(answer, workload, _SOURCES[source], pps)
+    if answer.obstacle:
+        raise FlowshiftError(answer.obstacle)
+
+
+def _parse_rate(text: str) -> Rate:
+    expected = f"expected packets or bits a second, such as 5Mpps or 10Gbps, not '{text}'"
+    try:
+        rate = parse_rate(text)
+    except ValueError as error:
+        # These messages would offer `max` and `1x`, which suit only a replay.
+        if "use one of" in str(error) or "such as" in str(error):
+            raise ValueError(expected) from error
+        raise
+    if rate is None or rate.kind == "speed":
+        raise ValueError(expected)
+    return rate
+
+
+def _parse_service(text: str) -> int:
+    if not 1 <= (service_ns := parse_duration(text)) <= SECOND:
+        raise ValueError(f"must be between 1ns and 1s, not {text}")
+    return service_ns
+
+
+def _fields(
+    answer: "Estimate", workload: "Workload", source: str, pps: float | None
+) -> dict[str, object]:
+    allocation = answer.allocation
+    return {
+        "version": 1,
+        "estimate": True,
+        "source": source,
+        "workload": asdict(workload),
+        "caps": answer.caps._asdict(),
+        "pps": pps,
+        "load": answer.load,
+        "feasible": answer.obstacle is None,
+        "cores": allocation.cores if allocation else None,
+        "working": allocation.working if allocation else None,
+        "offloading": allocation.offloading if allocation else None,
+        "rates": [
+            {"cores": cores, "pps": rate, "bps": rate * 8 * workload.size}
+            for cores, rate in enumerate(answer.rates, 1)
+        ],
+        "reason": answer.obstacle or answer.ceiling,
+    }

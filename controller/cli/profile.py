@@ -1,0 +1,48 @@
+"""`flowshift profile`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flowshift.controller.cli.messages import print_warning, printable
+from flowshift.controller.cli.options import AsJson, ConfigFile, TraceFiles
+from flowshift.controller.errors import InputError, suggest
+from flowshift.controller.files import check_outputs, write_atomically
+
+
+def profile(
+    file: ConfigFile,
+    traces: TraceFiles,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Store the profile, for `plan --profile`.")
+    ] = None,
+    as_json: AsJson = False,
+    chain: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Send every packet through this chain.")
+    ] = None,
+) -> None:
+    """Measure what a packet costs, against flow count and packet size."""
+    from flowshift.controller.config import load_config
+
+    check_outputs({"--out": out} if out else {}, [file, *traces])
+    config = load_config(file)
+    names = [each.name for each in config.chains]
+    if chain is not None and chain not in names:
+        raise InputError(f"--chain: unknown chain '{chain}'; {suggest(chain, names)}")
+
+    from flowshift.controller.sizing.bench import with_only
+    from flowshift.controller.sizing.fit import profile_chains
+    from flowshift.controller.sizing.text import print_profile
+
+    result = profile_chains(config if chain is None else with_only(config, chain), traces)
+    for note in result.notes:
+        print_warning(note)
+    if out:
+        write_atomically(out, result.to_json())
+    if as_json:
+        print(result.to_json(), end="")
+        return
+    print_profile(result)
+    if out:
+        print(printable(f"Wrote {out}"))

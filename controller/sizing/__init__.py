@@ -1,0 +1,1 @@
+"""What a chain costs, and how many cores a load needs."""

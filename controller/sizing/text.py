@@ -1,0 +1,80 @@
+"""Profiles and estimates, as people read them."""
+
+import math
+from collections.abc import Sequence
+
+from flowshift.controller.cli.messages import counted, print_fields
+from flowshift.controller.sizing.estimate import Estimate
+from flowshift.controller.sizing.profile import BASE_SIZE, Anchor, Profile
+from flowshift.controller.sizing.workload import Workload
+from flowshift.controller.units import format_duration
+
+_TABLE_SIZES = (BASE_SIZE, 512, 1500)
+
+
+def print_profile(profile: Profile) -> None:
+    traces, curve = profile.traces, profile.generated
+    print_fields([("Chains", ", ".join(profile.chains)), *_describe(traces)])
+    if not curve.points:
+        return
+    print("\nCPU time per packet on one core: generated traffic, and scaled through the traces")
+    rows = [["flows", f"generated, {BASE_SIZE} B", *(f"{size} B" for size in _TABLE_SIZES)]]
+    for point in curve.points:
+        scaled = (profile.service_ns(point.flows, size) for size in _TABLE_SIZES)
+        rows.append([f"{point.flows:,}", *map(format_duration, [point.service_ns, *scaled])])
+    _print_table(rows)
+    print(f"Scale {profile.scale:.2f}; each byte adds {profile.scale * curve.ns_per_byte:.3f}ns.")
+
+
+def print_estimate(answer: Estimate, workload: Workload, source: str, pps: float | None) -> None:
+    caps = answer.caps
+    fields = [
+        ("Cost from", source),
+        *_describe(workload),
+        ("Core filled to", f"{caps.working:.0%}, and {caps.priority:.0%} with priority traffic"),
+    ]
+    if pps is not None:
+        rates = f"{_rate(pps, 'pps')}, {_rate(pps * 8 * workload.size, 'bps')}"
+        fields.append(("Load", f"{rates}: {answer.load:,.2f} cores of work"))
+    print_fields(fields)
+
+    if allocation := answer.allocation:
+        roles = f"{allocation.working} working, {allocation.offloading} offloading"
+        print(f"\nEstimate: {counted(allocation.cores, 'core')} ({roles})")
+    if answer.rates:
+        print("\nEstimate of the highest rate that meets the SLOs")
+        rows = [["cores", "packets", "bits"]]
+        for cores, rate in enumerate(answer.rates, 1):
+            bits = rate * 8 * workload.size
+            rows.append([str(cores), _rate(_floor(rate), "pps"), _rate(_floor(bits), "bps")])
+        _print_table(rows)
+    if answer.ceiling:
+        print(f"More cores would not help. Just above that rate, {answer.ceiling}.")
+
+
+def _describe(traffic: Anchor | Workload) -> list[tuple[str, str]]:
+    cost = f"{format_duration(traffic.service_ns)} a packet, cv^2 {traffic.service_cv2:.2f}"
+    return [
+        ("Service time", cost),
+        ("Traffic", f"{counted(traffic.flows, 'flow')}, packets of {traffic.size:,.0f} B"),
+        ("Priority share", f"{traffic.priority_share:.1%}"),
+        ("Heaviest flow", f"{traffic.heaviest_flow:.2%}"),
+    ]
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)))
+
+
+def _floor(value: float) -> float:
+    """To three digits. Rounding up would print a rate that needs another core."""
+    step = 10.0 ** (math.floor(math.log10(value)) - 2)
+    return math.floor(value / step) * step
+
+
+def _rate(value: float, unit: str) -> str:
+    prefixes = {"G": 1e9, "M": 1e6, "k": 1e3}
+    prefix = next((prefix for prefix, size in prefixes.items() if value >= size), "")
+    return f"{value / prefixes.get(prefix, 1):.4g}{prefix}{unit}"

@@ -14,7 +14,7 @@ from flowshift.v1.telemetry_pb2 import Telemetry
 # In squared cores: a move pays if it evens out two cores that are 0.7% off the mean.
 MOVE_COST = 1e-4
 # The hottest core sets the throughput, so a plan must cool it by this much.
-LEAST_GAIN = 0.01
+LEAST_GAIN = 0.003
 
 
 class BalancePolicy(PlanningPolicy):

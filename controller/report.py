@@ -108,7 +108,7 @@ class _Verdicts:
         by_slo: defaultdict[Slo | None, list[Histogram]] = defaultdict(list)
         for each in self.totals.latencies:
             if each.priority == priority and chain in (None, each.chain):
-                slo = self.settings and self.settings.slo_of(each.chain, priority=priority)
+                slo = self.settings.slo_of(each.chain, priority=priority) if self.settings else None
                 by_slo[slo].append(each.histogram)
         if not by_slo and self.settings:
             by_slo[self.settings.slo_of(chain or "", priority=priority)] = []

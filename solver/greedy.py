@@ -16,6 +16,7 @@ from flowshift.solver.problem import TOLERANCE, Instance
 
 # Among equally good steps, prefer the one whose target ends up with the least load.
 TIE_BREAK = 1e-10
+SHAPE_STRIDE = 4
 
 
 def repair(instance: Instance, shape: Shape, deadline: Deadline) -> Layout | None:
@@ -25,11 +26,15 @@ def repair(instance: Instance, shape: Shape, deadline: Deadline) -> Layout | Non
 
 
 def repair_any(instance: Instance, shapes: Sequence[Shape], deadline: Deadline) -> Layout | None:
-    """Of equally large shapes, tries the nearest to the previous plan's, then the extremes."""
+    """Of equally large shapes, tries the nearest to the previous plan's, the extremes, then others."""
     offloading = instance.previous.n_offloading if instance.previous else 0
     nearest = min(shapes, key=lambda shape: abs(shape.offloading - offloading))
     for shape in dict.fromkeys([nearest, shapes[0], shapes[-1]]):
         if layout := repair(instance, shape, deadline):
+            return layout
+    # With few shards to a core, only some mixes of the two roles pack well.
+    for shape in shapes[SHAPE_STRIDE:-1:SHAPE_STRIDE] if len(shapes) > 2 * SHAPE_STRIDE else ():
+        if not deadline.passed() and (layout := repair(instance, shape, deadline)):
             return layout
     return None
 

@@ -1,5 +1,7 @@
 """Spreads the load evenly over all cores, for throughput."""
 
+import numpy as np
+
 from flowshift import solver
 from flowshift.controller.policies.base import Decision, PolicySettings, deal_shards
 from flowshift.controller.policies.demand import Demand
@@ -31,13 +33,16 @@ class BalancePolicy(PlanningPolicy):
         cores = self.settings.cores
         demand = self._forecast.update(telemetry, tick, placement)
         mean = demand.total / cores
-        items = Items(placement, demand, lumps_in(demand, placement, mean))
+        lumps = lumps_in(demand, placement, mean)
+        items = Items(placement, demand, lumps)
+        # A ring costs the core that runs a pinned flow about what the lookup would.
+        items.loads[len(demand.loads) :] /= demand.movable_share or 1
         balance = solver.solve_balance(
             items.loads.tolist(), items.owners, cores, MOVE_COST, self.backend, self.budget
         )
         self.record_solve(balance.seconds)
         new = items.placement(balance.owners, [0] * len(balance.owners), {})
-        before, after = (each.utilisation(demand, cores) for each in (placement, new))
+        before, after = (np.bincount(o, items.loads, cores) for o in (items.owners, balance.owners))
         if before.max() - after.max() < LEAST_GAIN:
             return None
         because = f"Core {before.argmax()} carries {before.max():.2f} against a mean of {mean:.2f}"

@@ -109,7 +109,8 @@ class Demand:
         """`runs`, scaled to the regular load outside the heavy flows; even where it is unknown."""
         light = np.maximum(self.loads - self.urgent - self._heavy, 0)
         weights = self.runs + 1e-12
-        return weights * (light / weights.sum(axis=1))[:, None]
+        runs: Floats = weights * (light / weights.sum(axis=1))[:, None]
+        return runs
 
     def offloaded(self, pinned: Collection[Flow] = ()) -> Floats:
         """The load that each threshold offloads, by item and threshold, but for pinned flows."""

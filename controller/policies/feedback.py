@@ -17,7 +17,7 @@ RELAXING = 0.02
 COMFORTABLE = 0.5
 # ...though not for this many windows after a miss, and past the estimate only near the cap.
 CAUTIOUS_WINDOWS = 30
-NEAR_THE_CAP = 0.85
+NEAR_THE_CAP = 0.7
 # After a change, queues need this long to show what the new plan is worth.
 SETTLING_NS = 300_000_000
 # A percentile is believed once this many packets lie beyond it.

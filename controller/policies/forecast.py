@@ -69,7 +69,9 @@ class Forecast:
         was_skewed, self._is_skewed = self._is_skewed, telemetry.congested or not telemetry.settled
         if known and len(known.loads) != len(shape.loads):
             known = None
-        trusted = known.stretched_to(shape.loads) if known and (was_skewed or self._is_skewed) else shape
+        trusted = (
+            known.stretched_to(shape.loads) if known and (was_skewed or self._is_skewed) else shape
+        )
         if known and self._fits(known, trusted.scaled(tick.total), placement, interval_ns):
             self._shape = known.blended(trusted, work / self._shape_weight)
         else:

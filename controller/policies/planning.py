@@ -68,6 +68,8 @@ class PlanningPolicy(Policy):
             instance, self.backend, self.budget if milp else replace(self.budget, work=0)
         )
         self.record_solve(solution.seconds)
+        if milp and model is solver.solve_long and solution.status == solver.Status.UNKNOWN:
+            self.warn("the solver found no plan in time, so more cores than needed may be in use")
         return translation.placement(solution, instance)
 
     def solve_overload(self, translation: Translation) -> Placement:

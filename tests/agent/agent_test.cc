@@ -3,6 +3,9 @@
 #include <gmock/gmock.h>
 #include <google/protobuf/text_format.h>
 
+#include <functional>
+#include <random>
+
 #include "tests/engine/support/memory_host.h"
 
 namespace flowshift::test {
@@ -151,6 +154,37 @@ TEST_F(Worker, TicksEarlyWhenAQueueBuildsUpAndLessOftenWhileThatLasts) {
   answer();
   EXPECT_EQ(tick_at(39 * kMillisecond), 3);
   EXPECT_EQ(tick_at(40 * kMillisecond), 4);
+}
+
+double arrival_cv2(const std::function<std::uint64_t()>& next_count) {
+  ArrivalMeter meter;
+  for (std::uint64_t window = 0, offered = 0; window < 2000; ++window) {
+    meter.observe(window * 2 * kMillisecond, offered += next_count());
+  }
+  v1::Telemetry telemetry;
+  meter.end_interval(telemetry);
+  return telemetry.arrival_cv2();
+}
+
+TEST(ArrivalMeter, TellsEvenArrivalsFromRandomOnesAndBursts) {
+  std::mt19937 random(1);
+  std::poisson_distribution<std::uint64_t> poisson(100);
+  EXPECT_EQ(arrival_cv2([] { return 100; }), 0);
+  EXPECT_NEAR(arrival_cv2([&] { return poisson(random); }), 1, 0.15);
+  EXPECT_NEAR(arrival_cv2([&] { return 10 * poisson(random); }), 10, 1.5);
+}
+
+TEST(PollFit, FindsWhatAPollCostsWhateverItsSize) {
+  PollFit fit;
+  for (int poll = 0; poll < 300; ++poll) {
+    const double packets = 1 + poll % 3;
+    const double nanos = 300 + 50 * packets;
+    fit = {fit.polls + 1, fit.packets + packets, fit.squared_packets + packets * packets,
+           fit.nanos + nanos, fit.packet_nanos + packets * nanos};
+  }
+  EXPECT_NEAR(fit.fixed_ns(), 300, 1e-6);
+  EXPECT_NEAR(fit.spare_ns(4), 150 * 300, 1e-3);
+  EXPECT_EQ(fit.spare_ns(1), 0);
 }
 
 TEST_F(Worker, TicksWhenAPlanSettlesAndReportsItsRolesAndMoves) {

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
@@ -118,3 +119,25 @@ def test_a_packet_lost_to_overload_is_late(slo, dropped, met):
 def test_packets_that_no_core_saw_do_not_lower_the_cost():
     totals = Totals(packets_in=30, dropped={"rx_queue_full": 20}, busy_ns=1000)
     assert report_of(Telemetry(totals=totals))["cpu_ns_per_packet"] == 100
+
+
+def test_a_chain_is_judged_by_its_own_slo():
+    settings = PolicySettings(2, 2, 1, regular_slo=Slo(20_000, 99.9))
+    conditions = Conditions("rss", simulated=False, paced=True, complete=True)
+    telemetry, journal = Telemetry(totals=Totals(latencies=LATENCIES)), Journal(Mock(Observer))
+
+    def verdicts(settings):
+        report = build_report(telemetry, make_policy("rss", settings), journal, conditions)
+        parts = (report["classes"], report["chains"]["a"], report["chains"]["b"])
+        return [part["regular"]["slo_met"] for part in parts]
+
+    assert verdicts(replace(settings, chain_slos={("b", False): Slo(20_000, 99.95)})) == [
+        False,
+        True,
+        False,
+    ]
+    assert verdicts(replace(settings, chain_slos={("b", False): Slo(10**6, 99.9)})) == [
+        True,
+        True,
+        True,
+    ]

@@ -273,6 +273,26 @@ TEST(Drops, MalformedAndUnmatchedPacketsAreNamedAndOtherProtocolsPass) {
   expect_drops(rig, {{"malformed", 1}, {"no_chain", 1}});
 }
 
+TEST(Order, PriorityPacketsLeaveAMovedShardsHoldBeforeItsRegularOnes) {
+  Config config = config_of({}, 2);
+  config.priority_match = "src port 7";
+  Rig rig(config, {.owner = 1});
+  rig.aim_for({.owner = 0});
+  constexpr std::size_t kRegular = 20 * kBatch;
+  for (std::size_t i = 0; i < kRegular; ++i) rig.host.offer(udp_from(1), 0);
+  const std::size_t urgent = rig.host.offer(udp_from(7), 0);
+  while (rig.host.poll(0)) {
+  }
+  ASSERT_TRUE(rig.host.sent.empty());
+  for (int turn = 0; turn < 4; ++turn) rig.host.poll(1);
+  rig.host.poll(0);
+  rig.host.offer(udp_from(1), 0);
+  rig.run();
+  ASSERT_EQ(rig.host.sent.size(), kRegular + 2);
+  EXPECT_EQ(rig.host.sent.front().number, urgent);
+  EXPECT_EQ(rig.total(&CoreStats::reordered), 0);
+}
+
 TEST(Order, OneCoreKeepsFramesThatAreNotIpInTheirPlace) {
   Rig rig(plain(1));
   for (const Bytes& frame : {udp_from(1), arp_frame(), udp_from(2)}) rig.host.offer(frame, 0);

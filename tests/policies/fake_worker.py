@@ -1,13 +1,23 @@
 """A worker without packets: it checks plans as the real one does, and reports made-up loads."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from flowshift.controller.policies import Decision, Policy
 from flowshift.v1.plan_pb2 import Plan
-from flowshift.v1.telemetry_pb2 import HeavyFlow, QueueLoad, ShardLoad, Telemetry
+from flowshift.v1.telemetry_pb2 import (
+    CoreLoad,
+    HeavyFlow,
+    Histogram,
+    Latency,
+    QueueLoad,
+    ShardLoad,
+    Telemetry,
+    Totals,
+)
 
 MS = 1_000_000
 CYCLES_PER_NS = 2.5
@@ -33,6 +43,10 @@ class Traffic:
     #: The standard deviation of a shard's load over 100 ms, as a share of its mean.
     noise: float = 0.0
     service_ns: float = 1000.0
+    arrival_cv2: float = 1.0
+    chain_share: float = 1.0
+    #: Every regular packet's latency, given the hottest core's utilisation.
+    latency_ns: Callable[[float], float] = lambda _: 1000
 
 
 class FakeWorker:
@@ -42,6 +56,7 @@ class FakeWorker:
         self.random = np.random.default_rng(seed)
         self.time_ns = 0
         self.moves = Counter()
+        self.latencies = Counter()
         self.plan = None
         self.submit(policy.initial_plan())
 
@@ -87,6 +102,11 @@ class FakeWorker:
         for flow in traffic.flows:
             loads[flow.shard] += flow.load
             priority[flow.shard] += flow.load * flow.priority
+        utilisation = self.utilisation(traffic)
+        self.latencies[int(traffic.latency_ns(utilisation.max()))] += 10_000
+        bounds, counts = zip(*sorted(self.latencies.items()), strict=True)
+        histogram = Histogram(bounds_ns=bounds, counts=counts, max_ns=bounds[-1])
+        packets = loads * interval_ns / 1000
         return Telemetry(
             state=Telemetry.STATE_RUNNING,
             time_ns=self.time_ns,
@@ -95,9 +115,14 @@ class FakeWorker:
             plan=self.plan,
             settled=True,
             shards=[
-                ShardLoad(cycles=int(load * cycles), priority_cycles=int(part * cycles))
-                for load, part in zip(loads, priority, strict=True)
+                ShardLoad(
+                    packets=int(count),
+                    cycles=int(load * cycles),
+                    priority_cycles=int(part * cycles),
+                )
+                for count, load, part in zip(packets, loads, priority, strict=True)
             ],
+            cores=[CoreLoad(busy_ns=int(min(busy, 1) * interval_ns)) for busy in utilisation],
             queues=[QueueLoad(cycles=int(traffic.queue * cycles))],
             heavy_flows=[
                 HeavyFlow(
@@ -111,6 +136,10 @@ class FakeWorker:
             ],
             service_mean_ns=traffic.service_ns,
             service_cv2=1.0,
+            arrival_cv2=traffic.arrival_cv2,
+            chain_share=traffic.chain_share,
+            latest_pps=packets.sum() / interval_ns * 1e9,
+            totals=Totals(latencies=[Latency(chain="edge", histogram=histogram)]),
         )
 
     def run(self, traffic: Traffic, seconds: float, interval_ns: int = 100 * MS) -> list[Decision]:
@@ -130,10 +159,11 @@ class FakeWorker:
             shed = load * (1 - traffic.priority_share) * plan.thresholds[shard] / 256
             cores[owner] += load - shed
             cores[plan.offloaders.get(owner, owner)] += shed
-        for flow in traffic.flows:
+        pins = {pin.flow: pin.core for pin in plan.pins}
+        for number, flow in enumerate(traffic.flows):
             owner = plan.owners[flow.shard]
             offloaded = not flow.priority and flow.slice < plan.thresholds[flow.shard]
-            cores[plan.offloaders[owner] if offloaded else owner] += flow.load
+            cores[pins.get(number, plan.offloaders[owner] if offloaded else owner)] += flow.load
         return cores
 
     def _spread(self, traffic: Traffic) -> np.ndarray:

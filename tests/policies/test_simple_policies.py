@@ -1,5 +1,7 @@
 """The registry, `rss` and `churn`."""
 
+import re
+
 import pytest
 
 from flowshift.controller.policies import POLICIES, PolicySettings, make_policy
@@ -16,7 +18,7 @@ def heavy_flows(shards):
 
 
 def test_unknown_policy_lists_the_known_ones():
-    with pytest.raises(ValueError, match=f"'fair'; choose from {', '.join(POLICIES)}"):
+    with pytest.raises(ValueError, match=re.escape(f"'fair'; choose from {', '.join(POLICIES)}")):
         worker_with("fair")
 
 

@@ -272,3 +272,9 @@ def test_caps_agree_with_queueing_theory():
     assert p99 == pytest.approx(0.9)
     assert utilisation_cap(wait=1, service=1, service_cv2=1, percentile=99) == 0
     assert utilisation_cap(wait=-1, service=1, service_cv2=1) == 0
+
+
+def test_the_greedy_search_finds_a_mix_of_roles_between_the_extremes():
+    instance = Instance(64, (0.406,) * 128, (0.7,) * 128, 0.94, 0.94)
+    solution = solve_long(instance, make_backend("ortools"), Budget(work=0))
+    assert solution.plan.cores <= 59

@@ -7,7 +7,7 @@
 #include <set>
 #include <string>
 
-#include "experiments/traces/portable_math.h"
+#include "workers/trace/portable_math.h"
 
 namespace flowshift {
 namespace {

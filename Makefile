@@ -32,6 +32,7 @@ soak: build
 
 bench: build
 	build/release/experiments/benchmarks/benchmark
+	$(BIN)/python -m flowshift.experiments.benchmarks.solver
 	$(if $(BESS_ROOT),$(BIN)/python -m flowshift.experiments.benchmarks.bess_nat)
 
 lint: build

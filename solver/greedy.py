@@ -16,6 +16,7 @@ from flowshift.solver.problem import TOLERANCE, Instance
 
 # Among equally good steps, prefer the one whose target ends up with the least load.
 TIE_BREAK = 1e-10
+# Between the extremes, one shape in this many is tried.
 SHAPE_STRIDE = 4
 
 
@@ -26,7 +27,7 @@ def repair(instance: Instance, shape: Shape, deadline: Deadline) -> Layout | Non
 
 
 def repair_any(instance: Instance, shapes: Sequence[Shape], deadline: Deadline) -> Layout | None:
-    """Of equally large shapes, tries the nearest to the previous plan's, the extremes, then others."""
+    """Of equally large shapes, tries the previous plan's nearest, the extremes, then others."""
     offloading = instance.previous.n_offloading if instance.previous else 0
     nearest = min(shapes, key=lambda shape: abs(shape.offloading - offloading))
     for shape in dict.fromkeys([nearest, shapes[0], shapes[-1]]):

@@ -21,8 +21,6 @@ LOWEST, HIGHEST = 0.10, 0.85
 DOUBLING = 3
 #: Baselines are tuned on a seed of their own.
 TUNING_SEED = 1000
-#: A lean setting uses at most this many times the core-seconds of that baseline's leanest.
-LEAN = 1.05
 
 
 @dataclass(frozen=True)
@@ -94,17 +92,12 @@ def run_trial(trial: Trial) -> Score:
 
 
 def tune(capacity_pps: float) -> list[Contender]:
-    """Each baseline's settings with the lowest priority tail: at any cost in cores, and lean."""
+    """Each baseline's settings with the lowest priority tail, whatever they cost in cores."""
     trials = [Trial(each, TUNING_SEED, capacity_pps) for each in CANDIDATES]
     scores = harness.in_parallel(run_trial, trials)
     _print_scores([(each, [result]) for each, result in zip(CANDIDATES, scores, strict=True)])
     ranked = sorted(zip(CANDIDATES, scores, strict=True), key=lambda pair: pair[1].priority_p995_us)
-    chosen = []
-    for policy in ("rss++", "dyssect"):
-        own = [(each, result.core_seconds) for each, result in ranked if each.policy == policy]
-        least = min(cost for _, cost in own)
-        chosen += [own[0][0], next(each for each, cost in own if cost <= LEAN * least)]
-    return chosen
+    return [next(c for c, _ in ranked if c.policy == policy) for policy in ("rss++", "dyssect")]
 
 
 def main(seeds: int) -> None:

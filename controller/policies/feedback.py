@@ -13,10 +13,11 @@ MOST_TIGHTENED = 0.4
 MOST_RELAXED = 0.15
 TIGHTENING = 0.05
 RELAXING = 0.02
-# Latency under this share of every SLO leaves room to relax...
-COMFORTABLE = 0.5
-# ...though not for this many windows after a miss, and past the estimate only near the cap.
+# One bad window may be the host's fault. Caps that fell stay down for this many good ones.
+MISSES_TO_TIGHTEN = 2
 CAUTIOUS_WINDOWS = 30
+# Caps rise past the estimate only with latency under this share of every SLO, on a busy core.
+COMFORTABLE = 0.5
 NEAR_THE_CAP = 0.7
 # After a change, queues need this long to show what the new plan is worth.
 SETTLING_NS = 300_000_000
@@ -35,6 +36,7 @@ class LatencyFeedback:
     def __init__(self, settings: PolicySettings) -> None:
         self._settings = settings
         self._trim = 0.0
+        self._misses = 0
         self._caution = 0
         self._opens_ns = SETTLING_NS
         self._opening: Telemetry | None = None
@@ -58,18 +60,27 @@ class LatencyFeedback:
         return Caps(working, offloading, priority)
 
     def _adjust(self, reading: Reading, estimate: float, hottest: float) -> None:
-        self._caution -= 1
-        if reading.share_of_slo > 1:
-            self._caution = CAUTIOUS_WINDOWS
-            trim = min(self._trim, hottest - estimate) - TIGHTENING
-            if trim >= max(-MOST_TIGHTENED, MIN_CAP - estimate):
-                self._trim, self.complaint = trim, reading.text
-            else:
-                self.beyond_help = reading.text
-        elif reading.share_of_slo < COMFORTABLE and self._caution <= 0:
-            is_proven = hottest >= NEAR_THE_CAP * (estimate + self._trim)
-            most = min(MOST_RELAXED, limit_for(self._settings) - estimate) if is_proven else 0
-            self._trim = max(self._trim, min(self._trim + RELAXING, most))
+        self._misses = self._misses + 1 if reading.share_of_slo > 1 else 0
+        if self._misses >= MISSES_TO_TIGHTEN:
+            self._tighten(reading, estimate, hottest)
+        elif not self._misses:
+            self._caution -= 1
+            if self._caution <= 0:
+                self._relax(reading, estimate, hottest)
+
+    def _tighten(self, reading: Reading, estimate: float, hottest: float) -> None:
+        self._caution = CAUTIOUS_WINDOWS
+        lowest = max(-MOST_TIGHTENED, MIN_CAP - estimate)
+        highest_felt = min(self._trim, hottest - estimate)
+        if highest_felt > lowest:
+            self._trim, self.complaint = max(highest_felt - TIGHTENING, lowest), reading.text
+        else:
+            self.beyond_help = reading.text
+
+    def _relax(self, reading: Reading, estimate: float, hottest: float) -> None:
+        is_proven = reading.share_of_slo < COMFORTABLE and hottest >= NEAR_THE_CAP * estimate
+        most = min(MOST_RELAXED, limit_for(self._settings) - estimate) if is_proven else 0
+        self._trim = max(self._trim, min(self._trim + RELAXING, most))
 
     def _close_window(self, telemetry: Telemetry) -> Reading | None:
         """The class that came nearest to its SLO, if a window ends with this tick."""

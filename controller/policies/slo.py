@@ -67,7 +67,8 @@ class SloPolicy(PlanningPolicy):
         now = self._observe(telemetry, placement, tick)
         if self._worst(now, placement) > 1:
             self._feedback.disturb(now.now_ns)
-            return self._repair(now)
+            if decision := self._repair(now):
+                return decision
         return self._shrink(now) if self._is_long_model_due(now) else None
 
     def _observe(self, telemetry: Telemetry, placement: Placement, tick: Demand) -> Situation:
@@ -108,7 +109,8 @@ class SloPolicy(PlanningPolicy):
         if not new or new.cores >= now.placement.cores:
             return None
         # The solver sees neither whole slices nor the true size of what it had to clip.
-        if not self._hysteresis.allows_shrinking(now.now_ns) or self._worst(now, new) > 1:
+        is_worse = self._worst(now, new) > 1 and self._change(now, new) > 0
+        if is_worse or not self._hysteresis.allows_shrinking(now.now_ns):
             return None
         because = f"The load has stayed at or below {peak:.2f} cores"
         return self._adopt(now, self._levelled(now, new), because)
@@ -133,11 +135,7 @@ class SloPolicy(PlanningPolicy):
         is_news = now.now_ns >= self._quiet_until_ns
         self._quiet_until_ns = now.now_ns + QUIET_PERIODS * self.settings.long_ns
         cause = describe_overload(new, now.demand, now.caps, self.settings.cores)
-        is_leaner = new.cores < now.placement.cores and self._hysteresis.allows_shrinking(
-            now.now_ns
-        )
-        change = self._change(now, new)
-        if change < 0 or (change == 0 and is_leaner):
+        if self._change(now, new) < 0:
             return self._adopt(now, new, cause)
         return self._adopt(now, now.placement, cause) if is_news else None
 

@@ -18,11 +18,14 @@ def at_any_rate(planner: Planner, max_flows: int) -> str | None:
     for key, slo, alone in _each_slo(planner.settings):
         if caps_for(alone, planner.service).priority == 0:
             service_ns = planner.service.mean_ns
-            fault = "is below" if slo.latency_ns < service_ns else "leaves too little over"
+            slo_text = f"{key} ({format_duration(slo.latency_ns)})"
+            service = f"the service time ({format_duration(service_ns)})"
+            if slo.latency_ns < service_ns:
+                return f"{slo_text} is below {service}; relax the SLO or make the chain cheaper"
             return (
-                f"{key} ({format_duration(slo.latency_ns)}) {fault} the service time "
-                f"({format_duration(service_ns)}), so even a nearly idle core would miss it; "
-                "relax the SLO or make the chain cheaper"
+                f"{slo_text} leaves too little over {service} for the queueing estimate, which "
+                "assumes that every packet waits; try the load in the simulator, relax the SLO or "
+                "make the chain cheaper"
             )
     if (flows := planner.workload.flows) > max_flows:
         return f"{flows:,} flows do not fit in worker.max_flows ({max_flows:,}); raise it"

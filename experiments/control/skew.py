@@ -54,7 +54,7 @@ def run_trial(trial: Trial) -> list[float]:
 
 
 def simulated(seeds: int) -> None:
-    print("Simulated. Lossless throughput, in % of the bound.\n")
+    print("Simulated. Lossless throughput, without priority inside a core, in % of the bound.\n")
     rows: list[Sequence[str]] = []
     for zipf in ZIPFS:
         shares = harness.in_parallel(run_trial, [Trial(zipf, seed) for seed in range(seeds)])
@@ -64,7 +64,7 @@ def simulated(seeds: int) -> None:
 
 
 def measured() -> None:
-    print("Measured on two cores, with uniform traffic. Medians of alternating turns.\n")
+    print("Measured on two cores: uniform traffic, no priority inside a core. Medians.\n")
     rows = []
     with harness.generated(packets=PACKETS, flows=FLOWS, zipf=0, seed=0) as trace:
         for name, cost, loops in (("NAT", None, 8), ("NAT and 2 µs", "2us", 1)):

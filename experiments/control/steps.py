@@ -36,6 +36,7 @@ class Contender:
 
 # The paper ran Dyssect with 16 shards, and RSS++ with its default of 128 buckets.
 OURS = Contender("slo", 16, {})
+OURS_FINE = Contender("slo", 128, {})
 DEFAULT_RSS_PLUS_PLUS = Contender("rss++", 128, {})
 CANDIDATES = [
     *(
@@ -103,7 +104,7 @@ def tune(capacity_pps: float) -> list[Contender]:
 def main(seeds: int) -> None:
     capacity_pps = measure_capacity()
     print(f"Simulated. The capacity is {capacity_pps / 1e6:.3f} Mpps.\n")
-    contenders = [OURS, *tune(capacity_pps), DEFAULT_RSS_PLUS_PLUS]
+    contenders = [OURS, OURS_FINE, *tune(capacity_pps), DEFAULT_RSS_PLUS_PLUS]
     results = [
         (each, harness.in_parallel(run_trial, [Trial(each, s, capacity_pps) for s in range(seeds)]))
         for each in contenders

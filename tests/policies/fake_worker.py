@@ -105,7 +105,8 @@ class FakeWorker:
         utilisation = self.utilisation(traffic)
         self.latencies[int(traffic.latency_ns(utilisation.max()))] += 10_000
         bounds, counts = zip(*sorted(self.latencies.items()), strict=True)
-        histogram = Histogram(bounds_ns=bounds, counts=counts, max_ns=bounds[-1])
+        sum_ns = sum(bound * count for bound, count in self.latencies.items())
+        histogram = Histogram(bounds_ns=bounds, counts=counts, sum_ns=sum_ns, max_ns=bounds[-1])
         packets = loads * interval_ns / 1000
         return Telemetry(
             state=Telemetry.STATE_RUNNING,

@@ -225,7 +225,7 @@ def test_zero_load_is_a_load():
     [
         ({}, {}, 3),
         ({}, {"arrival_cv2": 300}, 4),
-        ({"regular_slo": Slo(10_000)}, {}, 4),
+        ({"regular_slo": Slo(10_000)}, {"latency_ns": lambda _: 8000}, 4),
         ({"chain_slos": {("voice", False): Slo(20_000, 99)}}, {}, 4),
     ],
 )
@@ -238,10 +238,34 @@ def test_bursts_and_each_kind_of_slo_set_the_cap(settings, traffic, cores):
 def test_a_missed_slo_lowers_the_caps_until_it_is_met():
     worker = slo_worker(regular_slo=Slo(2_000_000, 99))
     traffic = Traffic(2.6, latency_ns=lambda hottest: 5e6 if hottest > 0.75 else 1e5)
-    *_, last = worker.run(traffic, seconds=8)
+    *_, last = worker.run(traffic, seconds=12)
     assert "because regular traffic of edge missed its p99 SLO of 2ms" in last.reason
     assert worker.utilisation(traffic).max() <= 0.75
     assert worker.run(traffic, seconds=20) == []
+
+
+def test_one_bad_window_leaves_the_caps_alone():
+    worker = slo_worker(regular_slo=Slo(2_000_000, 99))
+    worker.run(Traffic(0.8), seconds=3)
+    assert worker.run(Traffic(0.8, latency_ns=lambda _: 9e6), seconds=0.2) == []
+    assert worker.run(Traffic(0.8), seconds=5) == []
+
+
+def test_lowered_caps_come_back_while_the_slos_hold():
+    worker = slo_worker(regular_slo=Slo(2_000_000, 99))
+    worker.run(Traffic(0.6, latency_ns=lambda hottest: 5e6 if hottest > 0.5 else 1e5), seconds=5)
+    assert worker.cores_in_use == 2
+    worker.run(Traffic(0.6, latency_ns=lambda _: 1.5e6), seconds=45)
+    assert worker.cores_in_use == 1
+
+
+@pytest.mark.parametrize("priority", [False, True])
+def test_a_flow_heavier_than_a_core_does_not_keep_the_other_cores(priority):
+    worker, flows = slo_worker(), [Flow(3, 100, 1.2, priority)]
+    worker.run(Traffic(4, flows=flows), seconds=2)
+    worker.run(Traffic(0.2, flows=flows), seconds=3)
+    assert worker.cores_in_use == 2
+    assert worker.run(Traffic(0.2, flows=flows), seconds=5) == []
 
 
 def test_latency_that_cores_cannot_cure_is_bounded_and_named():

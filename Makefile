@@ -5,6 +5,8 @@ SOURCES := workers modules experiments
 CXX_FILES = $(shell find $(SOURCES) tests -name '*.cc' -o -name '*.h')
 # The BESS modules compile only against a BESS tree.
 TIDY_FILES = $(filter-out $(if $(BESS_ROOT),,modules/bess/%),$(shell find $(SOURCES) -name '*.cc'))
+# These follow the real clock, so they get the machine to themselves.
+PACED_TESTS := tests/bess tests/end_to_end/test_scaling.py tests/live
 SANITIZED := -DCMAKE_UNITY_BUILD=ON -DBESS_ROOT=
 LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 
@@ -24,7 +26,8 @@ test: build sanitized lint
 	ctest --test-dir build/release --output-on-failure -j $(JOBS)
 	ctest --test-dir build/address --output-on-failure -j $(JOBS)
 	ctest --test-dir build/thread --output-on-failure -j $(JOBS) -L threads
-	$(BIN)/pytest
+	$(BIN)/pytest -n $(JOBS) $(addprefix --ignore=,$(PACED_TESTS))
+	$(BIN)/pytest $(PACED_TESTS)
 
 soak: build
 	build/release/tests/faults/fault_search 0 10000

@@ -51,8 +51,8 @@ void ReplayFiles::attempt(Action action) {
   }
 }
 
-std::optional<ReplayFiles::Scheduled> ReplayFiles::read_for_load() {
-  const std::uint64_t wanted = arrivals_->packets_per_pass();
+std::optional<ReplayFiles::Scheduled> ReplayFiles::read_for(Arrivals& arrivals) {
+  const std::uint64_t wanted = arrivals.packets_per_pass();
   std::optional<Record> record;
   if (!has_failed_ && records_read_ < wanted) attempt([&] { record = traces_.next(); });
   if (!record || records_read_++ % kRecordsPerProgress == 0) {
@@ -60,11 +60,11 @@ std::optional<ReplayFiles::Scheduled> ReplayFiles::read_for_load() {
                     std::memory_order_relaxed);
   }
   if (!record) return std::nullopt;
-  return Scheduled{.record = *record, .due = arrivals_->next_ns()};
+  return Scheduled{.record = *record, .due = arrivals.next_ns()};
 }
 
 std::optional<ReplayFiles::Scheduled> ReplayFiles::read() {
-  if (arrivals_) return read_for_load();
+  if (arrivals_) return read_for(*arrivals_);
   std::optional<Record> record;
   if (!has_failed_) attempt([&] { record = traces_.next(); });
   if (!record || records_read_++ % kRecordsPerProgress == 0) {

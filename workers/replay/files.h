@@ -33,7 +33,7 @@ class ReplayFiles final : public Traffic {
  private:
   template <typename Action>
   void attempt(Action action);
-  std::optional<Scheduled> read_for_load();
+  std::optional<Scheduled> read_for(Arrivals& arrivals);
   void warn(std::string warning);
 
   mutable std::mutex mutex_;  // Guards these two.

@@ -90,6 +90,7 @@ def test_every_setting_reaches_the_policy(load):
         priority_slo=Slo(200_000, 99.5),
         regular_slo=Slo(2_000_000),
         max_utilisation=0.7,
+        in_core_priority=False,
         min_fan_in=2,
         seed=7,
     )

@@ -54,7 +54,7 @@ MUTANTS = {
     ),
     "NO_HOLD": Mutant(
         OWNER,
-        "fabric_->handoffs[packet->shard].reroutes(packet->flow->id, packet->priority)",
+        "fabric_->handoffs[packet.shard].reroutes(packet.flow->id, packet.priority)",
         "false",
     ),
     "NO_OWN_FENCE": Mutant(

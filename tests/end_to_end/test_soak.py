@@ -1,11 +1,11 @@
-"""A hundred million packets on real threads, while everything that can move does."""
+"""Two hundred million packets on real threads, while everything that can move does."""
 
 import pytest
 
 from tests.support.command import CHURN, NAT, drops
 
 PACKETS = 1_000_000
-LOOPS = 100
+LOOPS = 200
 
 
 @pytest.mark.long

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -34,7 +35,54 @@ class SocketFolder:
         shutil.rmtree(self.path, ignore_errors=True)
 
 
-class WorkerProcess:
+class Scoped:
+    """Holds resources from its construction to the end of a `with` block."""
+
+    _cleanup: ExitStack
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._cleanup.close()
+
+
+class ChildProcess(Scoped, ABC):
+    """A program that is killed at the end of the block, and whose stderr says why it failed."""
+
+    def cause_of_death(self) -> FlowshiftError | None:
+        """After a failed call: why the program ended, or None if it still runs."""
+        # Its socket closes a moment before it can be reaped.
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_DYING_TIMEOUT_S)
+            return self._failure()
+        return None
+
+    @abstractmethod
+    def _failure(self) -> FlowshiftError:
+        """Waits for the program's end, and describes it."""
+
+    def _spawn(self, cleanup: ExitStack, command: Sequence[str | Path], *, piped: bool) -> None:
+        """Unless `piped`, the program has no input, and its stdout joins its stderr."""
+        # A file, unlike a pipe, never makes the program wait for a reader.
+        self._stderr = cleanup.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
+        self._process = cleanup.enter_context(
+            subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
+                stdout=subprocess.PIPE if piped else self._stderr,
+                stderr=self._stderr,
+                start_new_session=True,
+            )
+        )
+        cleanup.callback(self._process.kill)
+
+    def _read_stderr(self) -> str:
+        self._stderr.seek(0)
+        return self._stderr.read().decode(errors="replace")
+
+
+class WorkerProcess(ChildProcess):
     """Runs `flowshift-worker MODE` on a private socket for the length of a `with` block.
 
     The worker has its own session, so Ctrl-C reaches only the controller, which can then drain it.
@@ -47,26 +95,9 @@ class WorkerProcess:
             self._folder = SocketFolder()
             cleanup.callback(self._folder.remove)
             self.address = self._folder.address
-            # A file, unlike a pipe, never makes the worker wait for a reader.
-            self._stderr = cleanup.enter_context(tempfile.TemporaryFile("a+b"))
-            self._process = cleanup.enter_context(
-                subprocess.Popen(
-                    [program, mode, "--listen", self.address, *arguments],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=self._stderr,
-                    start_new_session=True,
-                )
-            )
-            cleanup.callback(self._process.kill)
+            self._spawn(cleanup, [program, mode, "--listen", self.address, *arguments], piped=True)
             self._await_ready()
             self._cleanup = cleanup.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        self._cleanup.close()
 
     def remove_socket(self) -> None:
         self._folder.remove()
@@ -84,14 +115,6 @@ class WorkerProcess:
             return FlowshiftError(f"{programs.WORKER} did not exit in {_EXIT_TIMEOUT_S:g} seconds")
         return self._failure() if status != 0 else None
 
-    def cause_of_death(self) -> FlowshiftError | None:
-        """After a failed call: why the worker ended, or None if it still runs."""
-        # Its socket closes a moment before it can be reaped.
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_DYING_TIMEOUT_S)
-            return self._failure()
-        return None
-
     def _await_ready(self) -> None:
         assert self._process.stdout is not None
         if b"ready\n" not in self._process.stdout:
@@ -99,7 +122,3 @@ class WorkerProcess:
 
     def _failure(self) -> FlowshiftError:
         return programs.failure(programs.WORKER, self._process.wait(), self._read_stderr())
-
-    def _read_stderr(self) -> str:
-        self._stderr.seek(0)
-        return self._stderr.read().decode(errors="replace")

@@ -4,18 +4,16 @@ import os
 import re
 import shutil
 import socket
-import subprocess
-import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
 
 import flowshift
 from flowshift.controller import programs
 from flowshift.controller.bess.api import Bess, BessError
 from flowshift.controller.errors import FlowshiftError, InputError
+from flowshift.controller.process import ChildProcess
 
 _BUFFERS = 65_536
 _BUFFERS_FOR_NICS = 262_144
@@ -24,11 +22,10 @@ _HUGEPAGES_MIB = 1024
 _NO_DEVICE = "ffff:ff:1f.7"
 
 _START_TIMEOUT_S = 60.0
-_DYING_TIMEOUT_S = 2.0
 _LAST_LINES = 5
 
 
-class Bessd:
+class Bessd(ChildProcess):
     """Runs for the length of a `with` block, with its sockets in `folder` and on no TCP port."""
 
     def __init__(self, folder: Path, pci_devices: Sequence[str] = ()) -> None:
@@ -44,38 +41,16 @@ class Bessd:
         }
         switches = ["-f", "--skip_root_check", "--no_crashlog", "--logtostderr"]
         with ExitStack() as cleanup:
-            self._log = cleanup.enter_context(tempfile.TemporaryFile("a+b"))
-            self._process = cleanup.enter_context(
-                subprocess.Popen(
-                    ["setpriv", "--pdeathsig=KILL", program, *switches, *programs.flags(options)],
-                    stdin=subprocess.DEVNULL,
-                    stdout=self._log,
-                    stderr=self._log,
-                    start_new_session=True,
-                )
-            )
-            cleanup.callback(self._process.kill)
+            command = ["setpriv", "--pdeathsig=KILL", str(program), *switches]
+            self._spawn(cleanup, [*command, *programs.flags(options)], piped=False)
             self._await(endpoint)
             self.api = cleanup.enter_context(Bess(f"unix:{endpoint}", plugin.with_name("api.desc")))
             self._load(plugin)
             self._cleanup = cleanup.pop_all()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        self._cleanup.close()
-
     @property
     def pid(self) -> int:
         return self._process.pid
-
-    def cause_of_death(self) -> FlowshiftError | None:
-        """After a failed call: why bessd ended, or None if it still runs."""
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_DYING_TIMEOUT_S)
-            return self._failure()
-        return None
 
     def _await(self, endpoint: Path) -> None:
         deadline = time.monotonic() + _START_TIMEOUT_S
@@ -94,19 +69,15 @@ class Bessd:
             # BESS does not pass on the loader's reason.
             refusal = f"bessd cannot load {plugin}, which may be for another BESS; {advice}"
             raise self.cause_of_death() or InputError(refusal) from None
-        if mismatch := re.search(r"Flowshift's plugin (was built for .*)", self._read_log()):
+        if mismatch := re.search(r"Flowshift's plugin (was built for .*)", self._read_stderr()):
             raise InputError(f"{plugin} {mismatch[1]}; {advice}")
 
     def _failure(self) -> FlowshiftError:
-        log = self._read_log()
+        log = self._read_stderr()
         # A backtrace follows the line that says why.
         fatal = re.findall(r"(?:Check failed: |Signal: \d|\brte_eal_init\(\) failed).*", log)
         said = fatal or log.splitlines()[-_LAST_LINES:]
         return programs.failure("bessd", self._process.wait(), "\n".join(said))
-
-    def _read_log(self) -> str:
-        self._log.seek(0)
-        return self._log.read().decode(errors="replace")
 
 
 def _is_listening(path: Path) -> bool:

@@ -1,16 +1,15 @@
 """A worker in a bessd of its own."""
 
 from contextlib import ExitStack
-from typing import Self
 
 from flowshift.controller.bess.api import BessError
 from flowshift.controller.bess.daemon import Bessd
 from flowshift.controller.bess.pipeline import AGENT, Pipeline
 from flowshift.controller.errors import FlowshiftError
-from flowshift.controller.process import SocketFolder
+from flowshift.controller.process import Scoped, SocketFolder
 
 
-class BessWorker:
+class BessWorker(Scoped):
     """Like `WorkerProcess`, for the length of a `with` block."""
 
     def __init__(self, pipeline: Pipeline) -> None:
@@ -26,12 +25,6 @@ class BessWorker:
             except BessError as error:
                 raise self._daemon.cause_of_death() or error from None
             self._cleanup = cleanup.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        self._cleanup.close()
 
     def remove_socket(self) -> None:
         self._folder.remove()

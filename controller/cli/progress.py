@@ -56,13 +56,14 @@ class LiveView:
         )
 
     def decided(self, decision: DecisionRecord) -> None:
+        if not self._show_decisions:
+            return
         change = decision.cores - decision.cores_before
         action = f"{'added' if change > 0 else 'removed'} {counted(abs(change), 'core')}, now"
         line = (
             f"{decision.time_ns / SECOND:6.1f} s  {action if change else 'still'} {decision.cores}"
         )
-        if self._show_decisions:
-            print(f"{line}: {printable(decision.reason)}", flush=True)
+        print(f"{line}: {printable(decision.reason)}", flush=True)
 
     def warned(self, message: str) -> None:
         print_warning(message)

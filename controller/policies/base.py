@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from flowshift.solver.program import Notices
 from flowshift.v1.plan_pb2 import Plan
 from flowshift.v1.telemetry_pb2 import Telemetry
 
@@ -76,16 +77,14 @@ class Policy(ABC):
         self.solves = 0
         #: How long the latest of them took: when the list is full, its older half is dropped.
         self.solve_seconds: list[float] = []
-        self._warnings: list[str] = []
+        self._warnings = Notices()
 
     def warn(self, message: str) -> None:
-        if message not in self._warnings:
-            self._warnings.append(message)
+        self._warnings.add(message)
 
     def take_warnings(self) -> list[str]:
         """What the operator should hear, since the last call."""
-        warnings, self._warnings = self._warnings, []
-        return warnings
+        return self._warnings.take()
 
     def record_solve(self, seconds: float) -> None:
         self.solves += 1

@@ -8,12 +8,10 @@ from heapq import nlargest
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from flowshift.controller.policies.base import SLICES
+from flowshift.solver.arrays import Floats
 from flowshift.v1.telemetry_pb2 import Telemetry
-
-Floats = NDArray[np.float64]
 
 MAX_FLOWS = 64
 #: Telemetry weighs each shard's slices in this many runs.

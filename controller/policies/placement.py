@@ -6,7 +6,8 @@ import numpy as np
 
 from flowshift.controller.policies.base import SLICES, PolicySettings
 from flowshift.controller.policies.caps import Caps
-from flowshift.controller.policies.demand import Demand, Floats, Flow
+from flowshift.controller.policies.demand import Demand, Flow
+from flowshift.solver.arrays import Floats
 from flowshift.v1.plan_pb2 import Pin, Plan
 from flowshift.v1.telemetry_pb2 import Telemetry
 

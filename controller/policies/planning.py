@@ -19,16 +19,20 @@ MOST_OF_A_PERIOD = 0.25
 Model = Callable[[solver.Instance, solver.Backend, solver.Budget], solver.Solution]
 
 
+def backend_for(settings: PolicySettings) -> solver.Backend:
+    try:
+        return solver.make_backend(settings.solver)
+    except ValueError as error:
+        raise InputError(f"control.solver: {error}") from error
+
+
 class PlanningPolicy(Policy):
     """Starts each tick from the plan that the worker reports, so a plan that was refused or
     changed by someone else does it no harm. Whatever fails, that plan stays in force."""
 
     def __init__(self, settings: PolicySettings) -> None:
         super().__init__(settings)
-        try:
-            self.backend = solver.make_backend(settings.solver)
-        except ValueError as error:
-            raise InputError(f"control.solver: {error}") from error
+        self.backend = backend_for(settings)
         if settings.solver_work is None:
             seconds = SECONDS_PER_128_SHARDS * max(settings.shards / 128, 1)
             self.budget = solver.Budget(min(seconds, MOST_OF_A_PERIOD * settings.short_ns / 1e9))

@@ -8,7 +8,7 @@ import numpy as np
 from flowshift import solver
 from flowshift.controller.policies.base import Decision, PolicySettings, deal_shards
 from flowshift.controller.policies.caps import FILL, CapEstimator, Caps
-from flowshift.controller.policies.demand import Demand, Floats
+from flowshift.controller.policies.demand import Demand
 from flowshift.controller.policies.feedback import LatencyFeedback
 from flowshift.controller.policies.forecast import Forecast
 from flowshift.controller.policies.hysteresis import Hysteresis
@@ -16,6 +16,7 @@ from flowshift.controller.policies.placement import Placement
 from flowshift.controller.policies.planning import PlanningPolicy
 from flowshift.controller.policies.reasons import describe_change, describe_overload
 from flowshift.controller.policies.translation import Translation
+from flowshift.solver.arrays import Floats
 from flowshift.v1.plan_pb2 import Plan
 from flowshift.v1.telemetry_pb2 import Telemetry
 

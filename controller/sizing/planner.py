@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from flowshift import solver
-from flowshift.controller.errors import InputError
 from flowshift.controller.policies.base import PolicySettings
 from flowshift.controller.policies.caps import FILL, Service, caps_for
+from flowshift.controller.policies.planning import backend_for
 from flowshift.controller.sizing.workload import Workload
 from flowshift.controller.units import SECOND
 
@@ -42,10 +42,7 @@ class Planner:
         self.workload = workload
         self.service = Service(workload.service_ns, workload.service_cv2)
         self.caps = caps_for(settings, self.service).scaled(FILL)
-        try:
-            self._backend = solver.make_backend(settings.solver)
-        except ValueError as error:
-            raise InputError(f"control.solver: {error}") from error
+        self._backend = backend_for(settings)
 
     @property
     def flow_cap(self) -> float:

@@ -12,20 +12,21 @@ from typing import NamedTuple
 import numpy as np
 
 from flowshift import solver
+from flowshift.controller.policies.balance import MOVE_COST
+from flowshift.controller.policies.planning import SECONDS_PER_128_SHARDS
 from flowshift.solver.balance.bounds import least_spread
 from flowshift.solver.balance.problem import Problem
 from flowshift.solver.bounds import possible_shapes
 
 #: Shards, cores and instances.
 SIZES = ((128, 16, 300), (512, 64, 100))
-DEADLINE_S_PER_SHARD = 0.006 / 128
+DEADLINE_S_PER_SHARD = SECONDS_PER_128_SHARDS / 128
 CAPS = (0.7, 0.85)
 #: Noise alone is the most common change.
 CHANGES = (1, 1, 1, 1.1, 1.25, 1.5, 2, 0.8, 0.5)
 NOISE = 0.1
 #: The previous plan was made for this much more than its load, as the `slo` policy's are.
 HEADROOM = 1.1
-MOVE_COST = 1e-4
 STATUSES = [status for status in solver.Status if status != solver.Status.OVERLOADED]
 
 

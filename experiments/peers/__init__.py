@@ -1,0 +1,1 @@
+"""Flowshift against its peers, on the same packets and one core; see docs/performance.md."""

@@ -1,0 +1,94 @@
+"""Gives a contender its turns, through the feed that is preloaded into it; see feed.cc."""
+
+import os
+import socket
+import struct
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from flowshift.controller import programs
+from flowshift.controller.errors import FlowshiftError
+
+_TURN = struct.Struct("4Q")
+_SCORE = struct.Struct("5Q")
+_START_S = 15.0
+_PATIENCE_S = 120.0
+#: A contender may keep a few bursts back.
+_MOST_UNSENT = 512
+
+
+class Score(NamedTuple):
+    cpu_ns: int
+    sent: int
+    inspected: int
+    translated: int
+    balanced: int
+
+
+class Duty(NamedTuple):
+    """What a contender must have done to every packet."""
+
+    translates: bool
+    balances: bool
+
+
+class Feed:
+    def __init__(self, name: str, folder: Path, duty: Duty, cleanup: ExitStack) -> None:
+        """`folder` is new, and lies beside the script."""
+        folder.mkdir()
+        self._name, self._folder, self._duty, self._cleanup = name, folder, duty, cleanup
+        self._listener = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        self._listener.bind(str(folder / "turns"))
+        self._listener.listen()
+        self._listener.settimeout(_START_S)
+        self._offered = 0
+
+    @contextmanager
+    def preloaded(self) -> Iterator[None]:
+        """Start the contender inside this block."""
+        before = os.environ.copy()
+        os.environ.update(
+            LD_PRELOAD=str(programs.locate("peers_feed.so")),
+            FLOWSHIFT_FEED=str(self._folder),
+            # Huge pages for the tables that malloc holds, too.
+            GLIBC_TUNABLES="glibc.malloc.hugetlb=1",
+        )
+        try:
+            yield
+        finally:
+            os.environ.clear()
+            os.environ.update(before)
+        try:
+            self._peer = self._cleanup.enter_context(self._listener.accept()[0])
+        except TimeoutError:
+            raise FlowshiftError(f"{self._name} did not start its port") from None
+        self._peer.settimeout(_PATIENCE_S)
+        self._await_score()
+
+    def play(self, first: int, untimed: int, timed: int, cpu: int) -> int:
+        """The CPU time of the timed packets, in nanoseconds."""
+        self._peer.send(_TURN.pack(first, untimed, timed, cpu))
+        self._offered += untimed + timed
+        score = self._await_score()
+        if fault := fault_in(score, self._offered, self._duty):
+            raise FlowshiftError(f"{self._name} {fault}")
+        return score.cpu_ns
+
+    def _await_score(self) -> Score:
+        try:
+            return Score(*_SCORE.unpack(self._peer.recv(_SCORE.size)))
+        except (OSError, struct.error):
+            raise FlowshiftError(f"{self._name} stopped taking packets") from None
+
+
+def fault_in(score: Score, offered: int, duty: Duty) -> str | None:
+    """A contender that skips work must not win by it."""
+    if not 0 <= offered - score.sent <= _MOST_UNSENT:
+        return f"sent {score.sent:,} of {offered:,} packets"
+    if duty.translates and score.translated != score.inspected:
+        return f"translated {score.translated:,} of {score.inspected:,} packets"
+    if duty.balances and score.balanced != score.inspected:
+        return f"balanced {score.balanced:,} of {score.inspected:,} packets"
+    return None

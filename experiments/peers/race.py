@@ -1,0 +1,52 @@
+"""Runs the contenders on one task, in turns."""
+
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from flowshift.experiments.peers.feed import Duty, Feed
+from flowshift.experiments.peers.network import Task
+from flowshift.experiments.peers.script import Traffic, write_script
+
+FLOOR = "floor"
+
+#: Starts a contender, which lives as long as the stack.
+Start = Callable[[Task, ExitStack], None]
+#: Nanoseconds of CPU time per packet, by contender, for each turn.
+Costs = dict[str, list[float]]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    turns: int
+    #: Timed in each turn. A third as many go first, to warm the caches again.
+    packets: int
+
+
+def race(
+    task: Task, contenders: Mapping[str, Start], kinds: list[Traffic], schedule: Schedule
+) -> dict[Traffic, Costs]:
+    untimed = schedule.packets // 3
+    stride = untimed + schedule.packets
+    cpu = max(os.sched_getaffinity(0))
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+        starts = write_script(folder / "script", task.flows, kinds, schedule.turns * stride)
+        feeds = {}
+        for number, (name, start) in enumerate(contenders.items()):
+            duty = Duty(translates=name != FLOOR, balances=name != FLOOR and task.whole_chain)
+            feed = feeds[name] = Feed(name, folder / str(number), duty, cleanup)
+            with feed.preloaded():
+                start(task, cleanup)
+            feed.play(0, task.flows, 0, cpu)
+
+        costs: dict[Traffic, Costs] = {kind: {name: [] for name in feeds} for kind in kinds}
+        for kind in kinds:
+            for first in range(starts[kind], starts[kind] + schedule.turns * stride, stride):
+                for name, feed in feeds.items():
+                    spent = feed.play(first, untimed, schedule.packets, cpu)
+                    costs[kind][name].append(spent / schedule.packets)
+        return costs

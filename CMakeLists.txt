@@ -48,7 +48,7 @@ if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
   if(NOT FLOWSHIFT_SANITIZE)
-    # tests/faults links these again, with a seeded fault in one file.
-    set_target_properties(flowshift_engine flowshift_coordinator PROPERTIES UNITY_BUILD OFF)
+    # tests/faults links it again, with a seeded fault in one file.
+    set_target_properties(flowshift_coordinator PROPERTIES UNITY_BUILD OFF)
   endif()
 endif()

@@ -119,8 +119,14 @@ class WorkerProcess(ChildProcess):
     It exits when its stdin closes, which the kernel sees to even if the controller is killed.
     """
 
-    def __init__(self, mode: str, arguments: Sequence[str], inputs: Set[int] = frozenset()) -> None:
-        program = programs.locate(programs.WORKER)
+    def __init__(
+        self,
+        mode: str,
+        arguments: Sequence[str],
+        inputs: Set[int] = frozenset(),
+        program: Path | None = None,
+    ) -> None:
+        program = program or programs.locate(programs.WORKER)
         with ExitStack() as cleanup:
             self._folder = SocketFolder()
             cleanup.callback(self._folder.remove)

@@ -23,13 +23,20 @@ class Output:
     warnings: list[str]
 
 
-def locate(name: str) -> Path:
-    """The program's path: in `$FLOWSHIFT_BIN` if that is set, else in the package."""
+def locate(name: str | Path) -> Path:
+    """The program's path: in `$FLOWSHIFT_BIN` if that is set, else in the package.
+
+    An absolute path stands for itself.
+    """
     folder = Path(os.environ.get("FLOWSHIFT_BIN") or Path(flowshift.__file__).parent / "bin")
     path = folder.absolute() / name
     if not os.access(path, os.X_OK):
         raise FlowshiftError(f"{path} is missing; run `make build`, or set FLOWSHIFT_BIN")
     return path
+
+
+def sdk() -> Path:
+    return Path(flowshift.__file__).parent / "sdk"
 
 
 def flags(options: Mapping[str, object]) -> list[str]:
@@ -38,7 +45,11 @@ def flags(options: Mapping[str, object]) -> list[str]:
 
 
 def run(
-    name: str, arguments: Sequence[str], *, stdin: bytes | None = None, shielded: bool = False
+    name: str | Path,
+    arguments: Sequence[str],
+    *,
+    stdin: bytes | None = None,
+    shielded: bool = False,
 ) -> Output:
     """Runs a program to its end. A shielded one does not get the terminal's Ctrl-C."""
     result = subprocess.run(
@@ -50,7 +61,7 @@ def run(
     )
     stderr = result.stderr.decode(errors="replace")
     if result.returncode != 0:
-        raise failure(name, result.returncode, stderr)
+        raise failure(Path(name).name, result.returncode, stderr)
     return Output(result.stdout, warnings_in(stderr))
 
 

@@ -20,6 +20,8 @@ from flowshift.controller.signals import StopSignals
 from flowshift.controller.units import Load, Rate, load_argument
 from flowshift.v1.telemetry_pb2 import Telemetry
 
+METADATA_MODES = ("exchange", "overlay", "copy")
+
 #: The solver's budget where a deadline in seconds would make two runs differ.
 _SIMULATED_SOLVER_WORK = 0.01
 
@@ -69,6 +71,10 @@ class Replay:
     priority_short: int = 0
     #: Priority for this share of the flows, from 0 to 1.
     priority_share: float = 0.0
+    #: In place of the stock worker.
+    program: Path | None = None
+    #: One of METADATA_MODES, for the stand-alone worker in real time.
+    metadata: str | None = None
 
 
 def run_replay(config: Config, replay: Replay, observer: Observer, signals: StopSignals) -> Outcome:
@@ -102,7 +108,7 @@ def _launch(config: Config, replay: Replay) -> WorkerProcess | BessWorker:
     inputs = descriptors_of(replay.traces)
     if config.worker.host == "bess" and not replay.simulation:
         return BessWorker(Pipeline(config.worker.cores, replay=_bess_argument(replay)), inputs)
-    return WorkerProcess("replay", _worker_arguments(replay), inputs)
+    return WorkerProcess("replay", _worker_arguments(replay), inputs, replay.program)
 
 
 def _input_options(replay: Replay) -> dict[str, object]:
@@ -131,6 +137,6 @@ def _bess_argument(replay: Replay) -> dict[str, object]:
 
 def _worker_arguments(replay: Replay) -> list[str]:
     options = {name.replace("_", "-"): value for name, value in _input_options(replay).items()}
-    options |= {"out": replay.out, "flows": replay.flows}
+    options |= {"out": replay.out, "flows": replay.flows, "metadata": replay.metadata}
     simulation = replay.simulation.worker_arguments() if replay.simulation else []
     return [*flags(options), *simulation, "--", *map(str, replay.traces)]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from flowshift.controller.bess.pipeline import Pipeline
 from flowshift.controller.bess.worker import BessWorker
@@ -53,13 +54,17 @@ class Outcome:
 
 
 def live_job(
-    config: Config, seed: int, duration_ns: int | None, on_start: Callable[[], None]
+    config: Config,
+    seed: int,
+    duration_ns: int | None,
+    on_start: Callable[[], None],
+    program: Path | None = None,
 ) -> Job:
     """Forwarding between the configured ports."""
     # The load is unknown at first, and too few cores would lose real packets.
     settings = policy_settings(config, seed, initial_cores=config.worker.cores)
     return Job(
-        lambda: _launch_live(config),
+        lambda: launch_live(config, program),
         settings,
         paced=True,
         endless=True,
@@ -126,6 +131,7 @@ def policy_settings(config: Config, seed: int, initial_cores: int = 1) -> Policy
             )
             if (slo := _policy_slo(traffic.slo))
         },
+        reframing_ns=config.worker.reframer.timeout_ns if config.worker.reframer else 0,
         in_core_priority=control.in_core_priority,
         max_utilisation=control.max_utilisation,
         min_fan_in=control.min_fan_in,
@@ -134,11 +140,11 @@ def policy_settings(config: Config, seed: int, initial_cores: int = 1) -> Policy
     )
 
 
-def _launch_live(config: Config) -> WorkerProcess | BessWorker:
+def launch_live(config: Config, program: Path | None = None) -> WorkerProcess | BessWorker:
     if config.worker.host == "bess":
         return BessWorker(Pipeline(config.worker.cores, config.ports))
     arguments = [word for port in config.ports for word in port_arguments(port)]
-    return WorkerProcess("live", arguments)
+    return WorkerProcess("live", arguments, program=program)
 
 
 def configure(loop: ControlLoop, message: config_pb2.Config) -> ConfigureResponse:

@@ -11,6 +11,22 @@ install(DIRECTORY flowshift DESTINATION flowshift/sdk/include COMPONENT sdk)
 install(DIRECTORY ${sdk_folders} DESTINATION flowshift/sdk/include/workers COMPONENT sdk
   FILES_MATCHING PATTERN *.h)
 
+# `flowshift compile` builds the packet path and the functions again, and links the rest as it is.
+if(NOT FLOWSHIFT_SANITIZE)
+  add_library(flowshift_function_archive STATIC $<TARGET_OBJECTS:flowshift_functions>)
+  set_target_properties(flowshift_function_archive PROPERTIES
+    OUTPUT_NAME flowshift_functions LINKER_LANGUAGE CXX)
+  set(parts agent coordinator dpdk function_archive kernel_ports live logs proto replay sim
+    standalone threads trace)
+  list(TRANSFORM parts PREPEND flowshift_)
+  list(APPEND libraries ${parts})
+  install(TARGETS ${parts} DESTINATION flowshift/sdk/lib COMPONENT sdk)
+  install(DIRECTORY ../workers/engine ../workers/threads DESTINATION flowshift/sdk/include/workers
+    COMPONENT sdk FILES_MATCHING PATTERN *.h PATTERN *.cc)
+  install(DIRECTORY ../modules DESTINATION flowshift/sdk/include COMPONENT sdk
+    FILES_MATCHING PATTERN *.h PATTERN *.cc PATTERN bess EXCLUDE)
+endif()
+
 add_custom_command(OUTPUT installed DEPENDS ${libraries} flowshift/function.h flowshift.pc.in
   COMMAND ${CMAKE_COMMAND} --install ${CMAKE_CURRENT_BINARY_DIR} --component sdk
     --prefix ${PROJECT_BINARY_DIR}/python > installed)

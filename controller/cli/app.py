@@ -9,6 +9,7 @@ from flowshift.controller.cli import (
     adjust,
     calibrate,
     check,
+    compile,
     controller,
     experiment,
     plan,
@@ -36,6 +37,7 @@ app.command()(replay.replay)
 app.command()(run.run)
 app.command()(controller.controller)
 app.command()(adjust.adjust)
+app.command("compile")(compile.compile_)
 app.command()(profile.profile)
 app.command()(plan.plan)
 app.command()(solve.solve)

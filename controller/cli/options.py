@@ -42,6 +42,10 @@ Loops = Annotated[
 ]
 FreshFlows = Annotated[bool, typer.Option("--fresh-flows", help="Make new flows in each loop.")]
 Preload = Annotated[bool, typer.Option("--preload", help="Read the traces into memory first.")]
+Compiled = Annotated[
+    bool,
+    typer.Option("--compiled", help="Use the worker of `flowshift compile`, built if need be."),
+]
 Cores = Annotated[int | None, typer.Option(metavar="N", help="Overrides worker.cores.")]
 HostName = Annotated[str | None, typer.Option(metavar="H", help="Overrides worker.host.")]
 PolicyName = Annotated[str | None, typer.Option(metavar="P", help="Overrides control.policy.")]

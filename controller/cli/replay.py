@@ -6,8 +6,10 @@ from typing import Annotated
 
 import typer
 
+from flowshift.controller.cli.compile import program_for
 from flowshift.controller.cli.options import (
     MAX_UINT64,
+    Compiled,
     ConfigFile,
     Cores,
     FreshFlows,
@@ -22,7 +24,7 @@ from flowshift.controller.cli.options import (
     blaming,
     load_overridden,
 )
-from flowshift.controller.errors import InputError
+from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import check_outputs
 from flowshift.controller.traces import expand
 from flowshift.controller.units import MINUTE, parse_duration, parse_load, parse_rate, parse_share
@@ -67,6 +69,11 @@ def replay(
     ] = 0,
     policy: PolicyName = None,
     host: HostName = None,
+    compiled: Compiled = False,
+    metadata: Annotated[
+        str | None,
+        typer.Option(metavar="M", help="How the port describes packets: exchange, overlay, copy."),
+    ] = None,
     simulate: Annotated[
         bool, typer.Option("--simulate", help="Run in virtual time, on up to 64 cores.")
     ] = False,
@@ -83,7 +90,7 @@ def replay(
     from flowshift.controller.cli.progress import LiveView
     from flowshift.controller.cli.summary import conclude
     from flowshift.controller.page import Page
-    from flowshift.controller.replay import Replay, Simulation, run_replay
+    from flowshift.controller.replay import METADATA_MODES, Replay, Simulation, run_replay
 
     with blaming("--rate"):
         pace = parse_rate(rate)
@@ -106,6 +113,15 @@ def replay(
         [file, *traces, *filter(None, [costs])],
     )
     config = load_overridden(file, cores, policy, host)
+    with blaming("--metadata"):
+        metadata = metadata and choose(metadata, METADATA_MODES, "mode")
+        if metadata and (simulate or config.worker.host != "standalone"):
+            raise ValueError("needs the stand-alone worker, without --simulate")
+    if compiled and simulate:
+        raise InputError(
+            "--compiled: the simulator takes its costs from --costs, not from the code"
+        )
+    program = program_for(config, compiled)
 
     # Churn changes cores at random, hundreds of times a second, which tells a reader nothing.
     view = LiveView(show_decisions=config.control.policy != "churn")
@@ -125,6 +141,8 @@ def replay(
             pad=pad,
             priority_short=priority_short,
             priority_share=share,
+            program=program,
+            metadata=metadata or None,
         )
         outcome = run_replay(config, job, observer, signals=context.obj)
     conclude(outcome, report, page=page)

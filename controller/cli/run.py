@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from flowshift.controller.cli.compile import program_for
 from flowshift.controller.cli.messages import counted, printable
 from flowshift.controller.cli.options import (
+    Compiled,
     ConfigFile,
     Cores,
     HostName,
@@ -36,6 +38,7 @@ def run(
     seed: LiveSeed = None,
     policy: PolicyName = None,
     host: HostName = None,
+    compiled: Compiled = False,
 ) -> None:
     """Forward between the configured ports, under the controller, until stopped."""
     from flowshift.controller.cli.progress import LiveView
@@ -49,7 +52,8 @@ def run(
     check_outputs({option: path for option, path in outputs.items() if path}, [file])
     config = load_overridden(file, cores, policy, host, live=True)
 
-    job = live_job(config, seed_or_random(seed), duration_ns, on_start=lambda: _announce(config))
+    program = program_for(config, compiled)
+    job = live_job(config, seed_or_random(seed), duration_ns, lambda: _announce(config), program)
     view = LiveView(show_decisions=config.control.policy != "churn")
     page = Page(page_file, file, config)
     with page.recording(view) as observer, view:

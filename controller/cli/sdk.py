@@ -1,10 +1,8 @@
 """`flowshift sdk`"""
 
-from pathlib import Path
-
-import flowshift
+from flowshift.controller import programs
 
 
 def sdk() -> None:
     """Print the folder of the SDK for network functions, for PKG_CONFIG_PATH."""
-    print(Path(flowshift.__file__).parent / "sdk")
+    print(programs.sdk())

@@ -22,6 +22,17 @@ def inconsistencies(config: Config) -> Iterator[Problem]:
     if "cores" in worker.model_fields_set and (control.initial_cores or 1) > worker.cores:
         cause = f"must be at most worker.cores, which is {worker.cores}"
         yield Problem(cause, ("control", "initial_cores"))
+    yield from _reframer_against_slos(config)
+
+
+def _reframer_against_slos(config: Config) -> Iterator[Problem]:
+    classes = [config.classes.regular, *(chain.classes.regular for chain in config.chains)]
+    tightest = min((each.slo.latency_ns for each in classes if each.slo), default=None)
+    reframer = config.worker.reframer
+    if reframer and tightest and reframer.timeout_ns >= tightest:
+        timeout, slo = format_duration(reframer.timeout_ns), format_duration(tightest)
+        cause = f"its timeout ({timeout}) would use up all of a regular SLO ({slo})"
+        yield Problem(cause, ("worker", "reframer"))
 
 
 def unknown_ports(config: Config) -> Iterator[Problem]:

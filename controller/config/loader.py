@@ -34,7 +34,7 @@ def load_config(
         problems += inconsistencies(config)
         # Both sides check some things, and one complaint about a key is enough.
         reported = {problem.path for problem in problems}
-        objections, warnings = worker_opinion(config)
+        objections, warnings, _ = worker_opinion(config)
         problems += (each for each in objections if each.path not in reported)
     problems += document.problems
     if config is None or problems:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from flowshift.controller import programs
@@ -22,6 +23,8 @@ def to_message(config: Config, seed: int = 0, *, live: bool = False) -> config_p
         ring_size=worker.ring_size,
         hold_size=worker.hold_size,
         batch=worker.batch,
+        backpressure=worker.rings == "backpressure",
+        reframer=config_pb2.Reframer(**worker.reframer.model_dump()) if worker.reframer else None,
         seed=seed,
         chains=(_chain_message(chain, ports) for chain in config.chains),
         priority_match=config.classes.priority.match,
@@ -34,14 +37,15 @@ def to_message(config: Config, seed: int = 0, *, live: bool = False) -> config_p
 class Opinion(NamedTuple):
     objections: list[Problem]
     warnings: list[Problem]
+    fused_chains: list[str]
 
 
-def worker_opinion(config: Config) -> Opinion:
+def worker_opinion(config: Config, program: str | Path = programs.WORKER) -> Opinion:
     """Faults in functions, filters and prefixes, found by the code that will run them."""
     request = to_message(config).SerializeToString()
-    answer = programs.run(programs.WORKER, ["check"], stdin=request, shielded=True).stdout
+    answer = programs.run(program, ["check"], stdin=request, shielded=True).stdout
     found = config_pb2.ConfigProblems.FromString(answer)
-    return Opinion(_problems(found.problems), _problems(found.warnings))
+    return Opinion(_problems(found.problems), _problems(found.warnings), list(found.fused_chains))
 
 
 def _problems(messages: Iterable[config_pb2.ConfigProblems.Problem]) -> list[Problem]:

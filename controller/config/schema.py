@@ -21,6 +21,7 @@ from pydantic import (
 from flowshift.controller.errors import choose
 from flowshift.controller.units import (
     HOUR,
+    MICROSECOND,
     MILLISECOND,
     MINUTE,
     SECOND,
@@ -162,6 +163,14 @@ class Section(BaseModel):
         return {} if value is None else value
 
 
+class Reframer(Section):
+    timeout_ns: Annotated[int, _duration(MICROSECOND, 10 * MILLISECOND)] = Field(
+        default=64 * MICROSECOND, alias="timeout"
+    )
+    burst: int = Field(default=32, ge=2, le=64)
+    capacity: int = Field(default=4096, ge=64, le=65_536)
+
+
 class Worker(Section):
     host: Annotated[str, one_of("host", lambda: HOSTS)] = "standalone"
     address: Annotated[str, AfterValidator(checked_address)] = "127.0.0.1:7470"
@@ -173,7 +182,9 @@ class Worker(Section):
     )
     ring_size: int = Field(default=4096, ge=8, le=2**20)
     hold_size: int = Field(default=524_288, ge=8, le=2**22)
-    batch: int = Field(default=32, ge=1, le=32)
+    batch: int = Field(default=64, ge=1, le=64)
+    rings: Annotated[str, one_of("ring policy", lambda: ("drop", "backpressure"))] = "drop"
+    reframer: Reframer | None = None
 
 
 class Route(Section):

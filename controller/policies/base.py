@@ -36,6 +36,8 @@ class PolicySettings:
     regular_slo: Slo | None = None
     #: Chains' own SLOs, by chain and by whether the class has priority.
     chain_slos: Mapping[tuple[str, bool], Slo] = field(default_factory=dict)
+    #: How long the Reframer may keep a regular packet back.
+    reframing_ns: int = 0
     #: None leaves it to the SLOs; see `caps`.
     max_utilisation: float | None = None
     in_core_priority: bool = True

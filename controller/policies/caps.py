@@ -67,7 +67,8 @@ def caps_for(settings: PolicySettings, service: Service) -> Caps:
         return min([limit_for(settings), *caps])
 
     priority, regular = settings.slos(priority=True), settings.slos(priority=False)
-    working, offloading = cap(regular, BATCHING_NS), cap(regular, BATCHING_NS + RING_HOP_NS)
+    kept_ns = BATCHING_NS + settings.reframing_ns
+    working, offloading = cap(regular, kept_ns), cap(regular, kept_ns + RING_HOP_NS)
     if settings.in_core_priority:
         # Priority packets queue only behind each other, and the regular work in progress.
         in_progress_ns = max(service.mean_ns, QUANTUM_NS)

@@ -40,7 +40,11 @@ def _parse() -> argparse.Namespace:
 
 
 def _contenders(options: argparse.Namespace) -> dict[str, Start]:
-    known: dict[str, Start] = {_OURS: ours.standalone}
+    known: dict[str, Start] = {
+        _OURS: ours.standalone,
+        "compiled": ours.compiled,
+        "unmovable": ours.unmovable,
+    }
     if options.bess:
         os.environ["BESS_ROOT"] = str(options.bess)
         known |= {"flowshift in bess": ours.in_bess, "bess": bess.stock}
@@ -48,7 +52,9 @@ def _contenders(options: argparse.Namespace) -> dict[str, Start]:
         known[f"fastclick {table}"] = partial(dpdk_programs.fastclick, options.fastclick, table)
     known |= {"rte_hash": dpdk_programs.hash_loop, FLOOR: dpdk_programs.floor}
     wanted = tuple(options.only or known)
-    return {name: start for name, start in known.items() if name == _OURS or name.startswith(wanted)}
+    return {
+        name: start for name, start in known.items() if name == _OURS or name.startswith(wanted)
+    }
 
 
 def _show(task: Task, traffic: Traffic, costs: Costs) -> None:

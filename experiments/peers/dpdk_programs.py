@@ -46,7 +46,9 @@ def _click_graph(table: str, task: Task) -> str:
     if table == "IPRewriter":
         # One table serves both rewrites, and nothing counts by flow.
         targets = network.BACKENDS if task.whole_chain else ["-"]
-        patterns = ", ".join(f"{each} 1024-65535# {to} - 0 1" for each in addresses for to in targets)
+        patterns = ", ".join(
+            f"{each} 1024-65535# {to} - 0 1" for each in addresses for to in targets
+        )
         parts = [
             f"patterns :: RoundRobinIPMapper({patterns})",
             f"nat :: IPRewriter(patterns, UDP_TIMEOUT {_TIMEOUT_S})",
@@ -59,7 +61,9 @@ def _click_graph(table: str, task: Task) -> str:
         parts = [f"head -> FlowIPNAT(SIP {addresses[0]}) -> tail"]
         if len(addresses) > 1:
             parts = ["head -> pool :: FlowRoundRobinSwitch"]
-            parts += [f"pool[{i}] -> FlowIPNAT(SIP {each}) -> tail" for i, each in enumerate(addresses)]
+            parts += [
+                f"pool[{i}] -> FlowIPNAT(SIP {each}) -> tail" for i, each in enumerate(addresses)
+            ]
         if task.whole_chain:
             backends = ", ".join(f"DST {backend}" for backend in network.BACKENDS)
             after = [f"FlowIPLoadBalancer({backends}, VIP {network.SERVER})", "FlowCounter"]

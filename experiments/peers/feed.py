@@ -34,6 +34,18 @@ class Duty(NamedTuple):
     balances: bool
 
 
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """For the programs that start inside the block."""
+    before = os.environ.copy()
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
 class Feed:
     def __init__(self, name: str, folder: Path, duty: Duty, cleanup: ExitStack) -> None:
         """`folder` is new, and lies beside the script."""
@@ -48,18 +60,13 @@ class Feed:
     @contextmanager
     def preloaded(self) -> Iterator[None]:
         """Start the contender inside this block."""
-        before = os.environ.copy()
-        os.environ.update(
+        with environment(
             LD_PRELOAD=str(programs.locate("peers_feed.so")),
             FLOWSHIFT_FEED=str(self._folder),
             # Huge pages for the tables that malloc holds, too.
             GLIBC_TUNABLES="glibc.malloc.hugetlb=1",
-        )
-        try:
+        ):
             yield
-        finally:
-            os.environ.clear()
-            os.environ.update(before)
         try:
             self._peer = self._cleanup.enter_context(self._listener.accept()[0])
         except TimeoutError:

@@ -1,17 +1,16 @@
 """Flowshift as a contender: the shipped worker, configured through its API."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 
-from flowshift.controller.bess.pipeline import Pipeline
-from flowshift.controller.bess.worker import BessWorker
 from flowshift.controller.client import WorkerClient
-from flowshift.controller.config.live import port_arguments
+from flowshift.controller.compiler import compile_worker
 from flowshift.controller.config.message import to_message
 from flowshift.controller.config.schema import Config
-from flowshift.controller.process import WorkerProcess
+from flowshift.controller.run import launch_live
 from flowshift.controller.units import MILLISECOND
 from flowshift.experiments.peers import network
+from flowshift.experiments.peers.feed import environment
 from flowshift.experiments.peers.network import Task
 
 
@@ -39,17 +38,28 @@ def config_for(task: Task) -> Config:
 
 
 def standalone(task: Task, cleanup: ExitStack) -> None:
-    _start(task, cleanup, lambda config: WorkerProcess("live", [*port_arguments(config.ports[0])]))
+    _start(config_for(task), cleanup)
 
 
 def in_bess(task: Task, cleanup: ExitStack) -> None:
-    _start(task, cleanup, lambda config: BessWorker(Pipeline(1, config.ports)))
+    _start(config_for(task).overridden(host="bess"), cleanup)
 
 
-def _start(
-    task: Task, cleanup: ExitStack, launch: Callable[[Config], WorkerProcess | BessWorker]
-) -> None:
-    config = config_for(task)
-    with WorkerClient(cleanup.enter_context(launch(config)).address) as worker:
+def compiled(task: Task, cleanup: ExitStack) -> None:
+    _start(config_for(task), cleanup, _compile(task))
+
+
+def unmovable(task: Task, cleanup: ExitStack) -> None:
+    """As compiled, but without telemetry, order checks or a way to move a shard."""
+    _start(config_for(task), cleanup, _compile(task, "FLOWSHIFT_UNMOVABLE"))
+
+
+def _compile(task: Task, *defines: str) -> Path:
+    with environment(LD_PRELOAD=""):
+        return compile_worker(config_for(task), defines).program
+
+
+def _start(config: Config, cleanup: ExitStack, program: Path | None = None) -> None:
+    with WorkerClient(cleanup.enter_context(launch_live(config, program)).address) as worker:
         worker.configure(to_message(config, live=True))
         worker.start(tick_ns=100 * MILLISECOND)

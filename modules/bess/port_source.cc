@@ -24,11 +24,19 @@ class PortSource final : public guest::Source {
   std::size_t receive(rte_mbuf** mbufs, std::size_t most) override {
     if (!port_->conf().admin_up) return 0;
     auto** packets = reinterpret_cast<bess::Packet**>(mbufs);
-    const int count = port_->RecvPackets(queue_, packets, static_cast<int>(most));
+    // BESS's drivers expect to be asked for no more than its own burst.
+    constexpr int kBurst = bess::PacketBatch::kMaxBurst;
+    int count = 0;
+    for (int last = kBurst; last == kBurst && count < static_cast<int>(most); count += last) {
+      const int wanted = std::min(kBurst, static_cast<int>(most) - count);
+      last = port_->RecvPackets(queue_, packets + count, wanted);
+    }
     if ((port_->GetFlags() & DRIVER_FLAG_SELF_INC_STATS) == 0) {
       QueueStats& stats = port_->queue_stats[PACKET_DIR_INC][queue_];
       stats.packets += count;
-      for (int i = 0; i < count; ++i) stats.bytes += packets[i]->total_len();
+      std::uint64_t bytes = 0;
+      for (int i = 0; i < count; ++i) bytes += packets[i]->total_len();
+      stats.bytes += bytes;
     }
     return count;
   }

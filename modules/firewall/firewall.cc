@@ -59,6 +59,16 @@ class Firewall {
     return apply(rule, opening);
   }
 
+  bool forward_plain(PlainPacket packet, FlowState& flow, Context& /*context*/) const {
+    if (flow.is_connectionless || (packet.tcp_flags() & TcpHeader::kSyn) != 0 ||
+        (flow.doubts_client && packet.direction() == Direction::kReply) ||
+        (is_strict_ && packet.is_tcp() && !are_possible(packet.tcp_flags()))) {
+      return false;
+    }
+    flow.tcp.observe(packet);
+    return true;
+  }
+
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
     if (packet.layout.is_related) [[unlikely]]
       return Verdict::kForward;

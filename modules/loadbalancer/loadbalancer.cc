@@ -49,6 +49,30 @@ class LoadBalancer {
     setup.follow_connections();
   }
 
+  // Only for open connections that stay so, and for flows that are none of the service's.
+  bool forward_plain(PlainPacket packet, FlowState& flow, Context& context) const {
+    constexpr unsigned kControl = unsigned{TcpHeader::kSyn} | TcpHeader::kFin | TcpHeader::kRst;
+    const auto* front = std::get_if<Endpoint4>(&service_.front());
+    if (front == nullptr) return true;
+    const bool is_to_front = is_at<End::kDestination>(packet.tuple(), *front);
+    if (flow.is_direct) return !is_to_front;
+    if (!flow.is_open || (packet.tcp_flags() & kControl) != 0) return false;
+
+    const Backend& backend = service_.backend(flow.backend);
+    const Endpoint4& member = *std::get_if<Endpoint4>(&backend.endpoint);
+    if (is_to_front && !service_.is_down(flow.backend)) {
+      translate<End::kDestination>(packet, member);
+      context.count(backend.packets_to);
+    } else if (!is_to_front && is_at<End::kSource>(packet.tuple(), member)) {
+      translate<End::kSource>(packet, *front);
+      context.count(backend.packets_from);
+    } else {
+      return false;
+    }
+    flow.tcp.observe(packet);
+    return true;
+  }
+
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
     return visit_tuple(packet.data, packet.layout,
                        [&](const auto& tuple) { return balance(packet, tuple, flow, context); });
@@ -84,7 +108,10 @@ class LoadBalancer {
       if (flow.has_backend) relay_error(packet, *front, flow);
       return Verdict::kForward;
     }
-    if (!service_.carries(packet.layout.protocol)) return Verdict::kForward;
+    if (!service_.carries(packet.layout.protocol)) {
+      flow.is_direct = true;
+      return Verdict::kForward;
+    }
 
     if (is_at<End::kDestination>(tuple, *front)) {
       if (needs_backend(packet, flow) && !assign(packet, flow, context)) return no_backend_;

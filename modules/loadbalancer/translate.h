@@ -8,15 +8,11 @@
 #include <utility>
 
 #include "modules/rewrite_error.h"
+#include "workers/engine/chain/plain_packet.h"
 #include "workers/packet/address.h"
 #include "workers/packet/flow_key.h"
 
 namespace flowshift::loadbalancer {
-
-template <End kEnd, typename Ends>
-auto& end_of(Ends& ends) {
-  return kEnd == End::kSource ? ends.source : ends.destination;
-}
 
 template <End kEnd, typename Address>
 bool is_at(const Tuple<Address>& tuple, const Endpoint<Address>& endpoint) {
@@ -42,7 +38,13 @@ inline Checksum replace_address(Ipv6Address& field, const Ipv6Address& address) 
   return change;
 }
 
-// These two are for TCP and UDP.
+// These three are for TCP and UDP.
+template <End kEnd>
+void translate(PlainPacket packet, Endpoint4 to) {
+  if (const Tuple4 tuple = packet.tuple(); to.port == Be16{0}) to.port = end_of<kEnd>(tuple.ports);
+  packet.rewrite<kEnd>(to);
+}
+
 template <End kEnd>
 void translate(std::span<std::uint8_t> frame, Layout& layout, const Endpoint4& to) {
   rewrite_endpoint<kEnd>(frame, layout, to.address, port_for<kEnd>(layout, to.port));
@@ -59,12 +61,10 @@ void translate(std::span<std::uint8_t> frame, Layout& layout, const Endpoint6& t
   change.replace(std::exchange(end_of<kEnd>(header_at<Ports>(transport.data())), port), port);
   const bool is_udp = layout.protocol == protocol::kUdp;
   const std::size_t offset = is_udp ? offsetof(UdpHeader, checksum) : offsetof(TcpHeader, checksum);
-  if (transport.size() < offset + sizeof(Be16)) return;
-  auto& checksum = header_at<Be16>(&transport[offset]);
-  // To UDP, zero means that there is no checksum, which tunnels may use even over IPv6.
-  if (is_udp && checksum == Be16{0}) return;
-  checksum = change.applied_to(checksum);
-  if (is_udp && checksum == Be16{0}) checksum = Be16{0xffff};
+  // Tunnels may leave out UDP's checksum even over IPv6.
+  if (transport.size() >= offset + sizeof(Be16)) {
+    update_checksum(header_at<Be16>(&transport[offset]), change, is_udp);
+  }
 }
 
 constexpr End opposite(End end) { return end == End::kSource ? End::kDestination : End::kSource; }

@@ -89,9 +89,24 @@ class Nat {
     return is_inside(ip.source) || verdict == untranslatable_ ? Verdict::kForward : verdict;
   }
 
+  bool forward_plain(PlainPacket packet, FlowState& flow, Context& context) const {
+    if (!flow.is_plain) return false;
+    const auto& [inside, outside] = flow.mapping;
+    if (packet.ip().source == inside.address) {
+      packet.rewrite<End::kSource>(outside);
+      context.count(outbound_);
+    } else if (packet.ip().destination == outside.address) {
+      packet.rewrite<End::kDestination>(inside);
+      context.count(inbound_);
+    } else {
+      return false;
+    }
+    flow.tcp.observe(packet);
+    return true;
+  }
+
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
-    if (!flow.is_plain || !packet.layout.has_ports) [[unlikely]]
-      return process_any(packet, flow, context);
+    if (!flow.is_plain || !packet.layout.has_ports) return process_any(packet, flow, context);
     const auto& [inside, outside] = flow.mapping;
     if (ip_of(packet).source == inside.address) {
       rewrite_endpoint<End::kSource>(packet.frame(), packet.layout, outside.address, outside.port);
@@ -199,7 +214,7 @@ class Nat {
   }
 
   // Errors, later fragments, hairpins, and whatever passes unchanged.
-  [[gnu::noinline]] Verdict process_any(Packet& packet, FlowState& flow, Context context) const {
+  Verdict process_any(Packet& packet, FlowState& flow, Context& context) const {
     if (packet.layout.network != Network::kIpv4) return Verdict::kForward;
     const Ipv4Header& ip = ip_of(packet);
     const bool from_inside = is_inside(ip.source);

@@ -20,6 +20,11 @@ constexpr std::size_t kLongQueue = 256;
 constexpr Nanos kStepWhileMoving = 200 * kMicrosecond;
 constexpr Nanos kStepAtRest = 2 * kMillisecond;
 
+// A rehome holds packets until a queue has been drained, which back-pressure could forbid.
+Reta* reta_for(Host& host, const Config& config) {
+  return config.backpressure ? nullptr : host.reta();
+}
+
 std::uint64_t offered_in(const InputStatus& input) {
   std::uint64_t offered = 0;
   for (const QueueStatus& queue : input.queues) {
@@ -35,7 +40,7 @@ Agent::Blueprint Agent::draw_up(Host& host, const v1::ConfigureRequest& request)
                       .discards_logs = request.config().discard_logs()};
   blueprint.plan = request.has_plan() ? request.plan() : even_plan(blueprint.config);
   blueprint.ios = host.prepare(blueprint.config);
-  if (const Reta* reta = host.reta()) blueprint.config.buckets = reta->size();
+  if (const Reta* reta = reta_for(host, blueprint.config)) blueprint.config.buckets = reta->size();
   blueprint.placement = complete_plan(blueprint.plan, blueprint.config, host.queue_count());
   return blueprint;
 }
@@ -47,7 +52,7 @@ Agent::Agent(Host& host, Blueprint blueprint)
     : host_(&host),
       engine_(std::move(blueprint.config), blueprint.ios, blueprint.placement),
       logs_(engine_.fabric(), blueprint.discards_logs),
-      coordinator_(engine_.fabric(), blueprint.placement, host.reta()),
+      coordinator_(engine_.fabric(), blueprint.placement, reta_for(host, engine_.fabric().config)),
       meter_(engine_.fabric(), host.cycles_per_ns()),
       plan_(std::move(blueprint.plan)) {
   tick(0, host.input());
@@ -76,7 +81,10 @@ void Agent::start(const v1::StartRequest& request) {
   coordinator_.step(started_);
   count_core_time(started_);
   // In virtual time a thread's pace would change the results, so step() writes the logs.
-  if (!host_->is_simulated()) logs_.start();
+  if (!host_->is_simulated()) {
+    logs_.start();
+    engine_.fabric().memory.prepare_for_growth();
+  }
   host_->start(engine_);
   state_ = v1::Telemetry::STATE_RUNNING;
 }
@@ -129,7 +137,11 @@ Nanos Agent::step() {
   coordinator_.step(now);
   count_core_time(now);
   meter_.collect_samples();
-  if (host_->is_simulated()) logs_.drain();
+  if (host_->is_simulated()) {
+    logs_.drain();
+  } else {
+    engine_.fabric().memory.prepare_for_growth();
+  }
   if (!input.back_pressure) arrivals_.observe(now, offered_in(input));
 
   if (drained && coordinator_.is_idle()) {
@@ -159,7 +171,7 @@ bool Agent::is_congested(const InputStatus& input) const {
     cores.for_each(
         [&](CoreId to) { longest = std::max(longest, fabric().ring(from, to).backlog()); });
   });
-  return longest > std::min(kLongQueue, std::max(fabric().config.ring_size / 2, 2 * kBatch));
+  return longest > std::min(kLongQueue, std::max(fabric().config.ring_size / 2, kBatch));
 }
 
 bool Agent::is_tick_due(Nanos now, const InputStatus& input) const {

@@ -26,7 +26,11 @@ void check_config(std::istream& in, std::ostream& out) {
   v1::ConfigProblems reply;
   std::vector<ConfigProblem> problems;
   collect_problems(problems, [&] {
-    copy(ChainSet(config_from(message)).warnings(), *reply.mutable_warnings());
+    const ChainSet chains(config_from(message));
+    copy(chains.warnings(), *reply.mutable_warnings());
+    for (std::size_t i = 0; i < chains.size(); ++i) {
+      if (chains[i].is_fused()) reply.add_fused_chains(chains[i].name());
+    }
   });
   copy(problems, *reply.mutable_problems());
   reply.SerializeToOstream(&out);

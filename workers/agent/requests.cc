@@ -125,7 +125,8 @@ class PlanReader {
 }  // namespace
 
 Config config_from(const v1::Config& message) {
-  Config config{.seed = message.seed(),
+  Config config{.backpressure = message.backpressure(),
+                .seed = message.seed(),
                 .priority_match = message.priority_match(),
                 .first_come_first_served = message.first_come_first_served(),
                 .directory = message.directory(),
@@ -140,6 +141,12 @@ Config config_from(const v1::Config& message) {
   set_if_given(config.ring_size, message.ring_size());
   set_if_given(config.batch, message.batch());
   set_if_given(config.hold_size, message.hold_size());
+  if (message.has_reframer()) {
+    ReframerConfig& reframer = config.reframer.emplace();
+    set_if_given(reframer.timeout, message.reframer().timeout_ns());
+    set_if_given(reframer.burst, message.reframer().burst());
+    set_if_given(reframer.capacity, message.reframer().capacity());
+  }
   for (const v1::Chain& chain : message.chains()) {
     config.chains.push_back(chain_from(chain, ConfigPath() / "chains" / config.chains.size()));
   }

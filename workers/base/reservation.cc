@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <memory>
 #include <system_error>
@@ -28,6 +29,14 @@ Reservation::Reservation(std::size_t bytes, Pages pages)
   madvise(mapping_, mapped_size_, pages == Pages::kSmall ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
   std::size_t space = mapped_size_;
   if (pages == Pages::kHugeIfAvailable) std::align(kHugePage, bytes, data_, space);
+}
+
+// A kernel before 5.14 refuses, and then pages come as they are touched.
+void Reservation::populate(std::size_t bytes) {
+  const std::size_t end = std::min(round_up(bytes, kHugePage), size_);
+  if (end <= populated_) return;
+  madvise(data() + populated_, end - populated_, MADV_POPULATE_WRITE);
+  populated_ = end;
 }
 
 Reservation::~Reservation() { munmap(mapping_, mapped_size_); }

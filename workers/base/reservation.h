@@ -29,11 +29,16 @@ class Reservation {
   }
   std::size_t size() const { return size_; }
 
+  // Has the kernel supply the first `bytes` now, so that their user does not wait for it later. It
+  // may run beside that user, but on one thread only.
+  void populate(std::size_t bytes);
+
  private:
   std::size_t size_;
   std::size_t mapped_size_;
   void* mapping_;
   void* data_;
+  std::size_t populated_ = 0;
 };
 
 }  // namespace flowshift

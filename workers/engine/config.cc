@@ -63,6 +63,13 @@ void check_limits(const Config& config) {
   require(config.flow_timeout >= kMinFlowTimeout && config.flow_timeout <= kMaxFlowTimeout,
           worker / "flow_timeout", "must be from 1ms to 14 days");
 
+  if (const auto& reframer = config.reframer) {
+    require(reframer->timeout >= kMicrosecond && reframer->timeout <= 10 * kMillisecond,
+            worker / "reframer" / "timeout", "must be from 1us to 10ms");
+    require_range(worker / "reframer" / "burst", reframer->burst, 2, kBatch);
+    require_range(worker / "reframer" / "capacity", reframer->capacity, kBatch, 1U << 16U);
+  }
+
   const ConfigPath chains = ConfigPath() / "chains";
   require_range(chains, config.chains.size(), 1, kMaxChains, " chains");
   std::set<std::string> names;

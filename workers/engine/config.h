@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -31,6 +32,12 @@ struct ChainConfig {
   std::vector<std::uint8_t> ports;
 };
 
+struct ReframerConfig {
+  Nanos timeout = 64 * kMicrosecond;
+  std::size_t burst = 32;
+  std::size_t capacity = 4096;
+};
+
 struct Config {
   std::size_t cores = 1;
   std::size_t shards = 128;
@@ -38,7 +45,9 @@ struct Config {
   Nanos flow_timeout = 5 * kMinute;
   std::size_t ring_size = 4096;
   std::size_t hold_size = 524'288;
-  std::size_t batch = 32;
+  std::size_t batch = 64;
+  bool backpressure = false;
+  std::optional<ReframerConfig> reframer;
   std::uint64_t seed = 0;
   std::vector<ChainConfig> chains;
   std::string priority_match;
@@ -54,6 +63,10 @@ struct Config {
   bool toeplitz_shards = false;
   // The input can wait, so it does while a log is behind.
   bool lossless = false;
+  // Under back-pressure, readers stop at so many packets inside the engine. Fabric sets it.
+  std::size_t window = 0;
+  // See Io::receive_in_place().
+  bool overlay = false;
   // Off only to measure what it gains.
   bool prefetch = true;
 };

@@ -9,8 +9,6 @@ namespace {
 // Batches that a core takes from one input, in search of priority packets, before it turns to
 // regular ones.
 constexpr std::size_t kDrainRounds = 4;
-// Nothing signals that a transmission has ended or that a ring has room, so the core looks again.
-constexpr Nanos kRetry = 10 * kMicrosecond;
 
 }  // namespace
 
@@ -43,6 +41,8 @@ bool Core::poll() {
     work += largest = read_inputs();
   }
 
+  if (Reframer* reframer = owner_.reframer()) work += reframer->flush(station_->io->now());
+
   // Regular packets get their quantum at every poll, so priority traffic cannot starve them.
   for (std::size_t left = executor_.quantum(), taken = 1; left != 0 && taken != 0; left -= taken) {
     work += taken = read_ring(self_, left);
@@ -57,7 +57,8 @@ bool Core::poll() {
 Nanos Core::next_poll() const {
   const bool waiting = shard_protocol_.is_waiting() || queue_protocol_.is_waiting();
   const Nanos retry = waiting ? station_->io->now() + kRetry : kNever;
-  return std::min({retry, receiver_.next_arrival(), sweeper_.next_sweep()});
+  const Nanos reframed = owner_.reframer() != nullptr ? owner_.reframer()->next_deadline() : kNever;
+  return std::min({retry, reframed, receiver_.next_arrival(), sweeper_.next_sweep()});
 }
 
 void Core::obey(const Command& command) {

@@ -6,7 +6,19 @@
 namespace flowshift {
 namespace {
 
-constexpr std::size_t kMaxQuantum = 4 * kBatch;
+constexpr std::size_t kMaxQuantum = 128;
+
+// Copies packets for as long as they share the first one's lane, and returns how many.
+std::size_t copy_lane(Batch packets, Packet** copies) {
+  const std::uint16_t lane = packets.front()->lane();
+  std::size_t count = 0;
+#pragma GCC unroll 4
+  for (Packet* packet : packets) {
+    if (packet->lane() != lane) break;
+    copies[count++] = packet;
+  }
+  return count;
+}
 
 }  // namespace
 
@@ -26,24 +38,19 @@ void Executor::run(Batch packets) {
   }
 }
 
-// Neighbours that take one chain in one direction go through it together.
+// Neighbours in one lane go through their chain together.
 void Executor::run_together(Batch packets) {
   std::array<Packet*, kBatch> forwarded;
   std::size_t count = 0;
   while (!packets.empty()) {
-    const Packet& first = *packets.front();
-    const std::size_t most = std::clamp<std::size_t>(sampler_.untimed(), 1, packets.size());
-    std::size_t alike = 0;
-    do {
-      forwarded[count + alike] = packets[alike];
-      ++alike;
-    } while (alike < most && packets[alike]->chain == first.chain &&
-             packets[alike]->direction == first.direction);
-    const std::span run(&forwarded[count], alike);
-    count += sampler_.skip(alike) ? run_chain(run) : run_timed(run);
-    packets = packets.subspan(alike);
+    const std::size_t most = kIsMovable
+                                 ? std::clamp<std::size_t>(sampler_.untimed(), 1, packets.size())
+                                 : packets.size();
+    const std::span run(&forwarded[count], copy_lane(packets.first(most), &forwarded[count]));
+    count += !kIsMovable || sampler_.skip(run.size()) ? run_chain(run) : run_timed(run);
+    packets = packets.subspan(run.size());
   }
-  for (const Packet* packet : std::span(forwarded.data(), count)) check_order(*packet);
+  if constexpr (kIsMovable) check_order({forwarded.data(), count});
   if (count != 0) transmit({forwarded.data(), count});
 }
 
@@ -61,41 +68,59 @@ inline std::size_t Executor::run_chain(std::span<Packet*> packets) {
   return forwarded;
 }
 
-inline void Executor::check_order(const Packet& packet) {
-  // An error comes from elsewhere on the path, so it has no place in the flow's order.
-  if (packet.layout.is_related) [[unlikely]]
-    return;
-  std::uint64_t& latest = packet.flow->last_sequence[static_cast<std::size_t>(packet.direction)];
-  if (was_overtaken(packet.sequence, latest)) [[unlikely]] {
-    stats_->reordered.add();
-  } else {
-    latest = packet.sequence;
+void Executor::check_order(Batch packets) {
+  for (const Packet* packet : packets) {
+    // An error comes from elsewhere on the path, so it has no place in the flow's order.
+    if (packet->layout.is_related) [[unlikely]]
+      continue;
+    std::uint64_t& latest = packet->flow->last_sequence[static_cast<int>(packet->direction)];
+    if (was_overtaken(packet->sequence, latest)) [[unlikely]] {
+      stats_->reordered.add();
+    } else {
+      latest = packet->sequence;
+    }
   }
 }
 
 void Executor::pass(Packet& packet) {
   packet.chain = static_cast<ChainId>(chains_->size());
   packet.priority = packet.turns_back = false;
+  packet.direction = Direction::kForward;
   transmit(std::array{&packet});
 }
 
 void Executor::transmit(Batch packets) {
   const Batch sent = packets.first(io_->transmit(packets));
-  const Nanos now = io_->now();
-  std::uint64_t bytes = 0;
-  // Neighbours often came in one burst, and are then recorded at once.
-  for (std::size_t first = 0, end = 0; first < sent.size(); first = end) {
-    const Packet& like = *sent[first];
-    while (end < sent.size() && sent[end]->arrival == like.arrival &&
-           sent[end]->chain == like.chain && sent[end]->priority == like.priority) {
-      bytes += sent[end++]->wire_length;
-    }
-    stats_->latencies[CoreStats::latency_index(like.chain, like.priority)].record(
-        elapsed(like.arrival, now), end - first);
-  }
-  stats_->bytes_out.add(bytes);
+  if constexpr (kIsMovable) record_departures(sent);
   stats_->packets_out.add(sent.size());
   for (const Packet* refused : packets.subspan(sent.size())) drop(*refused, Verdict::kTransmitFull);
+}
+
+// Neighbours often came in one burst, and are then recorded at once.
+void Executor::record_departures(Batch packets) {
+  const Nanos now = io_->now();
+  std::uint64_t bytes = 0;
+  while (!packets.empty()) {
+    const Packet& first = *packets.front();
+    const Nanos arrival = first.arrival;
+    const ChainId chain = first.chain;
+    const bool priority = first.priority;
+    const std::uint16_t lane = first.lane();
+    std::size_t alike = 0;
+#pragma GCC unroll 4
+    for (const Packet* packet : packets) {
+      if (packet->arrival != arrival) break;
+      if (packet->lane() != lane) [[unlikely]] {
+        if (packet->chain != chain || packet->priority != priority) break;
+      }
+      bytes += packet->wire_length;
+      ++alike;
+    }
+    stats_->latencies[CoreStats::latency_index(chain, priority)].record(elapsed(arrival, now),
+                                                                        alike);
+    packets = packets.subspan(alike);
+  }
+  stats_->bytes_out.add(bytes);
 }
 
 void Executor::drop(const Packet& packet, Verdict reason) {

@@ -29,15 +29,16 @@ class Executor {
   void run_together(Batch packets);
   std::size_t run_chain(std::span<Packet*> packets);
   std::size_t run_timed(std::span<Packet*> one);
-  void check_order(const Packet& packet);
+  void check_order(Batch packets);
   void transmit(Batch packets);
+  void record_departures(Batch packets);
 
   const ChainSet* chains_;
   Io* io_;
   CoreStats* stats_;
   Context context_;
   Sampler sampler_;
-  std::size_t quantum_ = 1;
+  std::size_t quantum_ = kIsMovable ? 1 : kBatch;
 };
 
 }  // namespace flowshift

@@ -13,10 +13,22 @@ std::size_t marker_slots(const Config& config, std::size_t queues) {
   return 2 * config.shards + queues;
 }
 
+// Every reader may use up a credit that it took just before the window closed, and a batch more.
+Config with_room_for_backpressure(Config config, std::size_t queues) {
+  if (!config.backpressure) return config;
+  check_limits(config);
+  config.window = std::min({config.ring_size, config.hold_size, kMaxRingSize / 2}) / 2;
+  const std::size_t most_inside = 2 * config.window + config.cores * (kBatch + 1);
+  config.hold_size = std::max(config.hold_size, most_inside);
+  config.ring_size =
+      std::max(config.ring_size, most_inside + kBatch + marker_slots(config, queues));
+  return config;
+}
+
 }  // namespace
 
 Fabric::Fabric(Config configuration, const std::vector<Io*>& ios, const Placement& placement)
-    : config(std::move(configuration)),
+    : config(with_room_for_backpressure(std::move(configuration), placement.readers.size())),
       chains(config),
       hasher(config.seed),
       memory(config.max_flows, chains.flow_size(),

@@ -42,6 +42,7 @@ struct alignas(kCacheLine) Flow {
   FlowId id;
   Ticket ticket;
   Millis last_seen;
+  std::uint32_t run;  // Where the Reframer last kept its packets.
 
   // The rest is for whichever core runs the chain. The owner may read it while the flow is quiet.
   alignas(kCacheLine) std::array<std::uint64_t, 2> last_sequence;

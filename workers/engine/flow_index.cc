@@ -11,23 +11,20 @@ std::size_t FlowIndex::bytes_for(std::size_t keys, std::size_t indexes) {
 }
 
 FlowIndex::FlowIndex(FlowMemory& memory)
-    : base_(reinterpret_cast<Bucket*>(memory.index_base())),
-      directory_(reinterpret_cast<Segment*>(memory.take_index(sizeof(Segment)))),
-      memory_(&memory) {
-  const auto* first = reinterpret_cast<Bucket*>(memory.take_index(kSegmentBytes));
-  directory_[0] = {.line = static_cast<std::uint64_t>(first - base_), .depth = 0};
+    : directory_(reinterpret_cast<Bucket**>(memory.take_index(sizeof(Bucket*)))), memory_(&memory) {
+  directory_[0] = reinterpret_cast<Bucket*>(memory.take_index(kSegmentBytes));
 }
 
 bool FlowIndex::insert(Tag tag, std::uint32_t value) {
-  if (segment_of(tag)->segment_size >= kSplitAt) split(tag);
+  if (size_of(segment_of(tag)) >= kSplitAt) split(tag);
   Bucket* segment = segment_of(tag);
-  if (segment->segment_size == kBucketsPerSegment * Bucket::kSlots) return false;
+  if (size_of(segment) == kBucketsPerSegment * Bucket::kSlots) return false;
   place(segment, tag, value);
   return true;
 }
 
 void FlowIndex::place(Bucket* segment, Tag tag, std::uint32_t value) {
-  ++segment->segment_size;
+  ++size_of(segment);
   for (Tag at = tag;; ++at) {
     Bucket& bucket = segment[at % kBucketsPerSegment];
     if (const unsigned free = bucket.slots_with(0); free != 0) {
@@ -41,7 +38,7 @@ void FlowIndex::place(Bucket* segment, Tag tag, std::uint32_t value) {
 
 void FlowIndex::erase(Tag tag, std::uint32_t value) {
   Bucket* segment = segment_of(tag);
-  --segment->segment_size;
+  --size_of(segment);
   for (Tag at = tag;; ++at) {
     Bucket& bucket = segment[at % kBucketsPerSegment];
     for (unsigned slots = bucket.slots_with(tag); slots != 0; slots &= slots - 1) {
@@ -56,21 +53,19 @@ void FlowIndex::erase(Tag tag, std::uint32_t value) {
 
 // Without memory, the segment just goes on filling up.
 void FlowIndex::split(Tag tag) {
-  const Segment old = directory_[directory_slot(tag)];
-  if (old.depth == depth_ && !double_directory()) return;
-  const auto* fresh = reinterpret_cast<Bucket*>(memory_->take_index(kSegmentBytes));
+  Bucket* const old = segment_of(tag);
+  const std::uint32_t old_depth = depth_of(old);
+  if (old_depth == depth() && !double_directory()) return;
+  auto* const fresh = reinterpret_cast<Bucket*>(memory_->take_index(kSegmentBytes));
   if (fresh == nullptr) return;
   ++segments_;
 
-  const std::size_t half = std::size_t{1} << (depth_ - old.depth - 1);
-  Segment* lower = directory_ + directory_slot(tag) / (2 * half) * (2 * half);
-  const std::uint64_t depth = old.depth + 1U;
-  std::fill_n(lower, half, Segment{.line = old.line, .depth = depth});
-  std::fill_n(lower + half, half,
-              Segment{.line = static_cast<std::uint64_t>(fresh - base_), .depth = depth});
+  const std::size_t half = std::size_t{1} << (depth() - old_depth - 1);
+  std::fill_n(directory_ + directory_slot(tag) / (2 * half) * (2 * half) + half, half, fresh);
 
   std::array<Bucket, kBucketsPerSegment> before{};
-  std::swap_ranges(before.begin(), before.end(), buckets_of(old));
+  std::swap_ranges(before.begin(), before.end(), old);
+  depth_of(old) = depth_of(fresh) = old_depth + 1;
   for (const Bucket& bucket : before) {
     for (unsigned i = 0; i < Bucket::kSlots; ++i) {
       if (bucket.tags[i] != 0) place(segment_of(bucket.tags[i]), bucket.tags[i], bucket.values[i]);
@@ -79,22 +74,21 @@ void FlowIndex::split(Tag tag) {
 }
 
 bool FlowIndex::double_directory() {
-  const std::size_t size = std::size_t{2} << depth_;
+  const std::size_t size = std::size_t{2} << depth();
   // Only tags chosen to collide make a directory this much larger than what it points to.
-  if (depth_ == kMaxDepth || size > 16 * segments_) return false;
-  auto* doubled = reinterpret_cast<Segment*>(memory_->take_index(size * sizeof(Segment)));
+  if (depth() == kMaxDepth || size > 16 * segments_) return false;
+  auto* doubled = reinterpret_cast<Bucket**>(memory_->take_index(size * sizeof(Bucket*)));
   if (doubled == nullptr) return false;
   for (std::size_t i = 0; i < size; ++i) doubled[i] = directory_[i / 2];
   directory_ = doubled;
-  ++depth_;
+  --unused_bits_;
   return true;
 }
 
 const FlowIndex::Bucket& FlowIndex::next_in_rotation() {
-  const Bucket& bucket = home_of(rotation_);
+  const Bucket& bucket = bucket_of(rotation_);
   if (++rotation_ % kBucketsPerSegment == 0) {
-    const std::uint64_t span = std::uint64_t{1}
-                               << (32U - directory_[directory_slot(rotation_)].depth);
+    const std::uint64_t span = std::uint64_t{1} << (kTagBits - depth_of(segment_of(rotation_)));
     rotation_ = static_cast<Tag>(rotation_ - kBucketsPerSegment + span);
   }
   return bucket;

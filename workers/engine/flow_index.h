@@ -32,7 +32,7 @@ class FlowIndex {
     std::array<Tag, kSlots> tags;
     std::uint32_t spilled;  // Entries that found this bucket full and lie further on.
     std::array<std::uint32_t, kSlots> values;
-    std::uint32_t segment_size;  // Kept in a segment's first bucket.
+    std::uint32_t spare;  // See size_of() and depth_of().
 
     // A bit for each slot that holds `tag`.
     unsigned slots_with(Tag tag) const {
@@ -57,7 +57,10 @@ class FlowIndex {
   explicit FlowIndex(FlowMemory& memory);
 
   FlowMemory& memory() const { return *memory_; }
-  const Bucket& home_of(Tag tag) const { return segment_of(tag)[tag % kBucketsPerSegment]; }
+  // The tag's own bucket, or one that it may have spilled into.
+  const Bucket& bucket_of(Tag tag, unsigned step = 0) const {
+    return segment_of(tag)[(tag + step) % kBucketsPerSegment];
+  }
 
   // Offers each value stored under `tag` to `accept`, until it takes one.
   template <typename Accept>
@@ -79,32 +82,32 @@ class FlowIndex {
 
   // Goes round all buckets, one per call, whatever is inserted or erased meanwhile.
   const Bucket& next_in_rotation();
+  // One that it will soon come to, unless it is at the end of a segment.
+  const Bucket& soon_in_rotation() const { return bucket_of(rotation_, 2); }
   std::size_t bucket_count() const { return segments_ * kBucketsPerSegment; }
 
  private:
   static constexpr std::uint32_t kBucketsPerSegment = 64;
   static constexpr std::size_t kSegmentBytes = kBucketsPerSegment * sizeof(Bucket);
   static constexpr std::uint32_t kSplitAt = kBucketsPerSegment * 5;
+  static constexpr unsigned kTagBits = 32;
   static constexpr unsigned kMaxDepth = 24;
 
-  // `depth` leading bits are common to all tags in the segment that begins at cache line `line`.
-  struct Segment {
-    std::uint64_t line : 56;
-    std::uint64_t depth : 8;
-  };
+  static std::uint32_t& size_of(Bucket* segment) { return segment[0].spare; }
+  // So many leading bits are common to all its tags.
+  static std::uint32_t& depth_of(Bucket* segment) { return segment[1].spare; }
 
-  std::size_t directory_slot(Tag tag) const { return std::uint64_t{tag} << depth_ >> 32U; }
-  Bucket* buckets_of(Segment segment) const { return base_ + segment.line; }
-  Bucket* segment_of(Tag tag) const { return buckets_of(directory_[directory_slot(tag)]); }
+  std::uint32_t depth() const { return kTagBits - unused_bits_; }
+  std::size_t directory_slot(Tag tag) const { return std::uint64_t{tag} >> unused_bits_; }
+  Bucket* segment_of(Tag tag) const { return directory_[directory_slot(tag)]; }
 
   static void place(Bucket* segment, Tag tag, std::uint32_t value);
   void split(Tag tag);
   bool double_directory();
 
-  Bucket* base_;
-  Segment* directory_;
+  Bucket** directory_;
   FlowMemory* memory_;
-  std::uint32_t depth_ = 0;
+  std::uint32_t unused_bits_ = kTagBits;  // By the directory.
   std::uint32_t segments_ = 1;
   Tag rotation_ = 0;  // A segment in the leading bits, and a bucket in the low ones.
 };

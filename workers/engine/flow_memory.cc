@@ -8,9 +8,12 @@ FlowMemory::FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t
     : flow_size_(flow_size),
       flows_(max_flows * flow_size, Reservation::Pages::kHugeIfAvailable),
       index_(index_bytes, Reservation::Pages::kHugeIfAvailable),
-      numbers_(max_flows) {
-  // Clearing the first huge page can take milliseconds, which the first packet should not wait for.
-  std::memset(flow(0).at(0), 0, flow_size_);
+      numbers_(max_flows) {}
+
+void FlowMemory::prepare_for_growth() {
+  constexpr std::size_t kAhead = std::size_t{8} << 20U;
+  flows_.populate(numbers_.ever_used() * flow_size_ + kAhead);
+  index_.populate(index_used_.load(std::memory_order_relaxed) + kAhead);
 }
 
 std::optional<std::uint32_t> FlowMemory::take_flow() {

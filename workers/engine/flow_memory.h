@@ -26,10 +26,15 @@ struct FlowEntries {
   Flow& operator[](std::uint32_t number) const {
     return *reinterpret_cast<Flow*>(first + number * size);
   }
+  template <bool kWithState>
+  void prefetch(Flow& flow) const {
+    prefetch_far(&flow);
+    if constexpr (kWithState) prefetch_state(flow);
+  }
   void prefetch_state(Flow& flow) const {
     prefetch_far(flow.at(kCacheLine));
-    const std::size_t end = std::min(size, kMostPrefetched);
-    for (std::size_t line = 2 * kCacheLine; line < end; line += kCacheLine) {
+    for (std::size_t line = 2 * kCacheLine; line < kMostPrefetched; line += kCacheLine) {
+      if (line >= size) break;
       prefetch_far(flow.at(line));
     }
   }
@@ -58,7 +63,10 @@ class FlowMemory {
 
   // Zeroed cache lines for a table's index, never given back. Null when there are none left.
   std::byte* take_index(std::size_t bytes);
-  std::byte* index_base() const { return index_.data(); }
+
+  // For the control thread, every few milliseconds. The kernel takes up to a millisecond to clear a
+  // huge page, so this gets the next ones ready before a core needs them.
+  void prepare_for_growth();
 
   std::size_t bytes_in_use() const;
 

@@ -39,8 +39,8 @@ class FlowTable {
   }
 
   // The two steps of a lookup that can miss the cache, for a batch to take one at a time.
-  const FlowIndex::Bucket& bucket_of(std::uint64_t hash) const {
-    return index_.home_of(FlowIndex::tag_of(hash));
+  const FlowIndex::Bucket& bucket_of(std::uint64_t hash, unsigned step = 0) const {
+    return index_.bucket_of(FlowIndex::tag_of(hash), step);
   }
   static Flow* likely_flow(FlowEntries entries, const FlowIndex::Bucket& bucket,
                            std::uint64_t hash) {
@@ -55,13 +55,11 @@ class FlowTable {
   // bucket_count() calls offer every flow.
   template <typename End>
   void sweep(End end) {
-    const FlowIndex::Bucket& bucket = index_.next_in_rotation();
-    for (unsigned i = 0; i < FlowIndex::Bucket::kSlots; ++i) {
-      if (holds_key(bucket, i)) __builtin_prefetch(&flow_of(bucket.values[i]));
-    }
-    for (unsigned i = 0; i < FlowIndex::Bucket::kSlots; ++i) {
-      if (holds_key(bucket, i) && end(flow_of(bucket.values[i]))) remove(bucket.values[i]);
-    }
+    for_each_key(index_.soon_in_rotation(),
+                 [&](std::uint32_t number) { __builtin_prefetch(&flow_of(number)); });
+    for_each_key(index_.next_in_rotation(), [&](std::uint32_t number) {
+      if (end(flow_of(number))) remove(number);
+    });
   }
   std::size_t bucket_count() const { return index_.bucket_count(); }
 
@@ -81,8 +79,16 @@ class FlowTable {
   // Set in the index value of a flow's second key.
   static constexpr std::uint32_t kAlias = 1U << 31U;
 
-  static bool holds_key(const FlowIndex::Bucket& bucket, unsigned slot) {
-    return bucket.tags[slot] != 0 && (bucket.values[slot] & kAlias) == 0;
+  // Not the aliases. A mask, since a branch on each slot would often miss.
+  template <typename Visitor>
+  static void for_each_key(const FlowIndex::Bucket& bucket, Visitor visitor) {
+    unsigned slots = 0;
+    for (unsigned i = 0; i < FlowIndex::Bucket::kSlots; ++i) {
+      slots |= unsigned{(bucket.values[i] & kAlias) == 0} << i;
+    }
+    for (slots &= ~bucket.slots_with(0); slots != 0; slots &= slots - 1) {
+      visitor(bucket.values[std::countr_zero(slots)]);
+    }
   }
   Flow& flow_of(std::uint32_t value) const { return index_.memory().flow(value & ~kAlias); }
   FlowIndex::Tag alias_tag(const Flow& flow) const;

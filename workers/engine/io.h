@@ -30,6 +30,11 @@ class Io {
 
   // Fills in the host's fields of up to packets.size() packets. One core at a time reads a queue.
   virtual std::size_t receive(QueueId queue, std::span<Packet> packets) = 0;
+  // In its place under Config::overlay: the descriptors lie in the buffers. The host must leave a
+  // buffer that this core is rid of alone until the poll has ended.
+  virtual std::size_t receive_in_place(QueueId /*queue*/, std::span<Packet*> /*packets*/) {
+    return 0;
+  }
   // When to look at an empty queue again: kNever if the host wakes its reader on arrival.
   virtual Nanos next_arrival(QueueId queue) = 0;
   // Once this many packets have been read from a queue, so have all that it held at the start.

@@ -4,6 +4,30 @@
 #include <array>
 
 namespace flowshift {
+namespace {
+
+// Takes only the usual cases: an IPv4 packet like its flow's first, or the answer to one.
+[[gnu::always_inline]] inline bool confirm_guess(Packet& packet, Millis now) {
+  Flow* const flow = packet.flow;
+  const Layout& layout = packet.layout;
+  if (flow == nullptr || layout.has_other_key || layout.network != Network::kIpv4 ||
+      flow->network != Network::kIpv4 || flow->protocol != layout.protocol) [[unlikely]] {
+    return false;
+  }
+  const TupleWords tuple(header_at<Ipv4Header>(packet.data + layout.network_offset).source,
+                         layout.ports);
+  if (tuple.equals(flow->ipv4.key)) {
+    attach(packet, *flow, Direction::kForward);
+  } else if (tuple.answers(flow->ipv4.alias)) {
+    attach(packet, *flow, Direction::kReply);
+  } else {
+    return false;
+  }
+  flow->last_seen = now;
+  return true;
+}
+
+}  // namespace
 
 Lookup::Lookup(Fabric& fabric, CoreId self, Executor& executor)
     : fabric_(&fabric),
@@ -11,112 +35,105 @@ Lookup::Lookup(Fabric& fabric, CoreId self, Executor& executor)
       executor_(&executor),
       stats_(&fabric.station(self).stats) {}
 
-bool Lookup::resolve(Batch packets, Nanos now) {
+bool Lookup::resolve(Batch packets, Nanos now, bool run_here) {
   io_->account(Work::kLookup, packets.size());
-  const bool prefetch = fabric_->config.prefetch;
-  bool all_stay = prefetch && guess_flows(packets);
-
-  const Millis now_ms = to_millis(now);
-  const FlowEntries entries = fabric_->memory.entries();
-  for (Packet* packet : packets) {
-    if (!prefetch) [[unlikely]]
-      guess_flow(*packet);
-    if (!confirm_guess(*packet) && !search_or_open(*packet, now)) [[unlikely]] {
-      all_stay = false;
-      continue;
-    }
-    Flow& flow = *packet->flow;
-    // The state of a flow that runs elsewhere is left in that core's cache.
-    if (prefetch &&
-        (all_stay || slice_of(flow.id) >= fabric_->shard(packet->shard).route.threshold)) {
-      entries.prefetch_state(flow);
-    }
-    // An error does not keep its flow alive (RFC 5508, REQ-6).
-    if (!packet->layout.is_related) [[likely]]
-      flow.last_seen = now_ms;
-    packet->chain = flow.chain;
-    packet->priority = flow.priority;
-    packet->turns_back = false;
-  }
-  return all_stay;
-}
-
-inline std::uint64_t Lookup::hash_of(const Packet& packet, FlowHasher hasher) const {
-  if (packet.layout.has_other_key) [[unlikely]]
-    return hash_of_other_key(packet);
-  return visit_tuple(packet.data, packet.layout,
-                     [&](const auto& tuple) { return hasher(tuple, packet.layout.protocol); });
-}
-
-[[gnu::noinline]] std::uint64_t Lookup::hash_of_other_key(const Packet& packet) const {
-  return fabric_->chains.steering().visit_key(packet.frame(), packet.layout, fabric_->hasher);
+  if (!fabric_->config.prefetch) [[unlikely]]
+    return resolve_one_by_one(packets, now);
+  run_here ? guess_flows<true>(packets) : guess_flows<false>(packets);
+  const bool found_all = confirm_guesses(packets, now);
+  if (!run_here) prefetch_own_states(packets);
+  return found_all;
 }
 
 // A lookup waits for memory twice: for the bucket, then for the entry. Taking each step for the
 // whole batch lets those waits overlap, across shards as well.
-[[gnu::noinline]] bool Lookup::guess_flows(Batch packets) const {
-  struct Probe {
-    std::uint64_t hash;
-    const FlowIndex::Bucket* bucket;
-  };
-  std::array<Probe, kBatch> probes;
-  const FlowHasher hasher = fabric_->hasher;
+template <bool kWithState>
+[[gnu::noinline]] void Lookup::guess_flows(Batch packets) const {
+  std::array<const FlowIndex::Bucket*, kBatch> buckets;
   const Shard* const shards = &fabric_->shard(0);
-  unsigned leaving = 0;
-  for (Probe* probe = probes.data(); const Packet* packet : packets) {
-    const Shard& shard = shards[packet->shard];
-    const std::uint64_t hash = hash_of(*packet, hasher);
-    const FlowIndex::Bucket* bucket = &shard.table.bucket_of(hash);
-    __builtin_prefetch(bucket);
-    *probe++ = {.hash = hash, .bucket = bucket};
-    leaving |= shard.route.stays_on_owner() ? 0U : 1U;
+  for (std::size_t i = 0; i < packets.size(); ++i) {
+    const Packet& packet = *packets[i];
+    __builtin_prefetch(buckets[i] = &shards[packet.shard].table.bucket_of(packet.hash));
   }
 
+  std::array<Packet*, kBatch> spilled;
+  std::size_t spills = 0;
   const FlowEntries entries = fabric_->memory.entries();
-  for (const Probe* probe = probes.data(); Packet* packet : packets) {
-    const auto [hash, bucket] = *probe++;
-    Flow* flow = packet->flow = FlowTable::likely_flow(entries, *bucket, hash);
-    prefetch_far(flow);
+  for (std::size_t i = 0; i < packets.size(); ++i) {
+    Packet& packet = *packets[i];
+    if (Flow* flow = FlowTable::likely_flow(entries, *buckets[i], packet.hash)) [[likely]] {
+      entries.prefetch<kWithState>(*(packet.flow = flow));
+    } else if (buckets[i]->spilled != 0) {
+      __builtin_prefetch(&shards[packet.shard].table.bucket_of(packet.hash, 1));
+      spilled[spills++] = &packet;
+    } else {
+      packet.flow = nullptr;
+    }
   }
-  return leaving == 0;
+  if (spills != 0) guess_spilled<kWithState>({spilled.data(), spills});
 }
 
-// The same for one packet, to measure what prefetching gains.
-[[gnu::noinline]] void Lookup::guess_flow(Packet& packet) const {
-  const std::uint64_t hash = hash_of(packet, fabric_->hasher);
-  packet.flow = FlowTable::likely_flow(fabric_->memory.entries(),
-                                       fabric_->shard(packet.shard).table.bucket_of(hash), hash);
+template <bool kWithState>
+void Lookup::guess_spilled(Batch packets) const {
+  const FlowEntries entries = fabric_->memory.entries();
+  for (Packet* packet : packets) {
+    const FlowIndex::Bucket& next = fabric_->shard(packet->shard).table.bucket_of(packet->hash, 1);
+    packet->flow = FlowTable::likely_flow(entries, next, packet->hash);
+    if (packet->flow != nullptr) entries.prefetch<kWithState>(*packet->flow);
+  }
 }
 
-// Takes only the usual cases: an IPv4 packet like its flow's first, or the answer to one.
-inline bool Lookup::confirm_guess(Packet& packet) {
-  const Flow* flow = packet.flow;
-  const Layout& layout = packet.layout;
-  if (flow == nullptr || layout.network != Network::kIpv4 || flow->network != Network::kIpv4 ||
-      flow->protocol != layout.protocol || layout.has_other_key) [[unlikely]] {
-    return false;
+[[gnu::noinline]] bool Lookup::confirm_guesses(Batch packets, Nanos now) {
+  const Millis now_ms = to_millis(now);
+  bool found_all = true;
+  for (Packet* packet : packets) {
+    if (!confirm_guess(*packet, now_ms) && !search_or_open(*packet, now)) [[unlikely]]
+      found_all = false;
   }
-  const TupleWords tuple(header_at<Ipv4Header>(packet.data + layout.network_offset).source,
-                         layout.ports);
-  if (tuple.equals(flow->ipv4.key)) {
-    packet.direction = Direction::kForward;
-    return true;
+  return found_all;
+}
+
+// The state of a flow that runs elsewhere is left in that core's cache.
+void Lookup::prefetch_own_states(Batch packets) const {
+  const FlowEntries entries = fabric_->memory.entries();
+  for (const Packet* packet : packets) {
+    if (packet->flow != nullptr &&
+        slice_of(packet->flow->id) >= fabric_->shard(packet->shard).route.threshold) {
+      entries.prefetch_state(*packet->flow);
+    }
   }
-  packet.direction = Direction::kReply;
-  return tuple.answers(flow->ipv4.alias);
+}
+
+// To measure what prefetching gains.
+bool Lookup::resolve_one_by_one(Batch packets, Nanos now) {
+  const FlowEntries entries = fabric_->memory.entries();
+  const Millis now_ms = to_millis(now);
+  bool found_all = true;
+  for (Packet* packet : packets) {
+    const FlowIndex::Bucket& bucket = fabric_->shard(packet->shard).table.bucket_of(packet->hash);
+    packet->flow = FlowTable::likely_flow(entries, bucket, packet->hash);
+    if (!confirm_guess(*packet, now_ms) && !search_or_open(*packet, now)) found_all = false;
+  }
+  return found_all;
 }
 
 [[gnu::noinline]] bool Lookup::search_or_open(Packet& packet, Nanos now) {
-  if (search(packet)) return true;
-  if (packet.layout.is_related) {
+  bool is_known = search(packet);
+  if (!is_known && packet.layout.is_related) {
     // An error about no known flow is a packet like any other.
     packet.layout.is_related = false;
-    if (search(packet)) return true;
+    is_known = search(packet);
   }
-  const Verdict verdict = open(packet);
-  if (verdict == Verdict::kFlowLimit) fabric_->memory.note_refusal(now);
-  if (verdict != Verdict::kForward) executor_->drop(packet, verdict);
-  return verdict == Verdict::kForward;
+  if (const Verdict verdict = is_known ? Verdict::kForward : open(packet);
+      verdict != Verdict::kForward) {
+    if (verdict == Verdict::kFlowLimit) fabric_->memory.note_refusal(now);
+    executor_->drop(packet, verdict);
+    return false;
+  }
+  // An error does not keep its flow alive (RFC 5508, REQ-6).
+  if (!packet.layout.is_related) packet.flow->last_seen = to_millis(now);
+  attach(packet, *packet.flow, packet.direction);
+  return true;
 }
 
 bool Lookup::search(Packet& packet) const {

@@ -7,22 +7,34 @@
 
 namespace flowshift {
 
+// What a lookup leaves in a packet.
+inline void attach(Packet& packet, Flow& flow, Direction direction) {
+  const bool priority = flow.priority;
+  packet.flow = &flow;
+  packet.chain = flow.chain;
+  packet.priority = priority;
+  packet.turns_back = false;
+  packet.direction = direction;
+}
+
 // Finds each packet's flow in its shard's table, and opens new flows.
 class Lookup {
  public:
   Lookup(Fabric& fabric, CoreId self, Executor& executor);
 
   // Takes at most kBatch packets of shards whose tables this core has, and sets their flow, chain,
-  // direction and class. A packet that gets no flow is dropped, and its `flow` is null.
-  // True only if every packet got a flow, and no route of theirs sends any to another core.
-  bool resolve(Batch packets, Nanos now);
+  // direction and class. A packet that gets no flow is dropped, and its `flow` is null. True if
+  // there was none such. `run_here`: they will all run on this core, and soon.
+  bool resolve(Batch packets, Nanos now, bool run_here);
 
  private:
-  std::uint64_t hash_of(const Packet& packet, FlowHasher hasher) const;
-  std::uint64_t hash_of_other_key(const Packet& packet) const;
-  bool guess_flows(Batch packets) const;
-  void guess_flow(Packet& packet) const;
-  static bool confirm_guess(Packet& packet);
+  template <bool kWithState>
+  void guess_flows(Batch packets) const;
+  template <bool kWithState>
+  void guess_spilled(Batch packets) const;
+  bool confirm_guesses(Batch packets, Nanos now);
+  void prefetch_own_states(Batch packets) const;
+  bool resolve_one_by_one(Batch packets, Nanos now);
   bool search_or_open(Packet& packet, Nanos now);
   bool search(Packet& packet) const;
   Verdict open(Packet& packet);

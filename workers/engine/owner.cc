@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace flowshift {
 
@@ -19,13 +20,19 @@ Owner::Owner(Fabric& fabric, CoreId self, Executor& executor, Outbox& outbox,
       holding_since_(fabric.config.shards) {
   releasing_.reserve(tenures_.size());
   for (std::size_t shard = 0; shard < tenures_.size(); ++shard) {
-    if (fabric.shard(shard).route.owner == self) tenures_[shard].phase = Phase::kOwned;
+    const Route& first = fabric.shard(shard).route;
+    if (first.owner != self) continue;
+    tenures_[shard].phase = Phase::kOwned;
+    note_route(shard, !first.stays_on_owner());
+  }
+  if (const auto& settings = fabric.config.reframer) {
+    reframer_ = std::make_unique<Reframer>(*settings, lookup_, static_cast<Outlet&>(*this));
   }
 }
 
 void Owner::admit(Batch packets, Nanos now) {
   if (shards_holding_ == 0) [[likely]] {
-    dispatch(packets, now, Source::kArrival);
+    reframer_ ? reframer_->take(packets, now) : dispatch(packets, now, Source::kArrival);
     return;
   }
   std::array<Packet*, kBatch> admitted;
@@ -41,24 +48,30 @@ void Owner::admit(Batch packets, Nanos now) {
 }
 
 void Owner::dispatch(Batch packets, Nanos now, Source source) {
-  const bool all_stay = lookup_.resolve(packets, now);
-  const bool may_hold = shards_holding_ != 0 && source != Source::kHold;
-  if (all_stay && !may_hold && !parks_regular_) {
+  const bool all_stay = shards_diverting_ == 0;
+  const bool found_all = lookup_.resolve(packets, now, all_stay);
+  if (found_all && all_stay && shards_holding_ == 0 && !parks_regular_) {
     executor_->run(packets);
-    return;
+  } else {
+    route(packets, source);
   }
+}
+
+void Owner::route(Batch packets, Source source) {
+  const bool may_hold = shards_holding_ != 0 && source != Source::kHold;
   std::array<Packet*, kBatch> run_here;
   std::size_t count = 0;
   for (Packet* packet : packets) {
     if (packet->flow == nullptr) [[unlikely]]
       continue;
     if (may_hold && must_wait(*packet, source)) {
+      packet->hash = packet->flow->id;  // For its next lookup.
       keep(*packet, tenures_[packet->shard].held);
       continue;
     }
-    const Route& route = fabric_->shard(packet->shard).route;
+    const Route& its = fabric_->shard(packet->shard).route;
     const CoreId executor =
-        route.stays_on_owner() ? self_ : route.executor(packet->flow->id, packet->priority);
+        its.stays_on_owner() ? self_ : its.executor(packet->flow->id, packet->priority);
     if (executor == self_ && (packet->priority || !parks_regular_)) {
       run_here[count++] = packet;
     } else {
@@ -92,7 +105,18 @@ void Owner::keep(const Packet& packet, HoldBuffer::Queue& queue) {
   }
 }
 
+void Owner::note_route(ShardId shard, bool diverts) {
+  if (std::exchange(tenures_[shard].diverts, diverts)) --shards_diverting_;
+  if (diverts) ++shards_diverting_;
+}
+
+void Owner::give_up(ShardId shard) {
+  tenures_[shard].phase = Phase::kElsewhere;
+  note_route(shard, false);
+}
+
 void Owner::hold(ShardId shard, Nanos now) {
+  if (reframer_) reframer_->flush();
   holding_since_[shard] = now;
   tenures_[shard].phase =
       fabric_->handoffs[shard].moves_shard() ? Phase::kHoldingAll : Phase::kHoldingRerouted;
@@ -102,6 +126,7 @@ void Owner::hold(ShardId shard, Nanos now) {
 // The shard goes on holding, so that new packets queue behind the old ones until none is left.
 void Owner::release(ShardId shard, Nanos now) {
   fabric_->shard(shard).route = fabric_->handoffs[shard].to;
+  note_route(shard, !fabric_->shard(shard).route.stays_on_owner());
   releasing_.push_back({.shard = shard});
   sort(releasing_.back(), now);
 }

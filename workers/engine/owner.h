@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -10,27 +11,33 @@
 #include "workers/engine/hold_buffer.h"
 #include "workers/engine/lookup.h"
 #include "workers/engine/outbox.h"
+#include "workers/engine/reframer.h"
 #include "workers/engine/trickle.h"
 
 namespace flowshift {
 
 // A core as the owner of shards: it looks packets up and sends each to its flow's executor, and it
 // holds back those that a hand-off affects.
-class Owner {
+class Owner final : Reframer::Outlet {
  public:
   Owner(Fabric& fabric, CoreId self, Executor& executor, Outbox& outbox, HoldBuffer& hold_buffer);
+  Owner(const Owner&) = delete;
+  Owner& operator=(const Owner&) = delete;
 
   // At most kBatch packets of shards that this core owns, or is about to.
   void admit(Batch packets, Nanos now);
 
   // The steps of a hand-off. The new owner holds, and later releases; the old one gives up.
   void hold(ShardId shard, Nanos now);
-  void give_up(ShardId shard) { tenures_[shard].phase = Phase::kElsewhere; }
+  void give_up(ShardId shard);
   void release(ShardId shard, Nanos now);
 
   // Lets some held packets go, and reports each hand-off that has none left. True if any went.
   bool continue_releasing(Nanos now);
   bool is_releasing() const { return !releasing_.empty(); }
+
+  // Null unless the configuration asks for one. It is empty while any shard is holding.
+  Reframer* reframer() const { return reframer_.get(); }
 
   // Owned here, with no hand-off towards this core under way.
   bool is_at_rest(ShardId shard) const { return tenures_[shard].phase == Phase::kOwned; }
@@ -49,6 +56,7 @@ class Owner {
     // Where priority goes first, packets wait here until they can be told apart.
     HoldBuffer::Queue unsorted;
     Phase phase = Phase::kElsewhere;
+    bool diverts = false;  // It is owned here, and its route names another core.
   };
 
   struct Release {
@@ -59,6 +67,9 @@ class Owner {
   enum class Source : std::uint8_t { kArrival, kUnsorted, kHold };
 
   void dispatch(Batch packets, Nanos now, Source source);
+  void send_on(Batch packets) override { route(packets, Source::kHold); }
+  void route(Batch packets, Source source);
+  void note_route(ShardId shard, bool diverts);
   void send_to_executor(const Packet& packet, CoreId executor);
   bool must_wait(const Packet& packet, Source source) const;
   void keep(const Packet& packet, HoldBuffer::Queue& queue);
@@ -70,11 +81,13 @@ class Owner {
   Outbox* outbox_;
   CoreStats* stats_;
   Lookup lookup_;
+  std::unique_ptr<Reframer> reframer_;
   bool parks_regular_;
   HoldBuffer* hold_buffer_;
   std::vector<Tenure> tenures_;
   std::vector<Nanos> holding_since_;
   std::size_t shards_holding_ = 0;
+  std::size_t shards_diverting_ = 0;
   std::vector<Release> releasing_;  // Reserved for all shards.
   std::size_t turns_ = 0;
 };

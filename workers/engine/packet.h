@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include "workers/base/reservation.h"
@@ -47,12 +49,21 @@ struct alignas(kCacheLine) Packet {
 
   // Set by the lookup.
   ChainId chain;
-  Direction direction : 1;
   bool priority : 1;
   // A function may set this, to send the packet back out of the port that it came in by.
   bool turns_back : 1;
-  Flow* flow;
+  Direction direction : 6;  // It fills the byte, so that lane() has no stray bits.
+  union {
+    std::uint64_t hash;  // From reception until then. It only tells the lookup where to start.
+    Flow* flow;
+  };
 
+  // Equal for packets with the same chain, class and direction, if neither or both turn back.
+  std::uint16_t lane() const {
+    std::uint16_t bytes = 0;
+    std::memcpy(&bytes, reinterpret_cast<const std::byte*>(this) + offsetof(Packet, chain), 2);
+    return bytes;
+  }
   std::span<std::uint8_t> frame() const { return {data, length}; }
 };
 static_assert(sizeof(Packet) == kCacheLine);

@@ -20,8 +20,11 @@ Receiver::Receiver(Fabric& fabric, CoreId self, Owner& owner, Executor& executor
       executor_(&executor),
       outbox_(&outbox),
       hold_buffer_(&hold_buffer),
+      sharder_(fabric),
+      throttle_(fabric),
       waits_for_logs_(fabric.config.lossless && !fabric.chains.logs().empty()) {
   reading_.reserve(fabric.queue_count());
+  for (std::size_t i = 0; i < kBatch; ++i) burst_[i] = &descriptors_[i];
 }
 
 std::size_t Receiver::receive() {
@@ -38,31 +41,39 @@ bool Receiver::is_a_log_behind() const {
 }
 
 std::size_t Receiver::receive_from(ReceiveQueue& queue) {
-  std::array<Packet, kBatch> storage;
   const Nanos start = io_->now();
   while (queue.early.next_deadline() <= start) stop_waiting(queue, queue.early.take_oldest());
-  const std::span packets(storage.data(),
-                          io_->receive(queue.id, {storage.data(), fabric_->config.batch}));
+  if (fabric_->config.backpressure && !throttle_.is_open()) return 0;
+  const Batch packets = read(queue.id);
   // Only an empty burst shows that a queue is empty: drivers return short ones for other reasons.
   queue.left_to_drain -=
       packets.empty() ? queue.left_to_drain : std::min(queue.left_to_drain, packets.size());
   if (packets.empty()) return 0;
   queue.packets.add(packets.size());
+  throttle_.spend(packets.size());
 
   if (fabric_->config.prefetch) {
-    for (const Packet& packet : packets) __builtin_prefetch(packet.data);
+#pragma GCC unroll 4
+    for (const Packet* packet : packets) __builtin_prefetch(packet->data);
   }
-  std::array<Packet*, kBatch> batch;
-  std::size_t count = 0;
   if (queue.buckets.empty()) {
-    for (Packet& packet : packets) batch[count++] = &packet;
+    steer(queue, packets, start);
   } else {
-    for (Packet& packet : packets) {
-      if (screen(queue, packet)) batch[count++] = &packet;
+    std::array<Packet*, kBatch> welcome;
+    std::size_t count = 0;
+    for (Packet* packet : packets) {
+      if (screen(queue, *packet)) welcome[count++] = packet;
     }
+    steer(queue, {welcome.data(), count}, start);
   }
-  steer(queue, {batch.data(), count}, start);
   return packets.size();
+}
+
+Batch Receiver::read(QueueId queue) {
+  const std::size_t most = fabric_->config.batch;
+  return {burst_.data(), fabric_->config.overlay
+                             ? io_->receive_in_place(queue, {burst_.data(), most})
+                             : io_->receive(queue, {descriptors_.data(), most})};
 }
 
 // False if the packet has to wait for those that its bucket's old queue still has.
@@ -74,63 +85,48 @@ bool Receiver::screen(ReceiveQueue& queue, const Packet& packet) {
   return false;
 }
 
+// Packets that have no shard yet cut the batch, so that one core's output does not depend on its
+// batches.
 void Receiver::steer(ReceiveQueue& queue, Batch packets, Nanos start) {
-  const Steering& steering = fabric_->chains.steering();
+  const Nanos longest = packets.size() * kLongestPerPacket;
+  while (true) {
+    std::uint32_t datagram_id = 0;
+    const std::size_t count = sharder_.assign(packets, datagram_id);
+    std::array<Packet*, kBatch> room;
+    Batch owned = packets.first(count);
+    Nanos now = start;
+    if constexpr (kIsMovable) {
+      owned = forward_others(queue, owned, room);
+      now = io_->now();
+      queue.busy_ns.add(std::min(elapsed(start, now), longest));
+    }
+    if (!owned.empty()) owner_->admit(owned, now);
+    if (count == packets.size()) return;
+
+    start = io_->now();
+    set_aside(queue, *packets[count], datagram_id);
+    packets = packets.subspan(count + 1);
+  }
+}
+
+// Returns the packets that are for this core.
+Batch Receiver::forward_others(ReceiveQueue& queue, Batch packets,
+                               std::span<Packet*, kBatch> room) {
   const CoreId* const owners = queue.owners.data();
   Counter* const shard_packets = queue.shard_packets.data();
   const CoreId self = self_;
-  const bool has_services = !steering.services().empty();
-  std::array<Packet*, kBatch> owned;
-  std::size_t owned_count = 0;
+  std::size_t count = 0;
   for (Packet* packet : packets) {
-    std::uint32_t datagram_id = 0;
-    if (!has_services && parse_plain(packet->frame(), packet->layout)) [[likely]] {
-      packet->shard = steering.shard_of(tuple4_of(packet->data, packet->layout));
-    } else if (!find_shard_of_any(*packet, datagram_id)) {
-      // Those before it go first, so that one core's output does not depend on its batches.
-      const Nanos now = io_->now();
-      if (owned_count != 0) owner_->admit({owned.data(), std::exchange(owned_count, 0)}, now);
-      start += elapsed(now, io_->now());
-      set_aside(queue, *packet, datagram_id);
-      continue;
-    }
     const ShardId shard = packet->shard;
     shard_packets[shard].add();
-    if (owners[shard] == self) {
-      owned[owned_count++] = packet;
+    if (owners[shard] == self) [[likely]] {
+      room[count++] = packet;
     } else {
       forward(*packet, owners[shard]);
     }
   }
   outbox_->flush();
-
-  const Nanos now = io_->now();
-  queue.busy_ns.add(std::min(elapsed(start, now), packets.size() * kLongestPerPacket));
-  if (owned_count != 0) owner_->admit({owned.data(), owned_count}, now);
-}
-
-// False for a packet that has none, and for a fragment.
-[[gnu::noinline]] bool Receiver::find_shard_of_any(Packet& packet,
-                                                   std::uint32_t& datagram_id) const {
-  Layout& layout = packet.layout;
-  datagram_id = parse(packet.frame(), packet.wire_length, layout);
-  if (!layout.is_ip() || layout.fragment != Fragment::kWhole) return false;
-  layout.is_related = !layout.has_ports && fabric_->chains.follows_connections() &&
-                      quote_of(packet.frame(), layout).has_value();
-  find_shard_by_key(packet);
-  return true;
-}
-
-void Receiver::find_shard_by_key(Packet& packet) const {
-  const Steering& steering = fabric_->chains.steering();
-  Layout& layout = packet.layout;
-  layout.has_other_key =
-      layout.is_related || visit_tuple(packet.data, layout, [&](const auto& tuple) {
-        return steering.services().may_have_member(tuple);
-      });
-  packet.shard = steering.visit_key(
-      packet.frame(), layout,
-      [&](const auto& tuple, std::uint8_t /*protocol*/) { return steering.shard_of(tuple); });
+  return room.first(count);
 }
 
 [[gnu::noinline]] void Receiver::set_aside(ReceiveQueue& queue, Packet& packet,
@@ -151,10 +147,11 @@ void Receiver::steer_fragment(ReceiveQueue& queue, Packet& packet, std::uint64_t
     queue.early.keep(packet, datagram, io_->now());
     return;
   }
-  steer_alone(queue, packet);
   // Those that waited count as having come with this one.
+  const std::uint64_t sequence = packet.sequence;
+  steer_alone(queue, packet);
   queue.early.take_all_of(datagram, [&](Packet early) {
-    early.sequence = packet.sequence;
+    early.sequence = sequence;
     stop_waiting(queue, {.packet = early, .datagram = datagram});
   });
 }
@@ -166,7 +163,7 @@ void Receiver::stop_waiting(ReceiveQueue& queue, EarlyFragments::Waiting early) 
 }
 
 void Receiver::steer_alone(ReceiveQueue& queue, Packet& packet) {
-  find_shard_by_key(packet);
+  sharder_.assign_parsed(packet);
   queue.shard_packets[packet.shard].add();
   if (const CoreId owner = queue.owners[packet.shard]; owner != self_) {
     forward(packet, owner);
@@ -184,7 +181,9 @@ void Receiver::steer_alone(ReceiveQueue& queue, Packet& packet) {
 }
 
 Nanos Receiver::next_arrival() const {
-  Nanos next = kNever;
+  const bool is_throttled =
+      fabric_->config.backpressure && !reading_.empty() && !throttle_.has_credit();
+  Nanos next = is_throttled ? io_->now() + kRetry : kNever;
   for (const ReceiveQueue* queue : reading_) {
     next = std::min({next, io_->next_arrival(queue->id), queue->early.next_deadline()});
   }

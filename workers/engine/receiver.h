@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <vector>
 
@@ -7,6 +8,8 @@
 #include "workers/engine/fabric.h"
 #include "workers/engine/outbox.h"
 #include "workers/engine/owner.h"
+#include "workers/engine/sharder.h"
+#include "workers/engine/throttle.h"
 
 namespace flowshift {
 
@@ -15,6 +18,8 @@ class Receiver {
  public:
   Receiver(Fabric& fabric, CoreId self, Owner& owner, Executor& executor, Outbox& outbox,
            HoldBuffer& hold_buffer);
+  Receiver(const Receiver&) = delete;
+  Receiver& operator=(const Receiver&) = delete;
 
   // Takes a batch from each queue, and returns the size of the largest.
   std::size_t receive();
@@ -29,15 +34,17 @@ class Receiver {
  private:
   bool is_a_log_behind() const;
   std::size_t receive_from(ReceiveQueue& queue);
+  Batch read(QueueId queue);
   bool screen(ReceiveQueue& queue, const Packet& packet);
-  bool find_shard_of_any(Packet& packet, std::uint32_t& datagram_id) const;
-  void find_shard_by_key(Packet& packet) const;
+  Batch forward_others(ReceiveQueue& queue, Batch packets, std::span<Packet*, kBatch> room);
   void set_aside(ReceiveQueue& queue, Packet& packet, std::uint32_t datagram_id);
   void steer_fragment(ReceiveQueue& queue, Packet& packet, std::uint64_t datagram);
   void stop_waiting(ReceiveQueue& queue, EarlyFragments::Waiting early);
   void steer_alone(ReceiveQueue& queue, Packet& packet);
   void forward(const Packet& packet, CoreId owner);
 
+  std::array<Packet, kBatch> descriptors_;
+  std::array<Packet*, kBatch> burst_;  // Those, except under Config::overlay.
   Fabric* fabric_;
   CoreId self_;
   Io* io_;
@@ -45,6 +52,8 @@ class Receiver {
   Executor* executor_;
   Outbox* outbox_;
   HoldBuffer* hold_buffer_;
+  Sharder sharder_;
+  Throttle throttle_;
   bool waits_for_logs_;
   std::vector<ReceiveQueue*> reading_;  // Reserved for all queues.
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <bitset>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <tuple>
@@ -26,7 +26,7 @@ class Services {
     if (member.port == Be16{0}) protocol = 0;
     if (table.front_of.try_emplace({member, protocol}, front).first->second != front) return false;
     table.fronts.insert({front, 0});
-    member_hints_.set(hint_of(member.address));
+    member_hints_[hint_of(member.address)] = true;
     is_empty_ = false;
     return true;
   }
@@ -55,15 +55,17 @@ class Services {
   }
 
  private:
-  static constexpr unsigned kHintBits = 16;
+  static constexpr unsigned kHintBits = 14;
   static constexpr std::uint64_t kMultiplier = 0x9e3779b97f4a7c15;
 
   static std::uint64_t fold(Be32 address) { return address.value(); }
   static std::uint64_t fold(const Ipv6Address& address) {
     return mix(address.high.value(), kMultiplier) ^ address.low.value();
   }
-  template <typename Address>
-  static std::size_t hint_of(const Address& address) {
+  static std::size_t hint_of(Be32 address) {
+    return address.value() * static_cast<std::uint32_t>(kMultiplier >> 32U) >> (32 - kHintBits);
+  }
+  static std::size_t hint_of(const Ipv6Address& address) {
     return fold(address) * kMultiplier >> (64 - kHintBits);
   }
 
@@ -100,7 +102,7 @@ class Services {
 
   bool is_empty_ = true;
   std::tuple<Table<Be32>, Table<Ipv6Address>> tables_;
-  std::bitset<1U << kHintBits> member_hints_;
+  std::array<bool, 1U << kHintBits> member_hints_{};
 };
 
 }  // namespace flowshift

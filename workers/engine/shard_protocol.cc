@@ -75,6 +75,7 @@ void ShardProtocol::count_mark(ShardId shard) {
 // Step 3, at the old owner, which will dispatch no more affected packets. It fences itself too,
 // behind its own queue of regular packets.
 void ShardProtocol::fence(ShardId shard) {
+  if (Reframer* reframer = owner_->reframer()) reframer->flush();
   const CoreSet executors = fabric_->handoffs[shard].from.executors();
   acks_due_[shard] = static_cast<std::uint8_t>(executors.size());
   executors.for_each([&](CoreId core) { outbox_->send_marker(core, Message::kFence, shard); });

@@ -59,7 +59,13 @@ class Steering {
       if (const auto shard = group_of(tuple)) return *shard;
     }
     if (toeplitz_) return toeplitz::hash(tuple) & mask_;
-    return (pair_term(tuple.source, tuple.destination) + fold_both(tuple.ports)) & mask_;
+    return sum_of_terms(tuple) & mask_;
+  }
+
+  // Its low bits are the shard, where that goes by neither RSS nor the inside address.
+  template <typename Address>
+  static unsigned sum_of_terms(const Tuple<Address>& tuple) {
+    return pair_term(tuple.source, tuple.destination) + fold_both(tuple.ports);
   }
 
   // A port's part in the shard, whatever the rest of the tuple.
@@ -76,6 +82,7 @@ class Steering {
 
   // Whether shards go by inside address. Then port_term() is the shard of an outside port.
   bool is_grouped() const { return is_grouped_; }
+  bool is_toeplitz() const { return toeplitz_; }
 
   std::size_t shards() const { return mask_ + std::size_t{1}; }
 
@@ -84,7 +91,7 @@ class Steering {
   [[gnu::noinline]] std::optional<ShardId> group_of(Tuple<Address> tuple) const {
     const bool from_inside = inside_.contains(tuple.source);
     if (from_inside != inside_.contains(tuple.destination)) {
-      return address_term(from_inside ? tuple.source : tuple.destination);
+      return address_term(from_inside ? tuple.source : tuple.destination) & mask_;
     }
     if (is_divided(tuple.destination, tuple.ports.destination)) {
       return port_term(tuple.ports.destination);
@@ -109,16 +116,16 @@ class Steering {
   static unsigned pair_term(Be32 a, Be32 b) {
     return (std::uint64_t{a.raw()} + b.raw()) * kMultiplier >> 52U;
   }
-  unsigned pair_term(const Ipv6Address& a, const Ipv6Address& b) const {
+  static unsigned pair_term(const Ipv6Address& a, const Ipv6Address& b) {
     return address_term(a) + address_term(b);
   }
 
-  ShardId address_term(Be32 address) const { return spread(address.value()); }
-  ShardId address_term(const Ipv6Address& address) const {
+  static ShardId address_term(Be32 address) { return spread(address.value()); }
+  static ShardId address_term(const Ipv6Address& address) {
     return spread(mix(address.high.value(), kMultiplier) ^ address.low.value());
   }
-  ShardId spread(std::uint64_t value) const {
-    return static_cast<ShardId>(mix(mix(value ^ kMultiplier, kMultiplier), kMultiplier)) & mask_;
+  static ShardId spread(std::uint64_t value) {
+    return static_cast<ShardId>(mix(mix(value ^ kMultiplier, kMultiplier), kMultiplier));
   }
 
   static constexpr std::uint64_t kMultiplier = 0x9e3779b97f4a7c15;

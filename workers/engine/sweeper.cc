@@ -51,6 +51,7 @@ bool Sweeper::end_if_idle(Flow& flow, Nanos now) {
       !fabric_->is_done(flow.ticket)) {
     return false;
   }
+  if (owner_->reframer() != nullptr && owner_->reframer()->has_packets_of(flow)) return false;
   const Chain& chain = fabric_->chains[flow.chain];
   const bool has_expired = idle > chain.idle_limit(flow);
   if (!has_expired && !(may_evict && chain.is_expendable(flow))) return false;

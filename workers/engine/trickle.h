@@ -13,7 +13,7 @@ namespace flowshift {
 // packets as have joined the hold since the last, and a few more while the rings ahead are short.
 class Trickle {
  public:
-  static constexpr std::size_t kMostExtra = kBatch / 2;
+  static constexpr std::size_t kMostExtra = 16;
 
   Trickle(HoldBuffer& buffer, HoldBuffer::Queue& held, std::size_t ring_size, Nanos now)
       : buffer_(&buffer),
@@ -50,7 +50,7 @@ class Trickle {
   bool is_done() const { return held_->size() == 0; }
 
  private:
-  static constexpr std::size_t kShortHold = 2 * kBatch;
+  static constexpr std::size_t kShortHold = 64;
   // How long it waits for room without getting anywhere. An overloaded core never has any, and the
   // hand-off that would relieve it must still end.
   static constexpr Nanos kPatience = 10 * kMillisecond;

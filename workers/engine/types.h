@@ -24,9 +24,20 @@ constexpr std::size_t kMaxShards = 4096;
 constexpr std::size_t kMaxBuckets = 4096;
 constexpr std::size_t kMaxChains = 64;
 constexpr std::size_t kMaxFunctions = 32;
-constexpr std::size_t kBatch = 32;
+constexpr std::size_t kBatch = 64;
 // The longest that a core keeps to regular work, or keeps finished packets back for their batch.
 constexpr Nanos kQuantum = 10 * kMicrosecond;
+
+// Nothing signals that a transmission has ended or that there is room, so a core looks again.
+constexpr Nanos kRetry = 10 * kMicrosecond;
+
+// Off only in a build that measures what moving costs. That build has no telemetry, does not check
+// order, and works on one core alone.
+#ifdef FLOWSHIFT_UNMOVABLE
+constexpr bool kIsMovable = false;
+#else
+constexpr bool kIsMovable = true;
+#endif
 
 // A shard's flows fall into slices, and an offload ratio is a number of them.
 constexpr unsigned kSlices = 256;

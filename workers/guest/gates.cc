@@ -6,6 +6,8 @@
 #include <array>
 #include <deque>
 
+#include "workers/live/dpdk/mbufs.h"
+
 namespace flowshift::guest {
 namespace {
 
@@ -32,16 +34,8 @@ class GatePort final : public Port {
     if (input.source == nullptr) return 0;
     std::array<rte_mbuf*, kBatch> mbufs;
     const std::size_t count = input.source->receive(mbufs.data(), std::min(packets.size(), kBatch));
-    const std::uint64_t first = sequence_number(queue * kGates + gate_, input.received);
-    for (std::size_t i = 0; i < count; ++i) {
-      Packet& packet = packets[i];
-      packet.buffer = mbufs[i];
-      packet.data = rte_pktmbuf_mtod(mbufs[i], std::uint8_t*);
-      packet.arrival = now;
-      packet.sequence = first + i;
-      packet.length = mbufs[i]->data_len;
-      packet.wire_length = mbufs[i]->pkt_len;
-    }
+    describe({mbufs.data(), count}, packets.data(), now,
+             sequence_number(queue * kGates + gate_, input.received));
     input.received += count;
     return count;
   }

@@ -12,7 +12,7 @@ namespace {
 // The program's scheduler must get its thread back, to see that it is to pause.
 constexpr Nanos kLongestSleep = kMillisecond;
 constexpr std::size_t kMostPolls = 4;
-constexpr std::size_t kBurst = 2 * kBatch;
+constexpr std::size_t kBurst = kBatch;
 
 }  // namespace
 

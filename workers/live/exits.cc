@@ -26,7 +26,10 @@ void Exits::forward(PortId port, Batch packets) {
   if (packets.empty()) return;
   const std::size_t count = transmit(port, packets);
   packets_out_.add(count);
-  for (const Packet* sent : packets.first(count)) bytes_out_.add(sent->wire_length);
+  std::uint64_t bytes = 0;
+#pragma GCC unroll 4
+  for (const Packet* sent : packets.first(count)) bytes += sent->wire_length;
+  bytes_out_.add(bytes);
   for (const Packet* refused : packets.subspan(count)) drop(*refused, Drop::kTransmitFull);
 }
 

@@ -58,7 +58,9 @@ std::size_t InputQueue::read_ports(CoreId core, std::span<Packet> packets, Nanos
   do {
     const std::size_t end =
         count + ports_[port].port->receive(core, id_, packets.subspan(count), now);
-    while (count < end) packets[count++].port = ports_[port].id;
+    const PortId id = ports_[port].id;
+#pragma GCC unroll 4
+    for (; count < end; ++count) packets[count].port = id;
     port = after(port);
   } while (port != first_port_ && count < packets.size());
   return count;

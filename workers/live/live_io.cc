@@ -14,7 +14,7 @@ LiveIo::LiveIo(CoreId core, Driver& driver, const Driver::Opened& opened, Forwar
       longest_transmission_(opened.longest_transmission) {}
 
 std::size_t LiveIo::transmit(Batch packets) {
-  const std::size_t taken = forwarding_->send(packets, exits_, now());
+  const std::size_t taken = forwarding_->send(packets, exits_, latest());
   transmitted_ += taken;
   return taken;
 }

@@ -21,7 +21,7 @@ class LiveIo final : public ThreadIo {
   void enter_thread() override { driver_->enter_thread(); }
 
   std::size_t receive(QueueId queue, std::span<Packet> packets) override {
-    return (*queues_)[queue].receive(core_, packets, *forwarding_, exits_, now());
+    return (*queues_)[queue].receive(core_, packets, *forwarding_, exits_, latest());
   }
   Nanos next_arrival(QueueId queue) override { return (*queues_)[queue].next_arrival(now()); }
   std::size_t queue_depth() const override { return queues_->front().depth(); }

@@ -1,5 +1,6 @@
 #include "workers/live/wiring.h"
 
+#include <algorithm>
 #include <ranges>
 #include <utility>
 
@@ -13,6 +14,16 @@ std::vector<PortId> joined(std::vector<PortId> exits, const ChainConfig& chain) 
   exits[chain.ports.front()] = chain.ports.back();
   exits[chain.ports.back()] = chain.ports.front();
   return exits;
+}
+
+// How many in a row are sure to leave as the first does.
+std::size_t count_alike(Batch packets) {
+  const std::uint16_t lane = packets.front()->lane();
+  const PortId port = packets.front()->port;
+  const auto is_alike = [=](const Packet* each) {
+    return each->lane() == lane && each->port == port;
+  };
+  return std::ranges::find_if_not(packets, is_alike) - packets.begin();
 }
 
 void turn_round(Packet& packet) {
@@ -37,12 +48,17 @@ Wiring::Wiring(std::size_t ports, std::span<const ChainConfig> chains) : ports_(
 // Ports are read in bursts, so a batch holds few runs of packets for the same port. A port that
 // refuses its run must not cost the others theirs.
 std::size_t Wiring::send(Batch packets, Exits& exits, Nanos /*now*/) {
-  for (std::size_t first = 0, end = 0; first < packets.size(); first = end) {
-    const PortId exit = exit_for(*packets[first]);
-    for (; end < packets.size() && exit_for(*packets[end]) == exit; ++end) {
-      if (packets[end]->turns_back) turn_round(*packets[end]);
+  for (Batch left = packets; !left.empty();) {
+    const PortId exit = exit_for(*left.front());
+    std::size_t count = 0;
+    while (count < left.size() && exit_for(*left[count]) == exit) {
+      if (left[count]->turns_back)
+        turn_round(*left[count++]);
+      else
+        count += count_alike(left.subspan(count));
     }
-    exits.forward(exit, packets.subspan(first, end - first));
+    exits.forward(exit, left.first(count));
+    left = left.subspan(count);
   }
   return packets.size();
 }

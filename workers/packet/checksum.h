@@ -29,15 +29,15 @@ class Checksum {
     return add_raw(static_cast<T>(~before.raw())).add_raw(after.raw());
   }
 
-  // The value for a checksum field that covers what was added.
+  // The value for a checksum field that covers what was added. The product's top word is the sum of
+  // all four words with their carries, for any sum below 2^48.
   Be16 field() const {
-    const auto half = static_cast<std::uint32_t>((sum_ + std::rotl(sum_, 32)) >> 32U);
-    return std::bit_cast<Be16>(static_cast<std::uint16_t>(~(half + std::rotl(half, 16)) >> 16U));
+    return std::bit_cast<Be16>(static_cast<std::uint16_t>(~(sum_ * 0x0001'0001'0001'0001) >> 48U));
   }
 
   // `before`, adjusted for the replacements. A wrong checksum stays wrong by as much.
   Be16 applied_to(Be16 before) const {
-    return Checksum(*this).add_raw(static_cast<std::uint16_t>(~before.raw())).field();
+    return Checksum(*this).add_raw(before.raw() ^ 0xffffU).field();
   }
 
  private:

@@ -181,9 +181,11 @@ class Parser {
     switch (layout_.protocol) {
       case protocol::kTcp:
         read_ports();
+        note_if_plain(network, sizeof(TcpHeader), room);
         return room >= sizeof(TcpHeader);
       case protocol::kUdp:
         read_ports();
+        note_if_plain(network, sizeof(UdpHeader), room);
         return room >= sizeof(UdpHeader);
       case protocol::kIcmp:
         if (network == Network::kIpv4 && room >= sizeof(IcmpHeader)) {
@@ -198,6 +200,12 @@ class Parser {
       default:
         return true;
     }
+  }
+
+  void note_if_plain(Network network, std::size_t header, std::size_t room) {
+    layout_.is_plain = network == Network::kIpv4 && layout_.fragment == Fragment::kWhole &&
+                       offset_ == layout_.network_offset + sizeof(Ipv4Header) && has(header) &&
+                       room >= header;
   }
 
   void read_ports() {

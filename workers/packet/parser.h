@@ -33,6 +33,8 @@ struct Layout {
   bool has_ports : 1;
   // `ports` are those of this later fragment's first.
   bool inherits_ports : 1;
+  // Unfragmented TCP or UDP over IPv4 without options, with the fixed transport header all there.
+  bool is_plain : 1;
 
   // Set by the engine. This ICMP error belongs to the flow of the packet that it quotes.
   bool is_related : 1;
@@ -49,12 +51,12 @@ std::uint32_t parse_any(std::span<const std::uint8_t> frame, std::uint32_t wire_
 // The same for bytes that begin at an IP header.
 Layout parse_datagram(std::span<const std::uint8_t> bytes, Network network);
 
-// Most traffic is untagged and unfragmented TCP or UDP over IPv4. False for anything else.
+// Most frames are plain and untagged. False for any other.
 inline bool parse_plain(std::span<const std::uint8_t> frame, Layout& layout) {
   constexpr std::size_t kNetwork = sizeof(EthernetHeader);
   constexpr std::size_t kTransport = kNetwork + sizeof(Ipv4Header);
   constexpr Be16 kFragmented{Ipv4Header::kMoreFragments | Ipv4Header::kOffsetMask};
-  if (frame.size() < kTransport + sizeof(Ports)) return false;
+  if (frame.size() < kTransport + sizeof(UdpHeader)) return false;
   const auto& ip = header_at<Ipv4Header>(&frame[kNetwork]);
   if (header_at<EthernetHeader>(frame.data()).type != Be16{ether_type::kIpv4} ||
       ip.version_and_length != 0x45 || (ip.fragment.raw() & kFragmented.raw()) != 0) {
@@ -63,18 +65,20 @@ inline bool parse_plain(std::span<const std::uint8_t> frame, Layout& layout) {
   // By table, since TCP and UDP alternate at random and a branch would miss.
   static constexpr auto kShortest = [] {
     std::array<std::uint32_t, 256> lengths{};
-    lengths.fill(1U << 16U);
+    lengths.fill(1U << 24U);
     lengths[protocol::kTcp] = sizeof(Ipv4Header) + sizeof(TcpHeader);
     lengths[protocol::kUdp] = sizeof(Ipv4Header) + sizeof(UdpHeader);
     return lengths;
   }();
   const std::uint8_t transport = ip.protocol;
-  if (ip.total_length.value() < kShortest[transport]) return false;
+  const std::size_t shortest = kShortest[transport];
+  if (ip.total_length.value() < shortest || frame.size() < kNetwork + shortest) return false;
   static constexpr Layout kPlain{.transport_offset = kTransport,
                                  .network_offset = kNetwork,
                                  .network = Network::kIpv4,
                                  .fragment = Fragment::kWhole,
-                                 .has_ports = true};
+                                 .has_ports = true,
+                                 .is_plain = true};
   const Ports ports = header_at<Ports>(&frame[kTransport]);
   layout = kPlain;
   layout.ports = ports;

@@ -15,19 +15,32 @@ namespace flowshift {
 
 enum class End : std::uint8_t { kSource, kDestination };
 
+template <End kEnd, typename Ends>
+auto& end_of(Ends& ends) {
+  return kEnd == End::kSource ? ends.source : ends.destination;
+}
+
+// Of TCP or UDP. To UDP, zero means that there is no checksum (RFC 768).
+[[gnu::always_inline]] inline void update_checksum(Be16& checksum, Checksum change, bool is_udp) {
+  const Be16 before = std::exchange(checksum, change.applied_to(checksum));
+  if (before == Be16{0} || checksum == Be16{0}) [[unlikely]] {
+    if (is_udp) checksum = Be16{before == Be16{0} ? std::uint16_t{0} : std::uint16_t{0xffff}};
+  }
+}
+
 // For TCP, UDP and ICMP echo. A later fragment has only its address changed, and an echo whose
 // requester is the other end keeps its identifier.
 template <End kEnd>
 [[gnu::always_inline]] inline void rewrite_endpoint(std::span<std::uint8_t> frame, Layout& layout,
                                                     Be32 address, Be16 port) {
   auto& ip = header_at<Ipv4Header>(&frame[layout.network_offset]);
-  Be32& address_field = kEnd == End::kSource ? ip.source : ip.destination;
+  Be32& address_field = end_of<kEnd>(ip);
   Checksum change;
   change.replace(address_field, address);
   address_field = address;
   ip.checksum = change.applied_to(ip.checksum);
 
-  (kEnd == End::kSource ? layout.ports.source : layout.ports.destination) = port;
+  end_of<kEnd>(layout.ports) = port;
   if (!layout.has_ports) return;
   const std::span transport = frame.subspan(layout.transport_offset);
 
@@ -40,23 +53,14 @@ template <End kEnd>
   }
 
   auto& ports = header_at<Ports>(transport.data());
-  Be16& port_field = kEnd == End::kSource ? ports.source : ports.destination;
+  Be16& port_field = end_of<kEnd>(ports);
   change.replace(port_field, port);
   port_field = port;
 
-  // Without a branch on the protocol, which real traffic would make miss.
-  constexpr std::size_t kInTcp = offsetof(TcpHeader, checksum);
-  constexpr std::size_t kInUdp = offsetof(UdpHeader, checksum);
-  const std::size_t udp = layout.protocol & 1U;
-  static_assert(protocol::kUdp % 2 == 1 && protocol::kTcp % 2 == 0);
-  const std::size_t offset = kInTcp - udp * (kInTcp - kInUdp);
-  if (transport.size() < offset + sizeof(Be16)) [[unlikely]]
-    return;
-  auto& checksum = header_at<Be16>(&transport[offset]);
-  const Be16 before = std::exchange(checksum, change.applied_to(checksum));
-  // To UDP, zero means that there is no checksum (RFC 768).
-  if (before == Be16{0} || checksum == Be16{0}) [[unlikely]] {
-    if (udp != 0) checksum = Be16{before == Be16{0} ? std::uint16_t{0} : std::uint16_t{0xffff}};
+  const bool is_udp = layout.protocol == protocol::kUdp;
+  const std::size_t offset = is_udp ? offsetof(UdpHeader, checksum) : offsetof(TcpHeader, checksum);
+  if (transport.size() >= offset + sizeof(Be16)) {
+    update_checksum(header_at<Be16>(&transport[offset]), change, is_udp);
   }
 }
 

@@ -12,8 +12,12 @@ class ReplayIo final : public ThreadIo {
   bool is_marked(const Packet& packet) override { return port_->is_marked(packet); }
 
   std::size_t receive(QueueId /*queue*/, std::span<Packet> packets) override {
-    return port_->receive(core_, packets, now());
+    return port_->receive(core_, packets, latest());
   }
+  std::size_t receive_in_place(QueueId /*queue*/, std::span<Packet*> packets) override {
+    return port_->receive_in_place(core_, packets, latest());
+  }
+  void end_poll() override { port_->end_poll(core_); }
   Nanos next_arrival(QueueId /*queue*/) override { return port_->next_arrival(now()); }
   std::size_t transmit(Batch packets) override {
     port_->transmit(core_, packets);
@@ -30,14 +34,19 @@ class ReplayIo final : public ThreadIo {
 }  // namespace
 
 ReplayHost::ReplayHost(const ReplayOptions& options, std::unique_ptr<FrameStore> frames, Crew& crew)
-    : paced_(options.is_paced()), files_(options), frames_(std::move(frames)), crew_(&crew) {}
+    : paced_(options.is_paced()),
+      metadata_(options.metadata),
+      files_(options),
+      frames_(std::move(frames)),
+      crew_(&crew) {}
 
 std::vector<Io*> ReplayHost::prepare(Config& config) {
   crew_->check(config.cores);
   files_.configure(config);
+  config.overlay = metadata_ == Metadata::kOverlay;
   std::optional<std::size_t> window;
   if (!paced_) window = Fabric::make_lossless(config, queue_count());
-  port_ = std::make_unique<ReplayPort>(files_, *frames_, config.cores, window);
+  port_ = std::make_unique<ReplayPort>(files_, *frames_, config.cores, window, metadata_);
   ios_.clear();
   std::vector<Io*> ios;
   ios.reserve(config.cores);

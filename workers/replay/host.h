@@ -29,6 +29,7 @@ class ReplayHost final : public Host {
 
  private:
   bool paced_;
+  Metadata metadata_;
   ReplayFiles files_;
   std::unique_ptr<FrameStore> frames_;
   Crew* crew_;

@@ -8,6 +8,13 @@
 
 namespace flowshift {
 
+// How the port describes a packet to a core, in PacketMill's terms.
+enum class Metadata : std::uint8_t {
+  kExchange,  // It fills in the engine's own descriptor.
+  kOverlay,   // That descriptor lies in the buffer, and the core works on it there.
+  kCopy,      // The buffer has a descriptor like DPDK's, and the core converts it.
+};
+
 struct ReplayOptions {
   std::vector<std::string> traces;
   std::uint64_t loops = 1;
@@ -25,6 +32,7 @@ struct ReplayOptions {
   // Priority for the flows of at most this many packets, and for this share of all.
   std::uint32_t priority_short = 0;
   double priority_share = 0;
+  Metadata metadata = Metadata::kExchange;
 
   bool is_paced() const { return rate.is_paced() || !load.empty(); }
 };

@@ -19,10 +19,11 @@ constexpr Nanos kPortNap = kMillisecond;
 }  // namespace
 
 ReplayPort::ReplayPort(ReplayFiles& files, FrameStore& frames, std::size_t cores,
-                       std::optional<std::size_t> window)
+                       std::optional<std::size_t> window, Metadata metadata)
     : files_(&files),
       frames_(&frames),
       window_(window),
+      metadata_(metadata),
       arrivals_(window ? kUnpacedReadAhead : kPacedReadAhead) {
   for (std::size_t core = 0; core < cores; ++core) {
     exits_.emplace_back(new Exit{.departures = Ring<Departure>(frames.capacity())});
@@ -65,6 +66,29 @@ InputStatus ReplayPort::status() const {
 }
 
 std::size_t ReplayPort::receive(CoreId core, std::span<Packet> packets, Nanos now) {
+  if (metadata_ == Metadata::kExchange) {
+    return deliver(core, packets.size(), now,
+                   [&](std::size_t i, const Packet& next) -> Packet& { return packets[i] = next; });
+  }
+  return deliver(core, packets.size(), now, [&](std::size_t i, const Packet& next) -> Packet& {
+    const DriverDescriptor& driver = frames_->descriptor_of(next.buffer)->driver;
+    return packets[i] = {.buffer = next.buffer,
+                         .data = driver.data,
+                         .sequence = driver.sequence,
+                         .length = driver.length,
+                         .wire_length = driver.wire_length};
+  });
+}
+
+std::size_t ReplayPort::receive_in_place(CoreId core, std::span<Packet*> packets, Nanos now) {
+  return deliver(core, packets.size(), now, [&](std::size_t i, const Packet& next) -> Packet& {
+    return *(packets[i] = &frames_->descriptor_of(next.buffer)->overlay);
+  });
+}
+
+// `each` turns an arrival into the core's descriptor.
+template <typename Deliver>
+std::size_t ReplayPort::deliver(CoreId core, std::size_t most, Nanos now, Deliver each) {
   if (stopped_.load(std::memory_order_relaxed) ||
       (all_read_.load(std::memory_order_acquire) && arrivals_.available() == 0)) {
     backlog_.set(0);
@@ -72,12 +96,12 @@ std::size_t ReplayPort::receive(CoreId core, std::span<Packet> packets, Nanos no
     return 0;
   }
   const std::size_t waiting = window_ ? admissible() : due(core, now);
-  const std::size_t count = std::min(waiting, packets.size());
+  const std::size_t count = std::min(waiting, most);
   if (!window_) backlog_.set(waiting - count);
   if (count == 0) return 0;
   for (std::size_t i = 0; i < count; ++i) {
-    packets[i] = arrivals_.peek(i);
-    packets[i].arrival = window_ ? now : started_ + packets[i].arrival;
+    const Packet& next = arrivals_.peek(i);
+    each(i, next).arrival = window_ ? now : started_ + next.arrival;
   }
   arrivals_.finish(count);
   delivered_.add(count);
@@ -128,13 +152,22 @@ void ReplayPort::transmit(CoreId core, Batch packets) {
                      .length = packet->length,
                      .wire_length = packet->wire_length});
   }
-  departures.publish();
+  publish(departures);
 }
 
 void ReplayPort::discard(CoreId core, const Packet& packet) {
   Ring<Departure>& departures = exits_[core]->departures;
   departures.push({.buffer = packet.buffer, .data = nullptr});
-  departures.publish();
+  publish(departures);
+}
+
+// The engine may read a descriptor until its poll ends, so a buffer that has one inside must wait.
+void ReplayPort::publish(Ring<Departure>& departures) const {
+  if (metadata_ != Metadata::kOverlay) departures.publish();
+}
+
+void ReplayPort::end_poll(CoreId core) {
+  if (metadata_ == Metadata::kOverlay) exits_[core]->departures.publish();
 }
 
 // The output file is this port's wire.
@@ -170,17 +203,34 @@ bool ReplayPort::read_ahead() {
     std::ranges::copy(record.frame, frame->data);
     *frame->label = {.timestamp = record.timestamp_ns, .is_marked = awaiting_frame_->is_marked};
     time_of_day_.set(record.timestamp_ns);
-    arrivals_.push({.buffer = frame->buffer,
-                    .data = frame->data,
-                    .arrival = awaiting_frame_->due,
-                    .sequence = sequence_number(0, arrivals_.pushed()),
-                    .length = static_cast<std::uint32_t>(record.frame.size()),
-                    .wire_length = record.wire_length});
+    announce({.buffer = frame->buffer,
+              .data = frame->data,
+              .arrival = awaiting_frame_->due,
+              .sequence = sequence_number(0, arrivals_.pushed()),
+              .length = static_cast<std::uint32_t>(record.frame.size()),
+              .wire_length = record.wire_length});
     awaiting_frame_.reset();
   }
   arrivals_.publish();
   if (count < kRecordsPerTurn && !awaiting_frame_) all_read_.store(true, std::memory_order_release);
   return count != 0;
+}
+
+void ReplayPort::announce(const Packet& packet) {
+  if (metadata_ == Metadata::kExchange) {
+    arrivals_.push(packet);
+    return;
+  }
+  BufferDescriptor& descriptor = *frames_->descriptor_of(packet.buffer);
+  if (metadata_ == Metadata::kOverlay) {
+    descriptor.overlay = packet;
+  } else {
+    descriptor.driver = {.data = packet.data,
+                         .length = packet.length,
+                         .wire_length = packet.wire_length,
+                         .sequence = packet.sequence};
+  }
+  arrivals_.push({.buffer = packet.buffer, .arrival = packet.arrival});
 }
 
 bool ReplayPort::collect_departures() {

@@ -11,6 +11,7 @@
 
 #include "workers/base/counter.h"
 #include "workers/base/ring.h"
+#include "workers/replay/descriptors.h"
 #include "workers/replay/files.h"
 #include "workers/threads/doorbell.h"
 
@@ -39,6 +40,8 @@ class FrameStore {
   virtual std::optional<Frame> take(std::size_t length) = 0;
   virtual const Label& label_of(void* buffer) const = 0;
   virtual void give_back(void* buffer) = 0;
+  // Only a store that was made for Metadata::kOverlay or kCopy has one.
+  virtual BufferDescriptor* descriptor_of(void* /*buffer*/) const { return nullptr; }
 };
 
 // A port with one receive queue, fed from capture files. Its own thread reads ahead, writes the
@@ -53,7 +56,7 @@ class ReplayPort {
 
   // `window` is the most packets inside the engine, for a replay that is not paced.
   ReplayPort(ReplayFiles& files, FrameStore& frames, std::size_t cores,
-             std::optional<std::size_t> window);
+             std::optional<std::size_t> window, Metadata metadata);
   ~ReplayPort();
 
   // For the host. Priming fills the queue, so that the first packets are not late. Start the cores
@@ -65,6 +68,8 @@ class ReplayPort {
 
   // For cores; see Io.
   std::size_t receive(CoreId core, std::span<Packet> packets, Nanos now);
+  std::size_t receive_in_place(CoreId core, std::span<Packet*> packets, Nanos now);
+  void end_poll(CoreId core);
   Nanos next_arrival(Nanos now);
   void transmit(CoreId core, Batch packets);
   void discard(CoreId core, const Packet& packet);
@@ -86,6 +91,10 @@ class ReplayPort {
     std::atomic<std::uint64_t> written{0};
   };
 
+  template <typename Deliver>
+  std::size_t deliver(CoreId core, std::size_t most, Nanos now, Deliver each);
+  void publish(Ring<Departure>& departures) const;
+  void announce(const Packet& packet);
   std::size_t admissible();
   std::size_t due(CoreId core, Nanos now);
 
@@ -96,8 +105,11 @@ class ReplayPort {
   ReplayFiles* files_;
   FrameStore* frames_;
   std::optional<std::size_t> window_;
+  Metadata metadata_;
   Nanos started_ = 0;
-  Ring<Packet> arrivals_;  // `arrival` is still counted from the start.
+  // `arrival` is still counted from the start. Where buffers have descriptors, only that and
+  // `buffer` are set.
+  Ring<Packet> arrivals_;
   std::vector<std::unique_ptr<Exit>> exits_;
   Doorbell doorbell_;
   std::atomic<bool> stopped_{false};

@@ -1,4 +1,9 @@
-flowshift_program(flowshift-worker frame_pools.cc main.cc)
-target_link_libraries(flowshift-worker PRIVATE
-  flowshift_agent flowshift_functions flowshift_live flowshift_replay flowshift_sim
-  CLI11::CLI11 PkgConfig::dpdk)
+# A library, so that `flowshift compile` can link it too.
+add_library(flowshift_standalone STATIC frame_pools.cc main.cc)
+target_link_libraries(flowshift_standalone PRIVATE
+  flowshift_agent flowshift_live flowshift_replay flowshift_sim CLI11::CLI11 PkgConfig::dpdk)
+# Nothing in it is hot, and CLI11 takes long to optimise.
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS ${light_optimisation})
+
+flowshift_program(flowshift-worker)
+target_link_libraries(flowshift-worker PRIVATE flowshift_functions flowshift_standalone)

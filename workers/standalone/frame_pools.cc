@@ -18,22 +18,22 @@ constexpr unsigned kTakesAhead = 16;
 struct alignas(kCacheLine) FrameHeader {
   FrameStore::Label label;
   std::size_t pool;
-
-  std::uint8_t* data() { return reinterpret_cast<std::uint8_t*>(this + 1); }
 };
 
 }  // namespace
 
-FramePools::FramePools()
-    : pools_{{{.frame_bytes = 192, .frames = 32'767},
+FramePools::FramePools(Metadata metadata)
+    : header_bytes_(sizeof(FrameHeader) +
+                    (metadata == Metadata::kExchange ? 0 : sizeof(BufferDescriptor))),
+      pools_{{{.frame_bytes = 192, .frames = 32'767},
               {.frame_bytes = 1600, .frames = 32'767},
               {.frame_bytes = 16'384, .frames = 1023},
               {.frame_bytes = round_up(kMaxFrameBytes, kCacheLine), .frames = 63}}} {
   for (Pool& pool : pools_) {
     pool.memory = rte_mempool_create(
         fmt::format("frames-{}", pool.frame_bytes).c_str(), pool.frames,
-        sizeof(FrameHeader) + pool.frame_bytes, 0, 0, nullptr, nullptr, nullptr, nullptr,
-        SOCKET_ID_ANY, RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET | RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+        header_bytes_ + pool.frame_bytes, 0, 0, nullptr, nullptr, nullptr, nullptr, SOCKET_ID_ANY,
+        RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET | RTE_MEMPOOL_F_NO_IOVA_CONTIG);
     pool.cache = rte_mempool_cache_create(
         std::min<unsigned>(RTE_MEMPOOL_CACHE_MAX_SIZE, pool.frames / 8), SOCKET_ID_ANY);
     if (pool.memory == nullptr || pool.cache == nullptr) {
@@ -66,13 +66,21 @@ std::optional<FrameStore::Frame> FramePools::take(std::size_t length) {
   if (pool.cache->len > kTakesAhead) {
     auto* later = static_cast<FrameHeader*>(pool.cache->objs[pool.cache->len - kTakesAhead]);
     __builtin_prefetch(later, 1);
-    __builtin_prefetch(later->data(), 1);
+    __builtin_prefetch(data_of(later), 1);
   }
   auto* header = static_cast<FrameHeader*>(buffer);
   header->pool = index;
   // So that AddressSanitizer sees a read past the packet, and not only one past the buffer.
-  poison(header->data() + length, pool.frame_bytes - length);
-  return Frame{.buffer = buffer, .data = header->data(), .label = &header->label};
+  poison(data_of(header) + length, pool.frame_bytes - length);
+  return Frame{.buffer = buffer, .data = data_of(header), .label = &header->label};
+}
+
+std::uint8_t* FramePools::data_of(void* buffer) const {
+  return static_cast<std::uint8_t*>(buffer) + header_bytes_;
+}
+
+BufferDescriptor* FramePools::descriptor_of(void* buffer) const {
+  return reinterpret_cast<BufferDescriptor*>(static_cast<FrameHeader*>(buffer) + 1);
 }
 
 const FrameStore::Label& FramePools::label_of(void* buffer) const {
@@ -82,7 +90,7 @@ const FrameStore::Label& FramePools::label_of(void* buffer) const {
 void FramePools::give_back(void* buffer) {
   auto* header = static_cast<FrameHeader*>(buffer);
   const Pool& pool = pools_[header->pool];
-  unpoison(header->data(), pool.frame_bytes);
+  unpoison(data_of(header), pool.frame_bytes);
   rte_mempool_generic_put(pool.memory, &buffer, 1, pool.cache);
 }
 

@@ -18,7 +18,7 @@ namespace flowshift {
 class FramePools final : public FrameStore {
  public:
   // Starts DPDK. Throws std::runtime_error.
-  FramePools();
+  explicit FramePools(Metadata metadata);
   FramePools(const FramePools&) = delete;
   FramePools& operator=(const FramePools&) = delete;
   ~FramePools() override;
@@ -27,6 +27,7 @@ class FramePools final : public FrameStore {
   std::optional<Frame> take(std::size_t length) override;
   const Label& label_of(void* buffer) const override;
   void give_back(void* buffer) override;
+  BufferDescriptor* descriptor_of(void* buffer) const override;
 
  private:
   struct Pool {
@@ -38,7 +39,10 @@ class FramePools final : public FrameStore {
 
   static constexpr std::size_t kMemoryMib = 160;
 
+  std::uint8_t* data_of(void* buffer) const;
+
   Eal eal_{kMemoryMib};
+  std::size_t header_bytes_;
   std::array<Pool, 4> pools_;
 };
 

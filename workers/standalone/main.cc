@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdio>
 #include <exception>
+#include <map>
 
 #include "workers/agent/check.h"
 #include "workers/agent/server.h"
@@ -141,6 +142,12 @@ int run(int argc, char** argv) {
   replay.add_flag("--pad", options.pad, "Fill packets to their wire length");
   replay.add_option("--priority-short", options.priority_short, "Mark flows of so few packets");
   replay.add_option("--priority-share", options.priority_share, "Mark this share of flows");
+  const std::map<std::string, Metadata> modes{{"exchange", Metadata::kExchange},
+                                              {"overlay", Metadata::kOverlay},
+                                              {"copy", Metadata::kCopy}};
+  replay.add_option_function<std::string>(
+      "--metadata", [&](const std::string& mode) { options.metadata = modes.at(mode); },
+      "How the port describes a packet: exchange, overlay or copy");
   int trace_input = STDIN_FILENO;
   replay.add_option("--stdin", trace_input, "The descriptor that the trace '-' stands for");
   add_rate_options(replay, options.rate);
@@ -155,7 +162,8 @@ int run(int argc, char** argv) {
     serve(address, [&](Crew& crew) -> std::unique_ptr<Host> {
       dup2(trace_input, STDIN_FILENO);
       if (simulate) return simulate_replay(options, simulation);
-      return std::make_unique<ReplayHost>(options, std::make_unique<FramePools>(), crew);
+      return std::make_unique<ReplayHost>(options, std::make_unique<FramePools>(options.metadata),
+                                          crew);
     });
   });
 

@@ -4,3 +4,7 @@ target_link_libraries(flowshift_threads PUBLIC flowshift_engine Threads::Threads
 if(FLOWSHIFT_SANITIZE STREQUAL "thread")
   target_compile_options(flowshift_threads PUBLIC -Wno-tsan)
 endif()
+if(NOT FLOWSHIFT_SANITIZE)
+  # `flowshift compile` builds it again.
+  set_source_files_properties(poller.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()

@@ -9,11 +9,14 @@ namespace flowshift {
 // The clock and the sleep of a core that is a real thread. A port adds the packets.
 class ThreadIo : public Io {
  public:
-  Nanos now() final { return clock_.now(); }
+  Nanos now() final { return latest_ = clock_.now(); }
+  // What now() last returned. The engine asks just before it receives.
+  Nanos latest() const { return latest_; }
   void wake() final { doorbell_.ring(); }
   Doorbell& doorbell() { return doorbell_; }
   // On the core's thread, before its first poll. It may lock and allocate.
   virtual void enter_thread() {}
+  virtual void end_poll() {}
 
   // Time off the CPU does not count, so the cost is the same on a crowded machine.
   void spend(Nanos duration) final {
@@ -26,7 +29,8 @@ class ThreadIo : public Io {
 
  private:
   CycleClock clock_ = CycleClock::calibrated();
-  Doorbell doorbell_;
+  Nanos latest_ = 0;
+  alignas(kCacheLine) Doorbell doorbell_;  // Other cores read its line.
 };
 
 }  // namespace flowshift

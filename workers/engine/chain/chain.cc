@@ -104,6 +104,7 @@ Chain::Chain(const Config& config, std::size_t index, const FunctionRegistry& re
   }
   if (!problems.empty()) throw ConfigError(std::move(problems));
   lay_out_state();
+  choose_stages();
   choose_shard_key(chain, path, hidden, declarations.steering);
 }
 
@@ -136,6 +137,18 @@ void Chain::lay_out_state() {
   }
   flow_size_ = round_up(end, kCacheLine);
   reply_.assign(forward_.rbegin(), forward_.rend());
+}
+
+void Chain::choose_stages() {
+  for (const Fuser fuse : fusers()) {
+    if (!fused_) fused_ = fuse(forward_);
+  }
+  if (fused_) {
+    forward_stages_.emplace_back(fused_.get(), 0);
+  } else {
+    for (const Step& step : forward_) forward_stages_.emplace_back(step.function, step.offset);
+  }
+  reply_stages_.assign(forward_stages_.rbegin(), forward_stages_.rend());
 }
 
 std::vector<std::string> Chain::function_names() const {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "workers/engine/chain/filter.h"
@@ -26,20 +27,20 @@ class Chain {
            filter_.matches(packet);
   }
   std::size_t flow_size() const { return flow_size_; }
+  bool is_fused() const { return fused_ != nullptr; }
   // "chain/function", with "#2" and so on after a repeated function.
   std::vector<std::string> function_names() const;
   // By such a name; null if this chain has none.
   const Function* function(std::string_view name) const;
 
-  // Takes packets that all go one way, a function at a time. Those that are not forwarded go to
+  // Takes packets that all go one way, a stage at a time. Those that are not forwarded go to
   // `drop`, and the rest close up. Returns how many those are.
   template <typename Drop>
   std::size_t process(std::span<Packet*> packets, Context& context, Drop drop) const {
     const bool forward = packets.front()->direction == Direction::kForward;
-    for (const Step& step : forward ? forward_ : reply_) {
+    for (const auto& [stage, offset] : forward ? forward_stages_ : reply_stages_) {
       for (std::size_t done = 0; done < packets.size();) {
-        const Progress progress =
-            step.function->process(packets.subspan(done), step.offset, context);
+        const Progress progress = stage->process(packets.subspan(done), offset, context);
         done += progress.forwarded;
         if (done == packets.size()) break;
         drop(*packets[done], progress.next);
@@ -63,10 +64,7 @@ class Chain {
   std::map<std::string, Fields> describe(Flow& flow) const;
 
  private:
-  struct Step {
-    Function* function;
-    std::size_t offset;
-  };
+  using Stages = std::vector<std::pair<const Stage*, std::size_t>>;
 
   struct Named {
     std::string name;
@@ -77,7 +75,11 @@ class Chain {
   void add(const FunctionConfig& config, const FunctionRegistry& registry, Setup& setup);
   void close_first(std::size_t count, const Opening& opening, Flow& flow) const;
   void lay_out_state();
+  void choose_stages();
 
+  Stages forward_stages_;
+  Stages reply_stages_;
+  std::unique_ptr<Stage> fused_;
   std::vector<Step> forward_;
   std::vector<Step> reply_;
   std::string name_;

@@ -7,4 +7,9 @@ FunctionRegistry& function_registry() noexcept {
   return registry;
 }
 
+std::vector<Fuser>& fusers() noexcept {
+  static std::vector<Fuser> all;
+  return all;
+}
+
 }  // namespace flowshift

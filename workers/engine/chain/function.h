@@ -11,6 +11,10 @@
 //     // Every packet, in order, on one core at a time per flow.
 //     Verdict process(Packet& packet, FlowState& flow, Context& context) const;
 //
+//     // Optional: a short cut for most packets. It does what process() would, and forwards the
+//     // packet. Or it changes nothing and returns false, and then process() gets it.
+//     bool forward_plain(PlainPacket packet, FlowState& flow, Context& context) const;
+//
 //     // Optional. These run on the shard's owner, which is why they may use its state. A flow that
 //     // open() refuses is not kept. Each open() that passed is matched by a close().
 //     Verdict open(Opening& opening, FlowState& flow, ShardState& shard) const;
@@ -50,6 +54,7 @@
 #include <vector>
 
 #include "workers/engine/chain/context.h"
+#include "workers/engine/chain/plain_packet.h"
 #include "workers/engine/chain/setup.h"
 
 namespace flowshift {
@@ -70,16 +75,21 @@ struct Progress {
   Verdict next;  // On the packet after those, if there is one.
 };
 
-// A network function with its types erased.
-class Function {
+// What a batch runs through: a function, or several that have been fused.
+class Stage {
  public:
-  virtual ~Function() = default;
-
-  virtual std::size_t state_size() const = 0;
-  virtual std::size_t state_alignment() const = 0;
+  virtual ~Stage() = default;
 
   // Stops after the first packet that it does not forward. The state is `offset` into each Flow.
   virtual Progress process(Batch packets, std::size_t offset, Context& context) const = 0;
+};
+
+// A network function with its types erased.
+class Function : public Stage {
+ public:
+  virtual std::size_t state_size() const = 0;
+  virtual std::size_t state_alignment() const = 0;
+
   virtual Verdict open(Opening& opening, std::byte* state) = 0;
   virtual void close(Closing& closing, std::byte* state) = 0;
   virtual Nanos idle_limit(const Flow& flow, std::byte* state) const = 0;
@@ -92,6 +102,16 @@ using FunctionFactory = std::unique_ptr<Function> (*)(Setup&);
 using FunctionRegistry = std::map<std::string_view, FunctionFactory>;
 FunctionRegistry& function_registry() noexcept;
 
+// A function in its chain.
+struct Step {
+  Function* function;
+  std::size_t offset;  // Of its state in a Flow.
+};
+
+// Makes one stage of all of a chain's steps, or returns null if they are not its own; see fusion.h.
+using Fuser = std::unique_ptr<Stage> (*)(std::span<const Step>);
+std::vector<Fuser>& fusers() noexcept;
+
 namespace detail {
 
 template <typename T>
@@ -103,12 +123,23 @@ T::ShardState shard_state_of(int);
 template <typename T>
 NoState shard_state_of(...);
 
+template <typename Process>
+Progress process_each(Batch packets, Process process) {
+  for (Packet* const& packet : packets) {
+    if (const Verdict verdict = process(*packet); verdict != Verdict::kForward) [[unlikely]] {
+      return {.forwarded = static_cast<std::size_t>(&packet - packets.data()), .next = verdict};
+    }
+  }
+  return {.forwarded = packets.size(), .next = Verdict::kForward};
+}
+
 template <typename T>
 class TypedFunction final : public Function {
   using FlowState = decltype(flow_state_of<T>(0));
   using ShardState = decltype(shard_state_of<T>(0));
   static_assert(std::is_trivial_v<FlowState>, "flow state is zeroed and copied as plain bytes");
   static_assert(alignof(FlowState) <= kCacheLine);
+  static constexpr bool kHasShortCut = requires { &T::forward_plain; };
 
  public:
   static std::unique_ptr<Function> make(Setup& setup) {
@@ -131,13 +162,32 @@ class TypedFunction final : public Function {
   [[gnu::flatten]] Progress process(Batch packets, std::size_t offset,
                                     Context& context) const override {
     Context local = context;  // A copy can stay in registers.
-    for (std::size_t i = 0; i < packets.size(); ++i) {
-      Packet& packet = *packets[i];
-      const Verdict verdict = function_.process(packet, typed(packet.flow->at(offset)), local);
-      if (verdict != Verdict::kForward) [[unlikely]]
-        return {.forwarded = i, .next = verdict};
+    return process_each(packets, [&](Packet& packet) {
+      std::byte* state = packet.flow->at(offset);
+      if constexpr (kHasShortCut) {
+        if (!packet.layout.is_plain) [[unlikely]]
+          return process_aside(packet, state, context);
+        return process_plain(packet, PlainPacket(packet), state, local, context);
+      } else {
+        return function_.process(packet, typed(state), local);
+      }
+    });
+  }
+
+  // For one packet. Only `local`, a copy of `context`, is used on the usual path.
+  Verdict process_plain(Packet& packet, PlainPacket plain, std::byte* state, Context& local,
+                        Context& context) const {
+    if constexpr (kHasShortCut) {
+      if (function_.forward_plain(plain, typed(state), local)) [[likely]]
+        return Verdict::kForward;
+      return process_aside(packet, state, context);
+    } else {
+      return function_.process(packet, typed(state), local);
     }
-    return {.forwarded = packets.size(), .next = Verdict::kForward};
+  }
+  [[gnu::noinline, gnu::flatten]] Verdict process_aside(Packet& packet, std::byte* state,
+                                                        Context& context) const {
+    return function_.process(packet, typed(state), context);
   }
 
   // The hooks are found by name, so that one with the wrong parameters fails to compile.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "workers/engine/chain/plain_packet.h"
 #include "workers/engine/packet.h"
 
 namespace flowshift {
@@ -23,18 +24,21 @@ class TcpState {
  public:
   // True if the packet begins a new connection on the tuple of one that has ended.
   bool observe(std::uint8_t flags, Direction direction) {
-    if ((flags & TcpHeader::kRst) != 0) [[unlikely]] {
-      seen_ |= kReset;
-      return false;
+    bool restarts = false;
+    if ((flags & (unsigned{TcpHeader::kRst} | TcpHeader::kSyn)) != 0) [[unlikely]] {
+      if ((flags & TcpHeader::kRst) != 0) {
+        seen_ |= kReset;
+        return false;
+      }
+      restarts = is_syn(flags) && has_ended();
+      if (restarts) seen_ = 0;
     }
-    const bool restarts = is_syn(flags) && has_ended();
-    if (restarts) [[unlikely]]
-      seen_ = 0;
     const unsigned news = flags & (unsigned{TcpHeader::kAck} | TcpHeader::kFin);
     seen_ = (seen_ & ~kReset) | news << static_cast<unsigned>(direction);
     return restarts;
   }
   bool observe(const Packet& packet) { return observe(tcp_flags(packet), packet.direction); }
+  bool observe(PlainPacket packet) { return observe(packet.tcp_flags(), packet.direction()); }
 
   // Both ends have acknowledged something, which a flood of SYNs never achieves.
   bool is_established() const { return has_both(TcpHeader::kAck) && !has_ended(); }

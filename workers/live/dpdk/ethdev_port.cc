@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 
+#include "workers/live/dpdk/mbufs.h"
 #include "workers/packet/toeplitz.h"
 
 namespace flowshift {
@@ -137,19 +138,15 @@ std::size_t EthdevPort::receive(CoreId /*core*/, QueueId queue, std::span<Packet
   std::array<rte_mbuf*, kBatch> mbufs;
   const std::size_t count =
       rte_eth_rx_burst(id_, queue, mbufs.data(), std::min(packets.size(), kBatch));
+  // Nothing tells the order of packets in different queues.
+  const std::uint64_t first = sequence_number(id_ * kMaxCores + queue, queues_[queue].received);
+  queues_[queue].received += count;
+  describe({mbufs.data(), count}, packets.data(), now, first);
+  if (buckets_ == 0) return count;
   for (std::size_t i = 0; i < count; ++i) {
-    rte_mbuf* mbuf = mbufs[i];
-    Packet& packet = packets[i];
-    packet.buffer = mbuf;
-    packet.data = rte_pktmbuf_mtod(mbuf, std::uint8_t*);
-    packet.arrival = now;
-    // Nothing tells the order of packets in different queues.
-    packet.sequence = sequence_number(id_ * kMaxCores + queue, queues_[queue].received++);
-    packet.length = mbuf->data_len;
-    packet.wire_length = mbuf->pkt_len;
     // A NIC gives what it cannot hash the hash 0, or else queue 0.
-    const bool hashed = (mbuf->ol_flags & RTE_MBUF_F_RX_RSS_HASH) != 0;
-    packet.bucket = hashed ? mbuf->hash.rss & (buckets_ - 1) : 0;
+    const bool hashed = (mbufs[i]->ol_flags & RTE_MBUF_F_RX_RSS_HASH) != 0;
+    packets[i].bucket = hashed ? mbufs[i]->hash.rss & (buckets_ - 1) : 0;
   }
   return count;
 }
@@ -161,6 +158,7 @@ std::size_t EthdevPort::backlog(QueueId queue) {
 std::size_t EthdevPort::transmit(CoreId core, Batch packets) {
   std::array<rte_mbuf*, kBatch> mbufs;
   const std::size_t count = std::min(packets.size(), kBatch);
+#pragma GCC unroll 4
   for (std::size_t i = 0; i < count; ++i) mbufs[i] = static_cast<rte_mbuf*>(packets[i]->buffer);
   return send(core, {mbufs.data(), count});
 }

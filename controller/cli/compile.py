@@ -1,0 +1,40 @@
+"""`flowshift compile`"""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flowshift.controller.cli.messages import print_warning
+from flowshift.controller.cli.options import AsJson, ConfigFile, load_overridden
+from flowshift.controller.errors import InputError
+
+if TYPE_CHECKING:
+    from flowshift.controller.compiler import Compiled
+    from flowshift.controller.config import Config
+
+
+def compile_(file: ConfigFile, as_json: AsJson = False) -> None:
+    """Build a worker specialised for the chains and this processor, for --compiled."""
+    compiled = _compile(load_overridden(file, cores=None, policy=None))
+    if as_json:
+        fields = {"fused": compiled.fused, "cached": compiled.was_cached}
+        print(json.dumps({"version": 1, "program": str(compiled.program), **fields}, indent=2))
+    else:
+        print(compiled.program)
+
+
+def program_for(config: "Config", compiled: bool) -> Path | None:
+    """For a command with --compiled. None stands for the stock worker."""
+    return _compile(config).program if compiled else None
+
+
+def _compile(config: "Config") -> "Compiled":
+    from flowshift.controller.compiler import compile_worker
+
+    if config.worker.host != "standalone":
+        raise InputError(f"only the stand-alone worker can be compiled, not '{config.worker.host}'")
+    compiled = compile_worker(config)
+    for chain in config.chains:
+        if chain.functions and chain.name not in compiled.fused:
+            print_warning(f"chain '{chain.name}' has a plugin's function, so it is not fused")
+    return compiled

@@ -1,0 +1,104 @@
+#include "workers/engine/reframer.h"
+
+#include <bit>
+#include <utility>
+
+namespace flowshift {
+
+Reframer::Reframer(const ReframerConfig& config, Lookup& lookup, Outlet& outlet)
+    : config_(config),
+      lookup_(&lookup),
+      outlet_(&outlet),
+      buffer_(config.capacity),
+      runs_(std::bit_ceil(config.capacity)),
+      memos_(2 * runs_.size()) {}
+
+void Reframer::take(Batch packets, Nanos now) {
+  std::array<Memo*, kBatch> memos;
+  std::array<const Packet*, kBatch> leaders{};
+  std::array<Packet*, kBatch> unknown;
+  std::size_t unknowns = 0;
+  for (std::size_t i = 0; i < packets.size(); ++i) {
+    memos[i] = memo_for(*packets[i]);
+    if (memos[i] == nullptr || !recall(*memos[i], *packets[i], leaders[i])) {
+      unknown[unknowns++] = packets[i];
+    }
+  }
+  if (unknowns != 0) lookup_->resolve({unknown.data(), unknowns}, now, false);
+
+  std::array<Packet*, kBatch> urgent;
+  std::size_t urgents = 0;
+  for (std::size_t i = 0; i < packets.size(); ++i) {
+    Packet& packet = *packets[i];
+    if (const Packet* leader = leaders[i]; leader != nullptr && leader->flow != nullptr) {
+      attach(packet, *leader->flow, leader->direction);
+    } else if (leader != nullptr) {
+      lookup_->resolve(packets.subspan(i, 1), now, false);
+    }
+    if (packet.flow != nullptr && packet.priority) urgent[urgents++] = &packet;
+    const std::uint64_t number = packet.flow == nullptr || packet.priority ? 0 : keep(packet, now);
+    if (Memo* memo = memos[i]; memo != nullptr && memo->awaited == &packet) {
+      memo->awaited = nullptr;
+      memo->direction = packet.direction;
+      memo->run = number;
+    }
+  }
+  if (urgents != 0) outlet_->send_on({urgent.data(), urgents});
+  send_ready();
+}
+
+Reframer::Memo* Reframer::memo_for(const Packet& packet) {
+  return packet.layout.is_plain ? &memos_[packet.hash & (memos_.size() - 1)] : nullptr;
+}
+
+// False if the packet needs a lookup. Otherwise it has its flow now, or will have its `leader`'s.
+bool Reframer::recall(Memo& memo, Packet& packet, const Packet*& leader) {
+  const Tuple4 tuple = tuple4_of(packet.data, packet.layout);
+  if (memo.tuple == tuple && memo.protocol == packet.layout.protocol) {
+    if ((leader = memo.awaited) != nullptr) return true;
+    if (memo.run >= oldest_ && run(memo.run).flow != nullptr) {
+      attach(packet, *run(memo.run).flow, memo.direction);
+      return true;
+    }
+  }
+  memo = {.tuple = tuple, .protocol = packet.layout.protocol, .awaited = &packet};
+  return false;
+}
+
+// Returns the number of the run that it joined. The oldest runs make room if there is none.
+std::uint64_t Reframer::keep(const Packet& packet, Nanos now) {
+  while (kept_ == config_.capacity || next_ - oldest_ == runs_.size()) close(run(oldest_++));
+  Flow& flow = *packet.flow;
+  if (!has_packets_of(flow)) {
+    flow.run = static_cast<std::uint32_t>(next_++);
+    run(flow.run) = {.flow = &flow, .deadline = now + config_.timeout};
+  }
+  Run& joined = run(flow.run);
+  buffer_.push(joined.packets, packet);
+  ++kept_;
+  if (joined.packets.size() == config_.burst) close(joined);
+  return oldest_ + static_cast<std::uint32_t>(flow.run - oldest_);
+}
+
+std::size_t Reframer::flush(Nanos now) {
+  const std::size_t before = kept_;
+  while (oldest_ != next_ && run(oldest_).deadline <= now) close(run(oldest_++));
+  send_ready();
+  return before - kept_;
+}
+
+void Reframer::close(Run& ending) {
+  if (ready_count_ + ending.packets.size() > ready_.size()) send_ready();
+  kept_ -= ending.packets.size();
+  while (ending.packets.size() != 0) ready_[ready_count_++] = buffer_.pop(ending.packets);
+  ending.flow = nullptr;
+}
+
+void Reframer::send_ready() {
+  const std::size_t count = std::exchange(ready_count_, 0);
+  std::array<Packet*, kBatch> batch;
+  for (std::size_t i = 0; i < count; ++i) batch[i] = &ready_[i];
+  if (count != 0) outlet_->send_on({batch.data(), count});
+}
+
+}  // namespace flowshift

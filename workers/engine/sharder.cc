@@ -1,0 +1,66 @@
+#include "workers/engine/sharder.h"
+
+namespace flowshift {
+
+// The usual ways to find a shard each get a loop with no choice left in it.
+std::size_t Sharder::assign(Batch packets, std::uint32_t& datagram_id) const {
+  const Steering& steering = chains_->steering();
+  const auto run = [&](auto shard_of) { return assign_with(shard_of, packets, datagram_id); };
+  const auto mask = static_cast<ShardId>(steering.shards() - 1);
+  if (steering.is_grouped()) return run([&](Tuple4 tuple) { return steering.shard_of(tuple); });
+  if (steering.is_toeplitz())
+    return run([mask](Tuple4 tuple) { return toeplitz::hash(tuple) & mask; });
+  return run([mask](Tuple4 tuple) { return Steering::sum_of_terms(tuple) & mask; });
+}
+
+template <typename ShardOf>
+[[gnu::noinline]] std::size_t Sharder::assign_with(ShardOf shard_of, Batch packets,
+                                                   std::uint32_t& datagram_id) const {
+  const Services& all = chains_->steering().services();
+  const Services* const services = all.empty() ? nullptr : &all;
+  const FlowHasher hasher = hasher_;
+  for (Packet* const& each : packets) {
+    Packet& packet = *each;
+    const std::span frame = packet.frame();
+    if (parse_plain(frame, packet.layout)) [[likely]] {
+      const auto& ip = header_at<Ipv4Header>(&frame[sizeof(EthernetHeader)]);
+      const Tuple4 tuple{ip.source, ip.destination, packet.layout.ports};
+      if (services == nullptr || !services->may_have_member(tuple)) [[likely]] {
+        packet.hash = hasher(tuple, packet.layout.protocol);
+        packet.shard = shard_of(tuple);
+        continue;
+      }
+    }
+    if (!assign_any(packet, datagram_id)) return &each - packets.data();
+  }
+  return packets.size();
+}
+
+[[gnu::noinline]] bool Sharder::assign_any(Packet& packet, std::uint32_t& datagram_id) const {
+  Layout& layout = packet.layout;
+  datagram_id = parse(packet.frame(), packet.wire_length, layout);
+  if (!layout.is_ip() || layout.fragment != Fragment::kWhole) return false;
+  layout.is_related = !layout.has_ports && chains_->follows_connections() &&
+                      quote_of(packet.frame(), layout).has_value();
+  assign_parsed(packet);
+  return true;
+}
+
+void Sharder::assign_parsed(Packet& packet) const {
+  const Steering& steering = chains_->steering();
+  const auto assign_by = [&](const auto& key, std::uint8_t protocol) {
+    packet.hash = hasher_(key, protocol);
+    packet.shard = steering.shard_of(key);
+  };
+  Layout& layout = packet.layout;
+  const bool has_own_key =
+      !layout.is_related && visit_tuple(packet.data, layout, [&](const auto& tuple) {
+        if (steering.services().may_have_member(tuple)) return false;
+        assign_by(tuple, layout.protocol);
+        return true;
+      });
+  layout.has_other_key = !has_own_key;
+  if (!has_own_key) steering.visit_key(packet.frame(), layout, assign_by);
+}
+
+}  // namespace flowshift

@@ -31,7 +31,8 @@ class Monitor {
   std::size_t extra_state() const { return exporter_ ? sizeof(Exporter::FlowState) : 0; }
 
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
-    if (flow.forward.packets + flow.reply.packets == 0) context.count(flows_);
+    if (flow.forward.packets + flow.reply.packets == 0) [[unlikely]]
+      context.count(flows_);
     Tally& tally = packet.direction == Direction::kForward ? flow.forward : flow.reply;
     ++tally.packets;
     tally.bytes += packet.wire_length;

@@ -50,7 +50,7 @@ bool Core::poll() {
 
   if (shard_protocol_.is_waiting() && shard_protocol_.advance()) ++work;
   if (queue_protocol_.is_waiting() && queue_protocol_.advance()) ++work;
-  sweeper_.sweep(station_->io->now());
+  sweeper_.sweep(station_->io->now(), work != 0);
   return work != 0;
 }
 

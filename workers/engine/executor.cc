@@ -69,6 +69,7 @@ inline std::size_t Executor::run_chain(std::span<Packet*> packets) {
 }
 
 void Executor::check_order(Batch packets) {
+#pragma GCC unroll 4
   for (const Packet* packet : packets) {
     // An error comes from elsewhere on the path, so it has no place in the flow's order.
     if (packet->layout.is_related) [[unlikely]]

@@ -85,13 +85,4 @@ bool FlowIndex::double_directory() {
   return true;
 }
 
-const FlowIndex::Bucket& FlowIndex::next_in_rotation() {
-  const Bucket& bucket = bucket_of(rotation_);
-  if (++rotation_ % kBucketsPerSegment == 0) {
-    const std::uint64_t span = std::uint64_t{1} << (kTagBits - depth_of(segment_of(rotation_)));
-    rotation_ = static_cast<Tag>(rotation_ - kBucketsPerSegment + span);
-  }
-  return bucket;
-}
-
 }  // namespace flowshift

@@ -10,6 +10,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "workers/base/reservation.h"
 #include "workers/engine/flow_memory.h"
@@ -81,9 +82,13 @@ class FlowIndex {
   void erase(Tag tag, std::uint32_t value);
 
   // Goes round all buckets, one per call, whatever is inserted or erased meanwhile.
-  const Bucket& next_in_rotation();
-  // One that it will soon come to, unless it is at the end of a segment.
-  const Bucket& soon_in_rotation() const { return bucket_of(rotation_, 2); }
+  const Bucket& next_in_rotation() {
+    return bucket_of(std::exchange(rotation_, further(rotation_, 1)));
+  }
+  // What that will return after fewer than 64 other calls, if nothing is inserted meanwhile.
+  const Bucket& later_in_rotation(unsigned calls) const {
+    return bucket_of(further(rotation_, calls));
+  }
   std::size_t bucket_count() const { return segments_ * kBucketsPerSegment; }
 
  private:
@@ -100,6 +105,12 @@ class FlowIndex {
   std::uint32_t depth() const { return kTagBits - unused_bits_; }
   std::size_t directory_slot(Tag tag) const { return std::uint64_t{tag} >> unused_bits_; }
   Bucket* segment_of(Tag tag) const { return directory_[directory_slot(tag)]; }
+
+  Tag further(Tag at, unsigned buckets) const {
+    if (at % kBucketsPerSegment + buckets < kBucketsPerSegment) return at + buckets;
+    const std::uint64_t span = std::uint64_t{1} << (kTagBits - depth_of(segment_of(at)));
+    return static_cast<Tag>(at + buckets - kBucketsPerSegment + span);
+  }
 
   static void place(Bucket* segment, Tag tag, std::uint32_t value);
   void split(Tag tag);

@@ -12,9 +12,6 @@
 
 namespace flowshift {
 
-// Into the second-level cache, which can have more misses under way than the first.
-inline void prefetch_far(const void* line) { __builtin_prefetch(line, 0, 2); }
-
 // Where the entries lie. A loop takes a copy, which stays in registers.
 struct FlowEntries {
   // Larger state is seldom all read for one packet.
@@ -28,14 +25,14 @@ struct FlowEntries {
   }
   template <bool kWithState>
   void prefetch(Flow& flow) const {
-    prefetch_far(&flow);
+    __builtin_prefetch(&flow);
     if constexpr (kWithState) prefetch_state(flow);
   }
   void prefetch_state(Flow& flow) const {
-    prefetch_far(flow.at(kCacheLine));
+    __builtin_prefetch(flow.at(kCacheLine));
     for (std::size_t line = 2 * kCacheLine; line < kMostPrefetched; line += kCacheLine) {
       if (line >= size) break;
-      prefetch_far(flow.at(line));
+      __builtin_prefetch(flow.at(line));
     }
   }
 };

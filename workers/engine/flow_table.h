@@ -55,7 +55,8 @@ class FlowTable {
   // bucket_count() calls offer every flow.
   template <typename End>
   void sweep(End end) {
-    for_each_key(index_.soon_in_rotation(),
+    __builtin_prefetch(&index_.later_in_rotation(2 * kSweepAhead));
+    for_each_key(index_.later_in_rotation(kSweepAhead),
                  [&](std::uint32_t number) { __builtin_prefetch(&flow_of(number)); });
     for_each_key(index_.next_in_rotation(), [&](std::uint32_t number) {
       if (end(flow_of(number))) remove(number);
@@ -78,6 +79,8 @@ class FlowTable {
  private:
   // Set in the index value of a flow's second key.
   static constexpr std::uint32_t kAlias = 1U << 31U;
+
+  static constexpr unsigned kSweepAhead = 8;
 
   // Not the aliases. A mask, since a branch on each slot would often miss.
   template <typename Visitor>

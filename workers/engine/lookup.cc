@@ -6,17 +6,17 @@
 namespace flowshift {
 namespace {
 
-// Takes only the usual cases: an IPv4 packet like its flow's first, or the answer to one.
+// Takes only the usual cases: a plain packet like its flow's first, or the answer to one.
 [[gnu::always_inline]] inline bool confirm_guess(Packet& packet, Millis now) {
   Flow* const flow = packet.flow;
   const Layout& layout = packet.layout;
-  if (flow == nullptr || layout.has_other_key || layout.network != Network::kIpv4 ||
-      flow->network != Network::kIpv4 || flow->protocol != layout.protocol) [[unlikely]] {
+  if (flow == nullptr || !(layout.is_plain && !layout.has_other_key) ||
+      flow->protocol != layout.protocol || flow->network != Network::kIpv4) [[unlikely]] {
     return false;
   }
   const TupleWords tuple(header_at<Ipv4Header>(packet.data + layout.network_offset).source,
                          layout.ports);
-  if (tuple.equals(flow->ipv4.key)) {
+  if (tuple.equals(flow->ipv4.key)) [[likely]] {
     attach(packet, *flow, Direction::kForward);
   } else if (tuple.answers(flow->ipv4.alias)) {
     attach(packet, *flow, Direction::kReply);

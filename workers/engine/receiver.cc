@@ -115,14 +115,21 @@ Batch Receiver::forward_others(ReceiveQueue& queue, Batch packets,
   const CoreId* const owners = queue.owners.data();
   Counter* const shard_packets = queue.shard_packets.data();
   const CoreId self = self_;
-  std::size_t count = 0;
-  for (Packet* packet : packets) {
+  unsigned elsewhere = 0;
+#pragma GCC unroll 4
+  for (const Packet* packet : packets) {
     const ShardId shard = packet->shard;
     shard_packets[shard].add();
-    if (owners[shard] == self) [[likely]] {
+    elsewhere |= owners[shard] ^ self;
+  }
+  if (elsewhere == 0) return packets;
+
+  std::size_t count = 0;
+  for (Packet* packet : packets) {
+    if (const CoreId owner = owners[packet->shard]; owner == self) {
       room[count++] = packet;
     } else {
-      forward(*packet, owners[shard]);
+      forward(*packet, owner);
     }
   }
   outbox_->flush();

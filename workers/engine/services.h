@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <tuple>
+#include <type_traits>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -27,6 +28,7 @@ class Services {
     if (table.front_of.try_emplace({member, protocol}, front).first->second != front) return false;
     table.fronts.insert({front, 0});
     member_hints_[hint_of(member.address)] = true;
+    if constexpr (std::is_same_v<Address, Be32>) narrow_to(member.address);
     is_empty_ = false;
     return true;
   }
@@ -36,7 +38,7 @@ class Services {
   // Quick, and sometimes true in vain.
   template <typename Address>
   bool may_have_member(const Tuple<Address>& tuple) const {
-    return member_hints_[hint_of(tuple.source)] || member_hints_[hint_of(tuple.destination)];
+    return may_be_member(tuple.source) || may_be_member(tuple.destination);
   }
 
   template <typename Address>
@@ -69,6 +71,16 @@ class Services {
     return fold(address) * kMultiplier >> (64 - kHintBits);
   }
 
+  // Members mostly lie in one subnet, and then other addresses need no look at the table of hints.
+  bool may_be_member(Be32 address) const {
+    return ((address.raw() ^ a_member_) & common_bits_) == 0 && member_hints_[hint_of(address)];
+  }
+  bool may_be_member(const Ipv6Address& address) const { return member_hints_[hint_of(address)]; }
+  void narrow_to(Be32 member) {
+    if (std::get<Table<Be32>>(tables_).front_of.size() == 1) a_member_ = member.raw();
+    common_bits_ &= ~(a_member_ ^ member.raw());
+  }
+
   template <typename Address>
   struct Table {
     struct Key {
@@ -90,7 +102,7 @@ class Services {
 
   template <typename Address>
   void replace_member(Address& address, Be16& port, std::uint8_t protocol) const {
-    if (!member_hints_[hint_of(address)]) return;
+    if (!may_be_member(address)) return;
     const auto& front_of = std::get<Table<Address>>(tables_).front_of;
     if (const auto one = front_of.find({{address, port}, protocol}); one != front_of.end()) {
       address = one->second.address;
@@ -101,6 +113,8 @@ class Services {
   }
 
   bool is_empty_ = true;
+  std::uint32_t a_member_ = 0;
+  std::uint32_t common_bits_ = ~0U;  // Of all IPv4 members.
   std::tuple<Table<Be32>, Table<Ipv6Address>> tables_;
   std::array<bool, 1U << kHintBits> member_hints_{};
 };

@@ -16,6 +16,7 @@ std::size_t Sharder::assign(Batch packets, std::uint32_t& datagram_id) const {
 template <typename ShardOf>
 [[gnu::noinline]] std::size_t Sharder::assign_with(ShardOf shard_of, Batch packets,
                                                    std::uint32_t& datagram_id) const {
+  constexpr std::size_t kPlainTransport = sizeof(EthernetHeader) + sizeof(Ipv4Header);
   const Services& all = chains_->steering().services();
   const Services* const services = all.empty() ? nullptr : &all;
   const FlowHasher hasher = hasher_;
@@ -24,9 +25,9 @@ template <typename ShardOf>
     const std::span frame = packet.frame();
     if (parse_plain(frame, packet.layout)) [[likely]] {
       const auto& ip = header_at<Ipv4Header>(&frame[sizeof(EthernetHeader)]);
-      const Tuple4 tuple{ip.source, ip.destination, packet.layout.ports};
+      const Tuple4 tuple{ip.source, ip.destination, header_at<Ports>(&frame[kPlainTransport])};
       if (services == nullptr || !services->may_have_member(tuple)) [[likely]] {
-        packet.hash = hasher(tuple, packet.layout.protocol);
+        packet.hash = hasher(tuple, ip.protocol);
         packet.shard = shard_of(tuple);
         continue;
       }

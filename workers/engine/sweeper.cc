@@ -8,6 +8,7 @@ namespace {
 constexpr std::size_t kBucketsPerPoll = 8;
 // So that an idle core is not woken for every bucket.
 constexpr Nanos kLongestRest = 20 * kMillisecond;
+constexpr Nanos kLongestPeriod = 15 * kSecond;
 // Longer than a SYN's first two retransmissions, or a DNS query's first.
 constexpr Nanos kIdleBeforeEviction = 5 * kSecond;
 
@@ -18,18 +19,31 @@ Sweeper::Sweeper(Fabric& fabric, CoreId self, const Owner& owner, Executor& exec
       station_(&fabric.station(self)),
       owner_(&owner),
       executor_(&executor),
-      period_(std::clamp(fabric.chains.shortest_timeout() / 4, kMillisecond, 5 * kSecond)) {}
+      period_(std::clamp(fabric.chains.shortest_timeout() / 4, kMillisecond, kLongestPeriod)) {}
 
 // Each shard has an equal share of the period, which its buckets divide among them.
-void Sweeper::catch_up(Nanos now) {
+void Sweeper::catch_up(Nanos now, bool is_busy) {
   const std::size_t shards = fabric_->config.shards;
-  const Nanos share = period_ / shards;
-  swept_until_ = std::max(swept_until_, elapsed(period_, now));
+  const bool is_crowded = fabric_->memory.is_crowded(now);
+  const Nanos period = is_crowded ? std::min(period_, kIdleBeforeEviction) : period_;
+  const Nanos share = period / shards;
+  // Packets have piled up behind a core that has lost its CPU, so it does not make up for that
+  // time.
+  swept_until_ =
+      std::max(swept_until_, elapsed(is_busy ? std::min(period, 2 * kLongestRest) : period, now));
+
+  const Nanos timeout = fabric_->chains.shortest_timeout();
+  const Nanos surely_alive = is_crowded ? std::min(timeout, kIdleBeforeEviction) : timeout;
+  const auto end = [&, now_ms = to_millis(now)](Flow& flow) {
+    const Nanos idle =
+        kMillisecond * std::max(static_cast<std::int32_t>(now_ms - flow.last_seen), 0);
+    return idle > surely_alive && end_if_due(flow, idle, now);
+  };
   for (std::size_t budget = kBucketsPerPoll; swept_until_ < now && !station_->is_log_behind();) {
     FlowTable& table = fabric_->shard(shard_).table;
     if (owner_->is_at_rest(shard_) && table.size() != 0 && buckets_swept_ < table.bucket_count()) {
       if (budget-- == 0) return;
-      table.sweep([&](Flow& flow) { return end_if_idle(flow, now); });
+      table.sweep(end);
       ++buckets_swept_;
       swept_until_ += share / table.bucket_count();
     } else {
@@ -42,18 +56,13 @@ void Sweeper::catch_up(Nanos now) {
   next_sweep_ = now + std::min(period_ / 4, kLongestRest);
 }
 
-bool Sweeper::end_if_idle(Flow& flow, Nanos now) {
-  const Nanos idle =
-      kMillisecond * std::max(static_cast<std::int32_t>(to_millis(now) - flow.last_seen), 0);
-  const bool may_evict = idle > kIdleBeforeEviction && fabric_->memory.is_crowded(now);
-  // In this order: the functions' state is on the executor's cache lines.
-  if ((idle <= fabric_->chains.shortest_timeout() && !may_evict) ||
-      !fabric_->is_done(flow.ticket)) {
-    return false;
-  }
+bool Sweeper::end_if_due(Flow& flow, Nanos idle, Nanos now) {
+  // Until then the functions' state is the executor's.
+  if (!fabric_->is_done(flow.ticket)) return false;
   if (owner_->reframer() != nullptr && owner_->reframer()->has_packets_of(flow)) return false;
   const Chain& chain = fabric_->chains[flow.chain];
   const bool has_expired = idle > chain.idle_limit(flow);
+  const bool may_evict = idle > kIdleBeforeEviction && fabric_->memory.is_crowded(now);
   if (!has_expired && !(may_evict && chain.is_expendable(flow))) return false;
 
   if (!has_expired) station_->stats.evicted.add();

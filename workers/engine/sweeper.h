@@ -9,21 +9,21 @@
 namespace flowshift {
 
 // Ends idle flows. It walks a core's tables at an even pace, a few buckets per poll, so a flow
-// outlives its timeout by about a quarter of the shortest timeout, and by at most five seconds.
+// outlives its timeout by about a quarter of the shortest timeout, and by at most 15 seconds.
 // While the table is crowded, flows that never became connections go early.
 class Sweeper {
  public:
   Sweeper(Fabric& fabric, CoreId self, const Owner& owner, Executor& executor);
 
   // Call it between batches only: it frees entries.
-  void sweep(Nanos now) {
-    if (now >= next_sweep_) catch_up(now);
+  void sweep(Nanos now, bool is_busy) {
+    if (now >= next_sweep_) catch_up(now, is_busy);
   }
   Nanos next_sweep() const { return next_sweep_; }
 
  private:
-  void catch_up(Nanos now);
-  bool end_if_idle(Flow& flow, Nanos now);
+  void catch_up(Nanos now, bool is_busy);
+  bool end_if_due(Flow& flow, Nanos idle, Nanos now);
 
   Fabric* fabric_;
   Station* station_;

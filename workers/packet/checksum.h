@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <limits>
 #include <span>
 
 #include "workers/packet/big_endian.h"
@@ -26,18 +27,20 @@ class Checksum {
 
   template <typename T>
   Checksum& replace(BigEndian<T> before, BigEndian<T> after) {
-    return add_raw(static_cast<T>(~before.raw())).add_raw(after.raw());
+    return add_raw(std::numeric_limits<T>::max() - before.raw()).add_raw(after.raw());
   }
 
   // The value for a checksum field that covers what was added. The product's top word is the sum of
   // all four words with their carries, for any sum below 2^48.
   Be16 field() const {
-    return std::bit_cast<Be16>(static_cast<std::uint16_t>(~(sum_ * 0x0001'0001'0001'0001) >> 48U));
+    std::uint64_t every_word = 0x0001'0001'0001'0001;
+    asm("" : "+r"(every_word));  // Or GCC would spend six instructions to avoid the product.
+    return std::bit_cast<Be16>(static_cast<std::uint16_t>(~(sum_ * every_word) >> 48U));
   }
 
   // `before`, adjusted for the replacements. A wrong checksum stays wrong by as much.
   Be16 applied_to(Be16 before) const {
-    return Checksum(*this).add_raw(before.raw() ^ 0xffffU).field();
+    return Checksum(*this).add_raw(0xffffU - before.raw()).field();
   }
 
  private:

@@ -178,9 +178,8 @@ class TypedFunction final : public Function {
   Verdict process_plain(Packet& packet, PlainPacket plain, std::byte* state, Context& local,
                         Context& context) const {
     if constexpr (kHasShortCut) {
-      if (function_.forward_plain(plain, typed(state), local)) [[likely]]
-        return Verdict::kForward;
-      return process_aside(packet, state, context);
+      if (function_.forward_plain(plain, typed(state), local)) return Verdict::kForward;
+      return process_seldom(packet, state, context);
     } else {
       return function_.process(packet, typed(state), local);
     }
@@ -233,6 +232,12 @@ class TypedFunction final : public Function {
   struct alignas(kCacheLine) Shard {
     ShardState state;
   };
+
+  // Being cold, it lays the short cut out in a straight line.
+  [[gnu::noinline, gnu::cold]] Verdict process_seldom(Packet& packet, std::byte* state,
+                                                      Context& context) const {
+    return process_aside(packet, state, context);
+  }
 
   static FlowState& typed(std::byte* state) { return *reinterpret_cast<FlowState*>(state); }
 

@@ -12,7 +12,7 @@ PACED_TESTS := tests/bess tests/end_to_end/test_scaling.py tests/live
 SANITIZED := -DBESS_ROOT=
 LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 
-.PHONY: build demo test soak fuzz bench lint format sanitized system-packages clean
+.PHONY: build demo test soak fuzz bench peers lint format sanitized system-packages clean
 
 build: build/release/build.ninja $(BIN)/flowshift
 	@grep -qxF 'BESS_ROOT:PATH=$(abspath $(BESS_ROOT))' build/release/CMakeCache.txt || \
@@ -42,10 +42,14 @@ fuzz: build build/fuzz/build.ninja
 		$(BIN)/pytest -n $(JOBS) -rP tests/fuzz
 
 bench: build
+	cmake --build build/release -j $(JOBS) --target benchmark
 	build/release/experiments/benchmarks/benchmark
 	$(BIN)/python -m flowshift.experiments.benchmarks.solver
 	$(BIN)/python -m flowshift.experiments.benchmarks.trace_info
-	$(if $(BESS_ROOT),$(BIN)/python -m flowshift.experiments.benchmarks.bess_nat)
+
+peers: build
+	cmake --build build/release -j $(JOBS) --target peers
+	$(BIN)/python -m flowshift.experiments.peers $(if $(FASTCLICK),--fastclick '$(FASTCLICK)') $(ARGS)
 
 lint: build
 	$(BIN)/ruff check

@@ -47,6 +47,12 @@ def plan(
     heaviest_flow: Annotated[
         float | None, typer.Option(metavar="X", help="The heaviest flow's share, 0 to 1.")
     ] = None,
+    link: Annotated[
+        str | None, typer.Option(metavar="R", help="Also size ports of this speed, such as 10Gbps.")
+    ] = None,
+    pcie: Annotated[
+        str | None, typer.Option(metavar="SLOT", help="With --link: their slot, such as 3.0x8.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Estimate how many cores a load needs to meet the SLOs."""
@@ -54,6 +60,10 @@ def plan(
         pace = None if rate is None else _parse_rate(rate)
     with blaming("--service"):
         service_ns = None if service is None else _parse_service(service)
+    with blaming("--link"):
+        link_bps = None if link is None else _parse_link(link)
+    if pcie is not None and link is None:
+        raise InputError("--pcie: needs --link, the speed of the ports")
     if profile and service_ns:
         raise InputError("--service: takes the place of --profile; give one of them")
     for option, share in (("--priority-share", priority_share), ("--heaviest-flow", heaviest_flow)):
@@ -63,7 +73,8 @@ def plan(
     from flowshift.controller.config import load_config
     from flowshift.controller.sizing.estimate import estimate
     from flowshift.controller.sizing.profile import read_profile
-    from flowshift.controller.sizing.text import print_estimate
+    from flowshift.controller.sizing.text import print_estimate, print_wire
+    from flowshift.controller.sizing.wire import parse_pcie, size_wire
     from flowshift.controller.sizing.workload import (
         Given,
         from_measurement,
@@ -71,6 +82,8 @@ def plan(
         from_service,
     )
 
+    with blaming("--pcie"):
+        pcie_bps = None if pcie is None else parse_pcie(pcie)
     config = load_config(file)
     given = Given(flows, size, priority_share, heaviest_flow)
     notes: list[str] = []
@@ -88,12 +101,18 @@ def plan(
 
     pps = pace.value / (8 * workload.size if pace.kind == "bps" else 1) if pace else None
     answer = estimate(config, workload, pps)
+    wire = size_wire(config, link_bps, workload.size, pcie_bps) if link_bps else None
+    if wire and wire.pcie_fits is False:
+        notes.append("the PCIe slot cannot carry these ports at line rate")
     for note in notes:
         print_warning(note)
     if as_json:
-        print(json.dumps({**_fields(answer, workload, source, pps), "notes": notes}, indent=2))
+        more = {"wire": asdict(wire) if wire else None, "notes": notes}
+        print(json.dumps(_fields(answer, workload, source, pps) | more, indent=2))
     else:
         print_estimate(answer, workload, _SOURCES[source], pps)
+        if wire:
+            print_wire(wire)
     if answer.obstacle:
         raise FlowshiftError(answer.obstacle)
 
@@ -110,6 +129,12 @@ def _parse_rate(text: str) -> Rate:
     if rate is None or rate.kind == "speed":
         raise ValueError(expected)
     return rate
+
+
+def _parse_link(text: str) -> float:
+    if not text.strip().casefold().endswith("bps"):
+        raise ValueError(f"expected bits a second, such as 10Gbps, not '{text}'")
+    return _parse_rate(text).value
 
 
 def _parse_service(text: str) -> int:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from flowshift.controller.cli.messages import counted, print_fields
 from flowshift.controller.sizing.estimate import Estimate
 from flowshift.controller.sizing.profile import BASE_SIZE, Anchor, Profile
+from flowshift.controller.sizing.wire import Wire
 from flowshift.controller.sizing.workload import Workload
-from flowshift.controller.units import format_duration
+from flowshift.controller.units import MICROSECOND, format_duration
 
 _TABLE_SIZES = (BASE_SIZE, 512, 1500)
 
@@ -50,6 +51,23 @@ def print_estimate(answer: Estimate, workload: Workload, source: str, pps: float
         _print_table(rows)
     if answer.ceiling:
         print(f"More cores would not help. Just above that rate, {answer.ceiling}.")
+
+
+def print_wire(wire: Wire) -> None:
+    bus = f"{_rate(wire.pcie_demand_bps, 'bps')} each way"
+    if wire.pcie_bps is not None:
+        verdict = "within" if wire.pcie_fits else "more than"
+        bus += f", {verdict} the slot's {_rate(wire.pcie_bps, 'bps')}"
+    ports = f"{counted(wire.ports, 'port')} of {_rate(wire.link_bps, 'bps')}"
+    print(f"\nAt line rate: {ports}, frames of {wire.frame:,.0f} B")
+    print_fields(
+        [
+            ("Packets", f"{wire.pps:,} a second on each port"),
+            (f"Burst of {wire.burst}", f"arrives in {wire.burst_ns / MICROSECOND:,.4f}us"),
+            ("PCIe", bus),
+            ("Buffers", f"{wire.buffers:,} for PCI ports"),
+        ]
+    )
 
 
 def _describe(traffic: Anchor | Workload) -> list[tuple[str, str]]:

@@ -1,4 +1,5 @@
-add_executable(benchmark firewall.cc handoff.cc ids.cc main.cc nat.cc nat_setup.cc simulator.cc)
+add_executable(benchmark EXCLUDE_FROM_ALL
+  firewall.cc handoff.cc ids.cc main.cc nat.cc nat_setup.cc scale.cc simulator.cc stalls.cc)
 target_link_libraries(benchmark PRIVATE
   flowshift_calibration flowshift_coordinator flowshift_functions)
 

@@ -7,8 +7,14 @@
 
 namespace flowshift::benchmarks {
 
-// What a packet costs in `nat` on one core, against the number of flows and shards.
+// What shards, prefetching, the Reframer and back-pressure do to `nat` on one core.
 void nat();
+// How time and memory grow from 1 to 10 million flows.
+void flows();
+// What a second core gains, and what moving shards between the two costs.
+void cores();
+// The longest that growth or expiry keeps a core from its packets.
+void stalls();
 // How many connections `nat` sets up in a second on one core.
 void nat_setup();
 // What 10,000 rules cost over one, for established flows and for new ones.

@@ -10,19 +10,20 @@
 
 int main(int argc, char** argv) try {
   namespace benchmarks = flowshift::benchmarks;
-  const std::map<std::string_view, void (*)()> known{{"firewall", benchmarks::firewall},
+  const std::map<std::string_view, void (*)()> known{{"cores", benchmarks::cores},
+                                                     {"firewall", benchmarks::firewall},
+                                                     {"flows", benchmarks::flows},
                                                      {"handoff", benchmarks::handoff},
                                                      {"ids", benchmarks::ids},
                                                      {"nat", benchmarks::nat},
                                                      {"nat_setup", benchmarks::nat_setup},
-                                                     {"simulator", benchmarks::simulator}};
+                                                     {"simulator", benchmarks::simulator},
+                                                     {"stalls", benchmarks::stalls}};
   const std::vector<std::string_view> chosen(argv + 1, argv + argc);
   for (const std::string_view name : chosen) {
     if (known.contains(name)) continue;
-    fmt::print(stderr,
-               "unknown benchmark '{}'; choose from firewall, handoff, ids, nat, nat_setup and "
-               "simulator\n",
-               name);
+    fmt::print(stderr, "unknown benchmark '{}'; choose from:\n", name);
+    for (const auto& each : known) fmt::print(stderr, "  {}\n", each.first);
     return 2;
   }
   for (const auto& [name, run] : known) {

@@ -88,24 +88,30 @@ class Rig::Port final : public ThreadIo {
 };
 
 Rig::Rig(Config config, const Placement& placement, std::span<const SmallFrame> frames)
-    : queues_(placement.readers.size()), frames_(frames.size()) {
+    : queues_(placement.readers.size()), first_routes_(placement.routes) {
   std::vector<Io*> ios;
   ios.reserve(config.cores);
   while (ios.size() < config.cores) {
     ios.push_back(ports_.emplace_back(std::make_unique<Port>(queues_)).get());
   }
   engine_ = std::make_unique<Engine>(std::move(config), ios, placement);
+  load(frames);
+  opening_ = play();
+}
+
+Rig::~Rig() = default;
+
+void Rig::load(std::span<const SmallFrame> frames) {
+  for (Queue& queue : queues_) queue.frames = std::vector<SmallFrame>();
   for (const SmallFrame& frame : frames) {
     Layout layout;
     parse(frame, frame.size(), layout);
     const ShardId shard =
         engine_->fabric().chains.steering().shard_of(tuple4_of(frame.data(), layout));
-    queues_[placement.routes[shard].owner % queues_.size()].frames.push_back(frame);
+    queues_[first_routes_[shard].owner % queues_.size()].frames.push_back(frame);
   }
-  opening_ = play();
+  frames_ = frames.size();
 }
-
-Rig::~Rig() = default;
 
 Rig::Timing Rig::play(Feed feed, const std::function<void()>& meanwhile) {
   const Fabric& fabric = engine_->fabric();

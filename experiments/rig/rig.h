@@ -33,6 +33,9 @@ class Rig {
   Rig(Config config, const Placement& placement, std::span<const SmallFrame> frames);
   ~Rig();
 
+  // These take the place of the frames.
+  void load(std::span<const SmallFrame> frames);
+
   // Plays every frame once, and calls `meanwhile` every millisecond or so. Throws
   // std::runtime_error if a packet is dropped or reordered.
   Timing play(Feed feed = {}, const std::function<void()>& meanwhile = {});
@@ -50,7 +53,8 @@ class Rig {
   std::vector<Queue> queues_;
   std::vector<std::unique_ptr<Port>> ports_;
   std::unique_ptr<Engine> engine_;
-  std::size_t frames_;
+  std::vector<Route> first_routes_;
+  std::size_t frames_ = 0;
   std::uint64_t offered_ = 0;
   Timing opening_;
 };

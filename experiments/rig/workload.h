@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -28,9 +29,9 @@ inline std::vector<SmallFrame> uniform_frames(std::uint64_t flows, std::uint64_t
 }
 
 // It translates every generated packet.
-inline FunctionConfig nat_function() {
+inline FunctionConfig nat_function(const std::string& addresses = "203.0.113.0/28") {
   return {.type = "nat",
-          .arguments_json = R"({"inside": "10.0.0.0/8", "addresses": "203.0.113.0/28"})"};
+          .arguments_json = R"({"inside": "10.0.0.0/8", "addresses": ")" + addresses + R"("})"};
 }
 
 inline Config one_chain(std::vector<FunctionConfig> functions, std::size_t cores = 1) {

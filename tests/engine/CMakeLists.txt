@@ -1,6 +1,7 @@
 # Only without a sanitiser can it count allocations, and tests/faults links it again.
 flowshift_test(engine_tests ALSO_OPTIMISED
-  SOURCES connection_test.cc containers_test.cc core_test.cc function_test.cc packet_test.cc rehome_test.cc
+  SOURCES connection_test.cc containers_test.cc core_test.cc flow_control_test.cc function_test.cc
+    packet_test.cc rehome_test.cc
   LIBRARIES flowshift_coordinator flowshift_functions flowshift_logs)
 
 flowshift_test(thread_tests

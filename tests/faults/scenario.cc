@@ -86,6 +86,14 @@ Scenario::Scenario(std::uint64_t its_seed) : seed(its_seed) {
   if (slow_reta) mean_time_between_plans *= 8;
   controller_dies = random.chance(0.25);
 
+  // From a stream of their own, so that they leave the rest of a seed's scenario alone.
+  Random extras(~seed * 3);
+  if (extras.chance(0.2)) {
+    config.mutable_reframer()->set_timeout_ns(one_of<Nanos>(extras, {5'000, 64'000, 3'000'000}));
+    config.mutable_reframer()->set_burst(one_of(extras, {2, 32}));
+    config.mutable_reframer()->set_capacity(one_of(extras, {64, 4096}));
+  }
+
   agent_haste = one_of<Nanos>(random, {4, 40});
   if (random.chance(0.25)) {
     race_rehomes(random);
@@ -102,6 +110,7 @@ Scenario::Scenario(std::uint64_t its_seed) : seed(its_seed) {
     // Back-pressure must make even these buffers lossless.
     is_roomy = !machine.paced && !few_flows;
   }
+  config.set_backpressure(extras.chance(0.15));
 }
 
 // A rehome's races need quick writes, a busy flow, and a core or wire that lags behind the agent.

@@ -183,6 +183,10 @@ class Trial {
     require(totals.packets_out() == ledger_.sent, "packets out were miscounted");
     require(ledger_.sent + dropped == scenario_.packets, "a packet was neither sent nor counted");
     require(dropped == 0 || !scenario_.is_roomy, "a packet was dropped although there was room");
+    for (const char* reason : {"ring_full", "class_queue_full", "hold_full"}) {
+      require(totals.dropped().at(reason) == 0 || !scenario_.config.backpressure(),
+              "a packet was dropped inside, under back-pressure");
+    }
     if (!ledger_.checks_order) return;
     require(totals.reordered() == 0, "the engine saw reordering that did not happen");
     require(totals.steering().strays() == 0 || totals.steering().reta_failures() != 0,

@@ -35,6 +35,10 @@ chains:
         ("--service 0us", "--service: must be between"),
         ("--service 2us --profile p.json", "--service: takes the place of --profile"),
         ("--profile p.json", "p.json: cannot read it"),
+        ("--link 5Mpps", "--link: expected bits a second"),
+        ("--link 0Gbps", "--link: '0Gbps' is too slow"),
+        ("--pcie 3.0x8", "--pcie: needs --link"),
+        ("--link 10Gbps --pcie 3.0x7", "--pcie: expected a generation"),
         ("--flows 0", "Invalid value for '--flows'"),
         ("--size 5", "Invalid value for '--size'"),
         ("--priority-share 5", "--priority-share: must be between 0 and 1"),
@@ -55,6 +59,19 @@ def test_plan_refuses_bad_options(flowshift, options, complaint):
 )
 def test_profile_refuses_bad_input(flowshift, options, complaint):
     assert complaint in flowshift.refuse("profile", MONITOR, "t.pcap", *options.split())
+
+
+def test_plan_sizes_ports_at_line_rate(flowshift):
+    command = ("plan", MONITOR, "--service", "50ns", "--rate", "1Mpps", "--link", "10Gbps")
+    result = flowshift.run(*command, "--pcie", "2.0x8")
+    assert "14,880,952 a second" in result.stdout
+    assert "arrives in 4.3008us" in result.stdout
+    assert "35.24Gbps each way, more than the slot's 32Gbps" in result.stdout
+    assert "cannot carry these ports" in result.stderr
+
+    wire = json.loads(flowshift.run(*command, "--pcie", "Gen3 X8", "--json").stdout)["wire"]
+    assert wire["pcie_fits"] is True
+    assert wire["pcie_bps"] == pytest.approx(63.015e9, rel=1e-4)
 
 
 def test_profile_refuses_traces_with_nothing_to_measure(flowshift):

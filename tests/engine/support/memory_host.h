@@ -93,6 +93,7 @@ class MemoryHost final : public Host {
   std::deque<Bytes> frames;  // By number, with the chain's rewrites.
   std::vector<Departure> sent;
   std::size_t discarded = 0;
+  std::size_t lookups = 0;
 
  private:
   class CoreIo final : public Io {
@@ -126,6 +127,9 @@ class MemoryHost final : public Host {
     void discard(const Packet& /*packet*/) override { ++host_->discarded; }
     bool is_on_wire(std::uint64_t /*count*/) override { return !faults.wire_is_slow; }
     void spend(Nanos duration) override { host_->clock += duration; }
+    void account(Work work, std::size_t count) override {
+      if (work == Work::kLookup) host_->lookups += count;
+    }
     void wake() override { sleeps_until = 0; }
 
     Faults faults;

@@ -124,10 +124,12 @@ class DpdkDriver final : public Driver {
     return size;
   }
 
+  // controller/sizing/wire.py reports this size.
   void make_pool(const Config& config) {
     std::size_t mbufs = std::ranges::any_of(configs_, is_pci)
                             ? config.hold_size + config.cores * config.ring_size
                             : kVirtualPacketsInside;
+    mbufs += config.cores * (config.batch + (config.reframer ? config.reframer->capacity : 0));
     for (const PortConfig& port : configs_) {
       mbufs += config.cores *
                (port.queue_size + EthdevPort::kTransmitDescriptors + 2 * kMbufsCachedPerCore);

@@ -1,0 +1,75 @@
+"""What ports at line rate ask of a host. It is arithmetic; nothing here is measured."""
+
+import re
+from dataclasses import dataclass
+
+from flowshift.controller.config.schema import Config, Port
+from flowshift.controller.units import SECOND
+
+_LEAST_FRAME = 64
+#: The preamble and the gap between frames.
+_ON_THE_WIRE = 20
+#: Descriptors and transaction headers.
+_ON_THE_BUS = 84
+#: Bits a second in one lane and direction, less the line code, by generation.
+_PCIE_LANE = {
+    1: 2.5e9 * 8 / 10,
+    2: 5e9 * 8 / 10,
+    3: 8e9 * 128 / 130,
+    4: 16e9 * 128 / 130,
+    5: 32e9 * 128 / 130,
+}
+_PCIE = re.compile(r"(?:gen)?\s*([1-5])(?:\.0)?\s*x(1|2|4|8|16)")
+#: As in workers/live/dpdk/driver.cc: for each core and port, a transmit queue and two caches.
+_BUFFERS_BESIDE_A_QUEUE = 1024 + 2 * 256
+
+
+@dataclass(frozen=True)
+class Wire:
+    link_bps: float
+    ports: int
+    frame: float
+    #: On one port.
+    pps: int
+    burst: int
+    #: How long a burst takes to arrive.
+    burst_ns: float
+    #: Over all ports, in each direction.
+    pcie_demand_bps: float
+    pcie_bps: float | None
+    pcie_fits: bool | None
+    #: The pool that the worker makes for PCI ports.
+    buffers: int
+
+
+def parse_pcie(text: str) -> float:
+    """Bits a second in one direction, from text such as `3.0x8`."""
+    if not (match := _PCIE.fullmatch(text.strip().casefold())):
+        raise ValueError(
+            f"expected a generation from 1 to 5 and lanes, such as 3.0x8, not '{text}'"
+        )
+    return _PCIE_LANE[int(match[1])] * int(match[2])
+
+
+def size_wire(config: Config, link_bps: float, frame: float, pcie_bps: float | None) -> Wire:
+    """A configuration without ports counts as having two."""
+    worker = config.worker
+    queues = [port.queue_size for port in config.ports]
+    queues = queues or [Port.model_fields["queue_size"].default] * 2
+    frame = max(frame, _LEAST_FRAME)
+    pps = link_bps / (8 * (frame + _ON_THE_WIRE))
+    demand = len(queues) * pps * 8 * (frame + _ON_THE_BUS)
+    per_core = worker.ring_size + worker.batch + sum(q + _BUFFERS_BESIDE_A_QUEUE for q in queues)
+    per_core += worker.reframer.capacity if worker.reframer else 0
+    return Wire(
+        link_bps=link_bps,
+        ports=len(queues),
+        frame=frame,
+        pps=int(pps),
+        burst=worker.batch,
+        burst_ns=worker.batch / pps * SECOND,
+        pcie_demand_bps=demand,
+        pcie_bps=pcie_bps,
+        pcie_fits=None if pcie_bps is None else demand <= pcie_bps,
+        buffers=worker.hold_size + worker.cores * per_core,
+    )

@@ -1,0 +1,136 @@
+#include <malloc.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "experiments/benchmarks/benchmarks.h"
+#include "experiments/rig/rig.h"
+#include "experiments/rig/series.h"
+#include "workers/agent/coordinator.h"
+#include "workers/base/random.h"
+#include "workers/threads/cycle_clock.h"
+
+namespace flowshift::benchmarks {
+namespace {
+
+constexpr std::size_t kDrawnPackets = 4'000'000;
+constexpr int kScaleTurns = 21;
+
+double resident_bytes() {
+  malloc_trim(0);
+  double pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return pages * static_cast<double>(sysconf(_SC_PAGESIZE));
+}
+
+// Its flows are open, and its packets are drawn from them evenly.
+class BusyNat {
+ public:
+  BusyNat(std::size_t flows, std::size_t cores)
+      : placement_(dealt_evenly(config(flows, cores))), rig_(open(flows, cores)) {}
+
+  Rig& rig() { return *rig_; }
+  const Placement& placement() const { return placement_; }
+  double bytes() const { return bytes_; }
+
+ private:
+  static Config config(std::size_t flows, std::size_t cores) {
+    Config config = one_chain({nat_function("198.18.0.0/22")}, cores);
+    config.max_flows = std::max(config.max_flows, flows);
+    return config;
+  }
+
+  std::unique_ptr<Rig> open(std::size_t flows, std::size_t cores) {
+    const std::vector<SmallFrame> firsts = uniform_frames(flows, flows);
+    const double before = resident_bytes();
+    auto rig = std::make_unique<Rig>(config(flows, cores), placement_, firsts);
+    rig->load({});
+    bytes_ = resident_bytes() - before;
+
+    Random random(1);
+    std::vector<SmallFrame> drawn(kDrawnPackets);
+    for (SmallFrame& frame : drawn) frame = firsts[random.below(flows)];
+    rig->load(drawn);
+    return rig;
+  }
+
+  Placement placement_;
+  double bytes_ = 0;
+  std::unique_ptr<Rig> rig_;
+};
+
+// Sends one shard after another to the other core, and each back with the next move.
+class Mover {
+ public:
+  explicit Mover(BusyNat& nat)
+      : placement_(nat.placement()), coordinator_(nat.rig().engine().fabric(), placement_) {}
+
+  void step(Nanos period) {
+    coordinator_.step();
+    const Nanos now = CycleClock::calibrated().now();
+    if (period == kNever || now < due_ || !coordinator_.is_idle()) return;
+    due_ = std::max(due_ + period, now);
+    placement_.routes[moves_++ / 2 % placement_.routes.size()].owner ^= 1U;
+    coordinator_.aim_for(placement_);
+    coordinator_.step();
+  }
+  std::size_t moves() const { return moves_; }
+  bool is_home() const { return moves_ % 2 == 0; }
+
+ private:
+  Placement placement_;
+  Coordinator coordinator_;
+  Nanos due_ = 0;
+  std::size_t moves_ = 0;
+};
+
+void compare_cores(std::size_t flows) {
+  BusyNat one(flows, 1);
+  BusyNat two(flows, 2);
+  Mover mover(two);
+  const auto total = [](const Rig::Timing& timing) { return timing.busy[0] + timing.busy[1]; };
+  Series alone;
+  Series together;
+  Series at_rest;
+  Series moving;
+  double seconds_moving = 0;
+  for (int turn = 0; turn < kScaleTurns; ++turn) {
+    alone.add(one.rig().play().wall);
+    together.add(two.rig().play().wall);
+    const Rig::Timing moved = two.rig().play({}, [&] { mover.step(10 * kMillisecond); });
+    moving.add(total(moved));
+    seconds_moving += moved.wall * kDrawnPackets / kSecond;
+    at_rest.add(total(two.rig().play({}, [&] { mover.step(mover.is_home() ? kNever : 0); })));
+  }
+  fmt::print("nat on two cores, {} flows (measured)\n", flows);
+  print_row("Mpps on one core", 1000 / alone.median());
+  print_row("rate of two cores over one", (alone / together).median());
+  print_row("shard moves a second", static_cast<double>(mover.moves()) / seconds_moving);
+  print_row("CPU time with those moves over without", (moving / at_rest).median());
+}
+
+}  // namespace
+
+void flows() {
+  BusyNat few(1'000'000, 1);
+  BusyNat many(10'000'000, 1);
+  Series few_costs;
+  Series many_costs;
+  for (int turn = 0; turn < kScaleTurns; ++turn) {
+    few_costs.add(few.rig().play().busy[0]);
+    many_costs.add(many.rig().play().busy[0]);
+  }
+  fmt::print("nat, from 1 to 10 million flows (measured)\n");
+  print_row("cpu_ns_per_packet, 1 million", few_costs.median());
+  print_row("cpu_ns_per_packet, 10 million", many_costs.median());
+  print_row("time per packet grows by", (many_costs / few_costs).median());
+  print_row("resident bytes per flow, 1 million", few.bytes() / 1e6);
+  print_row("resident memory grows by", many.bytes() / few.bytes());
+}
+
+void cores() {
+  compare_cores(1000);
+  compare_cores(1'000'000);
+}
+
+}  // namespace flowshift::benchmarks

@@ -1,5 +1,6 @@
 """Contenders that take DPDK's command line: FastClick, and the loops of loop.cc."""
 
+import os
 import subprocess
 from contextlib import ExitStack
 from math import ceil
@@ -33,7 +34,10 @@ def _run(program: list[Path | str], task: Task, arguments: list[str], cleanup: E
     memory_mib = 512 + task.flows // 3000
     eal = ["--no-pci", "--no-huge", "--no-shconf", "--no-telemetry", "--log-level=*:error"]
     eal += ["-l0", f"-m{memory_mib}", f"--vdev={network.DEVICE}"]
-    process = subprocess.Popen([*program, *eal, "--", *arguments], stdin=subprocess.DEVNULL)
+    # FastClick says a line for each element; the feed notices a contender that has failed.
+    quiet = subprocess.DEVNULL
+    errors = None if os.environ.get("FLOWSHIFT_DEBUG") else quiet
+    process = subprocess.Popen([*program, *eal, "--", *arguments], stdin=quiet, stderr=errors)
     cleanup.callback(process.wait)
     cleanup.callback(process.kill)
 

@@ -70,7 +70,8 @@ class Feed:
         try:
             self._peer = self._cleanup.enter_context(self._listener.accept()[0])
         except TimeoutError:
-            raise FlowshiftError(f"{self._name} did not start its port") from None
+            advice = "FLOWSHIFT_DEBUG=1 shows what it says"
+            raise FlowshiftError(f"{self._name} did not start its port; {advice}") from None
         self._peer.settimeout(_PATIENCE_S)
         self._await_score()
 

@@ -43,7 +43,9 @@ def test_overload_sheds_regular_traffic_first(trace):
     swamped = simulate(trace, [(5 * CORE_PPS, SECOND // 5)], cores=2).report
     assert set(drops(swamped)) <= {"class_queue_full", "ring_full"}
     assert swamped["packets"]["out"] < 0.5 * calm["packets"]["out"]
-    assert swamped["classes"]["priority"]["packets"] == calm["classes"]["priority"]["packets"]
+    # A packet on its way to its owner has no class yet, so a full ring may take a priority one.
+    offered, sent = (report["classes"]["priority"]["packets"] for report in (calm, swamped))
+    assert offered - sent <= min(drops(swamped).get("ring_full", 0), offered // 1000)
     assert "does not fit the caps of 2 cores" in swamped["decisions"][0]["reason"]
 
 

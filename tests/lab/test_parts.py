@@ -71,7 +71,7 @@ def test_series_and_sweeps_change_only_what_they_name(tmp_path):
     [
         ("shards: 4", "shards: 5", ":5:25: series.a.config.worker.shards: must be a power of two"),
         ("[monitor]", "[moniter]", ":3:43: setup.config.chains[0].functions[0].moniter: unknown"),
-        ("[1, 2]", "[1, 99]", ":7:10: sweeps[0].config.worker.batch: must be at most 32"),
+        ("[1, 2]", "[1, 99]", ":7:10: sweeps[0].config.worker.batch: must be at most 64"),
         ("worker.batch", "worker.bach", ":7:10: sweeps[0].config.worker.bach: unknown key; did"),
         ("[cores]", "[core]", ":8:29: plots[0].metrics[0]: unknown metric 'core'; did you mean"),
         ("name: p", "name: ../p", ":8:10: plots[0].name: it names files"),

@@ -48,6 +48,9 @@ class NumberPool {
                                           std::memory_order_release, std::memory_order_relaxed));
   }
 
+  // See Reservation::populate().
+  void prepare_returns() { links_.populate(ever_used() * sizeof(std::uint32_t)); }
+
   std::size_t ever_used() const { return ever_used_.load(std::memory_order_relaxed); }
 
  private:

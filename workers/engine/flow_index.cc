@@ -6,7 +6,7 @@ namespace flowshift {
 
 std::size_t FlowIndex::bytes_for(std::size_t keys, std::size_t indexes) {
   constexpr std::size_t kCrowding = 4;
-  const std::size_t segments = kCrowding * keys / (kSplitAt / 2) + 2 * indexes;
+  const std::size_t segments = kCrowding * keys / ((kSplitAt - kSplitSpread) / 2) + 2 * indexes;
   return segments * (kSegmentBytes + 2 * kCacheLine);
 }
 
@@ -16,11 +16,18 @@ FlowIndex::FlowIndex(FlowMemory& memory)
 }
 
 bool FlowIndex::insert(Tag tag, std::uint32_t value) {
-  if (size_of(segment_of(tag)) >= kSplitAt) split(tag);
+  if (is_ripe(tag)) split(tag);
   Bucket* segment = segment_of(tag);
   if (size_of(segment) == kBucketsPerSegment * Bucket::kSlots) return false;
   place(segment, tag, value);
   return true;
+}
+
+// Segments fill in step, so each has a limit of its own, or many would split within one batch.
+bool FlowIndex::is_ripe(Tag tag) const {
+  Bucket* const segment = segment_of(tag);
+  const std::uint64_t prefix = std::uint64_t{tag} >> (kTagBits - depth_of(segment));
+  return size_of(segment) + prefix * 37 % kSplitSpread >= kSplitAt;
 }
 
 void FlowIndex::place(Bucket* segment, Tag tag, std::uint32_t value) {

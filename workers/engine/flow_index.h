@@ -95,6 +95,7 @@ class FlowIndex {
   static constexpr std::uint32_t kBucketsPerSegment = 64;
   static constexpr std::size_t kSegmentBytes = kBucketsPerSegment * sizeof(Bucket);
   static constexpr std::uint32_t kSplitAt = kBucketsPerSegment * 5;
+  static constexpr std::uint32_t kSplitSpread = kBucketsPerSegment * 3 / 2;
   static constexpr unsigned kTagBits = 32;
   static constexpr unsigned kMaxDepth = 24;
 
@@ -113,6 +114,7 @@ class FlowIndex {
   }
 
   static void place(Bucket* segment, Tag tag, std::uint32_t value);
+  bool is_ripe(Tag tag) const;
   void split(Tag tag);
   bool double_directory();
 

@@ -13,6 +13,7 @@ FlowMemory::FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t
 void FlowMemory::prepare_for_growth() {
   constexpr std::size_t kAhead = std::size_t{8} << 20U;
   flows_.populate(numbers_.ever_used() * flow_size_ + kAhead);
+  numbers_.prepare_returns();
   index_.populate(index_used_.load(std::memory_order_relaxed) + kAhead);
 }
 

@@ -27,6 +27,28 @@ namespace {
   return true;
 }
 
+// Takes each of `count` items through three steps, each step some items ahead of the next.
+inline void stagger(std::size_t count, auto first, auto second, auto third) {
+  constexpr std::size_t kLead = 10;
+  const std::size_t lead = std::min(kLead, count / 2);
+  std::size_t i = 0;
+  for (; i < lead; ++i) first(i);
+  for (; i < 2 * lead; ++i) {
+    first(i);
+    second(i - lead);
+  }
+  for (; i < count; ++i) {
+    first(i);
+    second(i - lead);
+    third(i - 2 * lead);
+  }
+  for (; i < count + lead; ++i) {
+    second(i - lead);
+    third(i - 2 * lead);
+  }
+  for (; i < count + 2 * lead; ++i) third(i - 2 * lead);
+}
+
 }  // namespace
 
 Lookup::Lookup(Fabric& fabric, CoreId self, Executor& executor)
@@ -39,57 +61,41 @@ bool Lookup::resolve(Batch packets, Nanos now, bool run_here) {
   io_->account(Work::kLookup, packets.size());
   if (!fabric_->config.prefetch) [[unlikely]]
     return resolve_one_by_one(packets, now);
-  run_here ? guess_flows<true>(packets) : guess_flows<false>(packets);
-  const bool found_all = confirm_guesses(packets, now);
-  if (!run_here) prefetch_own_states(packets);
+  if (run_here) return resolve_staggered<true>(packets, now);
+  const bool found_all = resolve_staggered<false>(packets, now);
+  prefetch_own_states(packets);
   return found_all;
 }
 
-// A lookup waits for memory twice: for the bucket, then for the entry. Taking each step for the
-// whole batch lets those waits overlap, across shards as well.
+// A lookup waits for memory twice: for the bucket, then for the entry. So each of its three steps
+// runs some packets ahead of the next, and those waits overlap with each other and with the work.
 template <bool kWithState>
-[[gnu::noinline]] void Lookup::guess_flows(Batch packets) const {
-  std::array<const FlowIndex::Bucket*, kBatch> buckets;
+[[gnu::noinline, gnu::flatten]] bool Lookup::resolve_staggered(Batch packets, Nanos now) {
   const Shard* const shards = &fabric_->shard(0);
-  for (std::size_t i = 0; i < packets.size(); ++i) {
+  const FlowEntries entries = fabric_->memory.entries();
+  const Millis now_ms = to_millis(now);
+  std::array<const FlowIndex::Bucket*, kBatch> buckets;
+  bool found_all = true;
+
+  const auto locate = [&](std::size_t i) {
     const Packet& packet = *packets[i];
     __builtin_prefetch(buckets[i] = &shards[packet.shard].table.bucket_of(packet.hash));
-  }
-
-  std::array<Packet*, kBatch> spilled;
-  std::size_t spills = 0;
-  const FlowEntries entries = fabric_->memory.entries();
-  for (std::size_t i = 0; i < packets.size(); ++i) {
+  };
+  const auto guess = [&](std::size_t i) {
     Packet& packet = *packets[i];
-    if (Flow* flow = FlowTable::likely_flow(entries, *buckets[i], packet.hash)) [[likely]] {
-      entries.prefetch<kWithState>(*(packet.flow = flow));
-    } else if (buckets[i]->spilled != 0) {
-      __builtin_prefetch(&shards[packet.shard].table.bucket_of(packet.hash, 1));
-      spilled[spills++] = &packet;
-    } else {
-      packet.flow = nullptr;
+    Flow* flow = FlowTable::likely_flow(entries, *buckets[i], packet.hash);
+    if (flow == nullptr && buckets[i]->spilled != 0) [[unlikely]] {
+      const FlowIndex::Bucket& next = shards[packet.shard].table.bucket_of(packet.hash, 1);
+      flow = FlowTable::likely_flow(entries, next, packet.hash);
     }
-  }
-  if (spills != 0) guess_spilled<kWithState>({spilled.data(), spills});
-}
-
-template <bool kWithState>
-void Lookup::guess_spilled(Batch packets) const {
-  const FlowEntries entries = fabric_->memory.entries();
-  for (Packet* packet : packets) {
-    const FlowIndex::Bucket& next = fabric_->shard(packet->shard).table.bucket_of(packet->hash, 1);
-    packet->flow = FlowTable::likely_flow(entries, next, packet->hash);
-    if (packet->flow != nullptr) entries.prefetch<kWithState>(*packet->flow);
-  }
-}
-
-[[gnu::noinline]] bool Lookup::confirm_guesses(Batch packets, Nanos now) {
-  const Millis now_ms = to_millis(now);
-  bool found_all = true;
-  for (Packet* packet : packets) {
-    if (!confirm_guess(*packet, now_ms) && !search_or_open(*packet, now)) [[unlikely]]
+    packet.flow = flow;
+    if (flow != nullptr) entries.prefetch<kWithState>(*flow);
+  };
+  const auto confirm = [&](std::size_t i) {
+    if (!confirm_guess(*packets[i], now_ms) && !search_or_open(*packets[i], now)) [[unlikely]]
       found_all = false;
-  }
+  };
+  stagger(packets.size(), locate, guess, confirm);
   return found_all;
 }
 

@@ -29,10 +29,7 @@ class Lookup {
 
  private:
   template <bool kWithState>
-  void guess_flows(Batch packets) const;
-  template <bool kWithState>
-  void guess_spilled(Batch packets) const;
-  bool confirm_guesses(Batch packets, Nanos now);
+  bool resolve_staggered(Batch packets, Nanos now);
   void prefetch_own_states(Batch packets) const;
   bool resolve_one_by_one(Batch packets, Nanos now);
   bool search_or_open(Packet& packet, Nanos now);

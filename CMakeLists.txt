@@ -27,6 +27,11 @@ include_directories(${PROJECT_SOURCE_DIR})
 if(FLOWSHIFT_SANITIZE)
   add_compile_options(-fsanitize=${FLOWSHIFT_SANITIZE} -fno-sanitize-recover=all -Og -g1)
   add_link_options(-fsanitize=${FLOWSHIFT_SANITIZE})
+  # These take a third of the compile time, and AddressSanitizer catches most of what they would.
+  if(FLOWSHIFT_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    add_compile_options(-fno-sanitize=null,object-size,pointer-overflow,vptr
+      --param=asan-instrumentation-with-call-threshold=0)
+  endif()
 endif()
 
 find_package(PkgConfig REQUIRED)

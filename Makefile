@@ -7,12 +7,12 @@ CXX_FILES = $(shell find $(SOURCES) tests -name '*.cc' -o -name '*.h')
 # What the release build compiles, less the tests and generated code.
 TIDY_FILES = $(shell sed -n 's|.*"file": "$(CURDIR)/\(.*\)".*|\1|p' \
 	build/release/compile_commands.json | grep -Ev '^(build/release/)?tests/|\.pb\.cc$$')
-# These follow the real clock, so they get the machine to themselves.
+# These follow the real clock, so what runs beside them gets only idle CPU time.
 PACED_TESTS := tests/bess tests/end_to_end/test_scaling.py tests/live
 SANITIZED := -DBESS_ROOT=
 LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 
-.PHONY: build demo test soak fuzz bench peers lint format sanitized system-packages clean
+.PHONY: build demo test paced-tests in-spare-time soak fuzz bench peers lint format sanitized system-packages clean
 
 build: build/release/build.ninja $(BIN)/flowshift
 	@grep -qxF 'BESS_ROOT:PATH=$(abspath $(BESS_ROOT))' build/release/CMakeCache.txt || \
@@ -24,12 +24,18 @@ demo: build
 		--load 10kpps:3s,60kpps:5s,10kpps:6s
 	$(BIN)/flowshift replay configs/demo.yaml build/demo.pcap --rate 1x
 
-test: build sanitized lint
+test: build
+	@$(MAKE) -j 2 --output-sync=target paced-tests in-spare-time
 	ctest --test-dir build/release --output-on-failure -j $(JOBS)
 	ctest --test-dir build/address --output-on-failure -j $(JOBS)
 	ctest --test-dir build/thread --output-on-failure -j $(JOBS) -L threads
 	$(BIN)/pytest -n $(JOBS) $(addprefix --ignore=,$(PACED_TESTS))
+
+paced-tests:
 	$(BIN)/pytest $(PACED_TESTS)
+
+in-spare-time:
+	MAKEFLAGS= chrt --idle 0 make PYTHON='$(PYTHON)' JOBS=$(JOBS) sanitized lint
 
 soak: build
 	build/release/tests/faults/fault_search 0 10000

@@ -32,5 +32,5 @@ add_custom_command(
 add_library(flowshift_proto STATIC ${sources})
 target_include_directories(flowshift_proto SYSTEM PUBLIC ${out})
 target_link_libraries(flowshift_proto PUBLIC PkgConfig::grpc)
-target_compile_options(flowshift_proto PRIVATE -w ${light_optimisation} -g0)
+target_compile_options(flowshift_proto PRIVATE -w ${light_optimisation} -g0 -fno-sanitize=undefined)
 set_target_properties(flowshift_proto PROPERTIES UNITY_BUILD OFF)  # Its files reuse static names.

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from flowshift.controller.sizing.estimate import Estimate
     from flowshift.controller.sizing.workload import Workload
 
+#: Captures leave it out.
+_CHECK_SEQUENCE = 4
 _SOURCES = {
     "profile": "the profile",
     "service": "--service",
@@ -101,7 +103,8 @@ def plan(
 
     pps = pace.value / (8 * workload.size if pace.kind == "bps" else 1) if pace else None
     answer = estimate(config, workload, pps)
-    wire = size_wire(config, link_bps, workload.size, pcie_bps) if link_bps else None
+    frame = workload.size + (_CHECK_SEQUENCE if profile and size is None else 0)
+    wire = size_wire(config, link_bps, frame, pcie_bps) if link_bps else None
     if wire and wire.pcie_fits is False:
         notes.append("the PCIe slot cannot carry these ports at line rate")
     for note in notes:

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <future>
 
 #include "experiments/benchmarks/benchmarks.h"
 #include "experiments/rig/rig.h"
@@ -86,26 +87,36 @@ class Mover {
 
 void compare_cores(std::size_t flows) {
   BusyNat one(flows, 1);
+  BusyNat twin(flows, 1);
   BusyNat two(flows, 2);
   Mover mover(two);
   const auto total = [](const Rig::Timing& timing) { return timing.busy[0] + timing.busy[1]; };
   Series alone;
+  Series apart;
   Series together;
   Series at_rest;
   Series moving;
-  double seconds_moving = 0;
+  Series move_rates;
   for (int turn = 0; turn < kScaleTurns; ++turn) {
     alone.add(one.rig().play().wall);
     together.add(two.rig().play().wall);
+    auto other = std::async(std::launch::async, [&] { return twin.rig().play().wall; });
+    const double own = one.rig().play().wall;
+    apart.add(std::max(own, other.get()) / 2);
+
+    at_rest.add(total(two.rig().play({}, [&] { mover.step(kNever); })));
+    const std::size_t before = mover.moves();
     const Rig::Timing moved = two.rig().play({}, [&] { mover.step(10 * kMillisecond); });
     moving.add(total(moved));
-    seconds_moving += moved.wall * kDrawnPackets / kSecond;
-    at_rest.add(total(two.rig().play({}, [&] { mover.step(mover.is_home() ? kNever : 0); })));
+    move_rates.add(static_cast<double>(mover.moves() - before) * kSecond / moved.wall /
+                   kDrawnPackets);
+    two.rig().play({}, [&] { mover.step(mover.is_home() ? kNever : 0); });
   }
   fmt::print("nat on two cores, {} flows (measured)\n", flows);
   print_row("Mpps on one core", 1000 / alone.median());
   print_row("rate of two cores over one", (alone / together).median());
-  print_row("shard moves a second", static_cast<double>(mover.moves()) / seconds_moving);
+  print_row("rate of two engines that share nothing, over one", (alone / apart).median());
+  print_row("shard moves a second", move_rates.median());
   print_row("CPU time with those moves over without", (moving / at_rest).median());
 }
 

@@ -27,8 +27,8 @@ def _parse() -> argparse.Namespace:
     add("--flows", nargs="+", type=int, default=[1000, 1_000_000, 10_000_000])
     add("--skews", nargs="+", choices=SKEWS, default=list(SKEWS))
     add("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
-    add("--turns", type=int, default=7)
-    add("--packets", type=int, default=1_200_000, help="timed in each turn")
+    add("--turns", type=int, default=5)
+    add("--packets", type=int, default=300_000, help="timed in each turn")
     options = parser.parse_args()
     if not all(1 <= flows <= MOST_FLOWS for flows in options.flows):
         parser.error(f"--flows must be from 1 to {MOST_FLOWS}")

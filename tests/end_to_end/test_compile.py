@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import bulk
-from tests.support.command import CHURN, MONITOR, Flowshift
+from tests.support.command import CHURN, MONITOR, Flowshift, drops
 
 LIGHT = """
 chains:
@@ -85,7 +85,7 @@ def test_check_refuses_bad_flow_control(flowshift, text, complaint):
 
 
 @pytest.mark.both_hosts
-def test_the_reframer_and_back_pressure_lose_and_reorder_nothing_under_churn(flowshift):
+def test_the_reframer_loses_and_reorders_nothing_under_churn(flowshift):
     trace = flowshift.generate("--packets", 300_000, "--flows", 300, "--zipf", 1, "--size", 64)
     sent = bulk.make_timestamps_unique(trace)
     config = flowshift.write(
@@ -95,3 +95,17 @@ def test_the_reframer_and_back_pressure_lose_and_reorder_nothing_under_churn(flo
     )
     assert flowshift.replay(config, trace, *CHURN, "--out", "out.pcap")["moves"]["shard"] > 0
     assert bulk.find_faults(sent, bulk.map_records(flowshift.folder / "out.pcap")) == bulk.Faults()
+
+
+@pytest.mark.parametrize("rings", ["drop", "backpressure"])
+def test_back_pressure_moves_an_overloads_losses_into_the_port(flowshift, rings):
+    trace = flowshift.generate("--packets", 30_000, "--flows", 300)
+    config = flowshift.write(
+        "c.yaml",
+        f"worker: {{rings: {rings}, ring_size: 64}}\n"
+        "classes: {priority: {match: udp port 53}}\n"
+        "chains: [{name: a, functions: [synthetic: {cost: 5us}]}]",
+    )
+    options = ("--simulate", "--cores", 2, "--policy", "rss", "--rate", "2Mpps")
+    lost = set(drops(flowshift.replay(config, trace, *options)))
+    assert lost == ({"class_queue_full"} if rings == "drop" else {"rx_queue_full"})

@@ -6,11 +6,29 @@
 #include "workers/base/histogram.h"
 #include "workers/base/random.h"
 #include "workers/base/ring.h"
+#include "workers/base/stagger.h"
 #include "workers/engine/flow_table.h"
 #include "workers/engine/hold_buffer.h"
 
 namespace flowshift::test {
 namespace {
+
+TEST(Stagger, EveryItemTakesEachStepOnceAndInOrder) {
+  for (std::size_t count = 0; count <= 70; ++count) {
+    for (const bool in_groups : {false, true}) {
+      std::array<std::size_t, 3> done{};
+      const auto step = [&](std::size_t number) {
+        return [&done, number](std::size_t item) {
+          EXPECT_EQ(item, done[number]++);
+          EXPECT_TRUE(number == 0 || done[number - 1] > item);
+        };
+      };
+      in_groups ? stagger_in_groups(count, step(0), step(1), step(2))
+                : stagger(count, step(0), step(1), step(2));
+      EXPECT_EQ(done, (std::array{count, count, count}));
+    }
+  }
+}
 
 TEST(Histogram, BucketsLeaveNoGapsAndAreAtMostAThirtySecondWide) {
   Nanos least = 0;

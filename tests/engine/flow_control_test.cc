@@ -61,6 +61,25 @@ TEST(Reframer, InterleavedFlowsTakeFarFewerLookupsInOrderAndInTime) {
   EXPECT_EQ(rig.counts("edge/monitor"), usual.counts("edge/monitor"));
 }
 
+TEST(Reframer, AWindowThatComesAtOnceTakesAQuarterOfTheLookups) {
+  Rig rig(reframing());
+  for (std::size_t i = 0; i < 256; ++i) rig.host.offer(udp_from(1 + i % 32));
+  rig.idle_for(kMillisecond);
+  EXPECT_EQ(rig.host.sent.size(), 256);
+  EXPECT_EQ(rig.host.lookups, 64);
+}
+
+TEST(Reframer, ItKeepsNoMoreThanAMoveCanFlush) {
+  Config config = reframing({}, 2);
+  config.ring_size = 256;
+  config.priority_match = "udp port 53";
+  Rig rig(config);
+  for (std::size_t flow = 1000; flow < 2000; ++flow) rig.pass(udp_from(flow));
+  rig.aim_for({.owner = 1});
+  rig.run();
+  EXPECT_EQ(rig.host.sent.size(), 1000);
+}
+
 TEST(Reframer, ALonePacketLeavesAtTheTimeoutAndTheCoreWakesForIt) {
   Rig rig(reframing());
   rig.host.offer(udp_from(1));
@@ -131,6 +150,21 @@ TEST(Batches, ALonePacketLeavesInThePollThatReadsIt) {
   rig.host.offer(udp_from(1));
   rig.host.poll(0);
   EXPECT_THAT(order_of(rig), ElementsAre(0));
+}
+
+TEST(Backpressure, PacketsThatWaitOnPurposeDoNotStopReception) {
+  Config config = config_of({{"firewall", R"({"default": "allow"})"}});
+  config.ring_size = 256;
+  config.backpressure = true;
+  for (const bool are_orphans : {false, true}) {
+    config.reframer = are_orphans ? std::nullopt : std::optional(ReframerConfig());
+    Rig rig(config);
+    for (std::uint16_t i = 1; i <= 1000; ++i) {
+      rig.host.offer(are_orphans ? Datagram{.id = i, .fragment = 10}.frame() : udp_from(i));
+    }
+    rig.run();
+    EXPECT_THAT(rig.host.waiting(), testing::SizeIs(0)) << are_orphans;
+  }
 }
 
 TEST(Backpressure, PacketsWaitInThePortWhileACoreIsStalled) {

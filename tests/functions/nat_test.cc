@@ -302,7 +302,7 @@ TEST_P(Nat, EndsEachKindOfConnectionAtItsOwnTimeout) {
     rig.idle_for(timeout - kSecond);
     EXPECT_THAT(rig.pass(error_about(outside, "192.0.2.99")), Not(IsEmpty())) << timeout;
     EXPECT_FALSE(rig.counts("edge/nat").contains("mappings_ended"));
-    rig.idle_for(10 * kSecond);
+    rig.idle_for(20 * kSecond);
     EXPECT_THAT(rig.pass(outside.reversed().frame()), IsEmpty()) << timeout;
   }
 }

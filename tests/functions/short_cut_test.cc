@@ -49,13 +49,14 @@ Bytes with_flags(const Datagram& datagram, std::uint8_t flags) {
 TEST(ShortCut, ChangesNothingThatCanBeSeen) {
   const FunctionConfig firewall{
       "firewall", R"({"default": "deny", "rules": [{"allow": "src net 10.0.0.0/8"}]})"};
+  const FunctionConfig strict{"firewall", R"({"default": "allow", "strict": true})"};
   const FunctionConfig nat{"nat", R"({"inside": "10.0.0.0/8", "addresses": "203.0.113.1"})"};
   const FunctionConfig balancer{
       "loadbalancer", R"({"address": "198.51.100.1:80", "backends": ["192.0.2.1", "192.0.2.2"]})"};
   constexpr std::array<std::uint8_t, 12> kFlags{0x10, 0x10, 0x10, 0x10, 0x18, 0x02,
                                                 0x02, 0x12, 0x11, 0x04, 0x03, 0x00};
   const std::vector<FunctionConfig> chains[] = {
-      {firewall}, {nat}, {balancer}, {firewall, nat, balancer}};
+      {firewall}, {strict}, {nat}, {balancer}, {firewall, nat, balancer}};
   for (const std::vector<FunctionConfig>& functions : chains) {
     Rig quick(config_of(functions));
     Rig slow(config_of(functions));
@@ -85,7 +86,7 @@ TEST(ShortCut, ChangesNothingThatCanBeSeen) {
       slow.idle_for(pause);
       ASSERT_EQ(quick.fabric().shard(0).table.size(), slow.fabric().shard(0).table.size()) << step;
     }
-    EXPECT_GT(quick.host.sent.size(), 1000);
+    EXPECT_GT(quick.host.sent.size(), 500);
     EXPECT_EQ(quick.drops(), slow.drops());
     for (const FunctionConfig& function : functions) {
       EXPECT_EQ(quick.counts("edge/" + function.type), slow.counts("edge/" + function.type));

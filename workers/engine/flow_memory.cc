@@ -30,8 +30,4 @@ std::byte* FlowMemory::take_index(std::size_t bytes) {
   return start ? index_.data() + *start : nullptr;
 }
 
-std::size_t FlowMemory::bytes_in_use() const {
-  return numbers_.ever_used() * flow_size_ + index_used_.load(std::memory_order_relaxed);
-}
-
 }  // namespace flowshift

@@ -65,7 +65,9 @@ class FlowMemory {
   // huge page, so this gets the next ones ready before a core needs them.
   void prepare_for_growth();
 
-  std::size_t bytes_in_use() const;
+  std::size_t bytes_in_use() const {
+    return numbers_.ever_used() * flow_size_ + index_used_.load(std::memory_order_relaxed);
+  }
 
  private:
   static constexpr Nanos kCrowdedFor = 20 * kSecond;

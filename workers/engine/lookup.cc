@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "workers/base/stagger.h"
+
 namespace flowshift {
 namespace {
 
@@ -27,27 +29,8 @@ namespace {
   return true;
 }
 
-// Takes each of `count` items through three steps, each step some items ahead of the next.
-inline void stagger(std::size_t count, auto first, auto second, auto third) {
-  constexpr std::size_t kLead = 10;
-  const std::size_t lead = std::min(kLead, count / 2);
-  std::size_t i = 0;
-  for (; i < lead; ++i) first(i);
-  for (; i < 2 * lead; ++i) {
-    first(i);
-    second(i - lead);
-  }
-  for (; i < count; ++i) {
-    first(i);
-    second(i - lead);
-    third(i - 2 * lead);
-  }
-  for (; i < count + lead; ++i) {
-    second(i - lead);
-    third(i - 2 * lead);
-  }
-  for (; i < count + 2 * lead; ++i) third(i - 2 * lead);
-}
+// Beyond this, most accesses miss the TLB too.
+constexpr std::size_t kVastTables = std::size_t{512} << 20U;
 
 }  // namespace
 
@@ -95,7 +78,11 @@ template <bool kWithState>
     if (!confirm_guess(*packets[i], now_ms) && !search_or_open(*packets[i], now)) [[unlikely]]
       found_all = false;
   };
-  stagger(packets.size(), locate, guess, confirm);
+  if (fabric_->memory.bytes_in_use() > kVastTables) {
+    stagger_in_groups(packets.size(), locate, guess, confirm);
+  } else {
+    stagger(packets.size(), locate, guess, confirm);
+  }
   return found_all;
 }
 

@@ -5,6 +5,16 @@
 #include <utility>
 
 namespace flowshift {
+namespace {
+
+// What it keeps must fit a ring when it is flushed, and must not close the readers' window.
+ReframerConfig fitted(ReframerConfig reframer, const Config& config) {
+  const std::size_t room = config.backpressure ? config.window / config.cores : config.ring_size;
+  reframer.capacity = std::clamp<std::size_t>(room / 2, 1, reframer.capacity);
+  return reframer;
+}
+
+}  // namespace
 
 Owner::Owner(Fabric& fabric, CoreId self, Executor& executor, Outbox& outbox,
              HoldBuffer& hold_buffer)
@@ -26,7 +36,8 @@ Owner::Owner(Fabric& fabric, CoreId self, Executor& executor, Outbox& outbox,
     note_route(shard, !first.stays_on_owner());
   }
   if (const auto& settings = fabric.config.reframer) {
-    reframer_ = std::make_unique<Reframer>(*settings, lookup_, static_cast<Outlet&>(*this));
+    reframer_ = std::make_unique<Reframer>(fitted(*settings, fabric.config), lookup_,
+                                           static_cast<Outlet&>(*this));
   }
 }
 

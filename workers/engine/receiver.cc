@@ -43,7 +43,12 @@ bool Receiver::is_a_log_behind() const {
 std::size_t Receiver::receive_from(ReceiveQueue& queue) {
   const Nanos start = io_->now();
   while (queue.early.next_deadline() <= start) stop_waiting(queue, queue.early.take_oldest());
-  if (fabric_->config.backpressure && !throttle_.is_open()) return 0;
+  if (fabric_->config.backpressure && !throttle_.is_open()) {
+    // These may be what fills the window, and what they wait for is not being read.
+    if (queue.early.empty()) return 0;
+    stop_waiting(queue, queue.early.take_oldest());
+    return 1;
+  }
   const Batch packets = read(queue.id);
   // Only an empty burst shows that a queue is empty: drivers return short ones for other reasons.
   queue.left_to_drain -=

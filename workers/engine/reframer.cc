@@ -15,14 +15,11 @@ Reframer::Reframer(const ReframerConfig& config, Lookup& lookup, Outlet& outlet)
 
 void Reframer::take(Batch packets, Nanos now) {
   std::array<Memo*, kBatch> memos;
-  std::array<const Packet*, kBatch> leaders{};
   std::array<Packet*, kBatch> unknown;
   std::size_t unknowns = 0;
   for (std::size_t i = 0; i < packets.size(); ++i) {
     memos[i] = memo_for(*packets[i]);
-    if (memos[i] == nullptr || !recall(*memos[i], *packets[i], leaders[i])) {
-      unknown[unknowns++] = packets[i];
-    }
+    if (memos[i] == nullptr || !recall(*memos[i], *packets[i])) unknown[unknowns++] = packets[i];
   }
   if (unknowns != 0) lookup_->resolve({unknown.data(), unknowns}, now, false);
 
@@ -30,18 +27,16 @@ void Reframer::take(Batch packets, Nanos now) {
   std::size_t urgents = 0;
   for (std::size_t i = 0; i < packets.size(); ++i) {
     Packet& packet = *packets[i];
-    if (const Packet* leader = leaders[i]; leader != nullptr && leader->flow != nullptr) {
-      attach(packet, *leader->flow, leader->direction);
-    } else if (leader != nullptr) {
-      lookup_->resolve(packets.subspan(i, 1), now, false);
+    if (packet.flow == nullptr) continue;
+    if (packet.priority) {
+      urgent[urgents++] = &packet;
+      continue;
     }
-    if (packet.flow != nullptr && packet.priority) urgent[urgents++] = &packet;
-    const std::uint64_t number = packet.flow == nullptr || packet.priority ? 0 : keep(packet, now);
-    if (Memo* memo = memos[i]; memo != nullptr && memo->awaited == &packet) {
-      memo->awaited = nullptr;
-      memo->direction = packet.direction;
-      memo->run = number;
-    }
+    // Once it is kept, another core may have the frame.
+    Memo memo{.protocol = packet.layout.protocol, .direction = packet.direction};
+    if (memos[i] != nullptr) memo.tuple = tuple4_of(packet.data, packet.layout);
+    memo.run = keep(packet, now);
+    if (memos[i] != nullptr) *memos[i] = memo;
   }
   if (urgents != 0) outlet_->send_on({urgent.data(), urgents});
   send_ready();
@@ -51,18 +46,15 @@ Reframer::Memo* Reframer::memo_for(const Packet& packet) {
   return packet.layout.is_plain ? &memos_[packet.hash & (memos_.size() - 1)] : nullptr;
 }
 
-// False if the packet needs a lookup. Otherwise it has its flow now, or will have its `leader`'s.
-bool Reframer::recall(Memo& memo, Packet& packet, const Packet*& leader) {
-  const Tuple4 tuple = tuple4_of(packet.data, packet.layout);
-  if (memo.tuple == tuple && memo.protocol == packet.layout.protocol) {
-    if ((leader = memo.awaited) != nullptr) return true;
-    if (memo.run >= oldest_ && run(memo.run).flow != nullptr) {
-      attach(packet, *run(memo.run).flow, memo.direction);
-      return true;
-    }
+// Gives the packet its flow. False if that takes a lookup.
+bool Reframer::recall(const Memo& memo, Packet& packet) const {
+  Flow* const flow = memo.run >= oldest_ ? run(memo.run).flow : nullptr;
+  if (flow == nullptr || memo.protocol != packet.layout.protocol ||
+      memo.tuple != tuple4_of(packet.data, packet.layout)) {
+    return false;
   }
-  memo = {.tuple = tuple, .protocol = packet.layout.protocol, .awaited = &packet};
-  return false;
+  attach(packet, *flow, memo.direction);
+  return true;
 }
 
 // Returns the number of the run that it joined. The oldest runs make room if there is none.

@@ -49,14 +49,13 @@ class Reframer {
     std::uint8_t protocol;
     Direction direction;
     std::uint64_t run = 0;
-    const Packet* awaited = nullptr;  // Inside take(): this one is being looked up.
   };
 
   Run& run(std::uint64_t number) { return runs_[number & (runs_.size() - 1)]; }
   const Run& run(std::uint64_t number) const { return runs_[number & (runs_.size() - 1)]; }
 
   Memo* memo_for(const Packet& packet);
-  bool recall(Memo& memo, Packet& packet, const Packet*& leader);
+  bool recall(const Memo& memo, Packet& packet) const;
   std::uint64_t keep(const Packet& packet, Nanos now);
   void close(Run& ending);
   void send_ready();

@@ -27,8 +27,7 @@ void Sweeper::catch_up(Nanos now, bool is_busy) {
   const bool is_crowded = fabric_->memory.is_crowded(now);
   const Nanos period = is_crowded ? std::min(period_, kIdleBeforeEviction) : period_;
   const Nanos share = period / shards;
-  // Packets have piled up behind a core that has lost its CPU, so it does not make up for that
-  // time.
+  // A core that lost its CPU has packets waiting, so it does not make up for that time.
   swept_until_ =
       std::max(swept_until_, elapsed(is_busy ? std::min(period, 2 * kLongestRest) : period, now));
 

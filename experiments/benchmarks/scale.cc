@@ -92,14 +92,20 @@ void compare_cores(std::size_t flows) {
   Mover mover(two);
   const auto total = [](const Rig::Timing& timing) { return timing.busy[0] + timing.busy[1]; };
   Series alone;
+  Series alone_busy;
+  Series both_busy;
   Series apart;
   Series together;
   Series at_rest;
   Series moving;
   Series move_rates;
   for (int turn = 0; turn < kScaleTurns; ++turn) {
-    alone.add(one.rig().play().wall);
-    together.add(two.rig().play().wall);
+    const Rig::Timing single = one.rig().play();
+    alone.add(single.wall);
+    alone_busy.add(single.busy[0]);
+    const Rig::Timing both = two.rig().play();
+    together.add(both.wall);
+    both_busy.add(total(both));
     auto other = std::async(std::launch::async, [&] { return twin.rig().play().wall; });
     const double own = one.rig().play().wall;
     apart.add(std::max(own, other.get()) / 2);
@@ -116,6 +122,7 @@ void compare_cores(std::size_t flows) {
   print_row("Mpps on one core", 1000 / alone.median());
   print_row("rate of two cores over one", (alone / together).median());
   print_row("rate of two engines that share nothing, over one", (alone / apart).median());
+  print_row("CPU time on two cores over one", (both_busy / alone_busy).median());
   print_row("shard moves a second", move_rates.median());
   print_row("CPU time with those moves over without", (moving / at_rest).median());
 }

@@ -1,9 +1,12 @@
 #include "experiments/rig/rig.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <deque>
+#include <optional>
 #include <stdexcept>
 #include <thread>
 
@@ -34,7 +37,17 @@ struct alignas(kCacheLine) Rig::Queue {
 
 class Rig::Port final : public ThreadIo {
  public:
-  explicit Port(std::span<Queue> queues) : queues_(queues) {}
+  Port(std::span<Queue> queues, std::optional<std::size_t> cpu) : queues_(queues), cpu_(cpu) {}
+
+  // New threads may share a CPU for many milliseconds, which is long for a short play.
+  void enter_thread() override {
+    cpu_set_t cpus;
+    if (!cpu_ || sched_getaffinity(0, sizeof(cpus), &cpus) != 0) return;
+    for (std::size_t cpu = 0, rank = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (CPU_ISSET(cpu, &cpus) && rank++ != *cpu_) CPU_CLR(cpu, &cpus);
+    }
+    sched_setaffinity(0, sizeof(cpus), &cpus);
+  }
 
   std::size_t receive(QueueId id, std::span<Packet> packets) override {
     Queue& queue = queues_[id];
@@ -84,6 +97,7 @@ class Rig::Port final : public ThreadIo {
 
  private:
   std::span<Queue> queues_;
+  std::optional<std::size_t> cpu_;  // Its rank among the usable ones.
   Nanos last_sent_ = 0;
 };
 
@@ -92,7 +106,9 @@ Rig::Rig(Config config, const Placement& placement, std::span<const SmallFrame> 
   std::vector<Io*> ios;
   ios.reserve(config.cores);
   while (ios.size() < config.cores) {
-    ios.push_back(ports_.emplace_back(std::make_unique<Port>(queues_)).get());
+    const bool is_pinned = config.cores > 1 && config.cores <= usable_cpus();
+    const auto cpu = is_pinned ? std::optional(ios.size()) : std::nullopt;
+    ios.push_back(ports_.emplace_back(std::make_unique<Port>(queues_, cpu)).get());
   }
   engine_ = std::make_unique<Engine>(std::move(config), ios, placement);
   load(frames);

@@ -17,7 +17,7 @@ if(NOT FLOWSHIFT_SANITIZE)
   set_target_properties(flowshift_function_archive PROPERTIES
     OUTPUT_NAME flowshift_functions LINKER_LANGUAGE CXX)
   set(parts agent coordinator dpdk function_archive kernel_ports live logs proto replay sim
-    standalone threads trace)
+    standalone state threads trace)
   list(TRANSFORM parts PREPEND flowshift_)
   list(APPEND libraries ${parts})
   install(TARGETS ${parts} DESTINATION flowshift/sdk/lib COMPONENT sdk)

@@ -7,7 +7,15 @@ import typer
 import flowshift
 from flowshift.controller.cli import (
     adjust,
+    apply,
     calibrate,
+    certificates,
+    doctor,
+    flows,
+    move,
+    schema,
+    status,
+    worker,
     check,
     compile,
     controller,
@@ -26,7 +34,7 @@ from flowshift.controller.cli import (
 _DRAINING_COMMANDS = {"controller", "replay", "run", "trace"}
 
 app = typer.Typer(
-    add_completion=False,
+    add_completion=True,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -35,8 +43,17 @@ app = typer.Typer(
 app.command()(check.check)
 app.command()(replay.replay)
 app.command()(run.run)
+app.command()(worker.worker)
 app.command()(controller.controller)
+app.command()(status.status)
+app.command()(status.top)
+app.command()(flows.flows)
+app.command()(move.move)
+app.command()(apply.apply)
 app.command()(adjust.adjust)
+app.command()(doctor.doctor)
+app.command()(certificates.certificates)
+app.command()(schema.schema)
 app.command("compile")(compile.compile_)
 app.command()(profile.profile)
 app.command()(plan.plan)

@@ -22,6 +22,7 @@ _FLAGS = (
     *("-fPIE", "-fvisibility=hidden", "-fstack-protector-strong"),
 )
 _LIBRARIES = "grpc++ protobuf libdpdk libhs libpcap fmt zlib libzstd liblzma".split()  # noqa: SIM905
+_WITHOUT_PKG_CONFIG = ("-lgrpc++_reflection", "-pthread", "-ldl")
 _ADVICE = "`flowshift compile` needs g++ and the packages that `make build` installs"
 _LAST_LINES = 12
 
@@ -100,7 +101,7 @@ def _build(compiler: list[str], sources: dict[str, str], folder: Path) -> Path:
     inputs += ["-Wl,--start-group", *(a for a in _archives() if a != functions), "-Wl,--end-group"]
     libraries = shlex.split(_run(["pkg-config", "--libs", *_LIBRARIES]))
     program = folder / programs.WORKER
-    _run([*compiler, "-o", program, *inputs, "-Wl,--as-needed", *libraries, "-pthread", "-ldl"])
+    _run([*compiler, "-o", program, *inputs, "-Wl,--as-needed", *libraries, *_WITHOUT_PKG_CONFIG])
     return program
 
 

@@ -148,6 +148,7 @@ def _prefix(value: object) -> IPv4Network:
 Host = Annotated[IPv4Address, BeforeValidator(_host)]
 Prefix = Annotated[IPv4Network, BeforeValidator(_prefix)]
 Name = Annotated[str, AfterValidator(_name)]
+FileName = Annotated[str, Field(min_length=1), AfterValidator(_one_line)]
 Cores = Annotated[int, Field(ge=1, le=MAX_CORES)]
 Period = Annotated[int, _duration(MILLISECOND, HOUR)]
 
@@ -185,6 +186,12 @@ class Worker(Section):
     batch: int = Field(default=64, ge=1, le=64)
     rings: Annotated[str, one_of("ring policy", lambda: ("drop", "backpressure"))] = "drop"
     reframer: Reframer | None = None
+    name: Name | None = None
+    tls: FileName | None = None
+    insecure: bool = False
+    user: Name | None = None
+    state: FileName | None = None
+    directories: tuple[FileName, ...] = Field(default=(), max_length=64)
 
 
 class Route(Section):

@@ -88,7 +88,12 @@ std::shared_ptr<Team> AgentModule::team_of(const std::string& name) {
 
 void AgentModule::init(const bess::pb::FlowshiftArg& arg) {
   address_ = arg.listen().empty() ? kDefaultAddress : arg.listen();
-  guest::Settings settings{address_, std::nullopt, current_worker.packet_pool()->pool()};
+  ServerOptions server{address_, arg.tls(), arg.insecure()};
+  // A socket's own permissions say who may call; any local user can reach a port.
+  if (address_.rfind("unix:", 0) != 0) {
+    server.directories.emplace(arg.directories().begin(), arg.directories().end());
+  }
+  guest::Settings settings{server, std::nullopt, current_worker.packet_pool()->pool()};
   if (arg.has_replay()) settings.replay = replay_options(arg.replay());
   team_ = std::make_shared<Team>(settings);
 }

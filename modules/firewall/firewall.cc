@@ -59,6 +59,9 @@ class Firewall {
     return apply(rule, opening);
   }
 
+  // Rules judge only first packets, so new ones leave a connection alone.
+  static bool resume(Opening& /*opening*/, FlowState& /*flow*/, NoState& /*shard*/) { return true; }
+
   bool forward_plain(PlainPacket packet, FlowState& flow, Context& /*context*/) const {
     if (flow.is_connectionless || (packet.tcp_flags() & TcpHeader::kSyn) != 0 ||
         (flow.doubts_client && packet.direction() == Direction::kReply) ||

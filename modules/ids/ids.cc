@@ -23,6 +23,17 @@ class Ids {
     return inspect(detector_, packet, flow, context);
   }
 
+  // Held bytes and half-matched patterns belong to the former rules and their memory.
+  bool resume(Opening& /*opening*/, FlowState& flow, NoState& /*shard*/) const {
+    std::fill_n(extra_state_of(flow), detector_.extra_state, std::byte{});
+    for (const Direction direction : {Direction::kForward, Direction::kReply}) {
+      Side& side = flow.connection.side(direction);
+      side.stream.forget_held();
+      side.is_scanning = side.met_header_rules = false;
+    }
+    return true;
+  }
+
   void close(FlowState& flow, NoState& /*shard*/, Closing& closing) const {
     for (const Direction direction : {Direction::kForward, Direction::kReply}) {
       if (flow.connection.side(direction).stream.is_waiting()) {

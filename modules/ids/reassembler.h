@@ -48,6 +48,8 @@ class Reassembler {
     has_begun_ = true;
   }
   void clear(PagePool& pool) { held_.clear(pool); }
+  // For a copy, whose pool is gone.
+  void forget_held() { held_ = {}; }
 
   // The commonest case of add(), for a caller that reads the bytes itself. False if it is not that.
   bool extend(Sequence start, std::uint32_t size) {

@@ -29,6 +29,7 @@ class LoadBalancer {
                                                          "tcp_transitory_timeout"};
 
   struct FlowState {
+    std::uint32_t identity;  // Of the backend, whose number may change with the configuration.
     BackendId backend;
     TcpState tcp;
     bool has_backend : 1;
@@ -78,6 +79,12 @@ class LoadBalancer {
                        [&](const auto& tuple) { return balance(packet, tuple, flow, context); });
   }
 
+  bool resume(Opening& /*opening*/, FlowState& flow, NoState& /*shard*/) const {
+    const auto backend = flow.has_backend ? service_.find(flow.identity, flow.backend) : std::nullopt;
+    if (backend) flow.backend = *backend;
+    return backend || !flow.has_backend;
+  }
+
   void close(FlowState& flow, NoState& /*shard*/, Closing& closing) const {
     set_open(flow, false, closing);
   }
@@ -121,7 +128,7 @@ class LoadBalancer {
       return Verdict::kForward;
     }
 
-    if (!flow.has_backend && !flow.is_direct) resume(packet, tuple, flow);
+    if (!flow.has_backend && !flow.is_direct) pick_up(packet, tuple, flow);
     if (flow.is_direct) return Verdict::kForward;
     if (is_at<End::kSource>(tuple, member_of<Address>(flow))) {
       translate<End::kSource>(packet.frame(), packet.layout, *front);
@@ -158,12 +165,16 @@ class LoadBalancer {
            (!flow.is_open && TcpState::is_syn(tcp_flags(packet)));
   }
 
+  FlowState state_with(BackendId id) const {
+    return {.identity = service_.backend(id).identity, .backend = id, .has_backend = true};
+  }
+
   bool assign(const Packet& packet, FlowState& flow, Context& context) const {
     const BackendId chosen = choose(*packet.flow, packet.direction == Direction::kForward);
     if (chosen == maglev::kNobody) return false;
     if (flow.is_open) context.count(reassigned_);
     set_open(flow, false, context);
-    flow = {.backend = chosen, .has_backend = true};
+    flow = state_with(chosen);
     return true;
   }
 
@@ -171,14 +182,14 @@ class LoadBalancer {
   // an answer if the client's would have gone to it. Where all ports are served, it could as well
   // belong to one of the backend's own connections, which a wrong guess would break.
   template <typename Address>
-  void resume(const Packet& packet, const Tuple<Address>& tuple, FlowState& flow) const {
+  void pick_up(const Packet& packet, const Tuple<Address>& tuple, FlowState& flow) const {
     flow.is_direct = true;
     if ((tcp_flags(packet) & TcpHeader::kAck) == 0) return;
     const BackendId chosen = choose(*packet.flow, packet.direction == Direction::kReply);
     if (chosen == maglev::kNobody) return;
-    const FlowState resumed{.backend = chosen, .has_backend = true};
+    const FlowState picked_up = state_with(chosen);
     const Endpoint<Address> sender{tuple.source, tuple.ports.source};
-    if (sender == member_of<Address>(resumed)) flow = resumed;
+    if (sender == member_of<Address>(picked_up)) flow = picked_up;
   }
 
   // By the flow's key, since a nat may have given the packet a port that no other worker would.

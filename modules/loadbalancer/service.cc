@@ -24,6 +24,10 @@ std::vector<Argument> backends_in(const Argument& mapping) {
   return items;
 }
 
+std::uint64_t hash_of(const AnyEndpoint& endpoint) {
+  return std::visit([](const auto& each) { return maglev::hash_of(each); }, endpoint);
+}
+
 Argument address_in(const Argument& item) {
   if (!item.is_mapping()) return item;
   item.allow_only(kBackendKeys);
@@ -125,10 +129,18 @@ void Service::add_backend(Setup& setup, const Argument& address) {
       },
       endpoint);
   backends_.push_back({.endpoint = endpoint,
+                       .identity = static_cast<std::uint32_t>(hash_of(endpoint)),
                        .closed = setup.counter(name + "/closed"),
                        .opened = setup.counter(name + "/opened"),
                        .packets_to = setup.counter(name + "/packets_to"),
                        .packets_from = setup.counter(name + "/packets_from")});
+}
+
+std::optional<BackendId> Service::find(std::uint32_t identity, BackendId likely) const {
+  if (likely < backends_.size() && backends_[likely].identity == identity) return likely;
+  const auto found = std::ranges::find(backends_, identity, &Backend::identity);
+  if (found == backends_.end()) return std::nullopt;
+  return static_cast<BackendId>(found - backends_.begin());
 }
 
 void Service::enlist(Setup& setup, const AnyEndpoint& member, const Argument& address) const {
@@ -188,8 +200,7 @@ void Service::publish(const std::vector<Standing>& standings) const {
   for (std::size_t id = 0; id < standings.size(); ++id) {
     const auto [weight, state] = standings[id];
     candidates.push_back(
-        {.identity = std::visit([](const auto& endpoint) { return maglev::hash_of(endpoint); },
-                                backends_[id].endpoint),
+        {.identity = hash_of(backends_[id].endpoint),
          .weight = state == State::kActive ? weight : 0U});
   }
   const std::vector<BackendId> table = maglev::fill_table(candidates);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -17,6 +18,7 @@ using BackendId = std::uint16_t;
 
 struct Backend {
   AnyEndpoint endpoint;
+  std::uint32_t identity;  // A hash of that.
   // Counters are read in this order, so that `opened` less `closed` is never too low.
   CounterId closed;
   CounterId opened;
@@ -38,6 +40,7 @@ class Service {
   }
 
   const Backend& backend(BackendId id) const { return backends_[id]; }
+  std::optional<BackendId> find(std::uint32_t identity, BackendId likely) const;
   bool is_down(BackendId id) const { return standings_[id].load().state == State::kDown; }
   // For a new connection: an active backend, or maglev::kNobody.
   BackendId choose(std::uint64_t hash) const { return table_[hash % maglev::kSlots].load(); }

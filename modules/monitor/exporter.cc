@@ -36,7 +36,7 @@ Log<FlowRecord> open_log(Setup& setup, const Argument& destination) {
   const auto domain = static_cast<std::uint32_t>(
       given ? given->integer(0, std::numeric_limits<std::uint32_t>::max()) : 1);
   // A file may be rotated between any two messages, so each has the templates that it needs.
-  const bool is_file = Destination::from(destination, setup.config().directory).is_file();
+  const bool is_file = Destination::from(destination, setup.config()).is_file();
   const Nanos interval =
       duration_or(arguments, "template_interval", 0, is_file ? 0 : kTemplateInterval);
   return setup.log(destination, IpfixEncoder(domain, interval));

@@ -43,6 +43,8 @@ class Monitor {
     return Verdict::kForward;
   }
 
+  static bool resume(Opening& /*opening*/, FlowState& /*flow*/, NoState& /*shard*/) { return true; }
+
   void close(FlowState& flow, NoState& /*shard*/, Closing& closing) const {
     if (exporter_) exporter_->close(export_state(flow), closing);
   }

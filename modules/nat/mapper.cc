@@ -127,6 +127,26 @@ std::optional<Mapping> Mapper::admit(Opening& opening, bool is_hairpin) const {
   return mapping;
 }
 
+bool Mapper::restore(Opening& opening, End end, const Mapping& mapping, bool is_hairpin) const {
+  const auto& [inside, outside] = mapping;
+  const ShardId shard = opening.packet().shard;
+  const Tuple4 tuple = opening.tuple();
+  const Endpoint4 named = endpoint_at(end, tuple);
+  if (!pool_.number_of(outside.address) || (named != inside && named != outside)) return false;
+  const Tuple4 rewritten = with_endpoint(tuple, end, named == inside ? outside : inside);
+  if (!shared_) return opening.claim(rewritten);
+
+  const std::uint8_t protocol = opening.flow().protocol;
+  if (steering_->port_term(outside.port) != shard ||
+      shared_->inside_of(outside, protocol).value_or(inside) != inside ||
+      shared_->outside_of(shard, inside, protocol).value_or(outside) != outside) {
+    return false;
+  }
+  // A hairpin between two such mappings has no alias; see map_shared().
+  return (opening.claim(rewritten) || is_hairpin) &&
+         shared_->join(shard, use_by(opening.flow(), end, mapping)) != SharedMappings::Joined::kNoRoom;
+}
+
 void Mapper::release(Closing& closing, End end, const Mapping& mapping) const {
   if (shared_ && !shared_->leave(closing.shard(), use_by(closing.flow(), end, mapping))) return;
   closing.count(ended_);

@@ -35,7 +35,9 @@ class Mapper {
   std::optional<Mapping> map(Opening& opening, End end, std::uint64_t draw) const;
   // For a new flow to an outside endpoint. Nothing unless that has a mapping which lets it in.
   std::optional<Mapping> admit(Opening& opening, bool is_hairpin) const;
-  // Undoes either. `end` is where the flow's key has the mapped endpoint.
+  // For a flow that had the mapping under another configuration. False if it cannot keep it.
+  bool restore(Opening& opening, End end, const Mapping& mapping, bool is_hairpin) const;
+  // Undoes any of those. `end` is where the flow's key has the mapped endpoint.
   void release(Closing& closing, End end, const Mapping& mapping) const;
 
   // For any core. It knows only endpoint-independent mappings.

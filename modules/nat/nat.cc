@@ -89,6 +89,18 @@ class Nat {
     return is_inside(ip.source) || verdict == untranslatable_ ? Verdict::kForward : verdict;
   }
 
+  // Only a mapping from the pool was a choice. The others follow from the flow's key.
+  bool resume(Opening& opening, FlowState& flow, ShardState& /*shard*/) const {
+    if (flow.kind == Kind::kPooled) {
+      return is_inside(flow.mapping.inside.address) &&
+             mapper_.restore(opening, flow.mapped_end, flow.mapping, !flow.is_plain);
+    }
+    const TcpState tcp = flow.tcp;
+    if (flow.kind != Kind::kStatic || !adopt_static(opening, flow.mapped_end, flow)) return false;
+    flow.tcp = tcp;
+    return true;
+  }
+
   bool forward_plain(PlainPacket packet, FlowState& flow, Context& context) const {
     if (!flow.is_plain) return false;
     const auto& [inside, outside] = flow.mapping;

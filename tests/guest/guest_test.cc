@@ -103,7 +103,7 @@ class Guest : public testing::Test {
   }
 
   std::string address_ = "unix-abstract:flowshift-guest-test-" + std::to_string(getpid());
-  std::unique_ptr<guest::Worker> worker_ = guest::Worker::serve({.address = address_});
+  std::unique_ptr<guest::Worker> worker_ = guest::Worker::serve({.server = {.address = address_}});
   std::unique_ptr<v1::Worker::Stub> stub_ =
       v1::Worker::NewStub(grpc::CreateChannel(address_, grpc::InsecureChannelCredentials()));
   std::array<std::shared_ptr<guest::Inlet>, 2> inlets_{std::make_shared<guest::Inlet>(kInletSize),

@@ -1,10 +1,13 @@
 #include "workers/agent/agent.h"
 
 #include <algorithm>
+#include <system_error>
 #include <utility>
 
 #include "workers/agent/requests.h"
+#include "workers/agent/state_file.h"
 #include "workers/agent/totals.h"
+#include "workers/base/draft_file.h"
 #include "workers/base/text.h"
 
 namespace flowshift {
@@ -17,12 +20,20 @@ constexpr Nanos kLongestWaitForAnswer = kSecond;
 // In packets. Random arrivals seldom build such a queue, even on a core that is 97% busy.
 constexpr std::size_t kLongQueue = 256;
 
+constexpr std::size_t kLongestReason = 1000;
+
 constexpr Nanos kStepWhileMoving = 200 * kMicrosecond;
 constexpr Nanos kStepAtRest = 2 * kMillisecond;
 
 // A rehome holds packets until a queue has been drained, which back-pressure could forbid.
 Reta* reta_for(Host& host, const Config& config) {
   return config.backpressure ? nullptr : host.reta();
+}
+
+void check_tick(Nanos period) {
+  if (period != 0 && (period < kShortestTick || period > kHour)) {
+    throw std::invalid_argument("tick_ns: must be from 1 ms to 1 hour");
+  }
 }
 
 std::uint64_t offered_in(const InputStatus& input) {
@@ -33,11 +44,9 @@ std::uint64_t offered_in(const InputStatus& input) {
   return offered;
 }
 
-}  // namespace
-
-Agent::Blueprint Agent::draw_up(Host& host, const v1::ConfigureRequest& request) {
-  Blueprint blueprint{.config = config_from(request.config()),
-                      .discards_logs = request.config().discard_logs()};
+Blueprint draw_up(Host& host, const v1::ConfigureRequest& request, const Premises& premises) {
+  Blueprint blueprint{.message = request.config(), .config = config_from(request.config())};
+  blueprint.config.file_access = premises.file_access;
   blueprint.plan = request.has_plan() ? request.plan() : even_plan(blueprint.config);
   blueprint.ios = host.prepare(blueprint.config);
   if (const Reta* reta = reta_for(host, blueprint.config)) blueprint.config.buckets = reta->size();
@@ -45,16 +54,21 @@ Agent::Blueprint Agent::draw_up(Host& host, const v1::ConfigureRequest& request)
   return blueprint;
 }
 
-Agent::Agent(Host& host, const v1::ConfigureRequest& request)
-    : Agent(host, draw_up(host, request)) {}
+}  // namespace
 
-Agent::Agent(Host& host, Blueprint blueprint)
+Agent::Agent(Host& host, const v1::ConfigureRequest& request, const Premises& premises)
     : host_(&host),
-      engine_(std::move(blueprint.config), blueprint.ios, blueprint.placement),
-      logs_(engine_.fabric(), blueprint.discards_logs),
-      coordinator_(engine_.fabric(), blueprint.placement, reta_for(host, engine_.fabric().config)),
-      meter_(engine_.fabric(), host.cycles_per_ns()),
-      plan_(std::move(blueprint.plan)) {
+      plant_(std::make_unique<Plant>(draw_up(host, request, premises))),
+      coordinator_(plant_->engine.fabric(), plant_->blueprint.placement,
+                   reta_for(host, fabric().config)),
+      meter_(plant_->engine.fabric(), host.cycles_per_ns()),
+      plan_(plant_->blueprint.plan),
+      settings_(request.settings()),
+      state_file_(premises.state_file) {
+  if (!state_file_.empty()) {
+    const DraftFile trial(state_file_);  // Better to learn of a fault now than at the end.
+    restored_ = restore_state(plant_->engine.fabric(), plant_->logs, state_file_);
+  }
   tick(0, host.input());
 }
 
@@ -62,30 +76,38 @@ Agent::~Agent() {
   if (is_running()) halt();
 }
 
+// Flows that are saved go on in the next run, so they are not closed.
 void Agent::halt() {
   const Nanos time_of_day = fabric().station(0).io->time_of_day();
   host_->halt();
-  logs_.finish(time_of_day);
+  try {
+    if (!state_file_.empty()) saved_ = save_state(fabric(), state_file_);
+  } catch (const std::system_error& error) {
+    save_failure_ = {.message = error.what()};
+  }
+  saved_ ? plant_->logs.stop() : plant_->logs.finish(time_of_day);
+}
+
+void Agent::set_ticks(Nanos period, bool when_settled) {
+  if (period != 0) tick_period_ = period;
+  ticks_when_settled_ = when_settled;
 }
 
 void Agent::start(const v1::StartRequest& request) {
   if (state_ != v1::Telemetry::STATE_READY) throw OutOfTurn("the worker has started already");
-  if (request.tick_ns() != 0 && (request.tick_ns() < kShortestTick || request.tick_ns() > kHour)) {
-    throw std::invalid_argument("tick_ns: must be from 1 ms to 1 hour");
-  }
+  check_tick(request.tick_ns());
   if (request.has_plan()) accept(request.plan(), 0);
-  if (request.tick_ns() != 0) tick_period_ = request.tick_ns();
-  ticks_when_settled_ = request.tick_when_settled();
+  set_ticks(request.tick_ns(), request.tick_when_settled());
   is_answered_ = true;
   started_ = last_tick_ = last_step_ = host_->now();
   coordinator_.step(started_);
   count_core_time(started_);
   // In virtual time a thread's pace would change the results, so step() writes the logs.
   if (!host_->is_simulated()) {
-    logs_.start();
-    engine_.fabric().memory.prepare_for_growth();
+    plant_->logs.start();
+    plant_->engine.fabric().memory.prepare_for_growth();
   }
-  host_->start(engine_);
+  host_->start(plant_->engine);
   state_ = v1::Telemetry::STATE_RUNNING;
 }
 
@@ -93,7 +115,18 @@ void Agent::submit(const v1::SubmitPlanRequest& request) {
   if (state_ == v1::Telemetry::STATE_FINISHED) throw OutOfTurn("the worker has finished");
   // A refused plan is an answer too: the controller is waiting for the next tick.
   if (request.tick() == telemetry_->tick()) is_answered_ = true;
-  if (request.has_plan()) accept(request.plan(), host_->controller_delay());
+  check_tick(request.ticks().tick_ns());
+  if (request.has_plan()) {
+    accept(request.plan(), host_->controller_delay());
+    plan_reason_ = valid_utf8(request.reason().substr(0, kLongestReason));
+  }
+  if (request.has_ticks()) set_ticks(request.ticks().tick_ns(), request.ticks().tick_when_settled());
+}
+
+void Agent::move(const v1::MoveRequest& request) {
+  if (!is_running()) throw OutOfTurn("the worker is not running");
+  accept(amended(plan_, request), 0);
+  plan_reason_ = "An operator moved a shard or a flow.";
 }
 
 void Agent::accept(v1::Plan plan, Nanos delay) {
@@ -138,9 +171,9 @@ Nanos Agent::step() {
   count_core_time(now);
   meter_.collect_samples();
   if (host_->is_simulated()) {
-    logs_.drain();
+    plant_->logs.drain();
   } else {
-    engine_.fabric().memory.prepare_for_growth();
+    plant_->engine.fabric().memory.prepare_for_growth();
   }
   if (!input.back_pressure) arrivals_.observe(now, offered_in(input));
 
@@ -186,6 +219,7 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   auto telemetry = std::make_shared<v1::Telemetry>();
   telemetry->set_tick(telemetry_ ? telemetry_->tick() + 1 : 1);
   telemetry->set_state(state_);
+  telemetry->set_revision(revision_);
   telemetry->set_time_ns(elapsed(started_, now));
   telemetry->set_interval_ns(elapsed(last_tick_, now));
   telemetry->set_cycles_per_ns(host_->cycles_per_ns());
@@ -203,6 +237,7 @@ void Agent::tick(Nanos now, const InputStatus& input) {
 
   v1::Totals& totals = *telemetry->mutable_totals();
   add_up(fabric(), input, totals);
+  for (const auto& [reason, count] : retired_drops_) (*totals.mutable_dropped())[reason] += count;
   totals.set_core_ns(core_time_);
   totals.set_max_cores(max_cores_);
   v1::Moves& moves = *totals.mutable_moves();
@@ -218,9 +253,9 @@ void Agent::tick(Nanos now, const InputStatus& input) {
 
   if (input.progress) telemetry->set_progress(*input.progress);
   for (const std::string& warning : input.warnings) telemetry->add_warnings(valid_utf8(warning));
-  std::optional<Failure> failure = input.failure;
+  std::optional<Failure> failure = input.failure ? input.failure : save_failure_;
   // Traffic matters more than its logs, so it is not stopped for them.
-  for (const std::string& lost : logs_.failures()) {
+  for (const std::string& lost : plant_->logs.failures()) {
     if (state_ == v1::Telemetry::STATE_FINISHED && !failure) {
       failure = {.message = lost};
     } else {

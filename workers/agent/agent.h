@@ -1,17 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <string>
 
 #include "flowshift/v1/worker.pb.h"
 #include "workers/agent/arrival_meter.h"
 #include "workers/agent/coordinator.h"
+#include "workers/agent/flow_search.h"
 #include "workers/agent/host.h"
 #include "workers/agent/load_meter.h"
-#include "workers/engine/engine.h"
-#include "workers/logs/log_writer.h"
+#include "workers/agent/plant.h"
+#include "workers/state/heir.h"
 
 namespace flowshift {
 
@@ -21,12 +25,20 @@ class OutOfTurn : public std::logic_error {
   using std::logic_error::logic_error;
 };
 
+// What a worker's operator has settled for it, whatever a caller asks.
+struct Premises {
+  // See Config.
+  std::shared_ptr<FileAccess> file_access;
+  // Where flows are kept between runs, or empty.
+  std::string state_file;
+};
+
 // A configured worker's control plane: it carries out plans and decides when to tick. It has no
 // thread of its own and never waits; one thread at a time may call it. A bad request throws
 // std::invalid_argument or OutOfTurn, and changes nothing.
 class Agent {
  public:
-  Agent(Host& host, const v1::ConfigureRequest& request);
+  Agent(Host& host, const v1::ConfigureRequest& request, const Premises& premises = {});
   Agent(const Agent&) = delete;
   Agent& operator=(const Agent&) = delete;
   ~Agent();
@@ -34,7 +46,21 @@ class Agent {
   void start(const v1::StartRequest& request);
   void submit(const v1::SubmitPlanRequest& request);
   void adjust(const v1::AdjustFunctionRequest& request) const;
+  void move(const v1::MoveRequest& request);
   void stop();
+
+  // A change of chains has three steps. This is the first; the second is to build a Plant, which
+  // takes long and may run on another thread. Nothing if there is no need of the other two.
+  std::optional<Blueprint> plan_change(v1::Config message) const;
+  // The only call that waits: for hand-offs, for the packets inside, and while flows are copied.
+  // Leaves the former plant in `next`.
+  void change(std::unique_ptr<Plant>& next, v1::ReconfigureResponse& outcome);
+  // For the controllers. The next tick has the new revision.
+  void revise(std::string settings);
+
+  bool advance(FlowSearch& search) {
+    return search.advance(plant_->engine.fabric(), coordinator_.placement(), host_->now());
+  }
 
   // Does what is due, and returns how long it can wait before the next call.
   Nanos step();
@@ -44,21 +70,20 @@ class Agent {
   bool is_running() const { return state_ == v1::Telemetry::STATE_RUNNING; }
   bool is_settled() const { return coordinator_.is_settled() && !delayed_goal_; }
   bool awaits_answer() const { return !is_answered_; }
-  const Fabric& fabric() const { return engine_.fabric(); }
+  const Fabric& fabric() const { return plant_->engine.fabric(); }
+  const std::string& settings() const { return settings_; }
+  std::uint64_t revision() const { return revision_; }
+  const std::string& plan_reason() const { return plan_reason_; }
+  // From and to the state file.
+  const std::optional<Inheritance>& restored() const { return restored_; }
+  std::optional<std::uint64_t> saved() const { return saved_; }
 
  private:
-  struct Blueprint {
-    Config config;
-    bool discards_logs;
-    std::vector<Io*> ios;
-    v1::Plan plan;
-    Placement placement;
-  };
-
-  static Blueprint draw_up(Host& host, const v1::ConfigureRequest& request);
-  Agent(Host& host, Blueprint blueprint);
-
+  void set_ticks(Nanos period, bool when_settled);
   void accept(v1::Plan plan, Nanos delay);
+  void settle_at(const Placement& placement);
+  void empty_engine();
+  void wait_until(const std::function<bool()>& is_so);
   void halt();
   void count_core_time(Nanos now);
   bool is_congested(const InputStatus& input) const;
@@ -66,14 +91,23 @@ class Agent {
   void tick(Nanos now, const InputStatus& input);
 
   Host* host_;
-  Engine engine_;
-  LogWriter logs_;
+  std::unique_ptr<Plant> plant_;
   Coordinator coordinator_;
   LoadMeter meter_;
   ArrivalMeter arrivals_;
   v1::Plan plan_;
   v1::Telemetry::State state_ = v1::Telemetry::STATE_READY;
   std::shared_ptr<const v1::Telemetry> telemetry_;
+
+  std::string settings_;
+  std::uint64_t revision_ = 1;
+  std::string plan_reason_;
+  std::map<std::string, std::uint64_t> retired_drops_;  // Of reasons that earlier chains had.
+
+  std::string state_file_;
+  std::optional<Inheritance> restored_;
+  std::optional<std::uint64_t> saved_;
+  std::optional<Failure> save_failure_;
 
   std::optional<Placement> delayed_goal_;
   Nanos goal_due_ = 0;

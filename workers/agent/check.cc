@@ -1,5 +1,6 @@
 #include "workers/agent/check.h"
 
+#include <optional>
 #include <stdexcept>
 
 #include "workers/agent/requests.h"
@@ -20,20 +21,25 @@ void copy(const std::vector<ConfigProblem>& problems,
 
 }  // namespace
 
+void judge(const std::function<const ChainSet&()>& build, v1::ConfigProblems& opinion) {
+  std::vector<ConfigProblem> problems;
+  collect_problems(problems, [&] {
+    const ChainSet& chains = build();
+    copy(chains.warnings(), *opinion.mutable_warnings());
+    for (std::size_t i = 0; i < chains.size(); ++i) {
+      if (chains[i].is_fused()) opinion.add_fused_chains(chains[i].name());
+    }
+  });
+  copy(problems, *opinion.mutable_problems());
+}
+
 void check_config(std::istream& in, std::ostream& out) {
   v1::Config message;
   if (!message.ParseFromIstream(&in)) throw std::runtime_error("the input is not a Config message");
-  v1::ConfigProblems reply;
-  std::vector<ConfigProblem> problems;
-  collect_problems(problems, [&] {
-    const ChainSet chains(config_from(message));
-    copy(chains.warnings(), *reply.mutable_warnings());
-    for (std::size_t i = 0; i < chains.size(); ++i) {
-      if (chains[i].is_fused()) reply.add_fused_chains(chains[i].name());
-    }
-  });
-  copy(problems, *reply.mutable_problems());
-  reply.SerializeToOstream(&out);
+  v1::ConfigProblems opinion;
+  std::optional<ChainSet> chains;
+  judge([&]() -> const ChainSet& { return chains.emplace(config_from(message)); }, opinion);
+  opinion.SerializeToOstream(&out);
 }
 
 }  // namespace flowshift

@@ -1,9 +1,16 @@
 #pragma once
 
+#include <functional>
 #include <istream>
 #include <ostream>
 
+#include "flowshift/v1/config.pb.h"
+#include "workers/engine/chain/chain_set.h"
+
 namespace flowshift {
+
+// Runs `build`, which returns the ChainSet that it made, and notes what there is to say of that.
+void judge(const std::function<const ChainSet&()>& build, v1::ConfigProblems& opinion);
 
 // Reads a serialised Config, tries it as Configure would, and writes a serialised ConfigProblems.
 void check_config(std::istream& in, std::ostream& out);

@@ -24,6 +24,12 @@ class Coordinator {
   // `placement` is the one that the engine was built with.
   Coordinator(Fabric& fabric, const Placement& placement, Reta* reta = nullptr);
 
+  // While idle: goes on with another engine, which was built with the present placement.
+  void switch_to(Fabric& fabric) {
+    fabric_ = &fabric;
+    rehomer_.switch_to(fabric);
+  }
+
   void aim_for(Placement goal);
   // Starts nothing more, and lets what runs finish.
   void abandon_goal() { is_abandoned_ = true; }
@@ -39,6 +45,7 @@ class Coordinator {
            (!has_work_ || is_abandoned_);
   }
   const Rehomer::Tally& rehomes() const { return rehomer_.tally(); }
+  const Placement& placement() const { return current_; }
   const Moves& moves() const { return moves_; }
 
   // Counting both ends of what is moving.

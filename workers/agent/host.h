@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -61,6 +62,14 @@ class Host {
   virtual void stop_input() = 0;
   // Stops polling the cores and finishes the output. The engine may be destroyed afterwards.
   virtual void halt() = 0;
+
+  // For a change of chains, between start() and halt(). The first throws if the host cannot take
+  // them. The ports stay open while no core is polled.
+  virtual void check_change(const Config& /*config*/) const {
+    throw std::invalid_argument("only a worker on live ports can change its chains");
+  }
+  virtual void suspend() {}
+  virtual void resume(Engine& /*engine*/) {}
 
   // At any time.
   virtual InputStatus input() = 0;

@@ -20,6 +20,9 @@ class LoadMeter {
  public:
   LoadMeter(Fabric& fabric, double cycles_per_ns);
 
+  // To one that has taken over the counts.
+  void switch_to(Fabric& fabric) { fabric_ = &fabric; }
+
   // Call it every few milliseconds, before the cores' sample rings fill.
   void collect_samples();
 

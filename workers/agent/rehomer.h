@@ -25,6 +25,7 @@ class Rehomer {
 
   // Begins a rehome if one is called for. The queues' readers must not change until it ends.
   void consider(const Placement& placement, Nanos now);
+  void switch_to(Fabric& fabric) { fabric_ = &fabric; }
   void count_report() { --reports_due_; }
   void step(Nanos now, bool handoffs_running);
 

@@ -178,6 +178,27 @@ v1::Plan even_plan(const Config& config) {
   return plan;
 }
 
+v1::Plan amended(v1::Plan plan, const v1::MoveRequest& move) {
+  require(std::cmp_less(move.shard(), plan.owners_size()), "there is no shard {} among {}",
+          move.shard(), plan.owners_size());
+  require(move.has_core() || move.has_flow(), "a shard needs a core");
+  if (!move.has_flow()) {
+    plan.set_owners(static_cast<int>(move.shard()), move.core());
+    plan.set_thresholds(static_cast<int>(move.shard()), 0);
+    return plan;
+  }
+  auto& pins = *plan.mutable_pins();
+  const auto is_its = [&](const v1::Pin& pin) { return pin.flow() == move.flow(); };
+  pins.erase(std::remove_if(pins.begin(), pins.end(), is_its), pins.end());
+  if (move.has_core()) {
+    v1::Pin& pin = *pins.Add();
+    pin.set_shard(move.shard());
+    pin.set_flow(move.flow());
+    pin.set_core(move.core());
+  }
+  return plan;
+}
+
 Placement complete_plan(v1::Plan& plan, const Config& config, std::size_t queues) {
   PlanReader reader(plan, config);
   return {.routes = reader.routes(), .readers = reader.readers(queues)};

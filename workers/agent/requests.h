@@ -4,8 +4,7 @@
 #include <cstddef>
 #include <string>
 
-#include "flowshift/v1/config.pb.h"
-#include "flowshift/v1/plan.pb.h"
+#include "flowshift/v1/worker.pb.h"
 #include "workers/engine/config.h"
 #include "workers/engine/fabric.h"
 
@@ -22,6 +21,9 @@ const Function& function_in(const ChainSet& chains, const std::string& name);
 
 // Shards dealt over all cores in turn.
 v1::Plan even_plan(const Config& config);
+
+// Throws std::invalid_argument. complete_plan() checks the core.
+v1::Plan amended(v1::Plan plan, const v1::MoveRequest& move);
 
 // Fills in the lists that `plan` leaves to the worker. Throws std::invalid_argument.
 Placement complete_plan(v1::Plan& plan, const Config& config, std::size_t queues);

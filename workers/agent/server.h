@@ -2,9 +2,10 @@
 
 #include <functional>
 #include <memory>
-#include <string>
+#include <optional>
 
 #include "workers/agent/host.h"
+#include "workers/agent/server_options.h"
 
 namespace flowshift {
 
@@ -15,12 +16,13 @@ class Telemetry;
 // Serves the gRPC API for a host, and runs the agent on a control thread.
 class Server {
  public:
-  // `address` is in gRPC's syntax, such as unix:/run/flowshift.sock. Throws std::runtime_error.
-  Server(Host& host, const std::string& address);
+  // Throws std::invalid_argument for what its operator must mend, and std::runtime_error.
+  Server(Host& host, const ServerOptions& options);
   ~Server();
 
   // The latest tick; null until the worker is configured.
   std::shared_ptr<const v1::Telemetry> telemetry() const;
+  std::optional<Failure> failure() const;
   // No configuration comes while `change` runs.
   void unless_configured(const std::function<void()>& change);
   // As the API's Stop, if the worker is configured.
@@ -29,8 +31,8 @@ class Server {
   void close();
 
  private:
-  class Service;
-  std::unique_ptr<Service> service_;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace flowshift

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -47,6 +48,11 @@ class Catalogue {
   }
   CounterId sparse_counter(std::string_view function, std::string_view name) {
     return CounterId{add(function, name, true)};
+  }
+
+  std::optional<std::uint32_t> find(const std::string& function, const std::string& name) const {
+    const auto found = numbers_.find({function, name});
+    return found == numbers_.end() ? std::nullopt : std::optional(found->second);
   }
 
   // Indexed by CounterId and by Verdict. The first, for kForward, stands for nothing.

@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "workers/engine/file_access.h"
 #include "workers/engine/types.h"
 
 namespace flowshift {
@@ -34,11 +35,17 @@ ConfigError::ConfigError(ConfigPath path, std::string cause)
     : ConfigError(
           std::vector<ConfigProblem>{{.path = std::move(path), .cause = std::move(cause)}}) {}
 
-std::string file_in(const std::string& directory, const std::string& name, const ConfigPath& path) {
+std::string file_for(FileUse use, const std::string& name, const Config& config,
+                     const ConfigPath& path) {
   if (name.empty() || name.find('\0') != std::string::npos) {
     throw ConfigError(path, "is not a file name");
   }
-  return name.starts_with('/') || directory.empty() ? name : directory + "/" + name;
+  // Given a bare name, dlopen() would search the system's libraries.
+  const std::string directory =
+      config.directory.empty() && use == FileUse::kLoad ? "." : config.directory;
+  std::string file = name.starts_with('/') || directory.empty() ? name : directory + "/" + name;
+  if (config.file_access) config.file_access->admit(file, use, path);
+  return file;
 }
 
 void check_limits(const Config& config) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -11,6 +12,8 @@
 #include "workers/base/time.h"
 
 namespace flowshift {
+
+class FileAccess;
 
 struct FunctionConfig {
   std::string type;
@@ -57,6 +60,8 @@ struct Config {
 
   // The rest is for hosts, not for users.
 
+  // Null allows every file.
+  std::shared_ptr<FileAccess> file_access;
   // The size of the port's RETA, or 0 without one.
   std::size_t buckets = 0;
   // Find shards with the hash that RSS uses, so that a RETA's buckets line up with them.
@@ -107,8 +112,11 @@ void collect_problems(std::vector<ConfigProblem>& problems, Step step) {
   }
 }
 
-// The file `name`, which is taken from `directory` if it is relative. Throws ConfigError.
-std::string file_in(const std::string& directory, const std::string& name, const ConfigPath& path);
+enum class FileUse : std::uint8_t { kRead, kWrite, kLoad };
+
+// The file `name`, which may be relative to the configuration. Throws ConfigError.
+std::string file_for(FileUse use, const std::string& name, const Config& config,
+                     const ConfigPath& path);
 
 constexpr std::size_t kMaxRingSize = 1U << 20U;
 constexpr Nanos kMinFlowTimeout = kMillisecond;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "workers/engine/inspector.h"
+
 namespace flowshift {
 namespace {
 
@@ -50,6 +52,10 @@ bool Core::poll() {
 
   if (shard_protocol_.is_waiting() && shard_protocol_.advance()) ++work;
   if (queue_protocol_.is_waiting() && queue_protocol_.advance()) ++work;
+  if (fabric_->inquiry.asked.load(std::memory_order_acquire) == self_) [[unlikely]] {
+    answer_inquiry(*fabric_, self_, owner_);
+    ++work;
+  }
   sweeper_.sweep(station_->io->now(), work != 0);
   return work != 0;
 }

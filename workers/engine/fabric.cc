@@ -63,6 +63,16 @@ Fabric::Fabric(Config configuration, const std::vector<Io*>& ios, const Placemen
   }
 }
 
+std::uint64_t Fabric::packets_inside() const {
+  std::uint64_t gone = 0;
+  for (const auto& station : stations_) {
+    gone += station->stats.packets_out.get() + station->stats.dropped.get();
+  }
+  std::uint64_t come = 0;
+  for (const auto& queue : queues_) come += queue->packets.get();
+  return come - std::min(gone, come);
+}
+
 // Besides the packets inside, a ring holds markers and the slots of one batch that has moved on.
 std::size_t Fabric::make_lossless(Config& config, std::size_t queues) {
   check_limits(config);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -12,6 +13,7 @@
 #include "workers/engine/early_fragments.h"
 #include "workers/engine/flow_table.h"
 #include "workers/engine/hold_buffer.h"
+#include "workers/engine/inquiry.h"
 #include "workers/engine/io.h"
 #include "workers/engine/route.h"
 #include "workers/engine/stats.h"
@@ -81,6 +83,9 @@ inline void require_room(bool sent) {
   if (!sent) std::abort();
 }
 
+// The agent asks a core to read no more, and the core says that it has stopped.
+enum class Intake : std::uint8_t { kOpen, kClosing, kClosed };
+
 // One core's ends towards its host and the agent.
 struct Station {
   Io* io;
@@ -88,6 +93,7 @@ struct Station {
   Ring<Command> commands;
   Ring<Report> reports;
   Ring<LogEntry> log;
+  std::atomic<Intake> intake{Intake::kOpen};
 
   // Work that may write to a log, and that can wait, should.
   bool is_log_behind() const { return log.backlog() > log.capacity() / 2; }
@@ -122,6 +128,9 @@ class Fabric {
   Station& station(CoreId id) const { return *stations_[id]; }
   std::size_t queue_count() const { return queues_.size(); }
 
+  // Packets that have been read, and neither sent nor dropped. It may overstate while cores run.
+  std::uint64_t packets_inside() const;
+
   // How full a ring may be for a packet to enter. What is left over is kept for markers.
   std::size_t regular_limit() const { return config.ring_size; }
   std::size_t priority_limit() const { return config.ring_size + config.ring_size / 8; }
@@ -140,6 +149,7 @@ class Fabric {
   const FlowHasher hasher;
   FlowMemory memory;
   FragmentTracker fragments;
+  Inquiry inquiry;
   // The agent writes these before a change begins, and leaves them until it has ended.
   std::vector<Handoff> handoffs;        // By shard.
   std::vector<QueueId> rehome_targets;  // By bucket; kNoQueue for one that stays.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -50,6 +51,10 @@ struct alignas(kCacheLine) Flow {
   // The functions' state follows at once.
   static constexpr std::size_t kStateOffset = kCacheLine + sizeof(last_sequence);
 
+  // Another core's clock may be a little ahead.
+  Nanos idle_time(Millis now) const {
+    return kMillisecond * std::max(static_cast<std::int32_t>(now - last_seen), 0);
+  }
   bool was_answered() const { return last_sequence[1] != 0; }
 
   // Calls `visitor` with the Tuple4 or Tuple6 of the forward direction.

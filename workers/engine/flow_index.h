@@ -10,6 +10,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 #include "workers/base/reservation.h"
@@ -88,6 +89,11 @@ class FlowIndex {
   // What that will return after fewer than 64 other calls, if nothing is inserted meanwhile.
   const Bucket& later_in_rotation(unsigned calls) const {
     return bucket_of(further(rotation_, calls));
+  }
+  // The buckets of the segment at `cursor`, which moves on to the next. It begins and ends at 0.
+  std::span<const Bucket> next_segment(Tag& cursor) const {
+    return {segment_of(std::exchange(cursor, further(cursor, kBucketsPerSegment))),
+            kBucketsPerSegment};
   }
   std::size_t bucket_count() const { return segments_ * kBucketsPerSegment; }
 

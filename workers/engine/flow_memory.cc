@@ -17,6 +17,11 @@ void FlowMemory::prepare_for_growth() {
   index_.populate(index_used_.load(std::memory_order_relaxed) + kAhead);
 }
 
+void FlowMemory::prepare_to_replace(const FlowMemory& other) {
+  flows_.populate(other.numbers_.ever_used() * flow_size_);
+  index_.populate(other.index_used_.load(std::memory_order_relaxed));
+}
+
 std::optional<std::uint32_t> FlowMemory::take_flow() {
   if (const auto reused = numbers_.take_used()) {
     std::memset(flow(*reused).at(0), 0, flow_size_);

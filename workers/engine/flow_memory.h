@@ -64,6 +64,8 @@ class FlowMemory {
   // For the control thread, every few milliseconds. The kernel takes up to a millisecond to clear a
   // huge page, so this gets the next ones ready before a core needs them.
   void prepare_for_growth();
+  // Likewise, for as many flows as `other` has had.
+  void prepare_to_replace(const FlowMemory& other);
 
   std::size_t bytes_in_use() const {
     return numbers_.ever_used() * flow_size_ + index_used_.load(std::memory_order_relaxed);

@@ -64,14 +64,25 @@ class FlowTable {
   }
   std::size_t bucket_count() const { return index_.bucket_count(); }
 
+  // A few hundred flows. Returns the cursor of the next, which begins and ends at 0.
   template <typename Visitor>
-  void for_each(Visitor visitor) {
-    for (std::size_t left = bucket_count(); left != 0; --left) {
-      sweep([&](Flow& flow) {
-        visitor(flow);
-        return false;
-      });
+  std::uint32_t visit_segment(std::uint32_t cursor, Visitor visitor) const {
+    const std::span buckets = index_.next_segment(cursor);
+    for (const FlowIndex::Bucket& bucket : buckets) {
+      for_each_key(bucket, [&](std::uint32_t number) { __builtin_prefetch(&flow_of(number)); });
     }
+    for (const FlowIndex::Bucket& bucket : buckets) {
+      for_each_key(bucket, [&](std::uint32_t number) { visitor(flow_of(number)); });
+    }
+    return cursor;
+  }
+
+  template <typename Visitor>
+  void for_each(Visitor visitor) const {
+    std::uint32_t cursor = 0;
+    do {
+      cursor = visit_segment(cursor, visitor);
+    } while (cursor != 0);
   }
 
   std::size_t size() const { return size_.get(); }

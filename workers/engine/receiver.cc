@@ -16,6 +16,7 @@ Receiver::Receiver(Fabric& fabric, CoreId self, Owner& owner, Executor& executor
     : fabric_(&fabric),
       self_(self),
       io_(fabric.station(self).io),
+      intake_(&fabric.station(self).intake),
       owner_(&owner),
       executor_(&executor),
       outbox_(&outbox),
@@ -28,11 +29,23 @@ Receiver::Receiver(Fabric& fabric, CoreId self, Owner& owner, Executor& executor
 }
 
 std::size_t Receiver::receive() {
+  if (intake_->load(std::memory_order_relaxed) != Intake::kOpen) [[unlikely]] {
+    close_intake();
+    return 0;
+  }
   if (waits_for_logs_ && is_a_log_behind()) [[unlikely]]
     return 0;
   std::size_t largest = 0;
   for (ReceiveQueue* queue : reading_) largest = std::max(largest, receive_from(*queue));
   return largest;
+}
+
+void Receiver::close_intake() {
+  for (ReceiveQueue* queue : reading_) {
+    while (!queue->early.empty()) stop_waiting(*queue, queue->early.take_oldest());
+  }
+  Intake asked = Intake::kClosing;
+  intake_->compare_exchange_strong(asked, Intake::kClosed, std::memory_order_release);
 }
 
 bool Receiver::is_a_log_behind() const {

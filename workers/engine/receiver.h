@@ -32,6 +32,7 @@ class Receiver {
   void stop_reading(ReceiveQueue& queue) { std::erase(reading_, &queue); }
 
  private:
+  void close_intake();
   bool is_a_log_behind() const;
   std::size_t receive_from(ReceiveQueue& queue);
   Batch read(QueueId queue);
@@ -48,6 +49,7 @@ class Receiver {
   Fabric* fabric_;
   CoreId self_;
   Io* io_;
+  std::atomic<Intake>* intake_;
   Owner* owner_;
   Executor* executor_;
   Outbox* outbox_;

@@ -34,8 +34,7 @@ void Sweeper::catch_up(Nanos now, bool is_busy) {
   const Nanos timeout = fabric_->chains.shortest_timeout();
   const Nanos surely_alive = is_crowded ? std::min(timeout, kIdleBeforeEviction) : timeout;
   const auto end = [&, now_ms = to_millis(now)](Flow& flow) {
-    const Nanos idle =
-        kMillisecond * std::max(static_cast<std::int32_t>(now_ms - flow.last_seen), 0);
+    const Nanos idle = flow.idle_time(now_ms);
     return idle > surely_alive && end_if_due(flow, idle, now);
   };
   for (std::size_t budget = kBucketsPerPoll; swept_until_ < now && !station_->is_log_behind();) {

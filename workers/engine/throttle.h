@@ -20,7 +20,7 @@ class Throttle {
     if (credit_ == 0) {
       const std::size_t cores = fabric_->config.cores;
       const std::size_t window = fabric_->config.window;
-      credit_ = (window - std::min(inside(), window) + cores - 1) / cores;
+      credit_ = (window - std::min(fabric_->packets_inside(), window) + cores - 1) / cores;
     }
     return credit_ != 0;
   }
@@ -28,19 +28,6 @@ class Throttle {
   bool has_credit() const { return credit_ != 0; }
 
  private:
-  std::uint64_t inside() const {
-    std::uint64_t gone = 0;
-    for (const CoreId core : core_ids(fabric_->config.cores)) {
-      const CoreStats& stats = fabric_->station(core).stats;
-      gone += stats.packets_out.get() + stats.dropped.get();
-    }
-    std::uint64_t come = 0;
-    for (std::size_t queue = 0; queue < fabric_->queue_count(); ++queue) {
-      come += fabric_->queue(queue).packets.get();
-    }
-    return come - std::min(gone, come);
-  }
-
   const Fabric* fabric_;
   std::size_t credit_ = 0;
 };

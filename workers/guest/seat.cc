@@ -61,6 +61,7 @@ void Seat::poll(bool may_sleep) {
 }
 
 void Seat::assign(Engine& engine, ThreadIo& io, bool shares_cpu) {
+  poller_.reset();
   engine_ = &engine;
   io_ = &io;
   shares_cpu_ = shares_cpu;

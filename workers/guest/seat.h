@@ -50,7 +50,7 @@ class alignas(kCacheLine) Seat final : public Core {
   Exit& exit(std::size_t gate) { return exits_[gate]; }
   std::size_t waiting() const { return exits_[0].waiting() + exits_[1].waiting(); }
 
-  // For the control thread, once each. `dismiss` waits for a run in progress.
+  // For the control thread, in turn. `dismiss` waits for a run in progress.
   void assign(Engine& engine, ThreadIo& io, bool shares_cpu);
   void dismiss();
 

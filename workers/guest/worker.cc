@@ -27,7 +27,7 @@ std::unique_ptr<Host> make_host(const Settings& settings, Roster& roster) {
 class ServedWorker final : public Worker {
  public:
   explicit ServedWorker(const Settings& settings)
-      : host_(make_host(settings, roster_)), server_(std::in_place, *host_, settings.address) {}
+      : host_(make_host(settings, roster_)), server_(std::in_place, *host_, settings.server) {}
 
   Core& add_core(std::optional<Sources> sources) override {
     if (!server_) throw std::invalid_argument("the worker has shut down");

@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 
+#include "workers/agent/server_options.h"
 #include "workers/guest/source.h"
 #include "workers/replay/options.h"
 
@@ -42,8 +43,7 @@ class Core {
 };
 
 struct Settings {
-  // Where to serve the gRPC API.
-  std::string address;
+  ServerOptions server;
   // Captures in place of the gates, whose frames are taken from `pool`.
   std::optional<ReplayOptions> replay;
   rte_mempool* pool = nullptr;

@@ -19,6 +19,8 @@ class Forwarding {
   // After the chains. Takes them all, and returns how many. Only the exits know what went out.
   virtual std::size_t send(Batch packets, Exits& exits, Nanos now) = 0;
 
+  // While no core runs.
+  virtual void rewire(std::span<const ChainConfig> /*chains*/) {}
   // Once the cores have halted: drops the packets that it still has.
   virtual void abandon(Exits& /*exits*/) {}
 };

@@ -13,7 +13,7 @@ namespace {
 // A port's counters cost a system call or a trip to the NIC, and the agent looks far more often.
 constexpr Nanos kAskPeriod = 10 * kMillisecond;
 
-std::unique_ptr<Forwarding> forwarding_for(std::span<Port* const> ports, const Config& config) {
+void check_pairs(std::span<Port* const> ports, const Config& config) {
   for (std::size_t chain = 0; chain < config.chains.size(); ++chain) {
     const std::vector<PortId>& pair = config.chains[chain].ports;
     if (!pair.empty() && (pair.size() > 2 || std::ranges::max(pair) >= ports.size())) {
@@ -21,6 +21,10 @@ std::unique_ptr<Forwarding> forwarding_for(std::span<Port* const> ports, const C
                         "is no pair of the worker's ports");
     }
   }
+}
+
+std::unique_ptr<Forwarding> forwarding_for(std::span<Port* const> ports, const Config& config) {
+  check_pairs(ports, config);
   if (std::ranges::any_of(ports, [](const Port* port) { return port->config().is_routed(); })) {
     return std::make_unique<Router>(ports);
   }
@@ -41,6 +45,7 @@ std::vector<Io*> LiveHost::prepare(Config& config) {
   const Driver::Opened opened = open_ports(config);
   forwarding_ = forwarding_for(opened.ports, config);
   ports_ = opened.ports;
+  if (once_open_) once_open_();
   config.toeplitz_shards = opened.buckets != 0;
   if (opened.buckets != 0) reta_.emplace(*driver_, opened.buckets, opened.reta_grace);
   for (std::size_t queue = 0; queue < opened.queues; ++queue) {
@@ -71,6 +76,13 @@ void LiveHost::start(Engine& engine) {
   ios.reserve(ios_.size());
   for (LiveIo& io : ios_) ios.push_back(&io);
   crew_->start(engine, ios);
+}
+
+void LiveHost::check_change(const Config& config) const { check_pairs(ports_, config); }
+
+void LiveHost::resume(Engine& engine) {
+  forwarding_->rewire(engine.fabric().config.chains);
+  start(engine);
 }
 
 void LiveHost::stop_input() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,7 +19,9 @@ namespace flowshift {
 // Runs the engine on real threads, between network ports.
 class LiveHost final : public Host {
  public:
-  LiveHost(std::unique_ptr<Driver> driver, Crew& crew) : driver_(std::move(driver)), crew_(&crew) {}
+  // `once_open` is called as soon as the ports are open, and before any thread of the host begins.
+  LiveHost(std::unique_ptr<Driver> driver, Crew& crew, std::function<void()> once_open = {})
+      : driver_(std::move(driver)), crew_(&crew), once_open_(std::move(once_open)) {}
 
   std::vector<Io*> prepare(Config& config) override;
   std::size_t queue_count() const override { return queues_.size(); }
@@ -26,6 +29,10 @@ class LiveHost final : public Host {
   void start(Engine& engine) override;
   void stop_input() override;
   void halt() override;
+
+  void check_change(const Config& config) const override;
+  void suspend() override { crew_->halt(); }
+  void resume(Engine& engine) override;
 
   InputStatus input() override;
   Nanos now() const override { return CycleClock::calibrated().now(); }
@@ -38,6 +45,7 @@ class LiveHost final : public Host {
 
   std::unique_ptr<Driver> driver_;
   Crew* crew_;
+  std::function<void()> once_open_;
   std::vector<Port*> ports_;  // While they are open.
   std::optional<ThreadedReta> reta_;
   std::unique_ptr<Forwarding> forwarding_;

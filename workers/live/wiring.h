@@ -19,6 +19,7 @@ class Wiring final : public Forwarding {
     return packets.size();
   }
   std::size_t send(Batch packets, Exits& exits, Nanos now) override;
+  void rewire(std::span<const ChainConfig> chains) override { *this = Wiring(ports_, chains); }
 
  private:
   PortId exit_for(const Packet& packet) const {

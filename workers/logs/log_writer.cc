@@ -44,6 +44,11 @@ bool LogWriter::drain() {
   return true;
 }
 
+void LogWriter::stop() {
+  thread_ = {};
+  drain();
+}
+
 bool LogWriter::encode_waiting() {
   std::size_t count = 0;
   for (const CoreId core : core_ids(fabric_->config.cores)) {

@@ -20,6 +20,8 @@ class LogWriter {
   // Either call start() once, for a thread that keeps up by itself, or drain() often.
   void start();
   bool drain();
+  // Ends that thread, and writes what is waiting.
+  void stop();
 
   // Once the cores have halted: closes the flows that are left, so that their last records are
   // written too. `time` is the time of day.

@@ -1,26 +1,22 @@
 // flowshift-worker: the stand-alone worker. The `flowshift` command starts it.
 
-#include <fcntl.h>
-#include <fmt/core.h>
-#include <poll.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
-#include <array>
-#include <csignal>
 #include <cstdio>
 #include <exception>
+#include <fstream>
 #include <map>
+#include <sstream>
 
 #include "workers/agent/check.h"
-#include "workers/agent/server.h"
 #include "workers/live/drivers.h"
 #include "workers/live/live_host.h"
 #include "workers/replay/host.h"
 #include "workers/sim/replay.h"
 #include "workers/standalone/frame_pools.h"
-#include "workers/threads/core_thread.h"
+#include "workers/standalone/privileges.h"
+#include "workers/standalone/serving.h"
 #include "workers/trace/trace_error.h"
 
 namespace flowshift {
@@ -29,44 +25,25 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kBadInput = 2;
 
-// SIGINT, SIGTERM, or the end of standard input, which comes however the parent process dies. Make
-// it before any thread, so that all of them block those signals.
-class Dismissal {
- public:
-  Dismissal() : parent_(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-    signals_ = signalfd(-1, &signals, SFD_CLOEXEC);
-  }
-
-  void wait() const {
-    std::array<pollfd, 2> watched{
-        {{.fd = signals_, .events = POLLIN}, {.fd = parent_, .events = POLLIN}}};
-    std::array<char, 256> ignored{};
-    while (poll(watched.data(), watched.size(), -1) < 0 ||
-           (watched[0].revents == 0 && read(parent_, ignored.data(), ignored.size()) > 0)) {
-    }
-  }
-
- private:
-  int parent_;  // A copy, so that a trace can take over standard input.
-  int signals_;
+// What only `flowshift worker` gives.
+struct Daemon {
+  std::string configuration;  // A file that holds a ConfigureRequest.
+  std::vector<std::string> directories;
+  std::string user;
 };
 
-// `make_host` is called once the signals are blocked.
-template <typename MakeHost>
-void serve(const std::string& address, MakeHost make_host) {
-  const Dismissal dismissal;
-  std::signal(SIGPIPE, SIG_IGN);
-  ThreadCrew crew;
-  const std::unique_ptr<Host> host = make_host(crew);
-  const Server server(*host, address);
-  fmt::print("ready\n");
-  std::fflush(stdout);
-  dismissal.wait();
+void serve_live(const std::vector<PortConfig>& ports, ServerOptions options, const Daemon& daemon) {
+  if (daemon.configuration.empty()) {
+    serve_parent(options, [&](Crew& crew) { return std::make_unique<LiveHost>(driver_for(ports), crew); });
+    return;
+  }
+  std::ostringstream request;
+  request << std::ifstream(daemon.configuration, std::ios::binary).rdbuf();
+  options.own_configuration = request.str();
+  options.directories = daemon.directories;
+  serve_as_daemon(options, [&](Crew& crew) {
+    return std::make_unique<LiveHost>(driver_for(ports), crew, [&] { drop_privileges(daemon.user); });
+  });
 }
 
 void add_rate_options(CLI::App& command, Rate& rate) {
@@ -82,7 +59,7 @@ void add_rate_options(CLI::App& command, Rate& rate) {
 }
 
 // The options after each --port describe that port.
-void add_live_command(CLI::App& app, std::string& address) {
+void add_live_command(CLI::App& app, ServerOptions& server, Daemon& daemon) {
   using Text = const std::string&;
   using PortFields = std::tuple<std::string, std::string, std::string, std::size_t, bool>;
   const auto ports = std::make_shared<std::vector<PortConfig>>();
@@ -98,7 +75,14 @@ void add_live_command(CLI::App& app, std::string& address) {
   const auto add = [&](const char* name, const char* help, const auto& take) {
     live.add_option_function<std::string>(name, take, help)->trigger_on_parse();
   };
-  live.add_option("--listen", address, "Such as unix:/run/worker.sock")->required();
+  live.add_option("--listen", server.address, "Such as unix:/run/worker.sock")->required();
+  live.add_option("--tls", server.tls, "A folder with ca.pem, certificate.pem and key.pem");
+  live.add_flag("--insecure", server.insecure, "Serve other machines without TLS");
+  live.add_option("--daemon", daemon.configuration, "Start on the ConfigureRequest in this file");
+  live.add_option("--state", server.state_file, "Keep the flows here between runs");
+  live.add_option("--user", daemon.user, "Become this user once the ports are open");
+  live.add_option("--directory", daemon.directories, "Callers may name files here")
+      ->allow_extra_args(false);
   live.add_option_function<PortFields>("--port", add_port,
                                        "Name, type, device, queue size and wire order")
       ->required()
@@ -114,10 +98,7 @@ void add_live_command(CLI::App& app, std::string& address) {
   live.add_flag_callback(
           "--any-source", [port] { port().check_source = false; }, "Do not check the reverse path")
       ->trigger_on_parse();
-  live.callback([ports, &address] {
-    serve(address,
-          [&](Crew& crew) { return std::make_unique<LiveHost>(driver_for(*ports), crew); });
-  });
+  live.callback([ports, &server, &daemon] { serve_live(*ports, server, daemon); });
 }
 
 int run(int argc, char** argv) {
@@ -128,9 +109,9 @@ int run(int argc, char** argv) {
   });
 
   ReplayOptions options;
-  std::string address;
+  ServerOptions server;
   CLI::App& replay = *app.add_subcommand("replay", "Serve the API, with captures as the port");
-  replay.add_option("--listen", address, "Such as unix:/run/worker.sock")->required();
+  replay.add_option("--listen", server.address, "Such as unix:/run/worker.sock")->required();
   replay.add_option("--loops", options.loops, "Times to play the captures");
   replay.add_option("--out", options.packets_file, "Write the forwarded packets here");
   replay.add_option("--flows", options.flows_file, "List the flows here at the end");
@@ -159,7 +140,7 @@ int run(int argc, char** argv) {
   replay.add_flag_callback(
       "--no-reta", [&] { simulation.reta_write.reset(); }, "Simulate a NIC with a single queue");
   replay.callback([&] {
-    serve(address, [&](Crew& crew) -> std::unique_ptr<Host> {
+    serve_parent(server, [&](Crew& crew) -> std::unique_ptr<Host> {
       dup2(trace_input, STDIN_FILENO);
       if (simulate) return simulate_replay(options, simulation);
       return std::make_unique<ReplayHost>(options, std::make_unique<FramePools>(options.metadata),
@@ -167,7 +148,8 @@ int run(int argc, char** argv) {
     });
   });
 
-  add_live_command(app, address);
+  Daemon daemon;
+  add_live_command(app, server, daemon);
 
   try {
     app.parse(argc, argv);
@@ -186,7 +168,7 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     const bool bad_input = dynamic_cast<const flowshift::TraceError*>(&error) != nullptr ||
-                           dynamic_cast<const flowshift::PortError*>(&error) != nullptr;
+                           dynamic_cast<const std::invalid_argument*>(&error) != nullptr;
     return bad_input ? flowshift::kBadInput : flowshift::kFailed;
   }
 }

@@ -167,10 +167,6 @@ std::size_t Argument::choice(std::initializer_list<std::string_view> words) cons
   return static_cast<std::size_t>(found - words.begin());
 }
 
-std::string Argument::file(const std::string& directory) const {
-  return file_in(directory, text(), path_);
-}
-
 std::variant<Endpoint4, Endpoint6> Argument::endpoint() const {
   const std::string written = text();
   try {

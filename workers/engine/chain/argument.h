@@ -53,8 +53,6 @@ class Argument {
   bool flag() const;
   // The index of a word among `words`, in any letter case.
   std::size_t choice(std::initializer_list<std::string_view> words) const;
-  // A path. A relative one is taken from `directory`.
-  std::string file(const std::string& directory) const;
   std::variant<Endpoint4, Endpoint6> endpoint() const;
   // At least one.
   PrefixSet prefixes() const;

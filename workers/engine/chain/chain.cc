@@ -34,6 +34,11 @@ class Costed final : public Function {
   std::size_t state_alignment() const override { return inner_->state_alignment(); }
   Verdict open(Opening& opening, std::byte* state) override { return inner_->open(opening, state); }
   void close(Closing& closing, std::byte* state) override { inner_->close(closing, state); }
+  std::uint32_t state_version() const override { return inner_->state_version(); }
+  bool resume(Opening& opening, std::byte* state, std::span<const std::byte> saved,
+              bool has_same_arguments) override {
+    return inner_->resume(opening, state, saved, has_same_arguments);
+  }
   Nanos idle_limit(const Flow& flow, std::byte* state) const override {
     return inner_->idle_limit(flow, state);
   }
@@ -100,7 +105,10 @@ Chain::Chain(const Config& config, std::size_t index, const FunctionRegistry& re
     const auto arguments = nlohmann::json::parse(function.arguments_json, nullptr, false);
     Setup setup(Argument(arguments, place), fmt::format("{}/{}", name_, name_for(function.type)),
                 config, chain, declarations, hidden);
-    collect_problems(problems, [&] { add(function, registry, setup); });
+    collect_problems(problems, [&] {
+      add(function, registry, setup);
+      functions_.back().arguments = arguments.dump();
+    });
   }
   if (!problems.empty()) throw ConfigError(std::move(problems));
   lay_out_state();
@@ -180,6 +188,37 @@ Verdict Chain::open(Opening& opening, Flow& flow) const {
   return Verdict::kForward;
 }
 
+Verdict Chain::resume(Opening& opening, Flow& flow,
+                      std::span<const std::optional<Bequest>> bequests, const std::byte* states,
+                      FunctionSet& taken) const {
+  for (std::size_t i = 0; i < forward_.size(); ++i) {
+    const auto& [function, offset] = forward_[i];
+    const std::optional<Bequest>& bequest = bequests[i];
+    if (bequest && function->resume(opening, flow.at(offset), {states + bequest->offset, bequest->size},
+                                    bequest->has_same_arguments)) {
+      taken.set(bequest->former_index);
+    } else if (const Verdict verdict = function->open(opening, flow.at(offset));
+               verdict != Verdict::kForward) {
+      close_first(i, opening, flow);
+      return verdict;
+    }
+  }
+  return Verdict::kForward;
+}
+
+std::vector<StateShape> Chain::shapes() const {
+  std::vector<StateShape> shapes;
+  for (std::size_t i = 0; i < functions_.size(); ++i) {
+    const auto& [name, arguments, function] = functions_[i];
+    shapes.push_back({.name = name,
+                      .arguments = arguments,
+                      .version = function->state_version(),
+                      .offset = forward_[i].offset - Flow::kStateOffset,
+                      .size = function->state_size()});
+  }
+  return shapes;
+}
+
 void Chain::close_first(std::size_t count, const Opening& opening, Flow& flow) const {
   if (count == 0) return;
   const Packet& packet = opening.packet();
@@ -203,8 +242,10 @@ bool Chain::is_expendable(Flow& flow) const {
   });
 }
 
-void Chain::close(Closing& closing, Flow& flow) const {
-  for (const Step& step : reply_) step.function->close(closing, flow.at(step.offset));
+void Chain::close(Closing& closing, Flow& flow, FunctionSet except) const {
+  for (std::size_t i = forward_.size(); i-- != 0;) {
+    if (!except[i]) forward_[i].function->close(closing, flow.at(forward_[i].offset));
+  }
 }
 
 std::map<std::string, Fields> Chain::describe(Flow& flow) const {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <bitset>
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -13,6 +15,25 @@
 #include "workers/engine/chain/function.h"
 
 namespace flowshift {
+
+// What a function keeps in a flow, and where.
+struct StateShape {
+  std::string name;  // Within its chain.
+  std::string arguments;
+  std::uint32_t version;
+  std::size_t offset;  // From Flow::kStateOffset.
+  std::size_t size;
+};
+
+// Where one of a chain's functions finds its predecessor's state.
+struct Bequest {
+  std::size_t former_index;
+  std::size_t offset;
+  std::size_t size;
+  bool has_same_arguments;
+};
+
+using FunctionSet = std::bitset<kMaxFunctions>;
 
 // Functions that a packet runs through to completion, and where each keeps its state in a Flow.
 class Chain {
@@ -57,10 +78,16 @@ class Chain {
   void abandon(const Opening& opening, Flow& flow) const {
     close_first(forward_.size(), opening, flow);
   }
-  // These three need the flow to be quiet.
+  // As open(), but each function first tries its bequest in `states`. Those that take theirs are
+  // added to `taken`, by their former index.
+  Verdict resume(Opening& opening, Flow& flow, std::span<const std::optional<Bequest>> bequests,
+                 const std::byte* states, FunctionSet& taken) const;
+  std::vector<StateShape> shapes() const;
+
+  // These need the flow to be quiet.
   Nanos idle_limit(Flow& flow) const;
   bool is_expendable(Flow& flow) const;
-  void close(Closing& closing, Flow& flow) const;
+  void close(Closing& closing, Flow& flow, FunctionSet except = {}) const;
   std::map<std::string, Fields> describe(Flow& flow) const;
 
  private:
@@ -68,6 +95,7 @@ class Chain {
 
   struct Named {
     std::string name;
+    std::string arguments;  // In a canonical form.
     std::unique_ptr<Function> function;
   };
 

@@ -30,6 +30,7 @@ class ChainSet {
   const std::vector<ConfigProblem>& warnings() const { return declared_.warnings; }
   // Over all chains.
   bool follows_connections() const { return declared_.follows_connections; }
+  bool reads_files() const { return declared_.reads_files; }
   std::size_t flow_size() const { return flow_size_; }
   Nanos shortest_timeout() const { return declared_.shortest_timeout; }
 

@@ -85,7 +85,7 @@ enum class Ending : std::uint8_t {
   kIdle,
   kEvicted,   // To make room in a full table.
   kRefused,   // By a later function's open(), or for lack of room. No packet was processed.
-  kShutdown,  // Only a worker with a log closes its flows when it stops.
+  kShutdown,  // The worker stops and has a log, or a new configuration ends the state.
 };
 
 class Closing : public Context {

@@ -29,6 +29,12 @@
 //     // Optional: zeroed bytes behind each FlowState, for a size that the arguments decide.
 //     std::size_t extra_state() const;   // See extra_state_of().
 //
+//     // Optional: `flow` is a copy from before new arguments or a restart. Mend it, and take what
+//     // open() would have taken; or return false, and it starts afresh. Without this hook, state is
+//     // kept only if the arguments are the same and there is no open() or close().
+//     bool resume(Opening& opening, FlowState& flow, ShardState& shard) const;
+//     static constexpr std::uint32_t kStateVersion = 2;   // State of another version is not kept.
+//
 //     // Optional: a change while traffic runs, on the control thread, so only to atomics.
 //     void adjust(const Argument& change) const;
 //
@@ -43,6 +49,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <map>
 #include <memory>
@@ -89,9 +96,13 @@ class Function : public Stage {
  public:
   virtual std::size_t state_size() const = 0;
   virtual std::size_t state_alignment() const = 0;
+  virtual std::uint32_t state_version() const = 0;
 
   virtual Verdict open(Opening& opening, std::byte* state) = 0;
   virtual void close(Closing& closing, std::byte* state) = 0;
+  // False, with `state` still zeroed, if it has no use for what was saved.
+  virtual bool resume(Opening& opening, std::byte* state, std::span<const std::byte> saved,
+                      bool has_same_arguments) = 0;
   virtual Nanos idle_limit(const Flow& flow, std::byte* state) const = 0;
   virtual bool is_expendable(const Flow& flow, std::byte* state) const = 0;
   virtual void adjust(const Argument& change) const = 0;
@@ -158,6 +169,10 @@ class TypedFunction final : public Function {
     return std::is_empty_v<FlowState> ? 0 : sizeof(FlowState);
   }
   std::size_t state_alignment() const override { return alignof(FlowState); }
+  std::uint32_t state_version() const override {
+    if constexpr (requires { T::kStateVersion; }) return T::kStateVersion;
+    return 1;
+  }
 
   [[gnu::flatten]] Progress process(Batch packets, std::size_t offset,
                                     Context& context) const override {
@@ -201,6 +216,23 @@ class TypedFunction final : public Function {
     if constexpr (requires { &T::close; }) {
       function_.close(typed(state), shards_[closing.shard()].state, closing);
     }
+  }
+
+  bool resume(Opening& opening, std::byte* state, std::span<const std::byte> saved,
+              bool has_same_arguments) override {
+    const bool has_same_size = saved.size() == state_size();
+    if constexpr (requires { &T::resume; }) {
+      if (!has_same_size && saved.size() < sizeof(FlowState)) return false;
+      std::memcpy(state, saved.data(), has_same_size ? saved.size() : sizeof(FlowState));
+      if (function_.resume(opening, typed(state), shards_[opening.packet().shard].state))
+        return true;
+      std::memset(state, 0, state_size());
+    } else if constexpr (!requires { &T::open; } && !requires { &T::close; }) {
+      if (!has_same_size || !has_same_arguments) return false;
+      std::memcpy(state, saved.data(), saved.size());
+      return true;
+    }
+    return false;
   }
 
   Nanos idle_limit(const Flow& flow, std::byte* state) const override {

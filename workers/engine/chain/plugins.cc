@@ -38,9 +38,7 @@ FunctionRegistry available_functions(const Config& config) {
   FunctionRegistry functions = function_registry();
   for (std::size_t i = 0; i < config.plugins.size(); ++i) {
     const ConfigPath path = ConfigPath() / "plugins" / i;
-    // Given a bare name, dlopen() would search the system's libraries.
-    const std::string file =
-        file_in(config.directory.empty() ? "." : config.directory, config.plugins[i], path);
+    const std::string file = file_for(FileUse::kLoad, config.plugins[i], config, path);
     for (const auto& function : load_plugin(file, path)) {
       if (functions.insert(function).second) continue;
       throw ConfigError(path, fmt::format("there is a function '{}' already", function.first));

@@ -25,6 +25,7 @@ struct Declarations {
   std::vector<std::unique_ptr<LogStream>> logs;
   std::vector<ConfigProblem> warnings;
   bool follows_connections = false;
+  bool reads_files = false;
 };
 
 class Setup {
@@ -48,8 +49,11 @@ class Setup {
   // It outlives the function, and is complete only once every function has been built.
   const Steering& steering() const { return declarations_->steering; }
 
-  // The file that an argument names, which is relative to the configuration.
-  std::string file(const Argument& argument) const { return argument.file(config_->directory); }
+  // The file that an argument names, for reading. It is relative to the configuration.
+  std::string file(const Argument& argument) const {
+    declarations_->reads_files = true;
+    return file_for(FileUse::kRead, argument.text(), *config_, argument.path());
+  }
   // Something that the operator should know, but that need not stop the worker.
   void warn(const Argument& argument, std::string cause) {
     declarations_->warnings.push_back({.path = argument.path(), .cause = std::move(cause)});
@@ -70,7 +74,7 @@ class Setup {
   Log<typename Encoder::Record> log(const Argument& destination, Encoder encoder) {
     auto& logs = declarations_->logs;
     logs.push_back(std::make_unique<TypedLogStream<Encoder>>(
-        Destination::from(destination, config_->directory), destination.path(),
+        Destination::from(destination, *config_), destination.path(),
         std::move(encoder)));
     return {.stream = static_cast<std::uint32_t>(logs.size() - 1), .lost = counter("log_lost")};
   }

@@ -24,7 +24,7 @@ Destination collector(const Argument& argument, std::string_view endpoint) {
 
 }  // namespace
 
-Destination Destination::from(const Argument& argument, const std::string& directory) {
+Destination Destination::from(const Argument& argument, const Config& config) {
   const std::string written = argument.text();
   if (written.starts_with(kUdpScheme)) {
     return collector(argument, std::string_view(written).substr(kUdpScheme.size()));
@@ -32,7 +32,7 @@ Destination Destination::from(const Argument& argument, const std::string& direc
   if (written.find("://") != std::string::npos) {
     argument.refuse(fmt::format("'{}' is neither a file nor udp://ADDRESS:PORT", written));
   }
-  const std::filesystem::path file = argument.file(directory);
+  const std::filesystem::path file = file_for(FileUse::kWrite, written, config, argument.path());
   std::error_code ignored;
   if (std::filesystem::is_directory(file, ignored)) {
     argument.refuse(fmt::format("{} is a directory", file.string()));

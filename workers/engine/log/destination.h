@@ -10,7 +10,7 @@ namespace flowshift {
 // A file, or udp://ADDRESS:PORT.
 struct Destination {
   // Checks what it can without creating anything. Throws ConfigError.
-  static Destination from(const Argument& argument, const std::string& directory);
+  static Destination from(const Argument& argument, const Config& config);
 
   bool is_file() const { return port == 0; }
 

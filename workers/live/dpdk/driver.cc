@@ -103,7 +103,13 @@ class DpdkDriver final : public Driver {
   }
 
   // Only a thread that DPDK knows has a cache of mbufs.
-  void enter_thread() override { rte_thread_register(); }
+  void enter_thread() override {
+    struct Membership {
+      Membership() { rte_thread_register(); }
+      ~Membership() { rte_thread_unregister(); }
+    };
+    thread_local const Membership membership;
+  }
 
   void release(CoreId /*core*/, const Packet& packet) override {
     rte_pktmbuf_free(static_cast<rte_mbuf*>(packet.buffer));

@@ -1,0 +1,2 @@
+def certificates() -> None:
+    pass

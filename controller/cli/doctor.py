@@ -1,0 +1,5 @@
+"""`flowshift doctor`"""
+
+
+def doctor() -> None:
+    """Check this host."""

@@ -1,0 +1,2 @@
+def flows() -> None:
+    pass

@@ -1,0 +1,2 @@
+def move() -> None:
+    pass

@@ -1,0 +1,5 @@
+"""`flowshift schema`"""
+
+
+def schema() -> None:
+    """Print the JSON Schema."""

@@ -1,0 +1,4 @@
+def status() -> None:
+    pass
+def top() -> None:
+    pass

@@ -1,0 +1,106 @@
+#include "workers/agent/flow_search.h"
+
+#include <stdexcept>
+
+#include "workers/base/text.h"
+
+namespace flowshift {
+namespace {
+
+constexpr int kUsualFlowLimit = 100;
+constexpr unsigned kMostFlowsListed = 1000;
+
+void describe_state(const Chain& chain, Flow& flow, google::protobuf::Struct& functions) {
+  for (const auto& [function, fields] : chain.describe(flow)) {
+    auto& state = *(*functions.mutable_fields())[function].mutable_struct_value()->mutable_fields();
+    for (const auto& [name, value] : fields) {
+      if (const auto* number = std::get_if<std::uint64_t>(&value)) {
+        state[name].set_number_value(static_cast<double>(*number));
+      } else {
+        state[name].set_string_value(valid_utf8(std::get<std::string>(value)));
+      }
+    }
+  }
+}
+
+void describe_place(const Flow& flow, const Route& route, v1::Flow& message) {
+  message.set_slice(slice_of(flow.id));
+  message.set_threshold(route.threshold);
+  message.set_owner(route.owner);
+  message.set_core(route.executor(flow.id, flow.priority));
+  if (std::ranges::count(route.pins(), flow.id, &Pin::flow) != 0) {
+    message.set_cause(v1::Flow::CAUSE_PINNED);
+  } else if (message.core() != route.owner) {
+    message.set_cause(v1::Flow::CAUSE_OFFLOADED);
+  }
+}
+
+}  // namespace
+
+FlowSearch::FlowSearch(const v1::ListFlowsRequest& request, v1::ListFlowsResponse& response)
+    : limit_(request.limit() == 0 ? kUsualFlowLimit : static_cast<int>(request.limit())),
+      response_(&response) {
+  if (request.limit() > kMostFlowsListed) throw std::invalid_argument("limit: must be at most 1000");
+  if (request.endpoints_size() > 2) throw std::invalid_argument("endpoints: a flow has only two");
+  if (request.port() > 0xffff) throw std::invalid_argument("port: must be at most 65535");
+  if (request.protocol() > 0xff) throw std::invalid_argument("protocol: must be at most 255");
+  for (const std::string& text : request.endpoints()) query_.endpoints.push_back(parse_endpoint(text));
+  if (request.has_port()) query_.port = Be16{static_cast<std::uint16_t>(request.port())};
+  if (request.has_protocol()) query_.protocol = request.protocol();
+}
+
+bool FlowSearch::advance(Fabric& fabric, const Placement& placement, Nanos now) {
+  Inquiry& inquiry = fabric.inquiry;
+  // It may be one that an earlier search gave up on.
+  if (inquiry.asked.load(std::memory_order_acquire) != Inquiry::kNobody) return false;
+  if (!has_asked_) {
+    const std::size_t lines = round_up(fabric.chains.flow_size(), sizeof(Flow)) / sizeof(Flow);
+    inquiry.query = query_;
+    inquiry.copies.assign(limit_ + 1, {.lines = std::vector<Flow>(lines)});
+  } else if (inquiry.is_answered) {
+    collect(fabric, now);
+    ++shard_;
+  }
+  while (shard_ < fabric.config.shards && fabric.shard(shard_).table.size() == 0) ++shard_;
+  if (shard_ == fabric.config.shards || response_->truncated()) {
+    inquiry.copies = std::vector<Inquiry::Copy>();
+    return true;
+  }
+
+  const CoreId owner = placement.routes[shard_].owner;
+  has_asked_ = true;
+  inquiry.shard = static_cast<ShardId>(shard_);
+  inquiry.cursor = inquiry.found = 0;
+  inquiry.asked.store(owner, std::memory_order_release);
+  fabric.station(owner).io->wake();
+  return false;
+}
+
+void FlowSearch::collect(Fabric& fabric, Nanos now) {
+  Inquiry& inquiry = fabric.inquiry;
+  for (Inquiry::Copy& copy : std::span(inquiry.copies).first(inquiry.found)) {
+    if (response_->flows_size() == limit_) {
+      response_->set_truncated(true);
+      return;
+    }
+    Flow& flow = copy.lines.front();
+    const Chain& chain = fabric.chains[flow.chain];
+    v1::Flow& message = *response_->add_flows();
+    message.set_id(flow.id);
+    message.set_chain(chain.name());
+    message.set_protocol(flow.protocol);
+    flow.visit_key([&](const auto& key) {
+      message.set_source(to_string(key.source));
+      message.set_source_port(key.ports.source.value());
+      message.set_destination(to_string(key.destination));
+      message.set_destination_port(key.ports.destination.value());
+    });
+    message.set_priority(flow.priority);
+    message.set_idle_ns(flow.idle_time(to_millis(now)));
+    message.set_shard(inquiry.shard);
+    describe_place(flow, inquiry.route, message);
+    if (copy.has_state) describe_state(chain, flow, *message.mutable_functions());
+  }
+}
+
+}  // namespace flowshift

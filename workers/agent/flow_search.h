@@ -1,0 +1,27 @@
+#pragma once
+
+#include "flowshift/v1/worker.pb.h"
+#include "workers/engine/fabric.h"
+
+namespace flowshift {
+
+// Asks each shard's owner in turn for the flows that match. One at a time may be under way.
+class FlowSearch {
+ public:
+  // Throws std::invalid_argument.
+  FlowSearch(const v1::ListFlowsRequest& request, v1::ListFlowsResponse& response);
+
+  // Never waits. True once the response is complete.
+  bool advance(Fabric& fabric, const Placement& placement, Nanos now);
+
+ private:
+  void collect(Fabric& fabric, Nanos now);
+
+  FlowQuery query_;
+  int limit_;
+  v1::ListFlowsResponse* response_;
+  std::size_t shard_ = 0;
+  bool has_asked_ = false;
+};
+
+}  // namespace flowshift

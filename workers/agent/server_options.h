@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace flowshift {
+
+struct ServerOptions {
+  // In gRPC's syntax, such as unix:/run/flowshift.sock.
+  std::string address;
+  // A folder with ca.pem, certificate.pem and key.pem, for mutual TLS. An address that other
+  // machines can reach needs it, unless it is meant to be `insecure`.
+  std::string tls;
+  bool insecure = false;
+  // If given, callers may name only the files that a FileAccess for these admits.
+  std::optional<std::vector<std::string>> directories;
+
+  // For a daemon: a serialised ConfigureRequest, which it starts on at once.
+  std::optional<std::string> own_configuration;
+  std::string state_file;
+  // Hears what an operator's log should have. The last event is "finished".
+  std::function<void(std::string_view event, const std::string& message)> on_event;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,309 @@
+#include "workers/agent/service.h"
+
+#include <fmt/core.h>
+#include <pthread.h>
+
+#include <chrono>
+
+#include "workers/agent/check.h"
+#include "workers/base/text.h"
+#include "workers/engine/file_access.h"
+
+namespace flowshift {
+
+using namespace std::chrono_literals;
+
+namespace {
+
+// A message travels in a header, which gRPC limits.
+grpc::Status failed(grpc::StatusCode code, const std::exception& error) {
+  constexpr std::size_t kLongestMessage = 2000;
+  return {code, valid_utf8(std::string(error.what()).substr(0, kLongestMessage))};
+}
+
+grpc::Status status_of(const std::function<void()>& call) try {
+  call();
+  return grpc::Status::OK;
+} catch (const std::invalid_argument& error) {
+  return failed(grpc::StatusCode::INVALID_ARGUMENT, error);
+} catch (const OutOfTurn& error) {
+  return failed(grpc::StatusCode::FAILED_PRECONDITION, error);
+} catch (const Overtaken& error) {
+  return failed(grpc::StatusCode::ABORTED, error);
+} catch (const std::exception& error) {
+  return failed(grpc::StatusCode::INTERNAL, error);
+}
+
+}  // namespace
+
+WorkerService::WorkerService(Host& host, ServerOptions options)
+    : host_(&host), options_(std::move(options)), premises_{.state_file = options_.state_file} {
+  if (options_.directories) premises_.file_access = std::make_shared<FileAccess>(*options_.directories);
+  if (options_.own_configuration) {
+    v1::ConfigureRequest request;
+    if (!request.ParseFromString(*options_.own_configuration)) {
+      throw std::runtime_error("the configuration is not a ConfigureRequest");
+    }
+    if (const auto& flows = agent_.emplace(host, request, premises_).restored()) {
+      note("restored", fmt::format("restored {} flows from {}; {} did not fit the chains", flows->kept,
+                                   options_.state_file, flows->ended));
+    }
+  }
+  if (premises_.file_access) premises_.file_access->seal();
+}
+
+void WorkerService::begin(std::function<void(bool)> on_running) {
+  locked([&] {
+    on_running_ = std::move(on_running);
+    if (options_.own_configuration && !agent().is_running()) {
+      agent().start({});
+      for (const std::string& warning : agent().telemetry()->warnings()) note("warning", warning);
+      note("started", "forwarding; the API is at " + options_.address);
+    }
+    on_running_(agent_ && agent_->is_running());
+  });
+  control_thread_ = std::thread([this] { control(); });
+}
+
+std::shared_ptr<const v1::Telemetry> WorkerService::telemetry() {
+  const std::scoped_lock lock(mutex_);
+  return agent_ ? agent_->telemetry() : nullptr;
+}
+
+void WorkerService::unless_configured(const std::function<void()>& change) {
+  const std::scoped_lock lock(mutex_);
+  if (!agent_) change();
+}
+
+grpc::Status WorkerService::stop() {
+  return serve([&] { agent().stop(); });
+}
+
+void WorkerService::close() {
+  if (!control_thread_.joinable()) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+    if (agent_ && agent_->is_running()) host_->stop_input();
+  }
+  changed_.notify_one();
+  control_thread_.join();
+}
+
+grpc::Status WorkerService::Configure(Call* /*call*/, const v1::ConfigureRequest* request,
+                                      v1::ConfigureResponse* response) {
+  return serve([&] {
+    if (agent_) throw OutOfTurn("the worker is configured already");
+    const Fabric& fabric = agent_.emplace(*host_, *request, premises_).fabric();
+    response->set_cores(fabric.config.cores);
+    response->set_shards(fabric.config.shards);
+    response->set_queues(fabric.queue_count());
+    response->set_simulated(host_->is_simulated());
+  });
+}
+
+grpc::Status WorkerService::Start(Call* /*call*/, const v1::StartRequest* request,
+                                  v1::StartResponse* /*response*/) {
+  return serve([&] {
+    leadership_.admit(request->epoch());
+    agent().start(*request);
+    if (on_running_) on_running_(true);
+  });
+}
+
+grpc::Status WorkerService::SubmitPlan(Call* /*call*/, const v1::SubmitPlanRequest* request,
+                                       v1::SubmitPlanResponse* /*response*/) {
+  return serve([&] {
+    leadership_.admit(request->epoch());
+    agent().submit(*request);
+  });
+}
+
+grpc::Status WorkerService::AdjustFunction(Call* /*call*/, const v1::AdjustFunctionRequest* request,
+                                           v1::AdjustFunctionResponse* /*response*/) {
+  return serve([&] {
+    agent().adjust(*request);
+    note("adjusted", "adjusted " + request->function());
+  });
+}
+
+grpc::Status WorkerService::Move(Call* /*call*/, const v1::MoveRequest* request,
+                                 v1::MoveResponse* /*response*/) {
+  return serve([&] { agent().move(*request); });
+}
+
+grpc::Status WorkerService::Stop(Call* /*call*/, const v1::StopRequest* /*request*/,
+                                 v1::StopResponse* /*response*/) {
+  return stop();
+}
+
+grpc::Status WorkerService::WatchTelemetry(Call* call, const v1::WatchTelemetryRequest* /*request*/,
+                                           grpc::ServerWriter<v1::Telemetry>* writer) {
+  if (grpc::Status status = serve([&] { agent(); }); !status.ok()) return status;
+  if (!watchers_.try_acquire()) return {grpc::StatusCode::RESOURCE_EXHAUSTED, "too many watchers"};
+  std::shared_ptr<const v1::Telemetry> sent;
+  bool has_finished = false;
+  while (!call->IsCancelled() && !has_finished) {
+    auto latest = tick_after(sent.get());
+    if (latest == sent) continue;
+    sent = std::move(latest);
+    if (!writer->Write(*sent)) break;
+    has_finished = sent->state() == v1::Telemetry::STATE_FINISHED;
+  }
+  watchers_.release();
+  return has_finished ? grpc::Status::OK : grpc::Status::CANCELLED;
+}
+
+grpc::Status WorkerService::Lead(Call* call, const v1::LeadRequest* request,
+                                 grpc::ServerWriter<v1::Lease>* writer) {
+  v1::Lease lease;
+  grpc::Status status = serve([&] { lease.set_epoch(leadership_.grant(request->controller())); });
+  if (!status.ok()) return status;
+  note("led", request->controller() + " leads");
+  if (writer->Write(lease)) {
+    while (!call->IsCancelled()) std::this_thread::sleep_for(50ms);
+  }
+  note("unled", request->controller() + " has left; its last plan stays in force");
+  const std::scoped_lock lock(mutex_);
+  leadership_.release();
+  return grpc::Status::CANCELLED;
+}
+
+grpc::Status WorkerService::Describe(Call* /*call*/, const v1::DescribeRequest* /*request*/,
+                                     v1::Description* response) {
+  return serve([&] {
+    response->set_version(FLOWSHIFT_VERSION);
+    response->set_controller(leadership_.leader());
+    response->set_daemon(options_.own_configuration.has_value());
+    if (!agent_) return;
+    *response->mutable_telemetry() = *agent_->telemetry();
+    response->set_settings(agent_->settings());
+    response->set_revision(agent_->revision());
+    response->set_plan_reason(agent_->plan_reason());
+  });
+}
+
+grpc::Status WorkerService::Reconfigure(Call* /*call*/, const v1::ReconfigureRequest* request,
+                                        v1::ReconfigureResponse* response) {
+  return serve_slowly([&] { reconfigure(*request, *response); });
+}
+
+// Chains can take seconds to build and old tables to free, so neither holds up the agent.
+void WorkerService::reconfigure(const v1::ReconfigureRequest& request,
+                                v1::ReconfigureResponse& response) {
+  v1::Config config = request.config();
+  if (options_.own_configuration) config.clear_directory();
+  const Fabric* running = nullptr;
+  std::optional<ChainSet> trial;
+  std::unique_ptr<Plant> plant;
+  const auto build = [&]() -> const ChainSet& {
+    std::optional<Blueprint> blueprint;
+    locked([&] {
+      if (request.revision() != agent().revision()) throw Overtaken("another change came first");
+      blueprint = agent().plan_change(std::move(config));
+      running = &agent().fabric();
+    });
+    if (!blueprint) return running->chains;
+    if (request.check_only()) return trial.emplace(blueprint->config);
+    plant = std::make_unique<Plant>(*std::move(blueprint));
+    plant->engine.fabric().memory.prepare_to_replace(running->memory);
+    return plant->engine.fabric().chains;
+  };
+  judge(build, *response.mutable_problems());
+  if (request.check_only() || !response.problems().problems().empty()) return;
+
+  locked([&] {
+    if (plant) agent().change(plant, response);
+    agent().revise(request.settings());
+  });
+  note("reconfigured",
+       plant ? fmt::format("new chains: {} flows kept and {} ended, in a pause of {} us",
+                           response.flows_kept(), response.flows_ended(), response.pause_ns() / kMicrosecond)
+             : "new settings, with the same chains");
+}
+
+grpc::Status WorkerService::ListFlows(Call* call, const v1::ListFlowsRequest* request,
+                                      v1::ListFlowsResponse* response) {
+  return serve_slowly([&] {
+    FlowSearch search(*request, *response);
+    const auto deadline = std::chrono::steady_clock::now() + 60s;
+    for (bool is_done = false; !is_done; std::this_thread::sleep_for(100us)) {
+      if (call->IsCancelled() || std::chrono::steady_clock::now() > deadline) {
+        throw OutOfTurn("the search took too long");
+      }
+      const std::scoped_lock lock(mutex_);
+      if (!agent().is_running()) throw OutOfTurn("the worker is not running");
+      is_done = agent().advance(search);
+    }
+  });
+}
+
+Agent& WorkerService::agent() {
+  if (!agent_) throw OutOfTurn("the worker is not configured yet");
+  return *agent_;
+}
+
+void WorkerService::locked(const std::function<void()>& step) {
+  const std::scoped_lock lock(mutex_);
+  changed_.notify_one();
+  if (closing_) throw OutOfTurn("the worker is shutting down");
+  step();
+}
+
+grpc::Status WorkerService::serve(const std::function<void()>& step) {
+  return status_of([&] { locked(step); });
+}
+
+grpc::Status WorkerService::serve_slowly(const std::function<void()>& steps) {
+  const std::unique_lock turn(slow_call_, std::chrono::system_clock::now() + 2s);
+  if (!turn) return {grpc::StatusCode::RESOURCE_EXHAUSTED, "another change or search is under way"};
+  return status_of(steps);
+}
+
+// Gives up after a while, so that the caller can notice a client that has gone.
+std::shared_ptr<const v1::Telemetry> WorkerService::tick_after(const v1::Telemetry* seen) {
+  std::unique_lock lock(mutex_);
+  ticked_.wait_for(lock, 100ms, [&] { return agent().telemetry().get() != seen; });
+  return agent().telemetry();
+}
+
+void WorkerService::control() {
+  pthread_setname_np(pthread_self(), "agent");
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [&] { return closing_ || (agent_ && agent_->is_running()); });
+    if (!agent_ || !agent_->is_running()) return;
+    const auto before = agent_->telemetry();
+    const Nanos rest = agent_->step();
+    if (agent_->telemetry() != before) report_tick(*before);
+    if (rest == kNever) continue;
+    if (host_->is_simulated()) {
+      changed_.wait(lock, [&] { return closing_ || !agent_->awaits_answer(); });
+      // Not `rest`, if the answer brought a plan.
+      host_->run_for(agent_->telemetry() == before ? rest : 0);
+    } else {
+      changed_.wait_for(lock, std::chrono::nanoseconds(rest));
+    }
+  }
+}
+
+void WorkerService::report_tick(const v1::Telemetry& before) {
+  ticked_.notify_all();
+  const v1::Telemetry& tick = *agent().telemetry();
+  for (const std::string& warning : tick.warnings()) {
+    if (std::ranges::count(before.warnings(), warning) == 0) note("warning", warning);
+  }
+  if (tick.state() != v1::Telemetry::STATE_FINISHED) return;
+  on_running_(false);
+  if (const auto flows = agent().saved()) {
+    note("saved", fmt::format("saved {} flows to {}", *flows, options_.state_file));
+  }
+  note("finished", fmt::format("{} packets in, {} out", tick.totals().packets_in(),
+                               tick.totals().packets_out()));
+}
+
+void WorkerService::note(std::string_view event, const std::string& message) const {
+  if (options_.on_event) options_.on_event(event, message);
+}
+
+}  // namespace flowshift

@@ -1,0 +1,241 @@
+#include "workers/agent/state_file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <stdexcept>
+#include <system_error>
+
+#include "flowshift/v1/config.pb.h"
+#include "workers/base/draft_file.h"
+
+namespace flowshift {
+namespace {
+
+using StateBytes = std::span<const std::byte>;
+
+static_assert(std::endian::native == std::endian::little, "as the format is");
+
+constexpr std::string_view kStateMagic = "flowshift state\n";
+constexpr std::uint32_t kStateFormat = 1;
+
+// The functions' state follows it.
+struct FlowRecord {
+  static constexpr unsigned kIsIpv6 = 1;
+  static constexpr unsigned kHasPriority = 2;
+  static constexpr unsigned kWasAnswered = 4;
+
+  std::array<std::byte, sizeof(Tuple6)> key;
+  std::uint8_t protocol;
+  std::uint8_t chain;
+  std::uint16_t flags;
+  std::uint32_t idle_ms;
+};
+static_assert(sizeof(FlowRecord) == 44);
+
+std::size_t state_bytes(const ChainShape& chain) {
+  std::size_t end = 0;
+  for (const StateShape& each : chain.functions) end = std::max(end, each.offset + each.size);
+  return end;
+}
+
+std::uint32_t with_crc(std::uint32_t crc, StateBytes bytes) {
+  return crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+}
+
+v1::SavedState head_of(const Fabric& fabric, std::span<const ChainShape> shapes) {
+  v1::SavedState head;
+  head.set_time_ns(fabric.station(0).io->time_of_day());
+  for (const ChainShape& shape : shapes) {
+    v1::SavedState::Chain& chain = *head.add_chains();
+    chain.set_name(shape.name);
+    for (const StateShape& state : shape.functions) {
+      v1::SavedState::Function& function = *chain.add_functions();
+      function.set_name(state.name);
+      function.set_arguments(state.arguments);
+      function.set_version(state.version);
+      function.set_offset(state.offset);
+      function.set_size(state.size);
+    }
+  }
+  // A function's counts go with its flows, so that those opened still match those closed.
+  const auto& entries = fabric.chains.catalogue().entries();
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    std::uint64_t sum = 0;
+    for (const CoreId core : core_ids(fabric.config.cores)) {
+      sum += fabric.station(core).stats.named[i].get();
+    }
+    if (sum == 0 || entries[i].function.empty()) continue;
+    v1::SavedState::Counter& counter = *head.add_counters();
+    counter.set_function(entries[i].function);
+    counter.set_name(entries[i].name);
+    counter.set_value(sum);
+  }
+  return head;
+}
+
+FlowRecord record_of(const Flow& flow, Millis now) {
+  FlowRecord record{
+      .protocol = flow.protocol,
+      .chain = flow.chain,
+      .flags = static_cast<std::uint16_t>((flow.network == Network::kIpv6 ? FlowRecord::kIsIpv6 : 0) |
+                                          (flow.priority ? FlowRecord::kHasPriority : 0) |
+                                          (flow.was_answered() ? FlowRecord::kWasAnswered : 0)),
+      .idle_ms = to_millis(flow.idle_time(now))};
+  flow.visit_key([&](const auto& key) { std::memcpy(record.key.data(), &key, sizeof(key)); });
+  return record;
+}
+
+Flow flow_of(const FlowRecord& record, Millis now, Nanos downtime) {
+  Flow flow{};
+  std::memcpy(flow.at(0), record.key.data(), record.key.size());
+  flow.protocol = record.protocol;
+  flow.network = (record.flags & FlowRecord::kIsIpv6) != 0 ? Network::kIpv6 : Network::kIpv4;
+  flow.chain = record.chain;
+  flow.priority = (record.flags & FlowRecord::kHasPriority) != 0;
+  const Nanos idle = record.idle_ms * kMillisecond + downtime;
+  flow.last_seen = now - to_millis(std::min(idle, kMaxFlowTimeout + kMinute));
+  // From a source that no port is, so that no packet seems to have been overtaken.
+  if ((record.flags & FlowRecord::kWasAnswered) != 0) flow.last_sequence[1] = sequence_number(255, 0);
+  return flow;
+}
+
+class StateReader {
+ public:
+  explicit StateReader(std::string path) : path_(std::move(path)) {
+    const int file = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0) refuse(std::generic_category().message(errno));
+    struct stat facts{};
+    const bool has_bytes = fstat(file, &facts) == 0 && S_ISREG(facts.st_mode) && facts.st_size > 0;
+    void* start = has_bytes ? mmap(nullptr, facts.st_size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
+    close(file);
+    if (start == MAP_FAILED) refuse("it is empty, or not a regular file");
+    left_ = all_ = {static_cast<const std::byte*>(start), static_cast<std::size_t>(facts.st_size)};
+  }
+  StateReader(const StateReader&) = delete;
+  StateReader& operator=(const StateReader&) = delete;
+  ~StateReader() { munmap(const_cast<std::byte*>(all_.data()), all_.size()); }
+
+  // Checks the whole file.
+  v1::SavedState read_head() {
+    if (!std::ranges::equal(take(kStateMagic.size()), std::as_bytes(std::span(kStateMagic)))) {
+      refuse("it is not a state file");
+    }
+    if (const auto format = read<std::uint32_t>(); format != kStateFormat) {
+      refuse(fmt::format("it has version {}, and this release reads version {}", format, kStateFormat));
+    }
+    const auto head_size = read<std::uint32_t>();
+    std::uint32_t crc = 0;
+    if (left_.size() < sizeof(crc)) refuse_as_damaged();
+    std::memcpy(&crc, all_.last(sizeof(crc)).data(), sizeof(crc));
+    if (crc != with_crc(0, all_.first(all_.size() - sizeof(crc)))) refuse_as_damaged();
+    left_ = left_.first(left_.size() - sizeof(crc));
+
+    v1::SavedState head;
+    const StateBytes bytes = take(head_size);
+    if (!head.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) refuse_as_damaged();
+    return head;
+  }
+
+  bool is_done() const { return left_.empty(); }
+  StateBytes take(std::size_t count) {
+    if (count > left_.size()) refuse_as_damaged();
+    return std::exchange(left_, left_.subspan(count)).first(count);
+  }
+  template <typename T>
+  T read() {
+    T value;
+    std::memcpy(&value, take(sizeof(T)).data(), sizeof(T));
+    return value;
+  }
+
+  [[noreturn]] void refuse_as_damaged() const { refuse("it is cut short or damaged"); }
+
+ private:
+  [[noreturn]] void refuse(const std::string& cause) const {
+    throw std::invalid_argument(fmt::format(
+        "{}: cannot restore the flows: {}; move it away to start without them", path_, cause));
+  }
+
+  std::string path_;
+  StateBytes all_;
+  StateBytes left_;
+};
+
+std::vector<ChainShape> shapes_in(const v1::SavedState& head, const StateReader& reader) {
+  std::vector<ChainShape> shapes;
+  for (const v1::SavedState::Chain& chain : head.chains()) {
+    if (std::cmp_greater(chain.functions_size(), kMaxFunctions)) reader.refuse_as_damaged();
+    ChainShape& shape = shapes.emplace_back(ChainShape{.name = chain.name()});
+    for (const v1::SavedState::Function& function : chain.functions()) {
+      shape.functions.push_back({.name = function.name(),
+                                 .arguments = function.arguments(),
+                                 .version = function.version(),
+                                 .offset = function.offset(),
+                                 .size = function.size()});
+    }
+  }
+  return shapes;
+}
+
+}  // namespace
+
+std::uint64_t save_state(const Fabric& fabric, const std::string& path) {
+  DraftFile file(path);
+  std::uint32_t crc = 0;
+  const auto write = [&](auto items) {
+    file.write(std::as_bytes(items));
+    crc = with_crc(crc, std::as_bytes(items));
+  };
+  const std::vector<ChainShape> shapes = shapes_of(fabric.chains);
+  const std::string head = head_of(fabric, shapes).SerializeAsString();
+  const std::array sizes{kStateFormat, static_cast<std::uint32_t>(head.size())};
+  write(std::span(kStateMagic));
+  write(std::span(sizes));
+  write(std::span(head));
+
+  const Millis now = to_millis(fabric.station(0).io->now());
+  std::uint64_t flows = 0;
+  for (std::size_t shard = 0; shard < fabric.config.shards; ++shard) {
+    fabric.shard(shard).table.for_each([&](Flow& flow) {
+      const FlowRecord record = record_of(flow, now);
+      write(std::span(&record, 1));
+      write(std::span(flow.at(Flow::kStateOffset), state_bytes(shapes[flow.chain])));
+      ++flows;
+    });
+  }
+  file.write(std::as_bytes(std::span(&crc, 1)));
+  file.commit();
+  return flows;
+}
+
+std::optional<Inheritance> restore_state(Fabric& fabric, LogWriter& logs, const std::string& path) {
+  if (access(path.c_str(), F_OK) != 0 && errno == ENOENT) return std::nullopt;
+  StateReader reader(path);
+  const v1::SavedState head = reader.read_head();
+  const std::vector<ChainShape> shapes = shapes_in(head, reader);
+  Station& station = fabric.station(0);
+  for (const v1::SavedState::Counter& counter : head.counters()) {
+    const auto number = fabric.chains.catalogue().find(counter.function(), counter.name());
+    if (number && !counter.function().empty()) station.stats.named[*number].add(counter.value());
+  }
+
+  const Millis now = to_millis(station.io->now());
+  const Nanos downtime = elapsed(head.time_ns(), station.io->time_of_day());
+  Heir heir(fabric, logs, shapes);
+  while (!reader.is_done()) {
+    const auto record = reader.read<FlowRecord>();
+    if (record.chain >= shapes.size()) reader.refuse_as_damaged();
+    heir.adopt(flow_of(record, now, downtime), reader.take(state_bytes(shapes[record.chain])).data());
+  }
+  return heir.tally();
+}
+
+}  // namespace flowshift

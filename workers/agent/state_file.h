@@ -1,0 +1,20 @@
+// Flows on disk, between two runs of a worker.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "workers/state/heir.h"
+
+namespace flowshift {
+
+// Once the cores have halted. The file is replaced whole or not at all. Returns the number of
+// flows. Throws std::system_error.
+std::uint64_t save_state(const Fabric& fabric, const std::string& path);
+
+// Before the cores start. Nothing if there is no such file. Throws std::invalid_argument for one
+// that cannot be used, and never writes to it.
+std::optional<Inheritance> restore_state(Fabric& fabric, LogWriter& logs, const std::string& path);
+
+}  // namespace flowshift

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+namespace flowshift {
+
+// A private file that takes the place of `path` once it is whole and on disk. Every call throws
+// std::system_error.
+class DraftFile {
+ public:
+  explicit DraftFile(std::string path);
+  DraftFile(const DraftFile&) = delete;
+  DraftFile& operator=(const DraftFile&) = delete;
+  ~DraftFile();
+
+  void write(std::span<const std::byte> bytes);
+  void commit();
+
+ private:
+  void flush();
+  int checked(long result) const;
+
+  std::string path_;
+  std::string draft_;
+  std::string pending_;
+  int file_;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,60 @@
+#include "workers/engine/inspector.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace flowshift {
+namespace {
+
+template <typename Address>
+bool has_end(const Tuple<Address>& tuple, const Endpoint<Address>& wanted) {
+  const auto is_at = [&](const Address& address, Be16 port) {
+    return address == wanted.address && (wanted.port == Be16{0} || port == wanted.port);
+  };
+  return is_at(tuple.source, tuple.ports.source) || is_at(tuple.destination, tuple.ports.destination);
+}
+
+bool has_end(const Flow& flow, const Endpoint4& wanted) {
+  return flow.network == Network::kIpv4 &&
+         (has_end(flow.ipv4.key, wanted) || has_end(flow.ipv4.alias, wanted));
+}
+
+bool has_end(const Flow& flow, const Endpoint6& wanted) {
+  return flow.network == Network::kIpv6 && has_end(flow.ipv6_key, wanted);
+}
+
+bool has_port(const Flow& flow, Be16 port) {
+  const auto has = [&](const auto& tuple) {
+    return tuple.ports.source == port || tuple.ports.destination == port;
+  };
+  return flow.visit_key(has) || (flow.has_alias && has(flow.ipv4.alias));
+}
+
+}  // namespace
+
+bool FlowQuery::matches(const Flow& flow) const {
+  return protocol.value_or(flow.protocol) == flow.protocol && (!port || has_port(flow, *port)) &&
+         std::ranges::all_of(endpoints, [&](const auto& endpoint) {
+           return std::visit([&](const auto& each) { return has_end(flow, each); }, endpoint);
+         });
+}
+
+void answer_inquiry(Fabric& fabric, CoreId self, const Owner& owner) {
+  Inquiry& inquiry = fabric.inquiry;
+  inquiry.is_answered = owner.is_at_rest(inquiry.shard);
+  if (inquiry.is_answered) {
+    const Shard& shard = fabric.shard(inquiry.shard);
+    inquiry.route = shard.route;
+    inquiry.cursor = shard.table.visit_segment(inquiry.cursor, [&](Flow& flow) {
+      if (inquiry.found == inquiry.copies.size() || !inquiry.query.matches(flow)) return;
+      Inquiry::Copy& copy = inquiry.copies[inquiry.found++];
+      copy.has_state = fabric.is_done(flow.ticket) || (flow.ticket.from == self && flow.ticket.to == self);
+      std::memcpy(copy.lines.front().at(0), flow.at(0),
+                  copy.has_state ? fabric.chains.flow_size() : kCacheLine);
+    });
+    if (inquiry.cursor != 0 && inquiry.found != inquiry.copies.size()) return;
+  }
+  inquiry.asked.store(Inquiry::kNobody, std::memory_order_release);
+}
+
+}  // namespace flowshift

@@ -1,0 +1,2 @@
+add_library(flowshift_state STATIC heir.cc stand_in.cc succession.cc)
+target_link_libraries(flowshift_state PUBLIC flowshift_logs)

@@ -8,20 +8,15 @@ file be refused before it is expanded.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
+from flowshift.controller.config.limits import MAX_MIB, refuse_early, within_limits
 from flowshift.controller.config.problems import ConfigError, KeyPath, Position, Problem
 from flowshift.controller.files import UnreadableTextError, read_text
-
-MAX_MIB = 1
-MAX_DEPTH = 24
-#: These two count what aliases expand to.
-MAX_VALUES = 100_000
-MAX_CHARACTERS = 4 << 20
 
 Value: TypeAlias = "str | list[Value] | dict[str, Value] | None"
 
@@ -58,8 +53,10 @@ def read_document(file: Path, needs: str = "'chains'") -> Document:
 
 def parse_document(text: str, file: Path) -> Document:
     """`file` only names the text in errors."""
+    refuse_early(text, file)
     try:
-        return _Builder(file, YAML(typ="safe", pure=True).parse(text)).document()
+        stream = YAML(typ="safe", pure=True).parse(text)
+        return _Builder(file, within_limits(stream, file)).document()
     except MarkedYAMLError as error:
         raise ConfigError(file, [_syntax_problem(error, text)]) from error
     except ReaderError as error:
@@ -89,30 +86,13 @@ def _syntax_problem(error: MarkedYAMLError, text: str) -> Problem:
     return Problem(cause, position=_position(error.problem_mark))
 
 
-class _Anchored(NamedTuple):
-    """A value that aliases may repeat, and what each repeat costs."""
-
-    value: Value
-    values: int
-    characters: int
-    depth: int
-
-
-def _depth(value: Value) -> int:
-    if not isinstance(value, list | dict):
-        return 0
-    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
-
-
 class _Builder:
     def __init__(self, file: Path, stream: Iterator[events.Event]) -> None:
         self._file = file
         self._events = stream
         self._positions: dict[KeyPath, Position] = {}
         self._problems: list[Problem] = []
-        self._anchors: dict[str, _Anchored] = {}
-        self._values = 0
-        self._characters = 0
+        self._anchors: dict[str, Value] = {}
 
     def document(self) -> Document:
         data: Value = None
@@ -132,23 +112,20 @@ class _Builder:
         if event.tag is not None:
             self._refuse(event, path, "YAML tags are not supported; quote text that starts with !")
 
-        values, characters = self._values, self._characters
         value: Value
         if isinstance(event, events.ScalarEvent):
-            self._charge(event, path, characters=len(event.value))
             value = None if event.style is None and event.value in _NULLS else self._text(event)
         elif isinstance(event, events.SequenceStartEvent):
-            self._charge(event, path, depth=1)
             value = [self._value(item, (*path, i)) for i, item in enumerate(self._children())]
         else:
-            self._charge(event, path, depth=1)
             value = self._mapping(path)
 
-        if event.anchor is not None:
-            self._anchors[event.anchor] = _Anchored(
-                value, self._values - values, self._characters - characters, _depth(value)
-            )
+        self._remember(event, value)
         return value
+
+    def _remember(self, event: Any, value: Value) -> None:
+        if event.anchor is not None:
+            self._anchors[event.anchor] = value
 
     def _text(self, event: events.ScalarEvent) -> str:
         # JSON writers spell a character beyond U+FFFF as two escapes, which this joins.
@@ -161,7 +138,7 @@ class _Builder:
             if not isinstance(event, events.ScalarEvent):
                 self._refuse(event, path, "a key must be a plain word")
             key = self._text(event)
-            self._charge(event, path, characters=len(key))
+            self._remember(event, key)
             position = _position(event.start_mark)
             first = self._positions.setdefault((*path, key), position)
             value = self._value(next(self._events), (*path, key))
@@ -173,35 +150,22 @@ class _Builder:
 
         merged = mapping.pop(_MERGE_KEY, [])
         sources: Sequence[Value] = merged if isinstance(merged, list) else [merged]
-        for source in sources:
+        inherited: dict[str, Value] = {}
+        for source in reversed(sources):
             if isinstance(source, dict):
-                mapping = source | mapping
+                inherited |= source
             else:
                 self._problems.append(Problem("only mappings can be merged", (*path, _MERGE_KEY)))
-        return mapping
+        return inherited | mapping
 
     def _alias(self, event: events.AliasEvent, path: KeyPath) -> Value:
-        anchored = self._anchors.get(event.anchor)
-        if anchored is None:
+        if event.anchor not in self._anchors:
             self._refuse(event, path, f"no complete value above is marked '&{event.anchor}'")
-        self._charge(event, path, anchored.values, anchored.characters, anchored.depth)
-        return anchored.value
+        return self._anchors[event.anchor]
 
     def _children(self) -> Iterator[events.Event]:
         while not isinstance(event := next(self._events), events.CollectionEndEvent):
             yield event
-
-    def _charge(
-        self, event: Any, path: KeyPath, values: int = 1, characters: int = 0, depth: int = 0
-    ) -> None:
-        self._values += values
-        self._characters += characters
-        if len(path) + depth > MAX_DEPTH:
-            self._refuse(event, (), f"nested more than {MAX_DEPTH} levels deep")
-        if self._values > MAX_VALUES:
-            self._refuse(event, (), f"more than {MAX_VALUES:,} values, with aliases expanded")
-        if self._characters > MAX_CHARACTERS:
-            self._refuse(event, (), f"more than {MAX_CHARACTERS >> 20} MiB, with aliases expanded")
 
     def _refuse(self, event: Any, path: KeyPath, cause: str) -> NoReturn:
         raise ConfigError(self._file, [Problem(cause, path, _position(event.start_mark))])

@@ -1,156 +1,62 @@
-"""Every key of the configuration, with its type, limits and default."""
+"""Every key of the configuration, with its type, limits, default and description.
+
+Editors and docs/configuration.md show the descriptions, with the limits and defaults added. One
+that ends in "Default: ..." gives its default in words.
+"""
 
 import os
-import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PrivateAttr,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, model_validator
 
-from flowshift.controller.errors import choose
-from flowshift.controller.units import (
-    HOUR,
-    MICROSECOND,
-    MILLISECOND,
-    MINUTE,
-    SECOND,
-    format_duration,
-    parse_duration,
+from flowshift.controller.config.fields import (
+    MAX_CORES,
+    VERSION,
+    Cores,
+    FileName,
+    Host,
+    Interface,
+    Name,
+    Period,
+    Prefix,
+    checked_address,
+    duration,
+    one_line,
+    one_of,
+    pair,
+    policy_names,
+    power_of_two,
+    solver_names,
+    some_chains,
+    supported_version,
 )
+from flowshift.controller.units import HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
 
-VERSION = 1
+# What this module passes on, besides all that it defines.
+__all__ = [
+    "MAX_CORES",
+    "VERSION",
+    "Cores",
+    "FileName",
+    "Host",
+    "Name",
+    "Period",
+    "Prefix",
+    "checked_address",
+    "one_of",
+    "policy_names",
+    "solver_names",
+    "supported_version",
+]
+
 HOSTS = ("standalone", "bess")
-MAX_CORES = 64
 EVERYWHERE = IPv4Network("0.0.0.0/0")
 
 
 def usable_cpus() -> int:
     return len(os.sched_getaffinity(0))
-
-
-# Policies and solvers are slow to import, so only a file that names one pays for it.
-def policy_names() -> Iterable[str]:
-    from flowshift.controller.policies import POLICIES
-
-    return POLICIES
-
-
-def solver_names() -> Iterable[str]:
-    from flowshift.solver import BACKENDS
-
-    return BACKENDS
-
-
-def one_of(what: str, choices: Callable[[], Iterable[str]]) -> AfterValidator:
-    return AfterValidator(lambda word: choose(word, choices(), what))
-
-
-def _duration(least: int, most: int) -> BeforeValidator:
-    def to_ns(value: object) -> int:
-        if not isinstance(value, str):
-            raise ValueError("expected a duration such as 100ms")
-        ns = parse_duration(value)
-        if not least <= ns <= most:
-            bounds = f"{format_duration(least)} and {format_duration(most)}"
-            raise ValueError(f"must be between {bounds}, not {value}")
-        return ns
-
-    return BeforeValidator(to_ns)
-
-
-def supported_version(version: int) -> int:
-    if version != VERSION:
-        raise ValueError(f"unsupported version {version}; this release reads version {VERSION}")
-    return version
-
-
-def _power_of_two(number: int) -> int:
-    if number.bit_count() != 1:
-        above = 1 << number.bit_length()
-        raise ValueError(f"must be a power of two, such as {above // 2} or {above}, not {number}")
-    return number
-
-
-def _name(name: str) -> str:
-    # The slash is taken: counters are keyed "chain/function".
-    if not re.fullmatch(r"[^/\x00-\x1f]{1,64}", name):
-        raise ValueError(f"a name is one line of 1 to 64 characters without '/', not {name!r}")
-    return name
-
-
-def _one_line(text: str) -> str:
-    if not text.isprintable():
-        raise ValueError(f"must not contain control characters, as {text!r} does")
-    return text
-
-
-def checked_address(address: str) -> str:
-    match = re.fullmatch(r"unix:.+|(?:\[[\w:.%]+\]|[\w.-]+):(?P<port>[0-9]{1,5})", address)
-    if not match or not 1 <= int(match["port"] or 1) <= 65535:
-        raise ValueError(f"expected HOST:PORT or unix:PATH, not '{address}'")
-    return address
-
-
-def _pair(ports: tuple[str, ...]) -> tuple[str, ...]:
-    if len(ports) != 2:
-        raise ValueError("expected two ports, such as [inside, outside]")
-    return ports
-
-
-def _ipv4(value: object, form: str, example: str) -> IPv4Interface:
-    if not isinstance(value, str):
-        raise ValueError(f"expected {example}")
-    if ":" in value:
-        raise ValueError(f"only IPv4 is routed, not {value!r}")
-    with suppress(ValueError):
-        if re.fullmatch(form, value):
-            return IPv4Interface(value)
-    raise ValueError(f"expected {example}, not {value!r}")
-
-
-def _one_host(address: IPv4Address) -> IPv4Address:
-    if address.packed[0] in (0, 127) or address.packed[0] >= 224:
-        raise ValueError(f"{address} is not an address that a host can have")
-    return address
-
-
-def _host(value: object) -> IPv4Address:
-    return _one_host(_ipv4(value, r"[0-9.]+", "an address such as 10.0.0.254").ip)
-
-
-def _interface(value: object) -> IPv4Interface:
-    own = _ipv4(value, r"[0-9.]+/[0-9]+", "an address with its prefix length, such as 10.0.0.1/24")
-    _one_host(own.ip)
-    subnet = own.network
-    if subnet.num_addresses > 2 and own.ip in (subnet.network_address, subnet.broadcast_address):
-        raise ValueError(f"{own.ip} names all of {subnet}; choose one host, such as {subnet[1]}")
-    return own
-
-
-def _prefix(value: object) -> IPv4Network:
-    written = _ipv4(value, r"[0-9.]+(/[0-9]+)?", "a prefix such as 10.0.0.0/8")
-    if written.ip != written.network.network_address:
-        raise ValueError(f"'{value}' has host bits set; did you mean {written.network}?")
-    return written.network
-
-
-Host = Annotated[IPv4Address, BeforeValidator(_host)]
-Prefix = Annotated[IPv4Network, BeforeValidator(_prefix)]
-Name = Annotated[str, AfterValidator(_name)]
-FileName = Annotated[str, Field(min_length=1), AfterValidator(_one_line)]
-Cores = Annotated[int, Field(ge=1, le=MAX_CORES)]
-Period = Annotated[int, _duration(MILLISECOND, HOUR)]
 
 
 class Section(BaseModel):
@@ -165,53 +71,156 @@ class Section(BaseModel):
 
 
 class Reframer(Section):
-    timeout_ns: Annotated[int, _duration(MICROSECOND, 10 * MILLISECOND)] = Field(
-        default=64 * MICROSECOND, alias="timeout"
+    """It keeps regular packets back, so that each flow's go through the chain together after one
+    lookup (Ghasemirahni et al., NSDI 2022). That slows a cheap chain (docs/performance.md#nat), so
+    measure yours with `flowshift profile`. Priority flows skip it, its timeout counts against the
+    regular SLO, and it empties before a hand-off. It saves lookups only for IPv4 TCP and UDP, and
+    merges no segments.
+    """
+
+    timeout_ns: Annotated[int, duration(MICROSECOND, 10 * MILLISECOND)] = Field(
+        default=64 * MICROSECOND, alias="timeout", description="The longest that a packet waits."
     )
-    burst: int = Field(default=32, ge=2, le=64)
-    capacity: int = Field(default=4096, ge=64, le=65_536)
+    burst: int = Field(
+        default=32,
+        ge=2,
+        le=64,
+        description="A flow's packets go on as soon as there are this many.",
+    )
+    capacity: int = Field(
+        default=4096,
+        ge=64,
+        le=65_536,
+        description="Packets that a core keeps, after which the oldest go early. At most half of "
+        "`ring_size` is used, and less under back-pressure.",
+    )
 
 
 class Worker(Section):
-    host: Annotated[str, one_of("host", lambda: HOSTS)] = "standalone"
-    address: Annotated[str, AfterValidator(checked_address)] = "127.0.0.1:7470"
-    cores: Cores = Field(default_factory=lambda: min(4, usable_cpus()))
-    shards: Annotated[int, Field(ge=1, le=4096), AfterValidator(_power_of_two)] = 128
-    max_flows: int = Field(default=4_000_000, ge=1, le=2**30)
-    flow_timeout_ns: Annotated[int, _duration(MILLISECOND, 14 * 24 * HOUR)] = Field(
-        default=5 * MINUTE, alias="flow_timeout"
+    host: Annotated[str, one_of("host", lambda: HOSTS)] = Field(
+        default="standalone", description="`bess` runs the worker inside BESS (docs/bess.md)."
     )
-    ring_size: int = Field(default=4096, ge=8, le=2**20)
-    hold_size: int = Field(default=524_288, ge=8, le=2**22)
-    batch: int = Field(default=64, ge=1, le=64)
-    rings: Annotated[str, one_of("ring policy", lambda: ("drop", "backpressure"))] = "drop"
-    reframer: Reframer | None = None
-    name: Name | None = None
-    tls: FileName | None = None
-    insecure: bool = False
-    user: Name | None = None
-    state: FileName | None = None
-    directories: tuple[FileName, ...] = Field(default=(), max_length=64)
+    address: Annotated[str, AfterValidator(checked_address)] = Field(
+        default="127.0.0.1:7470",
+        description="Where `flowshift worker` listens, and where `controller`, `apply`, `status`, "
+        "`top`, `flows` and `move` look for it. `replay` and `run` use a private socket instead.",
+    )
+    cores: Cores = Field(
+        default_factory=lambda: min(4, usable_cpus()),
+        description="The most cores that a plan may use. Default: 4, or the usable CPUs if fewer.",
+    )
+    shards: Annotated[int, Field(ge=1, le=4096), AfterValidator(power_of_two)] = Field(
+        default=128, description="Flow tables, the unit that moves between cores."
+    )
+    max_flows: int = Field(
+        default=4_000_000, ge=1, le=2**30, description="Flows held at once, over all shards."
+    )
+    flow_timeout_ns: Annotated[int, duration(MILLISECOND, 14 * 24 * HOUR)] = Field(
+        default=5 * MINUTE,
+        alias="flow_timeout",
+        description="Idle time that ends a flow, unless a function sets its own.",
+    )
+    ring_size: int = Field(
+        default=4096,
+        ge=8,
+        le=2**20,
+        description="Packets that may wait between two cores, or in a core's regular class.",
+    )
+    hold_size: int = Field(
+        default=524_288,
+        ge=8,
+        le=2**22,
+        description="Packets that a core may hold during hand-offs.",
+    )
+    batch: int = Field(
+        default=64,
+        ge=1,
+        le=64,
+        description="The most packets that a core takes from a queue or a ring at once. A core "
+        "never waits to fill a batch.",
+    )
+    rings: Annotated[str, one_of("ring policy", lambda: ("drop", "backpressure"))] = Field(
+        default="drop",
+        description="With `backpressure`, packets stay in their port while the worker holds too "
+        "many, so none is lost inside. Priority packets wait there too, and the RETA is not used.",
+    )
+    reframer: Reframer | None = Field(default=None, description="`{}` turns it on.")
+    name: Name | None = Field(
+        default=None,
+        description="The worker's name in logs and metrics. "
+        "Default: the file's name without its ending.",
+    )
+    tls: FileName | None = Field(
+        default=None,
+        description="A folder with `ca.pem`, `certificate.pem` and `key.pem`, for mutual TLS "
+        "(docs/operating.md#security). `flowshift certificates` makes them.",
+    )
+    insecure: bool = Field(
+        default=False,
+        description="Allow an `address` other than loopback or a Unix socket without TLS.",
+    )
+    user: Name | None = Field(
+        default=None,
+        description="Whom `flowshift worker` becomes once its ports are open, if it was started "
+        "as root. Default: `nobody`.",
+    )
+    state: FileName | None = Field(
+        default=None,
+        description="A file that keeps the flows between runs of `flowshift worker` "
+        "(docs/operating.md#restarts).",
+    )
+    directories: tuple[FileName, ...] = Field(
+        default=(),
+        max_length=64,
+        description="Folders in which a configuration applied later may name rule and log files, "
+        "besides the files that the worker started with.",
+    )
 
 
 class Route(Section):
-    to: Prefix
-    via: Host | None = None
+    to: Prefix = Field(description="The prefix that the route leads to.")
+    via: Host | None = Field(
+        default=None, description="The next hop. Without one, the prefix is on the port's link."
+    )
 
 
 class Port(Section):
-    name: Name
+    name: Name = Field(description="Unique among the ports.")
     type: Annotated[
         str, one_of("port type", lambda: ("af_packet", "af_xdp", "pci", "memif", "tap", "vdev"))
-    ]
-    device: Annotated[str, Field(min_length=1), AfterValidator(_one_line)]
-    queue_size: Annotated[int, Field(ge=64, le=32_768), AfterValidator(_power_of_two)] = 4096
-    wire_order: bool = True
-    address: Annotated[IPv4Interface, BeforeValidator(_interface)] | None = None
-    gateway: Host | None = None
-    routes: tuple[Route, ...] = Field(default=(), max_length=1024)
-    proxy_arp: tuple[Prefix, ...] = Field(default=(), max_length=64)
-    check_source: bool = True
+    ] = Field(description="The driver.")
+    device: FileName = Field(
+        description="An interface, a memif socket, a PCI address, or a DPDK virtual device with "
+        "its arguments."
+    )
+    queue_size: Annotated[int, Field(ge=64, le=32_768), AfterValidator(power_of_two)] = Field(
+        default=4096, description="Packets that each receive queue holds."
+    )
+    wire_order: bool = Field(
+        default=True,
+        description="A flow changes core only once its earlier packets have left this port. "
+        "`false` keeps only the order of processing.",
+    )
+    address: Interface | None = Field(
+        default=None,
+        description="The port's IPv4 address and prefix length, such as `10.0.0.1/24`. It makes "
+        "the worker a routed hop (docs/ports.md#a-routed-hop). All ports have one, or none.",
+    )
+    gateway: Host | None = Field(
+        default=None, description="The next hop of the default route, in the port's subnet."
+    )
+    routes: tuple[Route, ...] = Field(
+        default=(), max_length=1024, description="Each is `{to: PREFIX, via: ADDRESS}`."
+    )
+    proxy_arp: tuple[Prefix, ...] = Field(
+        default=(),
+        max_length=64,
+        description="Prefixes that the port answers ARP for, such as a NAT's pool.",
+    )
+    check_source: bool = Field(
+        default=True,
+        description="Drop a packet unless the route to its source leaves by this port.",
+    )
 
 
 class Function(BaseModel):
@@ -241,68 +250,141 @@ class Function(BaseModel):
 
 
 class Slo(Section):
-    latency_ns: Annotated[int, _duration(1, HOUR)] = Field(alias="latency")
-    percentile: float | None = Field(default=None, gt=0, lt=100)
+    """A bound on the latency of a class's packets."""
+
+    latency_ns: Annotated[int, duration(1, HOUR)] = Field(alias="latency", description="The bound.")
+    percentile: float | None = Field(
+        default=None,
+        gt=0,
+        lt=100,
+        description="The percentile that it applies to. Without one, the bound is on the mean.",
+    )
 
 
 class TrafficClass(Section):
-    slo: Slo | None = None
+    slo: Slo | None = Field(default=None, description="The class's latency objective.")
 
 
 class ChainClasses(Section):
-    priority: TrafficClass = TrafficClass()
-    regular: TrafficClass = TrafficClass()
+    priority: TrafficClass = Field(default=TrafficClass(), description="Its priority flows.")
+    regular: TrafficClass = Field(default=TrafficClass(), description="Its other flows.")
 
 
 class Chain(Section):
-    name: Name
-    match: str = ""
-    functions: tuple[Function, ...] = Field(max_length=32)
-    ports: Annotated[tuple[str, ...], AfterValidator(_pair)] = ()
-    shard_key: Annotated[str, one_of("shard key", lambda: ("five_tuple", "inside_address"))] = (
-        "five_tuple"
+    name: Name = Field(description="Unique among the chains.")
+    match: str = Field(
+        default="", description="A filter for the flows that the chain takes. Default: everything."
     )
-    inside: tuple[str, ...] = ()
-    classes: ChainClasses = ChainClasses()
+    functions: tuple[Function, ...] = Field(
+        max_length=32,
+        description="Each is `name` or `name: {arguments}`. docs/functions.md lists the functions "
+        "and their arguments.",
+    )
+    ports: Annotated[tuple[str, ...], AfterValidator(pair)] = Field(
+        default=(),
+        description="A pair of names from `ports`, such as `[inside, outside]`. The chain takes "
+        "only flows that begin on one of them, and joins the two "
+        "(docs/ports.md#a-bump-in-the-wire). `replay` ignores it.",
+    )
+    shard_key: Annotated[str, one_of("shard key", lambda: ("five_tuple", "inside_address"))] = (
+        Field(
+            default="five_tuple",
+            description="`inside_address` puts all flows of one inside host in one shard.",
+        )
+    )
+    inside: tuple[str, ...] = Field(
+        default=(),
+        description="The prefixes that `inside_address` applies to. "
+        "Default: those of the chain's `nat`.",
+    )
+    classes: ChainClasses = Field(
+        default=ChainClasses(),
+        description="The chain's own SLOs, as in `{regular: {slo: {latency: 5ms}}}`. "
+        "Default: those at the top level.",
+    )
 
 
 class PriorityClass(Section):
-    match: str = ""
-    slo: Slo | None = None
+    match: str = Field(default="", description="A filter for these flows. Default: no flow.")
+    slo: Slo | None = Field(default=None, description="The class's latency objective.")
 
 
 class Classes(Section):
-    priority: PriorityClass = PriorityClass()
-    regular: TrafficClass = TrafficClass()
+    priority: PriorityClass = Field(
+        default=PriorityClass(), description="Flows that are served first and never offloaded."
+    )
+    regular: TrafficClass = Field(default=TrafficClass(), description="All other flows.")
 
 
 class Control(Section):
-    policy: Annotated[str, one_of("policy", policy_names)] = "slo"
-    long_ns: Period = Field(default=SECOND, alias="long")
-    short_ns: Period = Field(default=100 * MILLISECOND, alias="short")
-    solver: Annotated[str, one_of("solver", solver_names)] = "ortools"
-    initial_cores: Cores | None = None
-    max_utilisation: float | None = Field(default=None, gt=0, le=1)
-    min_fan_in: int = Field(default=1, ge=1, le=2)
-    in_core_priority: bool = True
-
-
-def _not_empty(chains: tuple[Chain, ...]) -> tuple[Chain, ...]:
-    if not chains:
-        raise ValueError("needs at least one chain")
-    return chains
+    policy: Annotated[str, one_of("policy", policy_names)] = Field(
+        default="slo", description="What makes the plans (docs/control.md)."
+    )
+    long_ns: Period = Field(
+        default=SECOND, alias="long", description="How often the number of cores is chosen."
+    )
+    short_ns: Period = Field(
+        default=100 * MILLISECOND,
+        alias="short",
+        description="How often load is measured and rebalanced. It must not exceed `long`.",
+    )
+    solver: Annotated[str, one_of("solver", solver_names)] = Field(
+        default="ortools", description="What solves the models (docs/solver.md)."
+    )
+    initial_cores: Cores | None = Field(
+        default=None,
+        description="The cores that `slo` and `rss++` start on, at most `worker.cores`. "
+        "Default: 1 for `replay`, all for `run`.",
+    )
+    max_utilisation: float | None = Field(
+        default=None,
+        gt=0,
+        le=1,
+        description="The most of a core that a plan may fill. "
+        "Default: 0.99 with a regular SLO, else 0.85.",
+    )
+    min_fan_in: int = Field(
+        default=1,
+        ge=1,
+        le=2,
+        description="The fewest working cores that an offloading core serves.",
+    )
+    in_core_priority: bool = Field(
+        default=True, description="`false` serves both classes in arrival order inside a core."
+    )
 
 
 class Config(Section):
-    version: Annotated[int, AfterValidator(supported_version)] = VERSION
-    worker: Worker = Field(default_factory=Worker)
-    ports: tuple[Port, ...] = Field(default=(), max_length=16)
-    plugins: tuple[Annotated[str, AfterValidator(_one_line)], ...] = Field(
-        default=(), max_length=64
+    version: Annotated[int, AfterValidator(supported_version)] = Field(
+        default=VERSION, description="The version of this format."
     )
-    chains: Annotated[tuple[Chain, ...], Field(max_length=64), AfterValidator(_not_empty)]
-    classes: Classes = Classes()
-    control: Control = Control()
+    worker: Worker = Field(
+        default_factory=Worker, description="The process that runs the chains on packets."
+    )
+    ports: tuple[Port, ...] = Field(
+        default=(),
+        max_length=16,
+        description="A list of live ports (docs/ports.md). `run` needs at least one, and `replay` "
+        "ignores them.",
+    )
+    plugins: tuple[Annotated[str, AfterValidator(one_line)], ...] = Field(
+        default=(),
+        max_length=64,
+        description="A list of shared objects that bring functions of your own (docs/sdk.md). Like "
+        "every path, each is relative to the configuration's file.",
+    )
+    chains: Annotated[tuple[Chain, ...], Field(max_length=64), AfterValidator(some_chains)] = Field(
+        description="A list of chains. A flow takes the first chain that its first packet matches, "
+        "and its replies run through the same chain backwards. An IP packet that matches none is "
+        "dropped as `no_chain`, and a malformed one as `malformed`. Frames that are not IP pass "
+        "without a chain."
+    )
+    classes: Classes = Field(
+        default=Classes(), description="A flow's first packet fixes its class."
+    )
+    control: Control = Field(
+        default=Control(), description="How the controller spreads the load over cores."
+    )
     _directory: Path = PrivateAttr(default=Path())
 
     @property

@@ -1,10 +1,11 @@
 import gzip
 import re
+import sys
 
 import pytest
 from pydantic import ValidationError
 
-from flowshift.controller.config import ConfigError, load_config
+from flowshift.controller.config import ConfigError, document, load_config
 from flowshift.controller.config.message import to_message
 from flowshift.controller.config.schema import usable_cpus
 from flowshift.controller.policies.base import PolicySettings, Slo
@@ -305,8 +306,8 @@ def test_a_flood_of_problems_is_cut_short(refuse):
     assert problems[20:] == [" and 30 more"]
 
 
-def alias_bomb(leaf):
-    levels = (f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(12))
+def alias_bomb(leaf, form="[%s]"):
+    levels = (f"a{n + 1}: &a{n + 1} {form % ', '.join([f'*a{n}'] * 9)}" for n in range(12))
     return "\n".join([f"a0: &a0 {leaf}", *levels])
 
 
@@ -328,6 +329,8 @@ UNUSABLE = {
     ),
     "many aliases": (alias_bomb("x"), "more than 100,000 values"),
     "long aliases": (alias_bomb("x" * 1000), "more than 4 MiB"),
+    "many merges": (alias_bomb("{k: v}", "{<<: [%s]}"), "more than 100,000 values"),
+    "aliases of a key": (f"? &a {'x' * 2000}\n: [{'*a,' * 3000}]", "more than 4 MiB"),
     "many chains": (f"chains: [&c {{name: a, functions: []}}{', *c' * 64}]", "at most 64"),
 }
 
@@ -337,6 +340,38 @@ def test_unusable_files(refuse, case):
     content, cause = UNUSABLE[case]
     (problem,) = refuse(content)
     assert cause in problem
+
+
+OVERSIZED = {
+    "list": f"[{'a,' * 200_000}]",
+    "documents": "---\n" * 200_000,
+    "aliases after padding": f"padding: [{'a:1,' * 10_000}]\n{alias_bomb('x')}",
+}
+
+
+@pytest.mark.parametrize("case", OVERSIZED)
+def test_long_oversized_files_never_reach_the_slow_parser(refuse, monkeypatch, case):
+    pytest.importorskip("yaml.cyaml")
+    monkeypatch.delattr(document, "YAML")
+    (problem,) = refuse(OVERSIZED[case])
+    assert "more than 100,000 values" in problem
+
+
+@pytest.mark.parametrize("case", ["deep through aliases", "many aliases", "long aliases"])
+def test_the_limits_hold_without_libyaml(refuse, monkeypatch, case):
+    text = f"#{'.' * 5000}\n{UNUSABLE[case][0]}"
+    usual = refuse(text)
+    monkeypatch.setitem(sys.modules, "yaml", None)
+    assert refuse(text) == usual
+
+
+def test_a_long_file_that_libyaml_cannot_read(load):
+    assert load(f"#{'.' * 5000}\nversion: &a.b 1\n{CHAINS}") == load(CHAINS)
+
+
+def test_own_keys_win_over_merged_ones_and_earlier_over_later(load):
+    worker = load(CHAINS + "worker: {<<: [{batch: 1, cores: 1}, {batch: 2}], cores: 3}").worker
+    assert (worker.batch, worker.cores) == (1, 3)
 
 
 def test_a_missing_file(tmp_path):

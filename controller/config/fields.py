@@ -1,0 +1,153 @@
+"""The kinds of value that keys take, and the checks on each."""
+
+import re
+from collections.abc import Callable, Iterable, Sized
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from flowshift.controller.errors import choose
+from flowshift.controller.units import HOUR, MILLISECOND, format_duration, parse_duration
+
+VERSION = 1
+MAX_CORES = 64
+
+
+# Policies and solvers are slow to import, so only a file that names one pays for it.
+def policy_names() -> Iterable[str]:
+    from flowshift.controller.policies import POLICIES
+
+    return POLICIES
+
+
+def solver_names() -> Iterable[str]:
+    from flowshift.solver import BACKENDS
+
+    return BACKENDS
+
+
+# These two are objects, not closures, so that the JSON Schema can read their limits.
+@dataclass(frozen=True)
+class Choice:
+    what: str
+    choices: Callable[[], Iterable[str]]
+
+    def __call__(self, word: str) -> str:
+        return choose(word, self.choices(), self.what)
+
+
+@dataclass(frozen=True)
+class Duration:
+    least_ns: int
+    most_ns: int
+
+    def __call__(self, value: object) -> int:
+        if not isinstance(value, str):
+            raise ValueError("expected a duration such as 100ms")
+        ns = parse_duration(value)
+        if not self.least_ns <= ns <= self.most_ns:
+            bounds = f"{format_duration(self.least_ns)} and {format_duration(self.most_ns)}"
+            raise ValueError(f"must be between {bounds}, not {value}")
+        return ns
+
+
+def one_of(what: str, choices: Callable[[], Iterable[str]]) -> AfterValidator:
+    return AfterValidator(Choice(what, choices))
+
+
+def duration(least_ns: int, most_ns: int) -> BeforeValidator:
+    return BeforeValidator(Duration(least_ns, most_ns))
+
+
+def supported_version(version: int) -> int:
+    if version != VERSION:
+        raise ValueError(f"unsupported version {version}; this release reads version {VERSION}")
+    return version
+
+
+def power_of_two(number: int) -> int:
+    if number.bit_count() != 1:
+        above = 1 << number.bit_length()
+        raise ValueError(f"must be a power of two, such as {above // 2} or {above}, not {number}")
+    return number
+
+
+def checked_name(name: str) -> str:
+    # The slash is taken: counters are keyed "chain/function".
+    if not re.fullmatch(r"[^/\x00-\x1f]{1,64}", name):
+        raise ValueError(f"a name is one line of 1 to 64 characters without '/', not {name!r}")
+    return name
+
+
+def one_line(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError(f"must not contain control characters, as {text!r} does")
+    return text
+
+
+def checked_address(address: str) -> str:
+    match = re.fullmatch(r"unix:.+|(?:\[[\w:.%]+\]|[\w.-]+):(?P<port>[0-9]{1,5})", address)
+    if not match or not 1 <= int(match["port"] or 1) <= 65535:
+        raise ValueError(f"expected HOST:PORT or unix:PATH, not '{address}'")
+    return address
+
+
+def some_chains(chains: Sized) -> Sized:
+    if not chains:
+        raise ValueError("needs at least one chain")
+    return chains
+
+
+def pair(ports: tuple[str, ...]) -> tuple[str, ...]:
+    if len(ports) != 2:
+        raise ValueError("expected two ports, such as [inside, outside]")
+    return ports
+
+
+def _ipv4(value: object, form: str, example: str) -> IPv4Interface:
+    if not isinstance(value, str):
+        raise ValueError(f"expected {example}")
+    if ":" in value:
+        raise ValueError(f"only IPv4 is routed, not {value!r}")
+    with suppress(ValueError):
+        if re.fullmatch(form, value):
+            return IPv4Interface(value)
+    raise ValueError(f"expected {example}, not {value!r}")
+
+
+def _one_host(address: IPv4Address) -> IPv4Address:
+    if address.packed[0] in (0, 127) or address.packed[0] >= 224:
+        raise ValueError(f"{address} is not an address that a host can have")
+    return address
+
+
+def parse_host(value: object) -> IPv4Address:
+    return _one_host(_ipv4(value, r"[0-9.]+", "an address such as 10.0.0.254").ip)
+
+
+def parse_interface(value: object) -> IPv4Interface:
+    own = _ipv4(value, r"[0-9.]+/[0-9]+", "an address with its prefix length, such as 10.0.0.1/24")
+    _one_host(own.ip)
+    subnet = own.network
+    if subnet.num_addresses > 2 and own.ip in (subnet.network_address, subnet.broadcast_address):
+        raise ValueError(f"{own.ip} names all of {subnet}; choose one host, such as {subnet[1]}")
+    return own
+
+
+def parse_prefix(value: object) -> IPv4Network:
+    written = _ipv4(value, r"[0-9.]+(/[0-9]+)?", "a prefix such as 10.0.0.0/8")
+    if written.ip != written.network.network_address:
+        raise ValueError(f"'{value}' has host bits set; did you mean {written.network}?")
+    return written.network
+
+
+Host = Annotated[IPv4Address, BeforeValidator(parse_host)]
+Interface = Annotated[IPv4Interface, BeforeValidator(parse_interface)]
+Prefix = Annotated[IPv4Network, BeforeValidator(parse_prefix)]
+Name = Annotated[str, AfterValidator(checked_name)]
+FileName = Annotated[str, Field(min_length=1), AfterValidator(one_line)]
+Cores = Annotated[int, Field(ge=1, le=MAX_CORES)]
+Period = Annotated[int, duration(MILLISECOND, HOUR)]

@@ -1,0 +1,158 @@
+"""Turns the controller's views of its workers into metrics, when they are scraped."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+
+from prometheus_client import Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+import flowshift
+from flowshift.controller.daemon.metrics.buckets import Cumulative
+from flowshift.controller.daemon.metrics.functions import FunctionCounters
+from flowshift.controller.daemon.metrics.scrape import Labels, Scrape
+from flowshift.controller.daemon.view import WorkerView
+from flowshift.controller.policies.base import PolicySettings, Slo
+from flowshift.controller.report import OVERFLOWS
+from flowshift.controller.units import SECOND
+from flowshift.v1.telemetry_pb2 import CoreLoad, Latency, Telemetry, Totals
+
+Views = Callable[[], Sequence[WorkerView]]
+
+_ROLES = {
+    "asleep": CoreLoad.ROLE_ASLEEP,
+    "working": CoreLoad.ROLE_WORKING,
+    "offloading": CoreLoad.ROLE_OFFLOADING,
+}
+#: By drop reason. Any other is the worker's verdict on the packet itself: "policy".
+_CAUSES = {
+    **dict.fromkeys((*OVERFLOWS, "class_queue_full"), "overload"),
+    **dict.fromkeys(
+        ("flow_limit", "nat_ports_exhausted", "ids_no_room", "neighbour_hold_full"), "limit"
+    ),
+}
+
+
+class WorkerCollector(Collector):
+    """For one scrape at a time."""
+
+    def __init__(self, views: Views) -> None:
+        self._views = views
+        self._functions: dict[str, FunctionCounters] = {}
+
+    def collect(self) -> Iterator[Metric]:
+        scrape = Scrape()
+        views = self._views()
+        self._functions = {
+            view.name: self._functions.get(view.name) or FunctionCounters() for view in views
+        }
+        for view in views:
+            worker = {"worker": view.name}
+            _add_controller(scrape, worker, view)
+            # Without a tick there are no samples: zeros would read as a restart of the worker.
+            if (telemetry := view.telemetry) is None:
+                continue
+            _add_packets(scrape, worker, telemetry.totals)
+            _add_flows(scrape, worker, telemetry, view.max_flows)
+            _add_cores(scrape, worker, telemetry)
+            _add_handoffs(scrape, worker, telemetry.totals)
+            for latency in telemetry.totals.latencies:
+                _add_latency(scrape, worker, latency, view.settings)
+            self._functions[view.name].add_to(scrape, view.name, telemetry)
+        yield _build_info()
+        yield from scrape.metrics()
+
+
+def _build_info() -> Metric:
+    info = GaugeMetricFamily("flowshift_build_info", "Always 1.", labels=["version"])
+    info.add_metric([flowshift.__version__], 1)
+    return info
+
+
+def _add_controller(scrape: Scrape, worker: Labels, view: WorkerView) -> None:
+    scrape.add_each(
+        worker,
+        worker_led=int(view.telemetry is not None),
+        worker_standby=int(view.is_standby),
+        controller_connections=view.connections,
+        controller_ticks=view.ticks,
+        controller_plans=view.plans,
+        controller_answer_seconds=view.answer_seconds,
+        controller_late_answers=view.late_answers,
+        controller_failed_reloads=view.failed_reloads,
+    )
+
+
+def _add_packets(scrape: Scrape, worker: Labels, totals: Totals) -> None:
+    scrape.add_each(
+        worker,
+        received_packets=totals.packets_in,
+        sent_packets=totals.packets_out,
+        sent_bytes=totals.bytes_out,
+        reordered_packets=totals.reordered,
+        offloaded_packets=totals.offloaded_packets,
+    )
+    for reason, packets in sorted(totals.dropped.items()):
+        labels = worker | {"reason": reason, "cause": _CAUSES.get(reason, "policy")}
+        scrape.add("dropped_packets", labels, packets)
+
+
+def _add_flows(scrape: Scrape, worker: Labels, telemetry: Telemetry, limit: int) -> None:
+    scrape.add_each(
+        worker,
+        flows=sum(shard.flows for shard in telemetry.shards),
+        flows_opened=telemetry.totals.flows,
+        flows_evicted=telemetry.totals.evicted_flows,
+        flow_table_bytes=telemetry.totals.table_bytes,
+    )
+    if limit:
+        scrape.add("flows_limit", worker, limit)
+
+
+def _add_cores(scrape: Scrape, worker: Labels, telemetry: Telemetry) -> None:
+    cores = Counter(core.role for core in telemetry.cores)
+    for name, role in _ROLES.items():
+        scrape.add("cores", worker | {"role": name}, cores[role])
+    scrape.add_each(
+        worker,
+        core_used_seconds=telemetry.totals.core_ns / SECOND,
+        core_busy_seconds=telemetry.totals.busy_ns / SECOND,
+    )
+
+
+def _add_handoffs(scrape: Scrape, worker: Labels, totals: Totals) -> None:
+    for kind in totals.moves.DESCRIPTOR.fields_by_name:
+        scrape.add("moves", worker | {"kind": kind}, getattr(totals.moves, kind))
+    scrape.add_histogram("handoff_pause_seconds", worker, Cumulative(totals.handoff_pauses))
+    scrape.add_each(
+        worker,
+        steering_writes=totals.steering.reta_writes,
+        steering_failed_writes=totals.steering.reta_failures,
+        steering_moved_buckets=totals.steering.buckets_moved,
+        steering_stray_packets=totals.steering.strays,
+    )
+
+
+def _add_latency(
+    scrape: Scrape, worker: Labels, latency: Latency, settings: PolicySettings | None
+) -> None:
+    times = Cumulative(latency.histogram)
+    labels = worker | {
+        "chain": latency.chain,
+        "class": "priority" if latency.priority else "regular",
+    }
+    scrape.add_histogram("latency_seconds", labels, times)
+    if settings and (slo := settings.slo_of(latency.chain, priority=latency.priority)):
+        _add_slo(scrape, labels, slo, times)
+
+
+def _add_slo(scrape: Scrape, labels: Labels, slo: Slo, times: Cumulative) -> None:
+    bound = slo.latency_ns / SECOND
+    scrape.add("slo_latency_seconds", labels, bound)
+    if slo.percentile is not None:
+        # In floating point, 99.9 / 100 is a little more than 0.999.
+        scrape.add("slo_percentile_ratio", labels, float(Decimal(str(slo.percentile)) / 100))
+    # A new bound recounts the whole run. In the same series, that would read as a burst.
+    late = times.count - times.within(slo.latency_ns)
+    scrape.add("slo_late_packets", labels | {"bound": str(bound)}, late)

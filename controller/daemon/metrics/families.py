@@ -1,0 +1,54 @@
+"""Every metric's name, type, labels and meaning."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Family:
+    kind: Literal["counter", "gauge", "histogram"]
+    help: str
+    #: Besides `worker`.
+    labels: tuple[str, ...] = ()
+
+
+_CLASS = ("chain", "class")
+_FUNCTION = ("chain", "function")
+
+#: By name, without the prefix and a counter's `_total`.
+FAMILIES = {
+    "worker_led": Family("gauge", "1 if this controller leads the worker."),
+    "worker_standby": Family("gauge", "1 if the worker answers, but another controller leads it."),
+    "controller_connections": Family("counter", "Connections made to the worker."),
+    "controller_ticks": Family("counter", "Ticks received."),
+    "controller_plans": Family("counter", "Plans sent."),
+    "controller_answer_seconds": Family("counter", "Time from ticks' arrival to their answers."),
+    "controller_late_answers": Family("counter", "Answers that took longer than the short period."),
+    "controller_failed_reloads": Family("counter", "Reloads that failed."),
+    "received_packets": Family("counter", "Packets that arrived, dropped ones included."),
+    "sent_packets": Family("counter", "Packets sent."),
+    "sent_bytes": Family("counter", "Wire lengths of the packets sent."),
+    "dropped_packets": Family("counter", "Packets dropped.", ("reason", "cause")),
+    "reordered_packets": Family("counter", "Packets that left after a later one of their flow."),
+    "offloaded_packets": Family("counter", "Packets that ran away from their shard's owner."),
+    "flows": Family("gauge", "Flows in the tables now."),
+    "flows_limit": Family("gauge", "The most flows that the tables hold."),
+    "flows_opened": Family("counter", "Flows opened."),
+    "flows_evicted": Family("counter", "Flows ended early, to make room."),
+    "flow_table_bytes": Family("gauge", "Memory that the flow tables have taken."),
+    "cores": Family("gauge", "Cores in each role now.", ("role",)),
+    "core_used_seconds": Family("counter", "Time that cores were working or offloading."),
+    "core_busy_seconds": Family("counter", "CPU time on polls that found work."),
+    "moves": Family("counter", "Finished hand-offs.", ("kind",)),
+    "handoff_pause_seconds": Family("histogram", "How long hand-offs held their flows."),
+    "steering_writes": Family("counter", "Writes to the RETA, failed ones included."),
+    "steering_failed_writes": Family("counter", "Writes to the RETA that failed."),
+    "steering_moved_buckets": Family("counter", "RETA entries changed."),
+    "steering_stray_packets": Family("counter", "Packets on a queue that their bucket had left."),
+    "latency_seconds": Family("histogram", "Time from arrival to transmission.", _CLASS),
+    "slo_latency_seconds": Family("gauge", "The SLO's bound.", _CLASS),
+    "slo_percentile_ratio": Family("gauge", "The SLO's percentile, from 0 to 1.", _CLASS),
+    "slo_late_packets": Family("counter", "Packets sent later than the bound.", (*_CLASS, "bound")),
+    "function_events": Family("counter", "A function's own counter.", (*_FUNCTION, "counter")),
+    "function_omitted_counters": Family("gauge", "Counters that are not exported.", _FUNCTION),
+}

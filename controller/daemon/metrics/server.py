@@ -1,0 +1,87 @@
+"""Serves /metrics over HTTP."""
+
+import re
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from flowshift.controller.daemon.metrics.collector import Views, WorkerCollector
+from flowshift.controller.daemon.metrics.exposition import CONTENT_TYPE, exposition
+from flowshift.controller.errors import FlowshiftError, InputError
+
+_ADDRESS = re.compile(r"(?:\[(?P<ipv6>[\w:.%-]+)\]|(?P<host>[\w.-]+)):(?P<port>[0-9]{1,5})")
+_STOP_CHECK_S = 0.1
+
+
+@contextmanager
+def serving_metrics(address: str, views: Views) -> Iterator[None]:
+    """Listens at HOST:PORT meanwhile. `views` is called once per scrape, from another thread."""
+    registry = CollectorRegistry()
+    registry.register(WorkerCollector(views))
+    ProcessCollector(registry=registry)
+    try:
+        server = _Server(*_host_and_port(address), registry)
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "not a host name"
+        raise FlowshiftError(f"cannot serve metrics at {address}: {cause}") from error
+    with server:
+        threading.Thread(
+            target=server.serve_forever, args=(_STOP_CHECK_S,), name="metrics", daemon=True
+        ).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    match = _ADDRESS.fullmatch(address)
+    if not match or not 1 <= int(match["port"]) <= 65535:
+        expected = "HOST:PORT, such as 127.0.0.1:9470 or [::1]:9470"
+        raise InputError(f"cannot serve metrics at {address!r}: expected {expected}")
+    return match["ipv6"] or match["host"], int(match["port"])
+
+
+class _Server(ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+
+    def __init__(self, host: str, port: int, registry: CollectorRegistry) -> None:
+        self._registry = registry
+        self._rendering = threading.Lock()
+        self.address_family, *_, where = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        super().__init__(where, _Handler)  # type: ignore[arg-type]
+
+    def render(self) -> bytes:
+        # However many scrape at once, the control loops share the GIL with only one of them.
+        with self._rendering:
+            return exposition(self._registry.collect())
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = 10
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # The scraper gave up.
+            super().handle()
+
+    def do_GET(self) -> None:
+        if self.path.partition("?")[0] != "/metrics":
+            self.send_error(HTTPStatus.NOT_FOUND, explain="The metrics are at /metrics")
+            return
+        body = self.server.render()
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Content-Type", CONTENT_TYPE)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: object) -> None:
+        """A line for each scrape would bury the controller's own."""

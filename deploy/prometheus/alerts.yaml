@@ -1,0 +1,82 @@
+# See docs/metrics.md. Each rate's window is shorter than its `for`, so one burst fires nothing.
+groups:
+  - name: flowshift
+    rules:
+      # A controller that is down cannot report its workers as not led.
+      - alert: FlowshiftControllerDown
+        expr: up{job="flowshift"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Controller {{ $labels.instance }} does not answer."
+
+      # A standby reports 0 while another controller reports 1.
+      - alert: FlowshiftWorkerNotLed
+        expr: max by (job, worker) (flowshift_worker_led) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No controller leads {{ $labels.worker }}."
+
+      # An SLO has a percentile, or else bounds the mean. A trickle of packets is not judged.
+      - alert: FlowshiftSloMissed
+        expr: |
+          (
+            1 - sum without (bound) (rate(flowshift_slo_late_packets_total[2m]))
+              / rate(flowshift_latency_seconds_count[2m])
+              < flowshift_slo_percentile_ratio
+            or
+            (
+              rate(flowshift_latency_seconds_sum[2m]) / rate(flowshift_latency_seconds_count[2m])
+                > flowshift_slo_latency_seconds
+              unless flowshift_slo_percentile_ratio
+            )
+          )
+          and rate(flowshift_latency_seconds_count[2m]) > 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.worker }} misses the {{ $labels.class }} SLO of chain '{{ $labels.chain }}'."
+
+      - alert: FlowshiftOverloadDrops
+        expr: sum by (job, worker) (rate(flowshift_dropped_packets_total{cause="overload"}[2m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.worker }} drops packets because it cannot keep up."
+
+      - alert: FlowshiftLimitDrops
+        expr: sum by (job, worker, reason) (rate(flowshift_dropped_packets_total{cause="limit"}[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.worker }} drops packets as {{ $labels.reason }}."
+
+      - alert: FlowshiftFlowTableNearlyFull
+        expr: flowshift_flows / flowshift_flows_limit > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The flow table of {{ $labels.worker }} is {{ $value | humanizePercentage }} full."
+
+      # Hand-offs keep order, so even one packet is news.
+      - alert: FlowshiftReordering
+        expr: increase(flowshift_reordered_packets_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.worker }} has reordered packets."
+
+      - alert: FlowshiftControllerLate
+        expr: |
+          rate(flowshift_controller_late_answers_total[2m])
+            / rate(flowshift_controller_ticks_total[2m]) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The controller answers {{ $value | humanizePercentage }} of the ticks of {{ $labels.worker }} late."
+
+      - alert: FlowshiftReloadFailed
+        expr: increase(flowshift_controller_failed_reloads_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A reload failed for {{ $labels.worker }}."

@@ -1,0 +1,170 @@
+import re
+from dataclasses import replace
+
+import pytest
+from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+
+import flowshift
+from flowshift.controller.daemon.metrics import WorkerCollector
+from flowshift.controller.daemon.metrics.families import FAMILIES
+from flowshift.controller.daemon.view import WorkerView
+from flowshift.controller.latency import Distribution
+from flowshift.controller.policies.base import Slo
+from tests.metrics.views import AWKWARD, SETTINGS, histogram, led, samples_in, text_of, values
+from tests.support.command import ROOT
+
+
+def test_a_workers_plain_figures():
+    plain = [each for each in samples_in(text_of(led())) if each.labels == {"worker": "edge"}]
+    assert {each.name.removeprefix("flowshift_"): each.value for each in plain} == {
+        "worker_led": 1,
+        "worker_standby": 0,
+        "controller_connections_total": 11,
+        "controller_plans_total": 12,
+        "controller_ticks_total": 130,
+        "controller_answer_seconds_total": 0.25,
+        "controller_late_answers_total": 14,
+        "controller_failed_reloads_total": 15,
+        "received_packets_total": 1111,
+        "sent_packets_total": 1040,
+        "sent_bytes_total": 64_000,
+        "reordered_packets_total": 31,
+        "offloaded_packets_total": 32,
+        "flows": 120,
+        "flows_limit": 8000,
+        "flows_opened_total": 500,
+        "flows_evicted_total": 33,
+        "flow_table_bytes": 4096,
+        "core_used_seconds_total": 7.25,
+        "core_busy_seconds_total": 1.5,
+        "handoff_pause_seconds_count": 5,
+        "handoff_pause_seconds_sum": 0.0002,
+        "steering_writes_total": 54,
+        "steering_failed_writes_total": 51,
+        "steering_moved_buckets_total": 52,
+        "steering_stray_packets_total": 53,
+    }
+
+
+def test_figures_with_labels():
+    text = text_of(led())
+    assert values(text, "build_info", "version") == {flowshift.__version__: 1}
+    assert values(text, "cores", "role") == {"asleep": 3, "working": 2, "offloading": 1}
+    moves = {"shard": 41, "flow": 42, "ratio": 43, "offloader": 44, "queue": 45}
+    assert values(text, "moves_total", "kind") == moves
+    assert values(text, "dropped_packets_total", "cause", "reason") == {
+        "overload ring_full": 21,
+        "overload class_queue_full": 0,
+        "limit flow_limit": 23,
+        "policy ids_rule": 27,
+    }
+    assert values(text, "function_events_total", "chain", "function", "counter") == {
+        "web nat mappings": 61,
+        "web nat mappings_ended": 60,
+    }
+
+
+def test_a_worker_that_is_not_led_has_only_the_controllers_figures():
+    text = text_of(led(), WorkerView("away", ticks=9), WorkerView("theirs", is_standby=True))
+    assert values(text, "worker_led", "worker") == {"edge": 1, "away": 0, "theirs": 0}
+    assert values(text, "worker_standby", "worker") == {"edge": 0, "away": 0, "theirs": 1}
+    assert values(text, "controller_ticks_total", worker="away") == {"": 9}
+    names = {each.name for each in samples_in(text) if each.labels.get("worker") == "away"}
+    assert all(name.startswith(("flowshift_worker_", "flowshift_controller_")) for name in names)
+
+
+def test_an_unknown_flow_limit_is_not_zero():
+    assert not values(text_of(replace(led(), max_flows=0)), "flows_limit")
+
+
+def test_a_bucket_that_straddles_a_bound_is_beyond_it():
+    text, priority = text_of(led()), {"class": "priority"}
+    assert values(text, "latency_seconds_bucket", "le", **priority) == {
+        "1e-05": 900,
+        **dict.fromkeys(["2.5e-05", "5e-05", "0.0001"], 990),
+        **dict.fromkeys(["0.00025", "0.0005", "0.001", "0.0025", "0.01", "0.1"], 999),
+        "+Inf": 1000,
+    }
+    assert values(text, "latency_seconds_sum", **priority) == {"": 2.5}
+    counts = {"web priority": 1000, "web regular": 40, " regular": 0}
+    assert values(text, "latency_seconds_count", "chain", "class") == counts
+
+
+def test_each_class_has_its_own_slo_or_none():
+    text, by = text_of(led()), ("chain", "class")
+    bounds = {"web priority": 0.0002, "web regular": 0.005}
+    assert values(text, "slo_latency_seconds", *by) == bounds
+    assert values(text, "slo_percentile_ratio", *by) == {"web priority": 0.999}
+    late = {"web priority 0.0002": 4, "web regular 0.005": 40}
+    assert values(text, "slo_late_packets_total", *by, "bound") == late
+
+
+@pytest.mark.parametrize("bound_ns", [196_606, 196_607, 200_000, 200_703])
+@pytest.mark.parametrize("percentile", [99, 99.6, 99.61, 99.9, 99.91])
+def test_late_packets_give_the_reports_verdict(bound_ns, percentile):
+    view = led(settings=replace(SETTINGS, priority_slo=Slo(bound_ns, percentile)))
+    text, priority = text_of(view), {"class": "priority"}
+    late = values(text, "slo_late_packets_total", **priority)[""]
+    is_met = (1000 - late) / 1000 >= values(text, "slo_percentile_ratio", **priority)[""]
+    latency = Distribution([view.telemetry.totals.latencies[0].histogram])
+    assert is_met == (latency.percentile_ns(percentile) <= bound_ns)
+
+
+def test_one_slow_packet_adds_one_late_packet():
+    def late(counts, max_ns):
+        latency = {"priority": True, "histogram": histogram(counts) | {"max_ns": max_ns}}
+        return values(text_of(led(latencies=[latency])), "slo_late_packets_total")[""]
+
+    assert late({200_703: 50, 401_407: 1}, 400_000) == late({200_703: 50}, 199_000) + 1
+
+
+def test_a_function_with_many_counters_keeps_the_same_hundred():
+    views = []
+    collector = WorkerCollector(lambda: views)
+
+    def exported(rules, revision=1):
+        counters = {f"rule_1:{sid}": 1 for sid in rules} | {"truncated": 1}
+        views[:] = [led(revision=revision, functions={"web/ids": {"values": counters}})]
+        text = generate_latest(collector).decode()
+        names = set(values(text, "function_events_total", "counter"))
+        assert values(text, "function_omitted_counters") == {"": len(counters) - len(names)}
+        assert names <= set(counters)
+        return names
+
+    few, many = exported(range(900, 910)), exported(range(500, 1000))
+    assert (len(few), len(many)) == (11, 100)
+    assert few < many == exported(range(1000))
+    reloaded = exported(range(1000), revision=2)
+    assert {"truncated", "rule_1:0"} < reloaded
+    assert exported([0], revision=2) == {"truncated", "rule_1:0"}
+
+
+def test_users_text_stays_text():
+    functions = {f"{AWKWARD}/{AWKWARD}": {"values": {f"{AWKWARD}/opened": 3}}}
+    text = text_of(led(AWKWARD, functions=functions))
+    labels = dict.fromkeys(["worker", "chain", "function"], AWKWARD)
+    assert values(text, "function_events_total", "counter", **labels) == {f"{AWKWARD}/opened": 3}
+    assert len(samples_in(text)) == len(samples_in(text_of(led()))) - 1
+
+
+def test_the_text_says_what_the_clients_would():
+    views = [led(AWKWARD, bytes_out=2**53 - 1), WorkerView("away")]
+    theirs = generate_latest(WorkerCollector(lambda: views)).decode()
+    parse = text_string_to_metric_families
+    assert list(parse(text_of(*views))) == list(parse(theirs))
+
+
+def test_the_manual_lists_every_metric_with_its_type_and_labels():
+    manual = (ROOT / "docs/metrics.md").read_text()
+    rows = re.findall(r"^\| `(flowshift_\w+)` \| (\w+) \|([^|]*)\|", manual, re.MULTILINE)
+    listed = {name: (kind, set(re.findall(r"`(\w+)`", labels))) for name, kind, labels in rows}
+    exported = {
+        family.name + ("_total" if family.type == "counter" else ""): (
+            family.type,
+            {label for each in family.samples for label in each.labels} - {"worker", "le"},
+        )
+        for family in text_string_to_metric_families(text_of(led()))
+    }
+    assert listed == exported
+    assert len(exported) == len(FAMILIES) + 1  # The view leaves none out.

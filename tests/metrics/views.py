@@ -1,0 +1,91 @@
+"""Views of workers, and their metrics as a scraper reads them."""
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from flowshift.controller.daemon.metrics import WorkerCollector
+from flowshift.controller.daemon.metrics.exposition import exposition
+from flowshift.controller.daemon.view import WorkerView
+from flowshift.controller.policies.base import PolicySettings, Slo
+from flowshift.v1.telemetry_pb2 import Telemetry
+
+AWKWARD = 'é "a",b="c"} 1\\n\n# {{x}}'
+
+SETTINGS = PolicySettings(
+    cores=4,
+    shards=2,
+    initial_cores=1,
+    priority_slo=Slo(200_000, 99.9),
+    chain_slos={("web", False): Slo(5_000_000)},
+)
+
+
+def histogram(counts, sum_ns=0):
+    return {
+        "bounds_ns": list(counts),
+        "counts": list(counts.values()),
+        "sum_ns": sum_ns,
+        "max_ns": max(counts, default=0),
+    }
+
+
+def led(name="edge", settings=SETTINGS, revision=1, **changes):
+    """No two figures are equal, so a metric that reads the wrong one shows."""
+    latency = histogram({9_983: 900, 10_239: 90, 196_607: 6, 200_703: 3, 2**31 - 1: 1}, 25 * 10**8)
+    totals = {
+        "packets_in": 1111,
+        "packets_out": 1040,
+        "bytes_out": 64_000,
+        "dropped": {"ring_full": 21, "class_queue_full": 0, "flow_limit": 23, "ids_rule": 27},
+        "flows": 500,
+        "reordered": 31,
+        "moves": {"shard": 41, "flow": 42, "ratio": 43, "offloader": 44, "queue": 45},
+        "offloaded_packets": 32,
+        "busy_ns": 1_500_000_000,
+        "core_ns": 7_250_000_000,
+        "latencies": [
+            {"chain": "web", "priority": True, "histogram": latency},
+            {"chain": "web", "histogram": histogram({6_029_311: 40})},
+            {"chain": ""},
+        ],
+        "functions": {"web/nat": {"values": {"mappings": 61, "mappings_ended": 60}}},
+        "table_bytes": 4096,
+        "handoff_pauses": histogram({40_959: 5}, 200_000),
+        "steering": {"reta_writes": 54, "reta_failures": 51, "buckets_moved": 52, "strays": 53},
+        "evicted_flows": 33,
+    }
+    roles = ("WORKING", "ASLEEP", "WORKING", "OFFLOADING", "ASLEEP", "ASLEEP")
+    telemetry = Telemetry(
+        revision=revision,
+        cores=[{"role": f"ROLE_{role}"} for role in roles],
+        shards=[{"flows": 100}, {"flows": 20}],
+        totals=totals | changes,
+    )
+    return WorkerView(
+        name,
+        telemetry,
+        settings,
+        max_flows=8000,
+        connections=11,
+        plans=12,
+        ticks=130,
+        answer_seconds=0.25,
+        late_answers=14,
+        failed_reloads=15,
+    )
+
+
+def text_of(*views):
+    return exposition(WorkerCollector(lambda: views).collect()).decode()
+
+
+def samples_in(text):
+    return [each for family in text_string_to_metric_families(text) for each in family.samples]
+
+
+def values(text, name, *labels, **where):
+    """One metric's values, by those `labels`."""
+    return {
+        " ".join(each.labels[label] for label in labels): each.value
+        for each in samples_in(text)
+        if each.name == f"flowshift_{name}" and where.items() <= each.labels.items()
+    }

@@ -80,7 +80,8 @@ class LoadBalancer {
   }
 
   bool resume(Opening& /*opening*/, FlowState& flow, NoState& /*shard*/) const {
-    const auto backend = flow.has_backend ? service_.find(flow.identity, flow.backend) : std::nullopt;
+    const auto backend =
+        flow.has_backend ? service_.find(flow.identity, flow.backend) : std::nullopt;
     if (backend) flow.backend = *backend;
     return backend || !flow.has_backend;
   }

@@ -199,9 +199,8 @@ void Service::publish(const std::vector<Standing>& standings) const {
   std::vector<maglev::Candidate> candidates;
   for (std::size_t id = 0; id < standings.size(); ++id) {
     const auto [weight, state] = standings[id];
-    candidates.push_back(
-        {.identity = hash_of(backends_[id].endpoint),
-         .weight = state == State::kActive ? weight : 0U});
+    candidates.push_back({.identity = hash_of(backends_[id].endpoint),
+                          .weight = state == State::kActive ? weight : 0U});
   }
   const std::vector<BackendId> table = maglev::fill_table(candidates);
 

@@ -144,7 +144,8 @@ bool Mapper::restore(Opening& opening, End end, const Mapping& mapping, bool is_
   }
   // A hairpin between two such mappings has no alias; see map_shared().
   return (opening.claim(rewritten) || is_hairpin) &&
-         shared_->join(shard, use_by(opening.flow(), end, mapping)) != SharedMappings::Joined::kNoRoom;
+         shared_->join(shard, use_by(opening.flow(), end, mapping)) !=
+             SharedMappings::Joined::kNoRoom;
 }
 
 void Mapper::release(Closing& closing, End end, const Mapping& mapping) const {

@@ -120,7 +120,8 @@ void Agent::submit(const v1::SubmitPlanRequest& request) {
     accept(request.plan(), host_->controller_delay());
     plan_reason_ = valid_utf8(request.reason().substr(0, kLongestReason));
   }
-  if (request.has_ticks()) set_ticks(request.ticks().tick_ns(), request.ticks().tick_when_settled());
+  if (request.has_ticks())
+    set_ticks(request.ticks().tick_ns(), request.ticks().tick_when_settled());
 }
 
 void Agent::move(const v1::MoveRequest& request) {

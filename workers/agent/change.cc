@@ -23,8 +23,11 @@ void set_intakes(const Fabric& fabric, Intake intake) {
 }
 
 bool is_closed_and_empty(const Fabric& fabric) {
-  const auto is_closed = [&](CoreId core) { return fabric.station(core).intake == Intake::kClosed; };
-  return std::ranges::all_of(core_ids(fabric.config.cores), is_closed) && fabric.packets_inside() == 0;
+  const auto is_closed = [&](CoreId core) {
+    return fabric.station(core).intake == Intake::kClosed;
+  };
+  return std::ranges::all_of(core_ids(fabric.config.cores), is_closed) &&
+         fabric.packets_inside() == 0;
 }
 
 // Packets in must go on equalling packets out plus drops.

@@ -40,11 +40,13 @@ void describe_place(const Flow& flow, const Route& route, v1::Flow& message) {
 FlowSearch::FlowSearch(const v1::ListFlowsRequest& request, v1::ListFlowsResponse& response)
     : limit_(request.limit() == 0 ? kUsualFlowLimit : static_cast<int>(request.limit())),
       response_(&response) {
-  if (request.limit() > kMostFlowsListed) throw std::invalid_argument("limit: must be at most 1000");
+  if (request.limit() > kMostFlowsListed)
+    throw std::invalid_argument("limit: must be at most 1000");
   if (request.endpoints_size() > 2) throw std::invalid_argument("endpoints: a flow has only two");
   if (request.port() > 0xffff) throw std::invalid_argument("port: must be at most 65535");
   if (request.protocol() > 0xff) throw std::invalid_argument("protocol: must be at most 255");
-  for (const std::string& text : request.endpoints()) query_.endpoints.push_back(parse_endpoint(text));
+  for (const std::string& text : request.endpoints())
+    query_.endpoints.push_back(parse_endpoint(text));
   if (request.has_port()) query_.port = Be16{static_cast<std::uint16_t>(request.port())};
   if (request.has_protocol()) query_.protocol = request.protocol();
 }

@@ -71,7 +71,8 @@ std::shared_ptr<grpc::ServerCredentials> credentials_for(const ServerOptions& op
 
 Listener::Listener(const ServerOptions& options)
     : address_(options.address), credentials_(credentials_for(options)) {
-  if (is_taken(address_)) throw std::runtime_error("cannot listen on " + address_ + ": it is in use");
+  if (is_taken(address_))
+    throw std::runtime_error("cannot listen on " + address_ + ": it is in use");
 }
 
 std::unique_ptr<grpc::Server> Listener::serve(grpc::Service& service) const {

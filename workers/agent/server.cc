@@ -30,7 +30,9 @@ Server::Server(Host& host, const ServerOptions& options)
 
 Server::~Server() { close(); }
 
-std::shared_ptr<const v1::Telemetry> Server::telemetry() const { return parts_->service.telemetry(); }
+std::shared_ptr<const v1::Telemetry> Server::telemetry() const {
+  return parts_->service.telemetry();
+}
 
 std::optional<Failure> Server::failure() const {
   const auto last = telemetry();

@@ -38,15 +38,16 @@ grpc::Status status_of(const std::function<void()>& call) try {
 
 WorkerService::WorkerService(Host& host, ServerOptions options)
     : host_(&host), options_(std::move(options)), premises_{.state_file = options_.state_file} {
-  if (options_.directories) premises_.file_access = std::make_shared<FileAccess>(*options_.directories);
+  if (options_.directories)
+    premises_.file_access = std::make_shared<FileAccess>(*options_.directories);
   if (options_.own_configuration) {
     v1::ConfigureRequest request;
     if (!request.ParseFromString(*options_.own_configuration)) {
       throw std::runtime_error("the configuration is not a ConfigureRequest");
     }
     if (const auto& flows = agent_.emplace(host, request, premises_).restored()) {
-      note("restored", fmt::format("restored {} flows from {}; {} did not fit the chains", flows->kept,
-                                   options_.state_file, flows->ended));
+      note("restored", fmt::format("restored {} flows from {}; {} did not fit the chains",
+                                   flows->kept, options_.state_file, flows->ended));
     }
   }
   if (premises_.file_access) premises_.file_access->seal();
@@ -218,7 +219,8 @@ void WorkerService::reconfigure(const v1::ReconfigureRequest& request,
   });
   note("reconfigured",
        plant ? fmt::format("new chains: {} flows kept and {} ended, in a pause of {} us",
-                           response.flows_kept(), response.flows_ended(), response.pause_ns() / kMicrosecond)
+                           response.flows_kept(), response.flows_ended(),
+                           response.pause_ns() / kMicrosecond)
              : "new settings, with the same chains");
 }
 

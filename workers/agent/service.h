@@ -31,17 +31,28 @@ class WorkerService final : public v1::Worker::Service {
   void close();
 
   using Call = grpc::ServerContext;
-  grpc::Status Configure(Call* call, const v1::ConfigureRequest* request, v1::ConfigureResponse* response) override;
-  grpc::Status Start(Call* call, const v1::StartRequest* request, v1::StartResponse* response) override;
-  grpc::Status SubmitPlan(Call* call, const v1::SubmitPlanRequest* request, v1::SubmitPlanResponse* response) override;
-  grpc::Status AdjustFunction(Call* call, const v1::AdjustFunctionRequest* request, v1::AdjustFunctionResponse* response) override;
-  grpc::Status Stop(Call* call, const v1::StopRequest* request, v1::StopResponse* response) override;
-  grpc::Status WatchTelemetry(Call* call, const v1::WatchTelemetryRequest* request, grpc::ServerWriter<v1::Telemetry>* writer) override;
-  grpc::Status Lead(Call* call, const v1::LeadRequest* request, grpc::ServerWriter<v1::Lease>* writer) override;
-  grpc::Status Describe(Call* call, const v1::DescribeRequest* request, v1::Description* response) override;
-  grpc::Status Reconfigure(Call* call, const v1::ReconfigureRequest* request, v1::ReconfigureResponse* response) override;
-  grpc::Status ListFlows(Call* call, const v1::ListFlowsRequest* request, v1::ListFlowsResponse* response) override;
-  grpc::Status Move(Call* call, const v1::MoveRequest* request, v1::MoveResponse* response) override;
+  grpc::Status Configure(Call* call, const v1::ConfigureRequest* request,
+                         v1::ConfigureResponse* response) override;
+  grpc::Status Start(Call* call, const v1::StartRequest* request,
+                     v1::StartResponse* response) override;
+  grpc::Status SubmitPlan(Call* call, const v1::SubmitPlanRequest* request,
+                          v1::SubmitPlanResponse* response) override;
+  grpc::Status AdjustFunction(Call* call, const v1::AdjustFunctionRequest* request,
+                              v1::AdjustFunctionResponse* response) override;
+  grpc::Status Stop(Call* call, const v1::StopRequest* request,
+                    v1::StopResponse* response) override;
+  grpc::Status WatchTelemetry(Call* call, const v1::WatchTelemetryRequest* request,
+                              grpc::ServerWriter<v1::Telemetry>* writer) override;
+  grpc::Status Lead(Call* call, const v1::LeadRequest* request,
+                    grpc::ServerWriter<v1::Lease>* writer) override;
+  grpc::Status Describe(Call* call, const v1::DescribeRequest* request,
+                        v1::Description* response) override;
+  grpc::Status Reconfigure(Call* call, const v1::ReconfigureRequest* request,
+                           v1::ReconfigureResponse* response) override;
+  grpc::Status ListFlows(Call* call, const v1::ListFlowsRequest* request,
+                         v1::ListFlowsResponse* response) override;
+  grpc::Status Move(Call* call, const v1::MoveRequest* request,
+                    v1::MoveResponse* response) override;
 
  private:
   // The one that Lead keeps open is the last.

@@ -82,13 +82,13 @@ v1::SavedState head_of(const Fabric& fabric, std::span<const ChainShape> shapes)
 }
 
 FlowRecord record_of(const Flow& flow, Millis now) {
-  FlowRecord record{
-      .protocol = flow.protocol,
-      .chain = flow.chain,
-      .flags = static_cast<std::uint16_t>((flow.network == Network::kIpv6 ? FlowRecord::kIsIpv6 : 0) |
-                                          (flow.priority ? FlowRecord::kHasPriority : 0) |
-                                          (flow.was_answered() ? FlowRecord::kWasAnswered : 0)),
-      .idle_ms = to_millis(flow.idle_time(now))};
+  FlowRecord record{.protocol = flow.protocol,
+                    .chain = flow.chain,
+                    .flags = static_cast<std::uint16_t>(
+                        (flow.network == Network::kIpv6 ? FlowRecord::kIsIpv6 : 0) |
+                        (flow.priority ? FlowRecord::kHasPriority : 0) |
+                        (flow.was_answered() ? FlowRecord::kWasAnswered : 0)),
+                    .idle_ms = to_millis(flow.idle_time(now))};
   flow.visit_key([&](const auto& key) { std::memcpy(record.key.data(), &key, sizeof(key)); });
   return record;
 }
@@ -103,7 +103,8 @@ Flow flow_of(const FlowRecord& record, Millis now, Nanos downtime) {
   const Nanos idle = record.idle_ms * kMillisecond + downtime;
   flow.last_seen = now - to_millis(std::min(idle, kMaxFlowTimeout + kMinute));
   // From a source that no port is, so that no packet seems to have been overtaken.
-  if ((record.flags & FlowRecord::kWasAnswered) != 0) flow.last_sequence[1] = sequence_number(255, 0);
+  if ((record.flags & FlowRecord::kWasAnswered) != 0)
+    flow.last_sequence[1] = sequence_number(255, 0);
   return flow;
 }
 
@@ -114,7 +115,8 @@ class StateReader {
     if (file < 0) refuse(std::generic_category().message(errno));
     struct stat facts{};
     const bool has_bytes = fstat(file, &facts) == 0 && S_ISREG(facts.st_mode) && facts.st_size > 0;
-    void* start = has_bytes ? mmap(nullptr, facts.st_size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
+    void* start =
+        has_bytes ? mmap(nullptr, facts.st_size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
     close(file);
     if (start == MAP_FAILED) refuse("it is empty, or not a regular file");
     left_ = all_ = {static_cast<const std::byte*>(start), static_cast<std::size_t>(facts.st_size)};
@@ -129,7 +131,8 @@ class StateReader {
       refuse("it is not a state file");
     }
     if (const auto format = read<std::uint32_t>(); format != kStateFormat) {
-      refuse(fmt::format("it has version {}, and this release reads version {}", format, kStateFormat));
+      refuse(fmt::format("it has version {}, and this release reads version {}", format,
+                         kStateFormat));
     }
     const auto head_size = read<std::uint32_t>();
     std::uint32_t crc = 0;
@@ -233,7 +236,8 @@ std::optional<Inheritance> restore_state(Fabric& fabric, LogWriter& logs, const 
   while (!reader.is_done()) {
     const auto record = reader.read<FlowRecord>();
     if (record.chain >= shapes.size()) reader.refuse_as_damaged();
-    heir.adopt(flow_of(record, now, downtime), reader.take(state_bytes(shapes[record.chain])).data());
+    heir.adopt(flow_of(record, now, downtime),
+               reader.take(state_bytes(shapes[record.chain])).data());
   }
   return heir.tally();
 }

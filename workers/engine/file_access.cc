@@ -31,7 +31,8 @@ void FileAccess::admit(const std::string& file, FileUse use, const ConfigPath& p
     throw ConfigError(path, "a running worker loads only the plugins that it started with");
   }
   const std::string real = real_path(file);
-  if (std::ranges::none_of(directories_, [&](const auto& each) { return real.starts_with(each); })) {
+  if (std::ranges::none_of(directories_,
+                           [&](const auto& each) { return real.starts_with(each); })) {
     throw ConfigError(path, file + " is outside the worker's `directories`");
   }
 }

@@ -11,7 +11,8 @@ bool has_end(const Tuple<Address>& tuple, const Endpoint<Address>& wanted) {
   const auto is_at = [&](const Address& address, Be16 port) {
     return address == wanted.address && (wanted.port == Be16{0} || port == wanted.port);
   };
-  return is_at(tuple.source, tuple.ports.source) || is_at(tuple.destination, tuple.ports.destination);
+  return is_at(tuple.source, tuple.ports.source) ||
+         is_at(tuple.destination, tuple.ports.destination);
 }
 
 bool has_end(const Flow& flow, const Endpoint4& wanted) {
@@ -48,7 +49,8 @@ void answer_inquiry(Fabric& fabric, CoreId self, const Owner& owner) {
     inquiry.cursor = shard.table.visit_segment(inquiry.cursor, [&](Flow& flow) {
       if (inquiry.found == inquiry.copies.size() || !inquiry.query.matches(flow)) return;
       Inquiry::Copy& copy = inquiry.copies[inquiry.found++];
-      copy.has_state = fabric.is_done(flow.ticket) || (flow.ticket.from == self && flow.ticket.to == self);
+      copy.has_state =
+          fabric.is_done(flow.ticket) || (flow.ticket.from == self && flow.ticket.to == self);
       std::memcpy(copy.lines.front().at(0), flow.at(0),
                   copy.has_state ? fabric.chains.flow_size() : kCacheLine);
     });

@@ -34,7 +34,8 @@ struct Daemon {
 
 void serve_live(const std::vector<PortConfig>& ports, ServerOptions options, const Daemon& daemon) {
   if (daemon.configuration.empty()) {
-    serve_parent(options, [&](Crew& crew) { return std::make_unique<LiveHost>(driver_for(ports), crew); });
+    serve_parent(options,
+                 [&](Crew& crew) { return std::make_unique<LiveHost>(driver_for(ports), crew); });
     return;
   }
   std::ostringstream request;
@@ -42,7 +43,8 @@ void serve_live(const std::vector<PortConfig>& ports, ServerOptions options, con
   options.own_configuration = request.str();
   options.directories = daemon.directories;
   serve_as_daemon(options, [&](Crew& crew) {
-    return std::make_unique<LiveHost>(driver_for(ports), crew, [&] { drop_privileges(daemon.user); });
+    return std::make_unique<LiveHost>(driver_for(ports), crew,
+                                      [&] { drop_privileges(daemon.user); });
   });
 }
 

@@ -61,8 +61,9 @@ bool Heir::take_in(const Flow& former, const std::byte* states, FunctionSet& tak
     return std::pair(steering.shard_of(key), fabric_->hasher(key, former.protocol));
   });
   FlowTable& table = fabric_->shard(shard).table;
-  const bool is_taken = former.visit_key(
-      [&, hash = id](const auto& key) { return table.find(key, former.protocol, hash).flow != nullptr; });
+  const bool is_taken = former.visit_key([&, hash = id](const auto& key) {
+    return table.find(key, former.protocol, hash).flow != nullptr;
+  });
   const auto number = is_taken ? std::nullopt : fabric_->memory.take_flow();
   if (!number) return false;
 

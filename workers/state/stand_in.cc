@@ -13,8 +13,9 @@ void write_transport(std::uint8_t* at, std::uint8_t protocol, Ports ports) {
         {{IcmpHeader::kEchoRequest, IcmpHeader::kEchoReply},
          {IcmpHeader::kEchoRequestV6, IcmpHeader::kEchoReplyV6}}};
     const bool is_reply = ports.destination != Be16{0};
-    header_at<IcmpHeader>(at) = {.type = kTypes[protocol == protocol::kIcmp ? 0 : 1][is_reply ? 1 : 0],
-                                 .id = is_reply ? ports.destination : ports.source};
+    header_at<IcmpHeader>(at) = {
+        .type = kTypes[protocol == protocol::kIcmp ? 0 : 1][is_reply ? 1 : 0],
+        .id = is_reply ? ports.destination : ports.source};
   } else {
     header_at<UdpHeader>(at) = {.ports = ports, .length = Be16{sizeof(TcpHeader)}};
   }

@@ -19,7 +19,8 @@ void carry_core(const CoreStats& from, CoreStats& to) {
 }
 
 void carry_queue(const ReceiveQueue& from, ReceiveQueue& to) {
-  for (const auto counter : {&ReceiveQueue::strays, &ReceiveQueue::packets, &ReceiveQueue::busy_ns}) {
+  for (const auto counter :
+       {&ReceiveQueue::strays, &ReceiveQueue::packets, &ReceiveQueue::busy_ns}) {
     (to.*counter).add((from.*counter).get());
   }
   for (std::size_t i = 0; i < from.shard_packets.size(); ++i) {
@@ -45,7 +46,8 @@ void carry_counts(const Fabric& former, Fabric& next) {
     to.latencies.back().merge(from.latencies.back());
     for (std::size_t old = 0; old < former.chains.size(); ++old) {
       const auto& chains = next.config.chains;
-      const auto namesake = std::ranges::find(chains, former.chains[old].name(), &ChainConfig::name);
+      const auto namesake =
+          std::ranges::find(chains, former.chains[old].name(), &ChainConfig::name);
       if (namesake == chains.end()) continue;
       for (const bool priority : {false, true}) {
         to.latencies[CoreStats::latency_index(namesake - chains.begin(), priority)].merge(

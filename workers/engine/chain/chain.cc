@@ -194,8 +194,9 @@ Verdict Chain::resume(Opening& opening, Flow& flow,
   for (std::size_t i = 0; i < forward_.size(); ++i) {
     const auto& [function, offset] = forward_[i];
     const std::optional<Bequest>& bequest = bequests[i];
-    if (bequest && function->resume(opening, flow.at(offset), {states + bequest->offset, bequest->size},
-                                    bequest->has_same_arguments)) {
+    if (bequest &&
+        function->resume(opening, flow.at(offset), {states + bequest->offset, bequest->size},
+                         bequest->has_same_arguments)) {
       taken.set(bequest->former_index);
     } else if (const Verdict verdict = function->open(opening, flow.at(offset));
                verdict != Verdict::kForward) {

@@ -30,7 +30,8 @@
 //     std::size_t extra_state() const;   // See extra_state_of().
 //
 //     // Optional: `flow` is a copy from before new arguments or a restart. Mend it, and take what
-//     // open() would have taken; or return false, and it starts afresh. Without this hook, state is
+//     // open() would have taken; or return false, and it starts afresh. Without this hook, state
+//     is
 //     // kept only if the arguments are the same and there is no open() or close().
 //     bool resume(Opening& opening, FlowState& flow, ShardState& shard) const;
 //     static constexpr std::uint32_t kStateVersion = 2;   // State of another version is not kept.

@@ -74,8 +74,7 @@ class Setup {
   Log<typename Encoder::Record> log(const Argument& destination, Encoder encoder) {
     auto& logs = declarations_->logs;
     logs.push_back(std::make_unique<TypedLogStream<Encoder>>(
-        Destination::from(destination, *config_), destination.path(),
-        std::move(encoder)));
+        Destination::from(destination, *config_), destination.path(), std::move(encoder)));
     return {.stream = static_cast<std::uint32_t>(logs.size() - 1), .lost = counter("log_lost")};
   }
 

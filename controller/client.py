@@ -1,11 +1,16 @@
 """A typed client for the worker's gRPC API."""
 
-from collections.abc import Iterator, Mapping
+import os
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import grpc
 
 from flowshift.controller.errors import FlowshiftError
+from flowshift.controller.tls import Identity
 from flowshift.v1 import worker_pb2
 from flowshift.v1.config_pb2 import Config
 from flowshift.v1.plan_pb2 import Plan
@@ -20,11 +25,26 @@ _CHANNEL_OPTIONS = (
     ("grpc.enable_http_proxy", 0),
     # 64 chains with two full histograms each, beside 4096 shards.
     ("grpc.max_receive_message_length", 64 << 20),
+    # Clients must not share a connection, or one would inherit another's wait to reconnect.
+    ("grpc.use_local_subchannel_pool", 1),
 )
+# Streams have no deadline; these end them within ten seconds of a worker's falling silent.
+_KEEP_ALIVE_OPTIONS = (
+    ("grpc.keepalive_time_ms", 5000),
+    ("grpc.keepalive_timeout_ms", 5000),
+    ("grpc.http2.ping_timeout_ms", 5000),
+    ("grpc.http2.max_pings_without_data", 0),
+)
+#: For calls that visit every flow.
+_LONG_DEADLINE_S = 300.0
 
 
 class WorkerError(FlowshiftError):
     """The worker failed a call, missed its deadline, or is gone."""
+
+
+class UnreachableError(WorkerError):
+    """Nobody answers, or the two sides do not trust each other."""
 
 
 class RefusedError(WorkerError):
@@ -35,13 +55,35 @@ class OutOfTurnError(WorkerError):
     """The call makes no sense in the worker's present state."""
 
 
-class WorkerClient:
-    """One connection to one worker. Any thread may use it."""
+class OvertakenError(WorkerError):
+    """Another controller leads the worker, or another change came first."""
 
-    def __init__(self, address: str, deadline_s: float = 30.0) -> None:
-        self._channel = grpc.insecure_channel(address, options=_CHANNEL_OPTIONS)
+
+class WorkerClient:
+    """One connection to one worker. Any thread may use it.
+
+    `tls` is a folder from `flowshift certificates`. A `patient` client's streams outlast a worker
+    that is suspended.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        deadline_s: float = 30.0,
+        *,
+        tls: Path | None = None,
+        patient: bool = False,
+    ) -> None:
+        options = _CHANNEL_OPTIONS + (() if patient else _KEEP_ALIVE_OPTIONS)
+        if tls:
+            self._channel = grpc.secure_channel(address, Identity.read(tls).for_client(), options)
+        else:
+            self._channel = grpc.insecure_channel(address, options)
+        self.address = address
         self._stub = WorkerStub(self._channel)
         self._deadline_s = deadline_s
+        self._leases: Iterator[worker_pb2.Lease] | None = None
+        self._epoch = 0
 
     def __enter__(self) -> Self:
         return self
@@ -53,21 +95,68 @@ class WorkerClient:
         """Also fails the calls in progress, and any later ones."""
         self._channel.close()
 
-    def configure(self, config: Config, plan: Plan | None = None) -> worker_pb2.ConfigureResponse:
-        request = worker_pb2.ConfigureRequest(config=config, plan=plan)
+    def lead(self, controller: str | None = None) -> None:
+        """Shuts other controllers out, until this client is closed or cut off."""
+        name = controller or f"process {os.getpid()} on {socket.gethostname()}"
+        with _translating("the request to lead"):
+            self._leases = self._stub.Lead(worker_pb2.LeadRequest(controller=name))
+            self._epoch = next(self._leases).epoch
+
+    def describe(self) -> worker_pb2.Description:
+        request = worker_pb2.DescribeRequest()
+        return self._call("the request for its status", self._stub.Describe, request)
+
+    def configure(
+        self, config: Config, plan: Plan | None = None, settings: str = ""
+    ) -> worker_pb2.ConfigureResponse:
+        request = worker_pb2.ConfigureRequest(config=config, plan=plan, settings=settings)
         return self._call("the configuration", self._stub.Configure, request)
+
+    def reconfigure(
+        self, config: Config, settings: str, revision: int, *, check_only: bool = False
+    ) -> worker_pb2.ReconfigureResponse:
+        request = worker_pb2.ReconfigureRequest(
+            config=config, settings=settings, revision=revision, check_only=check_only
+        )
+        return self._call("the new configuration", self._stub.Reconfigure, request, slow=True)
 
     def start(
         self, tick_ns: int, *, tick_when_settled: bool = False, plan: Plan | None = None
     ) -> None:
         request = worker_pb2.StartRequest(
-            tick_ns=tick_ns, tick_when_settled=tick_when_settled, plan=plan
+            tick_ns=tick_ns, tick_when_settled=tick_when_settled, plan=plan, epoch=self._epoch
         )
         self._call("the request to start", self._stub.Start, request)
 
-    def submit_plan(self, tick: int, plan: Plan | None) -> None:
-        request = worker_pb2.SubmitPlanRequest(tick=tick, plan=plan)
+    def submit_plan(
+        self,
+        tick: int,
+        plan: Plan | None,
+        reason: str = "",
+        ticks: worker_pb2.Ticks | None = None,
+    ) -> None:
+        request = worker_pb2.SubmitPlanRequest(
+            tick=tick, plan=plan, epoch=self._epoch, reason=reason, ticks=ticks
+        )
         self._call("a plan", self._stub.SubmitPlan, request)
+
+    def list_flows(
+        self,
+        endpoints: Sequence[str] = (),
+        *,
+        port: int | None = None,
+        protocol: int | None = None,
+        limit: int = 100,
+    ) -> worker_pb2.ListFlowsResponse:
+        request = worker_pb2.ListFlowsRequest(
+            endpoints=endpoints, port=port, protocol=protocol, limit=limit
+        )
+        return self._call("the search", self._stub.ListFlows, request, slow=True)
+
+    def move(self, shard: int, core: int | None, *, flow: int | None = None) -> None:
+        """Moves a shard, or pins one of its flows. No core lifts the pin."""
+        request = worker_pb2.MoveRequest(shard=shard, flow=flow, core=core)
+        self._call("the move", self._stub.Move, request)
 
     def adjust_function(self, function: str, change: Mapping[str, Any]) -> None:
         request = worker_pb2.AdjustFunctionRequest(function=function)
@@ -79,23 +168,29 @@ class WorkerClient:
 
     def watch_telemetry(self) -> Iterator[Telemetry]:
         """The latest tick, then each new one. It has no deadline: it lasts as long as the run."""
-        try:
+        with _translating("the request for telemetry"):
             yield from self._stub.WatchTelemetry(worker_pb2.WatchTelemetryRequest())
-        except grpc.RpcError as error:
-            raise _translate("the request for telemetry", error) from error
 
     def _call(
         self,
         what: str,
         method: "grpc.UnaryUnaryMultiCallable[_Request, _Response]",
         request: _Request,
+        *,
+        slow: bool = False,
     ) -> _Response:
-        try:
-            return method(request, timeout=self._deadline_s)
-        except grpc.RpcError as error:
-            raise _translate(what, error) from error
-        except ValueError as error:
-            raise WorkerError("the connection to the worker is closed") from error
+        with _translating(what):
+            return method(request, timeout=max(self._deadline_s, slow * _LONG_DEADLINE_S))
+
+
+@contextmanager
+def _translating(what: str) -> Iterator[None]:
+    try:
+        yield
+    except grpc.RpcError as error:
+        raise _translate(what, error) from error
+    except ValueError as error:
+        raise WorkerError("the connection to the worker is closed") from error
 
 
 def _translate(what: str, error: grpc.RpcError) -> WorkerError:
@@ -104,9 +199,11 @@ def _translate(what: str, error: grpc.RpcError) -> WorkerError:
             return RefusedError(f"the worker refused {what}: {error.details()}")
         case grpc.StatusCode.FAILED_PRECONDITION:
             return OutOfTurnError(f"the worker did not expect {what}: {error.details()}")
+        case grpc.StatusCode.ABORTED:
+            return OvertakenError(f"the worker refused {what}: {error.details()}")
         case grpc.StatusCode.DEADLINE_EXCEEDED:
             return WorkerError(f"the worker did not answer {what} in time")
         case grpc.StatusCode.UNAVAILABLE | grpc.StatusCode.CANCELLED:
-            return WorkerError(f"lost the connection to the worker: {error.details()}")
+            return UnreachableError(f"lost the connection to the worker: {error.details()}")
         case _:
             return WorkerError(f"the worker failed at {what}: {error.details()}")

@@ -1,15 +1,15 @@
 """The control loop: telemetry in, plans out."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import TypeVar
 
 from flowshift.controller.client import OutOfTurnError, RefusedError, WorkerClient, WorkerError
 from flowshift.controller.journal import Journal
-from flowshift.controller.policies.base import Policy
+from flowshift.controller.policies.base import Decision, Policy
 from flowshift.v1.config_pb2 import Config
-from flowshift.v1.plan_pb2 import Plan
 from flowshift.v1.telemetry_pb2 import Telemetry
-from flowshift.v1.worker_pb2 import ConfigureResponse
+from flowshift.v1.worker_pb2 import ConfigureResponse, Ticks
 
 _Answer = TypeVar("_Answer")
 
@@ -18,18 +18,28 @@ class ControlLoop:
     """Drives one worker with one policy: `configure`, `start`, then `run`.
 
     Traffic matters more than placement, so neither a policy's bug nor a refused plan ends a run.
+    `renew` gives the policy that takes over when the worker's settings have changed.
     """
 
-    def __init__(self, worker: WorkerClient, policy: Policy, journal: Journal) -> None:
+    def __init__(
+        self,
+        worker: WorkerClient,
+        policy: Policy,
+        journal: Journal,
+        renew: Callable[[], Policy] | None = None,
+    ) -> None:
         self._worker = worker
-        self._policy = policy
+        self.policy = policy
         self._journal = journal
+        self._renew = renew
         self._ticks = worker.watch_telemetry()
         self._detached = False
+        self._revision = 0
+        self._policy_began_ns = 0
 
-    def configure(self, config: Config) -> ConfigureResponse:
-        config.first_come_first_served |= not self._policy.allows_in_core_priority
-        return self._worker.configure(config, self._policy.initial_plan())
+    def configure(self, config: Config, settings: str = "") -> ConfigureResponse:
+        config.first_come_first_served |= not self.policy.allows_in_core_priority
+        return self._worker.configure(config, self.policy.initial_plan(), settings)
 
     def start(self) -> None:
         """Starts the worker, or takes up one that runs already."""
@@ -37,11 +47,12 @@ class ControlLoop:
         self._journal.begin(ready.plan)
         self._journal.tick(ready)
         if ready.state != Telemetry.STATE_READY:
-            self._submit(ready, None)
+            self._take_over(ready)
             return
 
-        plan = self._ask(self._policy.opening_plan, ready)
-        tick_ns, when_settled = self._policy.settings.short_ns, self._policy.tick_when_settled
+        self._revision = ready.revision
+        plan = self._ask(self.policy.opening_plan, ready)
+        tick_ns, when_settled = self.policy.settings.short_ns, self.policy.tick_when_settled
         try:
             self._worker.start(tick_ns, tick_when_settled=when_settled, plan=plan)
         except RefusedError as refusal:
@@ -61,7 +72,10 @@ class ControlLoop:
                 break
             if until(telemetry):
                 self.stop()
-            self._answer(telemetry)
+            if telemetry.revision == self._revision:
+                self._answer(telemetry)
+            else:
+                self._take_over(telemetry)
             self._journal.tick(telemetry)
         self._journal.tick(telemetry)
         return telemetry
@@ -85,12 +99,24 @@ class ControlLoop:
             raise WorkerError("the worker's telemetry ended before its last tick")
         return telemetry
 
+    def _take_over(self, telemetry: Telemetry) -> None:
+        """The plan stays as it is. The policy's clock starts now, so that it does not take the
+        time before for a calm spell."""
+        if self._renew:
+            former, self.policy = self.policy, self._renew()
+            self.policy.solves, self.policy.solve_seconds = former.solves, former.solve_seconds
+        self._revision, self._policy_began_ns = telemetry.revision, telemetry.time_ns
+        ticks = Ticks(
+            tick_ns=self.policy.settings.short_ns, tick_when_settled=self.policy.tick_when_settled
+        )
+        self._submit(telemetry, None, ticks)
+
     def _answer(self, telemetry: Telemetry) -> None:
-        decision = self._ask(self._policy.decide, telemetry)
-        for warning in self._policy.take_warnings():
+        decision = self._ask(self.policy.decide, self._on_policy_clock(telemetry))
+        for warning in self.policy.take_warnings():
             self._journal.warn(warning)
         try:
-            accepted = self._submit(telemetry, decision.plan if decision else None)
+            accepted = self._submit(telemetry, decision)
         except RefusedError as refusal:
             self._keep_plan(str(refusal))
             # A refused call changes nothing, so the tick still waits for its answer.
@@ -99,10 +125,20 @@ class ControlLoop:
             if accepted and decision:
                 self._journal.decide(telemetry.time_ns, decision.plan, decision.reason)
 
-    def _submit(self, telemetry: Telemetry, plan: Plan | None) -> bool:
+    def _on_policy_clock(self, telemetry: Telemetry) -> Telemetry:
+        if not self._policy_began_ns:
+            return telemetry
+        shifted = deepcopy(telemetry)
+        shifted.time_ns -= self._policy_began_ns
+        return shifted
+
+    def _submit(
+        self, telemetry: Telemetry, decision: Decision | None, ticks: Ticks | None = None
+    ) -> bool:
         """False if the run ended while the policy was thinking."""
+        plan, reason = (decision.plan, decision.reason) if decision else (None, "")
         try:
-            self._worker.submit_plan(telemetry.tick, plan)
+            self._worker.submit_plan(telemetry.tick, plan, reason, ticks)
         except OutOfTurnError:
             return False
         return True

@@ -46,17 +46,12 @@ def build_report(
         "packets": {
             "in": totals.packets_in,
             "out": totals.packets_out,
-            "dropped": _by_name(totals.dropped),
+            "dropped": by_name(totals.dropped),
         },
         "flows": totals.flows,
         "reordered": totals.reordered,
-        "moves": {
-            "shard": totals.moves.shard,
-            "flow": totals.moves.flow,
-            "ratio": totals.moves.ratio,
-            "offloader": totals.moves.offloader,
-        },
-        "handoff_pause_us": _microseconds(Distribution([totals.handoff_pauses])),
+        "moves": moves_in(totals),
+        "handoff_pause_us": microseconds(Distribution([totals.handoff_pauses])),
         "steering": {
             "reta_writes": totals.steering.reta_writes,
             "reta_failures": totals.steering.reta_failures,
@@ -81,7 +76,7 @@ def build_report(
         "table_bytes": totals.table_bytes,
         "solver": _solver(policy.solves, policy.solve_seconds),
         "functions": {
-            name: _by_name(totals.functions[name].values) for name in sorted(totals.functions)
+            name: by_name(totals.functions[name].values) for name in sorted(totals.functions)
         },
         "warnings": list(journal.warnings),
         "decisions": [
@@ -119,11 +114,15 @@ class _Verdicts:
         return {
             "packets": latency.packets,
             "slo_met": all(met) if met else None,
-            "latency_us": _microseconds(latency),
+            "latency_us": microseconds(latency),
         }
 
 
-def _microseconds(times: Distribution) -> Report:
+def moves_in(totals: Totals) -> dict[str, int]:
+    return {kind: getattr(totals.moves, kind) for kind in ("shard", "flow", "ratio", "offloader")}
+
+
+def microseconds(times: Distribution) -> Report:
     statistics_ns = {
         "mean": round(times.mean_ns),
         **{f"p{percentile:g}": times.percentile_ns(percentile) for percentile in _PERCENTILES},
@@ -152,7 +151,7 @@ def _solver(solves: int, seconds: Sequence[float]) -> Report:
     return {"solves": solves, "p99_ms": round(p99 * 1000, 3)}
 
 
-def _by_name(counters: Mapping[str, int]) -> dict[str, int]:
+def by_name(counters: Mapping[str, int]) -> dict[str, int]:
     """Protobuf maps have no stable order, and equal runs should give equal reports."""
     return dict(sorted(counters.items()))
 

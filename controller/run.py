@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from flowshift.controller.bess.pipeline import Pipeline
 from flowshift.controller.bess.worker import BessWorker
 from flowshift.controller.client import RefusedError, WorkerClient, WorkerError
 from flowshift.controller.config import Config, schema
-from flowshift.controller.config.live import port_arguments
+from flowshift.controller.config.kept import KeptFile
+from flowshift.controller.config.live import live_arguments
 from flowshift.controller.config.message import to_message
 from flowshift.controller.errors import FlowshiftError, InputError
 from flowshift.controller.journal import Journal, Observer
@@ -44,6 +45,12 @@ class Job:
     discard_logs: bool = False
     #: In place of the one that the configuration names.
     policy: Callable[[PolicySettings], Policy] | None = None
+    #: With the file, the worker can be inspected and changed while it runs.
+    kept: KeptFile | None = None
+    #: In force while packets flow.
+    attend: Callable[[WorkerClient], AbstractContextManager[None]] = lambda _: nullcontext()
+    #: From the command line; it outlasts changes to the file.
+    policy_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,20 +85,26 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
     journal = Journal(observer)
     policy = (job.policy or partial(make_policy, config.control.policy))(job.settings)
 
-    with job.launch() as process, WorkerClient(process.address) as client:
-        loop = ControlLoop(client, policy, journal)
+    with job.launch() as process, WorkerClient(process.address, patient=True) as client:
+        renew = partial(policy_for, client, config, job.settings.seed, job.policy_name)
+        loop = ControlLoop(client, policy, journal, renew if job.kept else None)
         try:
+            client.lead()
             message = to_message(config, job.settings.seed, live=job.endless)
             message.discard_logs = job.discard_logs
-            worker = configure(loop, message)
+            worker = configure(loop, message, job.kept)
             if not worker.simulated:
                 _warn_of_shared_cpus(config, journal)
             # Only a run that goes on is worth watching from elsewhere.
             if not job.endless:
                 process.remove_socket()
             loop.start()
-            job.on_start()
-            with signals.calling(loop.stop), _calling_after(job.duration_ns, loop.stop):
+            with (
+                job.attend(client),
+                signals.calling(loop.stop),
+                _calling_after(job.duration_ns, loop.stop),
+            ):
+                job.on_start()
                 last = loop.run(job.until)
         except WorkerError as error:
             raise process.cause_of_death() or error from None
@@ -108,7 +121,17 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
         paced=job.paced,
         complete=not cut_short and failure is None,
     )
-    return Outcome(build_report(last, policy, journal, conditions), failure)
+    return Outcome(build_report(last, loop.policy, journal, conditions), failure)
+
+
+def policy_for(worker: WorkerClient, own: Config, seed: int, name: str | None = None) -> Policy:
+    """For a worker that is configured: by the file that it keeps, or else by our own."""
+    description = worker.describe()
+    kept = KeptFile.parse(description.settings)
+    cores, shards = len(description.telemetry.cores), len(description.telemetry.shards)
+    config = (kept.config if kept else own).overridden(cores=cores, policy=name)
+    settings = replace(policy_settings(config, seed, initial_cores=cores), shards=shards)
+    return make_policy(config.control.policy, settings)
 
 
 def policy_settings(config: Config, seed: int, initial_cores: int = 1) -> PolicySettings:
@@ -143,14 +166,15 @@ def policy_settings(config: Config, seed: int, initial_cores: int = 1) -> Policy
 def launch_live(config: Config, program: Path | None = None) -> WorkerProcess | BessWorker:
     if config.worker.host == "bess":
         return BessWorker(Pipeline(config.worker.cores, config.ports))
-    arguments = [word for port in config.ports for word in port_arguments(port)]
-    return WorkerProcess("live", arguments, program=program)
+    return WorkerProcess("live", list(live_arguments(config)), program=program)
 
 
-def configure(loop: ControlLoop, message: config_pb2.Config) -> ConfigureResponse:
+def configure(
+    loop: ControlLoop, message: config_pb2.Config, kept: KeptFile | None = None
+) -> ConfigureResponse:
     """Ports are opened only now, and may not suit the configuration."""
     try:
-        return loop.configure(message)
+        return loop.configure(message, kept.text() if kept else "")
     except RefusedError as refusal:
         raise InputError(str(refusal)) from None
 

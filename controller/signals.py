@@ -70,3 +70,21 @@ class StopSignals:
             # Start the wait again, so that a held key cannot also cut the clean-up short.
             self._received_at = time.monotonic()
             raise Interrupted
+
+
+@contextmanager
+def on_hangup(action: Callable[[], None]) -> Iterator[None]:
+    """Runs `action` on another thread after each SIGHUP. For the main thread only."""
+    hangups: SimpleQueue[bool] = SimpleQueue()
+
+    def serve() -> None:
+        while hangups.get():
+            action()
+
+    threading.Thread(target=serve, name="hangup", daemon=True).start()
+    signal.signal(signal.SIGHUP, lambda *_: hangups.put(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        hangups.put(False)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flowshift.controller.cli.messages import print_fields, printable
-from flowshift.controller.cli.options import blaming
-from flowshift.controller.errors import FlowshiftError, InputError, suggest
+from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
+from flowshift.controller.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from flowshift.controller.config.document import Value
@@ -23,31 +23,19 @@ def adjust(
             metavar="[CHANGE]", help="A YAML mapping. Without one, prints the function's counters."
         ),
     ] = None,
-    worker: Annotated[
-        str | None,
-        typer.Option(
-            metavar="ADDRESS", help="HOST:PORT or unix:PATH. Default: that of your `flowshift run`."
-        ),
-    ] = None,
+    file: WorkerFile = None,
+    address: WorkerAddress = None,
+    tls: TlsFolder = None,
 ) -> None:
     """Change a function while traffic runs, such as to drain a load balancer's backend."""
-    from flowshift.controller.client import RefusedError, WorkerClient
-    from flowshift.controller.config.schema import checked_address
-
     mapping = None if change is None else _parse(change)
-    with blaming("--worker"):
-        address = _only_worker() if worker is None else checked_address(worker)
-
-    with WorkerClient(address) as client:
+    with reach(file, address, tls) as client:
         functions = next(client.watch_telemetry()).totals.functions
         if function not in functions:
             advice = suggest(function, sorted(functions)) if functions else "the worker has none"
             raise InputError(f"unknown function '{function}'; {advice}")
         if mapping is not None:
-            try:
-                client.adjust_function(function, mapping)
-            except RefusedError as refusal:
-                raise InputError(str(refusal)) from None
+            client.adjust_function(function, mapping)
             print(printable(f"Adjusted {function}"))
         elif counters := functions[function].values:
             print_fields((name, str(counters[name])) for name in sorted(counters))
@@ -64,15 +52,3 @@ def _parse(change: str) -> "dict[str, Value]":
     if not isinstance(document.data, dict):
         raise InputError(f"CHANGE: expected a mapping such as 'key: value', not '{change}'")
     return document.data
-
-
-def _only_worker() -> str:
-    from flowshift.controller.process import SocketFolder
-
-    match SocketFolder.in_use():
-        case [address]:
-            return address
-        case []:
-            raise FlowshiftError("found no `flowshift run` of yours; name a worker with --worker")
-        case several:
-            raise InputError(f"several workers run; name one with --worker: {', '.join(several)}")

@@ -1,2 +1,59 @@
-def apply() -> None:
-    pass
+"""`flowshift apply`"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flowshift.controller.cli.messages import print_error, print_warning, printable
+from flowshift.controller.cli.options import AsJson, ConfigFile, load_overridden_source
+from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, reach
+from flowshift.controller.errors import FlowshiftError
+
+if TYPE_CHECKING:
+    from flowshift.controller.client import WorkerClient
+
+
+def apply(
+    file: ConfigFile,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show and check the change, but do not make it.")
+    ] = False,
+    address: WorkerAddress = None,
+    tls: TlsFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change a running worker's SLOs, rules, backends and chains to those in the file."""
+    from flowshift.controller.apply import apply_file
+
+    source = load_overridden_source(file, check_functions=False)
+    with reach(source.config, address, tls) as worker:
+        change = apply_file(worker, source, dry_run=dry_run, show=None if as_json else _print_lines)
+    if as_json:
+        print(json.dumps({"version": 1, "applied": not dry_run, **asdict(change)}, indent=2))
+        return
+    for warning in change.warnings:
+        print_warning(warning)
+    print("The worker would accept it; nothing was changed" if dry_run else change)
+
+
+def reload(worker: "WorkerClient", file: Path) -> None:
+    """The same, for a command that goes on whatever comes of it."""
+    from flowshift.controller.apply import apply_file
+
+    try:
+        source = load_overridden_source(file, check_functions=False)
+        change = apply_file(worker, source, show=_print_lines)
+    except FlowshiftError as error:
+        print_error(f"{error}\nthe running configuration stays in force")
+        return
+    for warning in change.warnings:
+        print_warning(warning)
+    print(change, flush=True)
+
+
+def _print_lines(lines: list[str]) -> None:
+    for line in lines:
+        print(printable(line), flush=True)

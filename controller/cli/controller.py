@@ -1,44 +1,97 @@
 """`flowshift controller`"""
 
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
-from flowshift.controller.cli.messages import printable
 from flowshift.controller.cli.options import (
-    ConfigFile,
     Cores,
     LiveSeed,
     PolicyName,
     ReportFile,
-    load_overridden,
+    blaming,
+    load_overridden_source,
     seed_or_random,
 )
+from flowshift.controller.cli.reaching import TlsFolder
+from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import check_outputs
+from flowshift.controller.signals import on_hangup
+
+_MOST_WORKERS = 256
 
 
 def controller(
     context: typer.Context,
-    file: ConfigFile,
+    files: Annotated[
+        list[Path], typer.Argument(metavar="CONFIG", help="A YAML configuration for each worker.")
+    ],
+    metrics: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics.")
+    ] = None,
+    listen: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Serve gRPC health checks.")
+    ] = None,
+    insecure: Annotated[
+        bool, typer.Option("--insecure", help="Serve those two to other machines without TLS.")
+    ] = False,
+    tls: TlsFolder = None,
+    log_format: Annotated[str, typer.Option("--log", metavar="F", help="text or json.")] = "text",
     report: ReportFile = None,
     cores: Cores = None,
     seed: LiveSeed = None,
     policy: PolicyName = None,
 ) -> None:
-    """Control the worker at worker.address, such as one in your own BESS pipeline."""
-    from flowshift.controller.attach import control
-    from flowshift.controller.cli.progress import LiveView
+    """Control the worker at each file's worker.address. SIGHUP applies the files anew."""
     from flowshift.controller.cli.summary import conclude
+    from flowshift.controller.daemon.fleet import Fleet
+    from flowshift.controller.daemon.health import serving_health
+    from flowshift.controller.daemon.log import Log
+    from flowshift.controller.daemon.metrics import serving_metrics
+    from flowshift.controller.daemon.supervisor import Overrides
+    from flowshift.controller.target import Target
 
-    check_outputs({"--json": report} if report else {}, [file])
-    config = load_overridden(file, cores, policy)
+    if len(files) > (most := 1 if report else _MOST_WORKERS):
+        raise InputError(f"{'--json: ' if report else ''}at most {most} CONFIG, not {len(files)}")
+    check_outputs({"--json": report} if report else {}, files)
+    with blaming("--log"):
+        as_json = choose(log_format, ("text", "json"), "format") == "json"
+    # A worker checks its functions itself, with the files on its own machine.
+    sources = [load_overridden_source(each, cores, policy, check_functions=False) for each in files]
+    overrides = Overrides(seed_or_random(seed), cores, policy and policy.lower(), tls)
+    log = Log(as_json=as_json, name_workers=len(sources) > 1)
+    fleet = Fleet(sources, overrides, log)
 
-    def announce() -> None:
-        greeting = f"Controlling the worker at {config.worker.address}; Ctrl-C leaves it running"
-        print(printable(greeting), flush=True)
-
-    with LiveView(show_decisions=config.control.policy != "churn") as view:
-        outcome = control(config, seed_or_random(seed), view, context.obj, announce)
+    own_tls = Target.of(sources[0].config, tls).tls
+    with ExitStack() as services:
+        services.enter_context(on_hangup(fleet.reload))
+        services.enter_context(context.obj.calling(fleet.stop))
+        for option, address, serve in (
+            ("--metrics", metrics, serving_metrics),
+            ("--listen", listen, serving_health),
+        ):
+            if address is not None:
+                with blaming(option):
+                    protection = _protection(address, own_tls, insecure)
+                services.enter_context(serve(address, fleet.views, protection))
+        outcomes = fleet.run()
     context.obj.accept()
-    if outcome is None:
-        print("The worker keeps forwarding on its last plan")
-    else:
-        conclude(outcome, report, verb="Received")
+
+    for view, outcome in zip(fleet.views(), outcomes, strict=True):
+        if outcome:
+            conclude(outcome, report, verb="Received")
+        else:
+            log.write("info", view.name, "left", "The worker keeps forwarding on its last plan")
+
+
+def _protection(address: str, tls: Path | None, insecure: bool) -> Path | None:
+    from flowshift.controller.config.consistency import is_local
+    from flowshift.controller.config.schema import checked_address
+
+    if is_local(checked_address(address)) or insecure:
+        return None
+    if tls is None:
+        raise ValueError(f"other machines can reach {address}, so it needs --tls or --insecure")
+    return tls

@@ -1,2 +1,113 @@
-def flows() -> None:
-    pass
+"""`flowshift flows`"""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flowshift.controller.cli.messages import in_columns, print_warning, printable
+from flowshift.controller.cli.options import AsJson, blaming
+from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
+from flowshift.controller.errors import choose
+from flowshift.controller.units import SECOND, format_duration
+
+if TYPE_CHECKING:
+    from flowshift.controller.report import Report
+    from flowshift.v1.worker_pb2 import Flow
+
+_PROTOCOLS = {"icmp": 1, "tcp": 6, "udp": 17, "icmpv6": 58, "sctp": 132}
+_PROTOCOL_NAMES = {number: name for name, number in _PROTOCOLS.items()}
+
+
+def flows(
+    endpoints: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[ENDPOINT]",
+            help="One or both ends, before or after translation: 10.0.0.2 or 10.0.0.2:5000.",
+        ),
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65_535, metavar="N", help="At either end.")
+    ] = None,
+    protocol: Annotated[
+        str | None, typer.Option(metavar="P", help="Such as tcp, udp or 47.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="The most to list.")] = 20,
+    file: WorkerFile = None,
+    address: WorkerAddress = None,
+    tls: TlsFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say where flows run and why, and what each function keeps for them."""
+    with blaming("--protocol"):
+        number = None if protocol is None else _protocol_number(protocol)
+    with reach(file, address, tls) as worker:
+        wanted = list(map(printable, endpoints or ()))
+        found = worker.list_flows(wanted, port=port, protocol=number, limit=limit)
+    listing = list(map(_described, found.flows))
+    if as_json:
+        print(json.dumps({"version": 1, "flows": listing, "truncated": found.truncated}, indent=2))
+        return
+    print("\n\n".join(map(_text, listing)) or "No flow matches")
+    if found.truncated:
+        print_warning(f"more than {limit} flows match; narrow the search, or raise --limit")
+
+
+def _protocol_number(text: str) -> int:
+    if text.isdecimal() and len(text) <= 3:
+        return int(text)
+    return _PROTOCOLS[choose(text, _PROTOCOLS, "protocol")]
+
+
+def _described(flow: "Flow") -> "Report":
+    return {
+        "id": f"{flow.shard}:{flow.id:016x}",
+        "chain": flow.chain,
+        "protocol": _PROTOCOL_NAMES.get(flow.protocol, str(flow.protocol)),
+        "source": _endpoint(flow.source, flow.source_port),
+        "destination": _endpoint(flow.destination, flow.destination_port),
+        "class": "priority" if flow.priority else "regular",
+        "idle_s": flow.idle_ns / SECOND,
+        "shard": flow.shard,
+        "core": flow.core,
+        "why": _why(flow),
+        "functions": {
+            name: {
+                key: value.string_value if value.HasField("string_value") else int(value.number_value)
+                for key, value in sorted(state.struct_value.fields.items())
+            }
+            for name, state in sorted(flow.functions.fields.items())
+        },
+    }
+
+
+def _endpoint(address: str, port: int) -> str:
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+
+def _why(flow: "Flow") -> str:
+    owner = f"core {flow.owner} owns its shard"
+    if flow.cause == flow.CAUSE_PINNED:
+        return f"it is pinned there; {owner}"
+    if flow.cause == flow.CAUSE_OFFLOADED:
+        return f"{owner} and offloads slices below {flow.threshold}; this is in {flow.slice}"
+    if flow.threshold and flow.priority:
+        return f"{owner}, and priority flows are never offloaded"
+    return owner
+
+
+def _text(flow: "Report") -> str:
+    idle = format_duration(flow["idle_s"] * SECOND)
+    fields = [
+        ("  id", flow["id"]),
+        ("  chain", f"{flow['chain']}, {flow['class']} class, idle for {idle}"),
+        ("  core", f"{flow['core']}: {flow['why']}"),
+        *(
+            (f"  {name}", ", ".join(f"{key} {value}" for key, value in state.items()))
+            for name, state in flow["functions"].items()
+            if state
+        ),
+    ]
+    heading = printable(f"{flow['protocol']} {flow['source']} -> {flow['destination']}")
+    return "\n".join([heading, *in_columns(fields)])

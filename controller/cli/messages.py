@@ -1,7 +1,7 @@
 """Plain lines for people and logs."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def printable(text: str) -> str:
@@ -11,6 +11,10 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
 def print_error(message: str) -> None:
@@ -24,7 +28,11 @@ def print_warning(message: str) -> None:
 
 def print_fields(fields: Iterable[tuple[str, str]]) -> None:
     """Prints labels and values in two columns."""
-    fields = list(fields)
-    width = max(len(label) for label, _ in fields)
-    for label, value in fields:
-        print(printable(f"{label:{width}}  {value}"))
+    for line in in_columns(fields):
+        print(line)
+
+
+def in_columns(rows: Iterable[Sequence[str]]) -> list[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

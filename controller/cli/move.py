@@ -1,2 +1,56 @@
-def move() -> None:
-    pass
+"""`flowshift move`"""
+
+import json
+import re
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from flowshift.controller.cli.messages import print_warning
+from flowshift.controller.cli.options import AsJson
+from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
+from flowshift.controller.errors import InputError
+
+_MOST_TICKS = 5
+
+
+def move(
+    shard: Annotated[
+        int | None, typer.Option(min=0, max=4095, metavar="N", help="The shard to move.")
+    ] = None,
+    flow: Annotated[
+        str | None, typer.Option(metavar="ID", help="The flow to pin, as `flows` names it.")
+    ] = None,
+    to: Annotated[int | None, typer.Option(min=0, max=63, metavar="CORE", help="Where to.")] = None,
+    unpin: Annotated[
+        bool, typer.Option("--unpin", help="Let the flow follow its shard again.")
+    ] = False,
+    file: WorkerFile = None,
+    address: WorkerAddress = None,
+    tls: TlsFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Move a shard or one flow to another core. A controller's next plan may undo it."""
+    if (shard is None) == (flow is None) or (to is None) != unpin or (unpin and flow is None):
+        raise InputError("expected '--shard N --to CORE', '--flow ID --to CORE' or '--flow ID --unpin'")
+    shard, flow_id = (shard, None) if shard is not None else _parse(flow or "")
+
+    with reach(file, address, tls) as worker:
+        worker.move(shard, to, flow=flow_id)
+        # The first tick may be from before the move.
+        is_done = any(tick.settled for tick in islice(worker.watch_telemetry(), 1, _MOST_TICKS))
+    if as_json:
+        moved = {"shard": shard, "flow": flow, "core": to, "settled": is_done}
+        print(json.dumps({"version": 1, **moved}, indent=2))
+        return
+    what = f"flow {flow}" if flow else f"shard {shard}"
+    print(f"Unpinned {what}" if unpin else f"{'Pinned' if flow else 'Moved'} {what} to core {to}")
+    if not is_done:
+        print_warning("the worker is still moving flows")
+
+
+def _parse(flow: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"([0-9]{1,4}):([0-9a-fA-F]{16})", flow)):
+        raise InputError(f"--flow: expected an id such as 17:9f3a0c5e12d47b60, not '{flow}'")
+    return int(match[1]), int(match[2], 16)

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +15,7 @@ from flowshift.controller.units import MOST_LOOPS
 
 if TYPE_CHECKING:
     from flowshift.controller.config import Config
+    from flowshift.controller.config.loader import Source
     from flowshift.controller.config.problems import Problem
 
 MAX_UINT64 = 2**64 - 1
@@ -67,15 +69,22 @@ def blaming(option: str) -> Iterator[None]:
 
 
 def load_overridden(
+    file: Path, cores: int | None, policy: str | None, host: str | None = None
+) -> "Config":
+    return load_overridden_source(file, cores, policy, host).config
+
+
+def load_overridden_source(
     file: Path,
-    cores: int | None,
-    policy: str | None,
+    cores: int | None = None,
+    policy: str | None = None,
     host: str | None = None,
     *,
     live: bool = False,
-) -> "Config":
-    """The configuration, with the command line's values in place of its own."""
-    from flowshift.controller.config import load_config
+    check_functions: bool = True,
+) -> "Source":
+    """The file, whose settings have the command line's values in place of its own."""
+    from flowshift.controller.config.loader import load_source
     from flowshift.controller.config.schema import HOSTS, MAX_CORES, policy_names
 
     with blaming("--policy"):
@@ -85,12 +94,12 @@ def load_overridden(
     if cores is not None and not 1 <= cores <= MAX_CORES:
         raise InputError(f"--cores: must be between 1 and {MAX_CORES}, not {cores}")
     warnings: list[Problem] = []
-    config = load_config(file, live=live, warn=warnings.append)
+    source = load_source(file, live=live, warn=warnings.append, check_functions=check_functions)
     for warning in warnings[:_MOST_WARNINGS]:
         print_warning(warning.describe(file))
     if hidden := len(warnings[_MOST_WARNINGS:]):
         print_warning(f"{file}: and {hidden:,} more, which `flowshift check` lists")
-    return config.overridden(cores=cores, policy=policy, host=host)
+    return replace(source, config=source.config.overridden(cores=cores, policy=policy, host=host))
 
 
 def seed_or_random(seed: int | None) -> int:

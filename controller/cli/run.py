@@ -1,9 +1,11 @@
 """`flowshift run`"""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from flowshift.controller.cli.apply import reload
 from flowshift.controller.cli.compile import program_for
 from flowshift.controller.cli.messages import counted, printable
 from flowshift.controller.cli.options import (
@@ -16,10 +18,11 @@ from flowshift.controller.cli.options import (
     PolicyName,
     ReportFile,
     blaming,
-    load_overridden,
+    load_overridden_source,
     seed_or_random,
 )
 from flowshift.controller.files import check_outputs
+from flowshift.controller.signals import on_hangup
 from flowshift.controller.units import parse_duration
 
 if TYPE_CHECKING:
@@ -43,6 +46,7 @@ def run(
     """Forward between the configured ports, under the controller, until stopped."""
     from flowshift.controller.cli.progress import LiveView
     from flowshift.controller.cli.summary import conclude
+    from flowshift.controller.config.kept import KeptFile
     from flowshift.controller.page import Page
     from flowshift.controller.run import live_job, run_job
 
@@ -50,10 +54,17 @@ def run(
         duration_ns = None if duration is None else parse_duration(duration)
     outputs = {"--json": report, "--report": page_file}
     check_outputs({option: path for option, path in outputs.items() if path}, [file])
-    config = load_overridden(file, cores, policy, host, live=True)
+    source = load_overridden_source(file, cores, policy, host, live=True)
+    config = source.config
 
     program = program_for(config, compiled)
     job = live_job(config, seed_or_random(seed), duration_ns, lambda: _announce(config), program)
+    job = replace(
+        job,
+        kept=KeptFile.of(source, has_ports=True),
+        attend=lambda worker: on_hangup(lambda: reload(worker, file)),
+        policy_name=policy and config.control.policy,
+    )
     view = LiveView(show_decisions=config.control.policy != "churn")
     page = Page(page_file, file, config)
     with page.recording(view) as observer, view:

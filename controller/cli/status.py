@@ -1,4 +1,136 @@
-def status() -> None:
-    pass
-def top() -> None:
-    pass
+"""`flowshift status` and `flowshift top`"""
+
+import json
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from itertools import count
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flowshift.controller.cli.messages import counted, in_columns, listed, printable
+from flowshift.controller.cli.options import AsJson, blaming
+from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
+from flowshift.controller.errors import InputError
+from flowshift.controller.units import (
+    MICROSECOND,
+    MILLISECOND,
+    SECOND,
+    format_duration,
+    parse_duration,
+)
+
+if TYPE_CHECKING:
+    from flowshift.controller.client import WorkerClient
+    from flowshift.controller.report import Report
+
+
+def status(
+    file: WorkerFile = None,
+    address: WorkerAddress = None,
+    tls: TlsFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a running worker is doing."""
+    from flowshift.controller.status import build_status
+
+    with reach(file, address, tls) as worker:
+        now = build_status(worker.address, worker.describe())
+    print(json.dumps(now, indent=2) if as_json else _text(now))
+
+
+def top(
+    file: WorkerFile = None,
+    address: WorkerAddress = None,
+    tls: TlsFolder = None,
+    interval: Annotated[str, typer.Option(metavar="TIME", help="Between screens.")] = "1s",
+    screens: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Stop after so many screens.")
+    ] = None,
+) -> None:
+    """Watch a running worker. Latencies are those since the screen before."""
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    with blaming("--interval"):
+        interval_ns = parse_duration(interval)
+    if interval_ns < 10 * MILLISECOND:
+        raise InputError(f"--interval: must be at least 10ms, not {interval}")
+    console = Console()
+    with reach(file, address, tls) as worker:
+        texts = _screens(worker, interval_ns, screens)
+        if not console.is_terminal:
+            for text in texts:
+                print(text, end="\n\n", flush=True)
+            return
+        with Live(console=console, auto_refresh=False) as live:
+            for text in texts:
+                live.update(Text(text, no_wrap=True, overflow="ellipsis"), refresh=True)
+
+
+def _screens(worker: "WorkerClient", interval_ns: int, most: int | None) -> Iterator[str]:
+    from flowshift.controller.status import build_status
+
+    shown = None
+    for number in count(1):
+        now = worker.describe()
+        if shown is None or now.telemetry.tick != shown.tick:
+            # A change of chains, or a restart, starts some histograms anew.
+            is_comparable = (
+                shown and shown.revision == now.telemetry.revision and shown.tick < now.telemetry.tick
+            )
+            text = _text(build_status(worker.address, now, shown if is_comparable else None))
+            shown = now.telemetry
+        yield text
+        if number == most:
+            return
+        time.sleep(interval_ns / SECOND)
+
+
+def _text(now: "Report") -> str:
+    leader = f"led by {now['controller']}" if now["controller"] else "without a controller"
+    heading = printable(f"{now['address']} is {now['state']}, {leader} (release {now['release']})")
+    if now["state"] == "unconfigured":
+        return heading
+    return "\n".join([heading, *in_columns(_fields(now)), "", *in_columns(_cores(now))])
+
+
+def _fields(now: "Report") -> Iterator[tuple[str, str]]:
+    packets, flows, plan = now["packets"], now["flows"], now["plan"]
+    drops = {reason: number for reason, number in packets["dropped"].items() if number}
+    totals = {"in": packets["in"], "out": packets["out"], "reordered": now["reordered"]}
+    yield "uptime", f"{timedelta(seconds=int(now['uptime_s']))}, at revision {now['revision']}"
+    yield "packets", f"{packets['per_second']:,} a second; {listed(totals)}"
+    yield "drops", listed(drops) or "none"
+    limit = f" of at most {flows['limit']:,}" if flows["limit"] else ""
+    yield "flows", f"{flows['now']:,}{limit}; {flows['opened']:,} opened"
+    yield "moves", listed(now["moves"]) + ("" if plan["settled"] else "; more under way")
+    if plan["reason"]:
+        yield "plan", plan["reason"]
+    for name, traffic in now["classes"].items():
+        times = (
+            f"{statistic} {format_duration(traffic['latency_us'][statistic] * MICROSECOND)}"
+            for statistic in ("mean", "p50", "p99", "p99.9")
+        )
+        if traffic["packets"]:
+            yield name, f"{counted(traffic['packets'], 'packet')}; latency {', '.join(times)}"
+    for name, counters in now["functions"].items():
+        if used := {counter: number for counter, number in counters.items() if number}:
+            yield name, listed(used)
+    for warning in now["warnings"]:
+        yield "warning", warning
+
+
+def _cores(now: "Report") -> Iterator[tuple[str, ...]]:
+    yield "core", "role", "busy", "packets/s", "shards", "offloads to"
+    for core in now["cores"]:
+        yield (
+            str(core["core"]),
+            core["role"],
+            f"{core['busy']:.0%}",
+            f"{core['packets_per_second']:,}",
+            str(core["shards"]),
+            "" if core["offloads_to"] is None else str(core["offloads_to"]),
+        )

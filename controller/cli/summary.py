@@ -1,10 +1,10 @@
 """A report in a dozen lines."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
-from flowshift.controller.cli.messages import counted, print_fields
+from flowshift.controller.cli.messages import counted, listed, print_fields
 from flowshift.controller.files import write_atomically
 from flowshift.controller.page import Page
 from flowshift.controller.report import Report
@@ -49,9 +49,9 @@ def _fields(report: Report) -> Iterator[tuple[str, str]]:
         "reordered": report["reordered"],
         "offloaded": report["offloaded_packets"],
     }
-    yield "packets", _counts(outcomes)
+    yield "packets", listed(outcomes)
     if drops:
-        yield "drops", _counts(drops)
+        yield "drops", listed(drops)
     yield "flows", f"{report['flows']:,}"
     yield (
         "throughput",
@@ -63,7 +63,7 @@ def _fields(report: Report) -> Iterator[tuple[str, str]]:
         f"{cores['mean']:.2f} on average, {cores['max']} at most; "
         f"{cores['added']:,} added, {cores['removed']:,} removed",
     )
-    yield "moves", _counts(report["moves"])
+    yield "moves", listed(report["moves"])
     if (steering := report["steering"])["reta_writes"]:
         line = "{reta_writes:,} RETA writes, {reta_failures:,} failed, {strays:,} stray packets"
         yield "steering", line.format_map(steering)
@@ -74,11 +74,7 @@ def _fields(report: Report) -> Iterator[tuple[str, str]]:
             yield name, _latency(traffic)
     for name, counters in report["functions"].items():
         if counters:
-            yield name, _counts(counters)
-
-
-def _counts(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+            yield name, listed(counters)
 
 
 def _latency(traffic: Report) -> str:

@@ -1,2 +1,69 @@
-def worker() -> None:
-    pass
+"""`flowshift worker`"""
+
+import os
+from typing import NoReturn
+
+from flowshift.controller.cli.compile import program_for
+from flowshift.controller.cli.options import (
+    Compiled,
+    ConfigFile,
+    Cores,
+    LiveSeed,
+    load_overridden_source,
+    seed_or_random,
+)
+from flowshift.controller.cli.reaching import TlsFolder
+from flowshift.controller.errors import InputError
+
+_UNPRIVILEGED_USER = "nobody"
+
+
+def worker(
+    file: ConfigFile,
+    cores: Cores = None,
+    seed: LiveSeed = None,
+    tls: TlsFolder = None,
+    compiled: Compiled = False,
+) -> NoReturn:
+    """Forward between the configured ports, and serve controllers at worker.address."""
+    from flowshift.controller import programs
+    from flowshift.controller.apply import message_for
+    from flowshift.controller.config.kept import KeptFile
+    from flowshift.controller.config.live import live_arguments
+    from flowshift.controller.target import Target
+    from flowshift.controller.tls import Identity
+    from flowshift.v1.worker_pb2 import ConfigureRequest
+
+    source = load_overridden_source(file, cores, live=True)
+    config, settings = source.config, source.config.worker
+    if settings.host != "standalone":
+        raise InputError("a worker in BESS is started by `flowshift run`, or by your own script")
+    target = Target.of(config, tls)
+    if target.tls:
+        Identity.read(target.tls)
+    program = program_for(config, compiled) or programs.locate(programs.WORKER)
+    request = ConfigureRequest(
+        config=message_for(config, seed_or_random(seed), has_ports=True),
+        settings=KeptFile.of(source, has_ports=True).text(),
+    )
+    options = {
+        "listen": target.address,
+        "tls": target.tls,
+        "user": settings.user or (_UNPRIVILEGED_USER if os.geteuid() == 0 else None),
+        "daemon": _inheritable(request.SerializeToString()),
+    }
+    arguments = [
+        *programs.flags(options),
+        *["--insecure"] * settings.insecure,
+        *(f"--directory={config.directory.absolute() / each}" for each in settings.directories),
+        *live_arguments(config),
+    ]
+    # No Python stays behind: the service manager watches and signals the worker itself.
+    os.execv(program, [str(program), "live", *arguments])
+
+
+def _inheritable(content: bytes) -> str:
+    descriptor = os.memfd_create("configuration", 0)
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(content)
+    return f"/proc/self/fd/{descriptor}"

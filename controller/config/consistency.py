@@ -1,10 +1,12 @@
 """Rules that span several keys."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from ipaddress import ip_address
 
 from flowshift.controller.config.problems import Problem
 from flowshift.controller.config.routing import routing_problems
-from flowshift.controller.config.schema import Chain, Config, Port
+from flowshift.controller.config.schema import Chain, Config, Port, Worker
 from flowshift.controller.errors import suggest
 from flowshift.controller.units import format_duration
 
@@ -23,6 +25,26 @@ def inconsistencies(config: Config) -> Iterator[Problem]:
         cause = f"must be at most worker.cores, which is {worker.cores}"
         yield Problem(cause, ("control", "initial_cores"))
     yield from _reframer_against_slos(config)
+    yield from _exposure(worker)
+
+
+def is_local(address: str) -> bool:
+    """Whether only this machine can reach it."""
+    host = address.rpartition(":")[0].strip("[]")
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return address.startswith("unix:") or host == "localhost"
+
+
+def _exposure(worker: Worker) -> Iterator[Problem]:
+    if worker.tls and worker.insecure:
+        yield Problem("contradicts 'tls'; keep one of them", ("worker", "insecure"))
+    if not (worker.tls or worker.insecure or is_local(worker.address)):
+        cause = (
+            "other machines can reach it, so it needs 'tls' (see `flowshift certificates`), "
+            "or 'insecure: true' to let them all control the worker"
+        )
+        yield Problem(cause, ("worker", "address"))
 
 
 def _reframer_against_slos(config: Config) -> Iterator[Problem]:

@@ -22,6 +22,14 @@ def obstacles_to_running(config: Config) -> Iterator[Problem]:
                 yield Problem(cause, ("ports", index))
 
 
+def live_arguments(config: Config) -> Iterator[str]:
+    """What the worker's `live` command needs to know before it is configured."""
+    if config.worker.state:
+        yield f"--state={config.directory.absolute() / config.worker.state}"
+    for port in config.ports:
+        yield from port_arguments(port)
+
+
 def port_arguments(port: Port) -> Iterator[str]:
     """The port, as the worker's `live` command takes it."""
     yield "--port"

@@ -1,18 +1,31 @@
 """The one validator behind every command."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from flowshift.controller.config.consistency import inconsistencies, unknown_ports
-from flowshift.controller.config.document import Value, read_document
+from flowshift.controller.config.document import Document, Value, read_document
 from flowshift.controller.config.explain import explain
 from flowshift.controller.config.live import obstacles_to_running
 from flowshift.controller.config.message import worker_opinion
 from flowshift.controller.config.problems import ConfigError, Problem
 from flowshift.controller.config.schema import Config
+
+
+@dataclass(frozen=True)
+class Source:
+    """A valid file, both as it is written and as settings."""
+
+    file: Path
+    document: Document
+    config: Config
+
+    def error(self, problems: Iterable[Problem]) -> ConfigError:
+        return ConfigError(self.file, map(self.document.place, problems))
 
 
 def load_config(
@@ -23,6 +36,18 @@ def load_config(
     With `live`, ports that `run` cannot forward between are problems too. `warn` hears of
     what is amiss in a file that is valid all the same.
     """
+    return load_source(file, live=live, warn=warn).config
+
+
+def load_source(
+    file: Path,
+    *,
+    live: bool = False,
+    warn: Callable[[Problem], None] | None = None,
+    check_functions: bool = True,
+) -> Source:
+    """Like `load_config`. A running worker checks the functions itself, and may be the only one
+    that has their files."""
     document = read_document(file)
     config, problems = _sound_part(document.data)
     warnings: list[Problem] = []
@@ -32,17 +57,18 @@ def load_config(
             problems += unknown_ports(config)
             problems += obstacles_to_running(config) if live else ()
         problems += inconsistencies(config)
-        # Both sides check some things, and one complaint about a key is enough.
-        reported = {problem.path for problem in problems}
-        objections, warnings, _ = worker_opinion(config)
-        problems += (each for each in objections if each.path not in reported)
+        if check_functions:
+            # Both sides check some things, and one complaint about a key is enough.
+            reported = {problem.path for problem in problems}
+            objections, warnings, _ = worker_opinion(config)
+            problems += (each for each in objections if each.path not in reported)
     problems += document.problems
     if config is None or problems:
         raise ConfigError(file, map(document.place, problems))
     if warn:
         for warning in warnings:
             warn(document.place(warning))
-    return config
+    return Source(file, document, config)
 
 
 def _sound_part(data: Value) -> tuple[Config | None, list[Problem]]:

@@ -44,7 +44,10 @@ def worker_opinion(config: Config, program: str | Path = programs.WORKER) -> Opi
     """Faults in functions, filters and prefixes, found by the code that will run them."""
     request = to_message(config).SerializeToString()
     answer = programs.run(program, ["check"], stdin=request, shielded=True).stdout
-    found = config_pb2.ConfigProblems.FromString(answer)
+    return opinion_in(config_pb2.ConfigProblems.FromString(answer))
+
+
+def opinion_in(found: config_pb2.ConfigProblems) -> Opinion:
     return Opinion(_problems(found.problems), _problems(found.warnings), list(found.fused_chains))
 
 

@@ -1,0 +1,130 @@
+"""A private certificate authority, for the controllers and workers of one site."""
+
+import os
+import re
+import tempfile
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from flowshift.controller.errors import InputError
+from flowshift.controller.tls import AUTHORITY, CERTIFICATE, KEY
+
+FOLDER = "authority"
+_LIFETIME = timedelta(days=3650)
+_CLOCK_SKEW = timedelta(hours=1)
+_LONGEST_COMMON_NAME = 64
+
+
+def subject_for(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(host))
+    except ValueError:
+        if host == FOLDER or not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63}){0,15}", host, re.ASCII):
+            raise InputError(f"expected a host name or an IP address, not '{host}'") from None
+        return x509.DNSName(host)
+
+
+class Authority:
+    """The one in `site`, which is made if there is none."""
+
+    def __init__(self, site: Path) -> None:
+        self._site, self.folder = site, site / FOLDER
+        self.is_new = not any((self.folder / name).exists() for name in (AUTHORITY, KEY))
+        if self.is_new:
+            self._found()
+        try:
+            self._certificate = x509.load_pem_x509_certificate((self.folder / AUTHORITY).read_bytes())
+            key = serialization.load_pem_private_key((self.folder / KEY).read_bytes(), None)
+        except (OSError, TypeError, ValueError) as error:
+            raise InputError(f"{self.folder}: cannot read the authority: {error}") from error
+        if (
+            not isinstance(key, ec.EllipticCurvePrivateKey)
+            or key.public_key() != self._certificate.public_key()
+        ):
+            raise InputError(f"{self.folder}: {KEY} is not the elliptic-curve key of {AUTHORITY}")
+        self._key = key
+
+    def issue(self, host: str, lifetime: timedelta) -> Path:
+        """Makes or renews the host's folder. It can both serve and call."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
+        issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
+        certificate = (
+            _draft(host, key, lifetime)
+            .issuer_name(self._certificate.subject)
+            .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+            .add_extension(x509.SubjectAlternativeName([subject_for(host)]), critical=False)
+            .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
+            .add_extension(issuer, critical=False)
+            .sign(self._key, hashes.SHA256())
+        )
+        _store(self._site / host, key, {AUTHORITY: self._certificate, CERTIFICATE: certificate})
+        return self._site / host
+
+    def _found(self) -> None:
+        key, name = ec.generate_private_key(ec.SECP256R1()), "Flowshift authority"
+        signs_certificates = x509.KeyUsage(
+            key_cert_sign=True,
+            crl_sign=True,
+            digital_signature=False,
+            content_commitment=False,
+            key_encipherment=False,
+            data_encipherment=False,
+            key_agreement=False,
+            encipher_only=False,
+            decipher_only=False,
+        )
+        certificate = (
+            _draft(name, key, _LIFETIME)
+            .issuer_name(_named(name))
+            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+            .add_extension(signs_certificates, critical=True)
+            .sign(key, hashes.SHA256())
+        )
+        _store(self.folder, key, {AUTHORITY: certificate})
+
+
+def _named(name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name[:_LONGEST_COMMON_NAME])])
+
+
+def _draft(
+    name: str, key: ec.EllipticCurvePrivateKey, lifetime: timedelta
+) -> x509.CertificateBuilder:
+    now = datetime.now(UTC)
+    return (
+        x509.CertificateBuilder()
+        .subject_name(_named(name))
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - _CLOCK_SKEW)
+        .not_valid_after(now + lifetime)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _store(
+    folder: Path, key: ec.EllipticCurvePrivateKey, certificates: dict[str, x509.Certificate]
+) -> None:
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    folder.mkdir(parents=True, exist_ok=True)
+    _write(folder / KEY, secret, mode=0o600)
+    for name, certificate in certificates.items():
+        _write(folder / name, certificate.public_bytes(pem), mode=0o644)
+
+
+def _write(file: Path, content: bytes, mode: int) -> None:
+    """Nobody else can read it at any moment, unless `mode` says so."""
+    with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as draft:
+        draft.write(content)
+        draft.flush()
+        os.fchmod(draft.fileno(), mode)
+        os.fsync(draft.fileno())
+    Path(draft.name).replace(file)

@@ -1,0 +1,60 @@
+"""The options by which a command finds a running worker."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flowshift.controller.cli.options import blaming
+from flowshift.controller.errors import FlowshiftError, InputError
+
+if TYPE_CHECKING:
+    from flowshift.controller.client import WorkerClient
+    from flowshift.controller.config import Config
+
+WorkerFile = Annotated[
+    Path | None,
+    typer.Option("--config", "-c", metavar="CONFIG", help="The worker that this file describes."),
+]
+WorkerAddress = Annotated[
+    str | None,
+    typer.Option(
+        "--worker",
+        metavar="ADDRESS",
+        help="HOST:PORT or unix:PATH. Default: your `flowshift run`, or else worker.address.",
+    ),
+]
+TlsFolder = Annotated[
+    Path | None, typer.Option("--tls", metavar="FOLDER", help="Overrides worker.tls.")
+]
+
+
+@contextmanager
+def reach(
+    config: "Config | Path | None", address: str | None, tls: Path | None
+) -> Iterator["WorkerClient"]:
+    """What the worker finds invalid in the block is the user's fault."""
+    from flowshift.controller.client import RefusedError, UnreachableError
+    from flowshift.controller.config.loader import load_source
+    from flowshift.controller.config.schema import checked_address
+    from flowshift.controller.target import find_worker
+
+    with blaming("--worker"):
+        address = None if address is None else checked_address(address)
+    if isinstance(config, Path):
+        config = load_source(config, check_functions=False).config
+    target = find_worker(config, address, tls)
+    try:
+        with target.connect() as worker:
+            yield worker
+    except RefusedError as refusal:
+        raise InputError(str(refusal)) from None
+    except UnreachableError as error:
+        advice = (
+            "both sides need certificates from one authority, and the worker's must name that host"
+            if target.tls
+            else "name another with --config or --worker, and give --tls if it uses TLS"
+        )
+        raise FlowshiftError(f"no worker answers at {target.address}; {advice}\n{error}") from None

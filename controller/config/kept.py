@@ -1,0 +1,50 @@
+"""The file that a worker keeps, so that whoever controls it next knows its SLOs and policy."""
+
+import json
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import ValidationError
+
+from flowshift.controller.config.document import Value
+from flowshift.controller.config.loader import Source
+from flowshift.controller.config.schema import Config
+from flowshift.controller.errors import FlowshiftError
+
+_VERSION = 1
+# These say how to reach a worker, which depends on where the reader of the file stands.
+_OF_THE_READER = ("address", "tls", "insecure", "name")
+
+
+@dataclass(frozen=True)
+class KeptFile:
+    data: dict[str, Value]
+    config: Config
+    #: The worker has the file's ports, as one in a BESS script does not.
+    has_ports: bool
+
+    @classmethod
+    def of(cls, source: Source, *, has_ports: bool) -> Self:
+        assert isinstance(source.document.data, dict)
+        data = dict(source.document.data)
+        if isinstance(worker := data.pop("worker", None), dict):
+            data["worker"] = {key: worker[key] for key in worker if key not in _OF_THE_READER}
+        return cls(data, Config.model_validate(data), has_ports)
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        """None for a worker that was configured without a file."""
+        if not text:
+            return None
+        try:
+            kept = json.loads(text)
+            if kept["version"] != _VERSION:
+                raise ValueError(kept["version"])
+            return cls(kept["file"], Config.model_validate(kept["file"]), bool(kept["has_ports"]))
+        except (LookupError, RecursionError, TypeError, ValidationError, ValueError) as error:
+            raise FlowshiftError(
+                "cannot read the worker's settings; they may come from a later release"
+            ) from error
+
+    def text(self) -> str:
+        return json.dumps({"version": _VERSION, "has_ports": self.has_ports, "file": self.data})

@@ -1,0 +1,20 @@
+"""Whether a host suits the worker. Each topic is a module with a list of `CHECKS`."""
+
+from flowshift.controller.doctor import (
+    cpus,
+    hugepages,
+    installation,
+    kernel_ports,
+    numa,
+    pci,
+    reta,
+    tls,
+)
+from flowshift.controller.doctor.checks import Result
+from flowshift.controller.doctor.host import Host
+
+TOPICS = (installation, tls, hugepages, pci, kernel_ports, cpus, numa, reta)
+
+
+def examine(host: Host) -> list[Result]:
+    return [result for topic in TOPICS for check in topic.CHECKS for result in check.run(host)]

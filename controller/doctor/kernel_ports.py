@@ -1,0 +1,99 @@
+"""The interfaces behind `af_packet`, `af_xdp` and `tap` ports."""
+
+import os
+from collections.abc import Iterator
+from shlex import quote
+
+from flowshift.controller.config.schema import Port
+from flowshift.controller.doctor.checks import PortCheck
+from flowshift.controller.doctor.findings import Finding, ok, problem, unavailable, warning
+from flowshift.controller.doctor.host import Host
+
+_LONGEST_NAME = 15
+_LARGEST_XDP_MTU = 3822
+#: The offloads that harm a port, and how. XDP sees frames before GRO does.
+_HARMFUL = {
+    "af_packet": (("gro", "lro"), "frames get merged beyond the MTU and dropped"),
+    "af_xdp": (("lro", "rxvlan"), "the worker may not see frames as they were on the wire"),
+}
+
+
+def interface(host: Host, port: Port) -> Iterator[Finding]:
+    name, link = port.device, host.link(port.device)
+    ip_link_set = f"ip link set dev {quote(name)}"
+    if link is None:
+        yield problem(f"there is no interface {name}", "name one of these", "ip link")
+    elif not link.is_ethernet:
+        yield problem(f"{name} is not an Ethernet device", "name one that is", "ip link")
+    elif not link.is_up:
+        yield problem(f"{name} is down", "bring it up", f"{ip_link_set} up")
+    elif port.type == "af_xdp" and link.mtu > _LARGEST_XDP_MTU:
+        seen = f"{name} has an MTU of {link.mtu:,}, and af_xdp takes {_LARGEST_XDP_MTU:,} at most"
+        yield problem(seen, "lower it, or use af_packet", f"{ip_link_set} mtu {_LARGEST_XDP_MTU}")
+    elif not link.has_carrier:
+        yield warning(f"{name} is up, but has no carrier", "check its cable, or its peer")
+    else:
+        yield ok(f"{name} is up, with an MTU of {link.mtu:,}")
+
+
+def tap(host: Host, port: Port) -> Iterator[Finding]:
+    name, link = port.device, host.link(port.device)
+    if len(os.fsencode(name)) > _LONGEST_NAME or set(name) & set("%/: "):
+        fix = f"use at most {_LONGEST_NAME} characters, and no space, %, / or :"
+        yield problem(f"{name} cannot be a tap's name", fix)
+    elif not host.files.exists("/dev/net/tun"):
+        fix = "load the driver, or pass the device into the container"
+        yield problem("/dev/net/tun is missing", fix, "modprobe tun")
+    elif link is None:
+        yield ok(f"the worker will make {name}")
+    elif link.kind != "tun" or not link.is_ethernet:
+        yield problem(f"{name} exists, and is not a tap", "choose another name")
+    elif not link.is_multi_queue_tap and host.worker.cores > 1:
+        yield warning(
+            f"{name} has one queue, so one core receives all packets",
+            "make it again with multi_queue, and then restore its settings",
+            f"ip link delete dev {quote(name)} && "
+            f"ip tuntap add dev {quote(name)} mode tap multi_queue",
+        )
+    else:
+        yield ok(f"{name} is a tap")
+
+
+def offloads(host: Host, port: Port) -> Iterator[Finding]:
+    if not (link := host.link(port.device)):
+        return
+    harmful, harm = _HARMFUL[port.type]
+    if on := host.ethtool.enabled(link.name, *harmful):
+        seen = f"{link.name} has {' and '.join(on)} on, so {harm}"
+        yield warning(seen, "turn that off", _turn_off(link.name, on))
+    else:
+        yield ok(f"{link.name} has {' and '.join(harmful)} off")
+
+
+def peer(host: Host, port: Port) -> Iterator[Finding]:
+    """No hardware finishes what the other end of a veth leaves to its device."""
+    link = host.link(port.device)
+    if not link or link.kind != "veth":
+        return
+    harmful = ["tx", "txvlan"] if port.type == "af_xdp" else ["tx"]
+    other = next((each for each in host.links() if each.index == link.peer), None)
+    if other is None:
+        seen = f"the peer of {link.name} is in another namespace, so its offloads do not show"
+        yield unavailable(seen, f"there, run `{_turn_off('PEER', harmful)}`")
+    elif on := host.ethtool.enabled(other.name, *harmful):
+        seen = f"its peer {other.name} has {' and '.join(on)} on, so frames arrive unfinished"
+        yield warning(seen, "turn that off", _turn_off(other.name, on))
+    else:
+        yield ok(f"its peer {other.name} has {' and '.join(harmful)} off")
+
+
+def _turn_off(device: str, names: list[str]) -> str:
+    return f"ethtool -K {quote(device)} {' '.join(f'{name} off' for name in names)}"
+
+
+CHECKS = [
+    PortCheck("kernel.interface", interface, ("af_packet", "af_xdp")),
+    PortCheck("kernel.tap", tap, ("tap",)),
+    PortCheck("kernel.offloads", offloads, ("af_packet", "af_xdp")),
+    PortCheck("kernel.peer", peer, ("af_packet", "af_xdp")),
+]

@@ -1,0 +1,83 @@
+"""What a running worker is doing, as docs/operating.md describes it."""
+
+from collections import Counter
+
+from flowshift.controller.config.kept import KeptFile
+from flowshift.controller.latency import Distribution
+from flowshift.controller.report import Report, by_name, microseconds, moves_in
+from flowshift.controller.units import SECOND
+from flowshift.v1.telemetry_pb2 import CoreLoad, Histogram, Telemetry
+from flowshift.v1.worker_pb2 import Description
+
+VERSION = 1
+
+
+def build_status(address: str, worker: Description, since: Telemetry | None = None) -> Report:
+    """Latencies are those after `since`, or else of the worker's whole life."""
+    status = {
+        "version": VERSION,
+        "address": address,
+        "release": worker.version,
+        "controller": worker.controller or None,
+    }
+    if not worker.HasField("telemetry"):
+        return {**status, "state": "unconfigured"}
+    tick, totals = worker.telemetry, worker.telemetry.totals
+    kept = KeptFile.parse(worker.settings)
+    return {
+        **status,
+        "state": Telemetry.State.Name(tick.state).removeprefix("STATE_").lower(),
+        "revision": worker.revision,
+        "uptime_s": tick.time_ns / SECOND,
+        "packets": {
+            "in": totals.packets_in,
+            "out": totals.packets_out,
+            "dropped": by_name(totals.dropped),
+            "per_second": _per_second(sum(core.packets for core in tick.cores), tick),
+        },
+        "flows": {
+            "now": sum(shard.flows for shard in tick.shards),
+            "limit": kept.config.worker.max_flows if kept else None,
+            "opened": totals.flows,
+        },
+        "reordered": totals.reordered,
+        "moves": moves_in(totals),
+        "plan": {"settled": tick.settled, "reason": worker.plan_reason or None},
+        "cores": _cores(tick),
+        "classes": {
+            "priority": _traffic_class(tick, since, priority=True),
+            "regular": _traffic_class(tick, since, priority=False),
+        },
+        "functions": {
+            name: by_name(totals.functions[name].values) for name in sorted(totals.functions)
+        },
+        "warnings": list(tick.warnings),
+    }
+
+
+def _per_second(count: int, tick: Telemetry) -> int:
+    return count * SECOND // tick.interval_ns if tick.interval_ns else 0
+
+
+def _cores(tick: Telemetry) -> list[Report]:
+    shards, plan = Counter(tick.plan.owners), tick.plan
+    return [
+        {
+            "core": number,
+            "role": CoreLoad.Role.Name(core.role).removeprefix("ROLE_").lower(),
+            "busy": round(_per_second(core.busy_ns, tick) / SECOND, 3),
+            "packets_per_second": _per_second(core.packets, tick),
+            "shards": shards[number],
+            "offloads_to": plan.offloaders.get(number),
+        }
+        for number, core in enumerate(tick.cores)
+    ]
+
+
+def _traffic_class(tick: Telemetry, since: Telemetry | None, *, priority: bool) -> Report:
+    def histograms(of: Telemetry | None) -> list[Histogram]:
+        latencies = of.totals.latencies if of else ()
+        return [each.histogram for each in latencies if each.priority == priority]
+
+    latency = Distribution(histograms(tick), less=histograms(since))
+    return {"packets": latency.packets, "latency_us": microseconds(latency)}

@@ -90,7 +90,8 @@ def _needs_mib(host: Host) -> dict[int | None, int]:
     if not host.config or not host.ports("pci"):
         return {}
     if host.in_bess:
-        return dict.fromkeys(host.nodes() or [None], _HUGEPAGES_MIB)
+        nodes: list[int | None] = [*host.nodes()]
+        return dict.fromkeys(nodes or [None], _HUGEPAGES_MIB)
     # The worker makes one pool, on the node of the first of DPDK's ports.
     first = host.ports(*_DPDK_TYPES)[0]
     node = pci.node_of(host, first) if first.type == "pci" else None

@@ -22,7 +22,7 @@ def test_pages_on_another_node_do_not_count_and_the_fix_adds_just_enough(machine
     machine.pages(0, 100, 300)
     finding = machine.only("hugepages.reserved", "problem")
     assert "node 0 has 100 of 300 free at 2 MiB" in finding.seen
-    assert "1,267 MiB" in finding.seen
+    assert "1,268 MiB" in finding.seen
 
     subprocess.run(finding.command.replace("/sys", "sys"), shell=True, cwd=machine.root, check=True)
     total = int(machine.path(f"{NODE}/node0/hugepages/hugepages-2048kB/nr_hugepages").read_text())

@@ -51,7 +51,8 @@ def test_the_commands_mend_a_veth(machine, namespace, kind):
 def test_a_peer_elsewhere_and_the_queues_of_a_veth(machine, namespace):
     with closing(Namespace()) as other:
         namespace.run(
-            f"ip link add near numrxqueues 4 type veth peer name far numtxqueues 4 netns {other.path}",
+            "ip link add near numrxqueues 4 type veth "
+            f"peer name far numtxqueues 4 netns {other.path}",
             "ethtool -L near rx 1",
         )
         machine.configure(("af_xdp", "near"))

@@ -39,7 +39,9 @@ class Authority:
         if self.is_new:
             self._found()
         try:
-            self._certificate = x509.load_pem_x509_certificate((self.folder / AUTHORITY).read_bytes())
+            self._certificate = x509.load_pem_x509_certificate(
+                (self.folder / AUTHORITY).read_bytes()
+            )
             key = serialization.load_pem_private_key((self.folder / KEY).read_bytes(), None)
         except (OSError, TypeError, ValueError) as error:
             raise InputError(f"{self.folder}: cannot read the authority: {error}") from error

@@ -33,7 +33,9 @@ def flows(
     protocol: Annotated[
         str | None, typer.Option(metavar="P", help="Such as tcp, udp or 47.")
     ] = None,
-    limit: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="The most to list.")] = 20,
+    limit: Annotated[
+        int, typer.Option(min=1, max=1000, metavar="N", help="The most to list.")
+    ] = 20,
     file: WorkerFile = None,
     address: WorkerAddress = None,
     tls: TlsFolder = None,
@@ -74,7 +76,9 @@ def _described(flow: "Flow") -> "Report":
         "why": _why(flow),
         "functions": {
             name: {
-                key: value.string_value if value.HasField("string_value") else int(value.number_value)
+                key: value.string_value
+                if value.HasField("string_value")
+                else int(value.number_value)
                 for key, value in sorted(state.struct_value.fields.items())
             }
             for name, state in sorted(flow.functions.fields.items())

@@ -33,7 +33,9 @@ def move(
 ) -> None:
     """Move a shard or one flow to another core. A controller's next plan may undo it."""
     if (shard is None) == (flow is None) or (to is None) != unpin or (unpin and flow is None):
-        raise InputError("expected '--shard N --to CORE', '--flow ID --to CORE' or '--flow ID --unpin'")
+        raise InputError(
+            "expected '--shard N --to CORE', '--flow ID --to CORE' or '--flow ID --unpin'"
+        )
     shard, flow_id = (shard, None) if shard is not None else _parse(flow or "")
 
     with reach(file, address, tls) as worker:

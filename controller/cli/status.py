@@ -79,7 +79,9 @@ def _screens(worker: "WorkerClient", interval_ns: int, most: int | None) -> Iter
         if shown is None or now.telemetry.tick != shown.tick:
             # A change of chains, or a restart, starts some histograms anew.
             is_comparable = (
-                shown and shown.revision == now.telemetry.revision and shown.tick < now.telemetry.tick
+                shown
+                and shown.revision == now.telemetry.revision
+                and shown.tick < now.telemetry.tick
             )
             text = _text(build_status(worker.address, now, shown if is_comparable else None))
             shown = now.telemetry

@@ -9,7 +9,9 @@ from flowshift.controller.config.document import Value
 from flowshift.controller.config.problems import Problem
 from flowshift.controller.config.schema import Config, Worker
 
-_NEEDS_RESTART = "cannot change while the worker runs; restart it, with 'worker.state' to keep flows"
+_NEEDS_RESTART = (
+    "cannot change while the worker runs; restart it (worker.state keeps flows)"
+)
 
 
 def needing_restart(old: Config, new: Config) -> Iterator[Problem]:

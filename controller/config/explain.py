@@ -1,5 +1,6 @@
 """Pydantic's errors, in the words of someone who is editing a YAML file."""
 
+from functools import lru_cache
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -66,8 +67,13 @@ def _unknown_key(path: KeyPath, section: type[BaseModel]) -> str:
     for step in path[:-1]:
         if isinstance(step, str):
             section = _section_in(section.model_fields[step].annotation)
+    return _advice_on(str(path[-1]), section)
+
+
+@lru_cache(4096)  # An alias can repeat one mistake ten thousand times.
+def _advice_on(key: str, section: type[BaseModel]) -> str:
     keys = [field.alias or name for name, field in section.model_fields.items()]
-    return f"unknown key; {suggest(str(path[-1]), keys)}"
+    return f"unknown key; {suggest(key, keys)}"
 
 
 def _section_in(annotation: Any) -> Any:

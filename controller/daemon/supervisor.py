@@ -144,14 +144,18 @@ class Supervisor:
             loop.start()
             self._trouble = ""
             self._view = replace(self._view, connections=self._view.connections + 1)
-            self._say("info", event="leading", message=f"Controlling the worker at {worker.address}")
+            self._say(
+                "info", event="leading", message=f"Controlling the worker at {worker.address}"
+            )
             last = loop.run(self._note_arrival)
 
         failure = failure_in(last)
         if found.daemon:
             raise FlowshiftError(f"the worker has stopped{f': {failure}' if failure else ''}")
         complete = not failure
-        conditions = Conditions(config.control.policy, simulated=False, paced=True, complete=complete)
+        conditions = Conditions(
+            config.control.policy, simulated=False, paced=True, complete=complete
+        )
         return Outcome(build_report(last, loop.policy, journal, conditions), failure)
 
     def _compare(self, kept: KeptFile | None) -> None:

@@ -60,6 +60,7 @@ def _compile(task: Task, *defines: str) -> Path:
 
 
 def _start(config: Config, cleanup: ExitStack, program: Path | None = None) -> None:
-    with WorkerClient(cleanup.enter_context(launch_live(config, program)).address) as worker:
+    cleanup.enter_context(process := launch_live(config, program))
+    with WorkerClient(process.address) as worker:
         worker.configure(to_message(config, live=True))
         worker.start(tick_ns=100 * MILLISECOND)

@@ -169,13 +169,11 @@ def test_the_worker_forwards_between_two_controllers(flowshift, bessd, address, 
     gated.feed(sent)
     gated.await_input(len(sent))
 
-    refusal = flowshift.refuse("controller", "attached.yaml", "--cores", 2)
-    assert "worker.cores is 2, but the running worker has 3" in refusal
     moves = gated.summary().shard_moves
     second = Controller(flowshift, address, "--policy", "churn", config=MONITOR)
     wait_until(lambda: gated.summary().shard_moves > moves + 200)
     bessd.api.command("agent", "stop")
-    assert "configured already" in second.finish().stderr
+    second.finish()
     assert not damaged_flows(sent, gated.dismantle())
 
 

@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from tests.live.hosts import Hosts
 from tests.live.network import Network
 from tests.live.traffic import End, Traffic
 
@@ -33,3 +34,9 @@ def traffic(network):
         pytest.skip("needs root outside any user namespace, to size its capture buffers")
     with closing(traffic):
         yield traffic
+
+
+@pytest.fixture
+def hosts(network):
+    with ExitStack() as cleanup:
+        yield Hosts(network, cleanup)

@@ -64,6 +64,7 @@ class Network:
         self.client, self.middle, self.server = spaces = [Namespace() for _ in range(3)]
         for space in spaces:
             cleanup.callback(space.close)
+        self.middle.run("ip link set lo up")
         size = f"numrxqueues {queues} numtxqueues {queues}"
         for device, end in (("veth0", self.client), ("veth1", self.server)):
             self.middle.run(

@@ -37,6 +37,9 @@ class Run:
         finally:
             os.kill(worker, signal.SIGCONT)
 
+    def hang_up(self):
+        self._process.send_signal(signal.SIGHUP)
+
     def stop(self, number=signal.SIGINT):
         """What the command printed, and its report."""
         os.killpg(self._process.pid, number)

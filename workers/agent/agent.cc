@@ -49,6 +49,8 @@ Blueprint draw_up(Host& host, const v1::ConfigureRequest& request, const Premise
   blueprint.config.file_access = premises.file_access;
   blueprint.plan = request.has_plan() ? request.plan() : even_plan(blueprint.config);
   blueprint.ios = host.prepare(blueprint.config);
+  // A NAT's ports suit one hash, and the next run may have a RETA though this one has none.
+  if (!premises.state_file.empty()) blueprint.config.toeplitz_shards = true;
   if (const Reta* reta = reta_for(host, blueprint.config)) blueprint.config.buckets = reta->size();
   blueprint.placement = complete_plan(blueprint.plan, blueprint.config, host.queue_count());
   return blueprint;

@@ -32,7 +32,7 @@ struct FlowRecord {
   static constexpr unsigned kHasPriority = 2;
   static constexpr unsigned kWasAnswered = 4;
 
-  std::array<std::byte, sizeof(Tuple6)> key;
+  std::array<std::byte, sizeof(Tuple6)> key;  // For IPv4, with the alias behind it.
   std::uint8_t protocol;
   std::uint8_t chain;
   std::uint16_t flags;
@@ -81,7 +81,7 @@ v1::SavedState head_of(const Fabric& fabric, std::span<const ChainShape> shapes)
   return head;
 }
 
-FlowRecord record_of(const Flow& flow, Millis now) {
+FlowRecord record_of(Flow& flow, Millis now) {
   FlowRecord record{.protocol = flow.protocol,
                     .chain = flow.chain,
                     .flags = static_cast<std::uint16_t>(
@@ -89,7 +89,8 @@ FlowRecord record_of(const Flow& flow, Millis now) {
                         (flow.priority ? FlowRecord::kHasPriority : 0) |
                         (flow.was_answered() ? FlowRecord::kWasAnswered : 0)),
                     .idle_ms = to_millis(flow.idle_time(now))};
-  flow.visit_key([&](const auto& key) { std::memcpy(record.key.data(), &key, sizeof(key)); });
+  const std::size_t size = flow.network == Network::kIpv4 ? sizeof(flow.ipv4) : sizeof(Tuple6);
+  std::memcpy(record.key.data(), flow.at(0), size);
   return record;
 }
 

@@ -82,7 +82,8 @@ bool Heir::take_in(const Flow& former, const std::byte* states, FunctionSet& tak
   Opening opening(context_, first.packet(), flow, table, steering);
   if (first.packet().layout.is_ip() &&
       chain.resume(opening, flow, successor->bequests, states, taken) == Verdict::kForward) {
-    if (table.insert(*number)) return true;
+    if (table.insert(*number))
+      return flow.network != Network::kIpv4 || flow.ipv4.alias == former.ipv4.alias;
     chain.abandon(opening, flow);
   }
   fabric_->memory.give_back(*number);

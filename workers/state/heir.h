@@ -21,6 +21,7 @@ std::vector<ChainShape> shapes_of(const ChainSet& chains);
 
 struct Inheritance {
   std::uint64_t kept = 0;
+  // Also those that the chain now translates otherwise, since their peers will not know them.
   std::uint64_t ended = 0;
 };
 

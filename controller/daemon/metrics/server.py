@@ -2,11 +2,13 @@
 
 import re
 import socket
+import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from socketserver import ThreadingTCPServer
 
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -14,19 +16,21 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from flowshift.controller.daemon.metrics.collector import Views, WorkerCollector
 from flowshift.controller.daemon.metrics.exposition import CONTENT_TYPE, exposition
 from flowshift.controller.errors import FlowshiftError, InputError
+from flowshift.controller.tls import server_context
 
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[\w:.%-]+)\]|(?P<host>[\w.-]+)):(?P<port>[0-9]{1,5})")
 _STOP_CHECK_S = 0.1
 
 
 @contextmanager
-def serving_metrics(address: str, views: Views) -> Iterator[None]:
+def serving_metrics(address: str, views: Views, tls: Path | None = None) -> Iterator[None]:
     """Listens at HOST:PORT meanwhile. `views` is called once per scrape, from another thread."""
     registry = CollectorRegistry()
     registry.register(WorkerCollector(views))
     ProcessCollector(registry=registry)
+    context = server_context(tls) if tls else None
     try:
-        server = _Server(*_host_and_port(address), registry)
+        server = _Server(*_host_and_port(address), registry, context)
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "not a host name"
         raise FlowshiftError(f"cannot serve metrics at {address}: {cause}") from error
@@ -52,11 +56,18 @@ class _Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
 
-    def __init__(self, host: str, port: int, registry: CollectorRegistry) -> None:
+    def __init__(
+        self, host: str, port: int, registry: CollectorRegistry, tls: ssl.SSLContext | None
+    ) -> None:
         self._registry = registry
         self._rendering = threading.Lock()
         self.address_family, *_, where = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         super().__init__(where, _Handler)  # type: ignore[arg-type]
+        if tls:
+            # The handshake is left to each handler's thread, so a silent caller holds up nobody.
+            self.socket = tls.wrap_socket(
+                self.socket, server_side=True, do_handshake_on_connect=False
+            )
 
     def render(self) -> bytes:
         # However many scrape at once, the control loops share the GIL with only one of them.
@@ -69,7 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
     def handle(self) -> None:
-        with suppress(ConnectionError):  # The scraper gave up.
+        with suppress(ConnectionError, ssl.SSLError):  # The scraper gave up, or is a stranger.
             super().handle()
 
     def do_GET(self) -> None:

@@ -1,0 +1,169 @@
+"""`apply`, SIGHUP and restarts, under a TCP download through the NAT."""
+
+import random
+import shutil
+import signal
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+
+import pytest
+
+from tests.live.hosts import POOL, SERVER
+from tests.live.running import Run
+from tests.operating.daemons import (
+    as_json,
+    flowing,
+    start_controller,
+    start_worker,
+    telemetry,
+    wire,
+)
+from tests.support.command import ROOT, TIMEOUT_S, wait_until
+
+
+class Download:
+    """One connection that never runs dry. `proceed` reads on, and checks what it gets."""
+
+    _BLOCK = random.Random(1).randbytes(1 << 20)
+
+    def __init__(self, hosts, cleanup):
+        with hosts.server.entered():
+            listener = cleanup.enter_context(socket.create_server((SERVER, 80)))
+        with hosts.client.entered():
+            client = cleanup.enter_context(socket.create_connection((SERVER, 80), TIMEOUT_S / 10))
+        self._stream = cleanup.enter_context(client.makefile("rb"))
+        self.port = client.getsockname()[1]
+        server, self.seen_as = listener.accept()
+        threading.Thread(target=self._serve, args=[server], daemon=True).start()
+
+    def _serve(self, server):
+        with server, suppress(OSError):
+            while True:
+                server.sendall(self._BLOCK)
+
+    def proceed(self, blocks=16):
+        """By default, more than the two sockets can have buffered."""
+        for _ in range(blocks):
+            is_intact = self._stream.read(len(self._BLOCK)) == self._BLOCK
+            assert is_intact
+
+    @contextmanager
+    def proceeding(self):
+        done = threading.Event()
+
+        def read():
+            while not done.is_set():
+                self.proceed(1)
+
+        with ThreadPoolExecutor() as threads:
+            reading = threads.submit(read)
+            try:
+                yield
+            finally:
+                done.set()
+            reading.result()
+        self.proceed()
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+@pytest.fixture
+def gateway(flowshift):
+    shutil.copy(ROOT / "configs/example.rules", flowshift.folder)
+    settings = "worker: {cores: 2, max_flows: 100000, state: flows.state}\n"
+    return flowshift.write("gateway.yaml", (ROOT / "configs/gateway.yaml").read_text() + settings)
+
+
+def test_a_download_survives_changes_and_a_restart(flowshift, hosts, gateway):
+    worker = start_worker(flowshift, gateway)
+    controller = start_controller(flowshift, gateway, "--policy", "churn")
+    with ExitStack() as cleanup:
+        download = Download(hosts, cleanup)
+        assert download.seen_as[0] in POOL
+
+        with download.proceeding():
+            edit(gateway, "tcp dst port 23", "tcp dst port 2323")
+            edit(gateway, "      - nat:", "      - monitor\n      - nat:")
+            said = flowshift.run("apply", gateway).stdout
+        assert "+ chains.edge.functions: monitor" in said
+        assert "1 kept and 0 ended" in said
+
+        with download.proceeding():
+            edit(gateway, "10ms", "20ms")
+            controller.process.send_signal(signal.SIGHUP)
+            assert "+ classes.regular.slo.latency: 20ms" in controller.await_event("differences")
+            controller.await_event("reloaded")
+
+        with download.proceeding():
+            worker.end()
+            assert "saved 1 flows" in worker.await_event("saved")
+            edit(gateway, "cores: 2", "cores: 1, shards: 32")
+            worker = start_worker(flowshift, gateway)
+            assert "restored 1 flows" in worker.await_event("restored")
+        controller.await_event("leading", 2)
+
+        (flow,) = as_json(flowshift, "flows", f"10.0.0.2:{download.port}")["flows"]
+        mapping = flow["functions"]["nat"]
+        assert (mapping["address"], mapping["port"]) == download.seen_as
+
+        # Without the file the same restart cuts the connection, so the checks above can fail.
+        worker.end()
+        (flowshift.folder / "flows.state").unlink()
+        start_worker(flowshift, gateway)
+        with pytest.raises(ConnectionResetError):
+            download.proceed()
+
+
+def test_a_bad_file_changes_nothing(flowshift, traffic):
+    file = flowshift.write("wire.yaml", wire())
+    worker = start_worker(flowshift, file)
+    controller = start_controller(flowshift, file)
+    slo = "classes: {regular: {slo: {latency: 5ms}}}"
+    with flowing(traffic):
+        for text, complaint in (
+            (wire("{firewall: {rules: [{deny: tcp prot 1}]}}", rest=slo), "wire.yaml:4:"),
+            (wire(worker="shards: 64", rest=slo), "worker.shards: cannot change while"),
+            (wire().replace("veth1", "veth2"), "ports: cannot change while"),
+        ):
+            file.write_text(text)
+            assert complaint in flowshift.refuse("apply", file)
+        controller.process.send_signal(signal.SIGHUP)
+        assert "stays in force" in controller.await_event("not_reloaded")
+        file.write_text(wire("{firewall: {default: deny}}"))
+        assert as_json(flowshift, "apply", file, "--dry-run")["applied"] is False
+    assert not worker.messages("reconfigured")
+    assert as_json(flowshift, "status")["revision"] == 1
+
+
+def test_changes_lose_no_packet_and_no_count(flowshift, traffic):
+    file = flowshift.write("wire.yaml", wire())
+    start_worker(flowshift, file)
+    controller = start_controller(flowshift, file, "--policy", "churn")
+    with flowing(traffic):
+        for number, functions in enumerate(
+            ["{firewall: {default: allow}}, monitor", "monitor"] * 5
+        ):
+            file.write_text(wire(functions))
+            controller.process.send_signal(signal.SIGHUP)
+            assert "0 ended" in controller.await_event("reloaded", number + 1)
+    totals = telemetry().totals
+    assert totals.packets_in == totals.packets_out == traffic.sent
+    assert totals.functions["c/monitor"].values["packets"] == traffic.sent
+    assert (totals.flows, totals.reordered) == (8, 0)
+
+
+def test_run_reloads_on_sighup(flowshift, traffic):
+    file = flowshift.write("wire.yaml", wire())
+    run = Run(flowshift, file)
+    with flowing(traffic):
+        file.write_text(wire("monitor, {firewall: {default: allow}}"))
+        run.hang_up()
+        wait_until(lambda: "c/firewall" in run.telemetry().totals.functions)
+    result, report = run.stop()
+    assert "+ chains.c.functions: firewall" in result.stdout
+    assert report["packets"]["out"] == traffic.sent

@@ -1,0 +1,75 @@
+"""The file in which a worker keeps its flows between runs."""
+
+import time
+import zlib
+from pathlib import Path
+
+import pytest
+
+from flowshift.v1.config_pb2 import SavedState
+from tests.operating.daemons import as_json, start_worker, wire
+
+FUNCTIONS = (
+    "{firewall: {default: allow}}, monitor,"
+    " {nat: {inside: [10.0.0.0/8], addresses: [203.0.113.16/28]}}"
+)
+# As release 0.1.0 saved eight flows through FUNCTIONS.
+VERSION_1 = bytes.fromhex(Path(__file__).with_name("state-v1.hex").read_text())
+
+
+@pytest.fixture
+def file(flowshift, network):
+    return flowshift.write("wire.yaml", wire(FUNCTIONS, worker="state: flows.state"))
+
+
+def sealed(content):
+    return content + zlib.crc32(content).to_bytes(4, "little")
+
+
+def saved_just_now(content):
+    """Otherwise the flows would have timed out."""
+    end = 24 + int.from_bytes(content[20:24], "little")
+    head = SavedState.FromString(content[24:end])
+    head.time_ns = time.time_ns()
+    return sealed(content[:24] + head.SerializeToString() + content[end:-4])
+
+
+def test_version_1_opens_whole(flowshift, file):
+    (flowshift.folder / "flows.state").write_bytes(saved_just_now(VERSION_1))
+    worker = start_worker(flowshift, file)
+    assert worker.await_event("restored").startswith("restored 8 flows")
+    flows = as_json(flowshift, "flows")["flows"]
+    assert [flow["functions"]["monitor"]["packets"] for flow in flows] == [1] * 8
+
+
+def test_a_flow_that_gets_another_translation_does_not_count_as_restored(flowshift, file):
+    (flowshift.folder / "flows.state").write_bytes(VERSION_1)
+    file.write_text(file.read_text().replace("203.0.113.16", "203.0.113.32"))
+    said = start_worker(flowshift, file).await_event("restored")
+    assert said.startswith("restored 0 flows")
+    assert "8 did not fit" in said
+
+
+def test_a_damaged_file_is_refused_and_left_alone(flowshift, file):
+    state, size = flowshift.folder / "flows.state", len(VERSION_1)
+    for content, cause in (
+        (b"", "it is empty"),
+        (VERSION_1[:20], "cut short or damaged"),
+        (VERSION_1[:-1], "cut short or damaged"),
+        (sealed(VERSION_1[:-9]), "cut short or damaged"),
+        (VERSION_1[: size // 2] + b"?" + VERSION_1[size // 2 + 1 :], "cut short or damaged"),
+        (sealed(VERSION_1[:16] + b"\2" + VERSION_1[17:-4]), "it has version 2"),
+        (file.read_bytes(), "not a state file"),
+    ):
+        state.write_bytes(content)
+        said = flowshift.refuse("worker", file)
+        assert f"{state}: cannot restore the flows" in said
+        assert cause in said
+        assert state.read_bytes() == content
+    assert [each.name for each in flowshift.folder.glob("*state*")] == ["flows.state"]
+
+
+def test_a_place_that_cannot_be_written_is_refused_at_the_start(flowshift, network):
+    (flowshift.folder / "roots").mkdir(0o755)
+    file = flowshift.write("wire.yaml", wire(worker="state: roots/flows.state"))
+    assert "roots/flows.state" in flowshift.run("worker", file, status=1).stderr

@@ -1,6 +1,7 @@
 """The control loop: telemetry in, plans out."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from typing import TypeVar
 
@@ -18,7 +19,8 @@ class ControlLoop:
     """Drives one worker with one policy: `configure`, `start`, then `run`.
 
     Traffic matters more than placement, so neither a policy's bug nor a refused plan ends a run.
-    `renew` gives the policy that takes over when the worker's settings have changed.
+    `renew` gives the policy that takes over when the worker's settings have changed. `turn` is held
+    while the policy thinks.
     """
 
     def __init__(
@@ -27,7 +29,9 @@ class ControlLoop:
         policy: Policy,
         journal: Journal,
         renew: Callable[[], Policy] | None = None,
+        turn: AbstractContextManager[object] | None = None,
     ) -> None:
+        self._turn = turn or nullcontext()
         self._worker = worker
         self.policy = policy
         self._journal = journal
@@ -147,7 +151,8 @@ class ControlLoop:
         self, question: Callable[[Telemetry], _Answer | None], telemetry: Telemetry
     ) -> _Answer | None:
         try:
-            return question(telemetry)
+            with self._turn:
+                return question(telemetry)
         except Exception as error:
             self._keep_plan(f"the policy failed: {type(error).__name__}: {error}")
             return None

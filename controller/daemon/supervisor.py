@@ -26,6 +26,9 @@ from flowshift.v1.telemetry_pb2 import Telemetry
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.05, 1.0
 _DEADLINE_S = 30.0
+# Policies take turns. NumPy lets go of the GIL at each step, so many at once would spend their time
+# on passing it round. A solve has a deadline of milliseconds.
+_TURN = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -129,11 +132,11 @@ class Supervisor:
             journal = Journal(self)
             if found.HasField("telemetry"):
                 self._compare(KeptFile.parse(found.settings))
-                self._loop = loop = ControlLoop(worker, renew(), journal, renew)
+                self._loop = loop = ControlLoop(worker, renew(), journal, renew, _TURN)
             else:
                 settings = policy_settings(config, overrides.seed, config.worker.cores)
                 policy = make_policy(config.control.policy, settings)
-                self._loop = loop = ControlLoop(worker, policy, journal, renew)
+                self._loop = loop = ControlLoop(worker, policy, journal, renew, _TURN)
                 self._view = replace(self._view, max_flows=config.worker.max_flows)
                 try:
                     kept = KeptFile.of(source, has_ports=False)

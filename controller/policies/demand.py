@@ -1,10 +1,10 @@
 """What the traffic asks of the cores, as one tick reports it."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from heapq import nlargest
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from flowshift.v1.telemetry_pb2 import Telemetry
 MAX_FLOWS = 64
 #: Telemetry weighs each shard's slices in this many runs.
 RUNS = 32
+#: By threshold and run: the share of the run's slices that are below the threshold.
+_COVERED = np.clip(np.arange(SLICES + 1)[:, None] * RUNS / SLICES - np.arange(RUNS), 0, 1)
 
 
 class Flow(NamedTuple):
@@ -46,7 +48,7 @@ class Demand:
         share = telemetry.chain_share if telemetry.HasField("chain_share") else 1.0
         if not (1 <= cycles < math.inf and 0 <= share <= 1):
             return None
-        shards = telemetry.shards
+        shards = list(telemetry.shards)  # Each pass over the message would wrap them anew.
         queues = [queue.cycles for queue in telemetry.queues]
         loads = np.array([shard.cycles for shard in shards] + queues, dtype=np.float64) / cycles
         urgent = np.array([s.priority_cycles for s in shards] + queues, dtype=np.float64) / cycles
@@ -72,10 +74,7 @@ class Demand:
 
     def movable(self, flow: Flow) -> float:
         """Flows are estimated from samples, so one can seem heavier than its whole shard."""
-        regular = self.loads[flow.shard] - self.urgent[flow.shard]
-        heavy = self._heavy[flow.shard]
-        load = 0.0 if flow.priority else self.flows.get(flow, 0.0)
-        return float(load * self.movable_share * (regular / heavy if heavy > regular else 1))
+        return 0.0 if flow.priority else self.flows.get(flow, 0.0) * self._belief[flow.shard]
 
     def scaled(self, factor: float) -> "Demand":
         flows = {flow: load * factor for flow, load in self.flows.items()}
@@ -91,7 +90,7 @@ class Demand:
         return Demand(
             self.loads * (1 - share) + other.loads * share,
             self.urgent * (1 - share) + other.urgent * share,
-            dict(nlargest(MAX_FLOWS, flows.items(), key=lambda entry: entry[1])),
+            dict(sorted(flows.items(), key=itemgetter(1), reverse=True)[:MAX_FLOWS]),
             self.runs * (1 - share) + other.runs * share,
             self.movable_share * (1 - share) + other.movable_share * share,
         )
@@ -120,9 +119,27 @@ class Demand:
                 slices[flow.shard, flow.slice + 1] += self.movable(flow)
         return slices.cumsum(axis=1)
 
+    def offloaded_at(self, thresholds: Sequence[int], pinned: Collection[Flow] = ()) -> Floats:
+        """The same for one threshold of each item, in far less time."""
+        covered = _COVERED[list(thresholds)]
+        loads: list[float] = (
+            (self.light_runs() * covered).sum(axis=1) * self.movable_share
+        ).tolist()
+        for flow in self.flows:
+            if flow.slice < thresholds[flow.shard] and flow not in pinned:
+                loads[flow.shard] += self.movable(flow)
+        return np.array(loads)
+
+    @cached_property
+    def _belief(self) -> list[float]:
+        """By item: the share of a heavy flow's load that can move."""
+        regular, heavy = self.loads - self.urgent, self._heavy
+        shares = np.divide(regular, heavy, out=np.ones_like(heavy), where=heavy > regular)
+        return list((shares * self.movable_share).tolist())
+
     @cached_property
     def _heavy(self) -> Floats:
-        heavy = np.zeros(len(self.loads))
+        heavy = [0.0] * len(self.loads)
         for flow, load in self.flows.items():
             heavy[flow.shard] += 0 if flow.priority else load
-        return heavy
+        return np.array(heavy)

@@ -70,10 +70,11 @@ class Placement:
         return self.pins.get((flow.shard, flow.id))
 
     def utilisation(self, demand: Demand, cores: int) -> Floats:
-        pinned = {flow: core for flow in demand.flows if (core := self.pin_of(flow)) is not None}
+        flows = demand.flows if self.pins else ()
+        pinned = {flow: core for flow in flows if (core := self.pin_of(flow)) is not None}
         loads = np.bincount(self.owners, demand.loads, cores).astype(np.float64)
         if self.links:
-            shed = demand.offloaded(pinned)[np.arange(len(self.owners)), self.thresholds]
+            shed = demand.offloaded_at(self.thresholds, pinned)
             executors = [self.links.get(owner, owner) for owner in self.owners]
             loads += np.bincount(executors, shed, cores) - np.bincount(self.owners, shed, cores)
         for flow, core in pinned.items():

@@ -2,7 +2,7 @@ PYTHON ?= python3
 CLANG ?= clang++
 JOBS ?= $(shell nproc)
 BIN := .venv/bin
-SOURCES := workers modules sdk experiments
+SOURCES := workers smartnic modules sdk experiments
 CXX_FILES = $(shell find $(SOURCES) tests -name '*.cc' -o -name '*.h')
 # What the release build compiles, less the tests and generated code.
 TIDY_FILES = $(shell sed -n 's|.*"file": "$(CURDIR)/\(.*\)".*|\1|p' \

@@ -13,7 +13,7 @@ from flowshift.controller.errors import FlowshiftError
 from flowshift.controller.tls import Identity
 from flowshift.v1 import worker_pb2
 from flowshift.v1.config_pb2 import Config
-from flowshift.v1.plan_pb2 import Plan
+from flowshift.v1.plan_pb2 import NicPlan, Plan
 from flowshift.v1.telemetry_pb2 import Telemetry
 from flowshift.v1.worker_pb2_grpc import WorkerStub
 
@@ -134,9 +134,10 @@ class WorkerClient:
         plan: Plan | None,
         reason: str = "",
         ticks: worker_pb2.Ticks | None = None,
+        nic: NicPlan | None = None,
     ) -> None:
         request = worker_pb2.SubmitPlanRequest(
-            tick=tick, plan=plan, epoch=self._epoch, reason=reason, ticks=ticks
+            tick=tick, plan=plan, epoch=self._epoch, reason=reason, ticks=ticks, nic=nic
         )
         self._call("a plan", self._stub.SubmitPlan, request)
 

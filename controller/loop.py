@@ -141,8 +141,9 @@ class ControlLoop:
     ) -> bool:
         """False if the run ended while the policy was thinking."""
         plan, reason = (decision.plan, decision.reason) if decision else (None, "")
+        nic = self._ask(self.policy.plan_nic, telemetry) if telemetry.nic.flows else None
         try:
-            self._worker.submit_plan(telemetry.tick, plan, reason, ticks)
+            self._worker.submit_plan(telemetry.tick, plan, reason, ticks, nic)
         except OutOfTurnError:
             return False
         return True

@@ -59,6 +59,7 @@ def build_report(
             "strays": totals.steering.strays,
         },
         "offloaded_packets": totals.offloaded_packets,
+        "smartnic": smartnic_in(totals),
         "classes": verdicts.classes(),
         "chains": {chain: verdicts.classes(chain) for chain in chains},
         "cores": {
@@ -116,6 +117,14 @@ class _Verdicts:
             "slo_met": all(met) if met else None,
             "latency_us": microseconds(latency),
         }
+
+
+def smartnic_in(totals: Totals) -> Report | None:
+    if not totals.HasField("nic"):
+        return None
+    nic = totals.nic
+    counts = {field.name: getattr(nic, field.name) for field in nic.DESCRIPTOR.fields}
+    return counts | {"backend": nic.backend or None, "fallbacks": by_name(nic.fallbacks)}
 
 
 def moves_in(totals: Totals) -> dict[str, int]:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from flowshift.controller.config.kept import KeptFile
 from flowshift.controller.latency import Distribution
-from flowshift.controller.report import Report, by_name, microseconds, moves_in
+from flowshift.controller.report import Report, by_name, microseconds, moves_in, smartnic_in
 from flowshift.controller.units import SECOND
 from flowshift.v1.telemetry_pb2 import CoreLoad, Histogram, Telemetry
 from flowshift.v1.worker_pb2 import Description
@@ -42,6 +42,7 @@ def build_status(address: str, worker: Description, since: Telemetry | None = No
         },
         "reordered": totals.reordered,
         "moves": moves_in(totals),
+        "smartnic": smartnic_in(totals),
         "plan": {"settled": tick.settled, "reason": worker.plan_reason or None},
         "cores": _cores(tick),
         "classes": {

@@ -74,6 +74,7 @@ def _described(flow: "Flow") -> "Report":
         "shard": flow.shard,
         "core": flow.core,
         "why": _why(flow),
+        "on_nic": flow.on_nic,
         "functions": {
             name: {
                 key: value.string_value
@@ -107,6 +108,7 @@ def _text(flow: "Report") -> str:
         ("  id", flow["id"]),
         ("  chain", f"{flow['chain']}, {flow['class']} class, idle for {idle}"),
         ("  core", f"{flow['core']}: {flow['why']}"),
+        *[("  NIC", "it is in the SmartNIC's table")] * flow["on_nic"],
         *(
             (f"  {name}", ", ".join(f"{key} {value}" for key, value in state.items()))
             for name, state in flow["functions"].items()

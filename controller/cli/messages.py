@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 
 def printable(text: str) -> str:
@@ -15,6 +16,15 @@ def counted(number: int, noun: str) -> str:
 
 def listed(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+
+def describe_smartnic(nic: Mapping[str, Any]) -> str:
+    if not nic["backend"]:
+        return "unavailable"
+    packets = listed({"tagged": nic["tagged_packets"], "forwarded": nic["forwarded_packets"]})
+    flows = listed({"in its table": nic["flows"], "ever entered": nic["insertions"]})
+    fallbacks = listed({cause: count for cause, count in nic["fallbacks"].items() if count})
+    return f"{nic['backend']}; packets: {packets}; flows: {flows}; fallbacks: {fallbacks or 'none'}"
 
 
 def print_error(message: str) -> None:

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.cli.messages import counted, in_columns, listed, printable
+from flowshift.controller.cli.messages import (
+    counted,
+    describe_smartnic,
+    in_columns,
+    listed,
+    printable,
+)
 from flowshift.controller.cli.options import AsJson, blaming
 from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
 from flowshift.controller.errors import InputError
@@ -109,6 +115,8 @@ def _fields(now: "Report") -> Iterator[tuple[str, str]]:
     limit = f" of at most {flows['limit']:,}" if flows["limit"] else ""
     yield "flows", f"{flows['now']:,}{limit}; {flows['opened']:,} opened"
     yield "moves", listed(now["moves"]) + ("" if plan["settled"] else "; more under way")
+    if now["smartnic"]:
+        yield "NIC", describe_smartnic(now["smartnic"])
     if plan["reason"]:
         yield "plan", plan["reason"]
     for name, traffic in now["classes"].items():

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from flowshift.controller.cli.messages import counted, listed, print_fields
+from flowshift.controller.cli.messages import counted, describe_smartnic, listed, print_fields
 from flowshift.controller.files import write_atomically
 from flowshift.controller.page import Page
 from flowshift.controller.report import Report
@@ -67,6 +67,8 @@ def _fields(report: Report) -> Iterator[tuple[str, str]]:
     if (steering := report["steering"])["reta_writes"]:
         line = "{reta_writes:,} RETA writes, {reta_failures:,} failed, {strays:,} stray packets"
         yield "steering", line.format_map(steering)
+    if report["smartnic"]:
+        yield "NIC", describe_smartnic(report["smartnic"])
     if solves := report["solver"]["solves"]:
         yield "solver", f"{counted(solves, 'solve')}, p99 {report['solver']['p99_ms']:.1f}ms"
     for name, traffic in report["classes"].items():

@@ -9,14 +9,13 @@ from flowshift.controller.config.document import Value
 from flowshift.controller.config.problems import Problem
 from flowshift.controller.config.schema import Config, Worker
 
-_NEEDS_RESTART = (
-    "cannot change while the worker runs; restart it (worker.state keeps flows)"
-)
+_NEEDS_RESTART = "cannot change while the worker runs; restart it (worker.state keeps flows)"
 
 
 def needing_restart(old: Config, new: Config) -> Iterator[Problem]:
-    if old.ports != new.ports:
-        yield Problem(_NEEDS_RESTART, ("ports",))
+    for key in ("ports", "smartnic"):
+        if getattr(old, key) != getattr(new, key):
+            yield Problem(_NEEDS_RESTART, (key,))
     for key in Worker.model_fields.keys() - {"flow_timeout_ns"}:
         if getattr(old.worker, key) != getattr(new.worker, key):
             yield Problem(_NEEDS_RESTART, ("worker", key))

@@ -10,7 +10,13 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from flowshift.controller.errors import choose
-from flowshift.controller.units import HOUR, MILLISECOND, format_duration, parse_duration
+from flowshift.controller.units import (
+    HOUR,
+    MILLISECOND,
+    format_duration,
+    parse_duration,
+    parse_rate,
+)
 
 VERSION = 1
 MAX_CORES = 64
@@ -60,6 +66,14 @@ def one_of(what: str, choices: Callable[[], Iterable[str]]) -> AfterValidator:
 
 def duration(least_ns: int, most_ns: int) -> BeforeValidator:
     return BeforeValidator(Duration(least_ns, most_ns))
+
+
+def packet_rate(value: object) -> float:
+    with suppress(ValueError):
+        rate = parse_rate(value) if isinstance(value, str) else None
+        if rate and rate.kind == "pps" and 1 <= rate.value <= 1e10:
+            return rate.value
+    raise ValueError(f"expected a rate from 1pps to 10Gpps, such as 10Mpps, not {value!r}")
 
 
 def supported_version(version: int) -> int:

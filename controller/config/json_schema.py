@@ -73,6 +73,7 @@ _CHECKS: dict[object, Schema] = {
         "description": "Up to 64 characters, without `/`.",
     },
     fields.one_line: {"pattern": r"^[^\x00-\x1f]*$"},
+    fields.packet_rate: _text(r"\s*[\d.]+([eE][-+]?\d\d?)?\s*[kKmMgG]?[pP][pP][sS]\s*"),
     fields.pair: {"minItems": 2, "maxItems": 2},
     fields.parse_host: _text(_IPV4),
     fields.parse_interface: _text(rf"{_IPV4}/\d+"),

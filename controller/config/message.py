@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from flowshift.controller import programs
 from flowshift.controller.config.problems import Problem
-from flowshift.controller.config.schema import Chain, Config
+from flowshift.controller.config.schema import Chain, Config, SmartNic
 from flowshift.v1 import config_pb2
 
 
@@ -25,6 +25,7 @@ def to_message(config: Config, seed: int = 0, *, live: bool = False) -> config_p
         batch=worker.batch,
         backpressure=worker.rings == "backpressure",
         reframer=config_pb2.Reframer(**worker.reframer.model_dump()) if worker.reframer else None,
+        smartnic=_nic_message(config.smartnic) if config.smartnic else None,
         seed=seed,
         chains=(_chain_message(chain, ports) for chain in config.chains),
         priority_match=config.classes.priority.match,
@@ -57,6 +58,11 @@ def _problems(messages: Iterable[config_pb2.ConfigProblems.Problem]) -> list[Pro
 
 def _step(step: str) -> str | int:
     return int(step) if step.isdecimal() else step
+
+
+def _nic_message(nic: SmartNic) -> config_pb2.SmartNic:
+    mode = config_pb2.SmartNic.Mode.Value(f"MODE_{nic.mode.upper()}")
+    return config_pb2.SmartNic(mode=mode, **nic.model_dump(exclude={"mode"}))
 
 
 def _chain_message(chain: Chain, ports: Sequence[str]) -> config_pb2.Chain:

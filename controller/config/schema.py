@@ -9,7 +9,15 @@ from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    model_validator,
+)
 
 from flowshift.controller.config.fields import (
     MAX_CORES,
@@ -25,6 +33,7 @@ from flowshift.controller.config.fields import (
     duration,
     one_line,
     one_of,
+    packet_rate,
     pair,
     policy_names,
     power_of_two,
@@ -354,6 +363,31 @@ class Control(Section):
     )
 
 
+class SmartNic(Section):
+    mode: Annotated[str, one_of("mode", lambda: ("software", "hardware", "hybrid"))] = Field(
+        default="software",
+        description="Of the flows that it looks up, the NIC also runs the chains of none "
+        "(`software`), all (`hardware`) or those with priority (`hybrid`).",
+    )
+    table: int = Field(
+        default=12_000, ge=1, le=65_536, description="The flows that its table holds."
+    )
+    updates: int = Field(
+        default=2000,
+        ge=1,
+        le=100_000,
+        description="The flows that may enter, leave or change in a second.",
+    )
+    rate_pps: Annotated[float, BeforeValidator(packet_rate)] = Field(
+        default=10e6,
+        alias="rate",
+        description="The packet rate at which it can run chains. Default: `10Mpps`.",
+    )
+    offload: bool = Field(
+        default=False, description="Runs the XDP program on the card, and not in its driver."
+    )
+
+
 class Config(Section):
     version: Annotated[int, AfterValidator(supported_version)] = Field(
         default=VERSION, description="The version of this format."
@@ -384,6 +418,11 @@ class Config(Section):
     )
     control: Control = Field(
         default=Control(), description="How the controller spreads the load over cores."
+    )
+    smartnic: SmartNic | None = Field(
+        default=None,
+        description="Lets the NIC take part of the work (docs/smartnic.md); `{}` takes the "
+        "defaults. Default: off.",
     )
     _directory: Path = PrivateAttr(default=Path())
 

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from flowshift.controller.policies.smartnic import plan_nic
 from flowshift.solver.program import Notices
-from flowshift.v1.plan_pb2 import Plan
+from flowshift.v1.plan_pb2 import NicPlan, Plan
 from flowshift.v1.telemetry_pb2 import Telemetry
 
 #: A shard's regular flows fall into this many slices; a threshold offloads the lowest ones.
@@ -105,6 +106,10 @@ class Policy(ABC):
     @abstractmethod
     def decide(self, telemetry: Telemetry) -> Decision | None:
         """The answer to one tick; None keeps the current plan."""
+
+    def plan_nic(self, telemetry: Telemetry) -> NicPlan:
+        """The other answer to a tick, for a worker with a SmartNIC."""
+        return plan_nic(telemetry.nic)
 
 
 def deal_shards(shards: int, cores: int) -> Plan:

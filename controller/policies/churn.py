@@ -12,7 +12,8 @@ from flowshift.controller.policies.base import (
     PolicySettings,
     deal_shards,
 )
-from flowshift.v1.plan_pb2 import Pin, Plan
+from flowshift.controller.policies.smartnic import churn_nic
+from flowshift.v1.plan_pb2 import NicPlan, Pin, Plan
 from flowshift.v1.telemetry_pb2 import HeavyFlow, Telemetry
 
 # A plan moves a quarter of the shards and changes as many ratios, but stays cheap to compute.
@@ -55,6 +56,9 @@ class ChurnPolicy(Policy):
         if len(self._awake) == 1 or self._random.random() < ROLE_CHANCE:
             self._change_roles()
         return Decision(self._next_plan(telemetry), "Moving shards and flows at random.")
+
+    def plan_nic(self, telemetry: Telemetry) -> NicPlan:
+        return churn_nic(telemetry.nic, self._random)
 
     def _next_plan(self, telemetry: Telemetry) -> Plan:
         self._move_shards()

@@ -94,6 +94,11 @@ class Firewall {
     return Verdict::kForward;
   }
 
+  static bool delegate(Delegation& packets, const FlowState& flow) {
+    const bool is_doubted = flow.doubts_client && packets.direction == Direction::kReply;
+    return !flow.is_connectionless && !is_doubted && flow.tcp.can_do_without(packets);
+  }
+
   Nanos idle_limit(const FlowState& flow, const Flow& entry) const {
     return timeouts_.of(entry.protocol, flow.tcp);
   }

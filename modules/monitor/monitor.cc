@@ -31,16 +31,23 @@ class Monitor {
   std::size_t extra_state() const { return exporter_ ? sizeof(Exporter::FlowState) : 0; }
 
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
-    if (flow.forward.packets + flow.reply.packets == 0) [[unlikely]]
-      context.count(flows_);
-    Tally& tally = packet.direction == Direction::kForward ? flow.forward : flow.reply;
-    ++tally.packets;
-    tally.bytes += packet.wire_length;
-    context.count(packets_);
-    context.count(bytes_, packet.wire_length);
+    credit(flow, packet.direction, {.packets = 1, .bytes = packet.wire_length}, context);
     if (exporter_) [[unlikely]]
       exporter_->add(packet, export_state(flow), context);
     return Verdict::kForward;
+  }
+
+  // An export has the time of each flow's packets, which a NIC does not tell.
+  bool delegate(Delegation& /*packets*/, const FlowState& /*flow*/) const { return !exporter_; }
+
+  void credit(FlowState& flow, Direction direction, NicCount count, Context& context) const {
+    if (flow.forward.packets + flow.reply.packets == 0 && count.packets != 0) [[unlikely]]
+      context.count(flows_);
+    Tally& tally = direction == Direction::kForward ? flow.forward : flow.reply;
+    tally.packets += count.packets;
+    tally.bytes += count.bytes;
+    context.count(packets_, count.packets);
+    context.count(bytes_, count.bytes);
   }
 
   static bool resume(Opening& /*opening*/, FlowState& /*flow*/, NoState& /*shard*/) { return true; }

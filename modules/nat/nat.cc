@@ -134,6 +134,22 @@ class Nat {
     return Verdict::kForward;
   }
 
+  static bool delegate(Delegation& packets, const FlowState& flow) {
+    const auto& [inside, outside] = flow.mapping;
+    Tuple4& tuple = packets.tuple;
+    if (!flow.is_plain || !flow.tcp.can_do_without(packets)) return false;
+    if (is_outbound(flow, packets.direction)) {
+      tuple.ports.source = outside.port;
+      return std::exchange(tuple.source, outside.address) == inside.address;
+    }
+    tuple.ports.destination = inside.port;
+    return std::exchange(tuple.destination, inside.address) == outside.address;
+  }
+
+  void credit(FlowState& flow, Direction direction, NicCount count, Context& context) const {
+    context.count(is_outbound(flow, direction) ? outbound_ : inbound_, count.packets);
+  }
+
   void close(FlowState& flow, ShardState& /*shard*/, Closing& closing) const {
     if (flow.kind == Kind::kPooled) mapper_.release(closing, flow.mapped_end, flow.mapping);
   }
@@ -164,6 +180,10 @@ class Nat {
     std::uint8_t protocol;
     bool knows_ports;
   };
+
+  static bool is_outbound(const FlowState& flow, Direction direction) {
+    return (flow.mapped_end == End::kSource) == (direction == Direction::kForward);
+  }
 
   bool is_inside(Be32 address) const { return realms_.inside.contains(address); }
   bool is_outside(Be32 address) const { return realms_.outside.contains(address); }

@@ -2,8 +2,8 @@ add_library(flowshift_coordinator STATIC coordinator.cc rehomer.cc)
 target_link_libraries(flowshift_coordinator PUBLIC flowshift_engine)
 
 add_library(flowshift_agent STATIC
-  agent.cc arrival_meter.cc change.cc check.cc flow_search.cc listener.cc load_meter.cc requests.cc
-  server.cc service.cc state_file.cc totals.cc)
+  agent.cc arrival_meter.cc change.cc check.cc flow_ranking.cc flow_search.cc listener.cc
+  load_meter.cc nic_keeper.cc requests.cc server.cc service.cc state_file.cc totals.cc)
 target_link_libraries(flowshift_agent
   PUBLIC flowshift_coordinator flowshift_proto flowshift_state
   PRIVATE grpc++_reflection ZLIB::ZLIB)

@@ -49,6 +49,8 @@ Blueprint draw_up(Host& host, const v1::ConfigureRequest& request, const Premise
   blueprint.config.file_access = premises.file_access;
   blueprint.plan = request.has_plan() ? request.plan() : even_plan(blueprint.config);
   blueprint.ios = host.prepare(blueprint.config);
+  if (const auto& nic = blueprint.config.smartnic; nic && host.smart_nic() != nullptr)
+    blueprint.config.nic_slots = nic->table;
   // A NAT's ports suit one hash, and the next run may have a RETA though this one has none.
   if (!premises.state_file.empty()) blueprint.config.toeplitz_shards = true;
   if (const Reta* reta = reta_for(host, blueprint.config)) blueprint.config.buckets = reta->size();
@@ -63,10 +65,14 @@ Agent::Agent(Host& host, const v1::ConfigureRequest& request, const Premises& pr
       plant_(std::make_unique<Plant>(draw_up(host, request, premises))),
       coordinator_(plant_->engine.fabric(), plant_->blueprint.placement,
                    reta_for(host, fabric().config)),
-      meter_(plant_->engine.fabric(), host.cycles_per_ns()),
+      meter_(plant_->engine.fabric(), host.cycles_per_ns(),
+             [this](const Sample& sample) {
+               if (nic_) nic_->observe(sample);
+             }),
       plan_(plant_->blueprint.plan),
       settings_(request.settings()),
       state_file_(premises.state_file) {
+  if (const auto& nic = fabric().config.smartnic) nic_.emplace(host, plant_->engine.fabric(), *nic);
   if (!state_file_.empty()) {
     const DraftFile trial(state_file_);  // Better to learn of a fault now than at the end.
     restored_ = restore_state(plant_->engine.fabric(), plant_->logs, state_file_);
@@ -81,7 +87,9 @@ Agent::~Agent() {
 // Flows that are saved go on in the next run, so they are not closed.
 void Agent::halt() {
   const Nanos time_of_day = fabric().station(0).io->time_of_day();
+  if (nic_) nic_->withdraw_rules();
   host_->halt();
+  if (nic_) nic_->settle_accounts();
   try {
     if (!state_file_.empty()) saved_ = save_state(fabric(), state_file_);
   } catch (const std::system_error& error) {
@@ -118,10 +126,12 @@ void Agent::submit(const v1::SubmitPlanRequest& request) {
   // A refused plan is an answer too: the controller is waiting for the next tick.
   if (request.tick() == telemetry_->tick()) is_answered_ = true;
   check_tick(request.ticks().tick_ns());
+  if (nic_) nic_->check(request.nic());
   if (request.has_plan()) {
     accept(request.plan(), host_->controller_delay());
     plan_reason_ = valid_utf8(request.reason().substr(0, kLongestReason));
   }
+  if (nic_) nic_->follow(request.nic(), host_->now());
   if (request.has_ticks())
     set_ticks(request.ticks().tick_ns(), request.ticks().tick_when_settled());
 }
@@ -172,6 +182,7 @@ Nanos Agent::step() {
   if (drained) coordinator_.abandon_goal();
   coordinator_.step(now);
   count_core_time(now);
+  if (nic_) nic_->step(now, coordinator_.placement());
   meter_.collect_samples();
   if (host_->is_simulated()) {
     plant_->logs.drain();
@@ -256,6 +267,7 @@ void Agent::tick(Nanos now, const InputStatus& input) {
 
   if (input.progress) telemetry->set_progress(*input.progress);
   for (const std::string& warning : input.warnings) telemetry->add_warnings(valid_utf8(warning));
+  if (nic_) nic_->report(now, *telemetry);
   std::optional<Failure> failure = input.failure ? input.failure : save_failure_;
   // Traffic matters more than its logs, so it is not stopped for them.
   for (const std::string& lost : plant_->logs.failures()) {

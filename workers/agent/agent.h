@@ -14,6 +14,7 @@
 #include "workers/agent/flow_search.h"
 #include "workers/agent/host.h"
 #include "workers/agent/load_meter.h"
+#include "workers/agent/nic_keeper.h"
 #include "workers/agent/plant.h"
 #include "workers/state/heir.h"
 
@@ -93,6 +94,7 @@ class Agent {
   Host* host_;
   std::unique_ptr<Plant> plant_;
   Coordinator coordinator_;
+  std::optional<NicKeeper> nic_;  // If the configuration asks for a SmartNIC.
   LoadMeter meter_;
   ArrivalMeter arrivals_;
   v1::Plan plan_;

@@ -80,6 +80,8 @@ void Agent::change(std::unique_ptr<Plant>& next, v1::ReconfigureResponse& outcom
   const auto follow_plan = [&] { accept(plan_, 0); };
   Nanos paused = 0;
   try {
+    if (nic_ && !nic_->withdraw_rules())
+      throw OutOfTurn("the NIC does not give its flows back, so nothing was changed");
     settle_at(next->blueprint.placement);
     paused = host_->now();
     empty_engine();
@@ -90,6 +92,10 @@ void Agent::change(std::unique_ptr<Plant>& next, v1::ReconfigureResponse& outcom
   }
   host_->suspend();
   Fabric& heir = next->engine.fabric();
+  if (nic_) {
+    nic_->settle_accounts();
+    nic_->switch_to(heir);
+  }
   const auto [kept, ended] = succeed(plant_->engine.fabric(), plant_->logs, heir, next->logs);
   retire_drops(fabric(), heir, retired_drops_);
   coordinator_.switch_to(heir);

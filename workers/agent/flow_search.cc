@@ -98,6 +98,7 @@ void FlowSearch::collect(Fabric& fabric, Nanos now) {
       message.set_destination_port(key.ports.destination.value());
     });
     message.set_priority(flow.priority);
+    message.set_on_nic(flow.is_on_nic);
     message.set_idle_ns(flow.idle_time(to_millis(now)));
     message.set_shard(inquiry.shard);
     describe_place(flow, inquiry.route, message);

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "workers/agent/reta.h"
+#include "workers/agent/smart_nic.h"
 #include "workers/engine/engine.h"
 
 namespace flowshift {
@@ -44,6 +46,8 @@ struct InputStatus {
   std::vector<std::string> warnings;
   std::optional<Failure> failure;
   std::optional<HostTotals> totals;
+  // Of packets that a SmartNIC forwarded, where it can tell. See CoreStats::latency_index().
+  std::span<const Histogram> nic_latencies;
 };
 
 // What gives an engine its packets, clock and threads. The agent calls it from one thread at a
@@ -57,6 +61,15 @@ class Host {
   virtual std::size_t queue_count() const = 0;
   // Null if the port has none. With one, there is a queue for each core.
   virtual Reta* reta() { return nullptr; }
+  // Null if the configuration asks for none, or there is none. It lasts until halt().
+  virtual SmartNic* smart_nic() { return nullptr; }
+  virtual std::string why_no_smart_nic() const {
+    return "this worker reads no live ports of its own";
+  }
+  // For packets that come with one tuple and leave with another. Nothing if they need a core now.
+  virtual std::optional<Hop> hop_for(const Tuple4& /*before*/, const Tuple4& /*after*/) {
+    return Hop{};
+  }
   // Begins to poll the cores and to deliver packets.
   virtual void start(Engine& engine) = 0;
   virtual void stop_input() = 0;

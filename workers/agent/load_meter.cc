@@ -32,9 +32,11 @@ std::uint64_t LoadMeter::Delta::to(std::uint64_t total) {
   return total > last_ ? total - std::exchange(last_, total) : 0;
 }
 
-LoadMeter::LoadMeter(Fabric& fabric, double cycles_per_ns)
+LoadMeter::LoadMeter(Fabric& fabric, double cycles_per_ns,
+                     std::function<void(const Sample&)> on_sample)
     : fabric_(&fabric),
       cycles_per_ns_(cycles_per_ns),
+      on_sample_(std::move(on_sample)),
       cores_(fabric.config.cores),
       queues_(fabric.queue_count(), {.shard_packets = std::vector<Delta>(fabric.config.shards)}),
       shards_(fabric.config.shards),
@@ -43,6 +45,7 @@ LoadMeter::LoadMeter(Fabric& fabric, double cycles_per_ns)
 void LoadMeter::collect_samples() {
   for (const CoreId core : core_ids(fabric_->config.cores)) {
     fabric_->station(core).stats.samples.drain([&](const Sample& sample) {
+      if (on_sample_) on_sample_(sample);
       all_.add(sample);
       shards_[sample.shard].add(sample);
       if (!sample.priority) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <unordered_map>
 #include <vector>
 
@@ -18,7 +19,9 @@ namespace flowshift {
 // chains divides among shards; the rest of the busy time is the same for every packet.
 class LoadMeter {
  public:
-  LoadMeter(Fabric& fabric, double cycles_per_ns);
+  // `on_sample`, if any, gets each sample too.
+  LoadMeter(Fabric& fabric, double cycles_per_ns,
+            std::function<void(const Sample&)> on_sample = {});
 
   // To one that has taken over the counts.
   void switch_to(Fabric& fabric) { fabric_ = &fabric; }
@@ -91,6 +94,7 @@ class LoadMeter {
 
   Fabric* fabric_;
   double cycles_per_ns_;
+  std::function<void(const Sample&)> on_sample_;
   std::vector<CoreDeltas> cores_;
   std::vector<QueueDeltas> queues_;
 

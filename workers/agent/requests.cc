@@ -147,11 +147,32 @@ Config config_from(const v1::Config& message) {
     set_if_given(reframer.burst, message.reframer().burst());
     set_if_given(reframer.capacity, message.reframer().capacity());
   }
+  if (message.has_smartnic()) {
+    const v1::SmartNic& given = message.smartnic();
+    if (!v1::SmartNic::Mode_IsValid(given.mode()))
+      throw ConfigError(ConfigPath() / "smartnic" / "mode", "is unknown");
+    SmartNicConfig& nic = config.smartnic.emplace();
+    nic.mode = static_cast<SmartNicConfig::Mode>(given.mode());
+    nic.offload = given.offload();
+    set_if_given(nic.table, given.table());
+    set_if_given(nic.updates, given.updates());
+    if (given.rate_pps() != 0) nic.rate = given.rate_pps();
+  }
   for (const v1::Chain& chain : message.chains()) {
     config.chains.push_back(chain_from(chain, ConfigPath() / "chains" / config.chains.size()));
   }
   check_limits(config);
   return config;
+}
+
+v1::SmartNic message_of(const SmartNicConfig& settings) {
+  v1::SmartNic message;
+  message.set_mode(static_cast<v1::SmartNic::Mode>(settings.mode));
+  message.set_table(settings.table);
+  message.set_updates(settings.updates);
+  message.set_rate_pps(settings.rate);
+  message.set_offload(settings.offload);
+  return message;
 }
 
 std::string json_from(const google::protobuf::Struct& message, const ConfigPath& path) {

@@ -12,6 +12,7 @@ namespace flowshift {
 
 // Fills in the defaults. Throws ConfigError.
 Config config_from(const v1::Config& message);
+v1::SmartNic message_of(const SmartNicConfig& settings);
 
 // A function's arguments, or a change to them, at `path`. Throws ConfigError.
 std::string json_from(const google::protobuf::Struct& message, const ConfigPath& path);

@@ -42,11 +42,14 @@ void write_histogram(const Histogram& histogram, v1::Histogram& message) {
   }
 }
 
-void add_latency(const Fabric& fabric, std::size_t chain, bool priority, v1::Totals& totals) {
+void add_latency(const Fabric& fabric, const InputStatus& input, std::size_t chain, bool priority,
+                 v1::Totals& totals) {
   const auto merged = std::make_unique<Histogram>();
   for (const CoreId core : core_ids(fabric.config.cores)) {
     merged->merge(fabric.station(core).stats.latencies[CoreStats::latency_index(chain, priority)]);
   }
+  if (!input.nic_latencies.empty())
+    merged->merge(input.nic_latencies[CoreStats::latency_index(chain, priority)]);
   v1::Latency& latency = *totals.add_latencies();
   if (chain < fabric.chains.size()) latency.set_chain(fabric.chains[chain].name());
   latency.set_priority(priority);
@@ -79,10 +82,10 @@ void add_up(const Fabric& fabric, const InputStatus& input, v1::Totals& totals) 
     }
   }
   for (std::size_t chain = 0; chain < fabric.chains.size(); ++chain) {
-    add_latency(fabric, chain, true, totals);
-    add_latency(fabric, chain, false, totals);
+    add_latency(fabric, input, chain, true, totals);
+    add_latency(fabric, input, chain, false, totals);
   }
-  add_latency(fabric, fabric.chains.size(), false, totals);
+  add_latency(fabric, input, fabric.chains.size(), false, totals);
 
   const auto pauses = std::make_unique<Histogram>();
   for (const CoreId core : core_ids(fabric.config.cores))

@@ -77,6 +77,13 @@ void check_limits(const Config& config) {
     require_range(worker / "reframer" / "capacity", reframer->capacity, kBatch, 1U << 16U);
   }
 
+  if (const auto& nic = config.smartnic) {
+    const ConfigPath path = ConfigPath() / "smartnic";
+    require_range(path / "table", nic->table, 1, 1U << 16U);
+    require_range(path / "updates", nic->updates, 1, 100'000);
+    require(nic->rate >= 1 && nic->rate <= 1e10, path / "rate", "must be from 1pps to 10Gpps");
+  }
+
   const ConfigPath chains = ConfigPath() / "chains";
   require_range(chains, config.chains.size(), 1, kMaxChains, " chains");
   std::set<std::string> names;

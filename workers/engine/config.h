@@ -41,6 +41,16 @@ struct ReframerConfig {
   std::size_t capacity = 4096;
 };
 
+struct SmartNicConfig {
+  enum class Mode : std::uint8_t { kSoftware, kHardware, kHybrid };
+
+  Mode mode = Mode::kSoftware;
+  std::size_t table = 12'000;
+  std::size_t updates = 2000;
+  double rate = 10e6;
+  bool offload = false;
+};
+
 struct Config {
   std::size_t cores = 1;
   std::size_t shards = 128;
@@ -51,6 +61,7 @@ struct Config {
   std::size_t batch = 64;
   bool backpressure = false;
   std::optional<ReframerConfig> reframer;
+  std::optional<SmartNicConfig> smartnic;
   std::uint64_t seed = 0;
   std::vector<ChainConfig> chains;
   std::string priority_match;
@@ -64,6 +75,8 @@ struct Config {
   std::shared_ptr<FileAccess> file_access;
   // The size of the port's RETA, or 0 without one.
   std::size_t buckets = 0;
+  // The size of the SmartNIC's table, or 0 without one.
+  std::size_t nic_slots = 0;
   // Find shards with the hash that RSS uses, so that a RETA's buckets line up with them.
   bool toeplitz_shards = false;
   // The input can wait, so it does while a log is behind.

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "workers/engine/inspector.h"
+#include "workers/engine/nic_errands.h"
 
 namespace flowshift {
 namespace {
@@ -56,6 +57,8 @@ bool Core::poll() {
     answer_inquiry(*fabric_, self_, owner_);
     ++work;
   }
+  if (fabric_->nic) [[unlikely]]
+    work += answer_errands(*fabric_, self_, owner_);
   sweeper_.sweep(station_->io->now(), work != 0);
   return work != 0;
 }

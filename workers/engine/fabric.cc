@@ -34,6 +34,8 @@ Fabric::Fabric(Config configuration, const std::vector<Io*>& ios, const Placemen
       memory(config.max_flows, chains.flow_size(),
              FlowIndex::bytes_for(2 * config.max_flows, config.shards)),
       fragments(hasher),
+      nic(config.nic_slots != 0 ? std::make_unique<NicDesk>(config.nic_slots, config.cores)
+                                : nullptr),
       handoffs(config.shards),
       rehome_targets(config.buckets, kNoQueue) {
   std::vector<CoreId> owners;

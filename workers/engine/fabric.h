@@ -15,6 +15,7 @@
 #include "workers/engine/hold_buffer.h"
 #include "workers/engine/inquiry.h"
 #include "workers/engine/io.h"
+#include "workers/engine/nic_desk.h"
 #include "workers/engine/route.h"
 #include "workers/engine/stats.h"
 #include "workers/packet/fragment_tracker.h"
@@ -122,6 +123,10 @@ class Fabric {
   bool is_done(Ticket ticket) const {
     return ring(ticket.from, ticket.to).done() >= ticket.position;
   }
+  // Whether `owner` may use the state of a flow's functions.
+  bool is_quiet_for(CoreId owner, const Flow& flow) const {
+    return is_done(flow.ticket) || (flow.ticket.from == owner && flow.ticket.to == owner);
+  }
 
   Shard& shard(ShardId id) const { return shards_[id]; }
   ReceiveQueue& queue(QueueId id) const { return *queues_[id]; }
@@ -150,6 +155,7 @@ class Fabric {
   FlowMemory memory;
   FragmentTracker fragments;
   Inquiry inquiry;
+  const std::unique_ptr<NicDesk> nic;  // Null without a SmartNIC.
   // The agent writes these before a change begins, and leaves them until it has ended.
   std::vector<Handoff> handoffs;        // By shard.
   std::vector<QueueId> rehome_targets;  // By bucket; kNoQueue for one that stays.

@@ -40,6 +40,7 @@ struct alignas(kCacheLine) Flow {
   ChainId chain;
   bool priority : 1;
   bool has_alias : 1;
+  bool is_on_nic : 1;  // It has a slot in a SmartNIC's table, and must not end until it has left.
   FlowId id;
   Ticket ticket;
   Millis last_seen;

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "workers/base/counter.h"
 #include "workers/engine/flow.h"
@@ -32,6 +33,16 @@ class FlowTable {
       return direction.has_value();
     });
     return match;
+  }
+
+  // The number of the flow's entry.
+  std::optional<std::uint32_t> find(FlowId id) const {
+    std::optional<std::uint32_t> number;
+    index_.find(FlowIndex::tag_of(id), [&](std::uint32_t value) {
+      if (flow_of(value).id == id) number = value & ~kAlias;
+      return number.has_value();
+    });
+    return number;
   }
 
   bool contains(const Tuple4& key, std::uint8_t protocol) const {

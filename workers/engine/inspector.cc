@@ -49,8 +49,7 @@ void answer_inquiry(Fabric& fabric, CoreId self, const Owner& owner) {
     inquiry.cursor = shard.table.visit_segment(inquiry.cursor, [&](Flow& flow) {
       if (inquiry.found == inquiry.copies.size() || !inquiry.query.matches(flow)) return;
       Inquiry::Copy& copy = inquiry.copies[inquiry.found++];
-      copy.has_state =
-          fabric.is_done(flow.ticket) || (flow.ticket.from == self && flow.ticket.to == self);
+      copy.has_state = fabric.is_quiet_for(self, flow);
       std::memcpy(copy.lines.front().at(0), flow.at(0),
                   copy.has_state ? fabric.chains.flow_size() : kCacheLine);
     });

@@ -38,9 +38,31 @@ Lookup::Lookup(Fabric& fabric, CoreId self, Executor& executor)
     : fabric_(&fabric),
       io_(fabric.station(self).io),
       executor_(&executor),
-      stats_(&fabric.station(self).stats) {}
+      stats_(&fabric.station(self).stats),
+      tray_(fabric.nic ? &fabric.nic->tray(self) : nullptr) {}
 
-bool Lookup::resolve(Batch packets, Nanos now, bool run_here) {
+// A tag spares the index. The key is compared all the same, and the rest are looked up as ever.
+[[gnu::noinline]] bool Lookup::resolve_by_tag(Batch packets, Nanos now, bool run_here) {
+  const FlowEntries entries = fabric_->memory.entries();
+  const Millis now_ms = to_millis(now);
+  std::array<Packet*, kBatch> rest;
+  std::size_t count = 0;
+  for (Packet* packet : packets) {
+    if (const std::uint64_t tag = packet->tag; NicTag::is_one(tag)) {
+      const auto number = fabric_->nic->flow_number(tag, packet->shard);
+      packet->flow = number ? &entries[*number] : nullptr;
+      if (confirm_guess(*packet, now_ms)) continue;
+      tray_->bad_tags.add();
+      packet->hash = 0;  // Any will do: a wrong guess ends in a full search.
+    }
+    rest[count++] = packet;
+  }
+  tray_->good_tags.add(packets.size() - count);
+  io_->account(Work::kTagCheck, packets.size() - count);
+  return resolve_by_hash({rest.data(), count}, now, run_here);
+}
+
+bool Lookup::resolve_by_hash(Batch packets, Nanos now, bool run_here) {
   io_->account(Work::kLookup, packets.size());
   if (!fabric_->config.prefetch) [[unlikely]]
     return resolve_one_by_one(packets, now);

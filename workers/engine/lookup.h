@@ -25,9 +25,14 @@ class Lookup {
   // Takes at most kBatch packets of shards whose tables this core has, and sets their flow, chain,
   // direction and class. A packet that gets no flow is dropped, and its `flow` is null. True if
   // there was none such. `run_here`: they will all run on this core, and soon.
-  bool resolve(Batch packets, Nanos now, bool run_here);
+  bool resolve(Batch packets, Nanos now, bool run_here) {
+    return tray_ != nullptr ? resolve_by_tag(packets, now, run_here)
+                            : resolve_by_hash(packets, now, run_here);
+  }
 
  private:
+  bool resolve_by_hash(Batch packets, Nanos now, bool run_here);
+  bool resolve_by_tag(Batch packets, Nanos now, bool run_here);
   template <bool kWithState>
   bool resolve_staggered(Batch packets, Nanos now);
   void prefetch_own_states(Batch packets) const;
@@ -40,6 +45,7 @@ class Lookup {
   Io* io_;
   Executor* executor_;
   CoreStats* stats_;
+  NicDesk::Tray* tray_;  // Null without a SmartNIC.
 };
 
 }  // namespace flowshift

@@ -54,6 +54,8 @@ struct alignas(kCacheLine) Packet {
   bool turns_back : 1;
   Direction direction : 6;  // It fills the byte, so that lane() has no stray bits.
   union {
+    // From the host, under Config::nic_slots: a NicTag's bits, or 0. A tag takes the hash's place.
+    std::uint64_t tag;
     std::uint64_t hash;  // From reception until then. It only tells the lookup where to start.
     Flow* flow;
   };

@@ -1,9 +1,11 @@
 #include "workers/engine/sharder.h"
 
+#include <array>
+
 namespace flowshift {
 
 // The usual ways to find a shard each get a loop with no choice left in it.
-std::size_t Sharder::assign(Batch packets, std::uint32_t& datagram_id) const {
+std::size_t Sharder::assign_hashes(Batch packets, std::uint32_t& datagram_id) const {
   const Steering& steering = chains_->steering();
   const auto run = [&](auto shard_of) { return assign_with(shard_of, packets, datagram_id); };
   const auto mask = static_cast<ShardId>(steering.shards() - 1);
@@ -11,6 +13,18 @@ std::size_t Sharder::assign(Batch packets, std::uint32_t& datagram_id) const {
   if (steering.is_toeplitz())
     return run([mask](Tuple4 tuple) { return toeplitz::hash(tuple) & mask; });
   return run([mask](Tuple4 tuple) { return Steering::sum_of_terms(tuple) & mask; });
+}
+
+// The shard is always worked out from the packet, so a false tag cannot send it astray.
+[[gnu::noinline]] std::size_t Sharder::assign_keeping_tags(Batch packets,
+                                                           std::uint32_t& datagram_id) const {
+  std::array<std::uint64_t, kBatch> tags;
+  for (std::size_t i = 0; i < packets.size(); ++i) tags[i] = packets[i]->tag;
+  const std::size_t count = assign_hashes(packets, datagram_id);
+  for (std::size_t i = 0; i < count; ++i) {
+    if (tags[i] != 0) packets[i]->tag = tags[i];
+  }
+  return count;
 }
 
 template <typename ShardOf>

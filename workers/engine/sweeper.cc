@@ -55,6 +55,7 @@ void Sweeper::catch_up(Nanos now, bool is_busy) {
 }
 
 bool Sweeper::end_if_due(Flow& flow, Nanos idle, Nanos now) {
+  if (flow.is_on_nic) return false;
   // Until then the functions' state is the executor's.
   if (!fabric_->is_done(flow.ticket)) return false;
   if (owner_->reframer() != nullptr && owner_->reframer()->has_packets_of(flow)) return false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 
 #include "workers/live/exits.h"
@@ -18,6 +19,9 @@ class Forwarding {
   virtual std::size_t admit(std::span<Packet> packets, Exits& exits, Nanos now) = 0;
   // After the chains. Takes them all, and returns how many. Only the exits know what went out.
   virtual std::size_t send(Batch packets, Exits& exits, Nanos now) = 0;
+
+  // For the control thread; see Host::hop_for().
+  virtual std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) = 0;
 
   // While no core runs.
   virtual void rewire(std::span<const ChainConfig> /*chains*/) {}

@@ -45,6 +45,8 @@ std::vector<Io*> LiveHost::prepare(Config& config) {
   const Driver::Opened opened = open_ports(config);
   forwarding_ = forwarding_for(opened.ports, config);
   ports_ = opened.ports;
+  smart_nic_ = opened.smart_nic;
+  why_no_smart_nic_ = opened.why_no_smart_nic;
   if (once_open_) once_open_();
   config.toeplitz_shards = opened.buckets != 0;
   if (opened.buckets != 0) reta_.emplace(*driver_, opened.buckets, opened.reta_grace);

@@ -26,6 +26,11 @@ class LiveHost final : public Host {
   std::vector<Io*> prepare(Config& config) override;
   std::size_t queue_count() const override { return queues_.size(); }
   Reta* reta() override { return reta_ ? &*reta_ : nullptr; }
+  SmartNic* smart_nic() override { return smart_nic_; }
+  std::string why_no_smart_nic() const override { return why_no_smart_nic_; }
+  std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) override {
+    return forwarding_->hop_for(before, after);
+  }
   void start(Engine& engine) override;
   void stop_input() override;
   void halt() override;
@@ -48,6 +53,8 @@ class LiveHost final : public Host {
   std::function<void()> once_open_;
   std::vector<Port*> ports_;  // While they are open.
   std::optional<ThreadedReta> reta_;
+  SmartNic* smart_nic_ = nullptr;
+  std::string why_no_smart_nic_;
   std::unique_ptr<Forwarding> forwarding_;
   std::deque<InputQueue> queues_;
   std::deque<LiveIo> ios_;

@@ -8,9 +8,12 @@ Driver::Opened MixedDriver::open(const Config& config, Queues queues) {
   if (queues == Queues::kOnePerCore) {
     throw NoReta(odd_one_, "DPDK's ports and the kernel's cannot be steered together");
   }
-  Opened all{.ports = std::vector<Port*>(owners_.size())};
+  Opened all{.ports = std::vector<Port*>(owners_.size()),
+             .why_no_smart_nic = "it cannot serve both DPDK's ports and the kernel's"};
+  Config plain = config;
+  plain.smartnic.reset();
   for (std::size_t driver = 0; driver < drivers_.size(); ++driver) {
-    const Opened part = drivers_[driver]->open(config, queues);
+    const Opened part = drivers_[driver]->open(plain, queues);
     auto next = part.ports.begin();
     for (std::size_t port = 0; port < owners_.size(); ++port) {
       if (owners_[port] == driver) all.ports[port] = *next++;

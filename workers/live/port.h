@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "workers/agent/reta.h"
+#include "workers/agent/smart_nic.h"
 #include "workers/engine/config.h"
 #include "workers/engine/packet.h"
 #include "workers/live/port_config.h"
@@ -85,6 +86,9 @@ class Driver {
     Nanos reta_grace = 0;
     // After this long a packet is taken to have left, whatever its port says.
     Nanos longest_transmission = 0;
+    // If the configuration asks for one. With it, the ports set each packet's tag.
+    SmartNic* smart_nic = nullptr;
+    std::string why_no_smart_nic = "these ports cannot have one";
   };
 
   virtual ~Driver() = default;

@@ -45,6 +45,14 @@ Wiring::Wiring(std::size_t ports, std::span<const ChainConfig> chains) : ports_(
   exits_.insert(exits_.end(), partners.begin(), partners.end());
 }
 
+// A NIC knows only that the first port's partner is the last.
+std::optional<Hop> Wiring::hop_for(const Tuple4& /*before*/, const Tuple4& /*after*/) {
+  for (std::size_t i = 0; i < exits_.size(); ++i) {
+    if (exits_[i] != ports_ - 1 - i % ports_) return std::nullopt;
+  }
+  return Hop{};
+}
+
 // Ports are read in bursts, so a batch holds few runs of packets for the same port. A port that
 // refuses its run must not cost the others theirs.
 std::size_t Wiring::send(Batch packets, Exits& exits, Nanos /*now*/) {

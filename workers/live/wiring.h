@@ -19,6 +19,7 @@ class Wiring final : public Forwarding {
     return packets.size();
   }
   std::size_t send(Batch packets, Exits& exits, Nanos now) override;
+  std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) override;
   void rewire(std::span<const ChainConfig> chains) override { *this = Wiring(ports_, chains); }
 
  private:

@@ -38,6 +38,8 @@ struct NicModel {
   Nanos transmit_jitter = 0;
   // Of reads, those that return fewer packets than are waiting.
   double short_read_share = 0;
+  // A SmartNIC's time for a packet that it forwards, without waiting. An assumption, not measured.
+  Nanos forwarding_delay = 5 * kMicrosecond;
 };
 
 // Chances are per poll, and for `interleave` per call that a core makes to its host.

@@ -17,7 +17,12 @@ SimulatedNic::SimulatedNic(const NicModel& model, const Config& config,
       now_(&now),
       random_(&random),
       queues_(queues_for(model, config.cores)),
-      senders_(config.cores) {
+      senders_(config.cores + 1) {
+  if (config.smartnic) {
+    smart_.emplace(config.smartnic->table);
+    smart_gap_ = kSecond / config.smartnic->rate;
+    smart_latencies_ = std::vector<Histogram>(2 * config.chains.size() + 1);
+  }
   if (!model.reta) return;
   const std::size_t size = model.reta->size != 0 ? model.reta->size : config.shards;
   reta_.emplace(*model.reta, size, queues_.size(), now, random);
@@ -29,30 +34,64 @@ Nanos SimulatedNic::next_event() const {
 }
 
 QueueId SimulatedNic::admit_next() {
-  const auto [record, due, marked] = next_.value_or(Traffic::Scheduled{});
-  const std::uint16_t rss = queues_.size() == 1 ? 0 : hash(record);
+  const Traffic::Scheduled packet = next_.value_or(Traffic::Scheduled{});
+  const auto [tag, action] =
+      smart_ ? smart_->look_up(packet.record.frame) : SimulatedSmartNic::Treatment{};
+  if (action != nullptr) forward(packet, *action);
+  const QueueId queue = action != nullptr ? kNoQueue : enqueue(packet, tag);
+  next_ = traffic_->read();
+  return queue;
+}
+
+QueueId SimulatedNic::enqueue(const Traffic::Scheduled& packet, std::uint32_t tag) {
+  const std::uint16_t rss = queues_.size() == 1 ? 0 : hash(packet.record);
   const BucketId bucket = reta_ ? rss % reta_->size() : 0;
   const QueueId id = reta_ ? reta_->queue_of(bucket) : rss % queues_.size();
   Queue& queue = queues_[id];
   if (queue.packets.size() >= queue_depth()) {
     ++queue.status.missed;
-  } else {
-    if (free_.empty()) free_.push_back(&buffers_.emplace_back());
-    Buffer* buffer = free_.back();
-    free_.pop_back();
-    buffer->bytes.assign(record.frame.begin(), record.frame.end());
-    buffer->timestamp = record.timestamp_ns;
-    buffer->is_marked = marked;
-    buffer->is_out = true;
-    queue.packets.push_back({.buffer = buffer,
-                             .arrival = due,
-                             .visible_from = *now_ + jitter(model_.receive_jitter),
-                             .sequence = sequence_number(0, arrivals_++),
-                             .wire_length = record.wire_length,
-                             .bucket = bucket});
+    return id;
   }
-  next_ = traffic_->read();
+  queue.packets.push_back({.buffer = take_buffer(packet),
+                           .arrival = packet.due,
+                           .visible_from = *now_ + jitter(model_.receive_jitter),
+                           .sequence = sequence_number(0, arrivals_++),
+                           .wire_length = packet.record.wire_length,
+                           .tag = tag,
+                           .bucket = bucket});
   return id;
+}
+
+void SimulatedNic::forward(const Traffic::Scheduled& packet, const NicAction& action) {
+  const auto now = static_cast<double>(*now_);
+  if (smart_busy_until_ - now > smart_gap_ * static_cast<double>(queue_depth())) {
+    ++queues_.front().status.missed;
+    return;
+  }
+  smart_busy_until_ = std::max(smart_busy_until_, now) + smart_gap_;
+  const Nanos time = static_cast<Nanos>(smart_busy_until_) + model_.forwarding_delay;
+  Buffer* buffer = take_buffer(packet);
+  smart_->carry_out(action, buffer->bytes, packet.record.wire_length);
+  smart_latencies_[CoreStats::latency_index(action.chain, action.priority)].record(
+      elapsed(window_ ? *now_ : packet.due, time));
+  wire_.push({.time = time,
+              .order = departures_++,
+              .buffer = buffer,
+              .record = {.frame = buffer->bytes,
+                         .wire_length = packet.record.wire_length,
+                         .timestamp_ns = buffer->timestamp},
+              .core = static_cast<CoreId>(senders_.size() - 1)});
+}
+
+SimulatedNic::Buffer* SimulatedNic::take_buffer(const Traffic::Scheduled& packet) {
+  if (free_.empty()) free_.push_back(&buffers_.emplace_back());
+  Buffer* buffer = free_.back();
+  free_.pop_back();
+  buffer->bytes.assign(packet.record.frame.begin(), packet.record.frame.end());
+  buffer->timestamp = packet.record.timestamp_ns;
+  buffer->is_marked = packet.is_marked;
+  buffer->is_out = true;
+  return buffer;
 }
 
 // Unlike a real NIC, it keeps a datagram's fragments on their flow's queue.
@@ -98,7 +137,8 @@ std::size_t SimulatedNic::receive(QueueId queue, std::span<Packet> packets, Nano
                         .sequence = next.sequence,
                         .length = static_cast<std::uint32_t>(next.buffer->bytes.size()),
                         .wire_length = next.wire_length,
-                        .bucket = next.bucket};
+                        .bucket = next.bucket,
+                        .tag = next.tag};
   }
   status.delivered += count;
   return count;
@@ -150,7 +190,9 @@ void SimulatedNic::give_back(Buffer* buffer) {
 }
 
 InputStatus SimulatedNic::status() const {
-  InputStatus input{.ended = is_started_ && !next_, .back_pressure = window_.has_value()};
+  InputStatus input{.ended = is_started_ && !next_,
+                    .back_pressure = window_.has_value(),
+                    .nic_latencies = smart_latencies_};
   for (const Queue& queue : queues_) {
     input.queues.push_back(queue.status);
     input.queues.back().backlog = window_ ? 0 : queue.packets.size();

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "smartnic/simulated_nic.h"
 #include "workers/base/random.h"
 #include "workers/packet/fragment_tracker.h"
 #include "workers/replay/traffic.h"
@@ -30,6 +31,7 @@ class SimulatedNic {
   std::size_t queue_count() const { return queues_.size(); }
   std::size_t queue_depth() const { return window_.value_or(model_.queue_size); }
   Reta* reta() { return reta_ ? &*reta_ : nullptr; }
+  SmartNic* smart_nic() { return smart_ ? &*smart_ : nullptr; }
 
   // Does what is due by now. Calls `arrived(queue, time)` for a queue that was empty.
   template <typename Arrived>
@@ -37,7 +39,8 @@ class SimulatedNic {
     while (!wire_.empty() && wire_.top().time <= *now_) send_next();
     while (next_arrival() <= *now_) {
       const QueueId queue = admit_next();
-      if (queues_[queue].packets.size() == 1) arrived(queue, visible_from(queue));
+      if (queue != kNoQueue && queues_[queue].packets.size() == 1)
+        arrived(queue, visible_from(queue));
     }
   }
   // The next time at which catch_up() could let a core do more.
@@ -73,6 +76,7 @@ class SimulatedNic {
     Nanos visible_from;
     std::uint64_t sequence;
     std::uint32_t wire_length;
+    std::uint32_t tag;
     BucketId bucket;
   };
 
@@ -102,7 +106,11 @@ class SimulatedNic {
   Nanos next_arrival() const {
     return next_ && (!window_ || buffers_out() < *window_) ? next_->due : kNever;
   }
+  // kNoQueue if the packet is not for the cores.
   QueueId admit_next();
+  QueueId enqueue(const Traffic::Scheduled& packet, std::uint32_t tag);
+  void forward(const Traffic::Scheduled& packet, const NicAction& action);
+  Buffer* take_buffer(const Traffic::Scheduled& packet);
   std::uint16_t hash(const Record& record);
   void send_next();
   void give_back(Buffer* buffer);
@@ -114,6 +122,10 @@ class SimulatedNic {
   const Nanos* now_;
   Random* random_;
   std::optional<SimulatedReta> reta_;
+  std::optional<SimulatedSmartNic> smart_;
+  double smart_gap_ = 0;  // Between two packets that it forwards, at the least.
+  double smart_busy_until_ = 0;
+  std::vector<Histogram> smart_latencies_;
   FragmentTracker fragments_;
   std::optional<Traffic::Scheduled> next_;
   bool is_started_ = false;
@@ -123,7 +135,7 @@ class SimulatedNic {
   std::deque<Buffer> buffers_;
   std::vector<Buffer*> free_;
   std::vector<Queue> queues_;
-  std::vector<Sender> senders_;
+  std::vector<Sender> senders_;  // The cores, and then the SmartNIC.
   std::priority_queue<Departure, std::vector<Departure>, std::greater<>> wire_;
 };
 

@@ -86,6 +86,9 @@ class Simulator::VirtualCore final : public Io {
       case Work::kLookup:
         work(simulator_.lookup_cost_.per_batch + simulator_.lookup_cost_.per_packet * times);
         break;
+      case Work::kTagCheck:  // As a lookup whose table is all in the cache.
+        work(costs_.lookups.front().per_packet * times);
+        break;
       case Work::kOpen:
         work(costs_.open * times);
         break;

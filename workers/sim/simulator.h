@@ -26,6 +26,7 @@ class Simulator final : public Host {
   std::vector<Io*> prepare(Config& config) override;
   std::size_t queue_count() const override { return nic_->queue_count(); }
   Reta* reta() override { return nic_->reta(); }
+  SmartNic* smart_nic() override { return nic_->smart_nic(); }
   void start(Engine& engine) override;
   void stop_input() override { nic_->stop(); }
   void halt() override;

@@ -45,6 +45,13 @@ class Costed final : public Function {
   bool is_expendable(const Flow& flow, std::byte* state) const override {
     return inner_->is_expendable(flow, state);
   }
+  bool delegate(Delegation& packets, std::byte* state) const override {
+    return inner_->delegate(packets, state);
+  }
+  void credit(std::byte* state, Direction direction, NicCount count,
+              Context& context) const override {
+    inner_->credit(state, direction, count, context);
+  }
   void adjust(const Argument& change) const override { inner_->adjust(change); }
   Fields describe(std::byte* state) const override { return inner_->describe(state); }
 
@@ -241,6 +248,18 @@ bool Chain::is_expendable(Flow& flow) const {
   return !flow.was_answered() || std::ranges::any_of(forward_, [&](const Step& step) {
     return step.function->is_expendable(flow, flow.at(step.offset));
   });
+}
+
+std::optional<Tuple4> Chain::delegate(Flow& flow, Delegation packets) const {
+  for (const Step& step : packets.direction == Direction::kForward ? forward_ : reply_) {
+    if (!step.function->delegate(packets, flow.at(step.offset))) return std::nullopt;
+  }
+  return packets.tuple;
+}
+
+void Chain::credit(Flow& flow, Direction direction, NicCount count, Context& context) const {
+  for (const Step& step : forward_)
+    step.function->credit(flow.at(step.offset), direction, count, context);
 }
 
 void Chain::close(Closing& closing, Flow& flow, FunctionSet except) const {

@@ -87,6 +87,9 @@ class Chain {
   // These need the flow to be quiet.
   Nanos idle_limit(Flow& flow) const;
   bool is_expendable(Flow& flow) const;
+  // The tuple with which such packets leave, if every function lets a NIC forward them.
+  std::optional<Tuple4> delegate(Flow& flow, Delegation packets) const;
+  void credit(Flow& flow, Direction direction, NicCount count, Context& context) const;
   void close(Closing& closing, Flow& flow, FunctionSet except = {}) const;
   std::map<std::string, Fields> describe(Flow& flow) const;
 

@@ -30,11 +30,16 @@
 //     std::size_t extra_state() const;   // See extra_state_of().
 //
 //     // Optional: `flow` is a copy from before new arguments or a restart. Mend it, and take what
-//     // open() would have taken; or return false, and it starts afresh. Without this hook, state
-//     is
-//     // kept only if the arguments are the same and there is no open() or close().
+//     // open() would have taken; or return false, and it starts afresh. Without this hook,
+//     // state is kept only if the arguments are the same and there is no open() or close().
 //     bool resume(Opening& opening, FlowState& flow, ShardState& shard) const;
 //     static constexpr std::uint32_t kStateVersion = 2;   // State of another version is not kept.
+//
+//     // Optional: true if forwarding such packets would change no state but counts, so that a
+//     // SmartNIC may do it. Rewrite their tuple as process() would. Those that the NIC forwarded
+//     // are credited later. Both run on the shard's owner.
+//     bool delegate(Delegation& packets, const FlowState& flow) const;
+//     void credit(FlowState& flow, Direction direction, NicCount count, Context& context) const;
 //
 //     // Optional: a change while traffic runs, on the control thread, so only to atomics.
 //     void adjust(const Argument& change) const;
@@ -62,6 +67,7 @@
 #include <vector>
 
 #include "workers/engine/chain/context.h"
+#include "workers/engine/chain/delegation.h"
 #include "workers/engine/chain/plain_packet.h"
 #include "workers/engine/chain/setup.h"
 
@@ -106,6 +112,9 @@ class Function : public Stage {
                       bool has_same_arguments) = 0;
   virtual Nanos idle_limit(const Flow& flow, std::byte* state) const = 0;
   virtual bool is_expendable(const Flow& flow, std::byte* state) const = 0;
+  virtual bool delegate(Delegation& packets, std::byte* state) const = 0;
+  virtual void credit(std::byte* state, Direction direction, NicCount count,
+                      Context& context) const = 0;
   virtual void adjust(const Argument& change) const = 0;
   virtual Fields describe(std::byte* state) const = 0;
 };
@@ -246,6 +255,17 @@ class TypedFunction final : public Function {
       return function_.is_expendable(typed(state), flow);
     }
     return false;
+  }
+
+  bool delegate(Delegation& packets, std::byte* state) const override {
+    if constexpr (requires { &T::delegate; }) return function_.delegate(packets, typed(state));
+    return false;
+  }
+
+  void credit(std::byte* state, Direction direction, NicCount count,
+              Context& context) const override {
+    if constexpr (requires { &T::credit; })
+      function_.credit(typed(state), direction, count, context);
   }
 
   void adjust(const Argument& change) const override {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "workers/engine/chain/delegation.h"
 #include "workers/engine/chain/plain_packet.h"
 #include "workers/engine/packet.h"
 
@@ -43,6 +44,12 @@ class TcpState {
   // Both ends have acknowledged something, which a flood of SYNs never achieves.
   bool is_established() const { return has_both(TcpHeader::kAck) && !has_ended(); }
   bool has_ended() const { return has_both(TcpHeader::kFin) || (seen_ & kReset) != 0; }
+
+  // Whether such packets would tell it nothing new.
+  bool can_do_without(const Delegation& packets) const {
+    const unsigned ack = unsigned{TcpHeader::kAck} << static_cast<unsigned>(packets.direction);
+    return packets.protocol != protocol::kTcp || ((seen_ & ack) != 0 && !has_ended());
+  }
 
   const char* name() const {
     if (has_ended()) return "closed";

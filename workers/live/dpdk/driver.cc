@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <deque>
 #include <filesystem>
+#include <optional>
 
+#include "smartnic/marking_nic.h"
 #include "workers/live/dpdk/eal.h"
 #include "workers/live/dpdk/ethdev_port.h"
 #include "workers/live/dpdk/memif.h"
@@ -77,6 +79,7 @@ class DpdkDriver final : public Driver {
   }
 
   Opened open(const Config& config, Queues queues) override {
+    nic_.reset();
     ports_.clear();
     Opened opened{.buckets = queues == Queues::kOnePerCore ? common_reta_size(config.cores) : 0,
                   .reta_grace = kRetaGrace,
@@ -87,12 +90,18 @@ class DpdkDriver final : public Driver {
       EthdevPort::Shape shape{.receive_queues = opened.buckets != 0 ? config.cores : 1,
                               .transmit_queues = config.cores,
                               .buckets = opened.buckets,
-                              .pool = pool_};
+                              .pool = pool_,
+                              .reads_marks = config.smartnic.has_value()};
       if (is_memif(configs_[i])) {
         shape.receive_queues = shape.transmit_queues = Memif(configs_[i], i).queues;
         shape.shares_sender = true;
       }
       opened.add(ports_.emplace_back(configs_[i], ids_[i], shape));
+    }
+    try {
+      if (config.smartnic) opened.smart_nic = &nic_.emplace(ids_, opened.queues);
+    } catch (const std::runtime_error& error) {
+      opened.why_no_smart_nic = error.what();
     }
     return opened;
   }
@@ -152,6 +161,7 @@ class DpdkDriver final : public Driver {
 
   // Some drivers give their mbufs back only here.
   void close_devices() {
+    nic_.reset();
     ports_.clear();
     for (const std::uint16_t id : ids_) rte_eth_dev_close(id);
     ids_.clear();
@@ -162,6 +172,7 @@ class DpdkDriver final : public Driver {
   std::vector<std::uint16_t> ids_;
   rte_mempool* pool_ = nullptr;
   std::deque<EthdevPort> ports_;
+  std::optional<MarkingNic> nic_;
 };
 
 }  // namespace

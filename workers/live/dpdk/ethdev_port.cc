@@ -55,6 +55,7 @@ EthdevPort::EthdevPort(PortConfig config, std::uint16_t id, const Shape& shape)
       id_(id),
       pool_(shape.pool),
       buckets_(shape.buckets),
+      reads_marks_(shape.reads_marks),
       queues_(shape.receive_queues),
       receive_descriptors_(this->config().queue_size) {
   configure(shape.transmit_queues);
@@ -85,6 +86,10 @@ void EthdevPort::configure(std::size_t cores) {
   }
   device_reta_size_ = info.reta_size;
   completion_batch_ = info.default_txconf.tx_rs_thresh;
+
+  // Drivers that need no asking refuse this, and deliver marks all the same.
+  std::uint64_t metadata = RTE_ETH_RX_METADATA_USER_MARK;
+  if (reads_marks_) rte_eth_rx_metadata_negotiate(id_, &metadata);
 
   // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): DPDK wants unused fields zeroed.
   rte_eth_conf settings{};
@@ -142,6 +147,10 @@ std::size_t EthdevPort::receive(CoreId /*core*/, QueueId queue, std::span<Packet
   const std::uint64_t first = sequence_number(id_ * kMaxCores + queue, queues_[queue].received);
   queues_[queue].received += count;
   describe({mbufs.data(), count}, packets.data(), now, first);
+  for (std::size_t i = 0; reads_marks_ && i < count; ++i) {
+    const bool is_marked = (mbufs[i]->ol_flags & RTE_MBUF_F_RX_FDIR_ID) != 0;
+    packets[i].tag = is_marked ? mbufs[i]->hash.fdir.hi : 0;
+  }
   if (buckets_ == 0) return count;
   for (std::size_t i = 0; i < count; ++i) {
     // A NIC gives what it cannot hash the hash 0, or else queue 0.

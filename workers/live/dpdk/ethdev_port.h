@@ -27,6 +27,7 @@ class EthdevPort final : public Port {
     // 0 without a RETA. Otherwise it divides reta_size().
     std::size_t buckets;
     rte_mempool* pool;
+    bool reads_marks = false;  // As tags; see MarkingNic.
   };
 
   // Throws NoReta if the device cannot spread packets over so many queues.
@@ -63,6 +64,7 @@ class EthdevPort final : public Port {
   std::uint16_t id_;
   rte_mempool* pool_;
   std::size_t buckets_;
+  bool reads_marks_;
   std::vector<ReceiveQueue> queues_;
   std::uint16_t device_reta_size_ = 0;
   std::uint16_t receive_descriptors_;

@@ -34,11 +34,17 @@ class Assembler {
     add(BPF_ALU | BPF_END | BPF_TO_BE, target, {}, 0, bits);
   }
 
-  void load_word(Register target, Register base, std::int16_t offset) {
-    add(BPF_LDX | BPF_MEM | BPF_W, target, base, offset, 0);
+  void load(unsigned size, Register target, Register base, std::ptrdiff_t offset) {
+    add(BPF_LDX | BPF_MEM | size, target, base, offset, 0);
   }
-  void store_word(Register base, std::int16_t offset, Register value) {
-    add(BPF_STX | BPF_MEM | BPF_W, base, value, offset, 0);
+  void store(unsigned size, Register base, std::ptrdiff_t offset, Register value) {
+    add(BPF_STX | BPF_MEM | size, base, value, offset, 0);
+  }
+  void store(unsigned size, Register base, std::ptrdiff_t offset, std::int32_t constant) {
+    add(BPF_ST | BPF_MEM | size, base, {}, offset, constant);
+  }
+  void add_atomically(Register base, std::ptrdiff_t offset, Register value) {
+    add(BPF_STX | BPF_ATOMIC | BPF_DW, base, value, offset, BPF_ADD);
   }
   void load_map(Register target, int descriptor) {
     add(BPF_LD | BPF_IMM | BPF_DW, target, {BPF_PSEUDO_MAP_FD}, 0, descriptor);
@@ -77,12 +83,12 @@ class Assembler {
   void emit(unsigned code, Register target, std::int32_t constant) {
     add(code | BPF_K, target, {}, 0, constant);
   }
-  void add(unsigned code, Register target, Register source, std::int16_t offset,
+  void add(unsigned code, Register target, Register source, std::ptrdiff_t offset,
            std::int32_t constant) {
     program_.push_back({.code = static_cast<std::uint8_t>(code),
                         .dst_reg = target.number,
                         .src_reg = source.number,
-                        .off = offset,
+                        .off = static_cast<std::int16_t>(offset),
                         .imm = constant});
   }
 

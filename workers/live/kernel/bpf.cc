@@ -18,28 +18,43 @@ int call(bpf_cmd command, Fill fill) {
 
 std::uint64_t address_of(const void* object) { return reinterpret_cast<std::uintptr_t>(object); }
 
+bool call_on_entry(bpf_cmd command, const Descriptor& map, const void* key, const void* value) {
+  const auto describe = [&](bpf_attr& request) {
+    request.map_fd = map.get();
+    request.key = address_of(key);
+    request.value = address_of(value);
+  };
+  return call(command, describe) == 0;
+}
+
 }  // namespace
 
-Descriptor make_map(bpf_map_type type, std::size_t entries) {
+Descriptor make_map(const MapShape& shape, int card) {
   const auto describe = [&](bpf_attr& request) {
-    request.map_type = type;
-    request.key_size = request.value_size = sizeof(std::uint32_t);
-    request.max_entries = entries;
+    request.map_type = shape.type;
+    request.key_size = shape.key_bytes;
+    request.value_size = shape.value_bytes;
+    request.max_entries = shape.entries;
+    request.map_ifindex = card;
   };
   return Descriptor(checked(call(BPF_MAP_CREATE, describe), "cannot make an eBPF map"));
 }
 
-bool update(const Descriptor& map, std::uint32_t key, std::uint32_t value) {
-  const auto describe = [&](bpf_attr& request) {
-    request.map_fd = map.get();
-    request.key = address_of(&key);
-    request.value = address_of(&value);
-  };
-  return call(BPF_MAP_UPDATE_ELEM, describe) == 0;
+bool update(const Descriptor& map, const void* key, const void* value) {
+  return call_on_entry(BPF_MAP_UPDATE_ELEM, map, key, value);
 }
 
-Descriptor load(bpf_prog_type type, std::span<const bpf_insn> instructions) {
+bool look_up(const Descriptor& map, const void* key, void* value) {
+  return call_on_entry(BPF_MAP_LOOKUP_ELEM, map, key, value);
+}
+
+bool erase(const Descriptor& map, const void* key) {
+  return call_on_entry(BPF_MAP_DELETE_ELEM, map, key, nullptr);
+}
+
+Descriptor load(bpf_prog_type type, std::span<const bpf_insn> instructions, int card) {
   const auto describe = [&](bpf_attr& request) {
+    request.prog_ifindex = card;
     request.prog_type = type;
     request.insns = address_of(instructions.data());
     request.insn_cnt = instructions.size();
@@ -48,11 +63,12 @@ Descriptor load(bpf_prog_type type, std::span<const bpf_insn> instructions) {
   return Descriptor(checked(call(BPF_PROG_LOAD, describe), "cannot load an eBPF program"));
 }
 
-Descriptor attach_xdp(const Descriptor& program, int interface) {
+Descriptor attach_xdp(const Descriptor& program, int interface, unsigned mode) {
   const auto describe = [&](bpf_attr& request) {
     request.link_create.prog_fd = program.get();
     request.link_create.target_ifindex = interface;
     request.link_create.attach_type = BPF_XDP;
+    request.link_create.flags = mode;
   };
   return Descriptor(checked(call(BPF_LINK_CREATE, describe), "cannot attach an XDP program"));
 }

@@ -11,13 +11,27 @@
 
 namespace flowshift::bpf {
 
-// From 32-bit keys to 32-bit values.
-Descriptor make_map(bpf_map_type type, std::size_t entries);
-// False, with errno set, if the kernel refuses.
-bool update(const Descriptor& map, std::uint32_t key, std::uint32_t value);
+struct MapShape {
+  bpf_map_type type;
+  std::size_t entries;
+  std::size_t key_bytes = sizeof(std::uint32_t);
+  std::size_t value_bytes = sizeof(std::uint32_t);
+};
 
-Descriptor load(bpf_prog_type type, std::span<const bpf_insn> instructions);
-// The program stays on the device until the result is closed, however the process ends.
-Descriptor attach_xdp(const Descriptor& program, int interface);
+// `card`, here and below, is the index of an interface that is to hold it in place of the kernel.
+Descriptor make_map(const MapShape& shape, int card = 0);
+
+// Each is false, with errno set, if the kernel refuses.
+bool update(const Descriptor& map, const void* key, const void* value);
+bool look_up(const Descriptor& map, const void* key, void* value);
+bool erase(const Descriptor& map, const void* key);
+inline bool update(const Descriptor& map, std::uint32_t key, std::uint32_t value) {
+  return update(map, &key, &value);
+}
+
+Descriptor load(bpf_prog_type type, std::span<const bpf_insn> instructions, int card = 0);
+// The program stays on the device until the result is closed, however the process ends. `mode` is
+// one of XDP_FLAGS_MODES, or 0 for the best that the kernel has.
+Descriptor attach_xdp(const Descriptor& program, int interface, unsigned mode = 0);
 
 }  // namespace flowshift::bpf

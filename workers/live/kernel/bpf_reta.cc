@@ -10,7 +10,7 @@ namespace flowshift {
 
 BpfReta::BpfReta(std::size_t buckets)
     : size_(buckets),
-      map_(bpf::make_map(BPF_MAP_TYPE_ARRAY, buckets)),
+      map_(bpf::make_map({.type = BPF_MAP_TYPE_ARRAY, .entries = buckets})),
       program_(bpf::load(BPF_PROG_TYPE_SOCKET_FILTER,
                          rss_program(map_.get(), buckets, PacketStart::kNetwork))) {}
 

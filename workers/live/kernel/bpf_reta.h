@@ -13,6 +13,9 @@ class BpfReta {
  public:
   // Every entry starts at queue 0. Throws std::system_error.
   explicit BpfReta(std::size_t buckets);
+  // Of a map that a SmartNIC steers by, and a program that follows its choice.
+  BpfReta(std::size_t buckets, Descriptor map, Descriptor program)
+      : size_(buckets), map_(std::move(map)), program_(std::move(program)) {}
 
   std::size_t size() const { return size_; }
   // For a group of packet sockets, and for a tap.

@@ -4,6 +4,7 @@
 #include <deque>
 #include <ranges>
 
+#include "smartnic/xdp_nic.h"
 #include "workers/live/kernel/socket_port.h"
 #include "workers/live/kernel/tap_port.h"
 #include "workers/live/kernel/xdp_port.h"
@@ -66,11 +67,14 @@ class KernelDriver final : public Driver {
 
   Opened open(const Config& config, Queues queues) override {
     close();
+    const std::string why_no_nic =
+        config.smartnic ? make_nic(config, *config.smartnic, queues) : "";
     if (queues == Queues::kOnePerCore) make_reta(config);
     const KernelPort::Shared shared{.pools = &pools_,
                                     .reta = reta_.get(),
                                     .mtu = common_mtu(),
-                                    .epoch = read_clock(CLOCK_REALTIME)};
+                                    .epoch = read_clock(CLOCK_REALTIME),
+                                    .has_shims = nic_ != nullptr};
     // Enough for one core's packets to fill a hold buffer and a ring to each core.
     const std::size_t buffers = config.hold_size + (config.cores + 1) * config.ring_size;
     while (pools_.size() < config.cores) {
@@ -78,7 +82,9 @@ class KernelDriver final : public Driver {
     }
 
     Opened opened{.buckets = reta_ ? reta_->size() : 0,
-                  .longest_transmission = kLongestTransmission};
+                  .longest_transmission = kLongestTransmission,
+                  .smart_nic = nic_.get(),
+                  .why_no_smart_nic = why_no_nic};
     for (const Device& device : devices_) opened.add(*ports_.emplace_back(device.open(shared)));
     return opened;
   }
@@ -89,6 +95,7 @@ class KernelDriver final : public Driver {
     ports_.clear();
     pools_.clear();
     reta_.reset();
+    nic_.reset();
     return lost;
   }
 
@@ -106,6 +113,30 @@ class KernelDriver final : public Driver {
     return devices_.front().config.is_routed() ? std::ranges::max(mtus) : std::ranges::min(mtus);
   }
 
+  // Returns why there is none, if so.
+  std::string make_nic(const Config& config, const SmartNicConfig& settings, Queues queues) try {
+    const bool steers = queues == Queues::kOnePerCore;
+    std::vector<XdpNic::Device> devices;
+    for (const Device& device : devices_) {
+      if (device.tap || device.is_xdp()) return device.config.says("XDP needs the type af_packet");
+      if (settings.offload && steers && device.interface.receive_queues < config.cores) {
+        return device.config.says("the card needs a receive queue for each core; see `ethtool -L`");
+      }
+      devices.push_back({.port = device.config, .interface = device.interface});
+    }
+    auto nic = std::make_unique<XdpNic>(std::move(devices), settings, steers ? config.shards : 0);
+    nic->attach();
+    nic_ = std::move(nic);
+    return {};
+  } catch (const std::system_error& error) {
+    if (error.code() == std::errc::operation_not_permitted ||
+        error.code() == std::errc::permission_denied) {
+      return "XDP needs root, or CAP_NET_ADMIN, CAP_BPF and CAP_PERFMON";
+    }
+    return std::string(settings.offload ? "the card" : "the driver") + " takes no XDP program (" +
+           error.what() + ")";
+  }
+
   // One table serves all ports, and with a bucket for each shard a move writes a single entry.
   void make_reta(const Config& config) {
     for (const Device& device : devices_) {
@@ -116,7 +147,7 @@ class KernelDriver final : public Driver {
     }
     const PortConfig& first = devices_.front().config;
     try {
-      reta_ = std::make_unique<BpfReta>(config.shards);
+      reta_ = nic_ ? nic_->make_reta() : std::make_unique<BpfReta>(config.shards);
     } catch (const std::system_error& error) {
       const bool refused = error.code() == std::errc::operation_not_permitted;
       throw NoReta(first, refused ? "steering needs root or CAP_BPF" : error.what());
@@ -127,6 +158,7 @@ class KernelDriver final : public Driver {
   }
 
   std::deque<Device> devices_;
+  std::unique_ptr<XdpNic> nic_;
   std::unique_ptr<BpfReta> reta_;
   std::deque<BufferPool> pools_;
   std::vector<std::unique_ptr<Port>> ports_;

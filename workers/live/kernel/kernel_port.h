@@ -32,7 +32,8 @@ class KernelPort : public Port {
     std::deque<BufferPool>* pools;  // One for each core.
     const BpfReta* reta;            // Null without one. With one, each core has a queue.
     std::size_t mtu;
-    Nanos epoch;  // A time on the kernel's clock before any packet.
+    Nanos epoch;     // A time on the kernel's clock before any packet.
+    bool has_shims;  // A SmartNIC's program puts one before each frame.
   };
 
   std::size_t queue_count() const final { return tallies_.size(); }

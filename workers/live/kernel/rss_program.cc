@@ -34,12 +34,12 @@ void add_addresses(Assembler& code, std::int32_t ip, Label& too_short) {
 // Leaves the EtherType in kResult, in the host's byte order.
 void read_ether_type(Assembler& code, PacketStart start, Label& not_ip) {
   if (start == PacketStart::kNetwork) {
-    code.load_word(kResult, kContext, offsetof(__sk_buff, protocol));
+    code.load(BPF_W, kResult, kContext, offsetof(__sk_buff, protocol));
     code.from_big_endian(kResult, 16);
     return;
   }
   // A tap's reader will find the tag in the frame, wherever the kernel keeps it now.
-  code.load_word(kResult, kContext, offsetof(__sk_buff, vlan_present));
+  code.load(BPF_W, kResult, kContext, offsetof(__sk_buff, vlan_present));
   code.jump_if(kResult, BPF_JNE, 0, not_ip);
   code.load_packet(BPF_H, offsetof(EthernetHeader, type));
 }
@@ -52,7 +52,7 @@ void read_tuple(Assembler& code, PacketStart start) {
   Label ports;
   Label done;
   code.move(kTuple, 0);
-  code.load_word(kLength, kContext, offsetof(__sk_buff, len));
+  code.load(BPF_W, kLength, kContext, offsetof(__sk_buff, len));
   code.compute(BPF_SUB, kLength, ip);
   read_ether_type(code, start, done);
   code.jump_if(kResult, BPF_JEQ, ether_type::kIpv6, ipv6);
@@ -86,14 +86,14 @@ void read_tuple(Assembler& code, PacketStart start) {
 }
 
 // Without branches, each of which would double the paths that the verifier walks.
-void hash_tuple(Assembler& code) {
+void hash_tuple(Assembler& code, Register tuple) {
   constexpr Register kTerm{1};
-  code.move(kTerm, kTuple);
+  code.move(kTerm, tuple);
   code.compute(BPF_RSH, kTerm, 16);
-  code.compute(BPF_XOR, kTuple, kTerm);
+  code.compute(BPF_XOR, tuple, kTerm);
   code.move(kResult, 0);
   for (int bit = 0; bit < 16; ++bit) {
-    code.move(kTerm, kTuple);
+    code.move(kTerm, tuple);
     code.compute(BPF_RSH, kTerm, bit);
     code.compute(BPF_AND, kTerm, 1);
     code.compute(BPF_MUL, kTerm, toeplitz::term_of_bit(bit));
@@ -105,13 +105,13 @@ void look_up_queue(Assembler& code, int map_descriptor, std::size_t buckets) {
   constexpr std::int16_t kKey = -4;
   Label absent;
   code.compute(BPF_AND, kResult, static_cast<std::int32_t>(buckets - 1));
-  code.store_word(kStack, kKey, kResult);
+  code.store(BPF_W, kStack, kKey, kResult);
   code.load_map(kFirstArgument, map_descriptor);
   code.move(kSecondArgument, kStack);
   code.compute(BPF_ADD, kSecondArgument, kKey);
   code.call(BPF_FUNC_map_lookup_elem);
   code.jump_if(kResult, BPF_JEQ, 0, absent);  // Never, but the verifier insists.
-  code.load_word(kResult, kResult, 0);
+  code.load(BPF_W, kResult, kResult, 0);
   code.bind(absent);
 }
 
@@ -137,12 +137,16 @@ std::uint16_t hash_of(std::span<const std::uint8_t> packet) {
 
 }  // namespace
 
+void choose_queue(Assembler& code, Register tuple, int map_descriptor, std::size_t buckets) {
+  hash_tuple(code, tuple);
+  look_up_queue(code, map_descriptor, buckets);
+}
+
 std::vector<bpf_insn> rss_program(int map_descriptor, std::size_t buckets, PacketStart start) {
   Assembler code;
   code.move(kContext, kFirstArgument);
   read_tuple(code, start);
-  hash_tuple(code);
-  look_up_queue(code, map_descriptor, buckets);
+  choose_queue(code, kTuple, map_descriptor, buckets);
   code.exit();
   return code.finish();
 }

@@ -12,6 +12,8 @@
 #include <span>
 #include <vector>
 
+#include "workers/live/kernel/assembler.h"
+
 namespace flowshift {
 
 // Where the kernel shows a program its packet from.
@@ -19,6 +21,11 @@ enum class PacketStart : std::uint8_t { kNetwork, kEthernet };
 
 // A socket filter that returns entry `hash % buckets` of an array map of 32-bit numbers.
 std::vector<bpf_insn> rss_program(int map_descriptor, std::size_t buckets, PacketStart start);
+
+// Its last step: from the XOR of the tuple's 32-bit words to that entry, in register 0. It uses the
+// top 4 bytes of the stack.
+void choose_queue(Assembler& code, Assembler::Register tuple, int map_descriptor,
+                  std::size_t buckets);
 
 std::uint16_t rss_hash(std::span<const std::uint8_t> frame);
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
+#include "smartnic/xdp_formats.h"
 #include "workers/live/kernel/rss_program.h"
 #include "workers/packet/headers.h"
 #include "workers/threads/cycle_clock.h"
@@ -13,13 +15,25 @@ namespace {
 constexpr std::size_t kAddressBytes = 2 * ETH_ALEN;
 constexpr std::uint64_t kSequenceMask = sequence_number(1, 0) - 1;
 
+// Only somebody who detaches the program can make a frame come without one.
+xdp::Shim take_shim(std::span<const std::uint8_t>& frame) {
+  xdp::Shim shim{};
+  if (frame.size() < sizeof(shim) + ETH_HLEN) return {};
+  std::memcpy(&shim, frame.data(), sizeof(shim));
+  if (shim.type != xdp::Shim::kEtherType) return {};
+  frame = frame.subspan(sizeof(shim));
+  return shim;
+}
+
 }  // namespace
 
 SocketPort::SocketPort(PortConfig config, const Interface& interface, const Shared& shared)
     : WirePort(std::move(config), interface, shared,
                shared.reta != nullptr ? shared.pools->size() : 1) {
   const auto add_ring = [&]() -> ReceiveRing& {
-    return rings_.emplace_back(interface.index, queue_depth(), longest_frame(shared.mtu));
+    return rings_.emplace_back(
+        interface.index, queue_depth(),
+        longest_frame(shared.mtu) + (shared.has_shims ? sizeof(xdp::Shim) : 0));
   };
   ReceiveRing& first = add_ring();
   if (shared.reta != nullptr) {
@@ -52,20 +66,24 @@ std::size_t SocketPort::receive(CoreId core, QueueId queue, std::span<Packet> pa
 
 // The kernel has taken off the outer VLAN tag, and this puts it back.
 bool SocketPort::copy_out(CoreId core, QueueId queue, const tpacket2_hdr& slot, Packet& packet) {
-  const std::span frame(reinterpret_cast<const std::uint8_t*>(&slot) + slot.tp_mac,
-                        slot.tp_snaplen);
-  const bool tagged = (slot.tp_status & TP_STATUS_VLAN_VALID) != 0;
-  const Be16 tag_type{tagged ? slot.tp_vlan_tpid : std::uint16_t{0}};
-  if (!make_room(core, queue, slot.tp_len + (tagged ? kVlanTagBytes : 0), tag_type, packet)) {
-    return false;
+  std::span frame(reinterpret_cast<const std::uint8_t*>(&slot) + slot.tp_mac, slot.tp_snaplen);
+  std::size_t length = slot.tp_len;
+  Be16 type{0};
+  if (shared().has_shims) {
+    const xdp::Shim shim = take_shim(frame);
+    packet.tag = shim.tag;
+    length -= slot.tp_snaplen - frame.size();
+    type = header_at<EthernetHeader>(frame.data()).type;  // The kernel has not looked behind it.
   }
+  const bool tagged = (slot.tp_status & TP_STATUS_VLAN_VALID) != 0;
+  if (tagged) type = Be16{slot.tp_vlan_tpid};
+  if (!make_room(core, queue, length + (tagged ? kVlanTagBytes : 0), type, packet)) return false;
   if ((slot.tp_status & TP_STATUS_CSUMNOTREADY) != 0) tally(queue).without_checksum.add();
 
   std::ranges::copy(frame, packet.data + packet.length - frame.size());
   if (tagged) {
     std::ranges::copy(frame.first(kAddressBytes), packet.data);
-    header_at<std::array<Be16, 2>>(packet.data + kAddressBytes) = {tag_type,
-                                                                   Be16{slot.tp_vlan_tci}};
+    header_at<std::array<Be16, 2>>(packet.data + kAddressBytes) = {type, Be16{slot.tp_vlan_tci}};
   }
   if (shared().reta != nullptr) packet.bucket = rss_hash(frame) & (shared().reta->size() - 1);
   return true;

@@ -17,7 +17,7 @@ std::vector<bpf_insn> redirect_program(const Descriptor& sockets) {
   constexpr Assembler::Register kQueue{2};
   constexpr Assembler::Register kWithoutSocket{3};
   Assembler code;
-  code.load_word(kQueue, kContextThenMap, offsetof(xdp_md, rx_queue_index));
+  code.load(BPF_W, kQueue, kContextThenMap, offsetof(xdp_md, rx_queue_index));
   code.load_map(kContextThenMap, sockets.get());
   code.move(kWithoutSocket, XDP_DROP);
   code.call(BPF_FUNC_redirect_map);
@@ -52,7 +52,7 @@ XdpPort::XdpPort(PortConfig config, const Interface& interface, const Shared& sh
                     fmt::format("af_xdp takes an MTU of at most {}, not {}",
                                 XdpSocket::kLongestFrame - longest_frame(0), interface.mtu));
   }
-  const Descriptor map = bpf::make_map(BPF_MAP_TYPE_XSKMAP, queue_count());
+  const Descriptor map = bpf::make_map({.type = BPF_MAP_TYPE_XSKMAP, .entries = queue_count()});
   for (std::size_t queue = 0; queue < queue_count(); ++queue) {
     const XdpSocket& socket = sockets_.emplace_back(interface.index, queue, queue_depth(), longest);
     ensure(bpf::update(map, queue, socket.descriptor()), "cannot write to an eBPF map");

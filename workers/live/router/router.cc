@@ -187,6 +187,20 @@ std::variant<Neighbour, Drop> Router::route(const Packet& packet, Exits& exits, 
   return *next;
 }
 
+// Asking for the neighbour's address also keeps it fresh.
+std::optional<Hop> Router::hop_for(const Tuple4& before, const Tuple4& after) {
+  const std::optional<Neighbour> back = routes_.next_hop(before.source);
+  const std::optional<Neighbour> next = routes_.next_hop(after.destination);
+  if (!back || !next || !may_come_from(before.source, back->port) || !is_one_host(before.source) ||
+      !is_one_host(before.destination) || is_own(after.destination) ||
+      links_[next->port].proxies(after.destination)) {
+    return std::nullopt;
+  }
+  const std::optional<MacAddress> mac = resolver_.find(*next);
+  if (!mac) return std::nullopt;
+  return Hop{.entry = back->port, .exit = next->port, .next = *mac};
+}
+
 void Router::complain(const Packet& packet, IcmpError::Kind kind, Be32 source, Exits& exits,
                       Nanos now) {
   if (!may_cause_error(unpadded(packet)) || !errors_.allows(now)) return;

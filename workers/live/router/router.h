@@ -25,6 +25,7 @@ class Router final : public Forwarding {
 
   std::size_t admit(std::span<Packet> packets, Exits& exits, Nanos now) override;
   std::size_t send(Batch packets, Exits& exits, Nanos now) override;
+  std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) override;
   void abandon(Exits& exits) override { resolver_.abandon(exits); }
 
  private:

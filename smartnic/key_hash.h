@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "workers/agent/smart_nic.h"
+
+namespace flowshift {
+
+struct NicKeyHash {
+  std::size_t operator()(const NicKey& key) const {
+    return hasher(key.tuple, static_cast<std::uint8_t>(key.protocol));
+  }
+
+  FlowHasher hasher;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "smartnic/key_hash.h"
+#include "workers/agent/smart_nic.h"
+
+struct rte_flow;
+
+namespace flowshift {
+
+// DPDK devices that tag packets with rte_flow's MARK action. They run no chains.
+class MarkingNic final : public SmartNic {
+ public:
+  // The devices have started, and `queues` is how many each receives on. Throws
+  // std::runtime_error if one cannot mark.
+  MarkingNic(const std::vector<std::uint16_t>& devices, std::size_t queues);
+  MarkingNic(const MarkingNic&) = delete;
+  MarkingNic& operator=(const MarkingNic&) = delete;
+  ~MarkingNic() override;
+
+  std::string_view backend() const override { return "rte_flow"; }
+  std::string obstacle_to_running() const override {
+    return "rte_flow is used only to mark packets";
+  }
+  std::error_code write(const NicRule& rule) override;
+  std::error_code erase(const NicKey& key) override;
+  std::optional<NicCount> read(std::uint32_t /*counter*/) override { return NicCount{}; }
+
+ private:
+  struct Device {
+    std::uint16_t id;
+    bool passes_through;  // Otherwise its rules name its only queue.
+  };
+
+  std::vector<Device> devices_;
+  std::unordered_map<NicKey, std::vector<rte_flow*>, NicKeyHash> flows_;  // By device.
+};
+
+}  // namespace flowshift

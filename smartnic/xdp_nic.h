@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "smartnic/xdp_formats.h"
+#include "smartnic/xdp_program.h"
+#include "workers/live/kernel/bpf_reta.h"
+#include "workers/live/kernel/interface.h"
+
+namespace flowshift {
+
+// An XDP program on each device, in its driver or on its card, with one table for all.
+class XdpNic final : public SmartNic {
+ public:
+  struct Device {
+    PortConfig port;
+    Interface interface;
+  };
+
+  // `buckets` is the size of the RETA, or 0. Throws std::system_error.
+  XdpNic(std::vector<Device> devices, const SmartNicConfig& settings, std::size_t buckets);
+
+  // The programs go when this object does, or its process. Throws std::system_error.
+  void attach();
+  std::unique_ptr<BpfReta> make_reta() const;
+  const Descriptor& program(std::size_t device) const { return programs_[device]; }
+
+  std::string_view backend() const override { return card_ != 0 ? "xdp_offload" : "xdp"; }
+  std::string obstacle_to_running() const override;
+  bool can_make(const Hop& hop) const override { return card_ == 0 || hop.entry == hop.exit; }
+  std::error_code write(const NicRule& rule) override;
+  std::error_code erase(const NicKey& key) override;
+  std::optional<NicCount> read(std::uint32_t counter) override;
+
+ private:
+  bool is_routed() const { return devices_.front().port.is_routed(); }
+  void describe(const NicKey& key, const NicAction& action, xdp::Entry& entry) const;
+
+  std::vector<Device> devices_;
+  std::size_t buckets_;
+  int card_;  // The interface that holds the maps, or 0 for the kernel.
+  xdp::MapShapes shapes_;
+  Descriptor entries_;
+  Descriptor counters_;
+  Descriptor queues_;
+  std::vector<Descriptor> programs_;
+  std::vector<Descriptor> links_;
+};
+
+}  // namespace flowshift

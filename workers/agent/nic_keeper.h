@@ -1,0 +1,112 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "flowshift/v1/telemetry.pb.h"
+#include "workers/agent/flow_ranking.h"
+#include "workers/agent/host.h"
+
+namespace flowshift {
+
+// Keeps a SmartNIC's table as the controller wishes, and true to the flows' state. Each flow in it
+// is visited again and again: the NIC's counts go to its owner, who says what its rules should be
+// now. Whatever fails leaves the flow to the cores. It never waits for one.
+class NicKeeper {
+ public:
+  // The host may have no SmartNIC, and then this only says so.
+  NicKeeper(Host& host, Fabric& fabric, const SmartNicConfig& settings);
+
+  void observe(const Sample& sample) {
+    if (nic_ != nullptr) ranking_.add(sample);
+  }
+  // Throws std::invalid_argument.
+  void check(const v1::NicPlan& plan) const;
+  void follow(const v1::NicPlan& plan, Nanos now);
+  void step(Nanos now, const Placement& placement);
+
+  // Emptying the table takes two steps. After the first the NIC forwards nothing, unless it returns
+  // false. The second is for when no core runs, and needs no NIC.
+  bool withdraw_rules();
+  void settle_accounts();
+  // To one that has no flow on the NIC yet.
+  void switch_to(Fabric& fabric) {
+    fabric_ = &fabric;
+    tags_seen_.assign(tags_seen_.size(), {});
+  }
+
+  // Adds to the totals' packets, so it comes after the cores'.
+  void report(Nanos now, v1::Telemetry& telemetry);
+
+ private:
+  struct Slot {
+    NicTag tag;
+    FlowId flow = 0;
+    ShardId shard = 0;
+    bool priority = false;
+    v1::NicPlace wish = v1::NIC_PLACE_OUTSIDE;
+    std::optional<Nanos> due;  // Nothing while it is free, or its errand is under way.
+    bool has_news = false;     // Its wish has changed meanwhile.
+    // The rest is by direction.
+    std::array<std::optional<NicRule>, 2> rules;
+    bool has_counted = false;
+    std::array<NicCount, 2> read;  // It outlasts the flow, as the NIC's counters do.
+    std::array<NicCount, 2> owed;
+
+    bool is_running() const;
+  };
+
+  enum class Fallback : std::uint8_t {
+    kBadTag,
+    kTableFull,
+    kUpdateFailed,
+    kTooManyUpdates,
+    kCannotRun,
+    kUnavailable,
+  };
+
+  void change(const v1::NicChange& change, Nanos now);
+  void visit(Slot& slot, Nanos now, const Placement& placement);
+  void take_answers(Nanos now);
+  void take_answer(const NicErrand& errand, Nanos now);
+  std::optional<NicRule> rule_for(const Slot& slot, const NicErrand& errand, std::size_t way);
+  bool set_rules(Slot& slot, const std::array<std::optional<NicRule>, 2>& wanted);
+  void read_counters(Slot& slot);
+  void evict(Slot& slot);
+  void vacate(Slot& slot);
+  void schedule(Slot& slot, Nanos due);
+  void count_tags();
+  void fall_back(Fallback cause, const std::string& line, std::uint64_t times = 1);
+  static NicErrand errand_for(const Slot& slot);
+
+  Host* host_;
+  SmartNic* nic_;
+  Fabric* fabric_;
+  SmartNicConfig settings_;
+  bool can_run_ = false;
+  FlowRanking ranking_;
+  std::vector<Slot> slots_;
+  std::deque<std::uint16_t> free_;  // The longest unused first, so that a tag comes again late.
+  std::unordered_map<FlowId, std::uint16_t> slot_of_;
+  std::set<std::pair<Nanos, std::uint16_t>> agenda_;
+  std::size_t errands_out_ = 0;
+
+  double changes_allowed_ = 0;
+  Nanos last_step_ = 0;
+  Nanos last_listed_ = 0;
+  double run_pps_ = 0;
+
+  v1::NicTotals totals_;
+  NicCount forwarded_;
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> tags_seen_;  // Good and bad, by core.
+  std::map<Fallback, std::string> warnings_;
+};
+
+}  // namespace flowshift

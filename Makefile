@@ -8,7 +8,8 @@ CXX_FILES = $(shell find $(SOURCES) tests -name '*.cc' -o -name '*.h')
 TIDY_FILES = $(shell sed -n 's|.*"file": "$(CURDIR)/\(.*\)".*|\1|p' \
 	build/release/compile_commands.json | grep -Ev '^(build/release/)?tests/|\.pb\.cc$$')
 # These follow the real clock, so what runs beside them gets only idle CPU time.
-PACED_TESTS := tests/bess tests/end_to_end/test_scaling.py tests/live tests/manual tests/operating
+PACED_TESTS := tests/bess tests/end_to_end/test_scaling.py tests/live tests/manual tests/operating \
+	tests/smartnic/test_xdp.py
 SANITIZED := -DBESS_ROOT=
 LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 
@@ -53,6 +54,7 @@ bench: build
 	$(BIN)/python -m flowshift.experiments.benchmarks.solver
 	$(BIN)/python -m flowshift.experiments.benchmarks.trace_info
 	$(BIN)/python -m flowshift.experiments.benchmarks.fleet
+	test "$$(id -u)" != 0 || $(BIN)/python -m flowshift.experiments.benchmarks.smartnic
 
 peers: build
 	cmake --build build/release -j $(JOBS) --target peers

@@ -31,7 +31,7 @@ def churn_nic(load: NicLoad, random: Random) -> NicPlan:
     if load.settings.mode != SmartNic.MODE_SOFTWARE:
         places += [NIC_PLACE_RUN] * 2
     plan, free = NicPlan(), load.free_slots
-    for flow in load.flows[: load.changes_allowed]:
+    for flow in random.sample(list(load.flows), min(len(load.flows), load.changes_allowed)):
         free -= flow.place == NIC_PLACE_OUTSIDE
         if flow.place != NIC_PLACE_OUTSIDE or free >= 0:
             place = random.choice([each for each in places if each != flow.place])

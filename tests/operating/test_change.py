@@ -1,16 +1,12 @@
 """`apply`, SIGHUP and restarts, under a TCP download through the NAT."""
 
-import random
 import shutil
 import signal
-import socket
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 
 import pytest
 
-from tests.live.hosts import POOL, SERVER
+from tests.live.hosts import POOL
 from tests.live.running import Run
 from tests.operating.daemons import (
     as_json,
@@ -20,51 +16,8 @@ from tests.operating.daemons import (
     telemetry,
     wire,
 )
-from tests.support.command import ROOT, TIMEOUT_S, wait_until
-
-
-class Download:
-    """One connection that never runs dry. `proceed` reads on, and checks what it gets."""
-
-    _BLOCK = random.Random(1).randbytes(1 << 20)
-
-    def __init__(self, hosts, cleanup):
-        with hosts.server.entered():
-            listener = cleanup.enter_context(socket.create_server((SERVER, 80)))
-        with hosts.client.entered():
-            client = cleanup.enter_context(socket.create_connection((SERVER, 80), TIMEOUT_S / 10))
-        self._stream = cleanup.enter_context(client.makefile("rb"))
-        self.port = client.getsockname()[1]
-        server, self.seen_as = listener.accept()
-        threading.Thread(target=self._serve, args=[server], daemon=True).start()
-
-    def _serve(self, server):
-        with server, suppress(OSError):
-            while True:
-                server.sendall(self._BLOCK)
-
-    def proceed(self, blocks=16):
-        """By default, more than the two sockets can have buffered."""
-        for _ in range(blocks):
-            is_intact = self._stream.read(len(self._BLOCK)) == self._BLOCK
-            assert is_intact
-
-    @contextmanager
-    def proceeding(self):
-        done = threading.Event()
-
-        def read():
-            while not done.is_set():
-                self.proceed(1)
-
-        with ThreadPoolExecutor() as threads:
-            reading = threads.submit(read)
-            try:
-                yield
-            finally:
-                done.set()
-            reading.result()
-        self.proceed()
+from tests.operating.download import Download
+from tests.support.command import ROOT, wait_until
 
 
 def edit(file, old, new):

@@ -30,6 +30,7 @@ void FlowRanking::advance_to(Nanos now) {
   if (scale_ < kLargestScale) return;
   for (auto& [id, record] : flows_) {
     record.weight /= scale_;
+    record.counted_seconds /= scale_;
     record.variance /= scale_ * scale_;
   }
   seconds_ /= std::exchange(scale_, 1);
@@ -48,6 +49,13 @@ void FlowRanking::add_exactly(FlowId id, std::uint64_t packets) {
   Record& record = flows_[id];
   record.weight += scale_ * static_cast<double>(packets);
   record.variance += scale_ * scale_ * static_cast<double>(packets);
+  record.counted_seconds = seconds_;
+}
+
+void FlowRanking::note_running(FlowId id, bool is_running) {
+  Record& record = flows_[id];
+  record.is_running = is_running;
+  record.counted_seconds = seconds_;
 }
 
 bool FlowRanking::place(FlowId id, ShardId shard, v1::NicPlace place) {
@@ -74,14 +82,14 @@ void FlowRanking::list(std::size_t most, v1::NicLoad& load) const {
   std::map<v1::NicPlace, std::vector<Ranked>> places;
   double running = 0;
   for (const auto& [id, record] : flows_) {
-    if (record.is_running) running += record.weight;
+    if (record.is_running) running += rank(record).second;
     // One sample says nothing of a rate, though it does say that a flow has priority.
     const double least = (rank(record).first ? 0.5 : 1.5) * scale_;
     if (record.place != v1::NIC_PLACE_OUTSIDE || (record.is_eligible && record.weight > least)) {
       places[record.place].emplace_back(rank(record), id);
     }
   }
-  load.set_run_pps(running / seconds_);
+  load.set_run_pps(running);
 
   for (auto& [place, ranked] : places) {
     const auto heaviest_end =
@@ -100,8 +108,8 @@ void FlowRanking::list(std::size_t most, v1::NicLoad& load) const {
       flow.set_shard(record.shard);
       flow.set_priority(record.priority);
       flow.set_place(place);
-      flow.set_pps(static_cast<float>(record.weight / seconds_));
-      flow.set_error_pps(static_cast<float>(std::sqrt(record.variance) / seconds_));
+      flow.set_pps(static_cast<float>(its_rank.second));
+      flow.set_error_pps(static_cast<float>(std::sqrt(record.variance) / seconds_of(record)));
     }
   }
 }

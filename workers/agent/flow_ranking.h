@@ -21,7 +21,7 @@ class FlowRanking {
 
   // Returns whether the flow is known to have priority.
   bool place(FlowId id, ShardId shard, v1::NicPlace place);
-  void note_running(FlowId id, bool is_running) { flows_[id].is_running = is_running; }
+  void note_running(FlowId id, bool is_running);
   void forget(FlowId id) { flows_.erase(id); }
   // It stays off the lists for as long as it is remembered.
   void disqualify(FlowId id) { flows_[id] = {.is_eligible = false}; }
@@ -34,6 +34,7 @@ class FlowRanking {
   struct Record {
     double weight = 0;
     double variance = 0;
+    double counted_seconds = 0;  // A flow that the NIC runs is known only up to its last count.
     ShardId shard = 0;
     v1::NicPlace place = v1::NIC_PLACE_OUTSIDE;
     bool priority = false;
@@ -41,8 +42,11 @@ class FlowRanking {
     bool is_eligible = true;
   };
 
+  double seconds_of(const Record& record) const {
+    return record.is_running && record.counted_seconds != 0 ? record.counted_seconds : seconds_;
+  }
   std::pair<bool, double> rank(const Record& record) const {
-    return {puts_priority_first_ && record.priority, record.weight};
+    return {puts_priority_first_ && record.priority, record.weight / seconds_of(record)};
   }
   void forget_the_lightest();
 

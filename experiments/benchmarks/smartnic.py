@@ -78,12 +78,14 @@ def measure(file: Path, trace: Path) -> list[float]:
                 totals.nic.forwarded_packets,
             ]
 
-        with running("controller", file):
-            with running("trace", "send", trace, "--port", "source", "--rate", f"{PPS}pps"):
-                time.sleep(WARM_UP_S)
-                before = read()
-                time.sleep(MEASURED_S)
-                after = read()
+        with (
+            running("controller", file),
+            running("trace", "send", trace, "--port", "source", "--rate", f"{PPS}pps"),
+        ):
+            time.sleep(WARM_UP_S)
+            before = read()
+            time.sleep(MEASURED_S)
+            after = read()
     packets, *growths = (new - old for old, new in zip(before, after, strict=True))
     return [growth / packets for growth in growths]
 

@@ -133,7 +133,7 @@ class Demand:
     @cached_property
     def _belief(self) -> list[float]:
         """By item: the share of a heavy flow's load that can move."""
-        regular, heavy = self.loads - self.urgent, self._heavy
+        regular, heavy = np.maximum(self.loads - self.urgent, 0), self._heavy
         shares = np.divide(regular, heavy, out=np.ones_like(heavy), where=heavy > regular)
         return list((shares * self.movable_share).tolist())
 

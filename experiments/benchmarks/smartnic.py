@@ -82,6 +82,8 @@ def measure(file: Path, trace: Path) -> list[float]:
             running("controller", file),
             running("trace", "send", trace, "--port", "source", "--rate", f"{PPS}pps"),
         ):
+            while not (client.describe().controller and read()[0]):
+                time.sleep(0.01)
             time.sleep(WARM_UP_S)
             before = read()
             time.sleep(MEASURED_S)

@@ -5,7 +5,11 @@
 #include <rte_flow.h>
 
 #include <array>
+#include <cstdlib>
 #include <stdexcept>
+#include <tuple>
+
+#include "workers/engine/nic_desk.h"
 
 namespace flowshift {
 namespace {
@@ -26,7 +30,9 @@ struct Items {
 // Calls `use` with the attributes, pattern and actions of a rule.
 template <typename Use>
 auto with_marking(const NicKey& key, std::uint32_t tag, bool passes_through, Use use) {
-  constexpr Tuple4 kAllOnes{Be32{~0U}, Be32{~0U}, {Be16{0xffff}, Be16{0xffff}}};
+  constexpr Tuple4 kAllOnes{.source = Be32{~0U},
+                            .destination = Be32{~0U},
+                            .ports = {.source = Be16{0xffff}, .destination = Be16{0xffff}}};
   const Items spec(key.tuple);
   const Items mask(kAllOnes);
   const auto transport =
@@ -51,21 +57,44 @@ auto with_marking(const NicKey& key, std::uint32_t tag, bool passes_through, Use
   return use(&attributes, pattern.data(), actions.data());
 }
 
+// Empty if the device takes such rules. Its limit on marks is its own, so the largest is tried.
+std::string objection(std::uint16_t device, bool passes_through) {
+  constexpr std::uint32_t kLargestTag =
+      std::uint32_t{NicTag::kLastGeneration} << 16U | std::uint32_t{0xffff};
+  constexpr Tuple4 kExample{.source = Be32{0xc000'0201},
+                            .destination = Be32{0xc000'0202},
+                            .ports = {.source = Be16{1}, .destination = Be16{2}}};
+  rte_flow_error error{};
+  const auto validate = [&](auto... rule) { return rte_flow_validate(device, rule..., &error); };
+  for (const std::uint32_t transport : {protocol::kTcp, protocol::kUdp}) {
+    const NicKey key{.tuple = kExample, .protocol = transport};
+    if (with_marking(key, kLargestTag, passes_through, validate) != 0) {
+      return error.message != nullptr ? error.message : "it gives no reason";
+    }
+  }
+  return {};
+}
+
+// Drivers differ in the sign of their codes, and in what they call a full table.
+std::error_code error_from(int code) {
+  code = std::abs(code);
+  if (code == ENOBUFS || code == ENOMEM) code = ENOSPC;
+  return {code != 0 ? code : EIO, std::generic_category()};
+}
+
 }  // namespace
 
-// A rule must leave the choice of queue to the RETA, if there is a choice.
+// A rule must leave the choice of queue to the RETA, if there is a choice. The RSS action would
+// not do that, since it has a table of its own.
 MarkingNic::MarkingNic(const std::vector<std::uint16_t>& devices, std::size_t queues) {
-  constexpr std::uint32_t kLargestTag = 0xfe'ffff;
-  constexpr NicKey kExample{.tuple = {Be32{0xc000'0201}, Be32{0xc000'0202}, {Be16{1}, Be16{2}}},
-                            .protocol = protocol::kUdp};
   for (const std::uint16_t id : devices) {
-    rte_flow_error error{};
-    const auto validate = [&](auto... rule) { return rte_flow_validate(id, rule..., &error) == 0; };
-    const bool passes_through = with_marking(kExample, kLargestTag, true, validate);
-    if (!passes_through && (queues > 1 || !with_marking(kExample, kLargestTag, false, validate))) {
-      throw std::runtime_error(
-          fmt::format("DPDK's device {} cannot mark flows: {}", id,
-                      error.message != nullptr ? error.message : "it gives no reason"));
+    const bool passes_through = objection(id, true).empty();
+    if (const std::string why = passes_through ? "" : objection(id, false); !why.empty()) {
+      throw std::runtime_error(fmt::format("DPDK's device {} cannot mark flows: {}", id, why));
+    }
+    if (!passes_through && queues > 1) {
+      throw std::runtime_error(fmt::format(
+          "DPDK's device {} lacks PASSTHRU, so it can mark flows only with one receive queue", id));
     }
     devices_.push_back({.id = id, .passes_through = passes_through});
   }
@@ -76,31 +105,40 @@ MarkingNic::~MarkingNic() {
   for (const Device& device : devices_) rte_flow_flush(device.id, &error);
 }
 
+// Drivers refuse a second rule for one pattern, so the old one goes first. Packets that meet
+// neither are looked up in full.
 std::error_code MarkingNic::write(const NicRule& rule) {
-  if (const std::error_code failure = erase(rule.key)) return failure;
+  const auto found = marks_.find(rule.key);
+  const auto before = found != marks_.end() ? std::optional(found->second.tag) : std::nullopt;
+  const std::error_code failure = replace(rule.key, rule.tag);
+  // A rule that will not go either gives only stale tags, until the flush.
+  if (failure && (!before || replace(rule.key, *before))) std::ignore = erase(rule.key);
+  return failure;
+}
+
+std::error_code MarkingNic::replace(const NicKey& key, std::uint32_t tag) {
+  if (const std::error_code failure = erase(key)) return failure;
+  Mark& mark = marks_[key] = {.tag = tag};
   for (const Device& device : devices_) {
     rte_flow_error error{};
-    rte_flow* flow = with_marking(rule.key, rule.tag, device.passes_through, [&](auto... parts) {
+    rte_errno = 0;
+    rte_flow* flow = with_marking(key, tag, device.passes_through, [&](auto... parts) {
       return rte_flow_create(device.id, parts..., &error);
     });
-    if (flow == nullptr) {
-      const std::error_code failure(rte_errno != 0 ? rte_errno : EIO, std::generic_category());
-      erase(rule.key);
-      return failure;
-    }
-    flows_[rule.key].push_back(flow);
+    if (flow == nullptr) return error_from(rte_errno);
+    mark.flows.push_back(flow);
   }
   return {};
 }
 
 std::error_code MarkingNic::erase(const NicKey& key) {
-  for (std::vector<rte_flow*>& flows = flows_[key]; !flows.empty(); flows.pop_back()) {
+  for (std::vector<rte_flow*>& flows = marks_[key].flows; !flows.empty(); flows.pop_back()) {
     rte_flow_error error{};
     if (const int result = rte_flow_destroy(devices_[flows.size() - 1].id, flows.back(), &error)) {
-      return {-result, std::generic_category()};
+      return error_from(result);
     }
   }
-  flows_.erase(key);
+  marks_.erase(key);
   return {};
 }
 

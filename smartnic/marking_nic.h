@@ -35,8 +35,15 @@ class MarkingNic final : public SmartNic {
     bool passes_through;  // Otherwise its rules name its only queue.
   };
 
+  struct Mark {
+    std::uint32_t tag;
+    std::vector<rte_flow*> flows;  // By device.
+  };
+
+  std::error_code replace(const NicKey& key, std::uint32_t tag);
+
   std::vector<Device> devices_;
-  std::unordered_map<NicKey, std::vector<rte_flow*>, NicKeyHash> flows_;  // By device.
+  std::unordered_map<NicKey, Mark, NicKeyHash> marks_;
 };
 
 }  // namespace flowshift

@@ -66,6 +66,16 @@ groups:
         annotations:
           summary: "{{ $labels.worker }} has reordered packets."
 
+      # Two causes are counted once, as the worker starts, and last until it stops.
+      - alert: FlowshiftNicFallback
+        expr: |
+          flowshift_nic_fallbacks_total{cause=~"unavailable|cannot_run"} > 0
+          or rate(flowshift_nic_fallbacks_total[2m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The SmartNIC of {{ $labels.worker }} leaves work to the cores: {{ $labels.cause }}."
+
       - alert: FlowshiftControllerLate
         expr: |
           rate(flowshift_controller_late_answers_total[2m])

@@ -145,3 +145,19 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, worker: slow}
             exp_annotations: {summary: The controller answers 10% of the ticks of slow late.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'flowshift_nic_fallbacks_total{worker="lacking",cause="unavailable"}', values: 1x10}
+      - {series: 'flowshift_nic_fallbacks_total{worker="failing",cause="unavailable"}', values: 0x10}
+      - {series: 'flowshift_nic_fallbacks_total{worker="failing",cause="update_failed"}', values: 0+5x10}
+      - {series: 'flowshift_nic_fallbacks_total{worker="burst",cause="bad_tag"}', values: 0x3 900x6}
+    alert_rule_test:
+      - {alertname: FlowshiftNicFallback, eval_time: 4m, exp_alerts: []}
+      - alertname: FlowshiftNicFallback
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, worker: lacking, cause: unavailable}
+            exp_annotations: {summary: "The SmartNIC of lacking leaves work to the cores: unavailable."}
+          - exp_labels: {severity: warning, worker: failing, cause: update_failed}
+            exp_annotations: {summary: "The SmartNIC of failing leaves work to the cores: update_failed."}

@@ -86,6 +86,7 @@ def test_expressions_name_only_metrics_that_exist():
     exported = {each.name for each in samples_in(text_of(led()))}
     assert set(re.findall(r"\w+_\w+", text)) - exported == {
         "__rate_interval",
+        "cannot_run",
         "histogram_quantile",
         "label_values",
     }

@@ -44,6 +44,12 @@ def test_a_workers_plain_figures():
         "steering_failed_writes_total": 51,
         "steering_moved_buckets_total": 52,
         "steering_stray_packets_total": 53,
+        "nic_flows": 71,
+        "nic_flows_limit": 900,
+        "nic_forwarded_flows": 72,
+        "nic_tagged_packets_total": 73,
+        "nic_forwarded_packets_total": 74,
+        "nic_load_ratio": 0.125,
     }
 
 
@@ -62,6 +68,21 @@ def test_figures_with_labels():
     assert values(text, "function_events_total", "chain", "function", "counter") == {
         "web nat mappings": 61,
         "web nat mappings_ended": 60,
+    }
+
+
+def test_a_smartnic_that_is_in_use_unavailable_or_off():
+    lacking = led("lacking", nic={"fallbacks": {"unavailable": 1}})
+    lacking.telemetry.ClearField("nic")
+    text = text_of(led(), lacking, led("off", nic=None))
+    assert values(text, "nic_in_use", "worker", "backend") == {"edge xdp": 1, "lacking none": 0}
+    assert values(text, "nic_load_ratio", "worker") == {"edge": 0.125}
+    changes = {"insertions": 75, "removals": 76, "moves_to_nic": 77, "moves_from_nic": 78}
+    assert values(text, "nic_changes_total", "kind", worker="edge") == changes
+    assert values(text, "nic_fallbacks_total", "worker", "cause") == {
+        "edge bad_tag": 79,
+        "edge table_full": 0,
+        "lacking unavailable": 1,
     }
 
 

@@ -52,12 +52,25 @@ def led(name="edge", settings=SETTINGS, revision=1, **changes):
         "handoff_pauses": histogram({40_959: 5}, 200_000),
         "steering": {"reta_writes": 54, "reta_failures": 51, "buckets_moved": 52, "strays": 53},
         "evicted_flows": 33,
+        "nic": {
+            "backend": "xdp",
+            "flows": 71,
+            "flows_run": 72,
+            "tagged_packets": 73,
+            "forwarded_packets": 74,
+            "insertions": 75,
+            "removals": 76,
+            "moves_to_nic": 77,
+            "moves_from_nic": 78,
+            "fallbacks": {"bad_tag": 79, "table_full": 0},
+        },
     }
     roles = ("WORKING", "ASLEEP", "WORKING", "OFFLOADING", "ASLEEP", "ASLEEP")
     telemetry = Telemetry(
         revision=revision,
         cores=[{"role": f"ROLE_{role}"} for role in roles],
         shards=[{"flows": 100}, {"flows": 20}],
+        nic={"settings": {"table": 900, "rate_pps": 8e6}, "run_pps": 1e6},
         totals=totals | changes,
     )
     return WorkerView(

@@ -57,6 +57,8 @@ class WorkerCollector(Collector):
             _add_flows(scrape, worker, telemetry, view.max_flows)
             _add_cores(scrape, worker, telemetry)
             _add_handoffs(scrape, worker, telemetry.totals)
+            if telemetry.totals.HasField("nic"):
+                _add_nic(scrape, worker, telemetry)
             for latency in telemetry.totals.latencies:
                 _add_latency(scrape, worker, latency, view.settings)
             self._functions[view.name].add_to(scrape, view.name, telemetry)
@@ -132,6 +134,25 @@ def _add_handoffs(scrape: Scrape, worker: Labels, totals: Totals) -> None:
         steering_moved_buckets=totals.steering.buckets_moved,
         steering_stray_packets=totals.steering.strays,
     )
+
+
+def _add_nic(scrape: Scrape, worker: Labels, telemetry: Telemetry) -> None:
+    nic, settings = telemetry.totals.nic, telemetry.nic.settings
+    scrape.add("nic_in_use", worker | {"backend": nic.backend or "none"}, int(bool(nic.backend)))
+    scrape.add_each(
+        worker,
+        nic_flows=nic.flows,
+        nic_forwarded_flows=nic.flows_run,
+        nic_tagged_packets=nic.tagged_packets,
+        nic_forwarded_packets=nic.forwarded_packets,
+    )
+    for kind in ("insertions", "removals", "moves_to_nic", "moves_from_nic"):
+        scrape.add("nic_changes", worker | {"kind": kind}, getattr(nic, kind))
+    for cause, times in sorted(nic.fallbacks.items()):
+        scrape.add("nic_fallbacks", worker | {"cause": cause}, times)
+    if settings.rate_pps:
+        load = telemetry.nic.run_pps / settings.rate_pps
+        scrape.add_each(worker, nic_flows_limit=settings.table, nic_load_ratio=load)
 
 
 def _add_latency(

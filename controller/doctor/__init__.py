@@ -8,12 +8,13 @@ from flowshift.controller.doctor import (
     numa,
     pci,
     reta,
+    smartnic,
     tls,
 )
 from flowshift.controller.doctor.checks import Result
 from flowshift.controller.doctor.host import Host
 
-TOPICS = (installation, tls, hugepages, pci, kernel_ports, cpus, numa, reta)
+TOPICS = (installation, tls, hugepages, pci, kernel_ports, cpus, numa, reta, smartnic)
 
 
 def examine(host: Host) -> list[Result]:

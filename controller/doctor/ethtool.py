@@ -13,9 +13,10 @@ from flowshift.controller.doctor.findings import UnavailableError
 
 # From linux/sockios.h and linux/ethtool.h.
 _SIOCETHTOOL = 0x8946
-_GTXCSUM, _GFLAGS, _GGRO, _GCHANNELS, _GRSSH = 0x16, 0x25, 0x2B, 0x3C, 0x46
+_GDRVINFO, _GTXCSUM, _GFLAGS, _GGRO, _GCHANNELS, _GRSSH = 0x03, 0x16, 0x25, 0x2B, 0x3C, 0x46
 _IFREQ = struct.Struct("16sP16x")
 _VALUE = struct.Struct("II")
+_DRVINFO = struct.Struct("I32s32x32s96x")
 _CHANNELS = struct.Struct("9I")
 _RXFH = struct.Struct("IIIIBB6x")
 _TOEPLITZ = 0x1
@@ -63,6 +64,13 @@ class Ethtool:
     def enabled(self, device: str, *offloads: str) -> list[str]:
         """Those of `offloads` that are on."""
         return [name for name in offloads if self._is_on(device, *_OFFLOADS[name])]
+
+    def driver(self, device: str) -> tuple[str, str]:
+        """Its name and the firmware's version, which are empty if it does not say."""
+        answer = self._ask(device, _DRVINFO.pack(_GDRVINFO, b"", b"")) or bytes(_DRVINFO.size)
+        _, *texts = _DRVINFO.unpack(answer)
+        name, firmware = (text.partition(b"\0")[0].decode(errors="replace") for text in texts)
+        return name, firmware
 
     def queues(self, device: str) -> Queues:
         """A driver that does not say has one, as the worker assumes too."""

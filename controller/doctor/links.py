@@ -20,6 +20,9 @@ _ERROR, _DONE, _GET_LINK = 2, 3, 18
 _REQUEST_DUMP = 0x301
 _TYPE_MASK = 0x3FFF
 _NAME, _MTU, _LINK, _LINK_INFO, _LINK_NAMESPACE, _PROPERTIES = 3, 4, 5, 18, 37, 52
+_XDP = 43
+#: The attribute that holds a program's id, by its mode's name in `ip link`.
+_XDP_MODES = {"xdpdrv": 5, "xdpgeneric": 6, "xdpoffload": 7}
 _KIND, _KIND_DATA = 1, 2
 _TUN_MULTI_QUEUE = 7
 _UP, _LOWER_UP = 0x1, 0x10000
@@ -40,6 +43,8 @@ class Link:
     #: The index of a veth's other end, if that is in this namespace.
     peer: int | None = None
     is_multi_queue_tap: bool = False
+    #: Those in which it has an XDP program.
+    xdp_modes: tuple[str, ...] = ()
 
 
 def read_links() -> list[Link]:
@@ -77,6 +82,7 @@ def _link(body: bytes) -> Link:
     info = dict(_records(fields.get(_LINK_INFO, b"")))
     kind = _text(info.get(_KIND, b""))
     tun = dict(_records(info.get(_KIND_DATA, b""))) if kind == "tun" else {}
+    xdp = dict(_records(fields.get(_XDP, b"")))
     has_peer_here = kind == "veth" and _LINK in fields and _LINK_NAMESPACE not in fields
     return Link(
         name=_text(fields[_NAME]),
@@ -89,6 +95,7 @@ def _link(body: bytes) -> Link:
         mtu=_number(fields[_MTU]),
         peer=_number(fields[_LINK]) if has_peer_here else None,
         is_multi_queue_tap=any(tun.get(_TUN_MULTI_QUEUE, b"")),
+        xdp_modes=tuple(mode for mode, attribute in _XDP_MODES.items() if attribute in xdp),
     )
 
 

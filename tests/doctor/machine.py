@@ -38,11 +38,16 @@ class Nic:
     function: int = 1
     transform: int = 0
     error: int = 0
+    driver: bytes = b"i40e"
+    firmware: bytes = b""
 
     def answer(self, request):
         (command,) = struct.unpack_from("I", request)
         if self.error:
             raise OSError(self.error, os.strerror(self.error))
+        if command == 0x03:
+            assert len(request) == 196, "the kernel would write past the buffer"
+            return struct.pack("I32s32s32s96x", command, self.driver, b"1.0", self.firmware)
         if command == 0x3C:
             return struct.pack("9I", command, 0, 0, 1, self.most_queues, 0, 0, 1, self.queues)
         if command == 0x46:
@@ -71,6 +76,7 @@ class Machine:
         self.nics = {"eth1": Nic()}
         self.allow("0-3")
         self.write("/proc/mounts", "proc /proc proc rw,nosuid 0 0")
+        self.write("/proc/sys/kernel/osrelease", "6.12.0-1-amd64")
         self.write("/dev/net/tun", "")
         self.write("/sys/kernel/mm/transparent_hugepage/enabled", "always [madvise] never")
         self.write("/sys/bus/pci/drivers/vfio-pci/bind", "")
@@ -100,7 +106,8 @@ class Machine:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def allow(self, cpus):
-        self.write("/proc/self/status", f"Name:\tpython\nCpus_allowed_list:\t{cpus}\nSeccomp:\t0")
+        status = f"Name:\tpython\nCapEff:\t1ffffffffff\nCpus_allowed_list:\t{cpus}\nSeccomp:\t0"
+        self.write("/proc/self/status", status)
 
     def pages(self, node, free, total, kib=2048):
         parent = "/sys/kernel/mm" if node is None else f"{NODE}/node{node}"
@@ -116,12 +123,13 @@ class Machine:
         if driver:
             link.symlink_to(f"../../../bus/pci/drivers/{driver}")
 
-    def configure(self, *ports, **worker):
+    def configure(self, *ports, smartnic=None, **worker):
         """Each port is a type and a device."""
         settings = {
             "worker": {"cores": 3, **worker},
             "ports": [{"name": f"p{i}", "type": t, "device": d} for i, (t, d) in enumerate(ports)],
             "chains": [{"name": "all", "functions": []}],
+            "smartnic": smartnic,
         }
         self.config = Config.model_validate(settings).located_in(self.root)
 

@@ -67,3 +67,11 @@ def test_the_command_mends_a_tap(machine, namespace):
     namespace.run("ip tuntap add dev tap0 mode tap")
     machine.configure(("tap", "tap0"))
     mend(machine, "kernel.tap", "warning")
+
+
+def test_a_veth_as_a_smartnic(machine, namespace):
+    namespace.run("ip link add near type veth peer name far", "ethtool -K near rxvlan on")
+    machine.configure(("af_packet", "near"), smartnic={"mode": "hardware", "offload": True})
+    mend(machine, "smartnic.vlan", "warning")
+    assert "is veth" in finding(machine, "smartnic.card").seen
+    assert finding(machine, "smartnic.program").status == "ok"

@@ -33,6 +33,7 @@ METRICS = {
     "shard_moves": Metric("Shard moves"),
     "other_moves": Metric("Moves of flows and ratios"),
     "offloaded_percent": Metric("Offloaded packets (%)"),
+    "nic_percent": Metric("Forwarded by the NIC (%)"),
     **{f"{name}_loss_percent": Metric(f"{name.title()} loss (%)") for name in CLASSES},
     **{
         f"{name}_{statistic}_us": Metric(f"{name.title()} {statistic} (µs)", is_wide=True)
@@ -76,6 +77,7 @@ def between(start: Moment, end: Moment) -> Values:
         "cpu_mpps": (1000 * (offered - unread), busy_ns),
         "cores": (after.core_ns - before.core_ns, end.time_ns - start.time_ns),
         "offloaded_percent": (100 * (after.offloaded_packets - before.offloaded_packets), sent),
+        "nic_percent": (100 * (after.nic.forwarded_packets - before.nic.forwarded_packets), sent),
     }
     values = {name: above / below for name, (above, below) in quotients.items() if below > 0}
     values["shard_moves"] = after.moves.shard - before.moves.shard

@@ -11,6 +11,15 @@ from flowshift.v1.telemetry_pb2 import Telemetry, Totals
 _MOST_MOMENTS = 256
 
 
+def _add_unread_counts(totals: Totals) -> None:
+    """A SmartNIC's counters are read late, but the simulator times each of its packets at once."""
+    unread = sum(sum(each.histogram.counts) for each in totals.latencies) - totals.packets_out
+    totals.bytes_out += unread * totals.bytes_out // max(totals.packets_out, 1)
+    totals.packets_in += unread
+    totals.packets_out += unread
+    totals.nic.forwarded_packets += unread
+
+
 class Recorder:
     def __init__(self, warm_up: WarmUp, packets: int | None = None) -> None:
         """`packets` is the length of a run whose input has no end."""
@@ -23,6 +32,8 @@ class Recorder:
     def ticked(self, telemetry: Telemetry) -> None:
         totals = Totals()
         totals.CopyFrom(telemetry.totals)  # A part of a message would keep all of it alive.
+        if totals.nic.moves_to_nic:
+            _add_unread_counts(totals)
         self.last = Moment(telemetry.time_ns, totals)
         if not self._moments:
             done = totals.packets_in / self._packets if self._packets else telemetry.progress

@@ -4,10 +4,13 @@ import csv
 import json
 import os
 import signal
+from contextlib import closing
 
 import pytest
 
 from flowshift.experiments.lab import design
+from flowshift.experiments.lab.campaign import Campaign, Options
+from flowshift.experiments.lab.notebook import Notebook
 
 OWN = """
 title: "$x^$"
@@ -73,6 +76,24 @@ def test_overload(flowshift):
         losses = sorted(means[series, f"{name}_loss_percent"] for name in ("priority", "regular"))
         assert 0 <= losses[0] <= means[series, "loss_percent"] <= losses[1]
         assert losses[1] > 1
+
+
+def test_smartnic(tmp_path):
+    """Without the plots, which take far longer than the runs."""
+    campaign = Campaign(design.read_design(design.locate("smartnic"), small=True), Options())
+    with closing(Notebook(tmp_path / "runs.jsonl", restart=False)) as notebook:
+        campaign.carry_out(notebook, lambda *_: None)
+    means = {
+        (run.point.series, metric): value
+        for run in campaign.runs
+        for metric, value in notebook.entries[run.fingerprint].values.items()
+    }
+    assert means["Off", "nic_percent"] == means["Software", "nic_percent"] == 0
+    assert 0 < means["Hybrid", "nic_percent"] < 20 < 90 < means["Hardware", "nic_percent"] <= 100
+    assert 5 <= means["Hybrid", "priority_p50_us"] < 6
+    for series in ("Software", "Hardware", "Hybrid"):
+        for metric in ("offered_mpps", "throughput_gbps"):
+            assert means[series, metric] == pytest.approx(means["Off", metric], rel=0.01)
 
 
 def test_lossless(flowshift):

@@ -12,7 +12,7 @@ struct NicKeyHash {
     return hasher(key.tuple, static_cast<std::uint8_t>(key.protocol));
   }
 
-  FlowHasher hasher;
+  FlowHasher hasher = FlowHasher();
 };
 
 }  // namespace flowshift

@@ -53,8 +53,8 @@ class Writer {
   std::vector<bpf_insn> write() {
     code_.move(kContext, kA);
     find_frame();
-    code_.store(BPF_W, kStack, kTag, 0);
     code_.move(kSum, 0);
+    code_.store(BPF_W, kStack, kTag, kSum);
     parse();
     look_up();
     leave_to_the_cores_if_need_be();
@@ -328,9 +328,11 @@ class Writer {
     find_frame();
     require_bytes(sizeof(Shim), has_no_room);
     copy(kFrame, offsetof(Shim, tag), kStack, kTag, 4);
-    code_.store(BPF_W, kFrame, offsetof(Shim, unused), 0);
-    code_.store(BPF_W, kFrame, offsetof(Shim, unused) + 4, 0);
-    code_.store(BPF_H, kFrame, offsetof(Shim, type), Shim::kEtherType.raw());
+    code_.move(kA, 0);
+    code_.store(BPF_W, kFrame, offsetof(Shim, unused), kA);
+    code_.store(BPF_W, kFrame, offsetof(Shim, unused) + 4, kA);
+    code_.move(kA, Shim::kEtherType.raw());
+    code_.store(BPF_H, kFrame, offsetof(Shim, type), kA);
     code_.store(BPF_H, kFrame, offsetof(Shim, queue), kSum);
     code_.move(kResult, XDP_PASS);
     code_.exit();

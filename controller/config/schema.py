@@ -375,7 +375,7 @@ class SmartNic(Section):
     updates: int = Field(
         default=2000,
         ge=1,
-        le=100_000,
+        le=10_000,
         description="The flows that may enter, leave or change in a second.",
     )
     rate_pps: Annotated[float, BeforeValidator(packet_rate)] = Field(

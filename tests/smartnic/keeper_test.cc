@@ -43,7 +43,7 @@ class Bench {
     config().set_hold_size(4096);
     config().mutable_smartnic()->set_mode(v1::SmartNic::MODE_HARDWARE);
     config().mutable_smartnic()->set_table(16);
-    config().mutable_smartnic()->set_updates(100'000);
+    config().mutable_smartnic()->set_updates(10'000);
     chain().set_name("c");
   }
 

@@ -36,9 +36,9 @@ void FlowRanking::advance_to(Nanos now) {
   seconds_ /= std::exchange(scale_, 1);
 }
 
-void FlowRanking::add(const Sample& sample) {
+void FlowRanking::add(const Sample& sample, double share_run) {
   Record& record = flows_[sample.flow];
-  const double weight = scale_ * sample.weight;
+  const double weight = scale_ * sample.weight / share_run;
   record.weight += weight;
   record.variance += weight * weight;
   record.shard = sample.shard;

@@ -16,7 +16,9 @@ class FlowRanking {
 
   // What is added afterwards has happened at `now`.
   void advance_to(Nanos now);
-  void add(const Sample& sample);
+  // Samples see only the packets that cores run, and in overload that is a share of those that
+  // come.
+  void add(const Sample& sample, double share_run);
   void add_exactly(FlowId id, std::uint64_t packets);
 
   // Returns whether the flow is known to have priority.

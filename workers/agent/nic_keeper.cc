@@ -32,6 +32,15 @@ bool means_full(std::error_code error) {
   return error == std::errc::argument_list_too_long || error == std::errc::no_space_on_device;
 }
 
+double share_run_in(const v1::Telemetry& telemetry) {
+  double come = 0;
+  double run = 0;
+  for (const v1::ShardLoad& shard : telemetry.shards())
+    come += static_cast<double>(shard.packets());
+  for (const v1::CoreLoad& core : telemetry.cores()) run += static_cast<double>(core.packets());
+  return telemetry.congested() && come != 0 ? std::clamp(run / come, 0.01, 1.0) : 1;
+}
+
 }  // namespace
 
 bool NicKeeper::Slot::is_running() const {
@@ -313,6 +322,7 @@ void NicKeeper::fall_back(Fallback cause, const std::string& line, std::uint64_t
 void NicKeeper::report(Nanos now, v1::Telemetry& telemetry) {
   if (nic_ != nullptr) {
     count_tags();
+    share_run_ = share_run_in(telemetry);
     v1::NicLoad& load = *telemetry.mutable_nic();
     *load.mutable_settings() = message_of(settings_);
     load.set_free_slots(free_.size());

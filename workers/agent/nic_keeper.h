@@ -25,7 +25,7 @@ class NicKeeper {
   NicKeeper(Host& host, Fabric& fabric, const SmartNicConfig& settings);
 
   void observe(const Sample& sample) {
-    if (nic_ != nullptr) ranking_.add(sample);
+    if (nic_ != nullptr) ranking_.add(sample, share_run_);
   }
   // Throws std::invalid_argument.
   void check(const v1::NicPlan& plan) const;
@@ -42,7 +42,7 @@ class NicKeeper {
     tags_seen_.assign(tags_seen_.size(), {});
   }
 
-  // Adds to the totals' packets, so it comes after the cores'.
+  // Reads the loads and adds to the totals' packets, so it comes after the cores'.
   void report(Nanos now, v1::Telemetry& telemetry);
 
  private:
@@ -102,6 +102,7 @@ class NicKeeper {
   Nanos last_step_ = 0;
   Nanos last_listed_ = 0;
   double run_pps_ = 0;
+  double share_run_ = 1;
 
   v1::NicTotals totals_;
   NicCount forwarded_;

@@ -80,7 +80,7 @@ void check_limits(const Config& config) {
   if (const auto& nic = config.smartnic) {
     const ConfigPath path = ConfigPath() / "smartnic";
     require_range(path / "table", nic->table, 1, 1U << 16U);
-    require_range(path / "updates", nic->updates, 1, 100'000);
+    require_range(path / "updates", nic->updates, 1, 10'000);
     require(nic->rate >= 1 && nic->rate <= 1e10, path / "rate", "must be from 1pps to 10Gpps");
   }
 

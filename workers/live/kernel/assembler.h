@@ -40,9 +40,6 @@ class Assembler {
   void store(unsigned size, Register base, std::ptrdiff_t offset, Register value) {
     add(BPF_STX | BPF_MEM | size, base, value, offset, 0);
   }
-  void store(unsigned size, Register base, std::ptrdiff_t offset, std::int32_t constant) {
-    add(BPF_ST | BPF_MEM | size, base, {}, offset, constant);
-  }
   void add_atomically(Register base, std::ptrdiff_t offset, Register value) {
     add(BPF_STX | BPF_ATOMIC | BPF_DW, base, value, offset, BPF_ADD);
   }

@@ -22,7 +22,7 @@ setup:
 series:
   "Off":
   Software:
-    config: {smartnic: {mode: software, <<: &nic {rate: 8Mpps, updates: 20000}}}
+    config: {smartnic: {mode: software, <<: &nic {rate: 8Mpps, updates: 10000}}}
   Hardware:
     config: {smartnic: {mode: hardware, <<: *nic}}
   Hybrid:

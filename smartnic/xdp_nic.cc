@@ -55,6 +55,7 @@ void XdpNic::attach() {
   for (std::size_t i = 0; i < devices_.size(); ++i) {
     links_.push_back(bpf::attach_xdp(programs_[i], devices_[i].interface.index, mode));
   }
+  obstacle_ = find_obstacle();  // Some drivers can redirect only once they have a program.
 }
 
 std::unique_ptr<BpfReta> XdpNic::make_reta() const {
@@ -64,6 +65,12 @@ std::unique_ptr<BpfReta> XdpNic::make_reta() const {
 }
 
 std::string XdpNic::obstacle_to_running() const {
+  if (!obstacle_.empty() || !has_hidden_tags_.load(std::memory_order_relaxed)) return obstacle_;
+  return "XDP would lose the VLAN tags that come beside their frames; for a veth, run `ethtool -K "
+         "PEER txvlan off tx-vlan-stag-hw-insert off`";
+}
+
+std::string XdpNic::find_obstacle() const {
   if (!is_routed() && devices_.size() > (card_ != 0 ? 1U : 2U)) {
     return card_ != 0 ? "a card can only send a frame back out of the port that it came in by"
                       : "XDP forwards on a wire of at most two ports";

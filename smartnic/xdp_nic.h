@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -27,6 +28,8 @@ class XdpNic final : public SmartNic {
   // The programs go when this object does, or its process. Throws std::system_error.
   void attach();
   std::unique_ptr<BpfReta> make_reta() const;
+  // Any thread: a frame came with a VLAN tag that the program could not see.
+  void note_hidden_vlan_tag() { has_hidden_tags_.store(true, std::memory_order_relaxed); }
   const Descriptor& program(std::size_t device) const { return programs_[device]; }
 
   std::string_view backend() const override { return card_ != 0 ? "xdp_offload" : "xdp"; }
@@ -38,6 +41,7 @@ class XdpNic final : public SmartNic {
 
  private:
   bool is_routed() const { return devices_.front().port.is_routed(); }
+  std::string find_obstacle() const;
   void describe(const NicKey& key, const NicAction& action, xdp::Entry& entry) const;
 
   std::vector<Device> devices_;
@@ -49,6 +53,8 @@ class XdpNic final : public SmartNic {
   Descriptor queues_;
   std::vector<Descriptor> programs_;
   std::vector<Descriptor> links_;
+  std::string obstacle_;
+  std::atomic<bool> has_hidden_tags_{false};
 };
 
 }  // namespace flowshift

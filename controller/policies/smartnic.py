@@ -42,7 +42,7 @@ def churn_nic(load: NicLoad, random: Random) -> NicPlan:
 class _Planner:
     def __init__(self, load: NicLoad) -> None:
         self._settings, self._free, self._run_pps = load.settings, load.free_slots, load.run_pps
-        self._allowed = load.changes_allowed
+        self._allowed, self._leaving = load.changes_allowed, load.leaving
         self._flows = sorted(load.flows, key=self._rank, reverse=True)
         self._plan = NicPlan()
         self._changed: set[int] = set()
@@ -71,6 +71,8 @@ class _Planner:
             if self._free and surely > (False, 0.1 * pps):
                 self._free -= 1
                 self._move(flow, NIC_PLACE_RUN if self._may_run(flow) else NIC_PLACE_TAGGED)
+            elif not self._free and self._leaving:
+                self._leaving -= 1
             elif not self._free and residents and surely > self._rank(residents[-1]):
                 self._move(residents.pop(), NIC_PLACE_OUTSIDE)
 

@@ -186,13 +186,13 @@ TEST(NicKeeper, AFlowLivesWhileTheNicForwardsItAndEndsAfterwards) {
   bench.add_gateway("20ms");
   bench.feed->packets = 401;
   bench.feed->frame_at = [](std::size_t i) { return i < 400 ? udp_from(5000) : arp_frame(); };
-  bench.feed->due_at = [](std::size_t i) { return i < 400 ? i * 5 * kMillisecond : 9 * kSecond; };
+  bench.feed->due_at = [](std::size_t i) { return i < 400 ? i * 5 * kMillisecond : 3 * kSecond; };
   bench.start();
   bench.run_for(10 * kMillisecond);
   bench.place(udp_from(5000), v1::NIC_PLACE_RUN);
   bench.run_for(2 * kSecond);
   EXPECT_EQ(bench.count("c/nat", "mappings_ended"), 0);
-  bench.run_for(6500 * kMillisecond);
+  bench.run_for(600 * kMillisecond);
   EXPECT_GT(bench.totals().nic().forwarded_packets(), 390);
   EXPECT_EQ(bench.totals().nic().flows(), 0);
   EXPECT_EQ(bench.count("c/nat", "mappings_ended"), 1);
@@ -208,9 +208,9 @@ TEST(NicKeeper, AForgedResetCannotEndAConnectionThatTheNicForwards) {
   bench.start();
   bench.run_for(10 * kMillisecond);
   bench.place(tcp_with(0), v1::NIC_PLACE_RUN);
-  bench.run_for(600 * kMillisecond);
+  bench.run_for(95 * kMillisecond);
   EXPECT_EQ(bench.totals().nic().flows_run(), 0) << "so that a core sees the next packet";
-  bench.run_for(500 * kMillisecond);
+  bench.run_for(510 * kMillisecond);
   EXPECT_EQ(bench.totals().nic().flows_run(), 1);
 }
 
@@ -230,6 +230,35 @@ TEST(NicKeeper, WhatNeedsACoreIsOnlyTagged) {
   bench.finish();
   EXPECT_EQ(bench.totals().nic().forwarded_packets(), 0);
   EXPECT_NEAR(bench.totals().nic().tagged_packets(), 494, 3);
+}
+
+TEST(NicKeeper, NoPlanMakesTheNicForwardInSoftwareMode) {
+  Bench bench;
+  bench.config().mutable_smartnic()->set_mode(v1::SmartNic::MODE_SOFTWARE);
+  bench.start();
+  bench.run_for(10 * kMillisecond);
+  bench.place(udp_from(5000), v1::NIC_PLACE_RUN);
+  bench.finish();
+  EXPECT_EQ(bench.totals().nic().forwarded_packets(), 0);
+  EXPECT_GT(bench.totals().nic().tagged_packets(), 240);
+}
+
+TEST(NicKeeper, AFlowThatAnotherCoreNeverCatchesUpWithIsStillTagged) {
+  Bench bench;
+  faults::add_function(bench.chain(), "synthetic", {{"cost", "1ms"}});
+  bench.feed->frame_at = [](std::size_t /*i*/) { return udp_from(5000); };
+  bench.feed->due_at = [](std::size_t i) { return i * 500 * kMicrosecond; };
+  bench.start();
+  v1::SubmitPlanRequest request;
+  request.mutable_plan()->mutable_owners()->Resize(8, 0);
+  request.mutable_plan()->mutable_thresholds()->Resize(8, 256);
+  (*request.mutable_plan()->mutable_offloaders())[0] = 1;
+  bench.agent->submit(request);
+  bench.run_for(50 * kMillisecond);
+  bench.place(udp_from(5000), v1::NIC_PLACE_TAGGED);
+  bench.finish();
+  EXPECT_GT(bench.totals().offloaded_packets(), 900);
+  EXPECT_GT(bench.totals().nic().tagged_packets(), 700);
 }
 
 TEST(NicKeeper, NoTagMakesAPacketTakeAnotherFlowsState) {

@@ -44,6 +44,15 @@ def devices_with_programs():
     return [link["ifname"] for link in links if "xdp" in link]
 
 
+def drops_on_sending(*namespaces):
+    drops = 0
+    for namespace in namespaces:
+        with namespace.entered():
+            links = json.loads(subprocess.check_output(["ip", "-json", "-statistics", "link"]))
+        drops += sum(link["stats64"]["tx"]["dropped"] for link in links)
+    return drops
+
+
 class Table:
     """A worker's map of entries."""
 

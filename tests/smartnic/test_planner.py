@@ -13,10 +13,11 @@ def flow(place, pps, error=0, priority=False):
     return NicFlow(id=pps, place=place, pps=pps, error_pps=error, priority=priority)
 
 
-def changes(*flows, mode="SOFTWARE", free=0, allowed=100):
+def changes(*flows, mode="SOFTWARE", free=0, leaving=0, allowed=100):
     load = NicLoad(
         settings=SmartNic(mode=f"MODE_{mode}", rate_pps=1000),
         free_slots=free,
+        leaving=leaving,
         changes_allowed=allowed,
         run_pps=sum(each.pps for each in flows if each.place == RUN),
         flows=flows,
@@ -39,6 +40,10 @@ def test_a_resident_yields_only_to_a_flow_that_is_surely_much_heavier():
     assert changes(*residents, flow(OUTSIDE, 140)) == {}
     assert changes(*residents, flow(OUTSIDE, 200, error=60)) == {}
     assert changes(*residents, flow(OUTSIDE, 200, error=40)) == {100: OUTSIDE}
+
+
+def test_a_flow_displaces_no_second_resident_while_the_first_is_leaving():
+    assert changes(flow(TAGGED, 100), flow(OUTSIDE, 900), leaving=1) == {}
 
 
 def test_the_mode_says_which_flows_the_nic_runs():

@@ -6,10 +6,12 @@ import socket
 import time
 from collections import Counter
 from contextlib import ExitStack, closing
+from itertools import islice
 
 import pytest
 
 from flowshift.controller.client import WorkerClient
+from flowshift.v1.config_pb2 import SmartNic
 from flowshift.v1.plan_pb2 import NIC_PLACE_OUTSIDE, NIC_PLACE_RUN, NIC_PLACE_TAGGED, NicPlan
 from flowshift.v1.worker_pb2 import Ticks
 from tests.live.conftest import hosts, network, traffic
@@ -85,8 +87,11 @@ def test_flows_come_back_with_their_counts_for_new_chains(flowshift, network, tr
 
     def await_nic():
         before = run.telemetry().totals.nic.forwarded_packets
-        while run.telemetry().totals.nic.forwarded_packets < before + 100:
-            traffic.send_burst()
+        wait_until(
+            lambda: (
+                traffic.send_burst() or run.telemetry().totals.nic.forwarded_packets > before + 100
+            )
+        )
         traffic.wait()
 
     await_nic()
@@ -116,12 +121,13 @@ def test_a_download_through_the_nat_moves_to_the_nic_and_back(
 
     def move(where, running):
         place(client, where)
-        for tick in client.watch_telemetry():
+        for tick in islice(client.watch_telemetry(), 30_000):
             provider.collect()
             client_end.collect()
             client.submit_plan(tick.tick, None)
             if tick.totals.nic.flows_run == running:
                 break
+        assert tick.totals.nic.flows_run == running
         time.sleep(0.003)
 
     with ExitStack() as connection:
@@ -131,14 +137,15 @@ def test_a_download_through_the_nat_moves_to_the_nic_and_back(
             for number in range(moves):
                 move(NIC_PLACE_RUN, 1)
                 move((NIC_PLACE_TAGGED, NIC_PLACE_OUTSIDE)[number % 2], 0)
-    time.sleep(0.1)
+    provider.collect()
+    client.submit_plan(0, None, ticks=Ticks(tick_ns=300_000_000))
     totals = telemetry().totals
+    client_end.collect()
     assert all("stale" in line for line in worker.messages("warning"))
     assert totals.nic.moves_to_nic >= moves
     assert totals.nic.forwarded_packets > totals.packets_out / 20
 
     for name, end in (("in.pcap", provider), ("out.pcap", client_end)):
-        end.collect()
         inward = [each for each in end.received if each[1][26:30] == socket.inet_aton(SERVER)]
         write_capture(flowshift.folder / name, inward)
     verify = flowshift.start("verify", "in.pcap", "out.pcap", "--json")
@@ -146,8 +153,33 @@ def test_a_download_through_the_nat_moves_to_the_nic_and_back(
     print({key: found[key] for key in ("matched", "lost", "reordered", "duplicated")}, totals.nic)
     assert found["matched"] > 1000
     assert found["duplicated"] == 0
-    # A packet that the NIC forwards can overtake those that wait for a core, so order is only shown.
-    assert found["lost"] <= found["matched"] / 100
+    dropped = sum(totals.dropped.values()) - totals.dropped["arp"]
+    # Not `reordered`: a packet that the NIC forwards can overtake those that wait for a core.
+    assert found["lost"] <= dropped + kernel.drops_on_sending(network.server, network.middle)
+
+
+def test_a_vlan_tag_that_xdp_cannot_see_keeps_flows_on_the_cores(
+    flowshift, network, traffic, cleanup
+):
+    kernel.prepare_for_redirects(network, cleanup)
+    # The bridge takes the tag out of the frame, and the veth carries it alongside.
+    network.client.run(
+        "ip link add bridge up type bridge mcast_snooping 0",
+        "ip link add near up type veth peer name far",
+        "ip link set far up master bridge",
+        "ip link set eth0 master bridge",
+    )
+    sender = cleanup.enter_context(closing(End(network.client, "near")))
+    worker = start_worker(flowshift, with_nic(flowshift, "mode: hardware"))
+    frame = udp_frame(0, 0)
+    wait_until(
+        lambda: (
+            sender.send([frame[:12] + bytes.fromhex("8100 0005") + frame[12:]])
+            or worker.messages("warning")
+        )
+    )
+    assert "txvlan off" in only_warning(worker)
+    assert telemetry().nic.settings.mode == SmartNic.MODE_SOFTWARE
 
 
 def test_false_tags_and_a_table_that_fails_leave_the_work_to_the_cores(flowshift, traffic, cleanup):
@@ -165,9 +197,11 @@ def test_false_tags_and_a_table_that_fails_leave_the_work_to_the_cores(flowshift
             table.write(udp_frame(stranger, 0), 1)
         place(client, NIC_PLACE_TAGGED)
         wait_until(lambda: nic().fallbacks["table_full"] and not nic().flows)
+        assert telemetry().nic.free_slots < 8
         table.freeze()
         place(client, NIC_PLACE_TAGGED)
         wait_until(lambda: nic().fallbacks["update_failed"] and not nic().flows)
+    worker.await_event("warning", 3)
     assert worker.messages("warning") == [
         "smartnic: packets came with stale or false tags, and were looked up in full",
         "smartnic: the NIC holds fewer flows than `table`; the cores look the rest up",

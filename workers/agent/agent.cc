@@ -131,7 +131,7 @@ void Agent::submit(const v1::SubmitPlanRequest& request) {
     accept(request.plan(), host_->controller_delay());
     plan_reason_ = valid_utf8(request.reason().substr(0, kLongestReason));
   }
-  if (nic_) nic_->follow(request.nic(), host_->now());
+  if (nic_) nic_->follow(request.nic());
   if (request.has_ticks())
     set_ticks(request.ticks().tick_ns(), request.ticks().tick_when_settled());
 }

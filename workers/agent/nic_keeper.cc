@@ -15,12 +15,15 @@
 namespace flowshift {
 namespace {
 
+constexpr Nanos kAtOnce = 0;  // Before any visit that is overdue.
 constexpr Nanos kBetweenVisits = 500 * kMillisecond;
 constexpr Nanos kTryAgainAfter = kMillisecond;
+constexpr unsigned kMostTries = 16;
 // Until packets that met a rule have been counted, and those with its tag have been looked up.
 constexpr Nanos kLingering = 10 * kMillisecond;
 // A flow cannot expire on the NIC, so it leaves by itself, whether or not there is a controller.
 constexpr Nanos kLongestIdle = 5 * kSecond;
+constexpr Nanos kBelievedFull = kMinute;
 constexpr Nanos kBetweenLists = 50 * kMillisecond;
 constexpr double kLargestBurst = 1024;
 constexpr int kLongestPlan = 4096;
@@ -62,9 +65,13 @@ NicKeeper::NicKeeper(Host& host, Fabric& fabric, const SmartNicConfig& settings)
   }
   totals_.set_backend(std::string(nic_->backend()));
   for (std::size_t i = 0; i < slots_.size(); ++i) slots_[i].tag.slot = free_.emplace_back(i);
-  const std::string obstacle = nic_->obstacle_to_running();
-  can_run_ = obstacle.empty();
-  if (!can_run_ && settings.mode != SmartNicConfig::Mode::kSoftware) {
+  look_for_obstacles();
+}
+
+// Rules that the NIC has already lose their actions at their flows' next visits.
+void NicKeeper::look_for_obstacles() {
+  if (settings_.mode == SmartNicConfig::Mode::kSoftware) return;
+  if (const std::string obstacle = nic_->obstacle_to_running(); !obstacle.empty()) {
     fall_back(Fallback::kCannotRun, obstacle + "; the NIC only looks flows up");
     settings_.mode = SmartNicConfig::Mode::kSoftware;
   }
@@ -82,7 +89,7 @@ void NicKeeper::check(const v1::NicPlan& plan) const {
   }
 }
 
-void NicKeeper::follow(const v1::NicPlan& plan, Nanos now) {
+void NicKeeper::follow(const v1::NicPlan& plan) {
   if (nic_ == nullptr) return;
   for (const v1::NicChange& each : plan.changes()) {
     if (changes_allowed_ < 1) {
@@ -90,11 +97,11 @@ void NicKeeper::follow(const v1::NicPlan& plan, Nanos now) {
       continue;
     }
     --changes_allowed_;
-    change(each, now);
+    change(each);
   }
 }
 
-void NicKeeper::change(const v1::NicChange& change, Nanos now) {
+void NicKeeper::change(const v1::NicChange& change) {
   if (!slot_of_.contains(change.flow())) {
     if (change.place() == v1::NIC_PLACE_OUTSIDE) return;
     if (free_.empty()) {
@@ -106,14 +113,18 @@ void NicKeeper::change(const v1::NicChange& change, Nanos now) {
     slot.tag.generation = slot.tag.generation % NicTag::kLastGeneration + 1;
     slot.flow = change.flow();
     slot.shard = change.shard();
-    schedule(slot, now);
+    schedule(slot, kAtOnce);
     totals_.set_insertions(totals_.insertions() + 1);
   }
   Slot& slot = slots_[slot_of_[change.flow()]];
   slot.wish = change.place();
   slot.priority = ranking_.place(slot.flow, slot.shard, slot.wish);
+  hasten(slot);
+}
+
+void NicKeeper::hasten(Slot& slot) {
   slot.has_news = !slot.due;
-  if (slot.due) schedule(slot, now);
+  if (slot.due) schedule(slot, kAtOnce);
 }
 
 void NicKeeper::step(Nanos now, const Placement& placement) {
@@ -124,6 +135,7 @@ void NicKeeper::step(Nanos now, const Placement& placement) {
   last_step_ = now;
   changes_allowed_ = std::min(changes_allowed_ + rate * static_cast<double>(passed) / kSecond,
                               std::clamp(rate / 4, 2.0, kLargestBurst));
+  look_for_obstacles();
   take_answers(now);
   for (std::size_t left = NicDesk::kMostErrands - errands_out_;
        left != 0 && !agenda_.empty() && agenda_.begin()->first <= now; --left) {
@@ -134,7 +146,7 @@ void NicKeeper::step(Nanos now, const Placement& placement) {
 }
 
 void NicKeeper::visit(Slot& slot, Nanos now, const Placement& placement) {
-  if (slot.wish == v1::NIC_PLACE_OUTSIDE && (slot.rules[0] || slot.rules[1])) {
+  if (slot.wish == v1::NIC_PLACE_OUTSIDE && slot.has_rules()) {
     if (set_rules(slot, {})) {
       schedule(slot, now + kLingering);
       return;
@@ -152,12 +164,16 @@ NicErrand NicKeeper::errand_for(const Slot& slot) {
   return {.flow = slot.flow,
           .shard = slot.shard,
           .tag = slot.tag,
-          .stays = slot.wish != v1::NIC_PLACE_OUTSIDE || slot.rules[0] || slot.rules[1],
+          .stays = slot.wish != v1::NIC_PLACE_OUTSIDE || slot.has_rules(),
+          .insists = slot.tries >= kMostTries,
           .traffic = slot.owed};
 }
 
 void NicKeeper::take_answers(Nanos now) {
   for (const CoreId core : core_ids(fabric_->config.cores)) {
+    fabric_->nic->tray(core).resets.drain([&](std::uint16_t number) {
+      if (slots_[number].is_running()) hasten(slots_[number]);
+    });
     errands_out_ -= fabric_->nic->tray(core).answered.drain(
         [&](const NicErrand& errand) { take_answer(errand, now); });
   }
@@ -167,9 +183,11 @@ void NicKeeper::take_answer(const NicErrand& errand, Nanos now) {
   Slot& slot = slots_[errand.tag.slot];
   const bool has_news = std::exchange(slot.has_news, false);
   if (errand.outcome == NicErrand::Outcome::kTryAgain) {
+    ++slot.tries;
     schedule(slot, now + kTryAgainAfter);
     return;
   }
+  slot.tries = 0;
   if (errand.outcome != NicErrand::Outcome::kDone) {
     vacate(slot);
     errand.outcome == NicErrand::Outcome::kUnfit ? ranking_.disqualify(slot.flow)
@@ -178,18 +196,17 @@ void NicKeeper::take_answer(const NicErrand& errand, Nanos now) {
   }
   for (std::size_t way = 0; way < 2; ++way) slot.owed[way] = slot.owed[way] - errand.traffic[way];
   if (!errand.stays) {
-    slot.wish == v1::NIC_PLACE_OUTSIDE ? vacate(slot) : schedule(slot, now);
+    slot.wish == v1::NIC_PLACE_OUTSIDE ? vacate(slot) : schedule(slot, kAtOnce);
     return;
   }
   if (slot.wish != v1::NIC_PLACE_OUTSIDE &&
-      (errand.idle > kLongestIdle ||
+      (errand.idle > std::min(errand.idle_limit, kLongestIdle) ||
        !set_rules(slot, {rule_for(slot, errand, 0), rule_for(slot, errand, 1)}))) {
     evict(slot);
-    schedule(slot, now);
+    schedule(slot, kAtOnce);
     return;
   }
-  const bool is_leaving = has_news && slot.wish == v1::NIC_PLACE_OUTSIDE;
-  schedule(slot, is_leaving ? now : now + kBetweenVisits);
+  schedule(slot, has_news ? kAtOnce : now + kBetweenVisits);
 }
 
 std::optional<NicRule> NicKeeper::rule_for(const Slot& slot, const NicErrand& errand,
@@ -197,7 +214,9 @@ std::optional<NicRule> NicKeeper::rule_for(const Slot& slot, const NicErrand& er
   const auto& [tuple, rewritten] = errand.ways[way];
   if (way == 1 && tuple == errand.ways[0].tuple) return std::nullopt;
   NicRule rule{.key = {.tuple = tuple, .protocol = errand.protocol}, .tag = slot.tag.bits()};
-  if (slot.wish != v1::NIC_PLACE_RUN || !can_run_ || !rewritten) return rule;
+  if (slot.wish != v1::NIC_PLACE_RUN || settings_.mode == SmartNicConfig::Mode::kSoftware ||
+      !rewritten)
+    return rule;
   if (const auto hop = host_->hop_for(tuple, *rewritten); hop && nic_->can_make(*hop)) {
     rule.action = {.rewritten = *rewritten,
                    .hop = *hop,
@@ -210,6 +229,7 @@ std::optional<NicRule> NicKeeper::rule_for(const Slot& slot, const NicErrand& er
 
 bool NicKeeper::set_rules(Slot& slot, const std::array<std::optional<NicRule>, 2>& wanted) {
   const bool was_running = slot.is_running();
+  if (slot.has_rules()) --slots_with_rules_;
   for (std::size_t way = 0; way < 2; ++way) {
     const std::optional<NicRule>& next = wanted[way];
     std::optional<NicRule>& rule = slot.rules[way];
@@ -219,6 +239,8 @@ bool NicKeeper::set_rules(Slot& slot, const std::array<std::optional<NicRule>, 2
     if (!error) {
       rule = next;
     } else if (means_full(error)) {
+      room_ = slots_with_rules_;
+      full_until_ = last_step_ + kBelievedFull;
       fall_back(Fallback::kTableFull,
                 "the NIC holds fewer flows than `table`; the cores look the rest up");
     } else {
@@ -227,6 +249,7 @@ bool NicKeeper::set_rules(Slot& slot, const std::array<std::optional<NicRule>, 2
           fmt::format("cannot update the table: {}; new flows stay on the cores", error.message()));
     }
   }
+  if (slot.has_rules()) ++slots_with_rules_;
   if (const bool is_running = slot.is_running(); is_running != was_running) {
     slot.has_counted = true;
     ranking_.note_running(slot.flow, is_running);
@@ -296,7 +319,7 @@ void NicKeeper::settle_accounts() {
     vacate(slot);
   }
   agenda_.clear();
-  errands_out_ = 0;
+  errands_out_ = slots_with_rules_ = 0;
   count_tags();
 }
 
@@ -325,10 +348,14 @@ void NicKeeper::report(Nanos now, v1::Telemetry& telemetry) {
     share_run_ = share_run_in(telemetry);
     v1::NicLoad& load = *telemetry.mutable_nic();
     *load.mutable_settings() = message_of(settings_);
-    load.set_free_slots(free_.size());
+    const std::size_t room = now < full_until_ ? room_ : slots_.size();
+    load.set_free_slots(room - std::min(room, slot_of_.size()));
     load.set_changes_allowed(static_cast<std::uint32_t>(changes_allowed_));
     if (elapsed(last_listed_, now) >= kBetweenLists) {
       ranking_.list(load.changes_allowed(), load);
+      load.set_leaving(std::ranges::count_if(slot_of_, [&](const auto& each) {
+        return slots_[each.second].wish == v1::NIC_PLACE_OUTSIDE;
+      }));
       last_listed_ = now;
       run_pps_ = load.run_pps();
     }

@@ -29,7 +29,7 @@ class NicKeeper {
   }
   // Throws std::invalid_argument.
   void check(const v1::NicPlan& plan) const;
-  void follow(const v1::NicPlan& plan, Nanos now);
+  void follow(const v1::NicPlan& plan);
   void step(Nanos now, const Placement& placement);
 
   // Emptying the table takes two steps. After the first the NIC forwards nothing, unless it returns
@@ -53,13 +53,15 @@ class NicKeeper {
     bool priority = false;
     v1::NicPlace wish = v1::NIC_PLACE_OUTSIDE;
     std::optional<Nanos> due;  // Nothing while it is free, or its errand is under way.
-    bool has_news = false;     // Its wish has changed meanwhile.
+    bool has_news = false;     // It is to be visited again when that is back.
+    unsigned tries = 0;
     // The rest is by direction.
     std::array<std::optional<NicRule>, 2> rules;
     bool has_counted = false;
     std::array<NicCount, 2> read;  // It outlasts the flow, as the NIC's counters do.
     std::array<NicCount, 2> owed;
 
+    bool has_rules() const { return rules[0] || rules[1]; }
     bool is_running() const;
   };
 
@@ -72,7 +74,9 @@ class NicKeeper {
     kUnavailable,
   };
 
-  void change(const v1::NicChange& change, Nanos now);
+  void look_for_obstacles();
+  void change(const v1::NicChange& change);
+  void hasten(Slot& slot);
   void visit(Slot& slot, Nanos now, const Placement& placement);
   void take_answers(Nanos now);
   void take_answer(const NicErrand& errand, Nanos now);
@@ -90,13 +94,16 @@ class NicKeeper {
   SmartNic* nic_;
   Fabric* fabric_;
   SmartNicConfig settings_;
-  bool can_run_ = false;
   FlowRanking ranking_;
   std::vector<Slot> slots_;
   std::deque<std::uint16_t> free_;  // The longest unused first, so that a tag comes again late.
   std::unordered_map<FlowId, std::uint16_t> slot_of_;
   std::set<std::pair<Nanos, std::uint16_t>> agenda_;
   std::size_t errands_out_ = 0;
+  std::size_t slots_with_rules_ = 0;
+  // How many flows the NIC had when it last said that it was full, and how long that is believed.
+  std::size_t room_ = 0;
+  Nanos full_until_ = 0;
 
   double changes_allowed_ = 0;
   Nanos last_step_ = 0;

@@ -55,7 +55,7 @@ class SmartNic {
   virtual ~SmartNic() = default;
 
   virtual std::string_view backend() const = 0;
-  // Why it can take no rule with an action, for the operator. Empty if it can.
+  // Why it can take no rule with an action, for the operator. Empty if it can. It is asked often.
   virtual std::string obstacle_to_running() const { return {}; }
   virtual bool can_make(const Hop& /*hop*/) const { return true; }
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "workers/base/stagger.h"
+#include "workers/engine/chain/tcp_state.h"
 
 namespace flowshift {
 namespace {
@@ -51,7 +52,11 @@ Lookup::Lookup(Fabric& fabric, CoreId self, Executor& executor)
     if (const std::uint64_t tag = packet->tag; NicTag::is_one(tag)) {
       const auto number = fabric_->nic->flow_number(tag, packet->shard);
       packet->flow = number ? &entries[*number] : nullptr;
-      if (confirm_guess(*packet, now_ms)) continue;
+      if (confirm_guess(*packet, now_ms)) {
+        if ((tcp_flags(*packet) & TcpHeader::kRst) != 0)
+          tray_->resets.try_send(NicTag::from(tag).slot);
+        continue;
+      }
       tray_->bad_tags.add();
       packet->hash = 0;  // Any will do: a wrong guess ends in a full search.
     }

@@ -44,23 +44,27 @@ struct NicErrand {
   FlowId flow;
   ShardId shard;
   NicTag tag;
-  bool stays;                       // Otherwise the flow gives up its slot.
-  std::array<NicCount, 2> traffic;  // By direction, since the last errand.
+  bool stays;    // Otherwise the flow gives up its slot.
+  bool insists;  // If another core is running the flow, make do without its functions.
+  std::array<NicCount, 2> traffic;  // By direction, since the last errand. Zero if not taken.
 
   Outcome outcome;
   std::uint8_t protocol;
   ChainId chain;
   Nanos idle;
+  Nanos idle_limit;
   std::array<Way, 2> ways;
 };
 
 class NicDesk {
  public:
-  static constexpr std::size_t kMostErrands = 64;  // Under way at once.
+  static constexpr std::size_t kMostErrands = 128;  // Under way at once.
 
   struct alignas(kCacheLine) Tray {
     Ring<NicErrand> asked{kMostErrands};
     Ring<NicErrand> answered{kMostErrands};
+    // The slots of flows that have been reset. A core must soon see whether they go on.
+    Ring<std::uint16_t> resets{kMostErrands};
     Counter good_tags;
     Counter bad_tags;
   };

@@ -8,14 +8,18 @@ namespace {
 // So that packets never wait long behind them.
 constexpr std::size_t kErrandsPerPoll = 4;
 
-NicErrand::Way way_of(const Chain& chain, Flow& flow, Direction direction) {
-  const bool is_reply = direction == Direction::kReply;
-  const Tuple4 tuple = is_reply ? flow.ipv4.alias.reversed() : flow.ipv4.key;
-  // The first reply changes how long a flow lives, so a core has to see it.
-  if (is_reply && !flow.was_answered()) return {.tuple = tuple};
-  return {.tuple = tuple,
-          .rewritten = chain.delegate(
-              flow, {.tuple = tuple, .protocol = flow.protocol, .direction = direction})};
+void consult_functions(const Chain& chain, Flow& flow, Context& context, NicErrand& errand) {
+  for (const Direction direction : {Direction::kForward, Direction::kReply}) {
+    const auto index = static_cast<std::size_t>(direction);
+    if (errand.traffic[index] != NicCount{})
+      chain.credit(flow, direction, errand.traffic[index], context);
+    // The first reply changes how long a flow lives, so a core has to see it.
+    if (direction == Direction::kReply && !flow.was_answered()) continue;
+    NicErrand::Way& way = errand.ways[index];
+    way.rewritten = chain.delegate(
+        flow, {.tuple = way.tuple, .protocol = flow.protocol, .direction = direction});
+  }
+  errand.idle_limit = chain.idle_limit(flow);
 }
 
 }  // namespace
@@ -41,22 +45,23 @@ void run_errand(Fabric& fabric, CoreId core, NicErrand& errand) {
     errand.outcome = number ? NicErrand::Outcome::kUnfit : NicErrand::Outcome::kNoSuchFlow;
     return;
   }
-  if (!fabric.is_quiet_for(core, *flow)) {
+  const bool is_quiet = fabric.is_quiet_for(core, *flow);
+  const bool has_traffic = errand.traffic != std::array<NicCount, 2>{};
+  if (!is_quiet && (!errand.insists || (has_traffic && !errand.stays))) {
     errand.outcome = NicErrand::Outcome::kTryAgain;
     return;
   }
 
   Station& station = fabric.station(core);
-  Context context(core, *station.io, station.stats.named.data(), station.log);
-  const Chain& chain = fabric.chains[flow->chain];
   const Millis now = to_millis(station.io->now());
-  for (const Direction direction : {Direction::kForward, Direction::kReply}) {
-    const auto index = static_cast<std::size_t>(direction);
-    if (const NicCount count = errand.traffic[index]; count.packets != 0 || count.bytes != 0) {
-      chain.credit(*flow, direction, count, context);
-      flow->last_seen = now;
-    }
-    errand.ways[index] = way_of(chain, *flow, direction);
+  if (has_traffic) flow->last_seen = now;
+  errand.ways = {{{.tuple = flow->ipv4.key}, {.tuple = flow->ipv4.alias.reversed()}}};
+  errand.idle_limit = kNever;
+  if (is_quiet) {
+    Context context(core, *station.io, station.stats.named.data(), station.log);
+    consult_functions(fabric.chains[flow->chain], *flow, context, errand);
+  } else {
+    errand.traffic = {};
   }
   flow->is_on_nic = errand.stays;
   errand.stays ? fabric.nic->occupy(errand.tag, errand.shard, *number)

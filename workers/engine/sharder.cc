@@ -22,7 +22,8 @@ std::size_t Sharder::assign_hashes(Batch packets, std::uint32_t& datagram_id) co
   for (std::size_t i = 0; i < packets.size(); ++i) tags[i] = packets[i]->tag;
   const std::size_t count = assign_hashes(packets, datagram_id);
   for (std::size_t i = 0; i < count; ++i) {
-    if (tags[i] != 0) packets[i]->tag = tags[i];
+    const Layout& layout = packets[i]->layout;
+    if (tags[i] != 0 && layout.is_plain && !layout.has_other_key) packets[i]->tag = tags[i];
   }
   return count;
 }

@@ -25,6 +25,7 @@ struct NicCount {
     bytes += more.bytes;
     return *this;
   }
+  friend bool operator==(NicCount, NicCount) = default;
   friend NicCount operator-(NicCount a, NicCount b) {
     return {.packets = a.packets - b.packets, .bytes = a.bytes - b.bytes};
   }

@@ -74,7 +74,7 @@ class KernelDriver final : public Driver {
                                     .reta = reta_.get(),
                                     .mtu = common_mtu(),
                                     .epoch = read_clock(CLOCK_REALTIME),
-                                    .has_shims = nic_ != nullptr};
+                                    .nic = nic_.get()};
     // Enough for one core's packets to fill a hold buffer and a ring to each core.
     const std::size_t buffers = config.hold_size + (config.cores + 1) * config.ring_size;
     while (pools_.size() < config.cores) {

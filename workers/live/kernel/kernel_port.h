@@ -18,6 +18,8 @@
 
 namespace flowshift {
 
+class XdpNic;
+
 // One of the kernel's network interfaces, however its frames are reached. They are copied into the
 // core's pool at once, so that one held during a hand-off does not stop a ring.
 class KernelPort : public Port {
@@ -32,8 +34,8 @@ class KernelPort : public Port {
     std::deque<BufferPool>* pools;  // One for each core.
     const BpfReta* reta;            // Null without one. With one, each core has a queue.
     std::size_t mtu;
-    Nanos epoch;     // A time on the kernel's clock before any packet.
-    bool has_shims;  // A SmartNIC's program puts one before each frame.
+    Nanos epoch;  // A time on the kernel's clock before any packet.
+    XdpNic* nic;  // Null without one. With one, each frame has an xdp::Shim in front.
   };
 
   std::size_t queue_count() const final { return tallies_.size(); }

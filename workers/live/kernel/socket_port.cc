@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "smartnic/xdp_formats.h"
+#include "smartnic/xdp_nic.h"
 #include "workers/live/kernel/rss_program.h"
 #include "workers/packet/headers.h"
 #include "workers/threads/cycle_clock.h"
@@ -33,7 +33,7 @@ SocketPort::SocketPort(PortConfig config, const Interface& interface, const Shar
   const auto add_ring = [&]() -> ReceiveRing& {
     return rings_.emplace_back(
         interface.index, queue_depth(),
-        longest_frame(shared.mtu) + (shared.has_shims ? sizeof(xdp::Shim) : 0));
+        longest_frame(shared.mtu) + (shared.nic != nullptr ? sizeof(xdp::Shim) : 0));
   };
   ReceiveRing& first = add_ring();
   if (shared.reta != nullptr) {
@@ -69,13 +69,14 @@ bool SocketPort::copy_out(CoreId core, QueueId queue, const tpacket2_hdr& slot, 
   std::span frame(reinterpret_cast<const std::uint8_t*>(&slot) + slot.tp_mac, slot.tp_snaplen);
   std::size_t length = slot.tp_len;
   Be16 type{0};
-  if (shared().has_shims) {
+  const bool tagged = (slot.tp_status & TP_STATUS_VLAN_VALID) != 0;
+  if (shared().nic != nullptr) {
+    if (tagged) shared().nic->note_hidden_vlan_tag();
     const xdp::Shim shim = take_shim(frame);
     packet.tag = shim.tag;
     length -= slot.tp_snaplen - frame.size();
     type = header_at<EthernetHeader>(frame.data()).type;  // The kernel has not looked behind it.
   }
-  const bool tagged = (slot.tp_status & TP_STATUS_VLAN_VALID) != 0;
   if (tagged) type = Be16{slot.tp_vlan_tpid};
   if (!make_room(core, queue, length + (tagged ? kVlanTagBytes : 0), type, packet)) return false;
   if ((slot.tp_status & TP_STATUS_CSUMNOTREADY) != 0) tally(queue).without_checksum.add();

@@ -28,8 +28,8 @@ demo: build
 test: build
 	@$(MAKE) -j 2 --output-sync=target paced-tests in-spare-time
 	ctest --test-dir build/release --output-on-failure -j $(JOBS)
-	ctest --test-dir build/address --output-on-failure -j $(JOBS)
-	ctest --test-dir build/thread --output-on-failure -j $(JOBS) -L threads
+	ctest --test-dir build/address --output-on-failure -j $(JOBS) -L address
+	ctest --test-dir build/thread --output-on-failure -j $(JOBS) -L thread
 	$(BIN)/pytest -n $(JOBS) $(addprefix --ignore=,$(PACED_TESTS))
 
 paced-tests:
@@ -38,7 +38,9 @@ paced-tests:
 in-spare-time:
 	MAKEFLAGS= chrt --idle 0 make PYTHON='$(PYTHON)' JOBS=$(JOBS) sanitized lint
 
-soak: build
+soak: build build/address/build.ninja
+	cmake --build build/address -j $(JOBS)
+	ctest --test-dir build/address --output-on-failure -j $(JOBS)
 	build/release/tests/faults/fault_search 0 10000
 	$(BIN)/pytest -s -m long
 
@@ -73,8 +75,8 @@ format: $(BIN)/flowshift
 	@$(BIN)/clang-format -i $(CXX_FILES)
 
 sanitized: build/address/build.ninja build/thread/build.ninja
-	cmake --build build/address -j $(JOBS)
-	cmake --build build/thread -j $(JOBS) --target live_tests thread_tests
+	cmake --build build/address -j $(JOBS) --target address_checks fuzzers
+	cmake --build build/thread -j $(JOBS) --target thread_checks
 
 build/release/build.ninja: CMAKE_FLAGS = -DCMAKE_BUILD_TYPE=Release
 build/address/build.ninja: CMAKE_FLAGS = $(SANITIZED) -DFLOWSHIFT_SANITIZE=address,undefined

@@ -1,16 +1,28 @@
 find_package(GTest REQUIRED)
 
-# flowshift_test(name [ALSO_OPTIMISED] SOURCES ... LIBRARIES ... [LABELS ...])
+# What `make test` builds under each sanitiser. `make soak` builds every test under ASan.
+add_custom_target(address_checks)
+add_custom_target(thread_checks)
+
+# flowshift_test(name [UNDER release|address|thread ...] SOURCES ... LIBRARIES ...)
+# UNDER names the builds in which `make test` runs it: by default the release, which compiles fastest.
 function(flowshift_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "ALSO_OPTIMISED" "" "SOURCES;LIBRARIES;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "UNDER;SOURCES;LIBRARIES")
+  if(NOT test_UNDER)
+    set(test_UNDER release)
+  endif()
   add_executable(${name} ${test_SOURCES})
   target_link_libraries(${name} PRIVATE ${test_LIBRARIES} GTest::gmock GTest::gtest_main)
   target_compile_options(${name} PRIVATE ${light_optimisation})
-  # Compiling them twice would take long, and find little. Name one as a target to build it here.
-  if(FLOWSHIFT_SANITIZE OR test_ALSO_OPTIMISED)
+  foreach(sanitiser address thread)
+    if(sanitiser IN_LIST test_UNDER)
+      add_dependencies(${sanitiser}_checks ${name})
+    endif()
+  endforeach()
+  if(FLOWSHIFT_SANITIZE OR release IN_LIST test_UNDER)
     add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
     # A hand-off that never ends shows as a hang.
-    set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS "${test_LABELS}")
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS "${test_UNDER}")
   else()
     set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()

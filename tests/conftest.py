@@ -26,6 +26,6 @@ def sanitized(tmp_path):
     """The same, with the native programs built under ASan and UBSan."""
     programs = ROOT / "build/address/python/flowshift/bin"
     if not (programs / "flowshift-worker").exists():
-        pytest.skip("needs `make sanitized`")
+        pytest.skip("needs the build of `make soak`")
     with Flowshift(tmp_path, FLOWSHIFT_BIN=str(programs)) as command:
         yield command

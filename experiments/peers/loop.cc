@@ -12,8 +12,8 @@
 #include <array>
 #include <span>
 #include <string>
-#include <utility>
 #include <string_view>
+#include <utility>
 
 #include "experiments/peers/network.h"
 #include "workers/base/reservation.h"
@@ -157,7 +157,8 @@ class Translator {
 template <typename Stage>
 [[noreturn]] void forward(Stage stage) {
   constexpr std::uint16_t kDescriptors = 1024;
-  rte_mempool* pool = rte_pktmbuf_pool_create("packets", 8191, 256, 0, RTE_MBUF_DEFAULT_BUF_SIZE, 0);
+  rte_mempool* pool =
+      rte_pktmbuf_pool_create("packets", 8191, 256, 0, RTE_MBUF_DEFAULT_BUF_SIZE, 0);
   // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): DPDK wants unused fields zeroed.
   const rte_eth_conf settings{};
   if (pool == nullptr || rte_eth_dev_configure(0, 1, 1, &settings) != 0 ||

@@ -42,6 +42,7 @@ def test_real_capture(flowshift, path):
 
 
 @corpus.needed
+@pytest.mark.long
 def test_real_captures_under_sanitizers(sanitized):
     counts = corpus.packet_counts()
     sanitized.replay(MONITOR, *counts, "--cores", 1, "--out", "in.pcap")
@@ -98,6 +99,7 @@ def test_malformed_packets_are_counted(flowshift):
     assert drops(report) == {"malformed": 3}
 
 
+@pytest.mark.long
 def test_mangled_packets_under_sanitizers(sanitized):
     sent = list(traffic.mangled())
     trace = write_pcap(sanitized.folder / "in.pcap", sent)

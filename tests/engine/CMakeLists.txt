@@ -1,10 +1,9 @@
 # Only without a sanitiser can it count allocations, and tests/faults links it again.
-flowshift_test(engine_tests ALSO_OPTIMISED
+flowshift_test(engine_tests UNDER release address
   SOURCES connection_test.cc containers_test.cc core_test.cc flow_control_test.cc function_test.cc
     packet_test.cc rehome_test.cc
   LIBRARIES flowshift_coordinator flowshift_functions flowshift_logs)
 
-flowshift_test(thread_tests
+flowshift_test(thread_tests UNDER thread
   SOURCES thread_test.cc
-  LIBRARIES flowshift_coordinator flowshift_functions flowshift_threads
-  LABELS threads)
+  LIBRARIES flowshift_coordinator flowshift_functions flowshift_threads)

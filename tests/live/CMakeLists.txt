@@ -1,1 +1,3 @@
-flowshift_test(live_tests SOURCES forwarding_test.cc live_test.cc LIBRARIES flowshift_live LABELS threads)
+flowshift_test(live_tests UNDER thread
+  SOURCES forwarding_test.cc live_test.cc
+  LIBRARIES flowshift_live)

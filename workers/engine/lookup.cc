@@ -13,7 +13,7 @@ namespace {
 [[gnu::always_inline]] inline bool confirm_guess(Packet& packet, Millis now) {
   Flow* const flow = packet.flow;
   const Layout& layout = packet.layout;
-  if (flow == nullptr || !(layout.is_plain && !layout.has_other_key) ||
+  if (flow == nullptr || !layout.is_plain || layout.has_other_key ||
       flow->protocol != layout.protocol || flow->network != Network::kIpv4) [[unlikely]] {
     return false;
   }

@@ -39,10 +39,14 @@ std::size_t answer_errands(Fabric& fabric, CoreId self, const Owner& owner) {
 
 void run_errand(Fabric& fabric, CoreId core, NicErrand& errand) {
   const std::optional<std::uint32_t> number = fabric.shard(errand.shard).table.find(errand.flow);
-  Flow* const flow = number ? &fabric.memory.flow(*number) : nullptr;
-  if (flow == nullptr || flow->network != Network::kIpv4 ||
+  if (!number) {
+    errand.outcome = NicErrand::Outcome::kNoSuchFlow;
+    return;
+  }
+  Flow* const flow = &fabric.memory.flow(*number);
+  if (flow->network != Network::kIpv4 ||
       (flow->protocol != protocol::kTcp && flow->protocol != protocol::kUdp)) {
-    errand.outcome = number ? NicErrand::Outcome::kUnfit : NicErrand::Outcome::kNoSuchFlow;
+    errand.outcome = NicErrand::Outcome::kUnfit;
     return;
   }
   const bool is_quiet = fabric.is_quiet_for(core, *flow);

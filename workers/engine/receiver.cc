@@ -138,7 +138,7 @@ Batch Receiver::forward_others(ReceiveQueue& queue, Batch packets,
   for (const Packet* packet : packets) {
     const ShardId shard = packet->shard;
     shard_packets[shard].add();
-    elsewhere |= owners[shard] ^ self;
+    elsewhere |= unsigned{owners[shard]} ^ self;
   }
   if (elsewhere == 0) return packets;
 

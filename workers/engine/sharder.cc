@@ -40,7 +40,9 @@ template <typename ShardOf>
     const std::span frame = packet.frame();
     if (parse_plain(frame, packet.layout)) [[likely]] {
       const auto& ip = header_at<Ipv4Header>(&frame[sizeof(EthernetHeader)]);
-      const Tuple4 tuple{ip.source, ip.destination, header_at<Ports>(&frame[kPlainTransport])};
+      const Tuple4 tuple{.source = ip.source,
+                         .destination = ip.destination,
+                         .ports = header_at<Ports>(&frame[kPlainTransport])};
       if (services == nullptr || !services->may_have_member(tuple)) [[likely]] {
         packet.hash = hasher(tuple, ip.protocol);
         packet.shard = shard_of(tuple);

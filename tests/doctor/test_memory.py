@@ -1,7 +1,5 @@
 """Hugepages and NUMA."""
 
-import subprocess
-
 import pytest
 
 from tests.doctor.machine import ADDRESS, NIC, NODE
@@ -24,8 +22,8 @@ def test_pages_on_another_node_do_not_count_and_the_fix_adds_just_enough(machine
     assert "node 0 has 100 of 300 free at 2 MiB" in finding.seen
     assert "1,268 MiB" in finding.seen
 
-    subprocess.run(finding.command.replace("/sys", "sys"), shell=True, cwd=machine.root, check=True)
-    total = int(machine.path(f"{NODE}/node0/hugepages/hugepages-2048kB/nr_hugepages").read_text())
+    total = int(finding.command.split()[1])
+    assert finding.command == f"echo {total} > {NODE}/node0/hugepages/hugepages-2048kB/nr_hugepages"
     machine.pages(0, total - 200, total)
     assert machine.statuses("hugepages.reserved") == ["ok", "ok"]
     machine.pages(0, total - 201, total)

@@ -1,0 +1,3 @@
+from tests.live.conftest import network
+
+__all__ = ["network"]

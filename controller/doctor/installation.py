@@ -11,7 +11,8 @@ from flowshift.controller.doctor.findings import Finding, ok, problem, unavailab
 from flowshift.controller.doctor.host import Host
 from flowshift.controller.errors import FlowshiftError
 
-PROGRAMS = (programs.WORKER, programs.TRACE, "flowshift-verify", "flowshift-calibrate")
+# Not flowshift-calibrate, which takes no options and would start to measure.
+PROGRAMS = (programs.WORKER, programs.TRACE, "flowshift-verify")
 
 _START_TIMEOUT_S = 30
 

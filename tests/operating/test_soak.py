@@ -12,14 +12,14 @@ from tests.live.traffic import udp_frame
 from tests.operating.daemons import start_controller, start_worker, telemetry, wire
 
 MINUTES = float(os.environ.get("FLOWSHIFT_SOAK_MINUTES", 20))
-NAT = "{nat: {inside: [10.0.0.0/8], addresses: [203.0.113.16/28]}}"
-SETTINGS = "flow_timeout: 5s"
+NAT = "{nat: {inside: [10.0.0.0/8], addresses: [203.0.113.16/28], udp_timeout: 5s}}"
 
 
 def version(number):
-    firewall = f"{{firewall: {{default: allow, rules: [{{deny: tcp port {number % 1000 + 1}}}]}}}}"
+    rule = f"{{deny: tcp port {number % 1000 + 1}}}"
+    firewall = f"{{firewall: {{default: allow, udp_timeout: 5s, rules: [{rule}]}}}}"
     policy = ("churn", "slo", "balance")[number % 3]
-    return wire(f"{firewall}, {NAT}, monitor", SETTINGS, f"control: {{policy: {policy}}}")
+    return wire(f"{firewall}, {NAT}, monitor", rest=f"control: {{policy: {policy}}}")
 
 
 @pytest.mark.long
@@ -43,7 +43,7 @@ def test_memory_stays_flat(flowshift, traffic):
 
     totals, fifth = telemetry().totals, len(samples) // 5
     print(f"{number - 1} reloads, {totals.flows} flows, {totals.moves.shard} shard moves")
-    assert totals.packets_out == next(sent)
+    assert totals.packets_out == next(sent) == 2 * totals.flows
     for name, sizes in zip(("worker", "controller"), zip(*samples, strict=True), strict=True):
         fifths = [median(sizes[part * fifth :][:fifth]) for part in range(5)]
         print(f"{name}: {fifths} KiB")

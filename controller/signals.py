@@ -1,5 +1,6 @@
 """Ctrl-C and SIGTERM: the first asks for an orderly stop, and another insists."""
 
+import os
 import signal
 import threading
 import time
@@ -10,10 +11,28 @@ from types import FrameType
 
 # Supervisors such as timeout(1) signal a process and then its group. That is one request.
 _REPEAT_AFTER_S = 1.0
+# Without a handler it is ignored, as it must be once the interpreter is shutting down.
+_NUDGE = signal.SIGURG
 
 
 class Interrupted(BaseException):
     """Unwinds the program after a signal. Like KeyboardInterrupt, it passes `except Exception`."""
+
+
+def _wake_main_thread_on_signals() -> None:
+    """The kernel may give a signal to any thread, but its handler waits until the main one runs."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    signal.signal(_NUDGE, lambda *_: None)
+    main = threading.get_ident()
+
+    def relay() -> None:
+        while number := os.read(reader, 1):
+            if number[0] != _NUDGE:
+                signal.pthread_kill(main, _NUDGE)
+
+    threading.Thread(target=relay, name="signals", daemon=True).start()
 
 
 class StopSignals:
@@ -27,6 +46,7 @@ class StopSignals:
         self._wake: SimpleQueue[bool] = SimpleQueue()
 
     def install(self) -> None:
+        _wake_main_thread_on_signals()
         signal.signal(signal.SIGINT, self._handle)
         signal.signal(signal.SIGTERM, self._handle)
 

@@ -23,15 +23,16 @@ NUMBERS = (0, 0, 0, 1, 1, 2, 3, 63, 64, 127, 128, 255, 4096, 65_536, 2**31 - 1, 
 WORDS = ("", "c", "c/monitor", "monitor", "nat", "ids", "rules", "udp", "10.0.0.1", "[", "%n{}\0é")
 
 
-def test_privileges_end_once_the_ports_are_open(flowshift, traffic):
-    worker = start_worker(flowshift, flowshift.write("wire.yaml", wire()))
-    nobody = pwd.getpwnam("nobody").pw_uid
+@pytest.mark.parametrize(("settings", "user"), [("", "nobody"), ("user: root", "root")])
+def test_privileges_end_once_the_ports_are_open(flowshift, traffic, settings, user):
+    worker = start_worker(flowshift, flowshift.write("wire.yaml", wire(worker=settings)))
+    uid = pwd.getpwnam(user).pw_uid
     threads = list(Path(f"/proc/{worker.process.pid}/task").glob("*/status"))
     assert len(threads) > 2
     for thread in threads:
         with suppress(FileNotFoundError, ProcessLookupError):
             status = thread.read_text()
-            assert f"Uid:\t{nobody}\t{nobody}\t{nobody}\t{nobody}\n" in status
+            assert f"Uid:\t{uid}\t{uid}\t{uid}\t{uid}\n" in status
             assert "CapPrm:\t0000000000000000" in status
     with flowing(traffic), WorkerClient(ADDRESS) as client:
         for shard in range(0, 128, 2):

@@ -1,10 +1,13 @@
 """`status`, `top`, `flows` and `move`, and other people's tools."""
 
+import ctypes
 import json
 import shutil
+import signal
 import ssl
 import subprocess
 from http.client import HTTPSConnection
+from pathlib import Path
 
 import grpc
 import pytest
@@ -106,12 +109,18 @@ def test_both_daemons_have_health_checks_and_reflection(flowshift, worker):
             answer = health_pb2_grpc.HealthStub(line).Check(request, timeout=TIMEOUT_S)
             return answer.status == answer.SERVING
 
-    start_controller(flowshift, "wire.yaml", "--listen", HEALTH)
+    controller = start_controller(flowshift, "wire.yaml", "--listen", HEALTH)
     assert is_serving(ADDRESS, "flowshift.v1.Worker")
     wait_until(lambda: is_serving(HEALTH, "wire"))
     worker.end()
     wait_until(lambda: not is_serving(HEALTH, "wire"))
     assert is_serving(HEALTH, "")
+
+    # The kernel may give a process's signal to any of its threads.
+    pid = controller.process.pid
+    threads = sorted(int(each.name) for each in Path(f"/proc/{pid}/task").iterdir())
+    ctypes.CDLL(None).tgkill(pid, next(each for each in threads if each != pid), signal.SIGTERM)
+    controller.await_event("left")
 
 
 @pytest.mark.long

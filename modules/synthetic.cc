@@ -20,7 +20,7 @@ class Synthetic {
     const Argument& arguments = setup.arguments();
     if (const auto reads = arguments.optional("reads")) {
       reads_ = reads->integer(1, kMostSteps);
-      make_table(arguments.required("memory"));
+      make_table(setup, arguments.required("memory"));
     } else if (const auto memory = arguments.optional("memory")) {
       memory->refuse("has no effect without 'reads'");
     }
@@ -47,9 +47,10 @@ class Synthetic {
   // Keeps the compiler from leaving out the work.
   static void use(std::uint64_t value) { asm volatile("" : : "r"(value)); }
 
-  void make_table(const Argument& size) {
+  void make_table(Setup& setup, const Argument& size) {
     const double bytes = size.quantity(kByteUnits).value_or(0);
     if (bytes < 0x1p10 || bytes > 0x1p30) size.refuse("expected a size from 1KiB to 1GiB");
+    setup.budget_table(size, static_cast<std::size_t>(bytes));
     words_ = static_cast<std::size_t>(bytes) / sizeof(std::uint64_t);
     table_ = std::make_unique<Reservation>(words_ * sizeof(std::uint64_t),
                                            Reservation::Pages::kHugeIfAvailable);

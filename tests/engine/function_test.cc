@@ -123,6 +123,14 @@ TEST(Monitor, CountsConnectionsAndWireBytesAndChangesNothing) {
   EXPECT_EQ(rig.counts("edge/monitor"), (Counts{{"flows", 1}, {"packets", 2}, {"bytes", 3000}}));
 }
 
+TEST(Refusals, OfTablesThatTogetherExceedTheBudget) {
+  Config config = config_of({{"synthetic", R"({"reads": 1, "memory": "1KiB"})"}});
+  config.chains.push_back(
+      {.name = "other", .functions = {{"synthetic", R"({"reads": 1, "memory": "1GiB"})"}}});
+  EXPECT_THAT(problems_of(config),
+              testing::StartsWith("chains.1.functions.0.synthetic.memory: the tables of all"));
+}
+
 TEST(Refusals, OfArgumentsNameThePlaceAndTheCause) {
   const std::pair<FunctionConfig, std::string> cases[] = {
       {{"moniter"}, ": unknown function 'moniter'; did you mean 'monitor'?"},

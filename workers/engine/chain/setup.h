@@ -24,6 +24,7 @@ struct Declarations {
   Catalogue catalogue;
   std::vector<std::unique_ptr<LogStream>> logs;
   std::vector<ConfigProblem> warnings;
+  std::size_t table_bytes = 0;
   bool follows_connections = false;
   bool reads_files = false;
 };
@@ -57,6 +58,15 @@ class Setup {
   // Something that the operator should know, but that need not stop the worker.
   void warn(const Argument& argument, std::string cause) {
     declarations_->warnings.push_back({.path = argument.path(), .cause = std::move(cause)});
+  }
+
+  // Before filling a table whose size an argument gives. A whole configuration has 1 GiB for those.
+  void budget_table(const Argument& size, std::size_t bytes) {
+    constexpr std::size_t kBudget = 1U << 30U;
+    if (bytes > kBudget - declarations_->table_bytes) {
+      size.refuse("the tables of all functions together may take at most 1GiB");
+    }
+    declarations_->table_bytes += bytes;
   }
 
   // Reported under `functions`.

@@ -24,6 +24,9 @@ struct alignas(Matcher::kAlignment) FlowState {
   TcpState tcp;
   Standing standing;
   std::uint32_t alerts;
+  // Fingerprints: of the rule set, and of the rule that passed or blocked the flow.
+  std::uint32_t rule_set;
+  std::uint32_t decider;
 };
 
 struct Counters {

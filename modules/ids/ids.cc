@@ -1,6 +1,9 @@
 // Intrusion detection and prevention: Suricata's rules, matched by Vectorscan over reassembled TCP
 // streams and over single datagrams.
 
+#include <algorithm>
+#include <utility>
+
 #include "modules/ids/inspection.h"
 #include "modules/timeouts.h"
 #include "workers/engine/chain/function.h"
@@ -23,13 +26,27 @@ class Ids {
     return inspect(detector_, packet, flow, context);
   }
 
-  // Held bytes and half-matched patterns belong to the former rules and their memory.
+  Verdict open(Opening& /*opening*/, FlowState& flow, NoState& /*shard*/) const {
+    flow.rule_set = detector_.rules->fingerprint;
+    return Verdict::kForward;
+  }
+
+  // Held bytes and half-matched patterns belong to the former instance and its memory.
   bool resume(Opening& /*opening*/, FlowState& flow, NoState& /*shard*/) const {
-    std::fill_n(extra_state_of(flow), detector_.extra_state, std::byte{});
+    const RuleSet& rules = *detector_.rules;
+    const bool has_same_rules =
+        std::exchange(flow.rule_set, rules.fingerprint) == rules.fingerprint;
+    const bool is_released =
+        flow.standing != Standing::kInspected && !rules.deciders.contains(flow.decider);
+    if (is_released) flow.standing = Standing::kInspected;
+    std::fill_n(extra_state_of(flow), has_same_rules ? detector_.alerted : detector_.extra_state,
+                std::byte{});
     for (const Direction direction : {Direction::kForward, Direction::kReply}) {
       Side& side = flow.connection.side(direction);
       side.stream.forget_held();
-      side.is_scanning = side.met_header_rules = false;
+      if (is_released) side.stream = {};  // Nobody has followed it meanwhile.
+      side.is_scanning = false;
+      side.met_header_rules &= has_same_rules;
     }
     return true;
   }

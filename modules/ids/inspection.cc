@@ -276,6 +276,7 @@ class Inspection {
       if (rule.action == Action::kDrop) verdict_ = detector_.drops.rule;
       if (lasts && rule.action != Action::kAlert) {
         flow_.standing = passes ? Standing::kPassed : Standing::kBlocked;
+        flow_.decider = rule.fingerprint;
         flow_.connection.clear(pool());
       }
       if (!is_tcp || is_first_time(number, facts.sender)) report(number, facts);

@@ -98,6 +98,8 @@ struct Rule {
   std::string message;
   std::string classtype;
   std::size_t line = 0;
+  // Of its text and of the variables, to know it by in another rule set.
+  std::uint32_t fingerprint = 0;
 
   bool admits(const Facts& facts) const;
 

@@ -125,7 +125,18 @@ class Loader {
       if (file.parsed.rules.empty()) refuse_as_useless(file);
       rules.insert(rules.end(), file.parsed.rules.begin(), file.parsed.rules.end());
     }
+    const std::uint32_t variables = fingerprint_of_variables();
+    for (Rule& rule : rules) rule.fingerprint ^= variables;
     return std::make_shared<const RuleSet>(std::move(rules));
+  }
+
+  std::uint32_t fingerprint_of_variables() const {
+    std::uint32_t fingerprint = 0;
+    for (const std::string& name : used_variables_) {
+      const auto value = vars_ ? vars_->optional(name) : std::nullopt;
+      if (value) fingerprint = fingerprint_of(name + text_of(*value), fingerprint);
+    }
+    return fingerprint;
   }
 
   [[noreturn]] static void refuse_as_useless(const File& file) {

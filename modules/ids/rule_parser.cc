@@ -1,5 +1,7 @@
 #include "modules/ids/rule_parser.h"
 
+#include <zlib.h>
+
 #include "modules/ids/options.h"
 #include "modules/ids/syntax.h"
 
@@ -42,6 +44,7 @@ class RuleReader {
     }
     Rule rule = read_header(text.substr(0, open));
     parse_options(text.substr(open + 1, text.size() - open - 2), rule);
+    rule.fingerprint = fingerprint_of(text);
     return rule;
   }
 
@@ -88,6 +91,10 @@ std::string_view next_line(std::string_view& text, char line_end) {
 }
 
 }  // namespace
+
+std::uint32_t fingerprint_of(std::string_view text, std::uint32_t earlier) {
+  return crc32_z(earlier, reinterpret_cast<const Bytef*>(text.data()), text.size());
+}
 
 ParsedRules parse_rules(std::string_view text, const Variables& variables) {
   ParsedRules parsed;

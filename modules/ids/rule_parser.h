@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,8 @@ struct ParsedRules {
   // It stopped after kMaxRules, usable or not.
   bool has_too_many = false;
 };
+
+std::uint32_t fingerprint_of(std::string_view text, std::uint32_t earlier = 0);
 
 // Each rule in `text` becomes either a Rule or a Problem. It takes any bytes.
 ParsedRules parse_rules(std::string_view text, const Variables& variables = {});

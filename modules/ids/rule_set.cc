@@ -2,6 +2,9 @@
 
 #include <functional>
 #include <set>
+#include <string>
+
+#include "modules/ids/rule_parser.h"
 
 namespace flowshift::ids {
 namespace {
@@ -31,6 +34,10 @@ std::bitset<65536> union_of(const std::set<const RangeSet*>& port_sets) {
 }  // namespace
 
 RuleSet::RuleSet(std::vector<Rule> all) : rules(std::move(all)) {
+  for (const Rule& rule : rules) {
+    fingerprint = fingerprint_of(std::to_string(rule.fingerprint), fingerprint);
+    if (rule.action != Action::kAlert) deciders.insert(rule.fingerprint);
+  }
   for (const Role role : {Role::kClient, Role::kServer}) {
     const auto is_for_stream = [&](const Rule& rule) { return rule.is_for_stream_from(role); };
     streams[static_cast<int>(role)] = {Matcher::Mode::kStream, rules, those(rules, is_for_stream)};

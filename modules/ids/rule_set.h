@@ -4,6 +4,7 @@
 #include <array>
 #include <bitset>
 #include <cstdint>
+#include <unordered_set>
 #include <vector>
 
 #include "modules/ids/matcher.h"
@@ -25,6 +26,9 @@ struct RuleSet {
   }
 
   std::vector<Rule> rules;
+  // Of all the rules in their order, and of each that can block or pass a flow.
+  std::uint32_t fingerprint = 0;
+  std::unordered_set<std::uint32_t> deciders;
 
   // Rules with patterns.
   std::array<Matcher, 2> streams;

@@ -9,6 +9,7 @@
 #include "modules/ids/rule_parser.h"
 #include "tests/engine/support/rig.h"
 #include "workers/base/random.h"
+#include "workers/state/succession.h"
 
 namespace flowshift::test::intrusion {
 namespace {
@@ -82,8 +83,15 @@ class IdsTest : public testing::Test {
     return config;
   }
   void start(const std::string& rules, const std::string& more = "", std::size_t cores = 1) {
-    rig_.emplace(configured(rules, more, cores));
+    rig_ = std::make_unique<Rig>(configured(rules, more, cores));
     for (const auto& warning : rig_->fabric().chains.warnings()) ADD_FAILURE() << warning.cause;
+  }
+  void change_to(const std::string& rules, const std::string& more = "") {
+    const std::unique_ptr<Rig> former = std::move(rig_);
+    start(rules, more);
+    LogWriter former_logs(former->engine.fabric());
+    LogWriter logs(rig_->engine.fabric());
+    succeed(former->engine.fabric(), former_logs, rig_->engine.fabric(), logs);
   }
   void connect(const Peer& client = {}) {
     pass({client.syn(), client.other().syn(kSyn | kAck), client.ack(0)});
@@ -109,7 +117,7 @@ class IdsTest : public testing::Test {
       std::filesystem::path(testing::TempDir()) / ("flowshift-ids-" + std::to_string(getpid()));
   const Peer client_;
   const Peer server_ = client_.other();
-  std::optional<Rig> rig_;
+  std::unique_ptr<Rig> rig_;
 };
 
 TEST(IdsParser, GivesTheCauseForEachRuleThatItCannotHonour) {
@@ -294,7 +302,7 @@ TEST_F(IdsTest, HeadersSelectByAddressPortAndDirection) {
       {"ip !10.0.0.0/8 any -> any !81", v6, 1},
   };
   for (const auto& [header, datagram, alerts] : cases) {
-    rig_.emplace(configured(
+    rig_ = std::make_unique<Rig>(configured(
         "alert " + header + " (sid:1;)",
         R"(, "vars": {"HOME_NET": ["10.0.0.0/8", "2001:db8::/48"], "WEB": [80, "8000:8080"]})"));
     EXPECT_EQ(alerts_on(datagram.frame()), alerts) << header;
@@ -341,8 +349,8 @@ TEST_F(IdsTest, FindsAPatternSplitOutOfOrderAcrossShardMoves) {
 }
 
 TEST_F(IdsTest, FieldReport12BothDirectionsMeetSoTheHandshakeCompletes) {
-  rig_.emplace(configured(R"(alert tcp any any -> any any (flow:to_client; content:"hi"; sid:1;))",
-                          "", 4, 64));
+  rig_ = std::make_unique<Rig>(configured(
+      R"(alert tcp any any -> any any (flow:to_client; content:"hi"; sid:1;))", "", 4, 64));
   for (std::size_t shard = 0; shard < 64; ++shard) rig_->placement.routes[shard].owner = shard % 4;
   rig_->aim_for_readers({0});
   rig_->run();
@@ -650,6 +658,38 @@ TEST(IdsReassembly, AgreesWithAPlainModelAndReturnsEveryPage) {
     for (std::size_t page = 0; page < kPages; ++page) ASSERT_NE(shared.pool.take(), 0);
     ASSERT_EQ(shared.pool.take(), 0);
   }
+}
+
+TEST_F(IdsTest, AChangeRepeatsNoAlertUnlessTheRulesDiffer) {
+  const std::string rules = kAlertOnAttack + "\nalert tcp any any -> any 80 (sid:2;)";
+  start(rules);
+  connect();
+  EXPECT_EQ(alerts_on(client_.send(0, "attack")), 1);
+  change_to("# The same.\n" + rules);
+  EXPECT_EQ(alerts_on(client_.send(6, "attack")), 0);
+  change_to("alert tcp any any -> any 80 (sid:3;)");
+  EXPECT_EQ(alerts_on(client_.send(12, "attack")), 1);
+}
+
+TEST_F(IdsTest, AFlowIsBlockedForAsLongAsItsRuleStands) {
+  const std::string rule = R"(drop tcp $LAN any -> any any (content:"attack"; sid:1;))";
+  const std::string lan = R"(, "vars": {"LAN": "10.0.0.0/8"})";
+  start(rule, lan);
+  connect();
+  EXPECT_TRUE(drops(client_.send(0, "attack")));
+  change_to("alert udp any any -> any any (sid:2;)\n" + rule, lan);
+  EXPECT_TRUE(drops(client_.send(6, "more")));
+  change_to(rule, R"(, "vars": {"LAN": "172.16.0.0/12"})");
+  pass({client_.send(0, "attack")});
+}
+
+TEST_F(IdsTest, APassedFlowIsInspectedAgainOnceItsRuleIsGone) {
+  start(R"(pass tcp any any -> any any (content:"hello"; sid:2;))");
+  connect();
+  pass({client_.send(0, "hello"), client_.send(5, "attack")});
+  change_to(kDropOnAttack);
+  pass({client_.send(11, "att")});
+  EXPECT_TRUE(drops(client_.send(14, "ack")));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@ import pwd
 import random
 from collections import Counter
 from contextlib import ExitStack, suppress
+from datetime import timedelta
 from pathlib import Path
 
 import grpc
@@ -12,6 +13,7 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message_factory import GetMessageClass
 
 from flowshift.controller.apply import message_for
+from flowshift.controller.authority import Authority
 from flowshift.controller.client import WorkerClient
 from flowshift.controller.config import load_config
 from flowshift.v1 import worker_pb2
@@ -48,6 +50,24 @@ def test_another_machine_needs_tls_or_the_word_insecure(flowshift, network):
     start_worker(flowshift, file)
     said = flowshift.refuse("controller", file, "--metrics", "0.0.0.0:9470")
     assert "needs --tls or --insecure" in said
+
+
+@pytest.mark.parametrize(
+    "address", ["127.0.0.1:80", pytest.param("unix:roots/grpc", marks=pytest.mark.long)]
+)
+def test_an_address_that_needs_privileges_is_refused_with_the_cause(flowshift, network, address):
+    (flowshift.folder / "roots").mkdir(0o755)
+    file = flowshift.write("wire.yaml", wire(worker=f"address: '{address}'"))
+    assert "as the user nobody: Permission denied" in flowshift.run("worker", file, status=1).stderr
+
+
+@pytest.mark.long
+def test_a_worker_with_an_expired_certificate_warns_and_forwards(flowshift, network):
+    Authority(flowshift.folder / "pki").issue("127.0.0.1", timedelta(minutes=-1))
+    file = flowshift.write("wire.yaml", wire(worker="tls: pki/127.0.0.1"))
+    said = flowshift.start("worker", file).stderr
+    assert "certificate.pem expired on" in said.readline()
+    assert '"event": "started"' in said.readline()
 
 
 def test_a_caller_loads_no_code_and_writes_only_in_the_directories(flowshift, network):

@@ -153,6 +153,10 @@ class WorkerClient:
         )
         return self._call("the search", self._stub.ListFlows, request, slow=True)
 
+    def has_flow(self, shard: int, flow: int) -> bool:
+        request = worker_pb2.ListFlowsRequest(shard=shard, id=flow, limit=1)
+        return bool(self._call("the search", self._stub.ListFlows, request, slow=True).flows)
+
     def move(self, shard: int, core: int | None, *, flow: int | None = None) -> None:
         """Moves a shard, or pins one of its flows. No core lifts the pin."""
         request = worker_pb2.MoveRequest(shard=shard, flow=flow, core=core)

@@ -39,6 +39,9 @@ def move(
     shard, flow_id = (shard, None) if shard is not None else _parse(flow or "")
 
     with reach(file, address, tls) as worker:
+        # A pin outlasts its flow, so it can be lifted without one.
+        if flow_id is not None and not unpin and not worker.has_flow(shard, flow_id):
+            raise InputError(f"--flow: the worker has no flow {flow}; `flowshift flows` lists them")
         worker.move(shard, to, flow=flow_id)
         # The first tick may be from before the move.
         is_done = any(tick.settled for tick in islice(worker.watch_telemetry(), 1, _MOST_TICKS))

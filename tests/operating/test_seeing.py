@@ -67,6 +67,8 @@ def test_a_flow_is_found_moved_and_pinned(flowshift, worker):
     assert f"{home}: it is pinned there" in flowshift.run("flows", "--port", 10_003).stdout
     flowshift.run("move", "--flow", flow["id"], "--unpin")
     assert find()["core"] == away
+    absent = f"{flow['shard']}:{1:016x}"
+    assert f"has no flow {absent}" in flowshift.refuse("move", "--flow", absent, "--to", home)
     assert as_json(flowshift, "flows", "--limit", 7)["truncated"]
     assert "core" in flowshift.refuse("move", "--shard", 0, "--to", 2)
 

@@ -49,6 +49,8 @@ FlowSearch::FlowSearch(const v1::ListFlowsRequest& request, v1::ListFlowsRespons
     query_.endpoints.push_back(parse_endpoint(text));
   if (request.has_port()) query_.port = Be16{static_cast<std::uint16_t>(request.port())};
   if (request.has_protocol()) query_.protocol = request.protocol();
+  if (request.has_id()) query_.id = request.id();
+  if (request.has_shard()) only_shard_ = request.shard();
 }
 
 bool FlowSearch::advance(Fabric& fabric, const Placement& placement, Nanos now) {
@@ -63,7 +65,10 @@ bool FlowSearch::advance(Fabric& fabric, const Placement& placement, Nanos now) 
     collect(fabric, now);
     ++shard_;
   }
-  while (shard_ < fabric.config.shards && fabric.shard(shard_).table.size() == 0) ++shard_;
+  const auto is_of_interest = [&] {
+    return only_shard_.value_or(shard_) == shard_ && fabric.shard(shard_).table.size() != 0;
+  };
+  while (shard_ < fabric.config.shards && !is_of_interest()) ++shard_;
   if (shard_ == fabric.config.shards || response_->truncated()) {
     inquiry.copies = std::vector<Inquiry::Copy>();
     return true;

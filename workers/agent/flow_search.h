@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "flowshift/v1/worker.pb.h"
 #include "workers/engine/fabric.h"
 
@@ -20,6 +22,7 @@ class FlowSearch {
   FlowQuery query_;
   int limit_;
   v1::ListFlowsResponse* response_;
+  std::optional<std::size_t> only_shard_;
   std::size_t shard_ = 0;
   bool has_asked_ = false;
 };

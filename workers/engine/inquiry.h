@@ -19,6 +19,7 @@ struct FlowQuery {
   std::vector<std::variant<Endpoint4, Endpoint6>> endpoints;
   std::optional<Be16> port;
   std::optional<std::uint8_t> protocol;
+  std::optional<std::uint64_t> id;
 
   bool matches(const Flow& flow) const;
 };

@@ -34,7 +34,8 @@ bool has_port(const Flow& flow, Be16 port) {
 }  // namespace
 
 bool FlowQuery::matches(const Flow& flow) const {
-  return protocol.value_or(flow.protocol) == flow.protocol && (!port || has_port(flow, *port)) &&
+  return id.value_or(flow.id) == flow.id && protocol.value_or(flow.protocol) == flow.protocol &&
+         (!port || has_port(flow, *port)) &&
          std::ranges::all_of(endpoints, [&](const auto& endpoint) {
            return std::visit([&](const auto& each) { return has_end(flow, each); }, endpoint);
          });

@@ -2,16 +2,16 @@
 
 import json
 import re
+from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterator
-from difflib import SequenceMatcher
+from itertools import count
 
 from flowshift.controller.config.document import Value
 from flowshift.controller.config.problems import Problem
 from flowshift.controller.config.schema import Config, Worker
 
-_NEEDS_RESTART = (
-    "cannot change while the worker runs; restart it (worker.state keeps flows)"
-)
+_NEEDS_RESTART = "cannot change while the worker runs; restart it (worker.state keeps flows)"
 
 
 def needing_restart(old: Config, new: Config) -> Iterator[Problem]:
@@ -25,12 +25,38 @@ def needing_restart(old: Config, new: Config) -> Iterator[Problem]:
 def differences(old: Value, new: Value) -> list[str]:
     """Lines such as '- control.long: 1s' and '+ control.long: 2s'."""
     before, after = list(_lines("", old)), list(_lines("", new))
+    # Otherwise a repeated line could be taken for an earlier one that has gone.
+    while before and after and before[-1] == after[-1]:
+        del before[-1], after[-1]
     lines: list[str] = []
-    for tag, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
-        if tag != "equal":
-            lines += (f"- {line}" for line in before[start:end])
-            lines += (f"+ {line}" for line in after[new_start:new_end])
+    start = new_start = 0
+    for end, new_end in [*_common(before, after), (len(before), len(after))]:
+        lines += (f"- {line}" for line in before[start:end])
+        lines += (f"+ {line}" for line in after[new_start:new_end])
+        start, new_start = end + 1, new_end + 1
     return lines
+
+
+def _common(before: list[str], after: list[str]) -> list[tuple[int, int]]:
+    """The old and new places of the most lines that keep their order, by patience sorting.
+    difflib would take quadratic time over a long list of rules."""
+    places = {line: place for place, line in enumerate(_numbered(before))}
+    pairs = [(places[line], new) for new, line in enumerate(_numbered(after)) if line in places]
+    tops: list[tuple[int, int]] = []
+    earlier = {}
+    for pair in pairs:
+        pile = bisect(tops, pair)
+        earlier[pair] = tops[pile - 1] if pile else None
+        tops[pile : pile + 1] = [pair]
+    common = tops[-1:]
+    while common and (previous := earlier[common[-1]]):
+        common.append(previous)
+    return common[::-1]
+
+
+def _numbered(lines: list[str]) -> list[tuple[str, int]]:
+    repeats: defaultdict[str, Iterator[int]] = defaultdict(count)
+    return [(line, next(repeats[line])) for line in lines]
 
 
 def _lines(path: str, value: Value) -> Iterator[str]:

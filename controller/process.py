@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
@@ -18,6 +18,7 @@ from flowshift.controller.errors import FlowshiftError, InputError
 # sockaddr_un holds 108 bytes; the rest is room for our own folder and file name.
 _LONGEST_TEMP_DIR = 70
 _FOLDER_PREFIX = "flowshift-"
+_DEVICES = "devices"
 _EXIT_TIMEOUT_S = 60.0
 _DYING_TIMEOUT_S = 2.0
 
@@ -36,6 +37,12 @@ def _is_ours_and_alive(path: Path) -> bool:
     return False
 
 
+def _devices_at(path: Path) -> set[str]:
+    with suppress(OSError):
+        return set(path.with_name(_DEVICES).read_text().splitlines())
+    return set()
+
+
 def _copy_stdin() -> int:
     try:
         return os.dup(0)
@@ -51,10 +58,18 @@ class SocketFolder:
         self.address = f"unix:{self.path}/grpc"
 
     @staticmethod
-    def in_use() -> list[str]:
-        """The addresses at which this user's workers listen."""
-        paths = sorted(_socket_parent().glob(f"{_FOLDER_PREFIX}*/grpc"))
-        return [f"unix:{path}" for path in paths if _is_ours_and_alive(path)]
+    def label(address: str, devices: Iterable[str]) -> None:
+        """So that others can tell whose socket it is without asking a worker that may hang."""
+        Path(address.removeprefix("unix:")).with_name(_DEVICES).write_text("\n".join(devices))
+
+    @staticmethod
+    def in_use(devices: Set[str] | None = None) -> list[str]:
+        """The addresses at which this user's workers listen, or those with one of `devices`."""
+        return [
+            f"unix:{path}"
+            for path in sorted(_socket_parent().glob(f"{_FOLDER_PREFIX}*/grpc"))
+            if _is_ours_and_alive(path) and (devices is None or devices & _devices_at(path))
+        ]
 
     def remove(self) -> None:
         """Open connections survive this, and then not even SIGKILL leaves a file behind."""

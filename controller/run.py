@@ -19,7 +19,7 @@ from flowshift.controller.journal import Journal, Observer
 from flowshift.controller.loop import ControlLoop
 from flowshift.controller.policies import make_policy
 from flowshift.controller.policies.base import Policy, PolicySettings, Slo
-from flowshift.controller.process import WorkerProcess
+from flowshift.controller.process import SocketFolder, WorkerProcess
 from flowshift.controller.report import Conditions, Report, build_report
 from flowshift.controller.signals import StopSignals
 from flowshift.controller.units import SECOND
@@ -98,6 +98,8 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
             # Only a run that goes on is worth watching from elsewhere.
             if not job.endless:
                 process.remove_socket()
+            elif job.kept:
+                SocketFolder.label(process.address, (port.device for port in config.ports))
             loop.start()
             with (
                 job.attend(client),

@@ -7,7 +7,6 @@ from typing import Self
 from flowshift.controller.client import WorkerClient
 from flowshift.controller.config import Config
 from flowshift.controller.config.consistency import is_local
-from flowshift.controller.config.kept import KeptFile
 from flowshift.controller.config.schema import Worker
 from flowshift.controller.errors import InputError
 from flowshift.controller.process import SocketFolder
@@ -37,17 +36,10 @@ def find_worker(config: Config | None, address: str | None, tls: Path | None) ->
         return Target(address, configured.tls)
     if config and not is_local(config.worker.address):
         return configured
-    match [run for run in SocketFolder.in_use() if config is None or _runs(run, config)]:
+    match SocketFolder.in_use({port.device for port in config.ports} if config else None):
         case []:
             return configured
         case [run]:
             return Target(run)
         case several:
             raise InputError(f"several workers run; name one with --worker: {', '.join(several)}")
-
-
-def _runs(address: str, config: Config) -> bool:
-    with WorkerClient(address) as worker:
-        kept = KeptFile.parse(worker.describe().settings)
-    devices = {port.device for port in config.ports}
-    return kept is not None and any(port.device in devices for port in kept.config.ports)

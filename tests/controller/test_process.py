@@ -1,12 +1,15 @@
 """The launcher, with shell scripts in the worker's place."""
 
+import socket
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from flowshift.controller.config import Config
 from flowshift.controller.errors import FlowshiftError
-from flowshift.controller.process import WorkerProcess
+from flowshift.controller.process import SocketFolder, WorkerProcess
+from flowshift.controller.target import find_worker
 
 
 @pytest.fixture
@@ -61,3 +64,19 @@ def test_the_socket_path_fits_under_a_deep_temp_dir(launch, tmp_path, monkeypatc
     monkeypatch.setattr(tempfile, "tempdir", str(deep))
     with launch("echo ready; cat") as worker:
         assert len(worker.address) < 108
+
+
+def test_a_run_is_known_by_its_devices_even_if_it_hangs(flowshift, monkeypatch):
+    def address_for(device):
+        ports = [{"name": "p", "type": "af_packet", "device": device}]
+        config = Config.model_validate({"ports": ports, "chains": [{"name": "c", "functions": []}]})
+        return find_worker(config, None, None).address
+
+    monkeypatch.setattr(tempfile, "tempdir", str(flowshift.temp_dir))
+    run = SocketFolder()
+    with socket.socket(socket.AF_UNIX) as hung:
+        hung.bind(run.address.removeprefix("unix:"))
+        hung.listen()
+        SocketFolder.label(run.address, ["veth0", "veth1"])
+        assert address_for("veth1") == run.address
+        assert address_for("veth2") == "127.0.0.1:7470"

@@ -16,7 +16,6 @@ from flowshift.controller.units import MOST_LOOPS
 if TYPE_CHECKING:
     from flowshift.controller.config import Config
     from flowshift.controller.config.loader import Source
-    from flowshift.controller.config.problems import Problem
 
 MAX_UINT64 = 2**64 - 1
 _MOST_WARNINGS = 5
@@ -85,6 +84,7 @@ def load_overridden_source(
 ) -> "Source":
     """The file, whose settings have the command line's values in place of its own."""
     from flowshift.controller.config.loader import load_source
+    from flowshift.controller.config.problems import Problem
     from flowshift.controller.config.schema import HOSTS, MAX_CORES, policy_names
 
     with blaming("--policy"):
@@ -99,7 +99,10 @@ def load_overridden_source(
         print_warning(warning.describe(file))
     if hidden := len(warnings[_MOST_WARNINGS:]):
         print_warning(f"{file}: and {hidden:,} more, which `flowshift check` lists")
-    return replace(source, config=source.config.overridden(cores=cores, policy=policy, host=host))
+    config = source.config.overridden(cores=cores, policy=policy, host=host)
+    if live and config.worker.host == "bess" and config.worker.state:
+        raise source.error([Problem("a worker in BESS has no state file", ("worker", "state"))])
+    return replace(source, config=config)
 
 
 def seed_or_random(seed: int | None) -> int:

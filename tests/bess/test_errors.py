@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from flowshift.controller.bess.api import BessError
+from tests.live.running import WIRE
 from tests.support import bess
 from tests.support.command import MONITOR, Flowshift
 
@@ -23,6 +24,12 @@ def test_no_bessd(tmp_path):
     said = refusal(tmp_path, BESS_ROOT="", PATH=str(tmp_path))
     assert "no bessd is on PATH; set BESS_ROOT" in said
     assert f"{tmp_path}/core/bessd is missing" in refusal(tmp_path, BESS_ROOT=str(tmp_path))
+
+
+def test_a_state_file_is_refused(flowshift):
+    file = flowshift.write("wire.yaml", WIRE.read_text() + "worker: {state: flows.state}\n")
+    said = flowshift.refuse("run", file, "--host", "bess")
+    assert "worker.state: a worker in BESS has no state file" in said
 
 
 @bess.needed

@@ -64,7 +64,7 @@ def test_every_tick_is_answered_with_or_without_a_plan():
     assert answers == [
         SubmitPlanRequest(tick=1),
         SubmitPlanRequest(tick=2),
-        SubmitPlanRequest(tick=3, plan=TWO_CORES),
+        SubmitPlanRequest(tick=3, plan=TWO_CORES, reason="because of tick 3"),
         SubmitPlanRequest(tick=4),
     ]
 

@@ -37,7 +37,7 @@ class Ids {
     const bool has_same_rules =
         std::exchange(flow.rule_set, rules.fingerprint) == rules.fingerprint;
     const bool is_released =
-        flow.standing != Standing::kInspected && !rules.deciders.contains(flow.decider);
+        flow.standing != Standing::kInspected && !rules.fingerprints.contains(flow.decider);
     if (is_released) flow.standing = Standing::kInspected;
     std::fill_n(extra_state_of(flow), has_same_rules ? detector_.alerted : detector_.extra_state,
                 std::byte{});

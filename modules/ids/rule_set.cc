@@ -36,7 +36,7 @@ std::bitset<65536> union_of(const std::set<const RangeSet*>& port_sets) {
 RuleSet::RuleSet(std::vector<Rule> all) : rules(std::move(all)) {
   for (const Rule& rule : rules) {
     fingerprint = fingerprint_of(std::to_string(rule.fingerprint), fingerprint);
-    if (rule.action != Action::kAlert) deciders.insert(rule.fingerprint);
+    fingerprints.insert(rule.fingerprint);
   }
   for (const Role role : {Role::kClient, Role::kServer}) {
     const auto is_for_stream = [&](const Rule& rule) { return rule.is_for_stream_from(role); };

@@ -26,9 +26,9 @@ struct RuleSet {
   }
 
   std::vector<Rule> rules;
-  // Of all the rules in their order, and of each that can block or pass a flow.
+  // Of all the rules in their order, and of each.
   std::uint32_t fingerprint = 0;
-  std::unordered_set<std::uint32_t> deciders;
+  std::unordered_set<std::uint32_t> fingerprints;
 
   // Rules with patterns.
   std::array<Matcher, 2> streams;

@@ -25,7 +25,9 @@ class PlainPacket {
   }
 
   Ipv4Header& ip() const { return header_at<Ipv4Header>(ip_); }
-  Tuple4 tuple() const { return {ip().source, ip().destination, ports()}; }
+  Tuple4 tuple() const {
+    return {.source = ip().source, .destination = ip().destination, .ports = ports()};
+  }
   Direction direction() const { return direction_; }
   bool is_tcp() const { return tcp_mask_ != 0; }
   // 0 for UDP.

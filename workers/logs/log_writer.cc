@@ -13,6 +13,11 @@ namespace {
 // Cores do not wake the writer: that would be a system call on the packet path.
 constexpr std::chrono::milliseconds kNap{2};
 
+[[noreturn]] void refuse_log(const LogStream& stream, const std::system_error& error) {
+  throw ConfigError(stream.path(),
+                    fmt::format("cannot open {}: {}", stream.destination().name, error.what()));
+}
+
 }  // namespace
 
 LogWriter::LogWriter(Fabric& fabric, bool discards) : fabric_(&fabric) {
@@ -22,8 +27,17 @@ LogWriter::LogWriter(Fabric& fabric, bool discards) : fabric_(&fabric) {
       outputs_.push_back({.stream = stream.get(),
                           .outlet = Outlet::open(discards ? nowhere : stream->destination())});
     } catch (const std::system_error& error) {
-      throw ConfigError(stream->path(), fmt::format("cannot open {}: {}",
-                                                    stream->destination().name, error.what()));
+      refuse_log(*stream, error);
+    }
+  }
+}
+
+void LogWriter::check(const ChainSet& chains) {
+  for (const auto& stream : chains.logs()) {
+    try {
+      Outlet::check(stream->destination());
+    } catch (const std::system_error& error) {
+      refuse_log(*stream, error);
     }
   }
 }

@@ -16,6 +16,8 @@ class LogWriter {
  public:
   // Opens every destination, unless it `discards` the records. Throws ConfigError.
   explicit LogWriter(Fabric& fabric, bool discards = false);
+  // Throws what that would, and makes no file.
+  static void check(const ChainSet& chains);
 
   // Either call start() once, for a thread that keeps up by itself, or drain() often.
   void start();

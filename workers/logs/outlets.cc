@@ -111,4 +111,16 @@ std::unique_ptr<Outlet> Outlet::open(const Destination& destination) {
   return std::make_unique<Collector>(destination);
 }
 
+void Outlet::check(const Destination& destination) {
+  if (!destination.is_file()) {
+    open(destination);
+    return;
+  }
+  const std::string& file = destination.name;
+  const std::string folder = file.substr(0, file.rfind('/') + 1) + ".";
+  const int result = faccessat(AT_FDCWD, file.c_str(), W_OK, AT_EACCESS);
+  const bool is_new = result != 0 && errno == ENOENT;
+  checked(is_new ? faccessat(AT_FDCWD, folder.c_str(), W_OK | X_OK, AT_EACCESS) : result);
+}
+
 }  // namespace flowshift

@@ -197,7 +197,7 @@ Verdict Chain::resume(Opening& opening, Flow& flow,
     if (bequest &&
         function->resume(opening, flow.at(offset), {states + bequest->offset, bequest->size},
                          bequest->has_same_arguments)) {
-      taken.set(bequest->former_index);
+      taken.set(bequest->former_index, bequest->size == function->state_size());
     } else if (const Verdict verdict = function->open(opening, flow.at(offset));
                verdict != Verdict::kForward) {
       close_first(i, opening, flow);

@@ -78,8 +78,8 @@ class Chain {
   void abandon(const Opening& opening, Flow& flow) const {
     close_first(forward_.size(), opening, flow);
   }
-  // As open(), but each function first tries its bequest in `states`. Those that take theirs are
-  // added to `taken`, by their former index.
+  // As open(), but each function first tries its bequest in `states`. Those that take all of
+  // theirs, extra state included, are added to `taken`, by their former index.
   Verdict resume(Opening& opening, Flow& flow, std::span<const std::optional<Bequest>> bequests,
                  const std::byte* states, FunctionSet& taken) const;
   std::vector<StateShape> shapes() const;

@@ -69,6 +69,11 @@ def test_a_damaged_file_is_refused_and_left_alone(flowshift, file):
     assert [each.name for each in flowshift.folder.glob("*state*")] == ["flows.state"]
 
 
+def test_a_file_of_another_user_is_to_be_given_to_the_worker(flowshift, file):
+    (state := flowshift.folder / "flows.state").touch(0o600)
+    assert f"chown nobody {state}" in flowshift.refuse("worker", file)
+
+
 def test_a_place_that_cannot_be_written_is_refused_at_the_start(flowshift, network):
     (flowshift.folder / "roots").mkdir(0o755)
     file = flowshift.write("wire.yaml", wire(worker="state: roots/flows.state"))

@@ -110,6 +110,7 @@ void Agent::start(const v1::StartRequest& request) {
     plant_->engine.fabric().memory.prepare_for_growth();
   }
   host_->start(plant_->engine);
+  if (restored_) state_warning_ = retire_state(state_file_);
   state_ = v1::Telemetry::STATE_RUNNING;
 }
 
@@ -147,11 +148,12 @@ void Agent::accept(v1::Plan plan, Nanos delay) {
   plan_ = std::move(plan);
 }
 
-void Agent::adjust(const v1::AdjustFunctionRequest& request) const {
+void Agent::adjust(const v1::AdjustFunctionRequest& request) {
   if (state_ == v1::Telemetry::STATE_FINISHED) throw OutOfTurn("the worker has finished");
   const std::string& name = request.function();
-  adjust_function(function_in(fabric().chains, name), name,
-                  json_from(request.change(), ConfigPath() / name));
+  const std::string change = json_from(request.change(), ConfigPath() / name);
+  adjust_function(fabric().chains.function(name), name, change);
+  plant_->adjustments.note(name, change);
 }
 
 void Agent::stop() {
@@ -256,6 +258,7 @@ void Agent::tick(Nanos now, const InputStatus& input) {
 
   if (input.progress) telemetry->set_progress(*input.progress);
   for (const std::string& warning : input.warnings) telemetry->add_warnings(valid_utf8(warning));
+  if (state_warning_) telemetry->add_warnings(valid_utf8(*state_warning_));
   std::optional<Failure> failure = input.failure ? input.failure : save_failure_;
   // Traffic matters more than its logs, so it is not stopped for them.
   for (const std::string& lost : plant_->logs.failures()) {

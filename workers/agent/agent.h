@@ -45,7 +45,7 @@ class Agent {
 
   void start(const v1::StartRequest& request);
   void submit(const v1::SubmitPlanRequest& request);
-  void adjust(const v1::AdjustFunctionRequest& request) const;
+  void adjust(const v1::AdjustFunctionRequest& request);
   void move(const v1::MoveRequest& request);
   void stop();
 
@@ -71,6 +71,7 @@ class Agent {
   bool is_settled() const { return coordinator_.is_settled() && !delayed_goal_; }
   bool awaits_answer() const { return !is_answered_; }
   const Fabric& fabric() const { return plant_->engine.fabric(); }
+  const Adjustments& adjustments() const { return plant_->adjustments; }
   const std::string& settings() const { return settings_; }
   std::uint64_t revision() const { return revision_; }
   const std::string& plan_reason() const { return plan_reason_; }
@@ -106,6 +107,7 @@ class Agent {
 
   std::string state_file_;
   std::optional<Inheritance> restored_;
+  std::optional<std::string> state_warning_;
   std::optional<std::uint64_t> saved_;
   std::optional<Failure> save_failure_;
 

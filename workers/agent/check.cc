@@ -21,11 +21,15 @@ void copy(const std::vector<ConfigProblem>& problems,
 
 }  // namespace
 
+void add_warnings(const std::vector<ConfigProblem>& warnings, v1::ConfigProblems& opinion) {
+  copy(warnings, *opinion.mutable_warnings());
+}
+
 void judge(const std::function<const ChainSet&()>& build, v1::ConfigProblems& opinion) {
   std::vector<ConfigProblem> problems;
   collect_problems(problems, [&] {
     const ChainSet& chains = build();
-    copy(chains.warnings(), *opinion.mutable_warnings());
+    add_warnings(chains.warnings(), opinion);
     for (std::size_t i = 0; i < chains.size(); ++i) {
       if (chains[i].is_fused()) opinion.add_fused_chains(chains[i].name());
     }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <istream>
 #include <ostream>
+#include <vector>
 
 #include "flowshift/v1/config.pb.h"
 #include "workers/engine/chain/chain_set.h"
@@ -11,6 +12,8 @@ namespace flowshift {
 
 // Runs `build`, which returns the ChainSet that it made, and notes what there is to say of that.
 void judge(const std::function<const ChainSet&()>& build, v1::ConfigProblems& opinion);
+
+void add_warnings(const std::vector<ConfigProblem>& warnings, v1::ConfigProblems& opinion);
 
 // Reads a serialised Config, tries it as Configure would, and writes a serialised ConfigProblems.
 void check_config(std::istream& in, std::ostream& out);

@@ -7,6 +7,7 @@
 #include "flowshift/v1/plan.pb.h"
 #include "workers/engine/engine.h"
 #include "workers/logs/log_writer.h"
+#include "workers/state/adjustments.h"
 
 namespace flowshift {
 
@@ -29,6 +30,7 @@ struct Plant {
   Blueprint blueprint;
   Engine engine;
   LogWriter logs;
+  Adjustments adjustments;
 };
 
 }  // namespace flowshift

@@ -4,7 +4,6 @@
 #include <google/protobuf/util/json_util.h>
 
 #include <algorithm>
-#include <iterator>
 #include <set>
 #include <stdexcept>
 
@@ -162,16 +161,6 @@ std::string json_from(const google::protobuf::Struct& message, const ConfigPath&
   return json;
 }
 
-const Function& function_in(const ChainSet& chains, const std::string& name) {
-  std::vector<std::string> known;
-  for (std::size_t i = 0; i < chains.size(); ++i) {
-    if (const Function* function = chains[i].function(name)) return *function;
-    std::ranges::move(chains[i].function_names(), std::back_inserter(known));
-  }
-  throw std::invalid_argument(
-      unknown_name("function", name, std::vector<std::string_view>(known.begin(), known.end())));
-}
-
 v1::Plan even_plan(const Config& config) {
   v1::Plan plan;
   for (std::size_t shard = 0; shard < config.shards; ++shard) plan.add_owners(shard % config.cores);
@@ -189,7 +178,7 @@ v1::Plan amended(v1::Plan plan, const v1::MoveRequest& move) {
   }
   auto& pins = *plan.mutable_pins();
   const auto is_its = [&](const v1::Pin& pin) { return pin.flow() == move.flow(); };
-  pins.erase(std::remove_if(pins.begin(), pins.end(), is_its), pins.end());
+  pins.erase(std::ranges::remove_if(pins, is_its).begin(), pins.end());
   if (move.has_core()) {
     v1::Pin& pin = *pins.Add();
     pin.set_shard(move.shard());

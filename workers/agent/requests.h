@@ -16,9 +16,6 @@ Config config_from(const v1::Config& message);
 // A function's arguments, or a change to them, at `path`. Throws ConfigError.
 std::string json_from(const google::protobuf::Struct& message, const ConfigPath& path);
 
-// By "chain/function". Throws std::invalid_argument.
-const Function& function_in(const ChainSet& chains, const std::string& name);
-
 // Shards dealt over all cores in turn.
 v1::Plan even_plan(const Config& config);
 

@@ -205,16 +205,34 @@ void WorkerService::reconfigure(const v1::ReconfigureRequest& request,
       running = &agent().fabric();
     });
     if (!blueprint) return running->chains;
-    if (request.check_only()) return trial.emplace(blueprint->config);
+    if (request.check_only()) {
+      const ChainSet& chains = trial.emplace(blueprint->config);
+      if (!blueprint->message.discard_logs()) LogWriter::check(chains);
+      return chains;
+    }
     plant = std::make_unique<Plant>(*std::move(blueprint));
     plant->engine.fabric().memory.prepare_to_replace(running->memory);
     return plant->engine.fabric().chains;
   };
   judge(build, *response.mutable_problems());
-  if (request.check_only() || !response.problems().problems().empty()) return;
+  if (!response.problems().problems().empty()) return;
 
+  const auto readjust = [&](const ChainSet& next) {
+    std::vector<ConfigProblem> warnings;
+    Adjustments made = agent().adjustments().replay(running->chains, next, warnings);
+    add_warnings(warnings, *response.mutable_problems());
+    return made;
+  };
+  if (request.check_only()) {
+    if (trial) locked([&] { readjust(*trial); });
+    response.set_rebuilt(trial.has_value());
+    return;
+  }
   locked([&] {
-    if (plant) agent().change(plant, response);
+    if (plant) {
+      plant->adjustments = readjust(plant->engine.fabric().chains);
+      agent().change(plant, response);
+    }
     agent().revise(request.settings());
   });
   note("reconfigured",
@@ -282,7 +300,7 @@ void WorkerService::control() {
     if (host_->is_simulated()) {
       changed_.wait(lock, [&] { return closing_ || !agent_->awaits_answer(); });
       // Not `rest`, if the answer brought a plan.
-      host_->run_for(agent_->telemetry() == before ? rest : 0);
+      host_->run_for(agent().telemetry() == before ? rest : 0);
     } else {
       changed_.wait_for(lock, std::chrono::nanoseconds(rest));
     }

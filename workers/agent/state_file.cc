@@ -9,11 +9,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdio>
 #include <cstring>
 #include <stdexcept>
 #include <system_error>
 
 #include "flowshift/v1/config.pb.h"
+#include "workers/agent/user.h"
 #include "workers/base/draft_file.h"
 
 namespace flowshift {
@@ -113,7 +115,7 @@ class StateReader {
  public:
   explicit StateReader(std::string path) : path_(std::move(path)) {
     const int file = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0) refuse(std::generic_category().message(errno));
+    if (file < 0) refuse_as_closed(errno);
     struct stat facts{};
     const bool has_bytes = fstat(file, &facts) == 0 && S_ISREG(facts.st_mode) && facts.st_size > 0;
     void* start =
@@ -163,9 +165,15 @@ class StateReader {
   [[noreturn]] void refuse_as_damaged() const { refuse("it is cut short or damaged"); }
 
  private:
-  [[noreturn]] void refuse(const std::string& cause) const {
-    throw std::invalid_argument(fmt::format(
-        "{}: cannot restore the flows: {}; move it away to start without them", path_, cause));
+  [[noreturn]] void refuse_as_closed(int error) const {
+    const std::string cause = std::generic_category().message(error);
+    if (error != EACCES) refuse(cause);
+    refuse(cause, fmt::format("give it to the worker's user: chown {} {}", user_name(), path_));
+  }
+  [[noreturn]] void refuse(const std::string& cause,
+                           std::string_view advice = "move it away to start without them") const {
+    throw std::invalid_argument(
+        fmt::format("{}: cannot restore the flows: {}; {}", path_, cause, advice));
   }
 
   std::string path_;
@@ -225,15 +233,16 @@ std::optional<Inheritance> restore_state(Fabric& fabric, LogWriter& logs, const 
   StateReader reader(path);
   const v1::SavedState head = reader.read_head();
   const std::vector<ChainShape> shapes = shapes_in(head, reader);
+  const Lineage lineage(shapes, fabric.chains);
   Station& station = fabric.station(0);
   for (const v1::SavedState::Counter& counter : head.counters()) {
-    const auto number = fabric.chains.catalogue().find(counter.function(), counter.name());
+    const auto number = lineage.of_counter(counter.function(), counter.name());
     if (number && !counter.function().empty()) station.stats.named[*number].add(counter.value());
   }
 
   const Millis now = to_millis(station.io->now());
   const Nanos downtime = elapsed(head.time_ns(), station.io->time_of_day());
-  Heir heir(fabric, logs, shapes);
+  Heir heir(fabric, logs, lineage);
   while (!reader.is_done()) {
     const auto record = reader.read<FlowRecord>();
     if (record.chain >= shapes.size()) reader.refuse_as_damaged();
@@ -241,6 +250,15 @@ std::optional<Inheritance> restore_state(Fabric& fabric, LogWriter& logs, const 
                reader.take(state_bytes(shapes[record.chain])).data());
   }
   return heir.tally();
+}
+
+std::optional<std::string> retire_state(const std::string& path) {
+  if (std::rename(path.c_str(), (path + ".used").c_str()) != 0 && errno != ENOENT) {
+    return fmt::format("cannot rename {0} to {0}.used: {1}; a crash would bring its flows back",
+                       path, std::generic_category().message(errno));
+  }
+  sync_folder_of(path);
+  return std::nullopt;
 }
 
 }  // namespace flowshift

@@ -17,4 +17,8 @@ std::uint64_t save_state(const Fabric& fabric, const std::string& path);
 // that cannot be used, and never writes to it.
 std::optional<Inheritance> restore_state(Fabric& fabric, LogWriter& logs, const std::string& path);
 
+// Once the restored flows have gone on: renames the file to PATH.used, so that a run after a crash
+// does not count and log them again. Returns a warning if it cannot.
+std::optional<std::string> retire_state(const std::string& path);
+
 }  // namespace flowshift

@@ -40,17 +40,20 @@ void DraftFile::commit() {
   checked(fsync(file_));
   checked(std::rename(draft_.c_str(), path_.c_str()));
   draft_.clear();
-  // Or a power cut could bring the old file back.
-  const std::string folder = path_.substr(0, path_.rfind('/') + 1) + ".";
-  if (const int entry = open(folder.c_str(), O_RDONLY | O_CLOEXEC); entry >= 0) {
-    fsync(entry);
-    close(entry);
-  }
+  sync_folder_of(path_);
 }
 
 int DraftFile::checked(long result) const {
   if (result < 0) throw std::system_error(errno, std::generic_category(), "cannot write " + path_);
   return static_cast<int>(result);
+}
+
+void sync_folder_of(const std::string& file) {
+  const std::string folder = file.substr(0, file.rfind('/') + 1) + ".";
+  if (const int entry = open(folder.c_str(), O_RDONLY | O_CLOEXEC); entry >= 0) {
+    fsync(entry);
+    close(entry);
+  }
 }
 
 }  // namespace flowshift

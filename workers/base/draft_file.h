@@ -28,4 +28,7 @@ class DraftFile {
   int file_;
 };
 
+// Without this, a power cut could undo the renaming of `file`.
+void sync_folder_of(const std::string& file);
+
 }  // namespace flowshift

@@ -1,2 +1,2 @@
-add_library(flowshift_state STATIC heir.cc stand_in.cc succession.cc)
+add_library(flowshift_state STATIC adjustments.cc heir.cc lineage.cc stand_in.cc succession.cc)
 target_link_libraries(flowshift_state PUBLIC flowshift_logs)

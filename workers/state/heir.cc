@@ -1,20 +1,11 @@
 #include "workers/state/heir.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "workers/state/stand_in.h"
 
 namespace flowshift {
 namespace {
-
-std::optional<Bequest> bequest_for(const StateShape& wanted, std::span<const StateShape> former) {
-  const auto found = std::ranges::find(former, wanted.name, &StateShape::name);
-  if (found == former.end() || found->version != wanted.version) return std::nullopt;
-  return Bequest{.former_index = static_cast<std::size_t>(found - former.begin()),
-                 .offset = found->offset,
-                 .size = found->size,
-                 .has_same_arguments = found->arguments == wanted.arguments};
-}
 
 Context first_context(Fabric& fabric) {
   Station& station = fabric.station(0);
@@ -23,28 +14,8 @@ Context first_context(Fabric& fabric) {
 
 }  // namespace
 
-std::vector<ChainShape> shapes_of(const ChainSet& chains) {
-  std::vector<ChainShape> shapes;
-  shapes.reserve(chains.size());
-  for (std::size_t i = 0; i < chains.size(); ++i) {
-    shapes.push_back({.name = chains[i].name(), .functions = chains[i].shapes()});
-  }
-  return shapes;
-}
-
-Heir::Heir(Fabric& fabric, LogWriter& logs, std::span<const ChainShape> former)
-    : fabric_(&fabric), logs_(&logs), context_(first_context(fabric)) {
-  const std::vector<ChainShape> own = shapes_of(fabric.chains);
-  for (const ChainShape& chain : former) {
-    std::optional<Successor>& successor = successors_.emplace_back();
-    const auto namesake = std::ranges::find(own, chain.name, &ChainShape::name);
-    if (namesake == own.end()) continue;
-    successor = Successor{.chain = static_cast<ChainId>(namesake - own.begin())};
-    for (const StateShape& function : namesake->functions) {
-      successor->bequests.push_back(bequest_for(function, chain.functions));
-    }
-  }
-}
+Heir::Heir(Fabric& fabric, LogWriter& logs, const Lineage& lineage)
+    : fabric_(&fabric), logs_(&logs), lineage_(&lineage), context_(first_context(fabric)) {}
 
 FunctionSet Heir::adopt(const Flow& former, const std::byte* states) {
   FunctionSet taken;
@@ -54,7 +25,7 @@ FunctionSet Heir::adopt(const Flow& former, const std::byte* states) {
 }
 
 bool Heir::take_in(const Flow& former, const std::byte* states, FunctionSet& taken) {
-  const std::optional<Successor>& successor = successors_[former.chain];
+  const auto& successor = lineage_->of_chain(former.chain);
   if (!successor) return false;
   const Steering& steering = fabric_->chains.steering();
   const auto [shard, id] = former.visit_key([&](const auto& key) {
@@ -71,7 +42,7 @@ bool Heir::take_in(const Flow& former, const std::byte* states, FunctionSet& tak
   former.visit_key([&](const auto& key) { flow.set_key(key); });
   flow.protocol = former.protocol;
   flow.network = former.network;
-  flow.chain = successor->chain;
+  flow.chain = successor->id;
   flow.priority = former.priority;
   flow.id = id;
   flow.last_seen = former.last_seen;

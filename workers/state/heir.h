@@ -2,22 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
 
 #include "workers/engine/fabric.h"
 #include "workers/logs/log_writer.h"
+#include "workers/state/lineage.h"
 
 namespace flowshift {
-
-struct ChainShape {
-  std::string name;
-  std::vector<StateShape> functions;
-};
-
-std::vector<ChainShape> shapes_of(const ChainSet& chains);
 
 struct Inheritance {
   std::uint64_t kept = 0;
@@ -26,10 +16,10 @@ struct Inheritance {
 };
 
 // Takes another engine's flows into one whose cores are not running. A flow stays in the chain of
-// the same name, and each function there gets the state of its namesake.
+// the same name, and each function there gets the state of its predecessor.
 class Heir {
  public:
-  Heir(Fabric& fabric, LogWriter& logs, std::span<const ChainShape> former);
+  Heir(Fabric& fabric, LogWriter& logs, const Lineage& lineage);
 
   // Of `former` it reads what is not the functions' state, which is at `states`. Returns which of
   // the former chain's functions have a successor to close their state.
@@ -38,17 +28,12 @@ class Heir {
   const Inheritance& tally() const { return tally_; }
 
  private:
-  struct Successor {
-    ChainId chain;
-    std::vector<std::optional<Bequest>> bequests;
-  };
-
   bool take_in(const Flow& former, const std::byte* states, FunctionSet& taken);
 
   Fabric* fabric_;
   LogWriter* logs_;
+  const Lineage* lineage_;
   Context context_;
-  std::vector<std::optional<Successor>> successors_;  // By former chain.
   Inheritance tally_;
 };
 

@@ -1,7 +1,5 @@
 #include "workers/state/succession.h"
 
-#include <algorithm>
-
 namespace flowshift {
 namespace {
 
@@ -28,8 +26,7 @@ void carry_queue(const ReceiveQueue& from, ReceiveQueue& to) {
   }
 }
 
-// Named counters and latencies go to their namesakes.
-void carry_counts(const Fabric& former, Fabric& next) {
+void carry_counts(const Fabric& former, Fabric& next, const Lineage& lineage) {
   for (std::size_t queue = 0; queue < former.queue_count(); ++queue) {
     carry_queue(former.queue(queue), next.queue(queue));
   }
@@ -40,17 +37,15 @@ void carry_counts(const Fabric& former, Fabric& next) {
     carry_core(from, to);
     for (std::size_t i = 0; i < names.size(); ++i) {
       if (from.named[i].get() == 0) continue;
-      const auto namesake = next.chains.catalogue().find(names[i].function, names[i].name);
-      if (namesake) to.named[*namesake].add(from.named[i].get());
+      const auto number = lineage.of_counter(names[i].function, names[i].name);
+      if (number) to.named[*number].add(from.named[i].get());
     }
     to.latencies.back().merge(from.latencies.back());
     for (std::size_t old = 0; old < former.chains.size(); ++old) {
-      const auto& chains = next.config.chains;
-      const auto namesake =
-          std::ranges::find(chains, former.chains[old].name(), &ChainConfig::name);
-      if (namesake == chains.end()) continue;
+      const auto& chain = lineage.of_chain(old);
+      if (!chain) continue;
       for (const bool priority : {false, true}) {
-        to.latencies[CoreStats::latency_index(namesake - chains.begin(), priority)].merge(
+        to.latencies[CoreStats::latency_index(chain->id, priority)].merge(
             from.latencies[CoreStats::latency_index(old, priority)]);
       }
     }
@@ -64,7 +59,8 @@ Inheritance succeed(Fabric& former, LogWriter& former_logs, Fabric& next, LogWri
   Station& station = former.station(0);
   const Context context(0, *station.io, station.stats.named.data(), station.log);
   const Nanos time = station.io->time_of_day();
-  Heir heir(next, next_logs, shapes_of(former.chains));
+  const Lineage lineage(shapes_of(former.chains), next.chains);
+  Heir heir(next, next_logs, lineage);
   for (std::size_t shard = 0; shard < former.config.shards; ++shard) {
     former.shard(shard).table.for_each([&](Flow& flow) {
       const FunctionSet taken = heir.adopt(flow, flow.at(Flow::kStateOffset));
@@ -74,7 +70,7 @@ Inheritance succeed(Fabric& former, LogWriter& former_logs, Fabric& next, LogWri
     });
   }
   former_logs.drain();
-  carry_counts(former, next);
+  carry_counts(former, next, lineage);
   return heir.tally();
 }
 

@@ -1,6 +1,8 @@
 #include "workers/engine/chain/chain_set.h"
 
 #include <algorithm>
+#include <iterator>
+#include <stdexcept>
 
 #include "workers/engine/chain/plugins.h"
 
@@ -24,6 +26,16 @@ ChainSet::ChainSet(const Config& config)
     });
   }
   if (!problems.empty()) throw ConfigError(std::move(problems));
+}
+
+const Function& ChainSet::function(const std::string& name) const {
+  std::vector<std::string> known;
+  for (const Chain& chain : chains_) {
+    if (const Function* function = chain.function(name)) return *function;
+    std::ranges::move(chain.function_names(), std::back_inserter(known));
+  }
+  throw std::invalid_argument(
+      unknown_name("function", name, std::vector<std::string_view>(known.begin(), known.end())));
 }
 
 std::optional<ChainId> ChainSet::chain_for(const Packet& packet) const {

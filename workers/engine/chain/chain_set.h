@@ -20,6 +20,9 @@ class ChainSet {
   const Chain& operator[](std::size_t chain) const { return chains_[chain]; }
   std::size_t size() const { return chains_.size(); }
 
+  // By "chain/function". Throws std::invalid_argument.
+  const Function& function(const std::string& name) const;
+
   // These two look at a flow's first packet.
   std::optional<ChainId> chain_for(const Packet& packet) const;
   bool has_priority(const Packet& packet) const { return priority_ && priority_->matches(packet); }

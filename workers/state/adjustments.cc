@@ -1,0 +1,55 @@
+#include "workers/state/adjustments.h"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "workers/state/lineage.h"
+
+namespace flowshift {
+
+void Adjustments::note(const std::string& function, const std::string& change_json) {
+  // With its keys in order.
+  Change change{.function = function,
+                .json = nlohmann::json::parse(change_json, nullptr, false).dump()};
+  if (changes_.remove(change) == 0) bytes_ += change.json.size();
+  changes_.push_back(std::move(change));
+  while (changes_.size() > kMostChanges || bytes_ > kMostBytes) {
+    partly_forgotten_.insert(changes_.front().function);
+    bytes_ -= changes_.front().json.size();
+    changes_.pop_front();
+  }
+}
+
+Adjustments Adjustments::replay(const ChainSet& former, const ChainSet& next,
+                                std::vector<ConfigProblem>& warnings) const {
+  std::map<std::string, std::string> undone;
+  for (const std::string& function : partly_forgotten_) {
+    undone[function] = "only the latest are remembered";
+  }
+  const Lineage lineage(shapes_of(former), next);
+  Adjustments made;
+  for (const auto& [function, json] : changes_) {
+    const Lineage::NextFunction* successor = lineage.of_function(function);
+    if (successor == nullptr || !successor->has_same_arguments) {
+      undone[function] = successor == nullptr ? "it is gone" : "it has new arguments";
+      continue;
+    }
+    try {
+      adjust_function(next.function(successor->name), successor->name, json);
+      made.note(successor->name, json);
+    } catch (const std::exception& refusal) {
+      undone[function] = refusal.what();
+    }
+  }
+  for (const auto& [function, cause] : undone) {
+    warnings.push_back(
+        {.path = ConfigPath() / "chains",
+         .cause = fmt::format("this undoes adjustments to {}: {}", function, cause)});
+  }
+  return made;
+}
+
+}  // namespace flowshift

@@ -1,0 +1,87 @@
+#include "workers/state/lineage.h"
+
+#include <algorithm>
+#include <string_view>
+
+namespace flowshift {
+namespace {
+
+std::string_view type_of(const StateShape& function) {
+  return std::string_view(function.name).substr(0, function.name.find('#'));
+}
+
+// For each of `next`, its index in `former`.
+std::vector<std::optional<std::size_t>> predecessors(std::span<const StateShape> former,
+                                                     std::span<const StateShape> next) {
+  std::vector<std::optional<std::size_t>> found(next.size());
+  FunctionSet paired;
+  for (const bool needs_same_arguments : {true, false}) {
+    for (std::size_t i = 0; i < next.size(); ++i) {
+      for (std::size_t old = 0; old < former.size() && !found[i]; ++old) {
+        if (paired[old] || type_of(former[old]) != type_of(next[i])) continue;
+        if (needs_same_arguments && former[old].arguments != next[i].arguments) continue;
+        found[i] = old;
+        paired.set(old);
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<ChainShape> shapes_of(const ChainSet& chains) {
+  std::vector<ChainShape> shapes;
+  shapes.reserve(chains.size());
+  for (std::size_t i = 0; i < chains.size(); ++i) {
+    shapes.push_back({.name = chains[i].name(), .functions = chains[i].shapes()});
+  }
+  return shapes;
+}
+
+Lineage::Lineage(std::span<const ChainShape> former, const ChainSet& next)
+    : catalogue_(&next.catalogue()) {
+  const std::vector<ChainShape> shapes = shapes_of(next);
+  for (const ChainShape& chain : former) {
+    std::optional<NextChain>& successor = chains_.emplace_back();
+    const auto namesake = std::ranges::find(shapes, chain.name, &ChainShape::name);
+    if (namesake == shapes.end()) continue;
+    successor = NextChain{.id = static_cast<ChainId>(namesake - shapes.begin()),
+                          .bequests = pair_up(chain, *namesake)};
+  }
+}
+
+std::vector<std::optional<Bequest>> Lineage::pair_up(const ChainShape& former,
+                                                     const ChainShape& next) {
+  const auto indices = predecessors(former.functions, next.functions);
+  std::vector<std::optional<Bequest>> bequests(indices.size());
+  for (std::size_t i = 0; i < indices.size(); ++i) {
+    const std::optional<std::size_t> index = indices[i];
+    if (!index) continue;
+    const StateShape& from = former.functions[*index];
+    const StateShape& to = next.functions[i];
+    const bool is_same = from.arguments == to.arguments;
+    functions_[former.name + '/' + from.name] = {.name = next.name + '/' + to.name,
+                                                 .has_same_arguments = is_same};
+    if (from.version != to.version) continue;
+    bequests[i] = Bequest{.former_index = *index,
+                          .offset = from.offset,
+                          .size = from.size,
+                          .has_same_arguments = is_same};
+  }
+  return bequests;
+}
+
+const Lineage::NextFunction* Lineage::of_function(const std::string& former) const {
+  const auto found = functions_.find(former);
+  return found == functions_.end() ? nullptr : &found->second;
+}
+
+std::optional<std::uint32_t> Lineage::of_counter(const std::string& function,
+                                                 const std::string& name) const {
+  if (function.empty()) return catalogue_->find(function, name);
+  const NextFunction* next = of_function(function);
+  return next == nullptr ? std::nullopt : catalogue_->find(next->name, name);
+}
+
+}  // namespace flowshift

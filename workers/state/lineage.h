@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "workers/engine/chain/chain_set.h"
+
+namespace flowshift {
+
+struct ChainShape {
+  std::string name;
+  std::vector<StateShape> functions;
+};
+
+std::vector<ChainShape> shapes_of(const ChainSet& chains);
+
+// What follows each chain and function of a former configuration. Chains go by name. Within one,
+// functions of the same type and arguments pair first, and then the rest of each type in order.
+class Lineage {
+ public:
+  struct NextChain {
+    ChainId id;
+    std::vector<std::optional<Bequest>> bequests;  // One for each of its functions.
+  };
+  struct NextFunction {
+    std::string name;
+    bool has_same_arguments;
+  };
+
+  Lineage(std::span<const ChainShape> former, const ChainSet& next);
+
+  const std::optional<NextChain>& of_chain(std::size_t former) const { return chains_[former]; }
+  // Both names are "chain/function". Null if none follows it.
+  const NextFunction* of_function(const std::string& former) const;
+  // The number in the next catalogue of an entry of the former.
+  std::optional<std::uint32_t> of_counter(const std::string& function,
+                                          const std::string& name) const;
+
+ private:
+  std::vector<std::optional<Bequest>> pair_up(const ChainShape& former, const ChainShape& next);
+
+  const Catalogue* catalogue_;
+  std::vector<std::optional<NextChain>> chains_;
+  std::map<std::string, NextFunction> functions_;
+};
+
+}  // namespace flowshift

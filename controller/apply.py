@@ -18,7 +18,7 @@ from flowshift.v1 import config_pb2
 class Change:
     differences: list[str]
     warnings: list[str]
-    #: The chains were built anew, from the file or from the rule files that it names.
+    #: The chains were built anew, or would be, from the file or from the rule files that it names.
     rebuilt: bool
     flows_kept: int
     flows_ended: int
@@ -54,14 +54,14 @@ def apply_file(
     old = KeptFile.parse(description.settings)
     if old is None:
         raise FlowshiftError(f"the worker at {worker.address} was not configured from a file")
-    new = KeptFile.of(source, has_ports=old.has_ports)
+    new = KeptFile.of(source, has_ports=old.has_ports, policy=old.policy)
     lines = differences(old.data, new.data)
     if show:
         show(lines)
     if problems := list(needing_restart(old.config, new.config)):
         raise source.error(problems)
 
-    message = message_for(source.config, has_ports=old.has_ports)
+    message = message_for(source.config.overridden(policy=old.policy), has_ports=old.has_ports)
     outcome = worker.reconfigure(message, new.text(), description.revision, check_only=dry_run)
     objections, warnings, _ = opinion_in(outcome.problems)
     if objections:

@@ -36,7 +36,11 @@ def apply(
         return
     for warning in change.warnings:
         print_warning(warning)
-    print("The worker would accept it; nothing was changed" if dry_run else change)
+    if dry_run:
+        rebuild = ", and rebuild its chains" if change.rebuilt else ""
+        print(f"The worker would accept it{rebuild}; nothing was changed")
+    else:
+        print(change)
 
 
 def reload(worker: "WorkerClient", file: Path) -> None:

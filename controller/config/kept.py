@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from flowshift.controller.config.document import Value
 from flowshift.controller.config.loader import Source
-from flowshift.controller.config.schema import Config
+from flowshift.controller.config.schema import Config, policy_names
 from flowshift.controller.errors import FlowshiftError
 
 _VERSION = 1
@@ -22,14 +22,16 @@ class KeptFile:
     config: Config
     #: The worker has the file's ports, as one in a BESS script does not.
     has_ports: bool
+    #: The worker was configured for this one from the command line, and not for the file's.
+    policy: str | None = None
 
     @classmethod
-    def of(cls, source: Source, *, has_ports: bool) -> Self:
+    def of(cls, source: Source, *, has_ports: bool, policy: str | None = None) -> Self:
         assert isinstance(source.document.data, dict)
         data = dict(source.document.data)
         if isinstance(worker := data.pop("worker", None), dict):
             data["worker"] = {key: worker[key] for key in worker if key not in _OF_THE_READER}
-        return cls(data, Config.model_validate(data), has_ports)
+        return cls(data, Config.model_validate(data), has_ports, policy)
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
@@ -40,11 +42,15 @@ class KeptFile:
             kept = json.loads(text)
             if kept["version"] != _VERSION:
                 raise ValueError(kept["version"])
-            return cls(kept["file"], Config.model_validate(kept["file"]), bool(kept["has_ports"]))
+            if (policy := kept.get("policy")) and policy not in policy_names():
+                raise ValueError(policy)
+            config = Config.model_validate(kept["file"])
+            return cls(kept["file"], config, bool(kept["has_ports"]), policy)
         except (LookupError, RecursionError, TypeError, ValidationError, ValueError) as error:
             raise FlowshiftError(
                 "cannot read the worker's settings; they may come from a later release"
             ) from error
 
     def text(self) -> str:
-        return json.dumps({"version": _VERSION, "has_ports": self.has_ports, "file": self.data})
+        facts = {"version": _VERSION, "has_ports": self.has_ports, "policy": self.policy}
+        return json.dumps({**facts, "file": self.data})

@@ -10,9 +10,14 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
+from flowshift.controller.apply import apply_file
+from flowshift.controller.client import WorkerClient
+from flowshift.controller.config import ConfigError
+from flowshift.controller.config.loader import load_source
 from tests.live.hosts import POOL, SERVER
 from tests.live.running import Run
 from tests.operating.daemons import (
+    ADDRESS,
     as_json,
     flowing,
     start_controller,
@@ -157,10 +162,39 @@ def test_changes_lose_no_packet_and_no_count(flowshift, traffic):
     assert (totals.flows, totals.reordered) == (8, 0)
 
 
+def test_a_dry_run_foresees_a_rebuild_and_what_comes_of_it(flowshift, network):
+    for name, mode in (("roots", 0o755), ("logs", 0o777)):
+        (flowshift.folder / name).mkdir()
+        (flowshift.folder / name).chmod(mode)
+    balancer = "{loadbalancer: {address: '192.0.2.10:80', backends: [10.1.0.1, 10.1.0.2]}}"
+    file = flowshift.write("wire.yaml", wire(balancer, "directories: [roots, logs]"))
+    start_worker(flowshift, file)
+
+    with WorkerClient(ADDRESS) as worker:
+
+        def apply(functions, **options):
+            file.write_text(wire(functions, "directories: [roots, logs]"))
+            return apply_file(worker, load_source(file, check_functions=False), **options)
+
+        assert not apply(balancer, dry_run=True).rebuilt
+        with pytest.raises(ConfigError, match=r"cannot open .*roots/a: Permission denied"):
+            apply("{monitor: {export: roots/a}}", dry_run=True)
+        assert apply("{monitor: {export: logs/a}}", dry_run=True).rebuilt
+        assert not list((flowshift.folder / "logs").iterdir())
+
+        worker.adjust_function("c/loadbalancer", {"backends": {"address": "10.1.0.1", "weight": 0}})
+        assert not apply(f"monitor, {balancer}").warnings
+        for dry_run in (True, False):
+            (warning,) = apply("monitor", dry_run=dry_run).warnings
+            assert "undoes adjustments to c/loadbalancer" in warning
+
+
 def test_run_reloads_on_sighup(flowshift, traffic):
     file = flowshift.write("wire.yaml", wire())
-    run = Run(flowshift, file)
+    run = Run(flowshift, file, "--policy", "dyssect")
     with flowing(traffic):
+        # Had it gone by the file's policy, it would turn priority inside a core on.
+        assert "Nothing has changed" in flowshift.run("apply", file).stdout
         file.write_text(wire("monitor, {firewall: {default: allow}}"))
         run.hang_up()
         wait_until(lambda: "c/firewall" in run.telemetry().totals.functions)

@@ -4,6 +4,7 @@ import os
 from typing import NoReturn
 
 from flowshift.controller.cli.compile import program_for
+from flowshift.controller.cli.messages import print_warning
 from flowshift.controller.cli.options import (
     Compiled,
     ConfigFile,
@@ -31,7 +32,7 @@ def worker(
     from flowshift.controller.config.kept import KeptFile
     from flowshift.controller.config.live import live_arguments
     from flowshift.controller.target import Target
-    from flowshift.controller.tls import Identity
+    from flowshift.controller.tls import Identity, OutOfDateError
     from flowshift.v1.worker_pb2 import ConfigureRequest
 
     source = load_overridden_source(file, cores, live=True)
@@ -40,7 +41,11 @@ def worker(
         raise InputError("a worker in BESS is started by `flowshift run`, or by your own script")
     target = Target.of(config, tls)
     if target.tls:
-        Identity.read(target.tls)
+        try:
+            Identity.read(target.tls)
+        except OutOfDateError as error:
+            # Traffic matters more than its control.
+            print_warning(f"{error}; the worker forwards, but no caller will reach it")
     program = program_for(config, compiled) or programs.locate(programs.WORKER)
     request = ConfigureRequest(
         config=message_for(config, seed_or_random(seed), has_ports=True),

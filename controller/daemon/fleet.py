@@ -1,7 +1,9 @@
 """All the workers of one controller."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
 
 from flowshift.controller.config.loader import Source
 from flowshift.controller.config.problems import Problem
@@ -10,39 +12,47 @@ from flowshift.controller.daemon.supervisor import Overrides, Supervisor, name_o
 from flowshift.controller.daemon.view import WorkerView
 from flowshift.controller.run import Outcome
 from flowshift.controller.target import Target
-from flowshift.controller.tls import Identity
+from flowshift.controller.tls import Identity, OutOfDateError
+
+_Result = TypeVar("_Result")
 
 
 class Fleet:
-    """A thread for each worker, so that one that is slow or gone holds up no other."""
+    """Each worker has its own threads, so that one that is slow or gone holds up no other."""
 
     def __init__(self, sources: Sequence[Source], overrides: Overrides, log: Log) -> None:
         _check(sources, overrides)
-        self._supervisors = [Supervisor(source, overrides, log) for source in sources]
+        self._supervisors = [
+            Supervisor(source, overrides, log, is_alone=len(sources) == 1) for source in sources
+        ]
 
     def views(self) -> list[WorkerView]:
         return [supervisor.view for supervisor in self._supervisors]
 
     def run(self) -> list[Outcome | None]:
         """Until `stop`, or until every worker has finished for good."""
-        with ThreadPoolExecutor(len(self._supervisors), "supervisor") as threads:
+        supervisors = self._supervisors
+        with ThreadPoolExecutor(2 * len(supervisors), "supervisor") as threads:
             try:
-                return list(threads.map(self._supervise, self._supervisors))
+                reloads = threads.map(self._guard, [each.serve_reloads for each in supervisors])
+                outcomes = list(threads.map(self._guard, [each.run for each in supervisors]))
             finally:
                 self.stop()
+            list(reloads)  # For what they raised.
+        return outcomes
 
     def stop(self) -> None:
         for supervisor in self._supervisors:
             supervisor.stop()
 
     def reload(self) -> None:
-        with ThreadPoolExecutor(len(self._supervisors), "reload") as threads:
-            list(threads.map(Supervisor.reload, self._supervisors))
+        for supervisor in self._supervisors:
+            supervisor.reload()
 
-    def _supervise(self, supervisor: Supervisor) -> Outcome | None:
+    def _guard(self, task: Callable[[], _Result]) -> _Result:
         """Better that the service manager sees us fail than that a worker is left unled."""
         try:
-            return supervisor.run()
+            return task()
         except BaseException:
             self.stop()
             raise
@@ -57,4 +67,6 @@ def _check(sources: Sequence[Source], overrides: Overrides) -> None:
                 cause = f"'{value}' is also that of the worker in {owner.file}"
                 raise source.error([Problem(cause, ("worker", key))])
         if target.tls:
-            Identity.read(target.tls)
+            # Its supervisor says so, and goes on once the certificate is renewed.
+            with suppress(OutOfDateError):
+                Identity.read(target.tls)

@@ -2,12 +2,15 @@
 
 import threading
 import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from flowshift.controller.apply import apply_file
-from flowshift.controller.client import OvertakenError, WorkerClient
+from flowshift.controller.client import OvertakenError, UnreachableError, WorkerClient
 from flowshift.controller.config.changes import differences
 from flowshift.controller.config.kept import KeptFile
 from flowshift.controller.config.loader import Source, load_source
@@ -26,6 +29,7 @@ from flowshift.v1.telemetry_pb2 import Telemetry
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.05, 1.0
 _DEADLINE_S = 30.0
+_CAUSES_REMEMBERED = 8
 # Policies take turns. NumPy lets go of the GIL at each step, so many at once would spend their time
 # on passing it round. A solve has a deadline of milliseconds.
 _TURN = threading.Lock()
@@ -46,15 +50,21 @@ def name_of(source: Source) -> str:
 
 
 class Supervisor:
-    """`run` on a thread of its own. The other methods are for any thread."""
+    """`run` and `serve_reloads` on a thread each. The other methods are for any thread."""
 
-    def __init__(self, source: Source, overrides: Overrides, log: Log) -> None:
-        self._source, self._overrides = source, overrides
+    def __init__(
+        self, source: Source, overrides: Overrides, log: Log, *, is_alone: bool = True
+    ) -> None:
+        self._source, self._overrides, self._is_alone = source, overrides, is_alone
+        self._target = self._led_target = Target.of(source.config, overrides.tls)
         self._say = partial(log.write, worker=name_of(source))
         self._stopping = threading.Event()
-        self._worker: WorkerClient | None = None
+        self._reload_due = threading.Event()
+        self._reloaded = threading.Event()
+        self._clients: set[WorkerClient] = set()
         self._loop: ControlLoop | None = None
-        self._trouble = ""
+        self._causes: deque[str] = deque(maxlen=_CAUSES_REMEMBERED)
+        self._is_unfit = False
         self._tick_came = 0.0
         self._failed_reloads = 0
         self._view = WorkerView(name_of(source))
@@ -68,11 +78,16 @@ class Supervisor:
         wait_s = _FIRST_WAIT_S
         while not self._stopping.is_set():
             connections = self._view.connections
+            self._reloaded.clear()
             try:
                 if outcome := self._lead():
                     return outcome
-            except _UnfitError:
-                raise
+            except _MovedError:
+                pass
+            except _UnfitError as error:
+                if self._is_alone:
+                    raise
+                self._await_new_file(error)
             except FlowshiftError as error:
                 self._note_trouble(error)
             finally:
@@ -82,42 +97,80 @@ class Supervisor:
             self._stopping.wait(wait_s)
         return None
 
+    def serve_reloads(self) -> None:
+        """Until `stop`."""
+        while not self._stopping.is_set():
+            self._reload_due.wait()
+            self._reload_due.clear()
+            try:
+                if not self._stopping.is_set():
+                    self._reload()
+            except FlowshiftError as error:
+                if not self._stopping.is_set():
+                    self._failed_reloads += 1
+                    message = f"{error}\nthe running configuration stays in force"
+                    self._say("error", event="not_reloaded", message=message)
+
     def stop(self) -> None:
         """The worker keeps forwarding on its last plan."""
-        self._stopping.set()
-        if self._worker:
-            self._worker.close()
+        for event in (self._stopping, self._reload_due, self._reloaded):
+            event.set()
+        for client in self._clients.copy():
+            client.close()
 
     def reload(self) -> None:
+        """Returns at once. Requests that come during a reload make one more."""
+        self._reload_due.set()
+
+    def _reload(self) -> None:
+        source = load_source(self._source.file, check_functions=False)
+        target = Target.of(source.config, self._overrides.tls)
+        try:
+            outcome = self._apply(source, target)
+        except UnreachableError:
+            if target == self._target and not self._is_unfit:
+                raise
+            outcome = f"Nothing was applied; waiting for the worker at {target.address}"
+        self._source, self._target = source, target
+        self._say("info", event="reloaded", message=outcome)
+        self._reloaded.set()
+
+    def _apply(self, source: Source, target: Target) -> str:
         def show(lines: list[str]) -> None:
             if lines:
                 self._say("info", event="differences", message="\n".join(lines))
 
-        try:
-            source = load_source(self._source.file, check_functions=False)
-            with self._target(source).connect(_DEADLINE_S) as worker:
-                change = apply_file(worker, source, show=show)
-        except FlowshiftError as error:
-            self._failed_reloads += 1
-            message = f"{error}\nthe running configuration stays in force"
-            self._say("error", event="not_reloaded", message=message)
-            return
-        self._source = source
+        with self._connected(target) as worker:
+            if not worker.describe().HasField("telemetry"):
+                return "The worker will be configured from this file"
+            change = apply_file(worker, source, show=show)
         for warning in change.warnings:
             self.warned(warning)
-        self._say("info", event="reloaded", message=str(change))
+        return str(change)
 
-    def _target(self, source: Source) -> Target:
-        return Target.of(source.config, self._overrides.tls)
+    def _await_new_file(self, error: InputError) -> None:
+        self._is_unfit = True
+        self._say("error", event="unfit", message=f"{error}; trying again after SIGHUP")
+        self._reloaded.wait()
+        self._is_unfit = False
+
+    @contextmanager
+    def _connected(self, target: Target) -> Iterator[WorkerClient]:
+        """It reads the certificates anew. `stop` fails its calls."""
+        with target.connect(_DEADLINE_S) as worker:
+            self._clients.add(worker)
+            try:
+                if self._stopping.is_set():
+                    worker.close()
+                yield worker
+            finally:
+                self._clients.discard(worker)
 
     def _lead(self) -> Outcome | None:
+        self._led_target = self._target
         source, overrides = self._source, self._overrides
         config = source.config.overridden(cores=overrides.cores, policy=overrides.policy)
-        # Each attempt reads the certificates anew.
-        with self._target(source).connect(_DEADLINE_S) as worker:
-            self._worker = worker
-            if self._stopping.is_set():
-                return None
+        with self._connected(self._led_target) as worker:
             found = worker.describe()  # Unlike the request to lead, it has a deadline.
             if found.daemon and found.telemetry.state == Telemetry.STATE_FINISHED:
                 return None
@@ -139,13 +192,13 @@ class Supervisor:
                 self._loop = loop = ControlLoop(worker, policy, journal, renew, _TURN)
                 self._view = replace(self._view, max_flows=config.worker.max_flows)
                 try:
-                    kept = KeptFile.of(source, has_ports=False)
+                    kept = KeptFile.of(source, has_ports=False, policy=overrides.policy)
                     configure(loop, to_message(config, overrides.seed), kept)
                 except InputError as error:
                     raise _UnfitError(f"{source.file}: {error}") from None
             self._tick_came = time.monotonic()
             loop.start()
-            self._trouble = ""
+            self._causes.clear()
             self._view = replace(self._view, connections=self._view.connections + 1)
             self._say(
                 "info", event="leading", message=f"Controlling the worker at {worker.address}"
@@ -169,15 +222,19 @@ class Supervisor:
             )
 
     def _note_trouble(self, error: FlowshiftError) -> None:
-        """Each kind once, however long it lasts."""
+        """Each cause once, however long it lasts, and even if it takes turns with others."""
         is_standby = isinstance(error, OvertakenError)
+        if is_standby != self._view.is_standby:
+            self._causes.clear()
         self._view = replace(self._view, is_standby=is_standby)
-        if self._trouble != type(error).__name__ and not self._stopping.is_set():
+        if str(error) not in self._causes and not self._stopping.is_set():
+            self._causes.append(str(error))
             event, sequel = ("standby", "standing by") if is_standby else ("lost", "trying again")
             self._say("warning", event=event, message=f"{error}; {sequel}")
-        self._trouble = type(error).__name__
 
     def _note_arrival(self, _telemetry: Telemetry) -> bool:
+        if self._target != self._led_target:
+            raise _MovedError
         self._tick_came = time.monotonic()
         return False
 
@@ -206,6 +263,10 @@ class Supervisor:
 
     def warned(self, message: str) -> None:
         self._say("warning", event="warning", message=message)
+
+
+class _MovedError(Exception):
+    """The file now says to reach the worker in another way."""
 
 
 class _UnfitError(InputError):

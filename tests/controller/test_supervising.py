@@ -1,0 +1,164 @@
+"""A controller in this process, with stand-ins for its workers."""
+
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from datetime import timedelta
+from itertools import count
+
+import grpc
+import pytest
+
+from flowshift.controller.authority import Authority
+from flowshift.controller.config.loader import load_source
+from flowshift.controller.daemon.fleet import Fleet
+from flowshift.controller.daemon.supervisor import Overrides
+from flowshift.controller.errors import InputError
+from flowshift.v1 import worker_pb2, worker_pb2_grpc
+from flowshift.v1.telemetry_pb2 import Telemetry
+from tests.support.command import wait_until
+
+# A call to a worker that hangs takes 20 s.
+SOON_S = 10
+
+
+class StandIn(worker_pb2_grpc.WorkerServicer):
+    """It takes any configuration but one whose chain is named `unfit`."""
+
+    def __init__(self):
+        self.description = worker_pb2.Description()
+        self.refusals = 0
+
+    def Describe(self, request, context):  # noqa: N802
+        return self.description
+
+    def Lead(self, request, context):  # noqa: N802
+        yield worker_pb2.Lease(epoch=1)
+
+    def Configure(self, request, context):  # noqa: N802
+        if request.config.chains[0].name == "unfit":
+            self.refusals += 1
+            context.abort(grpc.StatusCode.INVALID_ARGUMENT, "it does not fit")
+        telemetry = Telemetry(state=Telemetry.STATE_RUNNING, cores=[{}], shards=[{}])
+        self.description = worker_pb2.Description(settings=request.settings, telemetry=telemetry)
+        return worker_pb2.ConfigureResponse()
+
+    def Reconfigure(self, request, context):  # noqa: N802
+        return worker_pb2.ReconfigureResponse()
+
+    def SubmitPlan(self, request, context):  # noqa: N802
+        return worker_pb2.SubmitPlanResponse()
+
+    def WatchTelemetry(self, request, context):  # noqa: N802
+        while context.is_active():
+            yield self.description.telemetry
+            time.sleep(0.01)
+
+
+class Site:
+    """Also the controller's log."""
+
+    def __init__(self, folder, cleanup):
+        self.folder, self._cleanup = folder, cleanup
+        self._records = []
+        self._numbers = count()
+
+    def address(self):
+        return f"unix:{self.folder}/{next(self._numbers)}"
+
+    def serve(self, address):
+        server = grpc.server(self._cleanup.enter_context(ThreadPoolExecutor(4)))
+        worker_pb2_grpc.add_WorkerServicer_to_server(worker := StandIn(), server)
+        server.add_insecure_port(address)
+        server.start()
+        self._cleanup.callback(server.stop, None)
+        return worker
+
+    def hang(self, address):
+        listener = self._cleanup.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(address.removeprefix("unix:"))
+        listener.listen()
+
+    def file(self, name, address, chain="c"):
+        (file := self.folder / f"{name}.yaml").write_text(
+            f"worker: {{address: '{address}', cores: 1}}\ncontrol: {{policy: rss}}\n"
+            f"chains: [{{name: {chain}, functions: [monitor]}}]\n"
+        )
+        return file
+
+    def control(self, *files, tls=None):
+        sources = [load_source(file, check_functions=False) for file in files]
+        fleet = Fleet(sources, Overrides(seed=1, tls=tls), self)
+        self.running = self._cleanup.enter_context(ThreadPoolExecutor(1)).submit(fleet.run)
+        self._cleanup.callback(fleet.stop)
+        return fleet
+
+    def write(self, level, worker, event, message, **fields):
+        self._records.append((worker, event, message))
+
+    def said(self, worker, event):
+        return [record[2] for record in self._records if record[:2] == (worker, event)]
+
+    def await_event(self, worker, event, times=1):
+        deadline = time.monotonic() + SOON_S
+        wait_until(lambda: self.said(worker, event)[times - 1 :] or time.monotonic() > deadline)
+        assert len(self.said(worker, event)) >= times, self._records
+        return self.said(worker, event)[times - 1]
+
+
+@pytest.fixture
+def site(flowshift):
+    with ExitStack() as cleanup:
+        yield Site(flowshift.temp_dir, cleanup)
+
+
+def test_a_hung_worker_delays_neither_reloads_nor_the_end(site):
+    site.hang(hung := site.address())
+    site.serve(sound := site.address())
+    fleet = site.control(site.file("hung", hung), site.file("sound", sound))
+    site.await_event("sound", "leading")
+    began = time.monotonic()
+    for times in (1, 2):
+        fleet.reload()
+        site.await_event("sound", "reloaded", times)
+    fleet.stop()
+    assert site.running.result() == [None, None]
+    assert time.monotonic() - began < SOON_S
+    assert not site.said("hung", "not_reloaded")
+
+
+def test_an_unfit_file_waits_for_a_reload_and_ends_only_a_controller_of_one(site):
+    worker = site.serve(address := site.address())
+    site.control(file := site.file("a", address, chain="unfit"))
+    with pytest.raises(InputError, match="it does not fit"):
+        site.running.result(SOON_S)
+
+    site.serve(other := site.address())
+    fleet = site.control(file, site.file("b", other))
+    assert "it does not fit" in site.await_event("a", "unfit")
+    site.await_event("b", "leading")
+    site.file("a", address)
+    fleet.reload()
+    site.await_event("a", "leading")
+    assert worker.refusals == 2
+
+
+def test_a_new_address_is_taken_before_a_worker_answers_there(site):
+    site.serve(old := site.address())
+    fleet = site.control(site.file("a", old))
+    site.await_event("a", "leading")
+    site.file("a", new := site.address())
+    fleet.reload()
+    assert f"waiting for the worker at {new}" in site.await_event("a", "reloaded")
+    site.serve(new)
+    assert site.await_event("a", "leading", 2).endswith(new)
+
+
+def test_an_expired_certificate_is_named_and_so_is_the_next_fault(site):
+    authority = Authority(site.folder / "pki")
+    folder = authority.issue("controller", timedelta(minutes=-1))
+    site.control(site.file("a", site.address()), tls=folder)
+    assert f"{folder}/certificate.pem expired on" in site.await_event("a", "lost")
+    authority.issue("controller", timedelta(days=1))
+    wait_until(lambda: "lost the connection" in site.said("a", "lost")[-1])

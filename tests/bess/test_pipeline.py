@@ -188,6 +188,7 @@ def test_cores_without_work_sleep(flowshift, bessd, address, gated):
 
     Controller(flowshift, address, "--policy", "rss")
     wait_until(lambda: threads_that_sleep(times=1000) >= len(CORES))
-    assert gated.summary().state == "running"
+    # The summary is of the latest tick.
+    wait_until(lambda: gated.summary().state == "running")
     bessd.api.call("DestroyModule", name="agent")
     wait_until(lambda: threads_that_sleep(times=3000) >= len(CORES))

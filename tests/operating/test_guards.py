@@ -4,6 +4,7 @@ import pwd
 import random
 from collections import Counter
 from contextlib import ExitStack, suppress
+from datetime import timedelta
 from pathlib import Path
 
 import grpc
@@ -12,6 +13,7 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message_factory import GetMessageClass
 
 from flowshift.controller.apply import message_for
+from flowshift.controller.authority import Authority
 from flowshift.controller.client import WorkerClient
 from flowshift.controller.config import load_config
 from flowshift.v1 import worker_pb2
@@ -23,15 +25,16 @@ NUMBERS = (0, 0, 0, 1, 1, 2, 3, 63, 64, 127, 128, 255, 4096, 65_536, 2**31 - 1, 
 WORDS = ("", "c", "c/monitor", "monitor", "nat", "ids", "rules", "udp", "10.0.0.1", "[", "%n{}\0é")
 
 
-def test_privileges_end_once_the_ports_are_open(flowshift, traffic):
-    worker = start_worker(flowshift, flowshift.write("wire.yaml", wire()))
-    nobody = pwd.getpwnam("nobody").pw_uid
+@pytest.mark.parametrize(("settings", "user"), [("", "nobody"), ("user: root", "root")])
+def test_privileges_end_once_the_ports_are_open(flowshift, traffic, settings, user):
+    worker = start_worker(flowshift, flowshift.write("wire.yaml", wire(worker=settings)))
+    uid = pwd.getpwnam(user).pw_uid
     threads = list(Path(f"/proc/{worker.process.pid}/task").glob("*/status"))
     assert len(threads) > 2
     for thread in threads:
         with suppress(FileNotFoundError, ProcessLookupError):
             status = thread.read_text()
-            assert f"Uid:\t{nobody}\t{nobody}\t{nobody}\t{nobody}\n" in status
+            assert f"Uid:\t{uid}\t{uid}\t{uid}\t{uid}\n" in status
             assert "CapPrm:\t0000000000000000" in status
     with flowing(traffic), WorkerClient(ADDRESS) as client:
         for shard in range(0, 128, 2):
@@ -47,6 +50,24 @@ def test_another_machine_needs_tls_or_the_word_insecure(flowshift, network):
     start_worker(flowshift, file)
     said = flowshift.refuse("controller", file, "--metrics", "0.0.0.0:9470")
     assert "needs --tls or --insecure" in said
+
+
+@pytest.mark.parametrize(
+    "address", ["127.0.0.1:80", pytest.param("unix:roots/grpc", marks=pytest.mark.long)]
+)
+def test_an_address_that_needs_privileges_is_refused_with_the_cause(flowshift, network, address):
+    (flowshift.folder / "roots").mkdir(0o755)
+    file = flowshift.write("wire.yaml", wire(worker=f"address: '{address}'"))
+    assert "as the user nobody: Permission denied" in flowshift.run("worker", file, status=1).stderr
+
+
+@pytest.mark.long
+def test_a_worker_with_an_expired_certificate_warns_and_forwards(flowshift, network):
+    Authority(flowshift.folder / "pki").issue("127.0.0.1", timedelta(minutes=-1))
+    file = flowshift.write("wire.yaml", wire(worker="tls: pki/127.0.0.1"))
+    said = flowshift.start("worker", file).stderr
+    assert "certificate.pem expired on" in said.readline()
+    assert '"event": "started"' in said.readline()
 
 
 def test_a_caller_loads_no_code_and_writes_only_in_the_directories(flowshift, network):

@@ -282,9 +282,7 @@ def test_the_table_covers_what_it_can_and_changes_no_packet(flowshift, network, 
         covered = [each.nic.tagged_packets + each.nic.forwarded_packets for each in (halfway, last)]
         share = (covered[1] - covered[0]) / (last.packets_in - halfway.packets_in)
         swaps = last.nic.insertions - halfway.nic.insertions
-        print(
-            f"{mode}: {share:.1%} of the second half, {covered[1] / packets:.1%} of all, ideally {ideal:.1%}; {swaps} swaps"
-        )
+        print(f"{mode}: {share:.1%} of the second half, ideally {ideal:.1%}; {swaps} swaps")
         is_same = output == expected
         assert is_same
         assert share > ideal - 0.05

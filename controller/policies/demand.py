@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
@@ -61,7 +61,7 @@ class Demand:
         weights = b"".join(shard.slice_weights[:RUNS].ljust(RUNS, b"\0") for shard in shards)
         runs = np.frombuffer(weights.ljust(RUNS * len(loads), b"\0"), np.uint8).reshape(-1, RUNS)
         demand = Demand(loads, urgent, flows, runs.astype(np.float64), share)
-        return replace(demand, runs=demand.light_runs())
+        return Demand(loads, urgent, flows, demand.light_runs(), share)
 
     @cached_property
     def total(self) -> float:

@@ -1,8 +1,10 @@
 """A plan on physical cores, in which a receive queue is one more item beside the shards."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flowshift.controller.policies.base import SLICES, PolicySettings
 from flowshift.controller.policies.caps import Caps
@@ -70,26 +72,39 @@ class Placement:
         return self.pins.get((flow.shard, flow.id))
 
     def utilisation(self, demand: Demand, cores: int) -> Floats:
-        flows = demand.flows if self.pins else ()
-        pinned = {flow: core for flow in flows if (core := self.pin_of(flow)) is not None}
-        loads = np.bincount(self.owners, demand.loads, cores).astype(np.float64)
+        pins, owners = self.pins, self._owner_array
+        pinned = {f: pins[key] for f in demand.flows if pins and (key := (f.shard, f.id)) in pins}
+        loads = np.bincount(owners, demand.loads, cores).astype(np.float64, copy=False)
         if self.links:
             shed = demand.offloaded_at(self.thresholds, pinned)
-            executors = [self.links.get(owner, owner) for owner in self.owners]
-            loads += np.bincount(executors, shed, cores) - np.bincount(self.owners, shed, cores)
-        for flow, core in pinned.items():
-            loads[self.owners[flow.shard]] -= demand.movable(flow)
-            loads[core] += demand.movable(flow)
+            loads += np.bincount(self._executors, shed, cores) - np.bincount(owners, shed, cores)
+        if pinned:
+            moved = [0.0] * cores
+            for flow, core in pinned.items():
+                load = demand.movable(flow)
+                moved[self.owners[flow.shard]] -= load
+                moved[core] += load
+            loads += moved
         return loads
 
-    def pressure(self, demand: Demand, caps: Caps, cores: int) -> Floats:
+    def pressure(
+        self, demand: Demand, caps: Caps, cores: int, utilisation: Floats | None = None
+    ) -> Floats:
         """Each core's load as a share of its cap, by whichever cap it is nearer."""
         limits = np.full(cores, caps.working)
         limits[self.offloaders] = caps.offloading
-        whole = self.utilisation(demand, cores) / limits
+        whole = (self.utilisation(demand, cores) if utilisation is None else utilisation) / limits
         nearer: Floats = np.maximum(whole, self.priority_pressure(demand, caps, cores))
         return nearer
 
     def priority_pressure(self, demand: Demand, caps: Caps, cores: int) -> Floats:
         """The same, for the load that is never offloaded."""
-        return np.bincount(self.owners, demand.fixed, cores) / caps.priority
+        return np.bincount(self._owner_array, demand.fixed, cores) / caps.priority
+
+    @cached_property
+    def _owner_array(self) -> NDArray[np.intp]:
+        return np.array(self.owners, np.intp)
+
+    @cached_property
+    def _executors(self) -> NDArray[np.intp]:
+        return np.array([self.links.get(owner, owner) for owner in self.owners], np.intp)

@@ -39,13 +39,14 @@ class PlanningPolicy(Policy):
         else:
             self.budget = solver.Budget(work=settings.solver_work)
         self._latest_ns = 0
+        self._known: tuple[object, Placement | None] = (None, None)
 
     @abstractmethod
     def answer(self, telemetry: Telemetry, placement: Placement, tick: Demand) -> Decision | None:
         """`decide`, for a tick that is fresh and makes sense."""
 
     def decide(self, telemetry: Telemetry) -> Decision | None:
-        placement, tick = Placement.read(telemetry, self.settings), Demand.read(telemetry)
+        placement, tick = self._placement_in(telemetry), Demand.read(telemetry)
         if placement is None:
             self._keep_plan("the telemetry does not describe this worker's shards and cores")
         elif tick is None:
@@ -82,6 +83,13 @@ class PlanningPolicy(Policy):
         placement = translation.placement(solution, translation.instance)
         assert placement, "there is always an overload plan"
         return placement
+
+    def _placement_in(self, telemetry: Telemetry) -> Placement | None:
+        """Most ticks have the plan of the one before."""
+        facts = telemetry.plan.SerializeToString(), len(telemetry.shards), len(telemetry.queues)
+        if facts != self._known[0]:
+            self._known = facts, Placement.read(telemetry, self.settings)
+        return self._known[1]
 
     def _keep_plan(self, cause: str) -> None:
         self.warn(f"{cause}; the current plan stays in force")

@@ -65,14 +65,17 @@ class SloPolicy(PlanningPolicy):
         return deal_shards(settings.shards, min(settings.initial_cores, settings.cores))
 
     def answer(self, telemetry: Telemetry, placement: Placement, tick: Demand) -> Decision | None:
-        now = self._observe(telemetry, placement, tick)
-        if self._worst(now, placement) > 1:
+        now, worst = self._observe(telemetry, placement, tick)
+        if worst > 1:
             self._feedback.disturb(now.now_ns)
             if decision := self._repair(now):
                 return decision
         return self._shrink(now) if self._is_long_model_due(now) else None
 
-    def _observe(self, telemetry: Telemetry, placement: Placement, tick: Demand) -> Situation:
+    def _observe(
+        self, telemetry: Telemetry, placement: Placement, tick: Demand
+    ) -> tuple[Situation, float]:
+        """With the pressure on the core that is nearest to its cap."""
         now_ns, forecast, feedback = telemetry.time_ns, self._forecast, self._feedback
         demand = forecast.update(telemetry, tick, placement)
         self._hysteresis.observe(now_ns, forecast.latest if forecast.has_changed else demand.total)
@@ -80,14 +83,14 @@ class SloPolicy(PlanningPolicy):
             self._changed_ns = now_ns
         if forecast.has_changed or not telemetry.settled:
             feedback.disturb(now_ns)
-        hottest = float(placement.utilisation(demand, self.settings.cores).max())
+        utilisation = placement.utilisation(demand, self.settings.cores)
+        hottest = float(utilisation.max())
         caps = feedback.correct(self._caps.update(telemetry), telemetry, hottest)
         if feedback.beyond_help:
             self.warn(f"{feedback.beyond_help}, although its cores are far below their caps")
         fill = min(max(1 - NOISE_SIGMAS * forecast.noise, LEAST_FILL), FILL)
-        return Situation(
-            now_ns, placement, demand, caps, fill - DRAINING_ROOM * telemetry.congested
-        )
+        now = Situation(now_ns, placement, demand, caps, fill - DRAINING_ROOM * telemetry.congested)
+        return now, float(placement.pressure(demand, caps, self.settings.cores, utilisation).max())
 
     def _is_long_model_due(self, now: Situation) -> bool:
         """Once each long period, and as soon as the load has been low enough for long enough."""

@@ -25,10 +25,10 @@ RUN_S, WARM_UP_S = 60, 3
 # A costly function needs several cores at rates that take little time to simulate.
 CONFIG = """
 worker: {{address: '{address}', cores: 8, max_flows: 100000}}
-chains: [{{name: edge, functions: [{{synthetic: {{cost: 200us}}}}, monitor]}}]
+chains: [{{name: edge, functions: [{{synthetic: {{cost: 1ms}}}}, monitor]}}]
 classes:
-  priority: {{match: udp port 53, slo: {{latency: 5ms, percentile: 99}}}}
-  regular: {{slo: {{latency: 20ms, percentile: 99}}}}
+  priority: {{match: udp port 53, slo: {{latency: 25ms, percentile: 99}}}}
+  regular: {{slo: {{latency: 100ms, percentile: 99}}}}
 control: {{policy: slo, long: 1s, short: 100ms}}
 """
 
@@ -57,7 +57,7 @@ class PacedSupervisor(Supervisor):
 
 
 def load_of(worker: int) -> str:
-    rates = np.random.default_rng(worker).integers(2000, 20_000, RUN_S // 5)
+    rates = np.random.default_rng(worker).integers(400, 4000, RUN_S // 5)
     return ",".join(f"{rate}:{10 * SECOND}" for rate in rates)
 
 

@@ -9,10 +9,8 @@ namespace flowshift {
 
 struct NicKeyHash {
   std::size_t operator()(const NicKey& key) const {
-    return hasher(key.tuple, static_cast<std::uint8_t>(key.protocol));
+    return FlowHasher()(key.tuple, static_cast<std::uint8_t>(key.protocol));
   }
-
-  FlowHasher hasher = FlowHasher();
 };
 
 }  // namespace flowshift

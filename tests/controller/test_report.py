@@ -46,6 +46,7 @@ def test_a_run_without_packets_has_every_field():
         "reordered": 0,
         "moves": {"shard": 0, "flow": 0, "ratio": 0, "offloader": 0},
         "handoff_pause_us": zeros,
+        "smartnic": None,
         "steering": {"reta_writes": 0, "reta_failures": 0, "buckets_moved": 0, "strays": 0},
         "offloaded_packets": 0,
         "classes": {"priority": idle, "regular": idle},

@@ -14,6 +14,7 @@ from flowshift.controller.client import RefusedError, WorkerClient
 from flowshift.controller.config import load_config
 from flowshift.controller.config.message import to_message
 from flowshift.controller.process import WorkerProcess
+from flowshift.controller.target import find_worker
 from flowshift.controller.units import MILLISECOND
 from tests.support import traffic
 from tests.support.captures import read_capture, whole, write_pcap
@@ -133,10 +134,11 @@ def test_adjust_says_what_is_wrong(flowshift, running):
             assert worker.address in flowshift.refuse("adjust", BALANCER)
 
 
-def test_adjust_is_not_misled_by_a_dead_workers_socket(flowshift):
+def test_adjust_is_not_misled_by_a_dead_workers_socket(flowshift, monkeypatch):
     stale = flowshift.temp_dir / "flowshift-dead/grpc"
     stale.parent.mkdir()
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(stale))
-    assert "found no `flowshift run`" in flowshift.run("adjust", BALANCER, status=1).stderr
+    monkeypatch.setattr("tempfile.tempdir", str(flowshift.temp_dir))
+    assert find_worker(None, None, None).address == "127.0.0.1:7470"
     flowshift.run("adjust", BALANCER, "--worker", f"unix:{stale}", status=1)

@@ -101,7 +101,9 @@ def test_static_mappings_hairpins_fragments_and_the_log_are_the_same_under_churn
     sent = []
     for host in range(1, 21):
         for source in (f"10.0.0.{host}", f"192.0.2.{host}"):
-            datagram = IP(src=source, dst="203.0.113.1") / UDP(sport=7, dport=8080) / bytes(64)
+            # Hosts share outside addresses, and Wireshark must still tell their datagrams apart.
+            ip = IP(src=source, dst="203.0.113.1", id=host)
+            datagram = ip / UDP(sport=7, dport=8080) / bytes(64)
             pieces = [traffic.ETHER / piece for piece in fragment(datagram, fragsize=24)]
             sent += reversed(pieces) if host % 2 else pieces  # Field report 8.
 

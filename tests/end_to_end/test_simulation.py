@@ -97,6 +97,7 @@ def test_bad_options(flowshift, trace):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="calibration needs two CPUs")
+@pytest.mark.long
 def test_the_simulator_reads_what_calibrate_writes(flowshift, trace):
     flowshift.run("calibrate", "costs.json")
     report = simulate(flowshift, NAT, trace, "--costs", "costs.json")

@@ -40,7 +40,15 @@ def search(program, first, count):
     return subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT_S)
 
 
-@pytest.mark.parametrize("name", [name for name in MUTANTS if name not in NEED_STAGING])
+# Each takes a compilation, so `make test` tries one of each protocol.
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name in ("NO_MARK", "NO_DRAIN") else [pytest.mark.long])
+        for name in MUTANTS
+        if name not in NEED_STAGING
+    ],
+)
 def test_a_seeded_fault_is_caught_and_its_seed_replays(name, tmp_path):
     mutant = MUTANTS[name]
     text = mutant.apply((ROOT / mutant.source).read_text())

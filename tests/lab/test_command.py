@@ -110,6 +110,7 @@ def test_lossless(flowshift):
     assert 0.7 <= means["No loss", "lossless_mpps"] <= 1.1
 
 
+@pytest.mark.long
 def test_an_interrupted_experiment_resumes_on_a_users_trace_and_chain(flowshift):
     flowshift.write("own.yaml", OWN)
     flowshift.write("mine.yaml", "chains: [{name: '=1+1', functions: [monitor: {export: f.json}]}]")

@@ -1,6 +1,7 @@
 """Exact counts among very many packets. Quadratic time here would run into the time-out."""
 
 import numpy as np
+import pytest
 
 from tests.support import bulk
 from tests.support.command import CHURN, NAT
@@ -38,6 +39,7 @@ def write_like(model, path, records):
     return path
 
 
+@pytest.mark.long
 def test_a_million_packets_through_nat_with_faults_and_a_clock_offset(flowshift):
     trace = flowshift.generate("--packets", 1_000_000, "--flows", 10_000)
     bulk.make_timestamps_unique(trace).flush()

@@ -70,6 +70,7 @@ std::string obstacle_at(const std::string& address) {
 }
 
 bool is_local(const std::string& address) try {
+  if (address.starts_with("unix-abstract:")) return true;
   if (address.starts_with(kUnixScheme) || address.starts_with("localhost:")) return true;
   PrefixSet loopback;
   loopback.add("127.0.0.0/8");

@@ -146,11 +146,9 @@ void NicKeeper::step(Nanos now, const Placement& placement) {
 }
 
 void NicKeeper::visit(Slot& slot, Nanos now, const Placement& placement) {
-  if (slot.wish == v1::NIC_PLACE_OUTSIDE && slot.has_rules()) {
-    if (set_rules(slot, {})) {
-      schedule(slot, now + kLingering);
-      return;
-    }
+  if (slot.wish == v1::NIC_PLACE_OUTSIDE && slot.has_rules() && set_rules(slot, {})) {
+    schedule(slot, now + kLingering);
+    return;
   }
   read_counters(slot);
   const CoreId owner = placement.routes[slot.shard].owner;

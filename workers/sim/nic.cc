@@ -71,7 +71,7 @@ void SimulatedNic::forward(const Traffic::Scheduled& packet, const NicAction& ac
   smart_busy_until_ = std::max(smart_busy_until_, now) + smart_gap_;
   const Nanos time = static_cast<Nanos>(smart_busy_until_) + model_.forwarding_delay;
   Buffer* buffer = take_buffer(packet);
-  smart_->carry_out(action, buffer->bytes, packet.record.wire_length);
+  if (smart_) smart_->carry_out(action, buffer->bytes, packet.record.wire_length);
   smart_latencies_[CoreStats::latency_index(action.chain, action.priority)].record(
       elapsed(window_ ? *now_ : packet.due, time));
   wire_.push({.time = time,

@@ -19,7 +19,7 @@ from flowshift.controller.process import WorkerProcess
 from flowshift.controller.units import SECOND
 from flowshift.v1.telemetry_pb2 import Telemetry
 
-WORKERS = 32
+WORKERS = int(sys.argv[1]) if sys.argv[1:] else 32
 PERIOD_S = 0.1
 RUN_S, WARM_UP_S = 60, 3
 # A costly function needs several cores at rates that take little time to simulate.

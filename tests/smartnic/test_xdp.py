@@ -257,6 +257,7 @@ def test_the_table_covers_what_it_can_and_changes_no_packet(flowshift, network, 
 
     def send_through(settings):
         text = wire(f"{NAT}, monitor", rest=settings).replace("100000", "200000")
+        text = text.replace("af_packet,", "af_packet, queue_size: 32768,")
         worker = start_worker(flowshift, flowshift.write("wire.yaml", text), "--seed", 1)
         controller = start_controller(flowshift, "wire.yaml")
         with network.client.entered():

@@ -25,7 +25,7 @@ from flowshift.controller.signals import StopSignals
 from flowshift.controller.units import SECOND
 from flowshift.v1 import config_pb2
 from flowshift.v1.telemetry_pb2 import Telemetry
-from flowshift.v1.worker_pb2 import ConfigureResponse
+from flowshift.v1.worker_pb2 import ConfigureResponse, Description
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,6 @@ class Job:
     kept: KeptFile | None = None
     #: In force while packets flow.
     attend: Callable[[WorkerClient], AbstractContextManager[None]] = lambda _: nullcontext()
-    #: From the command line; it outlasts changes to the file.
-    policy_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,11 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
     policy = (job.policy or partial(make_policy, config.control.policy))(job.settings)
 
     with job.launch() as process, WorkerClient(process.address, patient=True) as client:
-        renew = partial(policy_for, client, config, job.settings.seed, job.policy_name)
+
+        def renew() -> Policy:
+            name = job.kept.policy if job.kept else None
+            return policy_for(client.describe(), config, job.settings.seed, name)
+
         loop = ControlLoop(client, policy, journal, renew if job.kept else None)
         try:
             client.lead()
@@ -126,9 +128,8 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
     return Outcome(build_report(last, loop.policy, journal, conditions), failure)
 
 
-def policy_for(worker: WorkerClient, own: Config, seed: int, name: str | None = None) -> Policy:
+def policy_for(description: Description, own: Config, seed: int, name: str | None = None) -> Policy:
     """For a worker that is configured: by the file that it keeps, or else by our own."""
-    description = worker.describe()
     kept = KeptFile.parse(description.settings)
     cores, shards = len(description.telemetry.cores), len(description.telemetry.shards)
     config = (kept.config if kept else own).overridden(cores=cores, policy=name)

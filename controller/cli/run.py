@@ -59,12 +59,10 @@ def run(
 
     program = program_for(config, compiled)
     job = live_job(config, seed_or_random(seed), duration_ns, lambda: _announce(config), program)
-    policy_name = policy and config.control.policy
     job = replace(
         job,
-        kept=KeptFile.of(source, has_ports=True, policy=policy_name),
+        kept=KeptFile.of(source, has_ports=True, policy=policy and config.control.policy),
         attend=lambda worker: on_hangup(lambda: reload(worker, file)),
-        policy_name=policy_name,
     )
     view = LiveView(show_decisions=config.control.policy != "churn")
     page = Page(page_file, file, config)

@@ -177,10 +177,11 @@ class Supervisor:
             worker.lead()
 
             def renew() -> Policy:
-                kept = KeptFile.parse(worker.describe().settings)
+                description = worker.describe()
+                kept = KeptFile.parse(description.settings)
                 max_flows = (kept.config if kept else config).worker.max_flows
                 self._view = replace(self._view, max_flows=max_flows)
-                return policy_for(worker, config, overrides.seed, overrides.policy)
+                return policy_for(description, config, overrides.seed, overrides.policy)
 
             journal = Journal(self)
             if found.HasField("telemetry"):

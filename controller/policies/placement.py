@@ -72,8 +72,8 @@ class Placement:
         return self.pins.get((flow.shard, flow.id))
 
     def utilisation(self, demand: Demand, cores: int) -> Floats:
-        pins, owners = self.pins, self._owner_array
-        pinned = {f: pins[key] for f in demand.flows if pins and (key := (f.shard, f.id)) in pins}
+        owners, flows = self._owner_array, demand.flows if self.pins else ()
+        pinned = {flow: core for flow in flows if (core := self.pin_of(flow)) is not None}
         loads = np.bincount(owners, demand.loads, cores).astype(np.float64, copy=False)
         if self.links:
             shed = demand.offloaded_at(self.thresholds, pinned)

@@ -78,7 +78,7 @@ inline check_at_rest() {
 
 init {
   byte n, other, choice;
-  atomic { choose_placement(); start_processes(); choice = 0 }
+  atomic { read_choice(); choose_placement(); start_processes(); choice = 0 }
   /* Every step uses up something finite, so every run gets here. */
   timeout -> d_step { check_at_rest() }
 }

@@ -91,9 +91,6 @@ mtype = {
   ALL_AGREE,        /* all cores and queues know each shard's owner, */
   ALL_COUNTED       /* and every packet has left, or met a full buffer and was dropped. */
 };
-#ifndef PROPERTY
-#define PROPERTY ALL
-#endif
 
 /* Each leaves out one precaution, and must yield a counterexample. */
 mtype = {
@@ -120,6 +117,25 @@ mtype = {
   RELEASE_IN_MOVE,    /* RELEASE is sent while a hand-off runs. */
   BUCKET_OVERTAKE     /* Arrivals go past a bucket's held packets during their release. */
 };
+
+/* RUN_TIME_CHOICE takes the numbers of both from the environment, so one verifier serves all. */
+#ifdef RUN_TIME_CHOICE
+hidden byte chosen_property, chosen_mutation;
+#define PROPERTY chosen_property
+#define MUTATION chosen_mutation
+
+inline read_choice() {
+  c_code {
+    chosen_property = atoi(getenv("PROPERTY"));
+    chosen_mutation = atoi(getenv("MUTATION"));
+  }
+}
+#else
+inline read_choice() { skip }
+#endif
+#ifndef PROPERTY
+#define PROPERTY ALL
+#endif
 #ifndef MUTATION
 #define MUTATION NONE
 #endif

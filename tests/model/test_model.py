@@ -3,14 +3,18 @@
 `pytest -m long` runs the larger configurations. `pytest -s` shows the number of states in each.
 """
 
+import os
 import re
 import resource
 import shutil
 import subprocess
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
+
+from tests.support import tools
 
 MODEL = Path(__file__).parent
 
@@ -96,45 +100,83 @@ def limit_cpu_time() -> None:
     resource.setrlimit(resource.RLIMIT_CPU, (MOST_SECONDS, MOST_SECONDS))
 
 
-def search(folder: Path, options: str, *, large: bool = False, cycles: bool = False) -> Search:
-    def run(*command: str) -> str:
+class Verifier:
+    """Compiled for one configuration. Each search chooses its mutation and its property."""
+
+    def __init__(self, folder: Path, options: str, *, large: bool = False, cycles: bool = False):
+        self._folder = folder
+        self._options = ["-n", "-w24" if large else "-w20", *(["-l"] if cycles else [])]
+        for source in MODEL.glob("*.pml"):
+            shutil.copy(source, folder)
+        defines = (f"-D{option}" for option in [*options.split(), "RUN_TIME_CHOICE"])
+        self._run(tools.require("spin"), *defines, "-a", "handoff.pml")
+        # A small search takes less time than optimising its verifier would.
+        flags = ["-O1", "-DCOLLAPSE"] if large else ["-O0"]
+        flags += ["-DNP" if cycles else "-DSAFETY", f"-DMEMLIM={MOST_MEGABYTES}"]
+        flags += ["-DNOREDUCE", "-DNOFAIR", "-w"]
+        self._run("gcc", *flags, "-o", "pan", "pan.c")
+        # Spin numbers the names of an mtype, and writes a function that prints them.
+        cases = re.findall(r'case (\d+): Printf\("(\w+)"\)', (folder / "pan.c").read_text())
+        self._numbers = {name: number for number, name in cases}
+
+    def search(self, mutation: str = "NONE", checked: str = "ALL") -> Search:
+        choice = {"MUTATION": self._numbers[mutation], "PROPERTY": self._numbers[checked]}
+        return Search(self._run("./pan", *self._options, **choice))
+
+    def _run(self, *command: str, **environment: str) -> str:
         done = subprocess.run(
-            command, cwd=folder, capture_output=True, text=True, preexec_fn=limit_cpu_time
+            command,
+            cwd=self._folder,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            preexec_fn=limit_cpu_time,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    for source in MODEL.glob("*.pml"):
-        shutil.copy(source, folder)
-    run("spin", *(f"-D{option}" for option in options.split()), "-a", "handoff.pml")
-    # A small search takes less time than optimising its verifier would.
-    tuning = ["-O1", "-DCOLLAPSE"] if large else ["-O0"]
-    goal = "-DNP" if cycles else "-DSAFETY"
-    memory = f"-DMEMLIM={MOST_MEGABYTES}"
-    run("gcc", *tuning, goal, memory, "-DNOREDUCE", "-DNOFAIR", "-w", "-o", "pan", "pan.c")
-    return Search(run("./pan", "-n", "-w24" if large else "-w20", *(["-l"] if cycles else [])))
+
+@pytest.fixture(scope="session")
+def verifier(tmp_path_factory):
+    @cache
+    def compiled(name: str) -> Verifier:
+        return Verifier(tmp_path_factory.mktemp(name), CONFIGURATIONS[name], large=name in LONG)
+
+    return compiled
 
 
-@pytest.mark.parametrize(
-    "name", [*SMALL, *(pytest.param(name, marks=pytest.mark.long) for name in LONG)]
-)
-def test_every_property_holds(name, tmp_path):
-    result = search(tmp_path, CONFIGURATIONS[name], large=name in LONG)
+def using(name: str) -> list[pytest.MarkDecorator]:
+    """The marks that keep a configuration's tests in one process, where they share a verifier."""
+    return [pytest.mark.xdist_group(name), *([pytest.mark.long] if name in LONG else [])]
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=using(name)) for name in CONFIGURATIONS])
+def test_every_property_holds(name, verifier):
+    result = verifier(name).search()
     assert result.passed, result.output
     print(f"{name}: {result.states:,} states")
 
 
 def test_no_run_goes_on_forever(tmp_path):
     """So the checks at rest apply to every run. Nothing is labelled progress: any cycle fails."""
-    result = search(tmp_path, "HANDOFFS=1 PASSES=1 REHOMES=1 PACKETS=1", cycles=True)
+    result = Verifier(tmp_path, "HANDOFFS=1 PASSES=1 REHOMES=1 PACKETS=1", cycles=True).search()
     assert result.passed, result.output
 
 
-@pytest.mark.parametrize("mutation", MUTATIONS)
-def test_mutation_is_caught(mutation, tmp_path):
+@pytest.mark.parametrize(
+    "mutation", [pytest.param(each, marks=using(name)) for each, (name, _) in MUTATIONS.items()]
+)
+def test_mutation_is_caught(mutation, verifier):
     name, broken = MUTATIONS[mutation]
-    result = search(tmp_path, f"{SMALL[name]} MUTATION={mutation} PROPERTY={broken}")
+    result = verifier(name).search(mutation, broken)
     assert result.found_counterexample, result.output
+
+
+@pytest.mark.xdist_group("handoff")
+def test_a_search_checks_the_chosen_property_or_all(verifier):
+    search = verifier("handoff").search
+    assert search("NO_TX_WAIT", "ALL").found_counterexample
+    assert search("NO_TX_WAIT", "IN_ORDER").passed
 
 
 def test_every_mutation_is_tried():

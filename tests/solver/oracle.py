@@ -55,6 +55,9 @@ def brute_force(case, min_fan_in):
     offloader_names = range(previous["n_offloading"] if short else cores // 2)
     costs = []
     for owners in product(worker_names, repeat=len(case["loads"])):
+        # With no moves to count, the workers' names do not matter, so one numbering is enough.
+        if not previous and list(dict.fromkeys(owners)) != list(range(len(set(owners)))):
+            continue
         excess = _excesses(case, owners)
         if excess is None or (short and len(excess) != len(worker_names)):
             continue

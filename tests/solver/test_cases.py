@@ -1,20 +1,19 @@
-"""`solve_case`: reference optima, and a refusal for every bad case."""
+"""`solve_case`: optima against brute force, and a refusal for every bad case."""
 
 import json
 import math
 import re
 import subprocess
 import sys
-from pathlib import Path
+from functools import cache
+from random import Random
 
 import pytest
 
-from flowshift.solver import BACKENDS, CaseError, solve_case
-from tests.solver.oracle import core_loads, faults
+from flowshift.solver import BACKENDS, CaseError, models, solve_case
+from tests.solver.oracle import brute_force, core_loads, faults
 
-REFERENCE = Path(__file__).parents[3] / "shared" / "solver_cases.json"
-CASES = json.loads(REFERENCE.read_text())["cases"] if REFERENCE.exists() else []
-
+SEEDS = range(32)
 PREVIOUS = {
     "n_working": 2,
     "n_offloading": 1,
@@ -39,20 +38,65 @@ BALANCE = {
 }
 
 
-@pytest.mark.skipif(not CASES, reason="the reference cases are not installed")
-@pytest.mark.parametrize(("fan_in", "key"), [(1, "objective_min_fan_in_1"), (2, "objective")])
-@pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
+def seeded_case(model, seed):
+    """A few large shards, which make packing hard."""
+    random = Random(seed)
+    cores, shards = random.choice([(3, 5), (3, 6), (4, 5)])
+    offloading = random.randint(0, 1)
+    working = cores - offloading
+    weights = [random.uniform(1, 4) for _ in range(shards)]
+    volume = 0.6 * (cores - random.uniform(0, 1.5))
+    case = {
+        "model": model,
+        "cores": cores,
+        "loads": [round(volume * weight / sum(weights), 3) for weight in weights],
+        "r_max": random.choices(random.choice([[0, 0, 0.3, 1], [0.5, 1]]), k=shards),
+        "cap_working": 0.6,
+        "cap_offloading": random.choice([0.5, 0.9]),
+    }
+    if model == "short":
+        case["previous"] = {
+            "n_working": working,
+            "n_offloading": offloading,
+            "shard_to_worker": [random.randrange(working) for _ in weights],
+            "worker_to_offloader": random.choices([None, *range(offloading)], k=working),
+        }
+    return case
+
+
+@cache
+def optimum(model, seed, fan_in):
+    best = brute_force(seeded_case(model, seed), fan_in)
+    return best and best[model == "short"]
+
+
+@pytest.mark.xdist_group("optima")
+@pytest.mark.parametrize("greedy", [True, False])
+@pytest.mark.parametrize("fan_in", [1, 2])
+@pytest.mark.parametrize("model", ["long", "short"])
 @pytest.mark.parametrize("solver", BACKENDS)
-def test_reference_optimum(case, fan_in, key, solver):
-    notices = []
-    result = solve_case(case, solver=solver, min_fan_in=fan_in, warn=notices.append)
-    assert all("too large for Gurobi's licence" in notice for notice in notices)
-    assert result["objective"] == case[key]
-    if case[key] is None:
-        assert (result["status"], result["plan"]) == ("infeasible", None)
-    else:
-        assert result["status"] == "optimal"
-        assert not faults(case, result["plan"], fan_in)
+def test_seeded_cases_reach_the_optimum(solver, model, fan_in, greedy, monkeypatch):
+    if not greedy:
+        # The greedy search settles most small cases, and leaves the back end nothing to do.
+        monkeypatch.setattr(models, "_smallest_repair", lambda *_: None)
+    statuses = set()
+    for seed in SEEDS:
+        case, best = seeded_case(model, seed), optimum(model, seed, fan_in)
+        result = solve_case(case, solver=solver, min_fan_in=fan_in, warn=pytest.fail)
+        assert result["objective"] == best, seed
+        if best is None:
+            assert (result["status"], result["plan"]) == ("infeasible", None), seed
+        else:
+            assert result["status"] == "optimal", seed
+            assert not faults(case, result["plan"], fan_in), seed
+        statuses.add(result["status"])
+    assert statuses == {"optimal", "infeasible"}
+
+
+@pytest.mark.xdist_group("optima")
+@pytest.mark.parametrize("model", ["long", "short"])
+def test_the_fan_in_changes_some_optimum(model):
+    assert any(optimum(model, seed, 1) != optimum(model, seed, 2) for seed in SEEDS)
 
 
 def test_result_is_json():

@@ -3,6 +3,7 @@ import re
 import sys
 
 import pytest
+import yaml
 from pydantic import ValidationError
 
 from flowshift.controller.config import ConfigError, document, load_config
@@ -351,7 +352,7 @@ OVERSIZED = {
 
 @pytest.mark.parametrize("case", OVERSIZED)
 def test_long_oversized_files_never_reach_the_slow_parser(refuse, monkeypatch, case):
-    pytest.importorskip("yaml.cyaml")
+    assert yaml.__with_libyaml__, "PyYAML lacks its C loader; install it from a wheel"
     monkeypatch.delattr(document, "YAML")
     (problem,) = refuse(OVERSIZED[case])
     assert "more than 100,000 values" in problem

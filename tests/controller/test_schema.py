@@ -70,6 +70,7 @@ def config_with(path, value):
     return config
 
 
+@pytest.mark.new_process
 def test_the_command_prints_a_valid_schema(flowshift):
     printed = json.loads(flowshift.run("schema").stdout)
     Draft202012Validator.check_schema(printed)

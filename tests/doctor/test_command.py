@@ -7,6 +7,7 @@ from flowshift.controller.doctor.installation import try_program
 CHAINS = "chains: [{name: all, functions: [monitor]}]\n"
 
 
+@pytest.mark.new_process
 def test_the_host_in_general_has_no_problem(flowshift):
     report = json.loads(flowshift.run("doctor", "--json").stdout)
     assert (report["version"], report["file"]) == (1, None)

@@ -101,6 +101,7 @@ def running(flowshift, monkeypatch):
     return start
 
 
+@pytest.mark.new_process
 def test_adjust_moves_connections_off_a_backend_that_is_down(flowshift, running):
     def counters():
         latest = next(client.watch_telemetry())

@@ -13,6 +13,7 @@ from flowshift import __version__
 from tests.support.command import MONITOR, NAT, ROOT, drops
 
 
+@pytest.mark.new_process
 def test_version(flowshift):
     assert flowshift.run("--version").stdout == f"flowshift {__version__}\n"
 
@@ -28,6 +29,7 @@ def test_the_example_configs_are_valid(flowshift, config):
     assert "is valid" in flowshift.run("check", config).stdout
 
 
+@pytest.mark.new_process
 def test_generate_then_info(flowshift):
     trace = flowshift.generate("--flows", 10, "--size", 100, "--load", "1kpps:1s,4kpps:500ms")
     facts = json.loads(flowshift.run("trace", "info", trace, "--json").stdout)
@@ -43,6 +45,7 @@ def test_the_seed_decides_the_trace(flowshift):
     assert first == same != other
 
 
+@pytest.mark.new_process
 def test_solve(flowshift):
     case = {"model": "long", "cores": 4, "loads": [0.5, 0.5, 0.25], "r_max": [0, 0, 0]}
     flowshift.write("case.json", json.dumps({**case, "cap_working": 0.8, "cap_offloading": 0.8}))
@@ -50,6 +53,7 @@ def test_solve(flowshift):
     assert (answer["status"], answer["objective"]) == ("optimal", 2)
 
 
+@pytest.mark.new_process
 def test_replay_summary_and_report(flowshift):
     trace = flowshift.generate("--packets", 5000, "--flows", 20)
     result = flowshift.run("replay", NAT, trace, "--json", "report.json")

@@ -53,6 +53,7 @@ def test_every_worker_and_mode_sends_the_same_bytes_while_shards_move(tmp_path):
                 assert by_time(tmp_path / "out.pcap") == expected, (mode, worker)
 
 
+@pytest.mark.new_process
 def test_a_missing_compiler_is_named(tmp_path):
     with Flowshift(tmp_path, XDG_CACHE_HOME=str(tmp_path), CXX="no-such-c++") as flowshift:
         assert "cannot run no-such-c++" in flowshift.run("compile", MONITOR, status=1).stderr

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 from scapy.layers.inet import TCP, UDP
 
-from tests.support import traffic
+from tests.support import tools, traffic
 from tests.support.captures import whole, write_pcap
 from tests.support.command import CHURN
 
@@ -81,7 +81,7 @@ def as_ipfix(record):
 
 def read_with_tshark(path):
     """The records and the complaints."""
-    command = ["tshark", "-n", "-r", path, "-T", "pdml"]
+    command = [tools.require("tshark"), "-n", "-r", path, "-T", "pdml"]
     tree = ElementTree.fromstring(subprocess.run(command, capture_output=True, check=True).stdout)
     fields = list(tree.iter("field"))
     flows = [field for field in fields if field.get("show", "").startswith("Flow ")]

@@ -1,6 +1,7 @@
 """The `slo` policy follows the load. Paced runs may drop packets on a busy machine."""
 
 import re
+import signal
 
 import pytest
 
@@ -28,8 +29,16 @@ def test_a_real_trace_that_needs_more_than_one_core_gets_another(flowshift):
 
 
 def test_the_demo_shows_cores_added_and_removed(flowshift):
-    trace = flowshift.generate("--flows", 20_000, "--load", "5kpps:1s,60kpps:3s,2kpps:8s")
-    shown = flowshift.run("replay", DEMO, trace, "--rate", "1x", "--json", "report.json").stdout
+    # A busy machine can put the removal off, so the calm lasts until the test ends it.
+    trace = flowshift.generate("--flows", 20_000, "--load", "5kpps:1s,60kpps:3s,2kpps:2min")
+    replay = flowshift.start("replay", DEMO, trace, "--rate", "1x", "--json", "report.json")
+    shown = ""
+    for line in replay.stdout:
+        shown += line
+        if "removed 1 core" in line:
+            replay.send_signal(signal.SIGINT)
+            break
+    shown += flowshift.finish(replay, status=130).stdout
     report = flowshift.report()
 
     assert_scaled_out(report)

@@ -9,7 +9,7 @@ import pytest
 from tests.support.captures import read_capture
 from tests.support.command import CHURN, MONITOR, wait_until
 
-pytestmark = pytest.mark.both_hosts
+pytestmark = [pytest.mark.both_hosts, pytest.mark.new_process]
 
 
 @pytest.fixture

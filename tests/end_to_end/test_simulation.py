@@ -36,6 +36,7 @@ def simulate(flowshift, *arguments):
 
 
 @pytest.mark.parametrize("policy", ["slo", "churn"])
+@pytest.mark.new_process  # Forks would share the seed of Python's hashes.
 def test_the_seed_decides_the_report(flowshift, trace, policy):
     config = flowshift.write("costly.yaml", COSTLY)
     options = (config, trace, "--cores", 8, "--rate", "600kpps", "--loops", 3, "--policy", policy)

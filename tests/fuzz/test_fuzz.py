@@ -14,13 +14,13 @@ from socket import inet_aton
 
 import pytest
 
-from tests.support import captures, subscribers, traffic
+from tests.support import captures, subscribers, tools, traffic
 from tests.support.command import ROOT, TIMEOUT_S
 
 PROGRAMS = Path(os.environ.get("FLOWSHIFT_FUZZERS", ROOT / "build/address")) / "tests/fuzz"
 SECONDS = int(os.environ.get("FLOWSHIFT_FUZZ_SECONDS", 0))
 
-pytestmark = pytest.mark.skipif(not PROGRAMS.exists(), reason="needs `make sanitized`")
+pytestmark = pytest.mark.sanitized
 
 
 def joined(group):
@@ -98,7 +98,7 @@ def fuzz(name, seeds, runs, folder):
     for number, seed in enumerate(seeds):
         (corpus / f"{number:03}").write_bytes(seed)
     limit = f"-max_total_time={SECONDS}" if SECONDS else f"-runs={runs}"
-    command = [PROGRAMS / f"fuzz_{name}", limit, "-seed=1", corpus]
+    command = [tools.sanitized(PROGRAMS / f"fuzz_{name}"), limit, "-seed=1", corpus]
     return subprocess.run(
         command,
         cwd=folder,

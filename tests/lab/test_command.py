@@ -51,6 +51,7 @@ def test_sharding(flowshift):
     assert means["", "loss_percent"] == 0
 
 
+@pytest.mark.new_process
 def test_handoff(flowshift):
     means = small(flowshift, "handoff")
     assert means["On the owner", "offloaded_percent"] == 0

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 from tests.live.hosts import GATEWAY, POOL, PROVIDER, SERVER
 from tests.live.running import Run
-from tests.support.command import ROOT, TIMEOUT_S, drops
+from tests.support.command import ROOT, TIMEOUT_S, drops, wait_until
 
 
 def check_ping_and_traceroute(hosts):
@@ -65,7 +65,8 @@ def check_iperf(hosts):
 def check_refusals(hosts, folder):
     timed_out = 28
     with hosts.serving(folder) as visitors:
-        hosts.curl("", "-m 1 -A ${jndi:ldap://192.0.2.1/}", timed_out)
+        # Unlike -m, these limits start to count only once the request has been sent.
+        hosts.curl("", "--speed-limit 1 --speed-time 1 -A ${jndi:ldap://192.0.2.1/}", timed_out)
     assert not visitors
     hosts.call(f"curl -q --noproxy * -m 0.3 telnet://{SERVER}", timed_out)
 
@@ -79,6 +80,7 @@ def test_everyday_programs_work_under_churn(flowshift, hosts):
     check_download(hosts, flowshift.folder)
     check_iperf(hosts)
     check_refusals(hosts, flowshift.folder)
+    wait_until(lambda: run.telemetry().totals.moves.shard > 100)
     _, report = run.stop()
 
     print({key: report[key] for key in ("moves", "throughput")}, drops(report))

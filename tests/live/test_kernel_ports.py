@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from flowshift.controller.journal import cores_in
 from tests.live.network import CAP_BPF, CAP_SYS_ADMIN, without
 from tests.live.running import WIRE, Run, config
 from tests.live.traffic import udp_frame, write_capture
@@ -83,6 +84,7 @@ def test_the_reta_follows_the_slo_policy(flowshift, traffic):
     run = Run(flowshift, flowshift.write("c.yaml", config(*VETHS, rest=control)), "--cores", 2)
     require_reta(run)
     # One core can take this load, so the other's half of the table has to move.
+    send_until(traffic, lambda: cores_in(run.telemetry().plan) == 1)
     send_until(traffic, lambda: run.telemetry().totals.steering.buckets_moved >= 64)
     result, report = run.stop()
     assert report["cores"]["removed"] >= 1

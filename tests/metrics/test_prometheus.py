@@ -15,7 +15,6 @@ from tests.support.command import ROOT
 from tests.support.prometheus import (
     check_metrics,
     free_address,
-    needed,
     prometheus,
     promtool,
     scrape,
@@ -42,7 +41,6 @@ def panel_expressions():
     return [target["expr"] for panel in dashboard()["panels"] for target in panel["targets"]]
 
 
-@needed
 def test_promtool_accepts_a_scrape_but_not_a_misnamed_counter():
     views = [led(), led(AWKWARD), WorkerView("away")]
     with free_address() as address, serving_metrics(address, lambda: views):
@@ -52,7 +50,6 @@ def test_promtool_accepts_a_scrape_but_not_a_misnamed_counter():
         check_metrics(text.replace("moves_total", "moves"))
 
 
-@needed
 @pytest.mark.parametrize(
     ("command", "path", "faulty", "right", "wrong", "complaint"),
     [
@@ -92,7 +89,6 @@ def test_expressions_name_only_metrics_that_exist():
     }
 
 
-@needed
 def test_prometheus_scrapes_and_every_panel_has_data():
     drops = count()
 

@@ -73,7 +73,6 @@ def test_a_flow_is_found_moved_and_pinned(flowshift, worker):
     assert "core" in flowshift.refuse("move", "--shard", 0, "--to", 2)
 
 
-@prometheus.needed
 def test_prometheus_scrapes_the_controller(flowshift, worker):
     with prometheus.prometheus(METRICS) as server:
         start_controller(flowshift, "wire.yaml", "--metrics", METRICS)

@@ -170,6 +170,7 @@ def test_an_empty_run_that_was_cut_short(chromium, replayed, tmp_path):
     assert not tab.texts(".plot")
 
 
+@pytest.mark.new_process
 def test_a_damaged_trace_gets_a_page_of_the_packets_before(chromium, replayed, tmp_path):
     damaged = tmp_path / "<b>damaged.pcap"
     damaged.write_bytes((replayed.folder / "generated.pcap").read_bytes() + b"\xff" * 100)

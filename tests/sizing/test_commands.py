@@ -96,6 +96,7 @@ def test_profile_refuses_traces_with_nothing_to_measure(flowshift):
     assert "no packet passed a chain" in flowshift.refuse("profile", config, trace)
 
 
+@pytest.mark.new_process
 def test_a_profile_is_measured_stored_and_planned_with(flowshift):
     config = flowshift.write("picky.yaml", PICKY)
     trace = flowshift.generate("--packets", 5000, "--flows", 500, "--size", 200)

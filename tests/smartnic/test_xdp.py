@@ -70,6 +70,7 @@ def test_tags_and_steering_keep_order_while_everything_moves(flowshift, traffic)
     start_controller(flowshift, file, "--policy", "churn")
     with flowing(traffic):
         wait_until(lambda: nic().removals > 10 and telemetry().totals.steering.buckets_moved > 100)
+        wait_until(lambda: nic().tagged_packets > 100)
     totals = telemetry().totals
     assert totals.nic.backend == "xdp"
     assert totals.nic.tagged_packets > 100
@@ -125,7 +126,9 @@ def test_a_download_through_the_nat_moves_to_the_nic_and_back(
             provider.collect()
             client_end.collect()
             client.submit_plan(tick.tick, None)
-            if tick.totals.nic.flows_run == running:
+            # However the machine stalls, the flow stays until the NIC has had its share.
+            has_share = tick.totals.nic.forwarded_packets > tick.totals.packets_out / 3
+            if tick.totals.nic.flows_run == running and (has_share or not running):
                 break
         assert tick.totals.nic.flows_run == running
         time.sleep(0.003)

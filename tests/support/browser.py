@@ -2,8 +2,8 @@
 
 import json
 import os
+import platform
 import select
-import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -11,10 +11,15 @@ from itertools import count
 
 import pytest
 
+from tests.support import tools
 from tests.support.command import TIMEOUT_S
 
-CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
-needed = pytest.mark.skipif(not CHROMIUM, reason="needs chromium-headless-shell")
+CHROMIUM = tools.find("chromium-headless-shell") or tools.find("chromium")
+# The set-up installs it only on Debian, since Ubuntu has it only as a snap.
+needed = pytest.mark.skipif(
+    not CHROMIUM and platform.freedesktop_os_release()["ID"] != "debian",
+    reason="needs chromium-headless-shell",
+)
 
 _FLAGS = (
     "--headless",
@@ -42,7 +47,7 @@ def chromium():
                 "-c",
                 'exec "$@" 3<&0 4>&1 >&2',
                 "sh",
-                CHROMIUM,
+                CHROMIUM or tools.require("chromium-headless-shell"),
                 *_FLAGS,
                 f"--user-data-dir={profile}",
             ],

@@ -9,6 +9,8 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from tests.support import forked
+
 ROOT = Path(__file__).parents[2]
 MONITOR = ROOT / "configs/monitor.yaml"
 NAT = ROOT / "configs/nat.yaml"
@@ -21,6 +23,9 @@ TIMEOUT_S = 300
 
 
 class Flowshift:
+    #: False during a test marked `new_process`.
+    may_fork = True
+
     def __init__(self, folder, host=None, **environment):
         self.host = host
         self.folder = folder
@@ -38,14 +43,19 @@ class Flowshift:
         """Starts the command as the leader of a process group, as a shell does."""
         if self.host and arguments[0] in ("replay", "run"):
             arguments = (arguments[0], "--host", self.host, *arguments[1:])
-        process = subprocess.Popen(
-            [Path(sys.executable).with_name("flowshift"), *map(str, arguments)],
-            cwd=self.folder,
-            env=self.environment,
-            text=True,
-            process_group=0,
-            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
-        )
+        command = [Path(sys.executable).with_name("flowshift"), *map(str, arguments)]
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        if self.may_fork and forked.can_start(self.environment, options):
+            process = forked.ForkedProcess(command, self.folder, self.environment, **options)
+        else:
+            process = subprocess.Popen(
+                command,
+                cwd=self.folder,
+                env=self.environment,
+                text=True,
+                process_group=0,
+                **options,
+            )
         self._cleanup.enter_context(process)
         self._cleanup.callback(process.kill)
         return process

@@ -1,9 +1,7 @@
 """A real Prometheus on the loopback interface, and promtool."""
 
 import json
-import os
 import re
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -14,20 +12,18 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
-import pytest
-
-from tests.support.command import ROOT, TIMEOUT_S
-
-_PATH = os.pathsep.join([str(ROOT / "build/prometheus"), *os.get_exec_path()])
-PROMETHEUS = shutil.which("prometheus", path=_PATH)
-PROMTOOL = shutil.which("promtool", path=_PATH)
-needed = pytest.mark.skipif(not (PROMETHEUS and PROMTOOL), reason="needs `make system-packages`")
+from tests.support import tools
+from tests.support.command import TIMEOUT_S
 
 
 def promtool(*arguments, text=""):
     """Asserts that promtool finds no fault."""
     done = subprocess.run(
-        [PROMTOOL, *arguments], input=text, capture_output=True, encoding="utf-8", timeout=TIMEOUT_S
+        [tools.require("promtool"), *arguments],
+        input=text,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=TIMEOUT_S,
     )
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -64,7 +60,7 @@ def prometheus(target):
         folder = Path(name)
         (folder / "config.yaml").write_text(json.dumps(config))
         command = [
-            PROMETHEUS,
+            tools.require("prometheus"),
             f"--config.file={folder}/config.yaml",
             f"--storage.tsdb.path={folder}/data",
             "--web.listen-address=127.0.0.1:0",

@@ -3,6 +3,8 @@
 import subprocess
 from collections import Counter
 
+from tests.support import tools
+
 _PROTOCOLS = ("ip", "tcp", "udp", "icmp", "icmpv6")
 _VERDICTS = {"0": "bad", "1": "good"}
 
@@ -19,7 +21,17 @@ def verdicts_by_time(path):
 
 
 def _statuses(path, *options):
-    command = ["tshark", "-n", "-r", path, "-T", "fields", "-E", "separator=,", *options]
+    command = [
+        tools.require("tshark"),
+        "-n",
+        "-r",
+        path,
+        "-T",
+        "fields",
+        "-E",
+        "separator=,",
+        *options,
+    ]
     command += [f"-o{protocol}.check_checksum:TRUE" for protocol in ("ip", "tcp", "udp")]
     command += [f"-e{protocol}.checksum.status" for protocol in _PROTOCOLS]
     command += ["-otcp.analyze_sequence_numbers:FALSE", "-otcp.desegment_tcp_streams:FALSE"]

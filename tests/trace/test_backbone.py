@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import shutil
 import struct
 import subprocess
 from collections import Counter, defaultdict
@@ -12,6 +11,7 @@ import pytest
 
 from flowshift.controller.cli.trace.generate import generate
 from flowshift.controller.errors import InputError
+from tests.support import tools
 from tests.trace.program import records, report, run
 
 BACKBONE = "--model=backbone"
@@ -54,7 +54,6 @@ def test_a_seed_fixes_the_bytes_on_every_platform(tmp_path):
     assert digest(2) != digest(1)
 
 
-@pytest.mark.skipif(not shutil.which("tshark"), reason="tshark is not installed")
 def test_tshark_follows_every_connection(tmp_path):
     trace = tmp_path / "out.pcap"
     report("generate", trace, BACKBONE, "--packets", 6000, "--flows", 400)
@@ -62,7 +61,7 @@ def test_tshark_follows_every_connection(tmp_path):
         f"tcp.analysis.{fault}"
         for fault in ("lost_segment", "ack_lost_segment", "retransmission", "out_of_order")
     ]
-    tshark = ["tshark", "-n", "-r", trace, "-Tfields", "-etcp.stream", "-etcp.flags"]
+    tshark = [tools.require("tshark"), "-n", "-r", trace, "-Tfields", "-etcp.stream", "-etcp.flags"]
     tshark += [f"-o{layer}.check_checksum:TRUE" for layer in ("ip", "tcp", "udp")]
     tshark += ["-Y", f"not ({' or '.join(faults)})"]
     lines = subprocess.run(tshark, capture_output=True, text=True, check=True).stdout.splitlines()

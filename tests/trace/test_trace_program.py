@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import json
-import shutil
 import struct
 import subprocess
 from collections import Counter
@@ -11,13 +10,11 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from tests.support import corpus
+from tests.support import corpus, tools
 from tests.trace.program import report, run
 
 ETHERNET = bytes(12) + b"\x08\x00"
 RAW_IP = 101
-
-needs_tshark = pytest.mark.skipif(not shutil.which("tshark"), reason="tshark is not installed")
 
 
 def pcap(frames, link_type=1):
@@ -151,13 +148,19 @@ def test_a_seed_fixes_the_bytes_on_every_platform(tmp_path):
     assert digest(2) != digest(1)
 
 
-@needs_tshark
 @pytest.mark.parametrize("size", [54, 64, 1001])
 def test_tshark_accepts_generated_packets(size, tmp_path):
     trace = tmp_path / "out.pcap"
     report("generate", trace, "--packets", 1000, "--flows", 200, "--size", size)
     fields = ["frame.len", "ip.src", "ip.dst", "udp.dstport"]
-    command = ["tshark", "-n", "-r", trace, "-Tfields", *(f"-e{field}" for field in fields)]
+    command = [
+        tools.require("tshark"),
+        "-n",
+        "-r",
+        trace,
+        "-Tfields",
+        *(f"-e{field}" for field in fields),
+    ]
     for layer in ("ip", "tcp", "udp"):
         command += [f"-o{layer}.check_checksum:TRUE", f"-e{layer}.checksum.status"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()

@@ -4,6 +4,8 @@ import json
 import random
 from collections import Counter
 
+import pytest
+
 from tests.support import traffic
 from tests.verify.support import (
     FAULTS,
@@ -106,6 +108,7 @@ def test_delay_variation_and_gap_with_a_clock_that_is_behind(flowshift):
     assert list(flow["gap_packets"].values()) == [0, 0, 0, 1, 2, 2]
 
 
+@pytest.mark.new_process
 def test_the_summary_names_the_faults_and_the_flow(flowshift):
     a, b, c = on_ethernet(map(udp, range(3)))
     paths = write_pair(flowshift.folder, [a, b, c], [c, a])

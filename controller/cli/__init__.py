@@ -4,6 +4,7 @@ Modules here import the heavy libraries only inside the command that needs them,
 is quick and signals are handled from the first moment.
 """
 
+import gc
 import os
 import sys
 
@@ -15,6 +16,8 @@ from flowshift.controller.signals import Interrupted, StopSignals
 def main() -> None:
     signals = StopSignals()
     signals.install()
+    # Otherwise numpy starts a thread for each CPU, which spins at first and never gets any work.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status: int | str | None = 0
     try:
         status = _run(signals)
@@ -22,6 +25,8 @@ def main() -> None:
         pass
     finally:
         signals.ignore()
+    # The interpreter's last collection would visit every object of every module.
+    gc.freeze()
     sys.exit(128 + signals.received if signals.received else status)
 
 

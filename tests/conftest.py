@@ -3,6 +3,18 @@ import pytest
 from tests.support import bess, forked, tools
 from tests.support.command import ROOT, Flowshift
 
+# These have the longest tests. One that began last would leave the other processes idle.
+SLOW_FIRST = (
+    "tests/end_to_end",
+    "tests/faults",
+    "tests/live",
+    "tests/manual",
+    "tests/operating",
+    "tests/sdk",
+    "tests/sizing",
+    "tests/smartnic",
+)
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -21,6 +33,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "sanitized" in item.fixturenames:
             item.add_marker(pytest.mark.sanitized)
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOW_FIRST))
 
 
 def pytest_runtest_setup(item):

@@ -1,12 +1,25 @@
+import gc
 import os
 import shutil
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
 import pytest
 
 from tests.live.hosts import Hosts
 from tests.live.network import Network
 from tests.live.traffic import End, Traffic
+from tests.support.command import wait_until
+
+
+def grpc_has_stopped():
+    """Its threads make the connections, and they stay in the namespace where they began."""
+    with suppress(OSError):  # A thread has just ended.
+        threads = Path("/proc/self/task").glob("*/comm")
+        if all(thread.read_text() != "event_engine\n" for thread in threads):
+            return True
+    gc.collect()
+    return False
 
 
 @pytest.fixture
@@ -22,6 +35,7 @@ def network(monkeypatch, request):
             network = Network(cleanup, queues=getattr(request, "param", 1))
         except PermissionError:
             pytest.skip("needs root, to make network namespaces")
+        wait_until(grpc_has_stopped, "an earlier test left a gRPC channel or server open")
         with network.middle.entered():
             yield network
 

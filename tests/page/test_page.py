@@ -16,7 +16,8 @@ from flowshift.controller.signals import StopSignals
 from tests.support import browser
 from tests.support.command import MONITOR, Flowshift, drops
 
-pytestmark = browser.needed
+# One process runs them all, so that one browser is started.
+pytestmark = [browser.needed, pytest.mark.xdist_group("browser")]
 
 NAMES = ("=1+1", '"><img src=x onerror=window.ran=1>', "{{7*7}} $x^2$ &amp;", "<script>")
 FILE_NAME = "<img src=y>.yaml"

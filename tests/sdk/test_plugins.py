@@ -11,6 +11,9 @@ import pytest
 
 from tests.support.command import CHURN, ROOT, TIMEOUT_S, drops
 
+# One process runs them all, so that the plugin is compiled once.
+pytestmark = pytest.mark.xdist_group("tutorial")
+
 
 def tutorial_block(language):
     return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs/sdk.md").read_text(), re.DOTALL)[1]

@@ -106,10 +106,10 @@ def _has(process_folder, argument):
         return False
 
 
-def wait_until(condition):
+def wait_until(condition, complaint="it never happened"):
     deadline = time.monotonic() + TIMEOUT_S
     while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
+        assert time.monotonic() < deadline, complaint
         time.sleep(0.01)
     return result
 

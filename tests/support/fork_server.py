@@ -19,15 +19,25 @@ from flowshift.controller.cli import main
 
 # What is slow to import and often needed. A command imports anything else for itself.
 PRELOADED = (
+    "matplotlib.backends.backend_agg",
+    "matplotlib.backends.backend_pdf",
     "flowshift.controller.apply",
+    "flowshift.controller.authority",
     "flowshift.controller.cli.app",
     "flowshift.controller.cli.progress",
     "flowshift.controller.cli.summary",
     "flowshift.controller.daemon.fleet",
+    "flowshift.controller.daemon.health",
+    "flowshift.controller.daemon.metrics",
     "flowshift.controller.doctor",
-    "flowshift.controller.page",
+    "flowshift.controller.page.document",
     "flowshift.controller.replay",
-    "flowshift.controller.run",
+    "flowshift.controller.sizing.fit",
+    "flowshift.controller.sizing.text",
+    "flowshift.controller.status",
+    "flowshift.controller.target",
+    "flowshift.experiments.lab.figures",
+    "flowshift.experiments.scheduling.text",
     "flowshift.solver.backends.cp_sat",
 )
 _CLONE_NEWNET = 0x40000000
@@ -95,12 +105,19 @@ def run_command(arguments, folder, environment):
         os._exit(done.code or 0)
 
 
-if __name__ == "__main__":
-    # Otherwise numpy starts threads as it is imported.
+def preload():
+    # As main() does, or numpy would start threads.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     for name in PRELOADED:
         importlib.import_module(name)
     assert len(os.listdir("/proc/self/task")) == 1, "a fork would lose a thread"  # noqa: PTH208
     # So that a fork's collector does not copy every page by visiting it.
     gc.freeze()
-    serve(socket.socket(fileno=int(sys.argv[1])))
+
+
+if __name__ == "__main__":
+    with socket.socket(fileno=int(sys.argv[1])) as connection:
+        # Tests that start no command do not pay for the imports.
+        if connection.recv(1, socket.MSG_PEEK):
+            preload()
+            serve(connection)

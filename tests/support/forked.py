@@ -17,6 +17,7 @@ from pathlib import Path
 
 # These are read when they are needed. Any other may be read by the loader, or by an import.
 _LATE_VARIABLES = {
+    "BESS_ROOT",
     "CXX",
     "FLOWSHIFT_BIN",
     "PATH",

@@ -165,9 +165,7 @@ def call_at_random(flowshift, traffic, calls):
     dice, answers = random.Random(1), Counter()
     with ExitStack() as scope:
         scope.enter_context(flowing(traffic))
-        # Without the second, gRPC starts a thread for each call.
-        options = [("grpc.enable_http_proxy", 0), ("SingleThreadedUnaryStream", 1)]
-        line = scope.enter_context(grpc.insecure_channel(ADDRESS, options))
+        line = scope.enter_context(grpc.insecure_channel(ADDRESS, [("grpc.enable_http_proxy", 0)]))
         for _ in range(calls):
             method = dice.choice(methods)
             call = line.unary_stream(f"/{SERVICE.full_name}/{method.name}")

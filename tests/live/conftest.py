@@ -9,7 +9,7 @@ import pytest
 from tests.live.hosts import Hosts
 from tests.live.network import Network
 from tests.live.traffic import End, Traffic
-from tests.support.command import wait_until
+from tests.support.command import TIMEOUT_S, wait_until
 
 
 def grpc_has_stopped():
@@ -35,7 +35,7 @@ def network(monkeypatch, request):
             network = Network(cleanup, queues=getattr(request, "param", 1))
         except PermissionError:
             pytest.skip("needs root, to make network namespaces")
-        wait_until(grpc_has_stopped, "an earlier test left a gRPC channel or server open")
+        wait_until(grpc_has_stopped, "an earlier test left gRPC running", TIMEOUT_S / 10)
         with network.middle.entered():
             yield network
 

@@ -106,8 +106,8 @@ def _has(process_folder, argument):
         return False
 
 
-def wait_until(condition, complaint="it never happened"):
-    deadline = time.monotonic() + TIMEOUT_S
+def wait_until(condition, complaint="it never happened", seconds=TIMEOUT_S):
+    deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, complaint
         time.sleep(0.01)

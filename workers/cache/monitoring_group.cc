@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,7 +12,6 @@
 #include <fstream>
 #include <iterator>
 #include <random>
-#include <regex>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -28,7 +28,10 @@ std::string new_group_name() {
 }
 
 bool has_workers_name(const fs::path& group) {
-  return std::regex_match(group.filename().string(), std::regex("flowshift-[0-9]+-[0-9a-f]{8}"));
+  constexpr const char* kPattern =
+      "flowshift-+([0-9])-"
+      "[0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f]";
+  return fnmatch(kPattern, group.filename().c_str(), FNM_EXTMATCH) == 0;
 }
 
 void ensure_on(const fs::path& path, const char* action, bool worked) {

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
+#include "workers/base/json.h"
 #include "workers/base/time.h"
 #include "workers/cache/pointer_chase.h"
 #include "workers/threads/cycle_clock.h"
@@ -67,7 +68,7 @@ void probe_cache(std::ostream& out) {
   }
   measure(kLargestSet);
   const bool huge_pages = bytes_on_huge_pages() >= kLargestSet / 10 * 9;
-  out << nlohmann::json{{"huge_pages", huge_pages}, {"points", points}} << '\n';
+  out << json_text({{"huge_pages", huge_pages}, {"points", points}}) << '\n';
 }
 
 }  // namespace flowshift

@@ -1,32 +1,32 @@
 #include "workers/replay/flow_listing.h"
 
-#include <nlohmann/json.hpp>
+#include "workers/engine/log/json_line.h"
 
 namespace flowshift {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 template <typename Key>
-Json describe(const Key& key, Flow& flow, const Chain& chain, std::size_t shard) {
-  Json functions = Json::object();
+JsonLine describe(const Key& key, Flow& flow, const Chain& chain, std::size_t shard) {
+  JsonLine functions;
   for (const auto& [function, fields] : chain.describe(flow)) {
-    Json& state = functions[function] = Json::object();
+    JsonLine state;
     for (const auto& field : fields) {
-      std::visit([&](const auto& value) { state[field.first] = value; }, field.second);
+      std::visit([&](const auto& value) { state.add(field.first, value); }, field.second);
     }
+    functions.add(function, state);
   }
-  Json record{{"version", 1},
-              {"chain", chain.name()},
-              {"protocol", flow.protocol},
-              {"source", to_string(key.source)},
-              {"source_port", key.ports.source.value()},
-              {"destination", to_string(key.destination)},
-              {"destination_port", key.ports.destination.value()},
-              {"class", flow.priority ? "priority" : "regular"},
-              {"shard", shard},
-              {"functions", functions}};
-  if (Lines::is_line(flow)) record["subscriber"] = Lines::line_of(flow).text();
+  JsonLine record;
+  record.add("version", 1)
+      .add("chain", chain.name())
+      .add("protocol", flow.protocol)
+      .add("source", to_string(key.source))
+      .add("source_port", key.ports.source.value())
+      .add("destination", to_string(key.destination))
+      .add("destination_port", key.ports.destination.value())
+      .add("class", flow.priority ? "priority" : "regular")
+      .add("shard", shard)
+      .add("functions", functions);
+  if (Lines::is_line(flow)) record.add("subscriber", Lines::line_of(flow).text());
   return record;
 }
 
@@ -36,8 +36,8 @@ void list_flows(const Fabric& fabric, std::ostream& out) {
   for (std::size_t shard = 0; shard < fabric.config.shards; ++shard) {
     fabric.shard(shard).table.for_each([&](Flow& flow) {
       const Chain& chain = fabric.chains[flow.chain];
-      out << flow.visit_key([&](const auto& key) { return describe(key, flow, chain, shard); })
-          << '\n';
+      out << flow.visit_key(
+          [&](const auto& key) { return describe(key, flow, chain, shard).text(); });
     });
   }
 }

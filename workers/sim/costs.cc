@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
+#include "workers/base/json.h"
 #include "workers/trace/trace_error.h"
 
 namespace flowshift {
@@ -33,13 +34,13 @@ constexpr std::array<std::pair<const char*, double Costs::*>, 6> kPlainCosts{{
 constexpr std::array<std::pair<const char*, double Costs::*>, 2> kSchedulingCosts{
     {{"claim_ns", &Costs::claim}, {"timer_ns", &Costs::timer}}};
 
-const json& field(const json& object, const std::string& key) {
+const json& field(const json& object, const char* key) {
   if (!object.contains(key)) throw std::invalid_argument(fmt::format("missing key '{}'", key));
   return object[key];
 }
 
 double number(const json& object, const std::string& key, double least = 0) {
-  const json& value = field(object, key);
+  const json& value = field(object, key.c_str());
   if (!value.is_number() || value.get<double>() < least || value.get<double>() > 1e9) {
     throw std::invalid_argument(fmt::format("{}: must be a number from {} to 1e9", key, least));
   }
@@ -110,7 +111,7 @@ Costs Costs::read(const std::string& path) {
   text.resize(file.gcount());
   try {
     if (text.size() > kLargestFile) throw std::invalid_argument("larger than 64 KiB");
-    return costs_from(json::parse(text));
+    return costs_from(parse_json(text));
   } catch (const std::exception& error) {
     throw TraceError(fmt::format("{}: not a cost model: {}", path, error.what()));
   }
@@ -130,7 +131,7 @@ std::string Costs::to_json() const {
   for (const auto& [type, cost] : functions_per_byte) {
     file["functions_ns_per_byte"][type] = std::round(cost * 1000) / 1000;
   }
-  return file.dump(2);
+  return json_text(file, 2);
 }
 
 Costs::Lookup Costs::lookup_at(std::size_t flows) const {

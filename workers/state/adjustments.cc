@@ -6,14 +6,14 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "workers/base/json.h"
 #include "workers/state/lineage.h"
 
 namespace flowshift {
 
 void Adjustments::note(const std::string& function, const std::string& change_json) {
   // With its keys in order.
-  Change change{.function = function,
-                .json = nlohmann::json::parse(change_json, nullptr, false).dump()};
+  Change change{.function = function, .json = json_text(parse_json_or_discard(change_json))};
   if (changes_.remove(change) == 0) bytes_ += change.json.size();
   changes_.push_back(std::move(change));
   while (changes_.size() > kMostChanges || bytes_ > kMostBytes) {

@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "workers/base/json.h"
+
 namespace flowshift {
 
 namespace {
@@ -136,7 +138,7 @@ Chain::Chain(const Config& config, std::size_t index, const FunctionRegistry& re
   for (std::size_t i = 0; i < chain.functions.size(); ++i) {
     const FunctionConfig& function = chain.functions[i];
     const ConfigPath place = path / "functions" / i / function.type;
-    const auto arguments = nlohmann::json::parse(function.arguments_json, nullptr, false);
+    const auto arguments = parse_json_or_discard(function.arguments_json);
     Setup setup(Argument(arguments, place), fmt::format("{}/{}", name_, name_for(function.type)),
                 config, chain, declarations, own);
     collect_problems(problems, [&] {
@@ -144,7 +146,7 @@ Chain::Chain(const Config& config, std::size_t index, const FunctionRegistry& re
       const bool follows_tunnel_end = own.tunnel_end.has_value();
       add(function, registry, setup);
       check_place(setup, i != 0 && own.keeper != keeper, follows_tunnel_end);
-      functions_.back().arguments = arguments.dump();
+      functions_.back().arguments = json_text(arguments);
     });
   }
   if (!problems.empty()) throw ConfigError(std::move(problems));
@@ -213,7 +215,7 @@ const Function* Chain::function(std::string_view name) const {
 
 void adjust_function(const Function& function, const std::string& name,
                      const std::string& change_json) {
-  const auto change = nlohmann::json::parse(change_json, nullptr, false);
+  const auto change = parse_json_or_discard(change_json);
   function.adjust(Argument(change, ConfigPath() / name));
 }
 

@@ -1,6 +1,8 @@
 #include "workers/engine/log/json_line.h"
 
-#include <fmt/chrono.h>
+#include <fmt/core.h>
+
+#include <ctime>
 
 #include "workers/base/text.h"
 #include "workers/packet/headers.h"
@@ -20,9 +22,13 @@ JsonLine& JsonLine::add(std::string_view key, const JsonLine& object) {
 }
 
 JsonLine& JsonLine::add_time(std::string_view key, Nanos since_epoch) {
-  const std::tm day = fmt::gmtime(static_cast<std::time_t>(since_epoch / kSecond));
-  return add_encoded(key, fmt::format(R"("{:%Y-%m-%dT%H:%M:%S}.{:06}+0000")", day,
-                                      since_epoch % kSecond / kMicrosecond));
+  const auto seconds = static_cast<std::time_t>(since_epoch / kSecond);
+  std::tm utc{};
+  gmtime_r(&seconds, &utc);
+  return add_encoded(
+      key, fmt::format(R"("{}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}+0000")", utc.tm_year + 1900,
+                       utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
+                       since_epoch % kSecond / kMicrosecond));
 }
 
 JsonLine& JsonLine::add_encoded(std::string_view key, std::string_view value) {

@@ -19,7 +19,8 @@ class JsonLine {
   // As 2031-07-04T09:30:00.000123+0000, from Context::time_of() or Closing::time().
   JsonLine& add_time(std::string_view key, Nanos since_epoch);
 
-  void write_to(Sink& sink) const { sink.write("{" + members_ + "}\n"); }
+  std::string text() const { return "{" + members_ + "}\n"; }
+  void write_to(Sink& sink) const { sink.write(text()); }
 
  private:
   JsonLine& add_encoded(std::string_view key, std::string_view value);

@@ -10,7 +10,6 @@ from random import Random
 import pytest
 
 from flowshift.solver import (
-    BACKENDS,
     Backend,
     BackendUnavailableError,
     Budget,
@@ -23,6 +22,7 @@ from flowshift.solver import (
 from flowshift.solver.backends import guard, gurobi
 from flowshift.solver.backends.guard import Guard
 from flowshift.solver.program import Outcome, Program
+from tests.solver.backends import SOLVERS, needs_licence
 
 CASE = {
     "model": "long",
@@ -113,7 +113,7 @@ def test_a_solver_that_hangs_is_left_alone_until_it_answers(budget, monkeypatch)
     assert (solver.calls, backend.take_notices()) == (2, [])
 
 
-@pytest.mark.parametrize("solver", BACKENDS)
+@pytest.mark.parametrize("solver", SOLVERS)
 def test_a_real_solver_that_runs_on_blocks_neither_its_caller_nor_the_exit(solver):
     # A solver that held the GIL would keep the guard from waking.
     script = f"""
@@ -130,7 +130,7 @@ print(backend.minimise({endless()!r}, Budget(work=1e6)).status, *backend.take_no
     assert result.stdout == f"unknown {guard.LATE}\n"
 
 
-@pytest.mark.parametrize("solver", BACKENDS)
+@pytest.mark.parametrize("solver", SOLVERS)
 def test_solvers_stop_at_their_own_limits(solver, monkeypatch):
     monkeypatch.setattr(guard, "GRACE_SECONDS", 30)
     backend = make_backend(solver)
@@ -139,6 +139,7 @@ def test_solvers_stop_at_their_own_limits(solver, monkeypatch):
     assert backend.take_notices() == []
 
 
+@needs_licence
 def test_gurobi_falls_back_only_past_the_size_of_its_licence():
     backend = make_backend("gurobi")
     for variables, notices in (2001, [gurobi.TOO_LARGE]), (2000, []):
@@ -146,6 +147,7 @@ def test_gurobi_falls_back_only_past_the_size_of_its_licence():
         assert (status, values[-1], backend.take_notices()) == (Status.OPTIMAL, 1, notices)
 
 
+@needs_licence
 def test_gurobi_is_silent(tmp_path):
     result = solve_command(tmp_path)
     assert (json.loads(result.stdout)["objective"], result.stderr) == (6, "")

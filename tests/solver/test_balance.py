@@ -6,9 +6,10 @@ from random import Random
 
 import pytest
 
-from flowshift.solver import BACKENDS, Budget, Status, make_backend, solve_balance
+from flowshift.solver import Budget, Status, make_backend, solve_balance
 from flowshift.solver.balance.bounds import lower_bound
 from flowshift.solver.balance.problem import Problem
+from tests.solver.backends import SOLVERS
 from tests.solver.oracle import balance_brute_force, balance_faults
 
 BACKEND = make_backend("ortools")
@@ -27,7 +28,7 @@ def random_case(random, cores, items, scale=0.1):
     }
 
 
-@pytest.mark.parametrize("solver", BACKENDS)
+@pytest.mark.parametrize("solver", SOLVERS)
 def test_tiny_instances_match_brute_force(solver):
     backend, beat_greedy = make_backend(solver), 0
     for seed in range(150):

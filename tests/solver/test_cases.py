@@ -10,7 +10,8 @@ from random import Random
 
 import pytest
 
-from flowshift.solver import BACKENDS, CaseError, models, solve_case
+from flowshift.solver import CaseError, models, solve_case
+from tests.solver.backends import SOLVERS
 from tests.solver.oracle import brute_force, core_loads, faults
 
 SEEDS = range(32)
@@ -74,7 +75,7 @@ def optimum(model, seed, fan_in):
 @pytest.mark.parametrize("greedy", [True, False])
 @pytest.mark.parametrize("fan_in", [1, 2])
 @pytest.mark.parametrize("model", ["long", "short"])
-@pytest.mark.parametrize("solver", BACKENDS)
+@pytest.mark.parametrize("solver", SOLVERS)
 def test_seeded_cases_reach_the_optimum(solver, model, fan_in, greedy, monkeypatch):
     if not greedy:
         # The greedy search settles most small cases, and leaves the back end nothing to do.

@@ -7,7 +7,6 @@ from random import Random
 import pytest
 
 from flowshift.solver import (
-    BACKENDS,
     Backend,
     Budget,
     Cause,
@@ -21,6 +20,7 @@ from flowshift.solver import (
     utilisation_cap,
 )
 from flowshift.solver.program import Outcome
+from tests.solver.backends import SOLVERS
 from tests.solver.oracle import brute_force, core_loads, faults, moves
 
 BACKEND = make_backend("ortools")
@@ -70,7 +70,7 @@ def _old_names(origins):
 
 
 @pytest.mark.parametrize("variant", ["long from scratch", "long", "short"])
-@pytest.mark.parametrize("solver", BACKENDS)
+@pytest.mark.parametrize("solver", SOLVERS)
 def test_tiny_instances_match_brute_force(variant, solver):
     model, statuses, backend = variant.split()[0], set(), make_backend(solver)
     for seed in range(120):
@@ -124,7 +124,7 @@ def test_preferring_workers_costs_moves_but_never_a_core(prefer_workers, cap_wor
     assert (solution.plan.n_working, solution.plan.n_offloading, solution.moves) == expected
 
 
-@pytest.mark.parametrize("solver", BACKENDS)
+@pytest.mark.parametrize("solver", SOLVERS)
 def test_a_work_limit_is_repeatable(solver):
     backend = make_backend(solver)
     instance = random_instance(Random(3), 12, 64, 5)

@@ -5,24 +5,29 @@ string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(flowshift VERSION ${version} LANGUAGES CXX)
 
 set(FLOWSHIFT_SANITIZE "" CACHE STRING "Sanitisers to build with, such as address,undefined")
-set(BESS_ROOT "$ENV{BESS_ROOT}" CACHE PATH "A built BESS tree, to build the plugin against")
-option(BUILD_TESTING "Build the tests and benchmarks" ON)
+set(BESS_ROOT "" CACHE PATH "A built BESS tree, to build the plugin against")
+option(FLOWSHIFT_ALL_PROGRAMS "Also build the programs of `verify` and `calibrate`" ON)
+option(BUILD_TESTING "Define the target `tests`, which needs GoogleTest" OFF)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
+  message(FATAL_ERROR "Flowshift needs g++ 12 or later, and this is ${CMAKE_CXX_COMPILER_VERSION}")
+endif()
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_INSTALL_MESSAGE NEVER)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-# Most of a file's compile time goes on headers, so a target compiles as one file.
-option(CMAKE_UNITY_BUILD "Compile each target as one file" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fstack-protector-strong)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-psabi
+  -fstack-protector-strong)
+# Plugins link the libraries. Programs get the same option, so that they can share precompiled headers.
+add_compile_options(-fPIC)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_compile_options(-march=x86-64-v2 -mprfchw)  # What DPDK needs anyway, and prefetch for writing.
 endif()
-set(light_optimisation $<$<CONFIG:Release>:-O1>)  # For code that is not hot.
 include_directories(${PROJECT_SOURCE_DIR})
 if(FLOWSHIFT_SANITIZE)
   add_compile_options(-fsanitize=${FLOWSHIFT_SANITIZE} -fno-sanitize-recover=all -Og -g1)
@@ -42,6 +47,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
 
+include(cmake/compile_time.cmake)
 include(cmake/python_package.cmake)
 include(cmake/sdk_stamp.cmake)
 add_subdirectory(proto)
@@ -52,9 +58,5 @@ add_subdirectory(sdk)
 add_subdirectory(experiments)
 if(BUILD_TESTING)
   enable_testing()
-  add_subdirectory(tests)
-  if(NOT FLOWSHIFT_SANITIZE)
-    # tests/faults links it again, with a seeded fault in one file.
-    set_target_properties(flowshift_coordinator PROPERTIES UNITY_BUILD OFF)
-  endif()
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
 endif()

@@ -1,59 +1,131 @@
 PYTHON ?= python3
 CLANG ?= clang++
 JOBS ?= $(shell nproc)
-BIN := .venv/bin
-SOURCES := workers smartnic modules sdk experiments
-CXX_FILES = $(shell find $(SOURCES) tests -name '*.cc' -o -name '*.h')
-# What the release build compiles, less the tests and generated code.
-TIDY_FILES = $(shell sed -n 's|.*"file": "$(CURDIR)/\(.*\)".*|\1|p' \
-	build/release/compile_commands.json | grep -Ev '^(build/release/)?tests/|\.pb\.cc$$')
-# These follow the real clock, so what runs beside them gets only idle CPU time.
-PACED_TESTS := tests/bess tests/end_to_end/test_scaling.py tests/live tests/manual tests/operating \
-	tests/smartnic/test_xdp.py
-SANITIZED := -DBESS_ROOT=
-LAUNCHER := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+VENV := .venv
+PINS := pins/newest.txt
+BIN := $(VENV)/bin
+, := ,
 
-.PHONY: build demo test paced-tests in-spare-time soak fuzz bench peers lint format sanitized system-packages clean
+override BESS_ROOT := $(abspath $(BESS_ROOT))
+export BESS_ROOT CXX PYTHON
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+# Without bytecode, every command that a test starts would compile the product again.
+unexport PYTHONDONTWRITEBYTECODE
 
-build: build/release/build.ninja $(BIN)/flowshift
-	@grep -qxF 'BESS_ROOT:PATH=$(abspath $(BESS_ROOT))' build/release/CMakeCache.txt || \
-		cmake build/release -DBESS_ROOT:PATH='$(abspath $(BESS_ROOT))'
-	cmake --build build/release -j $(JOBS)
+# The steps share folders, and each uses every core by itself.
+.NOTPARALLEL:
+.PHONY: build demo test test-programs test-oldest check lint format sanitized soak fuzz bench \
+	peers wheel deb pins system-packages clean
 
-demo: build
+# A build folder is emptied when any of these changes, since neither CMake nor Ninja would notice.
+TOOLCHAIN = { pwd -P; $(CXX) --version; cmake --version; \
+	pkg-config --modversion fmt libdpdk libhs libpcap protobuf; }
+# scikit-build-core builds in build/release, with the pinned tools. pip shows its progress.
+PIP_BUILD = --verbose --disable-pip-version-check --no-deps --no-build-isolation \
+	--config-settings=build-dir=build/release
+
+# $(call install,PURPOSE of system packages,GROUPS of Python packages)
+define install
+	@scripts/install-system-packages $(1)
+	@scripts/install-python-packages $(VENV) $(PINS) $(2)
+endef
+
+define build_and_install
+	$(call install,build)
+	@$(TOOLCHAIN) | scripts/discard-if-stale build/release
+	$(BIN)/pip install $(PIP_BUILD) --editable .
+endef
+
+# $(call configure,FOLDER in build,CMake's options)
+define configure
+	@$(TOOLCHAIN) | scripts/discard-if-stale build/$(1)
+	cmake -S . -B build/$(1) -G Ninja --log-level=warning -DBUILD_TESTING=ON $(2)
+endef
+
+# Running it
+
+build:
+	$(build_and_install)
+
+# It builds only the programs that it runs, unless that would take others out of the environment.
+demo: export FLOWSHIFT_ALL_PROGRAMS = \
+	$(if $(wildcard build/release/python/flowshift/bin/flowshift-verify),ON,OFF)
+demo:
+	$(build_and_install)
 	$(BIN)/flowshift trace generate build/demo.pcap --flows 20000 --zipf 1.0 \
 		--load 10kpps:3s,60kpps:5s,10kpps:6s
 	$(BIN)/flowshift replay configs/demo.yaml build/demo.pcap --rate 1x
 
-test: build
-	@$(MAKE) -j 2 --output-sync=target paced-tests in-spare-time
+system-packages:
+	@scripts/install-system-packages test
+
+# Testing it
+
+test: test-programs
 	ctest --test-dir build/release --output-on-failure -j $(JOBS)
-	ctest --test-dir build/address --output-on-failure -j $(JOBS) -L address
-	ctest --test-dir build/thread --output-on-failure -j $(JOBS) -L thread
-	$(BIN)/pytest -n $(JOBS) $(addprefix --ignore=,$(PACED_TESTS))
+	$(BIN)/pytest -n $(JOBS)
 
-paced-tests:
-	$(BIN)/pytest $(PACED_TESTS)
+test-programs: system-packages build
+	$(call install,test,test)
+	$(call configure,release)
+	cmake --build build/release --target tests
 
-in-spare-time:
-	MAKEFLAGS= chrt --idle 0 make PYTHON='$(PYTHON)' JOBS=$(JOBS) sanitized lint
+test-oldest:
+	$(MAKE) VENV=build/oldest PINS=pins/oldest.txt test-programs
+	build/oldest/bin/pytest -n $(JOBS)
 
-soak: build build/address/build.ninja
-	cmake --build build/address -j $(JOBS)
+check: lint sanitized
+	ctest --test-dir build/address --output-on-failure --no-tests=error -j $(JOBS) -L address
+	ctest --test-dir build/thread --output-on-failure --no-tests=error -j $(JOBS) -L thread
+	$(BIN)/pytest -n $(JOBS) -m 'sanitized and not long'
+
+sanitized: test-programs
+	$(call configure,address,-DFLOWSHIFT_SANITIZE=address$(,)undefined)
+	cmake --build build/address --target address_checks fuzzers
+	$(call configure,thread,-DFLOWSHIFT_SANITIZE=thread)
+	cmake --build build/thread --target thread_checks
+
+soak: sanitized
+	cmake --build build/address --target all tests
 	ctest --test-dir build/address --output-on-failure -j $(JOBS)
 	build/release/tests/faults/fault_search 0 10000
 	build/release/tests/faults/fault_search 0 10000 scheduled
 	build/release/tests/faults/fault_search 0 10000 shaped
-	$(BIN)/pytest -s -m long
+	$(BIN)/pytest -s --new-processes -m long
 
 FUZZ_SECONDS ?= 60
-fuzz: build build/fuzz/build.ninja
-	cmake --build build/fuzz -j $(JOBS) --target fuzzers
-	FLOWSHIFT_FUZZERS=$(CURDIR)/build/fuzz FLOWSHIFT_FUZZ_SECONDS=$(FUZZ_SECONDS) \
-		$(BIN)/pytest -n $(JOBS) -rP tests/fuzz
+fuzz: test-programs
+	$(call configure,fuzz,-DCMAKE_CXX_COMPILER=$(CLANG) \
+		-DFLOWSHIFT_SANITIZE=address$(,)undefined$(,)fuzzer-no-link)
+	cmake --build build/fuzz --target fuzzers
+	FLOWSHIFT_FUZZERS="$(CURDIR)/build/fuzz" FLOWSHIFT_FUZZ_SECONDS=$(FUZZ_SECONDS) \
+		$(BIN)/pytest -n $(JOBS) -rP -m sanitized tests/fuzz
+
+# Linting it
+
+CXX_FILES = $(shell find workers smartnic modules sdk experiments tests -name '*.cc' -o -name '*.h')
+
+lint: build
+	$(call install,build,lint)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	@rm -rf build/types && mkdir build/types
+	@PATH="$(BIN):$$PATH" protoc -I proto proto/flowshift/v1/*.proto \
+		--mypy_out=quiet:build/types --mypy_grpc_out=quiet:build/types
+	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	@scripts/run-clang-tidy $(BIN) $(JOBS)
+
+format:
+	$(call install,build,lint)
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	@$(BIN)/clang-format -i $(CXX_FILES)
+
+# Measuring it
 
 bench: build
-	cmake --build build/release -j $(JOBS) --target benchmark
+	cmake --build build/release --target benchmark read_traces
 	build/release/experiments/benchmarks/benchmark
 	$(BIN)/python -m flowshift.experiments.benchmarks.solver
 	$(BIN)/python -m flowshift.experiments.benchmarks.trace_info
@@ -61,46 +133,23 @@ bench: build
 	test "$$(id -u)" != 0 || $(BIN)/python -m flowshift.experiments.benchmarks.smartnic
 
 peers: build
-	cmake --build build/release -j $(JOBS) --target peers
-	$(BIN)/python -m flowshift.experiments.peers $(if $(FASTCLICK),--fastclick '$(FASTCLICK)') $(ARGS)
+	cmake --build build/release --target peers
+	FLOWSHIFT_BIN=build/release/python/flowshift/bin $(BIN)/python -m flowshift.experiments.peers \
+		$(if $(FASTCLICK),--fastclick '$(FASTCLICK)') $(ARGS)
 
-lint: build
-	$(BIN)/ruff check
-	$(BIN)/ruff format --check
-	$(BIN)/mypy
-	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	@echo $(TIDY_FILES) | xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p build/release
+# Releasing it
 
-format: $(BIN)/flowshift
-	$(BIN)/ruff check --fix-only
-	$(BIN)/ruff format
-	@$(BIN)/clang-format -i $(CXX_FILES)
+wheel: build
+	rm -f dist/flowshift-*.whl
+	$(BIN)/pip wheel $(PIP_BUILD) --wheel-dir dist .
 
-sanitized: build/address/build.ninja build/thread/build.ninja
-	cmake --build build/address -j $(JOBS) --target address_checks fuzzers
-	cmake --build build/thread -j $(JOBS) --target thread_checks
+deb: wheel
+	$(call install,deb)
+	scripts/build-deb $(BIN)/uv $(PINS) dist/flowshift-*.whl
 
-build/release/build.ninja: CMAKE_FLAGS = -DCMAKE_BUILD_TYPE=Release
-build/address/build.ninja: CMAKE_FLAGS = $(SANITIZED) -DFLOWSHIFT_SANITIZE=address,undefined
-build/thread/build.ninja: CMAKE_FLAGS = $(SANITIZED) -DFLOWSHIFT_SANITIZE=thread
-build/fuzz/build.ninja: CMAKE_FLAGS = $(SANITIZED) -DCMAKE_CXX_COMPILER=$(CLANG) \
-	-DFLOWSHIFT_SANITIZE=address,undefined,fuzzer-no-link
-build/%/build.ninja: | system-packages $(BIN)/flowshift
-	cmake -S . -B build/$* -G Ninja $(LAUNCHER) $(CMAKE_FLAGS)
-
-# The environment runs the checkout in place; see cmake/python_package.cmake.
-$(BIN)/flowshift: pyproject.toml | system-packages
-	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
-	$(BIN)/uv pip install --quiet --native-tls --compile-bytecode \
-		--python $(BIN)/python -r pyproject.toml --group dev
-	echo "$(CURDIR)/build/release/python" > \
-		"$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/flowshift.pth"
-	printf '#!%s\nfrom flowshift.controller.cli import main\n\nmain()\n' \
-		"$(CURDIR)/$(BIN)/python" > $@
-	chmod +x $@
-
-system-packages:
-	@scripts/install-system-packages
+pins:
+	$(call install,build)
+	scripts/renew-pins
 
 clean:
-	rm -rf build .venv
+	rm -rf build dist $(VENV)

@@ -1,13 +1,14 @@
 add_subdirectory(memory)
 add_subdirectory(traces)
+if(NOT FLOWSHIFT_ALL_PROGRAMS)
+  return()
+endif()
 add_subdirectory(verify)
 
 # Timing means nothing under a sanitiser.
 if(NOT FLOWSHIFT_SANITIZE)
   add_subdirectory(rig)
   add_subdirectory(calibration)
-  if(BUILD_TESTING)
-    add_subdirectory(benchmarks)
-    add_subdirectory(peers)
-  endif()
+  add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
+  add_subdirectory(peers EXCLUDE_FROM_ALL)
 endif()

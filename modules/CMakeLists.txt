@@ -8,6 +8,7 @@ add_library(flowshift_functions OBJECT ${sources})
 target_link_libraries(flowshift_functions
   PUBLIC flowshift_engine PkgConfig::vectorscan
   PRIVATE PkgConfig::pcap ZLIB::ZLIB ${csv_library})
+flowshift_use_engine_headers(flowshift_functions)
 if(NOT FLOWSHIFT_SANITIZE)
   # One unit for each function, so that none uses up another's allowance for inlining.
   set_target_properties(flowshift_functions PROPERTIES UNITY_BUILD_MODE GROUP)

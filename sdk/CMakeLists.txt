@@ -2,13 +2,14 @@
 add_library(flowshift_entry STATIC entry.cc)
 target_link_libraries(flowshift_entry PRIVATE flowshift_engine)
 target_compile_definitions(flowshift_entry PRIVATE FLOWSHIFT_SDK_STAMP="${sdk_stamp}")
+flowshift_use_engine_headers(flowshift_entry)
 configure_file(flowshift.pc.in flowshift.pc @ONLY)
 
-set(libraries flowshift_entry flowshift_engine flowshift_packet flowshift_base)
-install(TARGETS ${libraries} DESTINATION flowshift/sdk/lib COMPONENT sdk)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/flowshift.pc DESTINATION flowshift/sdk COMPONENT sdk)
-install(DIRECTORY flowshift DESTINATION flowshift/sdk/include COMPONENT sdk)
-install(DIRECTORY ${sdk_folders} DESTINATION flowshift/sdk/include/workers COMPONENT sdk
+install(TARGETS flowshift_entry flowshift_engine flowshift_packet flowshift_base
+  DESTINATION flowshift/sdk/lib)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/flowshift.pc DESTINATION flowshift/sdk)
+install(DIRECTORY flowshift DESTINATION flowshift/sdk/include)
+install(DIRECTORY ${sdk_folders} DESTINATION flowshift/sdk/include/workers
   FILES_MATCHING PATTERN *.h)
 
 # `flowshift compile` builds the packet path and the functions again, and links the rest as it is.
@@ -20,15 +21,9 @@ if(NOT FLOWSHIFT_SANITIZE)
     memory pipe_file proto replay scheduling sim simulated_nic standalone state threads trace
     xdp_nic)
   list(TRANSFORM parts PREPEND flowshift_)
-  list(APPEND libraries ${parts})
-  install(TARGETS ${parts} DESTINATION flowshift/sdk/lib COMPONENT sdk)
+  install(TARGETS ${parts} DESTINATION flowshift/sdk/lib)
   install(DIRECTORY ../workers/engine ../workers/threads DESTINATION flowshift/sdk/include/workers
-    COMPONENT sdk FILES_MATCHING PATTERN *.h PATTERN *.cc)
-  install(DIRECTORY ../modules DESTINATION flowshift/sdk/include COMPONENT sdk
+    FILES_MATCHING PATTERN *.h PATTERN *.cc)
+  install(DIRECTORY ../modules DESTINATION flowshift/sdk/include
     FILES_MATCHING PATTERN *.h PATTERN *.cc PATTERN bess EXCLUDE)
 endif()
-
-add_custom_command(OUTPUT installed DEPENDS ${libraries} flowshift/function.h flowshift.pc.in
-  COMMAND ${CMAKE_COMMAND} --install ${CMAKE_CURRENT_BINARY_DIR} --component sdk
-    --prefix ${PROJECT_BINARY_DIR}/python > installed)
-add_custom_target(sdk ALL DEPENDS installed)

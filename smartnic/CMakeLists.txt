@@ -6,3 +6,4 @@ target_link_libraries(flowshift_xdp_nic PUBLIC flowshift_bpf)
 
 add_library(flowshift_marking_nic STATIC marking_nic.cc)
 target_link_libraries(flowshift_marking_nic PUBLIC flowshift_engine PRIVATE PkgConfig::dpdk)
+flowshift_use_engine_headers(flowshift_simulated_nic flowshift_xdp_nic)

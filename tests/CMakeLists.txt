@@ -1,31 +1,32 @@
 find_package(GTest REQUIRED)
 
-# What `make test` builds under each sanitiser. `make soak` builds every test under ASan.
+# Every test program of this build.
+add_custom_target(tests)
+# What `make check` builds under each sanitiser. `make soak` builds every test under ASan.
 add_custom_target(address_checks)
 add_custom_target(thread_checks)
 
-# flowshift_test(name [UNDER release|address|thread ...] SOURCES ... LIBRARIES ...)
-# UNDER names the builds in which `make test` runs it: by default the release, which compiles fastest.
+flowshift_precompile(flowshift_test_headers ${engine_headers} <gmock/gmock.h>)
+target_link_libraries(flowshift_test_headers PRIVATE GTest::gmock)
+target_compile_options(flowshift_test_headers PRIVATE ${least_optimisation})
+
+# flowshift_test(name [ALSO_UNDER address|thread ...] SOURCES ... LIBRARIES ...)
+# `make test` runs it in the release build, and `make check` under the sanitisers that it names.
 function(flowshift_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "UNDER;SOURCES;LIBRARIES")
-  if(NOT test_UNDER)
-    set(test_UNDER release)
-  endif()
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "ALSO_UNDER;SOURCES;LIBRARIES")
   add_executable(${name} ${test_SOURCES})
-  target_link_libraries(${name} PRIVATE ${test_LIBRARIES} GTest::gmock GTest::gtest_main)
-  target_compile_options(${name} PRIVATE ${light_optimisation})
-  foreach(sanitiser address thread)
-    if(sanitiser IN_LIST test_UNDER)
-      add_dependencies(${sanitiser}_checks ${name})
-    endif()
-  endforeach()
-  if(FLOWSHIFT_SANITIZE OR release IN_LIST test_UNDER)
-    add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
-    # A hand-off that never ends shows as a hang.
-    set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS "${test_UNDER}")
-  else()
-    set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  target_link_libraries(${name} PRIVATE ${test_LIBRARIES} fmt::fmt GTest::gmock GTest::gtest_main)
+  target_compile_options(${name} PRIVATE ${least_optimisation})
+  if(NOT PkgConfig::dpdk IN_LIST test_LIBRARIES)
+    target_precompile_headers(${name} REUSE_FROM flowshift_test_headers)
   endif()
+  add_dependencies(tests ${name})
+  foreach(sanitiser IN LISTS test_ALSO_UNDER)
+    add_dependencies(${sanitiser}_checks ${name})
+  endforeach()
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  # A hand-off that never ends shows as a hang.
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS "${test_ALSO_UNDER}")
 endfunction()
 
 add_subdirectory(memory)

@@ -21,8 +21,12 @@ _FLAGS = (
     *("-std=c++20", "-O3", "-DNDEBUG", "-march=native", "-w"),
     *("-fPIE", "-fvisibility=hidden", "-fstack-protector-strong"),
 )
-_LIBRARIES = "grpc++ protobuf libdpdk libhs libpcap fmt zlib libzstd liblzma".split()  # noqa: SIM905
-_WITHOUT_PKG_CONFIG = ("-lcsv", "-lgrpc++_reflection", "-pthread", "-ldl")
+_LIBRARIES = "protobuf libdpdk libhs libpcap fmt zlib libzstd liblzma".split()  # noqa: SIM905
+# pkg-config knows gRPC, but takes seconds to walk its dependencies.
+_WITHOUT_PKG_CONFIG = (
+    *("-lgrpc++_reflection", "-lgrpc++", "-lgrpc", "-lgpr", "-labsl_synchronization"),
+    *("-lcsv", "-pthread", "-ldl"),
+)
 _ADVICE = "`flowshift compile` needs g++ and the packages that `make build` installs"
 _LAST_LINES = 12
 

@@ -3,3 +3,4 @@ target_link_libraries(flowshift_calibration PUBLIC flowshift_rig flowshift_sim)
 
 flowshift_program(flowshift-calibrate main.cc)
 target_link_libraries(flowshift-calibrate PRIVATE flowshift_calibration flowshift_functions)
+flowshift_use_engine_headers(flowshift_calibration)

@@ -1,6 +1,6 @@
 # `make peers` builds these.
-add_library(peers_feed MODULE EXCLUDE_FROM_ALL feed.cc huge_pages.cc)
-add_executable(peers_loop EXCLUDE_FROM_ALL loop.cc)
+add_library(peers_feed MODULE feed.cc huge_pages.cc)
+add_executable(peers_loop loop.cc)
 foreach(target peers_feed peers_loop)
   target_link_libraries(${target} PRIVATE flowshift_packet PkgConfig::dpdk ${CMAKE_DL_LIBS})
   target_link_options(${target} PRIVATE LINKER:--as-needed)

@@ -24,5 +24,4 @@ flowshift_program(flowshift-trace
 target_link_libraries(flowshift-trace PRIVATE
   flowshift_generator flowshift_packet flowshift_replay flowshift_trace
   CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
-# Nothing in it is hot, and CLI11 takes long to optimise.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS ${light_optimisation})
+flowshift_command_line(main.cc)

@@ -5,5 +5,4 @@ target_link_libraries(flowshift_dissector PUBLIC flowshift_trace fmt::fmt)
 flowshift_program(flowshift-verify
   alignment.cc attribution.cc capture.cc comparison.cc filter.cc main.cc report.cc survey.cc)
 target_link_libraries(flowshift-verify PRIVATE flowshift_dissector CLI11::CLI11 PkgConfig::pcap)
-# Nothing in it is hot, and CLI11 takes long to optimise.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS ${light_optimisation})
+flowshift_command_line(main.cc)

@@ -32,4 +32,5 @@ target_link_libraries(flowshift_bess PRIVATE
 # Protobuf cannot forget a message type, so the plugin must never be unmapped.
 target_link_options(flowshift_bess PRIVATE LINKER:-z,nodelete LINKER:--as-needed)
 
-install(DIRECTORY ${shipped} DESTINATION flowshift)
+install(TARGETS flowshift_bess DESTINATION flowshift/bess)
+install(FILES ${shipped}/flowshift_msg_pb2.py ${shipped}/api.desc DESTINATION flowshift/bess)

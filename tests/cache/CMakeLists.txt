@@ -4,3 +4,4 @@ flowshift_test(cache_tests
 
 # tests/operating/test_cache_monitoring.py preloads it into workers.
 add_library(fake_resctrl MODULE fake_resctrl.cc)
+add_dependencies(tests fake_resctrl)

@@ -1,6 +1,7 @@
 add_executable(fault_search main.cc scenario.cc trial.cc witness.cc)
 target_link_libraries(fault_search PRIVATE flowshift_agent flowshift_functions flowshift_sim)
 target_compile_options(fault_search PRIVATE ${light_optimisation})
+add_dependencies(tests fault_search)
 if(FLOWSHIFT_SANITIZE)
   add_test(NAME fault_search COMMAND fault_search 1000 100)
   add_test(NAME fault_search_scheduled COMMAND fault_search 1000 80 scheduled)

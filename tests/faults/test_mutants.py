@@ -31,16 +31,13 @@ SEARCHED = {
 
 def relink(target, source, text, folder):
     """Links a program with `text` in place of one file; an object shadows its archived twin."""
+    # The files that compile as one with it may have inlined it, so they are compiled again too.
+    include = f'#include "{ROOT / source}"'
     commands = json.loads((BUILD / "compile_commands.json").read_text())
-    # A file of a unity build has no command of its own, but its target's folder has.
-    folder_built = str(BUILD / Path(source).parent)
-    by_file = {each["file"]: each["command"] for each in commands}
-    original = by_file.get(str(ROOT / source)) or next(
-        command for file, command in by_file.items() if file.startswith(folder_built)
-    )
-    words = shlex.split(original)
+    (unit,) = (each for each in commands if include in Path(each["file"]).read_text())
+    words = shlex.split(unit["command"])
     flags = [word for word in words if word.startswith(("-I", "-D", "-std", "-m", "-f"))]
-    (folder / "mutant.cc").write_text(text)
+    (folder / "mutant.cc").write_text(Path(unit["file"]).read_text().replace(include, text))
     flags.append("-fno-access-control")
     subprocess.run([words[0], *flags, "-c", "mutant.cc"], cwd=folder, check=True)
 

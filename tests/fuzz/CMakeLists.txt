@@ -8,6 +8,7 @@ function(flowshift_fuzzer name)
   add_executable(fuzz_${name} ${name}.cc)
   target_link_libraries(fuzz_${name} PRIVATE
     ${ARGN} $<IF:$<TARGET_EXISTS:fuzz_driver>,fuzz_driver,-fsanitize=fuzzer>)
+  flowshift_use_engine_headers(fuzz_${name})
   add_dependencies(fuzzers fuzz_${name})
 endfunction()
 

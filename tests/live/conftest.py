@@ -29,7 +29,7 @@ def network(monkeypatch, request):
     Its parameter, if any, is the number of queues of each device.
     """
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:/usr/sbin:/sbin")
-    assert shutil.which("ip"), "run scripts/install-system-packages"
+    assert shutil.which("ip"), "run `make test-programs`"
     with ExitStack() as cleanup:
         try:
             network = Network(cleanup, queues=getattr(request, "param", 1))

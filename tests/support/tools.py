@@ -15,9 +15,7 @@ def find(name):
 
 def require(name):
     """The program's path."""
-    return find(name) or pytest.fail(
-        f"{name} is missing; run scripts/install-system-packages", pytrace=False
-    )
+    return find(name) or pytest.fail(f"{name} is missing; run `make test-programs`", pytrace=False)
 
 
 def sanitized(program):

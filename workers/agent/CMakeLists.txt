@@ -1,5 +1,6 @@
 add_library(flowshift_coordinator STATIC coordinator.cc rehomer.cc)
 target_link_libraries(flowshift_coordinator PUBLIC flowshift_engine)
+flowshift_use_engine_headers(flowshift_coordinator)
 
 add_library(flowshift_agent STATIC
   agent.cc arrival_meter.cc change.cc check.cc flow_ranking.cc flow_search.cc listener.cc

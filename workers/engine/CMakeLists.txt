@@ -1,17 +1,27 @@
-# `flowshift compile` builds these again, and tests/faults replaces one at a time. So in a release
-# each has to be an object of its own.
+# `flowshift compile` builds these again, so they must make an object of their own.
 set(packet_path
-  core.cc executor.cc fabric.cc flow_index.cc flow_memory.cc flow_table.cc lookup.cc outbox.cc
-  owner.cc queue_protocol.cc receiver.cc reframer.cc shard_protocol.cc sharder.cc sweeper.cc)
-add_library(flowshift_engine STATIC ${packet_path}
-  chain/argument.cc chain/chain.cc chain/chain_set.cc chain/filter.cc
-  chain/function.cc chain/plugins.cc log/destination.cc log/json_line.cc config.cc file_access.cc
-  inspector.cc keepers.cc nic_errands.cc scheduling_config.cc task_map.cc)
-if(NOT FLOWSHIFT_SANITIZE)
-  set_source_files_properties(${packet_path} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-endif()
+  core.cc executor.cc lookup.cc outbox.cc owner.cc receiver.cc reframer.cc sharder.cc sweeper.cc)
+set(tables_and_protocols
+  fabric.cc flow_index.cc flow_memory.cc flow_table.cc inspector.cc keepers.cc nic_errands.cc
+  queue_protocol.cc shard_protocol.cc task_map.cc)
+set(chains chain/chain.cc chain/chain_set.cc chain/filter.cc chain/function.cc log/json_line.cc)
+
+add_library(flowshift_engine_setup OBJECT
+  chain/argument.cc chain/plugins.cc config.cc file_access.cc log/destination.cc
+  scheduling_config.cc)
+target_link_libraries(flowshift_engine_setup PRIVATE flowshift_base)
+target_compile_definitions(flowshift_engine_setup PRIVATE FLOWSHIFT_SDK_STAMP="${sdk_stamp}")
+target_compile_options(flowshift_engine_setup PRIVATE ${light_optimisation})
+
+add_library(flowshift_engine STATIC
+  ${packet_path} ${tables_and_protocols} ${chains} $<TARGET_OBJECTS:flowshift_engine_setup>)
 target_link_libraries(flowshift_engine
-  PUBLIC flowshift_base flowshift_packet nlohmann_json::nlohmann_json
+  PUBLIC flowshift_base flowshift_packet
   PRIVATE PkgConfig::pcap ${CMAKE_DL_LIBS})
-set_source_files_properties(chain/plugins.cc
-  PROPERTIES COMPILE_DEFINITIONS FLOWSHIFT_SDK_STAMP="${sdk_stamp}")
+if(NOT FLOWSHIFT_SANITIZE)
+  set_target_properties(flowshift_engine PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(group packet_path tables_and_protocols chains)
+    set_source_files_properties(${${group}} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endif()
+flowshift_use_engine_headers(flowshift_engine)

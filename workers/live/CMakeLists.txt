@@ -1,4 +1,6 @@
 pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET GLOBAL libdpdk)
+# DPDK would find its mempool driver only at run time. Linking it lets `ldd` and dpkg see the need.
+find_library(mempool_driver rte_mempool_ring HINTS ${dpdk_LIBRARY_DIRS} REQUIRED)
 
 add_library(flowshift_bpf STATIC kernel/bpf.cc kernel/bpf_reta.cc kernel/rss_program.cc)
 target_link_libraries(flowshift_bpf PUBLIC flowshift_engine)
@@ -13,6 +15,8 @@ target_link_libraries(flowshift_kernel_ports PUBLIC flowshift_memory flowshift_t
 add_library(flowshift_dpdk STATIC
   dpdk/driver.cc dpdk/eal.cc dpdk/ethdev_port.cc dpdk/memif.cc dpdk/shared_sender.cc)
 target_link_libraries(flowshift_dpdk PUBLIC flowshift_marking_nic PRIVATE PkgConfig::dpdk)
+target_link_libraries(flowshift_dpdk INTERFACE
+  -Wl,--push-state,--no-as-needed,${mempool_driver},--pop-state)
 target_link_options(flowshift_dpdk INTERFACE LINKER:--as-needed)
 
 add_library(flowshift_pipe_file STATIC pipe/pipe_file.cc)
@@ -23,3 +27,4 @@ add_library(flowshift_live STATIC
   pipe/driver.cc pipe/pipe_port.cc
   router/link.cc router/messages.cc router/resolver.cc router/route_table.cc router/router.cc)
 target_link_libraries(flowshift_live PUBLIC flowshift_dpdk flowshift_kernel_ports flowshift_pipe_file)
+flowshift_use_engine_headers(flowshift_bpf flowshift_kernel_ports flowshift_live)

@@ -3,8 +3,9 @@ add_library(flowshift_standalone STATIC frame_pools.cc main.cc privileges.cc ser
 target_link_libraries(flowshift_standalone PRIVATE
   flowshift_agent flowshift_cache flowshift_live flowshift_replay flowshift_sim CLI11::CLI11
   PkgConfig::dpdk)
-# Nothing in it is hot, and CLI11 takes long to optimise.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS ${light_optimisation})
+target_compile_options(flowshift_standalone PRIVATE ${light_optimisation})
+# Packets pass through this file alone.
+set_source_files_properties(frame_pools.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 flowshift_program(flowshift-worker)
 target_link_libraries(flowshift-worker PRIVATE flowshift_functions flowshift_standalone)

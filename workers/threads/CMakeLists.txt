@@ -9,3 +9,4 @@ if(NOT FLOWSHIFT_SANITIZE)
   # `flowshift compile` builds it again.
   set_source_files_properties(poller.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
+flowshift_use_engine_headers(flowshift_threads)

@@ -8,6 +8,8 @@ BIN := $(VENV)/bin
 
 override BESS_ROOT := $(abspath $(BESS_ROOT))
 export BESS_ROOT CXX PYTHON
+# CMake would record a path that has links in it, where the tests and scripts look for the real one.
+export PWD := $(CURDIR)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 # Without bytecode, every command that a test starts would compile the product again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -27,7 +29,9 @@ PIP_BUILD = --verbose --disable-pip-version-check --no-deps --no-build-isolation
 # $(call install,PURPOSE of system packages,GROUPS of Python packages)
 define install
 	@scripts/install-system-packages $(1)
-	@scripts/install-python-packages $(VENV) $(PINS) $(2)
+	@scripts/make-environment $(VENV) $(PINS)
+	@$(BIN)/uv pip install --quiet --python $(VENV) --constraints $(PINS) \
+		--requirements pyproject.toml $(addprefix --group=,build $(2))
 endef
 
 define build_and_install
@@ -148,7 +152,8 @@ deb: wheel
 	scripts/build-deb $(BIN)/uv $(PINS) dist/flowshift-*.whl
 
 pins:
-	$(call install,build)
+	@scripts/install-system-packages
+	@scripts/make-environment $(VENV) $(PINS)
 	scripts/renew-pins
 
 clean:

@@ -6,7 +6,7 @@ import pytest
 from flowshift.solver import BACKENDS
 
 
-def _has_licence_expired():
+def has_licence_expired():
     try:
         with gurobipy.Env(params={"OutputFlag": 0}):
             return False
@@ -16,6 +16,6 @@ def _has_licence_expired():
 
 # The licence inside the pinned gurobipy has a last day. Any other trouble with it fails the tests.
 needs_licence = pytest.mark.skipif(
-    _has_licence_expired(), reason="gurobipy's licence has expired; run `make pins`"
+    has_licence_expired(), reason="gurobipy's licence has expired; run `make pins`"
 )
 SOLVERS = [pytest.param(name, marks=[needs_licence] * (name == "gurobi")) for name in BACKENDS]

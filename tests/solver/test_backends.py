@@ -22,7 +22,7 @@ from flowshift.solver import (
 from flowshift.solver.backends import guard, gurobi
 from flowshift.solver.backends.guard import Guard
 from flowshift.solver.program import Outcome, Program
-from tests.solver.backends import SOLVERS, needs_licence
+from tests.solver.backends import SOLVERS, has_licence_expired, needs_licence
 
 CASE = {
     "model": "long",
@@ -137,6 +137,11 @@ def test_solvers_stop_at_their_own_limits(solver, monkeypatch):
     for budget in Budget(seconds=0.02), Budget(work=0.01):
         assert backend.minimise(endless(), budget).status == Status.UNKNOWN
     assert backend.take_notices() == []
+
+
+@pytest.mark.long
+def test_gurobi_is_still_tested():
+    assert not has_licence_expired(), "run `make pins`"
 
 
 @needs_licence

@@ -16,8 +16,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # The steps share folders, and each uses every core by itself.
 .NOTPARALLEL:
-.PHONY: build demo test test-programs test-oldest check lint format sanitized soak fuzz bench \
-	peers wheel deb pins system-packages clean
+.PHONY: build demo test test-tools test-programs test-oldest check lint format sanitized soak fuzz \
+	bench peers wheel deb pins system-packages clean
 
 # A build folder is emptied when any of these changes, since neither CMake nor Ninja would notice.
 TOOLCHAIN = { pwd -P; $(CXX) --version; cmake --version; \
@@ -65,31 +65,36 @@ system-packages:
 
 # Testing it
 
+# One more than the cores, since the live tests often wait for the clock.
+PYTEST_JOBS = -n $(shell expr $(JOBS) + 1)
+
 test: test-programs
 	ctest --test-dir build/release --output-on-failure -j $(JOBS)
-	$(BIN)/pytest -n $(JOBS)
+	$(BIN)/pytest $(PYTEST_JOBS)
 
-test-programs: system-packages build
+test-tools: system-packages build
 	$(call install,test,test)
+
+test-programs: test-tools
 	$(call configure,release)
 	cmake --build build/release --target tests
 
 test-oldest:
 	$(MAKE) VENV=build/oldest PINS=pins/oldest.txt test-programs
-	build/oldest/bin/pytest -n $(JOBS)
+	build/oldest/bin/pytest $(PYTEST_JOBS)
 
 check: lint sanitized
 	ctest --test-dir build/address --output-on-failure --no-tests=error -j $(JOBS) -L address
 	ctest --test-dir build/thread --output-on-failure --no-tests=error -j $(JOBS) -L thread
 	$(BIN)/pytest -n $(JOBS) -m 'sanitized and not long'
 
-sanitized: test-programs
+sanitized: test-tools
 	$(call configure,address,-DFLOWSHIFT_SANITIZE=address$(,)undefined)
 	cmake --build build/address --target address_checks fuzzers
 	$(call configure,thread,-DFLOWSHIFT_SANITIZE=thread)
 	cmake --build build/thread --target thread_checks
 
-soak: sanitized
+soak: test-programs sanitized
 	cmake --build build/address --target all tests
 	ctest --test-dir build/address --output-on-failure -j $(JOBS)
 	build/release/tests/faults/fault_search 0 10000
@@ -98,7 +103,7 @@ soak: sanitized
 	$(BIN)/pytest -s --new-processes -m long
 
 FUZZ_SECONDS ?= 60
-fuzz: test-programs
+fuzz: test-tools
 	$(call configure,fuzz,-DCMAKE_CXX_COMPILER=$(CLANG) \
 		-DFLOWSHIFT_SANITIZE=address$(,)undefined$(,)fuzzer-no-link)
 	cmake --build build/fuzz --target fuzzers

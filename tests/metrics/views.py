@@ -7,7 +7,7 @@ from flowshift.controller.daemon.metrics.exposition import exposition
 from flowshift.controller.daemon.view import WorkerView
 from flowshift.controller.layout import Layout
 from flowshift.controller.policies.base import PolicySettings, Slo
-from flowshift.v1.telemetry_pb2 import Telemetry
+from flowshift.v1.telemetry_pb2 import Counters, Telemetry
 
 AWKWARD = 'é "a",b="c"} 1\\n\n# {{x}}'
 
@@ -49,7 +49,7 @@ def led(name="edge", settings=SETTINGS, revision=1, **changes):
             {"chain": "web", "histogram": histogram({6_029_311: 40})},
             {"chain": ""},
         ],
-        "functions": {"web/nat": {"values": {"mappings": 61, "mappings_ended": 60}}},
+        "functions": {"web/nat": Counters(values={"mappings": 61, "mappings_ended": 60})},
         "table_bytes": 4096,
         "handoff_pauses": histogram({40_959: 5}, 200_000),
         "steering": {"reta_writes": 54, "reta_failures": 51, "buckets_moved": 52, "strays": 53},

@@ -11,6 +11,7 @@ from flowshift.controller.daemon.metrics.families import FAMILIES
 from flowshift.controller.daemon.view import WorkerView
 from flowshift.controller.latency import Distribution
 from flowshift.controller.policies.base import Slo
+from flowshift.v1.telemetry_pb2 import Counters
 from tests.metrics.views import AWKWARD, SETTINGS, histogram, led, samples_in, text_of, values
 from tests.support.command import ROOT
 
@@ -153,7 +154,7 @@ def test_a_function_with_many_counters_keeps_the_same_hundred():
 
     def exported(rules, revision=1):
         counters = {f"rule_1:{sid}": 1 for sid in rules} | {"truncated": 1}
-        views[:] = [led(revision=revision, functions={"web/ids": {"values": counters}})]
+        views[:] = [led(revision=revision, functions={"web/ids": Counters(values=counters)})]
         text = generate_latest(collector).decode()
         names = set(values(text, "function_events_total", "counter"))
         assert values(text, "function_omitted_counters") == {"": len(counters) - len(names)}
@@ -169,7 +170,7 @@ def test_a_function_with_many_counters_keeps_the_same_hundred():
 
 
 def test_users_text_stays_text():
-    functions = {f"{AWKWARD}/{AWKWARD}": {"values": {f"{AWKWARD}/opened": 3}}}
+    functions = {f"{AWKWARD}/{AWKWARD}": Counters(values={f"{AWKWARD}/opened": 3})}
     text = text_of(led(AWKWARD, functions=functions))
     labels = dict.fromkeys(["worker", "chain", "function"], AWKWARD)
     assert values(text, "function_events_total", "counter", **labels) == {f"{AWKWARD}/opened": 3}

@@ -67,6 +67,7 @@ def apply_file(
         raise source.error(problems)
 
     message = message_for(source.config.overridden(policy=old.policy), has_ports=old.has_ports)
+    message.other_files.extend(source.other_files)
     outcome = worker.reconfigure(message, new.text(), description.revision, check_only=dry_run)
     objections, warnings, _ = opinion_in(outcome.problems)
     if objections:

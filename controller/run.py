@@ -1,7 +1,7 @@
 """A run from start to end: a worker process, the control loop, and the report."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -48,6 +48,8 @@ class Job:
     policy: Callable[[PolicySettings], Policy] | None = None
     #: With the file, the worker can be inspected and changed while it runs.
     kept: KeptFile | None = None
+    #: No later change may name one of these as a log.
+    other_files: Sequence[config_pb2.OtherFile] = ()
     #: In force while packets flow.
     attend: Callable[[WorkerClient], AbstractContextManager[None]] = lambda _: nullcontext()
 
@@ -97,6 +99,7 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
             client.lead()
             message = to_message(config, job.settings.seed, live=job.endless)
             message.discard_logs = job.discard_logs
+            message.other_files.extend(job.other_files)
             worker = configure(loop, message, job.kept)
             if not worker.simulated:
                 _warn_of_shared_cpus(config, journal)

@@ -1,4 +1,8 @@
-"""Durations and rates as people write them. Letter case does not matter."""
+"""Numbers, durations, sizes and rates as people write them.
+
+Letter case matters only where it tells bytes from bits. workers/engine/chain/argument.cc reads the
+functions' arguments by the same rules.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -21,8 +25,13 @@ _DURATIONS = {"ns": 1, "us": MICROSECOND, "ms": MILLISECOND, "s": SECOND, "min":
 _PACKET_RATES = {"pps": 1, "kpps": 10**3, "Mpps": 10**6, "Gpps": 10**9}
 _BIT_RATES = {"bps": 1, "kbps": 10**3, "Mbps": 10**6, "Gbps": 10**9, "Tbps": 10**12}
 _SIZES = {"B": 1, "KiB": KIB, "MiB": MIB, "GiB": GIB}
+_DECIMAL_SIZES = {"kB": 10**3, "MB": 10**6, "GB": 10**9}
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": KIB, "mi": MIB, "gi": GIB}
 _SPELLINGS = {"\N{GREEK SMALL LETTER MU}s": "us", "sec": "s", "m": "min"}
-_QUANTITY = re.compile(r"(?P<number>(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?)\s*(?P<unit>[^\W\d]*)")
+_QUANTITY = re.compile(
+    r"(?P<number>(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?)\s*(?P<unit>[^\W\d]*(/[sS])?)"
+)
+_LONGEST_COUNT = 64
 _LARGEST = 2**63 - 1
 
 
@@ -60,9 +69,23 @@ class BitLoadStep:
 Load = Sequence[LoadStep | BitLoadStep]
 
 
+def parse_count(text: str) -> int | None:
+    """A whole number, from text such as `4096`, `4M`, `64Ki` or `1e6`. None for any other text."""
+    written = text.strip()
+    if re.fullmatch(r"[1-9]\d{0,2}\.000", written):
+        one = written.removesuffix(".000")
+        raise ValueError(f"'{written}' could be {one} or {one}000; write one of those")
+    digits = written.removeprefix("+").replace("_", "")
+    match = _QUANTITY.fullmatch(digits) if len(digits) <= _LONGEST_COUNT else None
+    if not match or (multiple := _MULTIPLES.get(match["unit"].casefold())) is None:
+        return None
+    count = Fraction(match["number"]) * multiple
+    return int(count) if count.denominator == 1 else None
+
+
 def parse_duration(text: str) -> int:
     """Nanoseconds, from text such as `200us` or `1.5 s`."""
-    return round(_measure(text, _DURATIONS, "a duration such as 100ms")[0])
+    return round(_measure(text, _DURATIONS | {"d": 24 * HOUR}, "a duration such as 100ms")[0])
 
 
 def format_duration(ns: float) -> str:
@@ -73,7 +96,7 @@ def format_duration(ns: float) -> str:
 
 def parse_size(text: str) -> int:
     """Bytes, from text such as `128MiB`."""
-    return round(_measure(text, _SIZES, "a size such as 128MiB")[0])
+    return round(_measure(text, _SIZES | _DECIMAL_SIZES, "a size such as 128MiB")[0])
 
 
 def format_size(size: int) -> str:
@@ -140,15 +163,30 @@ def _ramp(first: int, final: int | None) -> str:
 
 def _measure(text: str, units: Mapping[str, int], expected: str) -> tuple[Fraction, str]:
     """The quantity in `text`, scaled to the base unit, and the unit that it was written in."""
-    match = _QUANTITY.fullmatch(text.strip().casefold())
+    match = _QUANTITY.fullmatch(text.strip())
     if not match:
         raise ValueError(f"expected {expected}, not '{text}'")
-    written = _SPELLINGS.get(match["unit"], match["unit"])
+    written, factor = _plain_unit(match["number"], match["unit"])
     unit = next((unit for unit in units if unit.casefold() == written), None)
     if unit is None:
         fault = "has an unknown unit" if written else "needs a unit"
         raise ValueError(f"'{text}' {fault}; use one of: {', '.join(units)}")
-    value = Fraction(match["number"]) * units[unit]
+    value = Fraction(match["number"]) * factor * units[unit]
     if value > _LARGEST:
         raise ValueError(f"'{text}' is too large")
     return value, unit
+
+
+def _plain_unit(number: str, unit: str) -> tuple[str, int]:
+    """The unit as the tables spell it, in lower case, and how many of those it is."""
+    if doubt := re.fullmatch(r"([kKmMgGtT]?)Bps", unit):
+        amount = number + doubt[1]
+        raise ValueError(
+            f"'{number}{unit}' could be bits or bytes; write {amount}bit/s or {amount}B/s"
+        )
+    if re.fullmatch(r"[KMG]i?b", unit):
+        raise ValueError(
+            f"'{number}{unit}' could be bits or bytes; write {number}{unit[:-1]}B for bytes"
+        )
+    plain = re.sub(r"(bits?(/s)?|b/s)$", "bps", unit.casefold())
+    return _SPELLINGS.get(plain, plain), 8 if unit.endswith(("B/s", "B/S")) else 1

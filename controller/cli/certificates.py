@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from flowshift.controller.cli.messages import print_fields
+from flowshift.controller.cli.options import whole_number
 from flowshift.controller.errors import InputError
 
 
@@ -20,7 +21,9 @@ def certificates(
             metavar="HOST", help="A worker's name or IP address as callers give it, or any name."
         ),
     ],
-    days: Annotated[int, typer.Option(min=1, max=3650, metavar="N", help="Their lifetime.")] = 730,
+    days: Annotated[
+        int, typer.Option(parser=whole_number(1, 3650), metavar="N", help="Their lifetime.")
+    ] = 730,
 ) -> None:
     """Make or renew certificates for mutual TLS, and their authority if there is none."""
     from flowshift.controller.authority import Authority, subject_for

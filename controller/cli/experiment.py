@@ -14,10 +14,11 @@ from flowshift.controller.cli.messages import (
     print_warning,
     printable,
 )
-from flowshift.controller.cli.options import load_overridden
+from flowshift.controller.cli.options import load_overridden, whole_number
 from flowshift.controller.errors import InputError
 
 if TYPE_CHECKING:
+    from flowshift.controller.config.other_files import CommandFiles
     from flowshift.experiments.lab.campaign import Campaign, Run
     from flowshift.experiments.lab.design import Point
     from flowshift.experiments.lab.notebook import Entry, Notebook
@@ -39,9 +40,12 @@ def experiment(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: results/NAME.")] = None,
     small: Annotated[bool, typer.Option("--small", help="A quick look, in seconds.")] = False,
     repeats: Annotated[
-        int | None, typer.Option(min=1, max=1000, metavar="N", help="Runs of each point.")
+        int | None,
+        typer.Option(parser=whole_number(1, 1000), metavar="N", help="Runs of each point."),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**63, metavar="N", help="The first seed.")] = 0,
+    seed: Annotated[
+        int, typer.Option(parser=whole_number(0, 2**63), metavar="N", help="The first seed.")
+    ] = 0,
     simulate: Annotated[
         bool | None,
         typer.Option("--simulate/--measure", help="Default: measure if there are enough CPUs."),
@@ -50,7 +54,8 @@ def experiment(
         Path | None, typer.Option(metavar="FILE", help="Costs from `flowshift calibrate`.")
     ] = None,
     jobs: Annotated[
-        int | None, typer.Option(min=1, max=256, metavar="N", help="Simulated runs at once.")
+        int | None,
+        typer.Option(parser=whole_number(1, 256), metavar="N", help="Simulated runs at once."),
     ] = None,
     restart: Annotated[bool, typer.Option("--restart", help="Forget earlier runs.")] = False,
 ) -> None:
@@ -67,7 +72,9 @@ def experiment(
         print_fields((each, design.title_of(file)) for each, file in design.built_in().items())
         return
     file = design.locate(name)
-    chains = load_overridden(config, None, None) if config else None
+    traces = _files_in(trace or [])
+    command = CommandFiles([file, *traces, *filter(None, [costs])])
+    chains = load_overridden(config, None, None, command=command) if config else None
     if chains and has_subscribers(chains) and not trace:
         raise InputError(
             "--config: generated traffic has no VLAN tags, so its subscribers need --trace"
@@ -77,7 +84,7 @@ def experiment(
         if sweep not in planned.sweeps:
             print_warning(f"a real trace has its own {sweep.key}, so that sweep is left out")
     mode = None if simulate is None else "simulated" if simulate else "measured"
-    options = Options(_files_in(trace or []), seed, repeats, mode, costs, jobs)
+    options = Options(traces, seed, repeats, mode, costs, jobs)
     folder = out or Path("results", f"{file.stem}-small" if small else file.stem)
     compares_designs = file == design.locate("scheduling")
     try:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flowshift.controller.cli.messages import in_columns, print_warning, printable
-from flowshift.controller.cli.options import AsJson, blaming
+from flowshift.controller.cli.options import AsJson, blaming, whole_number
 from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
 from flowshift.controller.errors import choose
 from flowshift.controller.units import SECOND, format_duration
@@ -28,7 +28,7 @@ def flows(
         ),
     ] = None,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65_535, metavar="N", help="At either end.")
+        int | None, typer.Option(parser=whole_number(0, 65_535), metavar="N", help="At either end.")
     ] = None,
     protocol: Annotated[
         str | None, typer.Option(metavar="P", help="Such as tcp, udp or 47.")
@@ -37,7 +37,7 @@ def flows(
         str, typer.Option(metavar="TAGS", help="By its outer and inner VLAN tag: 100.7.")
     ] = "",
     limit: Annotated[
-        int, typer.Option(min=1, max=1000, metavar="N", help="The most to list.")
+        int, typer.Option(parser=whole_number(1, 1000), metavar="N", help="The most to list.")
     ] = 20,
     file: WorkerFile = None,
     address: WorkerAddress = None,

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from flowshift.controller.cli.messages import print_warning
-from flowshift.controller.cli.options import AsJson
+from flowshift.controller.cli.options import AsJson, whole_number
 from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
 from flowshift.controller.errors import InputError
 
@@ -17,12 +17,15 @@ _MOST_TICKS = 5
 
 def move(
     shard: Annotated[
-        int | None, typer.Option(min=0, max=4095, metavar="N", help="The shard to move.")
+        int | None,
+        typer.Option(parser=whole_number(0, 4095), metavar="N", help="The shard to move."),
     ] = None,
     flow: Annotated[
         str | None, typer.Option(metavar="ID", help="The flow to pin, as `flows` names it.")
     ] = None,
-    to: Annotated[int | None, typer.Option(min=0, max=63, metavar="CORE", help="Where to.")] = None,
+    to: Annotated[
+        int | None, typer.Option(parser=whole_number(0, 63), metavar="CORE", help="Where to.")
+    ] = None,
     unpin: Annotated[
         bool, typer.Option("--unpin", help="Let the flow follow its shard again.")
     ] = False,

@@ -1,7 +1,7 @@
 """What several commands' options have in common."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -11,14 +11,40 @@ import typer
 
 from flowshift.controller.cli.messages import print_warning
 from flowshift.controller.errors import InputError, choose
-from flowshift.controller.units import MOST_LOOPS
+from flowshift.controller.units import MOST_LOOPS, parse_count, parse_share
 
 if TYPE_CHECKING:
     from flowshift.controller.config import Config
     from flowshift.controller.config.loader import Source
+    from flowshift.controller.config.other_files import CommandFiles
 
 MAX_UINT64 = 2**64 - 1
 _MOST_WARNINGS = 5
+
+
+def whole_number(least: int, most: int = MAX_UINT64) -> Callable[[str | int], int]:
+    """A parser of an option's whole number, which may be written as `4M` or `1e6`."""
+
+    def parse(text: str | int) -> int:
+        try:
+            number = parse_count(str(text))
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+        if number is None or not least <= number <= most:
+            bounds = f"of at least {least}" if most == MAX_UINT64 else f"from {least} to {most}"
+            raise typer.BadParameter(f"expected a whole number {bounds}, not '{text}'")
+        return number
+
+    return parse
+
+
+def share(text: str) -> float:
+    """The parser of an option's share, which may be written as `0.8` or `80%`."""
+    try:
+        return parse_share(text) if "%" in text else float(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML configuration.")]
 TraceFiles = Annotated[
@@ -39,7 +65,8 @@ LoadSteps = Annotated[
     ),
 ]
 Loops = Annotated[
-    int, typer.Option(min=1, max=MOST_LOOPS, metavar="N", help="Times to play the traces.")
+    int,
+    typer.Option(parser=whole_number(1, MOST_LOOPS), metavar="N", help="Times to play the traces."),
 ]
 FreshFlows = Annotated[bool, typer.Option("--fresh-flows", help="Make new flows in each loop.")]
 Preload = Annotated[bool, typer.Option("--preload", help="Read the traces into memory first.")]
@@ -53,7 +80,7 @@ PolicyName = Annotated[str | None, typer.Option(metavar="P", help="Overrides con
 LiveSeed = Annotated[
     int | None,
     typer.Option(
-        min=0, max=MAX_UINT64, metavar="N", help="Seeds hashes and policies. Default: random."
+        parser=whole_number(0), metavar="N", help="Seeds hashes and policies. Default: random."
     ),
 ]
 
@@ -68,9 +95,13 @@ def blaming(option: str) -> Iterator[None]:
 
 
 def load_overridden(
-    file: Path, cores: int | None, policy: str | None, host: str | None = None
+    file: Path,
+    cores: int | None,
+    policy: str | None,
+    host: str | None = None,
+    command: "CommandFiles | None" = None,
 ) -> "Config":
-    return load_overridden_source(file, cores, policy, host).config
+    return load_overridden_source(file, cores, policy, host, command=command).config
 
 
 def load_overridden_source(
@@ -81,6 +112,7 @@ def load_overridden_source(
     *,
     live: bool = False,
     check_functions: bool = True,
+    command: "CommandFiles | None" = None,
 ) -> "Source":
     """The file, whose settings have the command line's values in place of its own."""
     from flowshift.controller.config.loader import load_source
@@ -101,6 +133,7 @@ def load_overridden_source(
         check_functions=check_functions,
         cores=cores,
         host=host,
+        command=command,
     )
     for warning in warnings[:_MOST_WARNINGS]:
         print_warning(warning.describe(file))

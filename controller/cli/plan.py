@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flowshift.controller.cli.messages import print_warning
-from flowshift.controller.cli.options import AsJson, ConfigFile, blaming
+from flowshift.controller.cli.options import AsJson, ConfigFile, blaming, share, whole_number
 from flowshift.controller.errors import FlowshiftError, InputError
 from flowshift.controller.units import SECOND, Rate, parse_duration, parse_rate
 
@@ -38,16 +38,20 @@ def plan(
         str | None, typer.Option(metavar="TIME", help="CPU time per packet, such as 2us.")
     ] = None,
     flows: Annotated[
-        int | None, typer.Option(min=1, max=2**30, metavar="N", help="Flows open at once.")
+        int | None,
+        typer.Option(parser=whole_number(1, 2**30), metavar="N", help="Flows open at once."),
     ] = None,
     size: Annotated[
-        int | None, typer.Option(min=14, max=65_549, metavar="B", help="Mean bytes per frame.")
+        int | None,
+        typer.Option(parser=whole_number(14, 65_549), metavar="B", help="Mean bytes per frame."),
     ] = None,
     priority_share: Annotated[
-        float | None, typer.Option(metavar="X", help="The priority class's share, 0 to 1.")
+        float | None,
+        typer.Option(parser=share, metavar="X", help="The priority class's share: 0.1 or 10%."),
     ] = None,
     heaviest_flow: Annotated[
-        float | None, typer.Option(metavar="X", help="The heaviest flow's share, 0 to 1.")
+        float | None,
+        typer.Option(parser=share, metavar="X", help="The heaviest flow's share: 0.1 or 10%."),
     ] = None,
     link: Annotated[
         str | None, typer.Option(metavar="R", help="Also size ports of this speed, such as 10Gbps.")
@@ -68,9 +72,9 @@ def plan(
         raise InputError("--pcie: needs --link, the speed of the ports")
     if profile and service_ns:
         raise InputError("--service: takes the place of --profile; give one of them")
-    for option, share in (("--priority-share", priority_share), ("--heaviest-flow", heaviest_flow)):
-        if share is not None and not 0 <= share <= 1:
-            raise InputError(f"{option}: must be between 0 and 1, not {share:g}")
+    for option, part in (("--priority-share", priority_share), ("--heaviest-flow", heaviest_flow)):
+        if part is not None and not 0 <= part <= 1:
+            raise InputError(f"{option}: must be between 0 and 1, not {part:g}")
 
     from flowshift.controller.config import load_config
     from flowshift.controller.config.scheduling import mode_of

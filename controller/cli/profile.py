@@ -24,13 +24,15 @@ def profile(
     ] = None,
 ) -> None:
     """Measure what a packet costs, against flow count and packet size."""
-    from flowshift.controller.config import load_config
+    from flowshift.controller.config.loader import load_source
+    from flowshift.controller.config.other_files import CommandFiles
 
     traces = expand(traces)
     if pipe := next(filter(is_pipe, traces), None):
         raise InputError(f"{pipe}: profiling reads its traces many times; name a file, not a pipe")
-    check_outputs({"--out": out} if out else {}, [file, *traces])
-    config = load_config(file)
+    outputs = {"--out": out} if out else {}
+    check_outputs(outputs, [file, *traces])
+    config = load_source(file, command=CommandFiles(traces, outputs)).config
     names = [each.name for each in config.chains]
     if chain is not None and chain not in names:
         raise InputError(f"--chain: unknown chain '{chain}'; {suggest(chain, names)}")

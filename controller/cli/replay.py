@@ -9,7 +9,6 @@ import typer
 from flowshift.controller.cli.compile import program_for
 from flowshift.controller.cli.messages import print_warning
 from flowshift.controller.cli.options import (
-    MAX_UINT64,
     Compiled,
     ConfigFile,
     Cores,
@@ -24,6 +23,7 @@ from flowshift.controller.cli.options import (
     TraceFiles,
     blaming,
     load_overridden,
+    whole_number,
 )
 from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import check_outputs
@@ -58,7 +58,9 @@ def replay(
     priority_short: Annotated[
         int,
         typer.Option(
-            min=0, max=10**6, metavar="N", help="Give priority to flows of at most N packets."
+            parser=whole_number(0, 10**6),
+            metavar="N",
+            help="Give priority to flows of at most N packets.",
         ),
     ] = 0,
     priority_share: Annotated[
@@ -66,7 +68,7 @@ def replay(
     ] = "0%",
     cores: Cores = None,
     seed: Annotated[
-        int, typer.Option(min=0, max=MAX_UINT64, metavar="N", help="Seeds hashes and policies.")
+        int, typer.Option(parser=whole_number(0), metavar="N", help="Seeds hashes and policies.")
     ] = 0,
     policy: PolicyName = None,
     host: HostName = None,
@@ -90,6 +92,7 @@ def replay(
     """Replay traces through the chains, under the controller."""
     from flowshift.controller.cli.progress import LiveView
     from flowshift.controller.cli.summary import conclude
+    from flowshift.controller.config.other_files import CommandFiles
     from flowshift.controller.config.subscribers import has_subscribers, replay_warnings
     from flowshift.controller.page import Page
     from flowshift.controller.replay import METADATA_MODES, Replay, Simulation, run_replay
@@ -109,12 +112,11 @@ def replay(
     if simulation and reta:
         with blaming("--reta"):
             simulation = replace(simulation, reta_write_ns=_parse_reta(reta))
-    outputs = {"--out": out, "--json": report, "--report": page_file, "--flows": flows}
-    check_outputs(
-        {option: path for option, path in outputs.items() if path},
-        [file, *traces, *filter(None, [costs])],
-    )
-    config = load_overridden(file, cores, policy, host)
+    named = {"--out": out, "--json": report, "--report": page_file, "--flows": flows}
+    outputs = {option: path for option, path in named.items() if path}
+    inputs = [*traces, *filter(None, [costs])]
+    check_outputs(outputs, [file, *inputs])
+    config = load_overridden(file, cores, policy, host, CommandFiles(inputs, outputs))
     with blaming("--metadata"):
         metadata = metadata and choose(metadata, METADATA_MODES, "mode")
         if metadata and (simulate or config.worker.host != "standalone"):

@@ -47,21 +47,27 @@ def run(
     from flowshift.controller.cli.progress import LiveView
     from flowshift.controller.cli.summary import conclude
     from flowshift.controller.config.kept import KeptFile
+    from flowshift.controller.config.other_files import CommandFiles
+    from flowshift.controller.locks import lock_ports_and_state
     from flowshift.controller.page import Page
     from flowshift.controller.run import live_job, run_job
 
     with blaming("--duration"):
         duration_ns = None if duration is None else parse_duration(duration)
-    outputs = {"--json": report, "--report": page_file}
-    check_outputs({option: path for option, path in outputs.items() if path}, [file])
-    source = load_overridden_source(file, cores, policy, host, live=True)
+    named = {"--json": report, "--report": page_file}
+    outputs = {option: path for option, path in named.items() if path}
+    check_outputs(outputs, [file])
+    command = CommandFiles(outputs=outputs)
+    source = load_overridden_source(file, cores, policy, host, live=True, command=command)
     config = source.config
+    lock_ports_and_state(config)
 
     program = program_for(config, compiled)
     job = live_job(config, seed_or_random(seed), duration_ns, lambda: _announce(config), program)
     job = replace(
         job,
         kept=KeptFile.of(source, has_ports=True, policy=policy and config.control.policy),
+        other_files=source.other_files,
         attend=lambda worker: on_hangup(lambda: reload(worker, file)),
     )
     view = LiveView(show_decisions=config.control.policy != "churn")

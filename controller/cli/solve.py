@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from flowshift.controller.cli.messages import print_warning
-from flowshift.controller.cli.options import blaming
+from flowshift.controller.cli.options import blaming, whole_number
 from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import read_text
 
@@ -19,7 +19,11 @@ def solve(
     solver: Annotated[str, typer.Option(metavar="NAME", help="ortools or gurobi.")] = "ortools",
     min_fan_in: Annotated[
         int,
-        typer.Option(min=1, max=2, metavar="1|2", help="Fewest working cores per offloading core."),
+        typer.Option(
+            parser=whole_number(1, 2),
+            metavar="1|2",
+            help="Fewest working cores per offloading core.",
+        ),
     ] = 1,
 ) -> None:
     """Solve one instance of a model, and print JSON."""

@@ -17,7 +17,7 @@ from flowshift.controller.cli.messages import (
     listed,
     printable,
 )
-from flowshift.controller.cli.options import AsJson, blaming
+from flowshift.controller.cli.options import AsJson, blaming, whole_number
 from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
 from flowshift.controller.errors import InputError
 from flowshift.controller.units import (
@@ -53,7 +53,8 @@ def top(
     tls: TlsFolder = None,
     interval: Annotated[str, typer.Option(metavar="TIME", help="Between screens.")] = "1s",
     screens: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Stop after so many screens.")
+        int | None,
+        typer.Option(parser=whole_number(1), metavar="N", help="Stop after so many screens."),
     ] = None,
 ) -> None:
     """Watch a running worker. Latencies are those since the screen before."""

@@ -31,6 +31,7 @@ def worker(
     from flowshift.controller.apply import message_for
     from flowshift.controller.config.kept import KeptFile
     from flowshift.controller.config.live import live_arguments
+    from flowshift.controller.locks import lock_ports_and_state
     from flowshift.controller.target import Target
     from flowshift.controller.tls import Identity, OutOfDateError
     from flowshift.v1.worker_pb2 import ConfigureRequest
@@ -51,6 +52,8 @@ def worker(
         config=message_for(config, seed_or_random(seed), has_ports=True),
         settings=KeptFile.of(source, has_ports=True).text(),
     )
+    request.config.other_files.extend(source.other_files)
+    lock_ports_and_state(config)
     options = {
         "listen": target.address,
         "tls": target.tls,

@@ -56,8 +56,9 @@ def _cause(detail: ErrorDetails, root: type[BaseModel]) -> str:
 
 
 def _describe(value: object) -> str:
-    if isinstance(value, str):
-        return f"'{value}'" if len(value) <= 40 else f"'{value[:40]}...'"
+    if isinstance(value, str | int):
+        text = str(value)
+        return f"'{text}'" if len(text) <= 40 else f"'{text[:40]}...'"
     if value is None:
         return "an empty value"
     return "a list" if isinstance(value, list) else "a mapping"

@@ -19,6 +19,7 @@ from flowshift.controller.units import (
     format_duration,
     parse_duration,
     parse_rate,
+    parse_share,
     parse_size,
 )
 
@@ -92,6 +93,24 @@ def packet_rate(value: object) -> float:
         if rate and rate.kind == "pps" and 1 <= rate.value <= 1e10:
             return rate.value
     raise ValueError(f"expected a rate from 1pps to 10Gpps, such as 10Mpps, not {value!r}")
+
+
+def percentile(value: object) -> object:
+    """Takes `p99`, `99%` and `99th` for 99."""
+    if isinstance(value, str) and (match := re.fullmatch(r"\s*[pP]?([\d.]+)\s*(%|th)?\s*", value)):
+        return match[1]
+    return value
+
+
+def not_a_fraction(percent: float) -> float:
+    if percent < 1:
+        raise ValueError(f"is in percent; did you mean {percent * 100:g}, and not {percent:g}?")
+    return percent
+
+
+def share(value: object) -> object:
+    """Takes `80%` for 0.8."""
+    return parse_share(value) if isinstance(value, str) and "%" in value else value
 
 
 def arena_size(value: object) -> int:
@@ -192,4 +211,8 @@ Prefix = Annotated[IPv4Network, BeforeValidator(parse_prefix)]
 Name = Annotated[str, AfterValidator(checked_name)]
 FileName = Annotated[str, Field(min_length=1), AfterValidator(one_line)]
 Cores = Annotated[int, Field(ge=1, le=MAX_CORES)]
+Percentile = Annotated[
+    float, Field(gt=0, lt=100), BeforeValidator(percentile), AfterValidator(not_a_fraction)
+]
+Share = Annotated[float, Field(gt=0, le=1), BeforeValidator(share)]
 Period = Annotated[int, duration(MILLISECOND, HOUR)]

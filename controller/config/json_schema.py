@@ -16,6 +16,7 @@ from pydantic.fields import FieldInfo
 
 from flowshift.controller.config import fields
 from flowshift.controller.config.schema import Config, Function
+from flowshift.controller.config.section import EXTENSION_PREFIX
 from flowshift.controller.units import format_duration
 
 Schema: TypeAlias = dict[str, Any]
@@ -54,13 +55,14 @@ def _offering(values: Iterable[object], others: Schema) -> Schema:
 
 
 _TEXT: Schema = {"type": ["string", "number", "boolean"]}
-_DIGITS = _text(r"\s*\+?[\d_]+(\.0*)?\s*")
-_DECIMAL = _text(r"\s*\+?[\d_.]+([eE][-+]?[\d_]+)?\s*")
+_NUMBER = r"\s*\+?[\d_.]+([eE][-+]?[\d_]+)?\s*"
+_DIGITS = _text(rf"{_NUMBER}([kKmMgG][iI]?\s*)?")
+_DECIMAL = _text(_NUMBER)
 _TRUTH = _any_case(["true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "0", "1"])
-_UNIT = _any_case(["ns", "us", "ms", "s", "sec", "m", "min", "h"])
+_UNIT = _any_case(["ns", "us", "ms", "s", "sec", "m", "min", "h", "d"])
 _MICRO = "[\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}\N{GREEK CAPITAL LETTER MU}][sS]"
 _DURATION = _text(rf"\s*(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?\s*({_UNIT}|{_MICRO})\s*")
-_SIZE_UNIT = _any_case(["b", "kib", "mib", "gib"])
+_SIZE_UNIT = _any_case(["b", "kb", "mb", "gb", "kib", "mib", "gib"])
 _IPV4 = r"\d{1,3}(\.\d{1,3}){3}"
 
 _SCALARS: dict[object, Schema] = {
@@ -85,12 +87,18 @@ _CHECKS: dict[object, Schema] = {
         "pattern": r"^[^/\x00-\x1f]{1,64}$",
         "description": "Up to 64 characters, without `/`.",
     },
+    fields.not_a_fraction: {
+        "minimum": 1,
+        "description": "From 1 and below 100, written as `99.9` or `p99.9`.",
+    },
     fields.one_line: {"pattern": r"^[^\x00-\x1f]*$"},
     fields.packet_rate: _text(r"\s*[\d.]+([eE][-+]?\d\d?)?\s*[kKmMgG]?[pP][pP][sS]\s*"),
     fields.pair: {"minItems": 2, "maxItems": 2},
     fields.parse_host: _text(_IPV4),
     fields.parse_interface: _text(rf"{_IPV4}/\d+"),
     fields.parse_prefix: _text(rf"{_IPV4}(/\d+)?"),
+    fields.percentile: {"pattern": rf"^\s*[pP]?{_NUMBER}(%|th)?\s*$"},
+    fields.share: {"pattern": rf"^{_NUMBER}%?\s*$"},
     fields.some_chains: {"minItems": 1},
     fields.supported_version: {
         "minimum": fields.VERSION,
@@ -122,6 +130,7 @@ def _section(model: type[BaseModel]) -> Schema:
         # An empty section means its defaults.
         "type": ["object"] if required else ["object", "null"],
         "properties": {key: _key(field) for key, field in keys.items()},
+        "patternProperties": {f"^{EXTENSION_PREFIX}": {}},
         "additionalProperties": False,
         **({"required": required} if required else {}),
         **({"description": f"\n\n{inspect.cleandoc(model.__doc__)}"} if model.__doc__ else {}),

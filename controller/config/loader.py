@@ -1,6 +1,6 @@
 """The one validator behind every command."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +13,12 @@ from flowshift.controller.config.document import Document, Value, read_document
 from flowshift.controller.config.explain import explain
 from flowshift.controller.config.live import obstacles_to_running
 from flowshift.controller.config.message import worker_opinion
+from flowshift.controller.config.other_files import CommandFiles, other_files
 from flowshift.controller.config.problems import ConfigError, Problem
 from flowshift.controller.config.scheduling_rules import scheduling_problems, scheduling_warnings
 from flowshift.controller.config.schema import Config
 from flowshift.controller.config.subscribers import subscriber_warnings
+from flowshift.v1.config_pb2 import OtherFile
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Source:
     file: Path
     document: Document
     config: Config
+    #: What the run uses besides the functions' files.
+    other_files: Sequence[OtherFile] = ()
 
     def error(self, problems: Iterable[Problem]) -> ConfigError:
         return ConfigError(self.file, map(self.document.place, problems))
@@ -50,14 +54,17 @@ def load_source(
     check_functions: bool = True,
     cores: int | None = None,
     host: str | None = None,
+    command: CommandFiles | None = None,
 ) -> Source:
     """Like `load_config`. A running worker checks the functions itself, and may be the only one
     that has their files. The file must suit `cores` and `host`, which are to override its own."""
     document = read_document(file)
     config, problems = _sound_part(document.data)
     warnings: list[Problem] = []
+    others: list[OtherFile] = []
     if config is not None:
         config = config.located_in(file.parent)
+        others = other_files(file, config, command or CommandFiles())
         if not any(problem.path[:1] == ("ports",) for problem in problems):
             problems += unknown_ports(config)
             problems += obstacles_to_running(config) if live else ()
@@ -74,7 +81,7 @@ def load_source(
         if check_functions:
             # Both sides check some things, and one complaint about a key is enough.
             reported = {problem.path for problem in problems}
-            objections, doubts, _ = worker_opinion(to_run)
+            objections, doubts, _ = worker_opinion(to_run, other_files=others)
             warnings += doubts
             problems += (each for each in objections if each.path not in reported)
     problems += document.problems
@@ -83,7 +90,7 @@ def load_source(
     if warn:
         for warning in warnings:
             warn(document.place(warning))
-    return Source(file, document, config)
+    return Source(file, document, config, others)
 
 
 def _sound_part(data: Value) -> tuple[Config | None, list[Problem]]:

@@ -43,9 +43,13 @@ class Opinion(NamedTuple):
     fused_chains: list[str]
 
 
-def worker_opinion(config: Config, program: str | Path = programs.WORKER) -> Opinion:
+def worker_opinion(
+    config: Config,
+    program: str | Path = programs.WORKER,
+    other_files: Iterable[config_pb2.OtherFile] = (),
+) -> Opinion:
     """Faults in functions, filters and prefixes, found by the code that will run them."""
-    return opinion_in(_check(config, program))
+    return opinion_in(_check(config, program, other_files))
 
 
 def flow_bytes(config: Config) -> int:
@@ -53,8 +57,12 @@ def flow_bytes(config: Config) -> int:
     return _check(config, programs.WORKER).flow_bytes
 
 
-def _check(config: Config, program: str | Path) -> config_pb2.ConfigProblems:
-    request = to_message(config).SerializeToString()
+def _check(
+    config: Config, program: str | Path, other_files: Iterable[config_pb2.OtherFile] = ()
+) -> config_pb2.ConfigProblems:
+    message = to_message(config)
+    message.other_files.extend(other_files)
+    request = message.SerializeToString()
     answer = programs.run(program, ["check"], stdin=request, shielded=True).stdout
     return config_pb2.ConfigProblems.FromString(answer)
 

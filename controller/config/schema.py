@@ -28,8 +28,10 @@ from flowshift.controller.config.fields import (
     Host,
     Interface,
     Name,
+    Percentile,
     Period,
     Prefix,
+    Share,
     checked_address,
     duration,
     one_line,
@@ -261,10 +263,8 @@ class Slo(Section):
     """A bound on the latency of a class's packets."""
 
     latency_ns: Annotated[int, duration(1, HOUR)] = Field(alias="latency", description="The bound.")
-    percentile: float | None = Field(
+    percentile: Percentile | None = Field(
         default=None,
-        gt=0,
-        lt=100,
         description="The percentile that it applies to. Without one, the bound is on the mean.",
     )
 
@@ -349,10 +349,8 @@ class Control(Section):
         description="The cores that `slo` and `rss++` start on, at most `worker.cores`. "
         "Default: 1 for `replay`, all for `run`.",
     )
-    max_utilisation: float | None = Field(
+    max_utilisation: Share | None = Field(
         default=None,
-        gt=0,
-        le=1,
         description="The most of a core that a plan may fill. "
         "Default: 0.99 with a regular SLO, else 0.85.",
     )

@@ -16,6 +16,7 @@ namespace flowshift::monitor {
 class IpfixEncoder {
  public:
   using Record = FlowRecord;
+  static constexpr bool kIsBinary = true;
 
   IpfixEncoder(std::uint32_t observation_domain, Nanos template_interval)
       : observation_domain_(observation_domain), template_interval_(template_interval) {}

@@ -20,6 +20,7 @@ SPELLINGS = """
     0 1 2 +2 -1 02 '2' 2.0 2. 2.5 .5 1e1 1_024 64 65 0x40 8192 99.9 '0.5' 1e-3 nan 4194304
     true False YES off n '1' ~ '' [] {} [a] [1,2] [a,b] [10.0.0.0/8] [10.0.0.1] a/b caf\xe9
     1ms 1MS 1.5s .5Sec 2m 1min 1h 1e3us 9\xb5s 9\u03bcs 500ns 1d 64MiB .5gib
+    4k 4M 1Ki .001K 1e0 1.000 p99 P99.9 99% 99th 0.99 80% 33554.432kB
     BESS BackPressure AF_Packet Inside_Address RSS++ Gurobi Hybrid 10Mpps 1.5e3PPS .5kpps 1Gbps max
     Auto Metronome Shared None Hermes cFCFS Semi_Direct Siblings HugeTLB
     10.0.0.1 10.0.0.1/24 10.0.0.0/8 'a:1' '[::1]:80' 'unix:/a'

@@ -63,8 +63,11 @@ std::optional<Blueprint> Agent::plan_change(v1::Config message) const {
   }
 
   // The host has adjusted the other fields.
-  Config wanted = config_from(merged);
+  v1::Config with_files = merged;
+  with_files.mutable_other_files()->MergeFrom(message.other_files());
+  Config wanted = config_from(with_files);
   Config& config = blueprint.config;
+  config.other_files = std::move(wanted.other_files);
   config.chains = std::move(wanted.chains);
   config.plugins = std::move(wanted.plugins);
   config.priority_match = std::move(wanted.priority_match);

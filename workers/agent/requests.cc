@@ -176,6 +176,10 @@ Config config_from(const v1::Config& message) {
                 .directory = message.directory(),
                 .plugins = {message.plugins().begin(), message.plugins().end()},
                 .scheduling = scheduling_from(message.scheduling())};
+  for (const v1::OtherFile& file : message.other_files()) {
+    config.other_files.push_back(
+        {.name = file.name(), .role = file.role(), .is_written = file.is_written()});
+  }
   set_if_given(config.cores, message.cores());
   set_if_given(config.shards, message.shards());
   set_if_given(config.max_flows, message.max_flows());

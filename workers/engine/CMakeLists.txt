@@ -7,7 +7,7 @@ set(tables_and_protocols
 set(chains chain/chain.cc chain/chain_set.cc chain/filter.cc chain/function.cc log/json_line.cc)
 
 add_library(flowshift_engine_setup OBJECT
-  chain/argument.cc chain/plugins.cc config.cc file_access.cc log/destination.cc
+  chain/argument.cc chain/plugins.cc config.cc file_access.cc file_claims.cc log/destination.cc
   scheduling_config.cc)
 target_link_libraries(flowshift_engine_setup PRIVATE flowshift_base)
 target_compile_definitions(flowshift_engine_setup PRIVATE FLOWSHIFT_SDK_STAMP="${sdk_stamp}")

@@ -54,6 +54,13 @@ struct SmartNicConfig {
   bool offload = false;
 };
 
+// A file that the run uses besides those of its functions, such as a capture or a report.
+struct OtherFile {
+  std::string name;
+  std::string role;  // Such as "the output of --out".
+  bool is_written = false;
+};
+
 struct Config {
   std::size_t cores = 1;
   std::size_t shards = 128;
@@ -70,6 +77,7 @@ struct Config {
   std::string priority_match;
   bool first_come_first_served = false;
   std::string directory;
+  std::vector<OtherFile> other_files;
   std::vector<std::string> plugins;
   SchedulingConfig scheduling;
 

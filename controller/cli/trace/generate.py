@@ -8,7 +8,7 @@ import typer
 
 from flowshift.controller import programs
 from flowshift.controller.cli.messages import counted, printable
-from flowshift.controller.cli.options import MAX_UINT64, blaming
+from flowshift.controller.cli.options import blaming, whole_number
 from flowshift.controller.cli.trace import native
 from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import check_outputs, is_descriptor
@@ -27,11 +27,15 @@ def generate(
     model: Annotated[
         str | None, typer.Option(metavar="M", help="zipf (the default) or backbone.")
     ] = None,
-    packets: Annotated[int | None, typer.Option(min=0, metavar="N", help="Packets in all.")] = None,
-    flows: Annotated[int | None, typer.Option(min=1, metavar="N", help="Flows in all.")] = None,
+    packets: Annotated[
+        int | None, typer.Option(parser=whole_number(0), metavar="N", help="Packets in all.")
+    ] = None,
+    flows: Annotated[
+        int | None, typer.Option(parser=whole_number(1), metavar="N", help="Flows in all.")
+    ] = None,
     seed: Annotated[
         int | None,
-        typer.Option(min=0, max=MAX_UINT64, metavar="N", help="The same seed, the same trace."),
+        typer.Option(parser=whole_number(0), metavar="N", help="The same seed, the same trace."),
     ] = None,
     load: Annotated[
         str | None,
@@ -42,10 +46,11 @@ def generate(
         typer.Option(min=0, metavar="A", help="zipf: skew of flow sizes; 0 is uniform."),
     ] = None,
     size: Annotated[
-        int | None, typer.Option(min=1, metavar="B", help="zipf: bytes per frame.")
+        int | None, typer.Option(parser=whole_number(1), metavar="B", help="zipf: bytes per frame.")
     ] = None,
     mean_size: Annotated[
-        int | None, typer.Option(min=1, metavar="B", help="backbone: mean bytes per frame.")
+        int | None,
+        typer.Option(parser=whole_number(1), metavar="B", help="backbone: mean bytes per frame."),
     ] = None,
     fit: Annotated[
         list[Path] | None,
@@ -53,7 +58,11 @@ def generate(
     ] = None,
     snap: Annotated[
         int | None,
-        typer.Option(min=_ETHERNET_HEADER_BYTES, metavar="B", help="Capture B bytes of a frame."),
+        typer.Option(
+            parser=whole_number(_ETHERNET_HEADER_BYTES),
+            metavar="B",
+            help="Capture B bytes of a frame.",
+        ),
     ] = None,
     headers_only: Annotated[
         bool, typer.Option("--headers-only", help="Capture no payload.")

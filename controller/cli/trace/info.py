@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from flowshift.controller.cli.messages import printable
-from flowshift.controller.cli.options import AsJson, TraceFiles
+from flowshift.controller.cli.options import AsJson, TraceFiles, whole_number
 from flowshift.controller.cli.trace import native
 from flowshift.controller.cli.trace.description import print_description
 from flowshift.controller.errors import InputError
@@ -22,7 +22,8 @@ def info(
     traces: TraceFiles,
     as_json: AsJson = False,
     top: Annotated[
-        int, typer.Option(min=0, max=100_000, metavar="N", help="Heaviest flows to list.")
+        int,
+        typer.Option(parser=whole_number(0, 100_000), metavar="N", help="Heaviest flows to list."),
     ] = 10,
     plots: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Draw rates, flows, sizes and skew there.")

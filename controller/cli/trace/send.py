@@ -8,7 +8,6 @@ import typer
 from flowshift.controller import programs
 from flowshift.controller.cli.messages import counted, print_fields, print_warning
 from flowshift.controller.cli.options import (
-    MAX_UINT64,
     AsJson,
     FreshFlows,
     LoadSteps,
@@ -16,6 +15,7 @@ from flowshift.controller.cli.options import (
     Preload,
     TraceFiles,
     blaming,
+    whole_number,
 )
 from flowshift.controller.cli.trace import native
 from flowshift.controller.cli.trace.description import Facts, scaled
@@ -51,7 +51,7 @@ def send(
     fresh_flows: FreshFlows = False,
     preload: Preload = False,
     seed: Annotated[
-        int, typer.Option(min=0, max=MAX_UINT64, metavar="N", help="Seeds the times of --load.")
+        int, typer.Option(parser=whole_number(0), metavar="N", help="Seeds the times of --load.")
     ] = 0,
     as_json: AsJson = False,
 ) -> None:

@@ -20,11 +20,12 @@ struct Unit {
   Nanos length;
 };
 
-constexpr std::array<Unit, 10> kUnits{{{.name = "d", .length = 24 * kHour},
+constexpr std::array<Unit, 11> kUnits{{{.name = "d", .length = 24 * kHour},
                                        {.name = "h", .length = kHour},
                                        {.name = "min", .length = kMinute},
                                        {.name = "m", .length = kMinute},
                                        {.name = "s", .length = kSecond},
+                                       {.name = "sec", .length = kSecond},
                                        {.name = "ms", .length = kMillisecond},
                                        {.name = "us", .length = kMicrosecond},
                                        {.name = "µs", .length = kMicrosecond},
@@ -43,6 +44,27 @@ std::string lower_case_without_spaces(std::string_view text) {
     if (c != ' ') result += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   }
   return result;
+}
+
+// controller/units.py reads the other keys by the same rules as this file.
+constexpr auto kMultiples = std::to_array<QuantityUnit>(
+    {{"", 1}, {"k", 1e3}, {"m", 1e6}, {"g", 1e9}, {"ki", 0x1p10}, {"mi", 0x1p20}, {"gi", 0x1p30}});
+
+// A double holds every whole number below this.
+constexpr double kLargestExact = 0x1p53;
+
+// In `1.000`, the point may be meant to separate thousands.
+bool may_be_thousands(std::string_view text) {
+  return text.size() <= 7 && text.ends_with(".000") && text[0] >= '1' && text[0] <= '9';
+}
+
+// As the tables spell it: `Gbit/s` is "gbps".
+std::string plain_unit(std::string_view written) {
+  std::string unit = lower_case_without_spaces(written);
+  for (const std::string_view ending : {"bits/s", "bit/s", "bits", "bit", "b/s"}) {
+    if (unit.ends_with(ending)) return unit.substr(0, unit.size() - ending.size()) + "bps";
+  }
+  return unit;
 }
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
@@ -124,10 +146,24 @@ std::string Argument::text() const {
 
 std::uint64_t Argument::integer(std::uint64_t least, std::uint64_t most) const {
   const std::string written = text();
-  const std::string_view digits = written;
+  if (may_be_thousands(written)) {
+    refuse(fmt::format("'{0}' could be {1} or {1}000; write one of those", written,
+                       written.substr(0, written.find('.'))));
+  }
+  std::string plain = written;
+  std::erase(plain, '_');
+  const std::string_view digits = plain;
   std::uint64_t number = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-  if (error != std::errc() || end != digits.end() || number < least || number > most) {
+  bool is_whole = error == std::errc() && end == digits.end();
+  if (const auto amount = is_whole ? std::nullopt : quantity(kMultiples)) {
+    // 1.1k is whole, though 1.1 is not quite 1.1 in binary.
+    const double nearest = std::round(*amount);
+    is_whole =
+        nearest >= 0 && nearest < kLargestExact && std::abs(*amount - nearest) <= nearest * 1e-15;
+    if (is_whole) number = static_cast<std::uint64_t>(nearest);
+  }
+  if (!is_whole || number < least || number > most) {
     refuse(fmt::format("must be a whole number from {} to {}, not '{}'", least, most, written));
   }
   return number;
@@ -157,14 +193,25 @@ Nanos Argument::duration(Nanos least, Nanos most) const {
 }
 
 std::optional<double> Argument::quantity(std::span<const QuantityUnit> units) const {
-  const std::string plain = lower_case_without_spaces(text());
-  const std::string_view rest = plain;
+  std::string written = text();
+  std::erase(written, ' ');
+  const std::string_view whole = written;
   double number = 0;
-  const auto [end, error] = std::from_chars(rest.begin(), rest.end(), number);
-  const auto unit =
-      std::ranges::find(units, std::string_view(end, rest.end()), &QuantityUnit::first);
+  const auto [end, error] = std::from_chars(whole.begin(), whole.end(), number);
+  const std::string_view name(end, whole.end());
+  const std::string plain = plain_unit(name);
+  const auto unit = std::ranges::find(units, std::string_view(plain), &QuantityUnit::first);
   if (error != std::errc() || std::isnan(number) || unit == units.end()) return std::nullopt;
-  return number * unit->second;
+  if (name.ends_with("Bps")) {
+    refuse(fmt::format("'{0}' could be bits or bytes; write {1}bit/s or {1}B/s", whole,
+                       whole.substr(0, whole.size() - 3)));
+  }
+  if (name.ends_with('b') && (name[0] == 'K' || name[0] == 'M' || name[0] == 'G')) {
+    refuse(fmt::format("'{}' could be bits or bytes; write {}B for bytes", whole,
+                       whole.substr(0, whole.size() - 1)));
+  }
+  const bool is_in_bytes = name.ends_with("B/s") || name.ends_with("B/S");
+  return number * unit->second * (is_in_bytes ? 8 : 1);
 }
 
 bool Argument::flag() const { return choice({"false", "true"}) == 1; }

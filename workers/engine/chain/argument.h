@@ -51,9 +51,11 @@ class Argument {
   std::vector<Argument> list() const;
 
   std::string text() const;
+  // It may be written as 4M, 64Ki or 1e6.
   std::uint64_t integer(std::uint64_t least, std::uint64_t most) const;
   Nanos duration(Nanos least, Nanos most) const;
-  // A number times its unit. Nothing, if it does not end in one of these.
+  // A number times its unit. Nothing, if it does not end in one of these. Where they have
+  // "bps", `bit/s` and `B/s` work too.
   std::optional<double> quantity(std::span<const QuantityUnit> units) const;
   bool flag() const;
   // The index of a word among `words`, in any letter case.

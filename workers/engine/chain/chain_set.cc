@@ -24,9 +24,10 @@ void refuse_state(const Chain& chain, const ConfigPath& path) {
 
 ChainSet::ChainSet(const Config& config)
     : declared_{.steering = Steering(config.shards, config.toeplitz_shards),
-                .shortest_timeout = config.flow_timeout} {
+                .shortest_timeout = config.flow_timeout,
+                .files = FileClaims(config.other_files)} {
   check_limits(config);
-  const FunctionRegistry functions = available_functions(config);
+  const FunctionRegistry functions = available_functions(config, declared_.files);
   std::vector<ConfigProblem> problems;
   for (std::size_t i = 0; i < config.chains.size(); ++i) {
     collect_problems(problems, [&] {

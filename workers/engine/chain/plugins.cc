@@ -34,11 +34,12 @@ const FunctionRegistry& load_plugin(const std::string& file, const ConfigPath& p
 
 }  // namespace
 
-FunctionRegistry available_functions(const Config& config) {
+FunctionRegistry available_functions(const Config& config, FileClaims& files) {
   FunctionRegistry functions = function_registry();
   for (std::size_t i = 0; i < config.plugins.size(); ++i) {
     const ConfigPath path = ConfigPath() / "plugins" / i;
     const std::string file = file_for(FileUse::kLoad, config.plugins[i], config, path);
+    files.claim(file, FileClaims::Kind::kRead, "a plugin", path);
     for (const auto& function : load_plugin(file, path)) {
       if (functions.insert(function).second) continue;
       throw ConfigError(path, fmt::format("there is a function '{}' already", function.first));

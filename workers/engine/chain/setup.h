@@ -14,6 +14,7 @@
 #include "workers/engine/chain/argument.h"
 #include "workers/engine/chain/keeper.h"
 #include "workers/engine/config.h"
+#include "workers/engine/file_claims.h"
 #include "workers/engine/log/log.h"
 #include "workers/engine/steering.h"
 
@@ -23,6 +24,7 @@ namespace flowshift {
 struct Declarations {
   Steering steering;
   Nanos shortest_timeout;
+  FileClaims files;
   Catalogue catalogue;
   std::vector<std::unique_ptr<LogStream>> logs;
   std::vector<ConfigProblem> warnings;
@@ -61,7 +63,9 @@ class Setup {
   // The file that an argument names, for reading. It is relative to the configuration.
   std::string file(const Argument& argument) const {
     declarations_->reads_files = true;
-    return file_for(FileUse::kRead, argument.text(), *config_, argument.path());
+    std::string file = file_for(FileUse::kRead, argument.text(), *config_, argument.path());
+    declarations_->files.claim(file, FileClaims::Kind::kRead, "read by " + name_, argument.path());
+    return file;
   }
   // Something that the operator should know, but that need not stop the worker.
   void warn(const Argument& argument, std::string cause) {
@@ -93,6 +97,12 @@ class Setup {
     auto& logs = declarations_->logs;
     logs.push_back(std::make_unique<TypedLogStream<Encoder>>(
         Destination::from(destination, *config_), destination.path(), std::move(encoder)));
+    if (const Destination& place = logs.back()->destination(); place.is_file()) {
+      constexpr bool kIsBinary = requires { requires Encoder::kIsBinary; };
+      declarations_->files.claim(
+          place.name, kIsBinary ? FileClaims::Kind::kAppendBinary : FileClaims::Kind::kAppendLines,
+          (kIsBinary ? "the binary log of " : "the log of ") + name_, destination.path());
+    }
     return {.stream = static_cast<std::uint32_t>(logs.size() - 1), .lost = counter("log_lost")};
   }
 

@@ -1,7 +1,10 @@
 #include "workers/engine/log/destination.h"
 
 #include <fmt/core.h>
+#include <strings.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 
 namespace flowshift {
@@ -22,6 +25,19 @@ Destination collector(const Argument& argument, std::string_view endpoint) {
   }
 }
 
+// Such as `127.0.0.1:4739` or `collector:4739`.
+bool looks_like_an_endpoint(std::string_view text) {
+  const std::size_t colon = text.find_last_not_of("0123456789");
+  return text.find('/') == std::string_view::npos && colon != std::string_view::npos &&
+         text[colon] == ':' && colon + 1 < text.size();
+}
+
+bool looks_like_a_switch(const std::string& text) {
+  constexpr std::array kWords{"false", "no", "none", "off", "on", "true", "yes"};
+  return std::ranges::any_of(kWords,
+                             [&](const char* word) { return strcasecmp(word, text.c_str()) == 0; });
+}
+
 }  // namespace
 
 Destination Destination::from(const Argument& argument, const Config& config) {
@@ -31,6 +47,14 @@ Destination Destination::from(const Argument& argument, const Config& config) {
   }
   if (written.find("://") != std::string::npos) {
     argument.refuse(fmt::format("'{}' is neither a file nor udp://ADDRESS:PORT", written));
+  }
+  if (looks_like_an_endpoint(written)) {
+    argument.refuse(fmt::format("write udp://{0} for a collector, or ./{0} for a file", written));
+  }
+  if (looks_like_a_switch(written)) {
+    argument.refuse(fmt::format(
+        "takes a file or udp://ADDRESS:PORT, not '{}'; leave the key out to write nothing",
+        written));
   }
   const std::filesystem::path file = file_for(FileUse::kWrite, written, config, argument.path());
   std::error_code ignored;

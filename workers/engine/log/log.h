@@ -5,6 +5,7 @@
 //     struct Record { ... };                      // Plain bytes, at most kMaxRecord.
 //     void encode(const Record& record, Sink& sink);
 //     void flush(Sink& sink);                     // Optional: write what has been kept back.
+//     static constexpr bool kIsBinary = true;     // Optional: it cannot share a file with lines.
 //   };
 #pragma once
 

@@ -51,14 +51,13 @@ endef
 build:
 	$(build_and_install)
 
-# It builds only the programs that it runs, unless that would take others out of the environment.
+# It builds only the worker, unless that would take the other programs out of the environment.
 demo: export FLOWSHIFT_ALL_PROGRAMS = \
 	$(if $(wildcard build/release/python/flowshift/bin/flowshift-verify),ON,OFF)
 demo:
 	$(build_and_install)
-	$(BIN)/flowshift trace generate build/demo.pcap --flows 20000 --zipf 1.0 \
+	$(BIN)/flowshift replay configs/demo.yaml configs/demo.pcap.gz \
 		--load 10kpps:3s,60kpps:5s,10kpps:6s
-	$(BIN)/flowshift replay configs/demo.yaml build/demo.pcap --rate 1x
 
 system-packages:
 	@scripts/install-system-packages test

@@ -9,7 +9,8 @@ set(least_optimisation $<$<CONFIG:Release>:-Og>)
 
 # For a file that only parses the command line. CLI11 takes long to optimise.
 function(flowshift_command_line source)
-  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS ${least_optimisation})
+  set_source_files_properties(${source} PROPERTIES
+    COMPILE_OPTIONS ${least_optimisation} SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
 # Makes a target whose precompiled headers others share. GCC optimises every user of the headers at

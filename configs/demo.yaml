@@ -1,5 +1,6 @@
 # `make demo`: at 20 us a packet, one core copes with 10 kpps, and 60 kpps needs a second.
 # The SLOs are loose enough for a busy virtual machine.
+# Its capture is from `flowshift trace generate demo.pcap.gz --packets 4000 --flows 1000`.
 version: 1
 worker:
   cores: 2

@@ -1,8 +1,5 @@
 add_subdirectory(memory)
 add_subdirectory(traces)
-if(NOT FLOWSHIFT_ALL_PROGRAMS)
-  return()
-endif()
 add_subdirectory(verify)
 
 # Timing means nothing under a sanitiser.

@@ -15,6 +15,8 @@ set(protos config plan telemetry worker)
 list(TRANSFORM protos PREPEND ${out}/flowshift/v1/ OUTPUT_VARIABLE sources)
 list(TRANSFORM sources APPEND .pb.cc)
 list(APPEND sources ${out}/flowshift/v1/worker.grpc.pb.cc)
+# Unless the headers are outputs too, Ninja misses that their users need compiling again.
+list(TRANSFORM sources REPLACE "cc$" h OUTPUT_VARIABLE headers)
 list(TRANSFORM protos PREPEND ${package_dir}/v1/ OUTPUT_VARIABLE modules)
 list(TRANSFORM modules APPEND _pb2.py)
 list(APPEND modules ${package_dir}/v1/worker_pb2_grpc.py)
@@ -22,7 +24,7 @@ list(TRANSFORM protos PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/flowshift/v1/)
 list(TRANSFORM protos APPEND .proto)
 
 add_custom_command(
-  OUTPUT ${sources} ${modules}
+  OUTPUT ${sources} ${headers} ${modules}
   DEPENDS ${protos}
   COMMAND ${PROTOC} -I ${CMAKE_CURRENT_SOURCE_DIR} --experimental_allow_proto3_optional
     --cpp_out=${out} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} --grpc_out=${out}

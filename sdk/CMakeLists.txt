@@ -17,9 +17,8 @@ if(NOT FLOWSHIFT_SANITIZE)
   add_library(flowshift_function_archive STATIC $<TARGET_OBJECTS:flowshift_functions>)
   set_target_properties(flowshift_function_archive PROPERTIES
     OUTPUT_NAME flowshift_functions LINKER_LANGUAGE CXX)
-  set(parts agent bpf cache coordinator dpdk function_archive kernel_ports live logs marking_nic
-    memory pipe_file proto replay scheduling sim simulated_nic standalone state threads trace
-    xdp_nic)
+  set(parts agent cache coordinator dpdk function_archive live logs memory pipe_file proto replay
+    sim standalone state threads trace)
   list(TRANSFORM parts PREPEND flowshift_)
   install(TARGETS ${parts} DESTINATION flowshift/sdk/lib)
   install(DIRECTORY ../workers/engine ../workers/threads DESTINATION flowshift/sdk/include/workers

@@ -1,9 +1,4 @@
-add_library(flowshift_simulated_nic STATIC simulated_nic.cc)
-target_link_libraries(flowshift_simulated_nic PUBLIC flowshift_engine)
-
-add_library(flowshift_xdp_nic STATIC xdp_features.cc xdp_nic.cc xdp_program.cc)
-target_link_libraries(flowshift_xdp_nic PUBLIC flowshift_bpf)
-
-add_library(flowshift_marking_nic STATIC marking_nic.cc)
-target_link_libraries(flowshift_marking_nic PUBLIC flowshift_engine PRIVATE PkgConfig::dpdk)
-flowshift_use_engine_headers(flowshift_simulated_nic flowshift_xdp_nic)
+# Each back end compiles as one file with the ports that use it.
+target_sources(flowshift_sim PRIVATE simulated_nic.cc)
+target_sources(flowshift_live PRIVATE xdp_features.cc xdp_nic.cc xdp_program.cc)
+target_sources(flowshift_dpdk PRIVATE marking_nic.cc)

@@ -24,4 +24,5 @@ flowshift_program(flowshift-trace
 target_link_libraries(flowshift-trace PRIVATE
   flowshift_generator flowshift_packet flowshift_replay flowshift_trace
   CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+flowshift_use_engine_headers(flowshift-trace)
 flowshift_command_line(main.cc)

@@ -12,7 +12,8 @@ file(MAKE_DIRECTORY ${shipped})
 
 # api.desc describes BESS's gRPC API and our messages to the controller, which has no copy of them.
 add_custom_command(
-  OUTPUT ${out}/flowshift_msg.pb.cc ${shipped}/flowshift_msg_pb2.py ${shipped}/api.desc
+  OUTPUT ${out}/flowshift_msg.pb.cc ${out}/flowshift_msg.pb.h
+    ${shipped}/flowshift_msg_pb2.py ${shipped}/api.desc
   DEPENDS ${messages} ${bess_protos}
   COMMAND ${PROTOC} -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${out} --python_out=${shipped}
     ${messages}

@@ -30,8 +30,8 @@ def test_a_real_trace_that_needs_more_than_one_core_gets_another(flowshift):
 
 def test_the_demo_shows_cores_added_and_removed(flowshift):
     # A busy machine can put the removal off, so the calm lasts until the test ends it.
-    trace = flowshift.generate("--flows", 20_000, "--load", "5kpps:1s,60kpps:3s,2kpps:2min")
-    replay = flowshift.start("replay", DEMO, trace, "--rate", "1x", "--json", "report.json")
+    trace, load = DEMO.with_suffix(".pcap.gz"), "5kpps:1s,60kpps:3s,2kpps:2min"
+    replay = flowshift.start("replay", DEMO, trace, "--load", load, "--json", "report.json")
     shown = ""
     for line in replay.stdout:
         shown += line

@@ -4,17 +4,13 @@ set(packet_path
 set(tables_and_protocols
   fabric.cc flow_index.cc flow_memory.cc flow_table.cc inspector.cc keepers.cc nic_errands.cc
   queue_protocol.cc shard_protocol.cc task_map.cc)
-set(chains chain/chain.cc chain/chain_set.cc chain/filter.cc chain/function.cc log/json_line.cc)
-
-add_library(flowshift_engine_setup OBJECT
-  chain/argument.cc chain/plugins.cc config.cc file_access.cc file_claims.cc log/destination.cc
+set(chains
+  chain/argument.cc chain/chain.cc chain/chain_set.cc chain/filter.cc chain/function.cc
+  chain/plugins.cc config.cc file_access.cc file_claims.cc log/destination.cc log/json_line.cc
   scheduling_config.cc)
-target_link_libraries(flowshift_engine_setup PRIVATE flowshift_base)
-target_compile_definitions(flowshift_engine_setup PRIVATE FLOWSHIFT_SDK_STAMP="${sdk_stamp}")
-target_compile_options(flowshift_engine_setup PRIVATE ${light_optimisation})
 
-add_library(flowshift_engine STATIC
-  ${packet_path} ${tables_and_protocols} ${chains} $<TARGET_OBJECTS:flowshift_engine_setup>)
+add_library(flowshift_engine STATIC ${packet_path} ${tables_and_protocols} ${chains})
+target_compile_definitions(flowshift_engine PRIVATE FLOWSHIFT_SDK_STAMP="${sdk_stamp}")
 target_link_libraries(flowshift_engine
   PUBLIC flowshift_base flowshift_packet
   PRIVATE PkgConfig::pcap ${CMAKE_DL_LIBS})

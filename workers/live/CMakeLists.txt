@@ -2,19 +2,9 @@ pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET GLOBAL libdpdk)
 # DPDK would find its mempool driver only at run time. Linking it lets `ldd` and dpkg see the need.
 find_library(mempool_driver rte_mempool_ring HINTS ${dpdk_LIBRARY_DIRS} REQUIRED)
 
-add_library(flowshift_bpf STATIC kernel/bpf.cc kernel/bpf_reta.cc kernel/rss_program.cc)
-target_link_libraries(flowshift_bpf PUBLIC flowshift_engine)
-
-add_library(flowshift_kernel_ports STATIC
-  kernel/core_pools.cc kernel/device_losses.cc kernel/driver.cc kernel/interface.cc
-  kernel/kernel_port.cc kernel/receive_ring.cc kernel/socket_port.cc
-  kernel/tap_device.cc kernel/tap_port.cc kernel/wire_port.cc kernel/xdp_port.cc
-  kernel/xdp_socket.cc)
-target_link_libraries(flowshift_kernel_ports PUBLIC flowshift_memory flowshift_threads flowshift_xdp_nic)
-
 add_library(flowshift_dpdk STATIC
   dpdk/driver.cc dpdk/eal.cc dpdk/ethdev_port.cc dpdk/memif.cc dpdk/shared_sender.cc)
-target_link_libraries(flowshift_dpdk PUBLIC flowshift_marking_nic PRIVATE PkgConfig::dpdk)
+target_link_libraries(flowshift_dpdk PUBLIC flowshift_engine PRIVATE PkgConfig::dpdk)
 target_link_libraries(flowshift_dpdk INTERFACE
   -Wl,--push-state,--no-as-needed,${mempool_driver},--pop-state)
 target_link_options(flowshift_dpdk INTERFACE LINKER:--as-needed)
@@ -24,7 +14,12 @@ add_library(flowshift_pipe_file STATIC pipe/pipe_file.cc)
 add_library(flowshift_live STATIC
   drivers.cc exits.cc input_queue.cc live_host.cc live_io.cc mixed_driver.cc threaded_reta.cc
   wiring.cc
+  kernel/bpf.cc kernel/bpf_reta.cc kernel/core_pools.cc kernel/device_losses.cc kernel/driver.cc
+  kernel/interface.cc kernel/kernel_port.cc kernel/receive_ring.cc kernel/rss_program.cc
+  kernel/socket_port.cc kernel/tap_device.cc kernel/tap_port.cc kernel/wire_port.cc
+  kernel/xdp_port.cc kernel/xdp_socket.cc
   pipe/driver.cc pipe/pipe_port.cc
   router/link.cc router/messages.cc router/resolver.cc router/route_table.cc router/router.cc)
-target_link_libraries(flowshift_live PUBLIC flowshift_dpdk flowshift_kernel_ports flowshift_pipe_file)
-flowshift_use_engine_headers(flowshift_bpf flowshift_kernel_ports flowshift_live)
+target_link_libraries(flowshift_live PUBLIC
+  flowshift_dpdk flowshift_memory flowshift_pipe_file flowshift_threads)
+flowshift_use_engine_headers(flowshift_live)

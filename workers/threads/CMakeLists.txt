@@ -1,7 +1,7 @@
 add_library(flowshift_threads STATIC
   core_thread.cc cycle_clock.cc doorbell.cc poller.cc scheduled_threads.cc topology.cc)
-target_link_libraries(flowshift_threads PUBLIC flowshift_scheduling Threads::Threads)
-# The doorbell's fences order a wake-up, not data, so the race detector need not follow them.
+target_link_libraries(flowshift_threads PUBLIC flowshift_engine Threads::Threads)
+# The fences of the doorbell and the schedulers order a wake-up, not data, so the race detector need not follow them.
 if(FLOWSHIFT_SANITIZE STREQUAL "thread")
   target_compile_options(flowshift_threads PUBLIC -Wno-tsan)
 endif()

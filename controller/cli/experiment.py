@@ -18,7 +18,6 @@ from flowshift.controller.cli.options import load_overridden, whole_number
 from flowshift.controller.errors import InputError
 
 if TYPE_CHECKING:
-    from flowshift.controller.config.other_files import CommandFiles
     from flowshift.experiments.lab.campaign import Campaign, Run
     from flowshift.experiments.lab.design import Point
     from flowshift.experiments.lab.notebook import Entry, Notebook
@@ -60,6 +59,7 @@ def experiment(
     restart: Annotated[bool, typer.Option("--restart", help="Forget earlier runs.")] = False,
 ) -> None:
     """Run an experiment, or resume it, and write its data and plots."""
+    from flowshift.controller.config.other_files import CommandFiles
     from flowshift.controller.config.subscribers import has_subscribers
     from flowshift.experiments.lab import design
     from flowshift.experiments.lab.campaign import Campaign, Options

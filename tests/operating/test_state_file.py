@@ -66,7 +66,8 @@ def test_a_damaged_file_is_refused_and_left_alone(flowshift, file):
         assert f"{state}: cannot restore the flows" in said
         assert cause in said
         assert state.read_bytes() == content
-    assert [each.name for each in flowshift.folder.glob("*state*")] == ["flows.state"]
+    left = sorted(each.name for each in flowshift.folder.glob("*state*"))
+    assert left == ["flows.state", "flows.state.lock"]
 
 
 def test_a_file_of_another_user_is_to_be_given_to_the_worker(flowshift, file):

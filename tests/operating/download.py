@@ -22,6 +22,7 @@ class Download:
             listener = cleanup.enter_context(socket.create_server((SERVER, 80)))
         with hosts.client.entered():
             client = cleanup.enter_context(socket.create_connection((SERVER, 80), TIMEOUT_S / 10))
+        self._client = client
         self._stream = cleanup.enter_context(client.makefile("rb"))
         self.port = client.getsockname()[1]
         server, self.seen_as = listener.accept()
@@ -39,6 +40,11 @@ class Download:
         for _ in range(blocks):
             is_intact = self._stream.read(len(self._BLOCK)) == self._BLOCK
             assert is_intact
+
+    def ask_and_proceed(self):
+        """Only a packet from the client draws a reset, and one that has all its data sends none."""
+        self._client.sendall(b"?")
+        self.proceed()
 
     @contextmanager
     def proceeding(self, blocks_after=16):

@@ -74,7 +74,7 @@ def test_a_download_survives_changes_and_a_restart(flowshift, hosts, gateway):
         (flowshift.folder / "flows.state").unlink()
         start_worker(flowshift, gateway)
         with pytest.raises(ConnectionResetError):
-            download.proceed()
+            download.ask_and_proceed()
 
 
 def test_a_bad_file_changes_nothing(flowshift, traffic):

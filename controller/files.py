@@ -66,9 +66,15 @@ def descriptors_of(inputs: Iterable[Path | str]) -> set[int]:
     return {number for number in map(descriptor_of, inputs) if number is not None}
 
 
+def lasting_name(path: Path) -> Path:
+    """An input's name that leads to the same file in any process, even if it is `-`."""
+    number = descriptor_of(path)
+    return path if number is None else Path(f"/proc/{os.getpid()}/fd/{number}")
+
+
 def check_outputs(outputs: Mapping[str, Path], inputs: Iterable[Path]) -> None:
     """Refuses outputs, keyed by their option, that cannot be written or would destroy a file."""
-    taken = {_identity(path): f"the input {path}" for path in inputs}
+    taken = {_identity(lasting_name(path)): f"the input {path}" for path in inputs}
     for option, path in outputs.items():
         try:
             if _is_stream(path):

@@ -38,6 +38,12 @@ def whole_number(least: int, most: int = MAX_UINT64) -> Callable[[str | int], in
     return parse
 
 
+def byte_count(least: int, most: int = MAX_UINT64) -> Callable[[str | int], int]:
+    """The same for a number of bytes, which may also be written as `1500B` or `9KiB`."""
+    parse = whole_number(least, most)
+    return lambda text: parse(str(text).strip().removesuffix("B"))
+
+
 def share(text: str) -> float:
     """The parser of an option's share, which may be written as `0.8` or `80%`."""
     try:
@@ -74,7 +80,9 @@ Compiled = Annotated[
     bool,
     typer.Option("--compiled", help="Use the worker of `flowshift compile`, built if need be."),
 ]
-Cores = Annotated[int | None, typer.Option(metavar="N", help="Overrides worker.cores.")]
+Cores = Annotated[
+    int | None, typer.Option(parser=whole_number(0), metavar="N", help="Overrides worker.cores.")
+]
 HostName = Annotated[str | None, typer.Option(metavar="H", help="Overrides worker.host.")]
 PolicyName = Annotated[str | None, typer.Option(metavar="P", help="Overrides control.policy.")]
 LiveSeed = Annotated[

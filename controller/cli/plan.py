@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flowshift.controller.cli.messages import print_warning
-from flowshift.controller.cli.options import AsJson, ConfigFile, blaming, share, whole_number
+from flowshift.controller.cli.options import (
+    AsJson,
+    ConfigFile,
+    blaming,
+    byte_count,
+    share,
+    whole_number,
+)
 from flowshift.controller.errors import FlowshiftError, InputError
 from flowshift.controller.units import SECOND, Rate, parse_duration, parse_rate
 
@@ -43,7 +50,7 @@ def plan(
     ] = None,
     size: Annotated[
         int | None,
-        typer.Option(parser=whole_number(14, 65_549), metavar="B", help="Mean bytes per frame."),
+        typer.Option(parser=byte_count(14, 65_549), metavar="B", help="Mean bytes per frame."),
     ] = None,
     priority_share: Annotated[
         float | None,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from flowshift.controller.config.schema import Config
-from flowshift.controller.files import check_outputs, descriptor_of, is_descriptor
+from flowshift.controller.files import check_outputs, is_descriptor, lasting_name
 from flowshift.v1.config_pb2 import OtherFile
 
 
@@ -30,8 +30,8 @@ def other_files(file: Path, config: Config, command: CommandFiles) -> list[Other
         keys = [folder / worker.tls / name for name in (AUTHORITY, CERTIFICATE, KEY)]
     check_outputs(command.outputs, [*state, *keys])
     uses = [
-        (file, "the configuration", False),
-        *((path, "an input of this command", False) for path in command.inputs),
+        (lasting_name(file), "the configuration", False),
+        *((lasting_name(path), "an input of this command", False) for path in command.inputs),
         *((path, "in worker.tls", False) for path in keys),
         *((path, "the file of worker.state", True) for path in state),
         *((path, f"the output of {option}", True) for option, path in command.outputs.items()),
@@ -40,5 +40,5 @@ def other_files(file: Path, config: Config, command: CommandFiles) -> list[Other
         OtherFile(name=os.fsencode(path.absolute()), role=role, is_written=is_written)
         for path, role, is_written in uses
         # The worker would take such a name for one of its own descriptors.
-        if not is_descriptor(path) and descriptor_of(path) is None
+        if not is_descriptor(path)
     ]

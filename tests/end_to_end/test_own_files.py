@@ -59,6 +59,18 @@ def test_a_second_use_is_refused_and_nothing_is_lost(flowshift, folder, function
     assert contents(folder) == before
 
 
+@pytest.mark.parametrize(
+    ("functions", "options"), [(IDS, ["--out", "in.pcap"]), (exporting("in.pcap"), [])]
+)
+def test_nor_is_a_capture_on_standard_input(flowshift, folder, functions, options):
+    configure(flowshift, functions)
+    before = contents(folder)
+    with (folder / "in.pcap").open("rb") as capture:
+        replay = flowshift.start("replay", "c.yaml", "-", *options, stdin=capture)
+    assert "input" in flowshift.finish(replay, status=2).stderr
+    assert contents(folder) == before
+
+
 def test_logs_of_lines_share_a_file_and_anything_shares_a_device(flowshift, folder):
     configure(flowshift, f"{exporting('eve.json')}, {IPFIX.replace('eve.json', '/dev/null')}")
     flowshift.replay("c.yaml", "in.pcap", "--out", "/dev/null")

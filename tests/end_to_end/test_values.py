@@ -55,11 +55,17 @@ def test_what_is_no_whole_number_in_range(load, flowshift, text):
     assert "--packets" in flowshift.refuse("trace", "generate", "a.pcap", f"--packets={text}")
 
 
+def test_an_option_takes_a_size(flowshift):
+    trace = flowshift.generate("--flows", 1, "--packets", 1, "--size", "1.5kB")
+    assert trace.stat().st_size == 24 + 16 + 1500
+
+
 def test_a_point_that_may_separate_thousands(load, flowshift):
     for said in (
         refusal(load, rest="worker: {max_flows: 1.000}"),
         refusal(load, "policer: {rate: 1Mbps, remark: 1.000}"),
         flowshift.refuse("trace", "generate", "a.pcap", "--packets", "1.000"),
+        flowshift.refuse("run", "c.yaml", "--cores", "1.000"),
     ):
         assert "could be 1 or 1000" in said
 

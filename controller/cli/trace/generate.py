@@ -8,7 +8,7 @@ import typer
 
 from flowshift.controller import programs
 from flowshift.controller.cli.messages import counted, printable
-from flowshift.controller.cli.options import blaming, whole_number
+from flowshift.controller.cli.options import blaming, byte_count, whole_number
 from flowshift.controller.cli.trace import native
 from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import check_outputs, is_descriptor
@@ -46,11 +46,11 @@ def generate(
         typer.Option(min=0, metavar="A", help="zipf: skew of flow sizes; 0 is uniform."),
     ] = None,
     size: Annotated[
-        int | None, typer.Option(parser=whole_number(1), metavar="B", help="zipf: bytes per frame.")
+        int | None, typer.Option(parser=byte_count(1), metavar="B", help="zipf: bytes per frame.")
     ] = None,
     mean_size: Annotated[
         int | None,
-        typer.Option(parser=whole_number(1), metavar="B", help="backbone: mean bytes per frame."),
+        typer.Option(parser=byte_count(1), metavar="B", help="backbone: mean bytes per frame."),
     ] = None,
     fit: Annotated[
         list[Path] | None,
@@ -59,7 +59,7 @@ def generate(
     snap: Annotated[
         int | None,
         typer.Option(
-            parser=whole_number(_ETHERNET_HEADER_BYTES),
+            parser=byte_count(_ETHERNET_HEADER_BYTES),
             metavar="B",
             help="Capture B bytes of a frame.",
         ),

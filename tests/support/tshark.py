@@ -28,8 +28,6 @@ def _statuses(path, *options):
         path,
         "-T",
         "fields",
-        "-E",
-        "separator=,",
         *options,
     ]
     command += [f"-o{protocol}.check_checksum:TRUE" for protocol in ("ip", "tcp", "udp")]

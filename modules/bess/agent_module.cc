@@ -89,7 +89,7 @@ std::shared_ptr<Team> AgentModule::team_of(const std::string& name) {
 void AgentModule::init(const bess::pb::FlowshiftArg& arg) {
   address_ = arg.listen().empty() ? kDefaultAddress : arg.listen();
   ServerOptions server{address_, arg.tls(), arg.insecure()};
-  // A socket's own permissions say who may call; any local user can reach a port.
+  // `replay` and `run` use a Unix socket, and their configurations may name any file.
   if (address_.rfind("unix:", 0) != 0) {
     server.directories.emplace(arg.directories().begin(), arg.directories().end());
   }

@@ -3,6 +3,7 @@ target_link_libraries(flowshift_coordinator PUBLIC flowshift_engine)
 flowshift_use_engine_headers(flowshift_coordinator)
 
 add_library(flowshift_agent STATIC
+  acceptor.cc local_users.cc roles.cc
   agent.cc arrival_meter.cc change.cc check.cc flow_ranking.cc flow_search.cc listener.cc
   load_meter.cc nic_keeper.cc requests.cc scheduling_meter.cc server.cc service.cc state_file.cc totals.cc)
 target_link_libraries(flowshift_agent

@@ -1,9 +1,5 @@
 #include "workers/agent/server.h"
 
-#include <grpcpp/health_check_service_interface.h>
-
-#include <chrono>
-
 #include "workers/agent/listener.h"
 #include "workers/agent/service.h"
 
@@ -11,21 +7,18 @@ namespace flowshift {
 
 // The keys are read first, since opening the ports ends a daemon's privileges.
 struct Server::Parts {
-  Parts(Host& host, const ServerOptions& options)
-      : listener(options), service(host, options), server(listener.serve(service)) {}
+  Parts(Host& host, const ServerOptions& options) : listener(options), service(host, options) {}
+  ~Parts() { listener.shut_down(); }
 
   Listener listener;
   WorkerService service;
-  std::unique_ptr<grpc::Server> server;
 };
 
 Server::Server(Host& host, const ServerOptions& options)
     : parts_(std::make_unique<Parts>(host, options)) {
-  grpc::HealthCheckServiceInterface* health = parts_->server->GetHealthCheckService();
-  parts_->service.begin([health](bool is_running) {
-    health->SetServingStatus(v1::Worker::service_full_name(), is_running);
-    health->SetServingStatus(is_running);
-  });
+  Listener& listener = parts_->listener;
+  listener.serve(parts_->service);
+  parts_->service.begin([&listener](bool is_running) { listener.set_serving(is_running); });
 }
 
 Server::~Server() { close(); }
@@ -48,7 +41,7 @@ void Server::stop() { parts_->service.stop(); }
 
 void Server::close() {
   parts_->service.close();
-  parts_->server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
+  parts_->listener.shut_down();
 }
 
 }  // namespace flowshift

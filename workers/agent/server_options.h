@@ -19,6 +19,8 @@ struct ServerOptions {
   // machines can reach needs it, unless it is meant to be `insecure`.
   std::string tls;
   bool insecure = false;
+  // The path of a Unix socket that is served too, without TLS.
+  std::string local_socket;
   // If given, callers may name only the files that a FileAccess for these admits.
   std::optional<std::vector<std::string>> directories;
   // Adds to each tick what is known of the process as a whole. It must not wait.

@@ -112,6 +112,7 @@ void add_live_command(CLI::App& app, ServerOptions& server, ArenaConfig& arena, 
   live.add_option("--listen", server.address, "Such as unix:/run/worker.sock")->required();
   live.add_option("--tls", server.tls, "A folder with ca.pem, certificate.pem and key.pem");
   live.add_flag("--insecure", server.insecure, "Serve other machines without TLS");
+  live.add_option("--socket", server.local_socket, "Serve this Unix socket too, without TLS");
   live.add_option("--daemon", daemon.configuration, "Start on the ConfigureRequest in this file");
   live.add_option("--state", server.state_file, "Keep the flows here between runs");
   live.add_option("--user", daemon.user, "Become this user once the ports are open");

@@ -1,0 +1,18 @@
+// What a certificate allows. Its role is a URI among its subject's alternative names.
+#pragma once
+
+#include <grpcpp/server_context.h>
+
+#include <string_view>
+
+namespace flowshift {
+
+// `control` includes `read`. The third role, `serve`, allows no call.
+enum class Role { kRead, kControl };
+
+// OK, or PERMISSION_DENIED with the remedy. For a call that came over mutual TLS.
+grpc::Status check_role(const grpc::ServerContext& call, Role needed);
+// Whether the first certificate in this PEM text has the role `read` or `control`.
+bool has_callers_role(std::string_view pem);
+
+}  // namespace flowshift

@@ -21,6 +21,7 @@ namespace flowshift {
 namespace {
 
 constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+constexpr int kStream = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
 // Data that a caller leaves unacknowledged for this long ends its connection.
 constexpr int kUserTimeoutMs = 5000;
 
@@ -63,7 +64,7 @@ void Acceptor::add_unix(const std::string& name) {
   }
   name.copy(address.sun_path, name.size());
   Socket added{
-      .descriptor = Descriptor(checked(socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0), "socket")),
+      .descriptor = Descriptor(checked(socket(AF_UNIX, kStream, 0), "socket")),
       .address_size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + name.size())};
   std::memcpy(&added.address, &address, sizeof(address));
   sockets_.push_back(std::move(added));
@@ -78,7 +79,7 @@ void Acceptor::add_tcp(const std::string& address) {
   const int unknown = getaddrinfo(host.c_str(), address.substr(colon + 1).c_str(), &hints, &found);
   if (unknown != 0) throw std::runtime_error(gai_strerror(unknown));
   for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
-    Socket added{.descriptor = Descriptor(socket(each->ai_family, SOCK_STREAM | kSocketFlags, 0)),
+    Socket added{.descriptor = Descriptor(socket(each->ai_family, kStream, 0)),
                  .address_size = each->ai_addrlen};
     std::memcpy(&added.address, each->ai_addr, each->ai_addrlen);
     const bool is_repeated = std::ranges::any_of(sockets_, [&](const Socket& earlier) {

@@ -167,7 +167,9 @@ class Listener::Endpoint {
     }
   }
 
-  void serve(GuardedService::Api& api) { credentials_ ? serve_by_role(api) : serve_by_user(api); }
+  void serve(GuardedService::Api& api) {
+    acceptor_ ? serve_by_user(api, *acceptor_) : serve_by_role(api);
+  }
 
   void set_serving(bool is_serving) {
     for (const auto& server : servers_) {
@@ -202,7 +204,7 @@ class Listener::Endpoint {
 
   // Other users get a server of their own, which tells them why it refuses their calls. So they
   // take no thread from those who are admitted.
-  void serve_by_user(GuardedService::Api& api) {
+  void serve_by_user(GuardedService::Api& api, Acceptor& acceptor) {
     grpc::Server& admitting = add_server(
         api, [](const GuardedService::Call&, Role) { return grpc::Status::OK; },
         [&](grpc::ServerBuilder& builder) { keep_alive(builder, address_); });
@@ -217,8 +219,7 @@ class Listener::Endpoint {
               .SetMaxReceiveMessageSize(kLargestRefusedRequest);
         });
     try {
-      acceptor_->start([this, &admitting, &refusing,
-                        is_open = !is_local(address_)](int connection) {
+      acceptor.start([this, &admitting, &refusing, is_open = !is_local(address_)](int connection) {
         if (is_from_admitted_user(connection) || (is_open && is_from_another_machine(connection))) {
           grpc::AddInsecureChannelFromFd(&admitting, connection);
         } else if (may_keep_refused_connection()) {

@@ -137,7 +137,9 @@ std::vector<gid_t> groups_of_unix_peer(int connection, gid_t primary) {
 // In a user namespace, every user from outside it shows as `nobody`.
 bool may_be_unmapped(uid_t user) {
   if (user != kOverflowId) return false;
-  uid_t inside = 0, outside = 0, count = 0;
+  uid_t inside = 0;
+  uid_t outside = 0;
+  uid_t count = 0;
   std::ifstream map("/proc/self/uid_map");
   return map >> inside >> outside >> count && count != std::numeric_limits<uid_t>::max();
 }

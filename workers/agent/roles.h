@@ -3,12 +3,13 @@
 
 #include <grpcpp/server_context.h>
 
+#include <cstdint>
 #include <string_view>
 
 namespace flowshift {
 
 // `control` includes `read`. The third role, `serve`, allows no call.
-enum class Role { kRead, kControl };
+enum class Role : std::uint8_t { kRead, kControl };
 
 // OK, or PERMISSION_DENIED with the remedy. For a call that came over mutual TLS.
 grpc::Status check_role(const grpc::ServerContext& call, Role needed);

@@ -17,7 +17,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # The steps share folders, and each uses every core by itself.
 .NOTPARALLEL:
 .PHONY: build demo test test-tools test-programs test-oldest check lint format sanitized soak fuzz \
-	bench peers wheel deb pins system-packages clean
+	bench peers wheel deb pins clean
 
 # A build folder is emptied when any of these changes, since neither CMake nor Ninja would notice.
 TOOLCHAIN = { pwd -P; $(CXX) --version; cmake --version; \
@@ -34,8 +34,9 @@ define install
 		--requirements pyproject.toml $(addprefix --group=,build $(2))
 endef
 
+# $(call build_and_install,the same two)
 define build_and_install
-	$(call install,build)
+	$(call install,$(1),$(2))
 	@$(TOOLCHAIN) | scripts/discard-if-stale build/release
 	$(BIN)/pip install $(PIP_BUILD) --editable .
 endef
@@ -49,18 +50,15 @@ endef
 # Running it
 
 build:
-	$(build_and_install)
+	$(call build_and_install,build)
 
 # It builds only the worker, unless that would take the other programs out of the environment.
 demo: export FLOWSHIFT_ALL_PROGRAMS = \
 	$(if $(wildcard build/release/python/flowshift/bin/flowshift-verify),ON,OFF)
 demo:
-	$(build_and_install)
+	$(call build_and_install,build)
 	$(BIN)/flowshift replay configs/demo.yaml configs/demo.pcap.gz \
 		--load 10kpps:3s,60kpps:5s,10kpps:6s
-
-system-packages:
-	@scripts/install-system-packages test
 
 # Testing it
 
@@ -71,8 +69,8 @@ test: test-programs
 	ctest --test-dir build/release --output-on-failure -j $(JOBS)
 	$(BIN)/pytest $(PYTEST_JOBS)
 
-test-tools: system-packages build
-	$(call install,test,test)
+test-tools:
+	$(call build_and_install,test,test)
 
 test-programs: test-tools
 	$(call configure,release)
@@ -113,8 +111,8 @@ fuzz: test-tools
 
 CXX_FILES = $(shell find workers smartnic modules sdk experiments tests -name '*.cc' -o -name '*.h')
 
-lint: build
-	$(call install,build,lint)
+lint:
+	$(call build_and_install,build,lint)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	@rm -rf build/types && mkdir build/types

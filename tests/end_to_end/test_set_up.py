@@ -137,3 +137,11 @@ def test_a_folder_is_kept_only_while_its_facts_hold(tmp_path):
         left_behind.touch()
         assert run("discard-if-stale", left_behind.parent, text=facts).returncode == 0
         assert left_behind.exists() == is_kept
+
+
+def test_make_test_installs_once():
+    command = ["make", "--dry-run", "test"]
+    steps = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    assert steps.count("install-system-packages") == steps.count("uv pip install") == 1
+    assert "install-system-packages test" in steps
+    assert "--group=build --group=test" in steps

@@ -96,7 +96,10 @@ def format_duration(ns: float) -> str:
 
 def parse_size(text: str) -> int:
     """Bytes, from text such as `128MiB`."""
-    return round(_measure(text, _SIZES | _DECIMAL_SIZES, "a size such as 128MiB")[0])
+    size, _ = _measure(text, _SIZES | _DECIMAL_SIZES, "a size such as 128MiB")
+    if size.denominator != 1:
+        raise ValueError(f"'{text}' is not a whole number of bytes")
+    return int(size)
 
 
 def format_size(size: int) -> str:
@@ -186,7 +189,7 @@ def _plain_unit(number: str, unit: str) -> tuple[str, int]:
         )
     if re.fullmatch(r"[KMG]i?b", unit):
         raise ValueError(
-            f"'{number}{unit}' could be bits or bytes; write {number}{unit[:-1]}B for bytes"
+            f"'{number}{unit}' could be bits or bytes; write {number}{unit[0]}iB for bytes"
         )
     plain = re.sub(r"(bits?(/s)?|b/s)$", "bps", unit.casefold())
     return _SPELLINGS.get(plain, plain), 8 if unit.endswith(("B/s", "B/S")) else 1

@@ -11,7 +11,7 @@ import typer
 
 from flowshift.controller.cli.messages import print_warning
 from flowshift.controller.errors import InputError, choose
-from flowshift.controller.units import MOST_LOOPS, parse_count, parse_share
+from flowshift.controller.units import MOST_LOOPS, parse_count, parse_size
 
 if TYPE_CHECKING:
     from flowshift.controller.config import Config
@@ -26,10 +26,8 @@ def whole_number(least: int, most: int = MAX_UINT64) -> Callable[[str | int], in
     """A parser of an option's whole number, which may be written as `4M` or `1e6`."""
 
     def parse(text: str | int) -> int:
-        try:
+        with _as_bad_parameter():
             number = parse_count(str(text))
-        except ValueError as error:
-            raise typer.BadParameter(str(error)) from None
         if number is None or not least <= number <= most:
             bounds = f"of at least {least}" if most == MAX_UINT64 else f"from {least} to {most}"
             raise typer.BadParameter(f"expected a whole number {bounds}, not '{text}'")
@@ -40,14 +38,28 @@ def whole_number(least: int, most: int = MAX_UINT64) -> Callable[[str | int], in
 
 def byte_count(least: int, most: int = MAX_UINT64) -> Callable[[str | int], int]:
     """The same for a number of bytes, which may also be written as `1500B` or `9KiB`."""
-    parse = whole_number(least, most)
-    return lambda text: parse(str(text).strip().removesuffix("B"))
+    bounded = whole_number(least, most)
+
+    def parse(text: str | int) -> int:
+        has_unit = str(text).strip().endswith(("B", "b"))
+        with _as_bad_parameter():
+            return bounded(parse_size(str(text)) if has_unit else text)
+
+    return parse
 
 
 def share(text: str) -> float:
-    """The parser of an option's share, which may be written as `0.8` or `80%`."""
+    """The parser of an option's share, which is written as a key's is."""
+    from flowshift.controller.config import fields  # Slow to import.
+
+    with _as_bad_parameter():
+        return float(str(fields.share(text)))
+
+
+@contextmanager
+def _as_bad_parameter() -> Iterator[None]:
     try:
-        return parse_share(text) if "%" in text else float(text)
+        yield
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
 

@@ -135,3 +135,16 @@ def test_an_extension_key_holds_anchors(load):
 def test_what_is_no_file_name(load, text, advice):
     assert advice in refusal(load, f"monitor: {{export: '{text}'}}")
     assert load(f"monitor: {{export: './{text}'}}").chains
+
+
+def test_the_hint_for_an_arena_size_is_a_size_that_it_takes(load):
+    said = refusal(load, rest="worker: {arena: {size: 128Mb}}")
+    hint = said.split("write ")[1].split()[0]
+    assert load(rest=f"worker: {{arena: {{size: {hint}}}}}").worker.arena
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("1Kb", "could be bits or bytes"), ("64.5B", "whole number of bytes")]
+)
+def test_an_option_reads_a_size_as_a_key_does(flowshift, text, cause):
+    assert cause in flowshift.refuse("trace", "generate", "a.pcap", "--size", text)

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
@@ -13,12 +14,20 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from flowshift.controller.errors import InputError
+from flowshift.controller.roles import Role, roles_of
 from flowshift.controller.tls import AUTHORITY, CERTIFICATE, KEY
 
 FOLDER = "authority"
 _LIFETIME = timedelta(days=3650)
 _CLOCK_SKEW = timedelta(hours=1)
 _LONGEST_COMMON_NAME = 64
+_USES = {
+    # Without CLIENT_AUTH, no server takes it from a caller, whether or not it knows of roles.
+    Role.SERVE: [ExtendedKeyUsageOID.SERVER_AUTH],
+    # A controller serves its metrics and health checks.
+    Role.CONTROL: [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH],
+    Role.READ: [ExtendedKeyUsageOID.CLIENT_AUTH],
+}
 
 
 def subject_for(host: str) -> x509.GeneralName:
@@ -52,17 +61,26 @@ class Authority:
             raise InputError(f"{self.folder}: {KEY} is not the elliptic-curve key of {AUTHORITY}")
         self._key = key
 
-    def issue(self, host: str, lifetime: timedelta) -> Path:
-        """Makes or renews the host's folder. It can both serve and call."""
+    def usual_role(self, host: str) -> Role:
+        """The one that it has. Otherwise, a name that looks like a machine's is a worker's."""
+        with suppress(OSError, ValueError, x509.InvalidVersion):
+            pem = (self._site / host / CERTIFICATE).read_bytes()
+            if len(roles := roles_of(x509.load_pem_x509_certificate(pem))) == 1:
+                return roles.pop()
+        return Role.SERVE if host == "localhost" or set(host) & set(".:") else Role.CONTROL
+
+    def issue(self, host: str, lifetime: timedelta, role: Role | None = None) -> Path:
+        """Makes or renews the host's folder."""
+        role = role or self.usual_role(host)
         key = ec.generate_private_key(ec.SECP256R1())
-        uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
+        names = [subject_for(host), x509.UniformResourceIdentifier(role.uri)]
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
         certificate = (
             _draft(host, key, lifetime)
             .issuer_name(self._certificate.subject)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-            .add_extension(x509.SubjectAlternativeName([subject_for(host)]), critical=False)
-            .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
+            .add_extension(x509.SubjectAlternativeName(names), critical=False)
+            .add_extension(x509.ExtendedKeyUsage(_USES[role]), critical=False)
             .add_extension(issuer, critical=False)
             .sign(self._key, hashes.SHA256())
         )

@@ -9,7 +9,10 @@ from typing import Any, Self, TypeVar
 
 import grpc
 
+from flowshift.controller.address import is_unix
 from flowshift.controller.errors import FlowshiftError
+from flowshift.controller.listeners import is_trusted, listening_users, user_name
+from flowshift.controller.roles import Role
 from flowshift.controller.tls import Identity
 from flowshift.v1 import worker_pb2
 from flowshift.v1.config_pb2 import Config
@@ -47,6 +50,10 @@ class UnreachableError(WorkerError):
     """Nobody answers, or the two sides do not trust each other."""
 
 
+class AccessError(WorkerError):
+    """The caller's user or certificate may not make the call, or the listener is a stranger's."""
+
+
 class RefusedError(WorkerError):
     """The worker found a request invalid, and changed nothing."""
 
@@ -62,8 +69,8 @@ class OvertakenError(WorkerError):
 class WorkerClient:
     """One connection to one worker. Any thread may use it.
 
-    `tls` is a folder from `flowshift certificates`. A `patient` client's streams outlast a worker
-    that is suspended.
+    `tls` is a folder from `flowshift certificates`. Without it, `user` is one more user whose
+    process may hold a local address. A `patient` client's streams outlast a suspended worker.
     """
 
     def __init__(
@@ -72,14 +79,16 @@ class WorkerClient:
         deadline_s: float = 30.0,
         *,
         tls: Path | None = None,
+        user: str | None = None,
         patient: bool = False,
     ) -> None:
         options = _CHANNEL_OPTIONS + (() if patient else _KEEP_ALIVE_OPTIONS)
         if tls:
-            self._channel = grpc.secure_channel(address, Identity.read(tls).for_client(), options)
+            self._channel = grpc.secure_channel(address, _credentials_in(tls), options)
         else:
             self._channel = grpc.insecure_channel(address, options)
         self.address = address
+        self._has_tls, self._user, self._was_listening = bool(tls), user, False
         self._stub = WorkerStub(self._channel)
         self._deadline_s = deadline_s
         self._leases: Iterator[worker_pb2.Lease] | None = None
@@ -98,6 +107,7 @@ class WorkerClient:
     def lead(self, controller: str | None = None) -> None:
         """Shuts other controllers out, until this client is closed or cut off."""
         name = controller or f"process {os.getpid()} on {socket.gethostname()}"
+        self._check_listener()
         with _translating("the request to lead"):
             self._leases = self._stub.Lead(worker_pb2.LeadRequest(controller=name))
             self._epoch = next(self._leases).epoch
@@ -181,6 +191,7 @@ class WorkerClient:
 
     def watch_telemetry(self) -> Iterator[Telemetry]:
         """The latest tick, then each new one. It has no deadline: it lasts as long as the run."""
+        self._check_listener()
         with _translating("the request for telemetry"):
             yield from self._stub.WatchTelemetry(worker_pb2.WatchTelemetryRequest())
 
@@ -192,8 +203,53 @@ class WorkerClient:
         *,
         slow: bool = False,
     ) -> _Response:
+        self._check_listener()
         with _translating(what):
             return method(request, timeout=max(self._deadline_s, slow * _LONG_DEADLINE_S))
+
+    def _check_listener(self) -> None:
+        """Before every call, since gRPC connects again by itself."""
+        if self._has_tls:
+            return
+        address = self.address
+        try:
+            users = listening_users(address)
+            strangers = [each for each in users or () if not is_trusted(each, address, self._user)]
+        except PermissionError:
+            raise AccessError(_shut_out_of(address)) from None
+        except OSError as error:
+            raise WorkerError(f"cannot tell who listens at {address}: {error}") from None
+        if strangers:
+            name = user_name(strangers[0])
+            raise AccessError(
+                f"a process of the user {name} listens at {address}; if that is your worker, "
+                f"give a configuration whose worker.user is {name}"
+            )
+        # A replay removes its socket's file once it is connected.
+        if users == set() and not (is_unix(address) and self._was_listening):
+            raise UnreachableError(
+                f"lost the connection to the worker: nothing listens at {address}"
+            )
+        if users and is_unix(address) and not self._was_listening:
+            path = address.removeprefix("unix:")
+            if not os.access(path, os.W_OK, effective_ids=True):
+                raise AccessError(_shut_out_of(address))
+        self._was_listening = True
+
+
+def _shut_out_of(address: str) -> str:
+    return f"this user may not open {address}; use sudo, or join the worker's group"
+
+
+def _credentials_in(folder: Path) -> grpc.ChannelCredentials:
+    """A worker would end the handshake without saying why."""
+    identity = Identity.read(folder)
+    if identity.roles() == {Role.SERVE}:
+        raise AccessError(
+            f"{folder} has a worker's certificate, which may make no call; make your own with "
+            "`flowshift certificates FOLDER NAME --role control`, and give it with --tls"
+        )
+    return identity.for_client()
 
 
 @contextmanager
@@ -214,6 +270,8 @@ def _translate(what: str, error: grpc.RpcError) -> WorkerError:
             return OutOfTurnError(f"the worker did not expect {what}: {error.details()}")
         case grpc.StatusCode.ABORTED:
             return OvertakenError(f"the worker refused {what}: {error.details()}")
+        case grpc.StatusCode.PERMISSION_DENIED:
+            return AccessError(f"the worker refused {what}: {error.details()}")
         case grpc.StatusCode.DEADLINE_EXCEEDED:
             return WorkerError(f"the worker did not answer {what} in time")
         case grpc.StatusCode.UNAVAILABLE | grpc.StatusCode.CANCELLED:

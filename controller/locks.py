@@ -14,7 +14,7 @@ from flowshift.controller.errors import FlowshiftError
 
 def lock_ports_and_state(config: Config) -> None:
     """The locks pass through `exec`, and end with this process however it ends."""
-    for interface, port in {_interface_of(port): port for port in config.ports}.items():
+    for interface, port in {interface_of(port): port for port in config.ports}.items():
         if interface and not _lock_interface(interface):
             raise FlowshiftError(
                 f"port '{port.name}': {interface} is in use by another Flowshift worker, "
@@ -24,7 +24,7 @@ def lock_ports_and_state(config: Config) -> None:
         raise FlowshiftError(f"worker.state: {state} is in use by another Flowshift worker")
 
 
-def _interface_of(port: Port) -> str | None:
+def interface_of(port: Port) -> str | None:
     """The kernel's name for it. The other kinds of port refuse a second user by themselves."""
     if port.type in ("af_packet", "af_xdp", "tap"):
         name = port.device

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 import grpc
 
 from flowshift.controller.errors import InputError
+from flowshift.controller.roles import Role, roles_of
 
 if TYPE_CHECKING:
     from cryptography.x509 import Certificate
@@ -58,6 +59,11 @@ class Identity:
         _check_dates(folder / AUTHORITY, identity.authority)
         _check_dates(folder / CERTIFICATE, identity.certificate)
         return identity
+
+    def roles(self) -> set[Role]:
+        from cryptography import x509  # Slow to import.
+
+        return roles_of(x509.load_pem_x509_certificates(self.certificate)[0])
 
     def for_client(self) -> grpc.ChannelCredentials:
         return grpc.ssl_channel_credentials(self.authority, self.key, self.certificate)

@@ -28,8 +28,9 @@ def apply(
 ) -> None:
     """Change a running worker's SLOs, rules, backends and chains to those in the file."""
     from flowshift.controller.apply import apply_file
+    from flowshift.controller.config.other_files import CommandFiles
 
-    source = load_overridden_source(file, check_functions=False)
+    source = load_overridden_source(file, check_functions=False, command=CommandFiles(tls=tls))
     with reach(source.config, address, tls) as worker:
         change = apply_file(worker, source, dry_run=dry_run, show=None if as_json else _print_lines)
     if as_json:

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -17,11 +17,7 @@ from flowshift.controller.cli.options import (
 )
 from flowshift.controller.cli.reaching import TlsFolder
 from flowshift.controller.errors import InputError, choose
-from flowshift.controller.files import check_outputs
 from flowshift.controller.signals import on_hangup
-
-if TYPE_CHECKING:
-    from flowshift.controller.config.loader import Source
 
 _MOST_WORKERS = 256
 
@@ -49,7 +45,7 @@ def controller(
 ) -> None:
     """Control the worker at each file's worker.address. SIGHUP applies the files anew."""
     from flowshift.controller.cli.summary import conclude
-    from flowshift.controller.config.other_files import CommandFiles
+    from flowshift.controller.config.other_files import CommandFiles, clashes
     from flowshift.controller.daemon.fleet import Fleet
     from flowshift.controller.daemon.health import serving_health
     from flowshift.controller.daemon.log import Log
@@ -60,18 +56,17 @@ def controller(
     if len(files) > (most := 1 if report else _MOST_WORKERS):
         raise InputError(f"{'--json: ' if report else ''}at most {most} CONFIG, not {len(files)}")
     outputs = {"--json": report} if report else {}
-    check_outputs(outputs, files)
     with blaming("--log"):
         as_json = choose(log_format, ("text", "json"), "format") == "json"
     # A worker checks its functions itself, with the files on its own machine.
-    command = CommandFiles(outputs=outputs)
+    command = CommandFiles(outputs=outputs, tls=tls)
     sources = [
         load_overridden_source(each, cores, policy, check_functions=False, command=command)
         for each in files
     ]
-    if report:
-        _refuse_a_functions_file(sources[0])
-    overrides = Overrides(seed_or_random(seed), cores, policy and policy.lower(), tls)
+    if report and (problems := clashes(sources[0].config, sources[0].other_files)):
+        raise sources[0].error(problems)
+    overrides = Overrides(seed_or_random(seed), cores, policy and policy.lower(), tls, outputs)
     log = Log(as_json=as_json, name_workers=len(sources) > 1)
     fleet = Fleet(sources, overrides, log)
 
@@ -95,15 +90,6 @@ def controller(
             conclude(outcome, report, verb="Received")
         else:
             log.write("info", view.name, "left", "The worker keeps forwarding on its last plan")
-
-
-def _refuse_a_functions_file(source: "Source") -> None:
-    """Any other objection may come of files that only the worker's machine has."""
-    from flowshift.controller.config.message import worker_opinion
-
-    objections = worker_opinion(source.config, other_files=source.other_files).objections
-    if clashes := [each for each in objections if "the output of --json" in each.cause]:
-        raise source.error(clashes)
 
 
 def _protection(address: str, tls: Path | None, insecure: bool) -> Path | None:

@@ -64,6 +64,7 @@ def experiment(
     from flowshift.experiments.lab import design
     from flowshift.experiments.lab.campaign import Campaign, Options
     from flowshift.experiments.lab.notebook import Notebook
+    from flowshift.experiments.lab.outputs import NOTEBOOK, check_result_files
     from flowshift.experiments.lab.results import Results
     from flowshift.experiments.scheduling import sweep as scheduling
     from flowshift.experiments.scheduling.text import conclusions
@@ -94,7 +95,8 @@ def experiment(
         if costs and campaign.mode == "measured":
             raise InputError("--costs: needs --simulate, since this experiment would be measured")
         folder.mkdir(parents=True, exist_ok=True)
-        notebook = Notebook(folder / "runs.jsonl", restart=restart)
+        check_result_files(planned, folder, [*command.inputs, *filter(None, [config])])
+        notebook = Notebook(folder / NOTEBOOK, restart=restart)
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from error
     with closing(notebook):

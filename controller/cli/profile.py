@@ -8,7 +8,7 @@ import typer
 from flowshift.controller.cli.messages import print_warning, printable
 from flowshift.controller.cli.options import AsJson, ConfigFile, TraceFiles
 from flowshift.controller.errors import InputError, suggest
-from flowshift.controller.files import check_outputs, write_atomically
+from flowshift.controller.files import write_atomically
 from flowshift.controller.traces import expand, is_pipe
 
 
@@ -31,7 +31,6 @@ def profile(
     if pipe := next(filter(is_pipe, traces), None):
         raise InputError(f"{pipe}: profiling reads its traces many times; name a file, not a pipe")
     outputs = {"--out": out} if out else {}
-    check_outputs(outputs, [file, *traces])
     config = load_source(file, command=CommandFiles(traces, outputs)).config
     names = [each.name for each in config.chains]
     if chain is not None and chain not in names:

@@ -26,7 +26,6 @@ from flowshift.controller.cli.options import (
     whole_number,
 )
 from flowshift.controller.errors import InputError, choose
-from flowshift.controller.files import check_outputs
 from flowshift.controller.traces import expand
 from flowshift.controller.units import MINUTE, parse_duration, parse_load, parse_rate, parse_share
 
@@ -115,7 +114,6 @@ def replay(
     named = {"--out": out, "--json": report, "--report": page_file, "--flows": flows}
     outputs = {option: path for option, path in named.items() if path}
     inputs = [*traces, *filter(None, [costs])]
-    check_outputs(outputs, [file, *inputs])
     config = load_overridden(file, cores, policy, host, CommandFiles(inputs, outputs))
     with blaming("--metadata"):
         metadata = metadata and choose(metadata, METADATA_MODES, "mode")

@@ -7,7 +7,7 @@ import typer
 
 from flowshift.controller.cli.apply import reload
 from flowshift.controller.cli.compile import program_for
-from flowshift.controller.cli.messages import counted, printable
+from flowshift.controller.cli.messages import counted, print_warning, printable
 from flowshift.controller.cli.options import (
     Compiled,
     ConfigFile,
@@ -21,7 +21,6 @@ from flowshift.controller.cli.options import (
     load_overridden_source,
     seed_or_random,
 )
-from flowshift.controller.files import check_outputs
 from flowshift.controller.signals import on_hangup
 from flowshift.controller.units import parse_duration
 
@@ -48,6 +47,7 @@ def run(
     from flowshift.controller.cli.summary import conclude
     from flowshift.controller.config.kept import KeptFile
     from flowshift.controller.config.other_files import CommandFiles
+    from flowshift.controller.forwarding_guard import guard_ports
     from flowshift.controller.locks import lock_ports_and_state
     from flowshift.controller.page import Page
     from flowshift.controller.run import live_job, run_job
@@ -56,11 +56,11 @@ def run(
         duration_ns = None if duration is None else parse_duration(duration)
     named = {"--json": report, "--report": page_file}
     outputs = {option: path for option, path in named.items() if path}
-    check_outputs(outputs, [file])
     command = CommandFiles(outputs=outputs)
     source = load_overridden_source(file, cores, policy, host, live=True, command=command)
     config = source.config
     lock_ports_and_state(config)
+    guard_ports(config, print_warning)
 
     program = program_for(config, compiled)
     job = live_job(config, seed_or_random(seed), duration_ns, lambda: _announce(config), program)

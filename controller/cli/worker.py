@@ -1,7 +1,10 @@
 """`flowshift worker`"""
 
 import os
-from typing import NoReturn
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
 
 from flowshift.controller.cli.compile import program_for
 from flowshift.controller.cli.messages import print_warning
@@ -24,6 +27,10 @@ def worker(
     cores: Cores = None,
     seed: LiveSeed = None,
     tls: TlsFolder = None,
+    socket: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="Also serve this machine's users there, without TLS."),
+    ] = None,
     compiled: Compiled = False,
 ) -> NoReturn:
     """Forward between the configured ports, and serve controllers at worker.address."""
@@ -31,12 +38,14 @@ def worker(
     from flowshift.controller.apply import message_for
     from flowshift.controller.config.kept import KeptFile
     from flowshift.controller.config.live import live_arguments
+    from flowshift.controller.config.other_files import CommandFiles
+    from flowshift.controller.forwarding_guard import guard_ports
     from flowshift.controller.locks import lock_ports_and_state
     from flowshift.controller.target import Target
     from flowshift.controller.tls import Identity, OutOfDateError
     from flowshift.v1.worker_pb2 import ConfigureRequest
 
-    source = load_overridden_source(file, cores, live=True)
+    source = load_overridden_source(file, cores, live=True, command=CommandFiles(tls=tls))
     config, settings = source.config, source.config.worker
     if settings.host != "standalone":
         raise InputError("a worker in BESS is started by `flowshift run`, or by your own script")
@@ -54,9 +63,11 @@ def worker(
     )
     request.config.other_files.extend(source.other_files)
     lock_ports_and_state(config)
+    guard_ports(config, print_warning)
     options = {
         "listen": target.address,
         "tls": target.tls,
+        "socket": socket and socket.absolute(),
         "user": settings.user or (_UNPRIVILEGED_USER if os.geteuid() == 0 else None),
         "daemon": _inheritable(request.SerializeToString()),
     }

@@ -1,10 +1,12 @@
 """The files that a command uses besides those of the functions, which no log may destroy."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from flowshift.controller.config.message import worker_opinion
+from flowshift.controller.config.problems import Problem
 from flowshift.controller.config.schema import Config
 from flowshift.controller.files import check_outputs, is_descriptor, lasting_name
 from flowshift.v1.config_pb2 import OtherFile
@@ -14,25 +16,25 @@ from flowshift.v1.config_pb2 import OtherFile
 class CommandFiles:
     """Those that the command line names."""
 
-    inputs: Iterable[Path] = ()
+    inputs: Sequence[Path] = ()
     #: By option.
     outputs: Mapping[str, Path] = field(default_factory=dict)
+    #: The folder of --tls.
+    tls: Path | None = None
 
 
 def other_files(file: Path, config: Config, command: CommandFiles) -> list[OtherFile]:
-    """Raises InputError if an output would replace one of the worker's own files."""
+    """Raises InputError if an output cannot be written, or would replace one of the others."""
     worker, folder = config.worker, config.directory
     state = [folder / f"{worker.state}{end}" for end in ("", ".used")] if worker.state else []
-    keys: list[Path] = []
-    if worker.tls:
-        from flowshift.controller.tls import AUTHORITY, CERTIFICATE, KEY  # Slow to import.
-
-        keys = [folder / worker.tls / name for name in (AUTHORITY, CERTIFICATE, KEY)]
-    check_outputs(command.outputs, [*state, *keys])
+    own_keys = _keys_in(folder / worker.tls) if worker.tls else []
+    given_keys = _keys_in(command.tls) if command.tls else []
+    check_outputs(command.outputs, [file, *command.inputs, *state, *own_keys, *given_keys])
     uses = [
         (lasting_name(file), "the configuration", False),
         *((lasting_name(path), "an input of this command", False) for path in command.inputs),
-        *((path, "in worker.tls", False) for path in keys),
+        *((path, "in worker.tls", False) for path in own_keys),
+        *((path, "in the folder of --tls", False) for path in given_keys),
         *((path, "the file of worker.state", True) for path in state),
         *((path, f"the output of {option}", True) for option, path in command.outputs.items()),
     ]
@@ -42,3 +44,16 @@ def other_files(file: Path, config: Config, command: CommandFiles) -> list[Other
         # The worker would take such a name for one of its own descriptors.
         if not is_descriptor(path)
     ]
+
+
+def clashes(config: Config, others: Sequence[OtherFile]) -> list[Problem]:
+    """The objections that the worker has only because of `others`."""
+    objections = worker_opinion(config, other_files=others).objections
+    unrelated = worker_opinion(config).objections if objections else []
+    return [each for each in objections if each not in unrelated]
+
+
+def _keys_in(folder: Path) -> list[Path]:
+    from flowshift.controller.tls import AUTHORITY, CERTIFICATE, KEY  # Slow to import.
+
+    return [folder / name for name in (AUTHORITY, CERTIFICATE, KEY)]

@@ -3,18 +3,19 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from flowshift.controller.apply import apply_file, failed_reload
-from flowshift.controller.client import OvertakenError, UnreachableError, WorkerClient
+from flowshift.controller.client import AccessError, OvertakenError, UnreachableError, WorkerClient
 from flowshift.controller.config.changes import differences
 from flowshift.controller.config.kept import KeptFile
 from flowshift.controller.config.loader import Source, load_source
 from flowshift.controller.config.message import to_message
+from flowshift.controller.config.other_files import CommandFiles
 from flowshift.controller.daemon.log import Log
 from flowshift.controller.daemon.view import WorkerView
 from flowshift.controller.errors import FlowshiftError, InputError
@@ -50,6 +51,8 @@ class Overrides:
     cores: int | None = None
     policy: str | None = None
     tls: Path | None = None
+    #: By option.
+    outputs: Mapping[str, Path] = field(default_factory=dict)
 
 
 def name_of(source: Source) -> str:
@@ -129,7 +132,8 @@ class Supervisor:
         self._reload_due.set()
 
     def _reload(self) -> None:
-        source = load_source(self._source.file, check_functions=False)
+        command = CommandFiles(outputs=self._overrides.outputs, tls=self._overrides.tls)
+        source = load_source(self._source.file, check_functions=False, command=command)
         target = Target.of(source.config, self._overrides.tls)
         try:
             outcome = self._apply(source, target)
@@ -250,6 +254,7 @@ class Supervisor:
         if str(error) not in self._causes and not self._stopping.is_set():
             self._causes.append(str(error))
             event, sequel = ("standby", "standing by") if is_standby else ("lost", "trying again")
+            event = "refused" if isinstance(error, AccessError) else event
             self._say("warning", event=event, message=f"{error}; {sequel}")
 
     def _note_arrival(self, _telemetry: Telemetry) -> bool:

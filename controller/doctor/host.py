@@ -9,17 +9,24 @@ from flowshift.controller.doctor.cache_probe import Sweep, run_sweep
 from flowshift.controller.doctor.ethtool import Ethtool
 from flowshift.controller.doctor.files import Files, cpu_set, matching
 from flowshift.controller.doctor.findings import UnavailableError
-from flowshift.controller.doctor.links import Link, read_links
+from flowshift.controller.links import Link, find_link, read_links
 
 CPUS = "/sys/devices/system/cpu"
 NODES = "/sys/devices/system/node"
+
+
+def _read_links() -> list[Link]:
+    try:
+        return read_links()
+    except OSError as error:
+        raise UnavailableError(f"cannot list the network interfaces: {error}") from None
 
 
 @dataclass(frozen=True)
 class Host:
     config: Config | None = None
     files: Files = field(default_factory=Files)
-    links: Callable[[], list[Link]] = read_links
+    links: Callable[[], list[Link]] = _read_links
     ethtool: Ethtool = field(default_factory=Ethtool)
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     sweep: Callable[[], Sweep] = run_sweep
@@ -36,7 +43,7 @@ class Host:
         return [port for port in self.config.ports if port.type in types] if self.config else []
 
     def link(self, name: str) -> Link | None:
-        return next((link for link in self.links() if name in (link.name, *link.aliases)), None)
+        return find_link(self.links(), name)
 
     def usable_cpus(self) -> set[int]:
         """This process's, which a worker started in the same way inherits."""

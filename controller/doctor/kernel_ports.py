@@ -6,9 +6,14 @@ from shlex import quote
 
 from flowshift.controller.config.schema import Port
 from flowshift.controller.doctor.checks import PortCheck
+from flowshift.controller.doctor.files import count, hexadecimal, matching
 from flowshift.controller.doctor.findings import Finding, ok, problem, unavailable, warning
 from flowshift.controller.doctor.host import Host
+from flowshift.controller.forwarding_guard import GUARDED_TYPES, forwarding_of
+from flowshift.controller.links import find_link
+from flowshift.controller.locks import interface_of
 
+_CAP_NET_ADMIN = 12
 _LONGEST_NAME = 15
 _LARGEST_XDP_MTU = 3822
 #: The offloads that harm a port, and how. XDP sees frames before GRO does.
@@ -87,6 +92,29 @@ def peer(host: Host, port: Port) -> Iterator[Finding]:
         yield ok(f"its peer {other.name} has {' and '.join(harmful)} off")
 
 
+def forwarding(host: Host, port: Port) -> Iterator[Finding]:
+    """The kernel gets the port's frames too, and must not forward them."""
+    links = host.links()
+    if not (link := find_link(links, interface_of(port))):
+        return
+    held = host.files.read(
+        "/proc/self/status", lambda text: hexadecimal(matching(r"CapEff:\s*(.+)", text))
+    )
+
+    def is_on(path: str) -> bool:
+        return host.files.exists(path) and host.files.read(path, count) != 0
+
+    grant = "run the worker as root or with CAP_NET_ADMIN"
+    if held >> _CAP_NET_ADMIN & 1:
+        yield ok(f"the worker may keep the kernel from forwarding the packets of {link.name}")
+    elif commands := dict.fromkeys(forwarding_of(link, links, is_on)):
+        seen = f"the kernel would forward the packets of {link.name} past the chains"
+        yield problem(seen, f"{grant}, or end that", " && ".join(commands))
+    else:
+        seen = f"if the kernel's forwarding is turned on, packets of {link.name} skip the chains"
+        yield warning(seen, grant)
+
+
 def _turn_off(device: str, names: list[str]) -> str:
     return f"ethtool -K {quote(device)} {' '.join(f'{name} off' for name in names)}"
 
@@ -96,4 +124,5 @@ CHECKS = [
     PortCheck("kernel.tap", tap, ("tap",)),
     PortCheck("kernel.offloads", offloads, ("af_packet", "af_xdp")),
     PortCheck("kernel.peer", peer, ("af_packet", "af_xdp")),
+    PortCheck("kernel.forwarding", forwarding, GUARDED_TYPES),
 ]

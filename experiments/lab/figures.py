@@ -14,7 +14,7 @@ from flowshift.controller import plots
 from flowshift.experiments.lab.design import Point
 from flowshift.experiments.lab.metrics import METRICS
 from flowshift.experiments.lab.results import Results
-from flowshift.experiments.lab.schema import Plot, Sweep
+from flowshift.experiments.lab.schema import Definition, Plot, Sweep
 
 _FORMATS = ("pdf", "png")
 _PLAIN = FuncFormatter(lambda value, _: f"{value:,.10g}")
@@ -25,15 +25,21 @@ _WIDE_RATIO = 20
 _Panel = Callable[[Axes, str], list[float]]
 
 
+def picture_names(definition: Definition) -> Iterator[str]:
+    """All that `draw` may write or remove."""
+    for plot in definition.plots:
+        for stem in (plot.name, *(f"{plot.name}-{each.name}" for each in definition.sweeps)):
+            yield from (f"{stem}.{suffix}" for suffix in _FORMATS)
+
+
 def draw(results: Results, folder: Path) -> Iterator[Path]:
     """Yields each picture as it is written."""
     design = results.campaign.design
     sweeps: list[Sweep | None] = [*design.sweeps] or [None]
+    # An earlier run may have drawn sweeps that this one leaves out, or the other way round.
+    for name in picture_names(design.definition):
+        (folder / name).unlink(missing_ok=True)
     for plot in design.definition.plots:
-        # An earlier run may have drawn sweeps that this one leaves out, or the other way round.
-        for stem in (plot.name, *(f"{plot.name}-{each.name}" for each in design.definition.sweeps)):
-            for suffix in _FORMATS:
-                (folder / f"{stem}.{suffix}").unlink(missing_ok=True)
         for sweep in sweeps:
             points = [each for each in design.points if not sweep or each.sweep == sweep.name]
             name = f"{plot.name}-{sweep.name}" if sweep else plot.name

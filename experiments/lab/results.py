@@ -16,6 +16,12 @@ from flowshift.experiments.lab.metrics import METRICS
 from flowshift.experiments.lab.notebook import Entry
 
 VERSION = 1
+TABLES = _RUNS, _TIMELINE, _SUMMARY, _PROVENANCE = (
+    "runs.csv",
+    "timeline.csv",
+    "summary.csv",
+    "provenance.json",
+)
 _LABELS = ("version", "mode", "chains", "series", "sweep", "value")
 _STATISTICS = ("mean", "ci95", "difference", "difference_ci95", "ratio", "ratio_ci95")
 #: A spreadsheet takes a cell that begins with one of these for a formula.
@@ -53,12 +59,10 @@ class Results:
             for run, entry in self._finished
             for values in entry.timeline
         )
-        _write_csv(folder / "runs.csv", ["seed", *METRICS], runs)
-        _write_csv(folder / "timeline.csv", ["seed", "time_s", *METRICS], moments)
-        _write_csv(folder / "summary.csv", ["metric", "runs", *_STATISTICS], self._summary())
-        write_atomically(
-            folder / "provenance.json", json.dumps(self._provenance(), indent=2) + "\n"
-        )
+        _write_csv(folder / _RUNS, ["seed", *METRICS], runs)
+        _write_csv(folder / _TIMELINE, ["seed", "time_s", *METRICS], moments)
+        _write_csv(folder / _SUMMARY, ["metric", "runs", *_STATISTICS], self._summary())
+        write_atomically(folder / _PROVENANCE, json.dumps(self._provenance(), indent=2) + "\n")
 
     def _labels(self, point: Point) -> Row:
         chains = " ".join(chain.name for chain in point.setup.config.chains)

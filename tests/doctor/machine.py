@@ -17,7 +17,7 @@ from flowshift.controller.doctor.cache_probe import Sweep
 from flowshift.controller.doctor.ethtool import Ethtool
 from flowshift.controller.doctor.files import Files
 from flowshift.controller.doctor.host import Host
-from flowshift.controller.doctor.links import Link
+from flowshift.controller.links import Link
 from flowshift.controller.units import KIB, MIB
 
 CPU = "/sys/devices/system/cpu"

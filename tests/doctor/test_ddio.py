@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from flowshift.controller.doctor.links import Link
+from flowshift.controller.links import Link
 from tests.doctor.machine import ADDRESS
 
 PORT = "pci", ADDRESS

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from flowshift.controller.doctor.links import Link
+from flowshift.controller.links import Link
 from tests.doctor.machine import ADDRESS, CHECKS, NIC, Nic
 
 LRO, RXVLAN = 1 << 15, 1 << 8
@@ -164,3 +164,15 @@ def test_what_can_be_known_of_a_pci_ports_reta(machine):
 
     machine.add_pci(ADDRESS, driver="mlx5_core", **MELLANOX)
     assert "mlx5 restarts" in machine.only("reta.pci", "warning").seen
+
+
+@pytest.mark.parametrize("port", [("af_packet", "eth1"), ("vdev", "net_af_packet0,iface=eth1")])
+def test_forwarding_that_the_worker_cannot_stop(machine, port):
+    machine.configure(port)
+    machine.write("/proc/sys/net/ipv4/conf/eth1/forwarding", 1)
+    assert machine.statuses("kernel.forwarding") == ["ok"]
+    machine.write("/proc/self/status", "CapEff:\t2000")
+    command = machine.only("kernel.forwarding", "problem").command
+    assert command == "sysctl -w net/ipv4/conf/eth1/forwarding=0"
+    machine.write("/proc/sys/net/ipv4/conf/eth1/forwarding", 0)
+    assert "CAP_NET_ADMIN" in machine.only("kernel.forwarding", "warning").fix

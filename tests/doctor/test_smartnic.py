@@ -4,7 +4,7 @@ import errno
 
 import pytest
 
-from flowshift.controller.doctor.links import Link
+from flowshift.controller.links import Link
 from tests.doctor.machine import ADDRESS, CHECKS, Nic
 
 WIRE = ("af_packet", "eth1")

@@ -6,6 +6,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from flowshift.controller.authority import Authority
+from flowshift.controller.roles import Role
 from tests.doctor.machine import NOW
 
 PEM = serialization.Encoding.PEM
@@ -87,3 +89,11 @@ def test_a_missing_file_or_a_pipe(machine, folder):
 def test_a_key_that_all_may_read(machine, folder):
     (folder / "key.pem").chmod(0o644)
     assert machine.only("tls.files", "warning").command == f"chmod o= '{folder}/key.pem'"
+
+
+@pytest.mark.parametrize("role", Role)
+def test_only_a_workers_certificate_will_do(machine, role):
+    Authority(machine.path("pki")).issue("edge", timedelta(1), role)
+    machine.configure(tls="pki/edge")
+    fixes = [finding.fix or "" for finding in machine.findings("tls.files")]
+    assert any("--role serve" in fix for fix in fixes) == (role != Role.SERVE)

@@ -5,6 +5,7 @@ import pytest
 IDS = "{ids: {rules: r.rules, log: eve.json}}"
 IPFIX = "{monitor: {export: eve.json, format: ipfix}}"
 WORKER = "worker: {state: flows.state, tls: keys}"
+PORTS = "ports: [{name: p, type: af_packet, device: absent0}]"
 
 
 @pytest.fixture
@@ -12,15 +13,16 @@ def folder(flowshift):
     flowshift.generate("--packets", 20, "--flows", 2, name="in.pcap")
     flowshift.write("r.rules", "alert ip any any -> any any (sid:1;)\n")
     flowshift.write("eve.json", '{"old":1}\n')
-    (flowshift.folder / "keys").mkdir()
-    flowshift.write("keys/key.pem", "secret")
+    for keys in ("keys", "given"):
+        (flowshift.folder / keys).mkdir()
+        flowshift.write(f"{keys}/key.pem", "secret")
     (flowshift.folder / "hard").hardlink_to(flowshift.folder / "r.rules")
     (flowshift.folder / "soft").symlink_to("new.json")
     return flowshift.folder
 
 
 def configure(flowshift, functions):
-    flowshift.write("c.yaml", f"{WORKER}\nchains: [{{name: c, functions: [{functions}]}}]")
+    flowshift.write("c.yaml", f"{WORKER}\n{PORTS}\nchains: [{{name: c, functions: [{functions}]}}]")
 
 
 def contents(folder):
@@ -41,6 +43,10 @@ def exporting(name):
         (IDS, "replay c.yaml in.pcap --report keys/key.pem", "key.pem"),
         (IDS, "profile c.yaml in.pcap --out r.rules", "the output of --out"),
         (IDS, "controller c.yaml --json r.rules", "the output of --json"),
+        (IDS, "controller c.yaml --tls given --json given/key.pem", "given/key.pem"),
+        (exporting("given/key.pem"), "worker c.yaml --tls given", "in the folder of --tls"),
+        (exporting("given/key.pem"), "controller c.yaml --tls given --json a", "folder of --tls"),
+        (exporting("runs.csv"), "experiment sharding --config c.yaml --out .", "--out (runs.csv)"),
         (exporting("soft"), "replay c.yaml in.pcap --json new.json", "the output of --json"),
         (exporting("keys/../in.pcap"), "replay c.yaml in.pcap", "an input of this command"),
         (exporting("hard"), "check c.yaml", "read by c/ids"),

@@ -47,7 +47,7 @@ class Site:
             self.worker = start_worker(self._flowshift, self.file)
 
     def moves(self):
-        return telemetry(self.address, self.tls).totals.moves.shard
+        return telemetry(self.address, self.tls.with_name("controller")).totals.moves.shard
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
+from tests.operating.certificates import remove_role
 from tests.operating.daemons import (
     ADDRESS,
     as_json,
@@ -88,18 +89,24 @@ def test_metrics_for_other_machines_need_a_certificate(flowshift, network):
     keys = flowshift.folder / "pki/127.0.0.1"
     file = flowshift.write("wire.yaml", wire(worker=f"tls: {keys}"))
     start_worker(flowshift, file)
-    start_controller(flowshift, file, "--metrics", "0.0.0.0:9470")
+    flowshift.run("certificates", "pki", "localhost", "--role", "control")
+    flowshift.run("certificates", "pki", "scraper", "--role", "read")
+    start_controller(flowshift, file, "--metrics", "0.0.0.0:9470", "--tls", "pki/localhost")
     context = ssl.create_default_context(cafile=keys / "ca.pem")
 
     def scrape():
-        connection = HTTPSConnection(METRICS, context=context, timeout=TIMEOUT_S)
+        connection = HTTPSConnection("localhost:9470", context=context, timeout=TIMEOUT_S)
         connection.request("GET", "/metrics")
         return connection.getresponse().read()
 
     with pytest.raises(OSError):
         scrape()
+    keys = keys.with_name("scraper")
     context.load_cert_chain(keys / "certificate.pem", keys / "key.pem")
     assert b"flowshift_worker_led" in scrape()
+    remove_role(keys.parent, "scraper")
+    context.load_cert_chain(keys / "certificate.pem", keys / "key.pem")
+    assert b"It needs the role read or control" in scrape()
 
 
 def test_both_daemons_have_health_checks_and_reflection(flowshift, worker):

@@ -16,6 +16,7 @@ from flowshift.controller.address import host_and_port
 from flowshift.controller.daemon.metrics.collector import Views, WorkerCollector
 from flowshift.controller.daemon.metrics.exposition import CONTENT_TYPE, exposition
 from flowshift.controller.errors import FlowshiftError, InputError
+from flowshift.controller.roles import CALLERS
 from flowshift.controller.tls import server_context
 
 _STOP_CHECK_S = 0.1
@@ -81,12 +82,21 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path.partition("?")[0] != "/metrics":
             self.send_error(HTTPStatus.NOT_FOUND, explain="The metrics are at /metrics")
             return
+        if not self._may_read():
+            self.send_error(HTTPStatus.FORBIDDEN, explain="It needs the role read or control")
+            return
         body = self.server.render()
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", CONTENT_TYPE)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+
+    def _may_read(self) -> bool:
+        if not isinstance(self.connection, ssl.SSLSocket):
+            return True
+        names = (self.connection.getpeercert() or {}).get("subjectAltName", ())
+        return any(("URI", role.uri) in names for role in CALLERS)
 
     def log_message(self, format: str, *args: object) -> None:
         """A line for each scrape would bury the controller's own."""

@@ -10,7 +10,6 @@ ports:
     device: veth1
     address: 203.0.113.1/24
     gateway: 203.0.113.254
-    proxy_arp: [203.0.113.16/28]
 chains:
   - name: edge
     functions:
@@ -20,12 +19,10 @@ chains:
             - {name: telnet, deny: tcp dst port 23}
             - {name: outbound, allow: src net 10.0.0.0/8}
             - {name: intranet, allow: dst host 203.0.113.16 and tcp dst port 443}
-      # Before the NAT, it sees the inside addresses both ways.
       - ids: {rules: example.rules, vars: {HOME_NET: 10.0.0.0/8}, log: alerts.json}
       - nat:
           inside: [10.0.0.0/8]
           addresses: [203.0.113.16/28]
-          direct_inbound: drop
           static:
             - {protocol: tcp, outside: "203.0.113.16:443", inside: "10.0.0.2:8443"}
           log: mappings.json

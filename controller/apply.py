@@ -1,6 +1,6 @@
 """Changing a running worker to match a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from flowshift.controller.client import WorkerClient
@@ -38,11 +38,13 @@ def failed_reload(error: FlowshiftError) -> str:
     return f"{error}\nthe running configuration stays in force"
 
 
-def message_for(config: Config, seed: int = 0, *, has_ports: bool) -> config_pb2.Config:
+def message_for(
+    config: Config, other_files: Iterable[config_pb2.OtherFile], seed: int = 0, *, has_ports: bool
+) -> config_pb2.Config:
     """With what the policy asks of the worker."""
     from flowshift.controller.policies import POLICIES  # Slow to import.
 
-    message = to_message(config, seed, live=has_ports)
+    message = to_message(config, seed, live=has_ports, other_files=other_files)
     POLICIES[config.control.policy].constrain(message)
     return message
 
@@ -66,8 +68,8 @@ def apply_file(
     if problems := list(needing_restart(old.config, new.config)):
         raise source.error(problems)
 
-    message = message_for(source.config.overridden(policy=old.policy), has_ports=old.has_ports)
-    message.other_files.extend(source.other_files)
+    config = source.config.overridden(policy=old.policy)
+    message = message_for(config, source.other_files, has_ports=old.has_ports)
     outcome = worker.reconfigure(message, new.text(), description.revision, check_only=dry_run)
     objections, warnings, _ = opinion_in(outcome.problems)
     if objections:

@@ -1,23 +1,23 @@
 """A run's report, as docs/commands.md describes it. Within a version, fields are only added."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from flowshift.controller.drops import UNCLASSIFIED, lost_in
 from flowshift.controller.journal import Journal
 from flowshift.controller.latency import Distribution, nearest_rank
 from flowshift.controller.layout import Layout
 from flowshift.controller.policies.base import Policy, PolicySettings, Slo
 from flowshift.controller.units import MICROSECOND, SECOND
-from flowshift.v1.telemetry_pb2 import Histogram, Telemetry, Totals
+from flowshift.v1.telemetry_pb2 import Latency, Telemetry, Totals
 
 Report = dict[str, Any]
 
 VERSION = 1
 _PERCENTILES = (50, 99, 99.5, 99.9)
-#: Drops for lack of room. They happen where a packet's class is unknown, or is not recorded.
-OVERFLOWS = ("rx_queue_full", "ring_full", "hold_full", "tx_queue_full")
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,11 @@ def build_report(
             "in": totals.packets_in,
             "out": totals.packets_out,
             "dropped": by_name(totals.dropped),
+            "local": by_name(totals.local),
         },
         "flows": totals.flows,
         "reordered": totals.reordered,
+        "input_reordered": totals.input_reordered,
         "moves": moves_in(totals),
         "handoff_pause_us": microseconds(Distribution([totals.handoff_pauses])),
         "steering": {
@@ -104,21 +106,47 @@ class _Verdicts:
 
     def _traffic_class(self, chain: str | None, *, priority: bool) -> Report:
         """Chains that share an SLO are judged together, and the class must meet every SLO."""
-        by_slo: defaultdict[Slo | None, list[Histogram]] = defaultdict(list)
+        by_slo: defaultdict[Slo | None, list[Latency]] = defaultdict(list)
         for each in self.totals.latencies:
             if each.priority == priority and chain in (None, each.chain):
                 slo = self.settings.slo_of(each.chain, priority=priority) if self.settings else None
-                by_slo[slo].append(each.histogram)
+                by_slo[slo].append(each)
         if not by_slo and self.settings:
             by_slo[self.settings.slo_of(chain or "", priority=priority)] = []
-        lost = _share_lost(self.totals, priority=priority)
-        met = [_meets(Distribution(group), lost, slo) for slo, group in by_slo.items() if slo]
-        latency = Distribution(histogram for group in by_slo.values() for histogram in group)
+        met = [self._meets(group, slo) for slo, group in by_slo.items() if slo]
+        parts = [each for group in by_slo.values() for each in group]
+        latency = Distribution(each.histogram for each in parts)
         return {
             "packets": latency.packets,
+            "dropped": drops_in(parts),
             "slo_met": all(met) if met else None,
             "latency_us": microseconds(latency),
         }
+
+    def _meets(self, parts: Sequence[Latency], slo: Slo) -> bool:
+        """A packet that was lost for lack of room counts as infinitely late."""
+        latency, lost = Distribution(each.histogram for each in parts), lost_in(drops_in(parts))
+        kept = latency.packets / (latency.packets + lost) if lost else 1.0
+        kept *= 1 - self._share_lost_unclassified
+        if slo.percentile is None:
+            return kept == 1 and latency.mean_ns <= slo.latency_ns
+        if slo.percentile > 100 * kept:
+            return False
+        return latency.percentile_ns(slo.percentile / kept) <= slo.latency_ns
+
+    @cached_property
+    def _share_lost_unclassified(self) -> float:
+        """Nobody knows the class of what a live port never received, so all classes share it."""
+        dropped, known = self.totals.dropped, drops_in(self.totals.latencies)
+        lost = sum(dropped.get(reason, 0) - known.get(reason, 0) for reason in UNCLASSIFIED)
+        return lost / self.totals.packets_in if lost > 0 else 0.0
+
+
+def drops_in(parts: Iterable[Latency]) -> dict[str, int]:
+    dropped = Counter[str]()
+    for each in parts:
+        dropped.update(dict(each.dropped))
+    return by_name(dropped)
 
 
 def smartnic_in(totals: Totals) -> Report | None:
@@ -155,21 +183,6 @@ def microseconds(times: Distribution) -> Report:
         "max": times.max_ns,
     }
     return {name: ns / MICROSECOND for name, ns in statistics_ns.items()}
-
-
-def _share_lost(totals: Totals, *, priority: bool) -> float:
-    reasons = OVERFLOWS if priority else (*OVERFLOWS, "class_queue_full")
-    lost = sum(totals.dropped.get(reason, 0) for reason in reasons)
-    return lost / (lost + totals.packets_out) if lost else 0.0
-
-
-def _meets(latency: Distribution, share_lost: float, slo: Slo) -> bool:
-    """A packet that was lost to overload counts as infinitely late."""
-    if slo.percentile is None:
-        return share_lost == 0 and latency.mean_ns <= slo.latency_ns
-    if slo.percentile > 100 * (1 - share_lost):
-        return False
-    return latency.percentile_ns(slo.percentile / (1 - share_lost)) <= slo.latency_ns
 
 
 def _solver(solves: int, seconds: Sequence[float]) -> Report:

@@ -97,9 +97,10 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
         loop = ControlLoop(client, policy, journal, renew if job.kept else None)
         try:
             client.lead()
-            message = to_message(config, job.settings.seed, live=job.endless)
+            message = to_message(
+                config, job.settings.seed, live=job.endless, other_files=job.other_files
+            )
             message.discard_logs = job.discard_logs
-            message.other_files.extend(job.other_files)
             worker = configure(loop, message, job.kept)
             if not worker.simulated:
                 _warn_of_shared_cpus(config, journal)

@@ -9,6 +9,7 @@ from flowshift.controller.layout import Layout
 from flowshift.controller.report import (
     Report,
     by_name,
+    drops_in,
     microseconds,
     moves_in,
     scheduling_in,
@@ -43,6 +44,7 @@ def build_status(address: str, worker: Description, since: Telemetry | None = No
             "in": totals.packets_in,
             "out": totals.packets_out,
             "dropped": by_name(totals.dropped),
+            "local": by_name(totals.local),
             "per_second": _per_second(sum(core.packets for core in tick.cores), tick),
         },
         "flows": {
@@ -51,6 +53,7 @@ def build_status(address: str, worker: Description, since: Telemetry | None = No
             "opened": totals.flows,
         },
         "reordered": totals.reordered,
+        "input_reordered": totals.input_reordered,
         "moves": moves_in(totals),
         "smartnic": smartnic_in(totals),
         "scheduling": scheduling_in(totals, layout),
@@ -92,4 +95,5 @@ def _traffic_class(tick: Telemetry, since: Telemetry | None, *, priority: bool) 
         return [each.histogram for each in latencies if each.priority == priority]
 
     latency = Distribution(histograms(tick), less=histograms(since))
-    return {"packets": latency.packets, "latency_us": microseconds(latency)}
+    dropped = drops_in(each for each in tick.totals.latencies if each.priority == priority)
+    return {"packets": latency.packets, "dropped": dropped, "latency_us": microseconds(latency)}

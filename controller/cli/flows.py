@@ -74,6 +74,8 @@ def _described(flow: "Flow") -> "Report":
         "protocol": _PROTOCOL_NAMES.get(flow.protocol, str(flow.protocol)),
         "source": _endpoint(flow.source, flow.source_port),
         "destination": _endpoint(flow.destination, flow.destination_port),
+        "vlan": flow.vlan or None,
+        "pppoe_session": flow.pppoe_session or None,
         "subscriber": flow.subscriber or None,
         "class": "priority" if flow.priority else "regular",
         "idle_s": flow.idle_ns / SECOND,
@@ -122,5 +124,9 @@ def _text(flow: "Report") -> str:
         ),
     ]
     connection = f"{flow['protocol']} {flow['source']} -> {flow['destination']}"
+    if flow["vlan"]:
+        connection += f", VLAN {flow['vlan']}"
+    if flow["pppoe_session"]:
+        connection += f", PPPoE session {flow['pppoe_session']}"
     heading = printable(f"subscriber {flow['subscriber']}" if flow["subscriber"] else connection)
     return "\n".join([heading, *in_columns(fields)])

@@ -111,9 +111,13 @@ def _fields(now: "Report") -> Iterator[tuple[str, str]]:
     packets, flows, plan = now["packets"], now["flows"], now["plan"]
     drops = {reason: number for reason, number in packets["dropped"].items() if number}
     totals = {"in": packets["in"], "out": packets["out"], "reordered": now["reordered"]}
+    if now["input_reordered"]:
+        totals["arrived out of order"] = now["input_reordered"]
     yield "uptime", f"{timedelta(seconds=int(now['uptime_s']))}, at revision {now['revision']}"
     yield "packets", f"{packets['per_second']:,} a second; {listed(totals)}"
     yield "drops", listed(drops) or "none"
+    if packets["local"]:
+        yield "for itself", listed(packets["local"])
     limit = f" of at most {flows['limit']:,}" if flows["limit"] else ""
     yield "flows", f"{flows['now']:,}{limit}; {flows['opened']:,} opened"
     yield "moves", listed(now["moves"]) + ("" if plan["settled"] else "; more under way")

@@ -11,6 +11,7 @@ from flowshift.controller.cli.messages import (
     listed,
     print_fields,
 )
+from flowshift.controller.drops import lost_in
 from flowshift.controller.files import write_atomically
 from flowshift.controller.page import Page
 from flowshift.controller.report import Report
@@ -55,9 +56,13 @@ def _fields(report: Report) -> Iterator[tuple[str, str]]:
         "reordered": report["reordered"],
         "offloaded": report["offloaded_packets"],
     }
+    if report["input_reordered"]:
+        outcomes["arrived out of order"] = report["input_reordered"]
     yield "packets", listed(outcomes)
     if drops:
         yield "drops", listed(drops)
+    if packets["local"]:
+        yield "for itself", listed(packets["local"])
     yield "flows", f"{report['flows']:,}"
     yield (
         "throughput",
@@ -80,7 +85,7 @@ def _fields(report: Report) -> Iterator[tuple[str, str]]:
     if solves := report["solver"]["solves"]:
         yield "solver", f"{counted(solves, 'solve')}, p99 {report['solver']['p99_ms']:.1f}ms"
     for name, traffic in report["classes"].items():
-        if traffic["packets"]:
+        if traffic["packets"] or lost_in(traffic["dropped"]):
             yield name, _latency(traffic)
     for name, counters in report["functions"].items():
         if counters:
@@ -93,4 +98,6 @@ def _latency(traffic: Report) -> str:
         for name in ("mean", "p50", "p99", "max")
     )
     verdict = _VERDICTS[traffic["slo_met"]]
-    return f"{counted(traffic['packets'], 'packet')}; latency {statistics}{verdict}"
+    lost = lost_in(traffic["dropped"])
+    packets = counted(traffic["packets"], "packet") + (f", {lost:,} more lost" if lost else "")
+    return f"{packets}; latency {statistics}{verdict}"

@@ -58,10 +58,9 @@ def worker(
             print_warning(f"{error}; the worker forwards, but no caller will reach it")
     program = program_for(config, compiled) or programs.locate(programs.WORKER)
     request = ConfigureRequest(
-        config=message_for(config, seed_or_random(seed), has_ports=True),
+        config=message_for(config, source.other_files, seed_or_random(seed), has_ports=True),
         settings=KeptFile.of(source, has_ports=True).text(),
     )
-    request.config.other_files.extend(source.other_files)
     lock_ports_and_state(config)
     guard_ports(config, print_warning)
     options = {

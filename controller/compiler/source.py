@@ -18,7 +18,7 @@ _FUNCTIONS = {
 }
 _PACKET_PATH = (
     *(f"engine/{name}" for name in ("core", "executor", "lookup", "outbox", "owner")),
-    *(f"engine/{name}" for name in ("receiver", "reframer", "sharder", "sweeper")),
+    *(f"engine/{name}" for name in ("receiver", "reframer", "sharder", "slow_lookup", "sweeper")),
     "threads/poller",
 )
 

@@ -54,11 +54,13 @@ def _reframer_against_slos(config: Config) -> Iterator[Problem]:
 
 def unknown_ports(config: Config) -> Iterator[Problem]:
     known = [port.name for port in config.ports]
-    for index, chain in enumerate(config.chains):
-        for side, name in enumerate(chain.ports):
+    lists = {("chains", index): each.ports for index, each in enumerate(config.chains)}
+    lists |= {("address_spaces", n): each.ports for n, each in enumerate(config.address_spaces)}
+    for path, names in lists.items():
+        for position, name in enumerate(names):
             if name not in known:
                 advice = suggest(name, known) if known else "declare it under 'ports'"
-                yield Problem(f"unknown port '{name}'; {advice}", ("chains", index, "ports", side))
+                yield Problem(f"unknown port '{name}'; {advice}", (*path, "ports", position))
 
 
 def _duplicate_names(key: str, items: Sequence[Port | Chain]) -> Iterator[Problem]:

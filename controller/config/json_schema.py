@@ -209,7 +209,7 @@ def _checked(schema: Schema, check: object) -> Schema:
     if isinstance(check, fields.Choice):
         choices = list(check.choices())
         *others, last = (f"`{choice}`" for choice in choices)
-        limits = f"One of {', '.join(others)} or {last}."
+        limits = f"One of {', '.join(others)} or {last}." if others else f"Only {last}."
         return _offering(choices, _text(_any_case(choices))) | {"description": limits}
     if isinstance(check, fields.Duration):
         least, most = format_duration(check.least_ns), format_duration(check.most_ns)

@@ -1,21 +1,39 @@
 """The worker's share of the configuration: its message, and the worker's verdict on it."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from flowshift.controller import programs
+from flowshift.controller.config.address_space_keys import AddressSpace
 from flowshift.controller.config.problems import Problem
 from flowshift.controller.config.scheduling import scheduling_message
-from flowshift.controller.config.schema import Chain, Config, SmartNic
+from flowshift.controller.config.schema import Chain, Config, Port, SmartNic
 from flowshift.v1 import config_pb2
 
 
-def to_message(config: Config, seed: int = 0, *, live: bool = False) -> config_pb2.Config:
-    """Chains keep to their ports only if `live`: no other worker has those ports."""
-    worker = config.worker
-    ports = [port.name for port in config.ports] if live else []
+def to_message(
+    config: Config,
+    seed: int = 0,
+    *,
+    live: bool = False,
+    other_files: Iterable[config_pb2.OtherFile] = (),
+) -> config_pb2.Config:
+    """The ports count only if `live`: no other worker has them."""
+    message = _message(config, config.ports if live else (), other_files, live=live)
+    message.seed = seed
+    return message
+
+
+def _message(
+    config: Config,
+    ports: Sequence[Port],
+    other_files: Iterable[config_pb2.OtherFile],
+    *,
+    live: bool,
+) -> config_pb2.Config:
+    worker, positions = config.worker, {port.name: index for index, port in enumerate(ports)}
     return config_pb2.Config(
         cores=worker.cores,
         shards=worker.shards,
@@ -28,12 +46,14 @@ def to_message(config: Config, seed: int = 0, *, live: bool = False) -> config_p
         reframer=config_pb2.Reframer(**worker.reframer.model_dump()) if worker.reframer else None,
         smartnic=_nic_message(config.smartnic) if config.smartnic else None,
         scheduling=scheduling_message(config, live=live),
-        seed=seed,
-        chains=(_chain_message(chain, ports) for chain in config.chains),
+        ports=map(_port_message, ports),
+        address_spaces=(_address_space_message(each, positions) for each in config.address_spaces),
+        chains=(_chain_message(chain, positions) for chain in config.chains),
         priority_match=config.classes.priority.match,
         first_come_first_served=not config.control.in_core_priority,
         plugins=config.plugins,
         directory=os.fsencode(config.directory.absolute()),
+        other_files=other_files,
     )
 
 
@@ -60,9 +80,7 @@ def flow_bytes(config: Config) -> int:
 def _check(
     config: Config, program: str | Path, other_files: Iterable[config_pb2.OtherFile] = ()
 ) -> config_pb2.ConfigProblems:
-    message = to_message(config)
-    message.other_files.extend(other_files)
-    request = message.SerializeToString()
+    request = _message(config, config.ports, other_files, live=False).SerializeToString()
     answer = programs.run(program, ["check"], stdin=request, shielded=True).stdout
     return config_pb2.ConfigProblems.FromString(answer)
 
@@ -84,13 +102,33 @@ def _nic_message(nic: SmartNic) -> config_pb2.SmartNic:
     return config_pb2.SmartNic(mode=mode, **nic.model_dump(exclude={"mode"}))
 
 
-def _chain_message(chain: Chain, ports: Sequence[str]) -> config_pb2.Chain:
+def _port_message(port: Port) -> config_pb2.Port:
+    sides = {"inside": config_pb2.Port.SIDE_INSIDE, "outside": config_pb2.Port.SIDE_OUTSIDE}
+    side = sides.get(port.side or port.name.casefold(), config_pb2.Port.SIDE_DEFAULT)
+    return config_pb2.Port(name=port.name, side=side)
+
+
+def _positions_of(names: Iterable[str], positions: Mapping[str, int]) -> list[int]:
+    return [positions[name] for name in names if name in positions]
+
+
+def _address_space_message(
+    space: AddressSpace, positions: Mapping[str, int]
+) -> config_pb2.AddressSpace:
+    return config_pb2.AddressSpace(
+        vlans=space.vlans,
+        ports=_positions_of(space.ports, positions),
+        all_pppoe_sessions=bool(space.pppoe),
+    )
+
+
+def _chain_message(chain: Chain, positions: Mapping[str, int]) -> config_pb2.Chain:
     message = config_pb2.Chain(
         name=chain.name,
         match=chain.match,
         shard_key=config_pb2.Chain.ShardKey.Value(f"SHARD_KEY_{chain.shard_key.upper()}"),
         inside=chain.inside,
-        ports=map(ports.index, chain.ports) if ports else (),
+        ports=_positions_of(chain.ports, positions),
         guaranteed_cores=chain.cores.guaranteed,
         max_cores=chain.cores.max or 0,
     )

@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from flowshift.controller.config.address_space_keys import AddressSpace
 from flowshift.controller.config.arena_keys import Arena
 from flowshift.controller.config.fields import (
     MAX_CORES,
@@ -165,16 +166,18 @@ class Worker(Section):
     tls: FileName | None = Field(
         default=None,
         description="A folder with `ca.pem`, `certificate.pem` and `key.pem`, for mutual TLS "
-        "(docs/operating.md#security). `flowshift certificates` makes them.",
+        "(docs/operating.md#security). `flowshift certificates` makes them. A worker's has the "
+        "role `serve`; callers give their own with `--tls`.",
     )
     insecure: bool = Field(
         default=False,
-        description="Allow an `address` other than loopback or a Unix socket without TLS.",
+        description="Allow an `address` other than loopback or a Unix socket without TLS. It "
+        "admits no more users of this machine.",
     )
     user: Name | None = Field(
         default=None,
         description="Whom `flowshift worker` becomes once its ports are open, if it was started "
-        "as root. Default: `nobody`.",
+        "as root. That user and its group may call the worker. Default: `nobody`.",
     )
     state: FileName | None = Field(
         default=None,
@@ -211,6 +214,12 @@ class Port(Section):
         description="A flow changes core only once its earlier packets have left this port. "
         "`false` keeps only the order of processing.",
     )
+    side: Annotated[str, one_of("side", lambda: ("inside", "outside"))] | None = Field(
+        default=None,
+        description="Where the port leads, for `firewall` and `nat` "
+        "(docs/ports.md#inside-and-outside). Default: the port's name if that is `inside` or "
+        "`outside`, or else by its place or its routes.",
+    )
     address: Interface | None = Field(
         default=None,
         description="The port's IPv4 address and prefix length, such as `10.0.0.1/24`. It makes "
@@ -225,7 +234,8 @@ class Port(Section):
     proxy_arp: tuple[Prefix, ...] = Field(
         default=(),
         max_length=64,
-        description="Prefixes that the port answers ARP for, such as a NAT's pool.",
+        description="Prefixes that the port answers ARP for, such as a load balancer's address. "
+        "It answers for a NAT's addresses without being told.",
     )
     check_source: bool = Field(
         default=True,
@@ -304,7 +314,7 @@ class Chain(Section):
     )
     inside: tuple[str, ...] = Field(
         default=(),
-        description="The prefixes that `inside_address` applies to. "
+        description="The prefixes of the inside hosts, for `firewall` and for `inside_address`. "
         "Default: those of the chain's `nat`.",
     )
     classes: ChainClasses = Field(
@@ -402,6 +412,13 @@ class Config(Section):
         max_length=16,
         description="A list of live ports (docs/ports.md). `run` needs at least one, and `replay` "
         "ignores them.",
+    )
+    address_spaces: tuple[AddressSpace, ...] = Field(
+        default=(),
+        max_length=4096,
+        description="The same addresses and ports on two VLANs, PPPoE sessions or wires are two "
+        "flows. Each item of this list names some that belong together instead "
+        "(docs/functions.md#address-spaces).",
     )
     plugins: tuple[Annotated[str, AfterValidator(one_line)], ...] = Field(
         default=(),

@@ -203,8 +203,7 @@ class Supervisor:
                 self._view = replace(self._view, max_flows=config.worker.max_flows)
                 try:
                     kept = KeptFile.of(source, has_ports=False, policy=overrides.policy)
-                    message = to_message(config, overrides.seed)
-                    message.other_files.extend(source.other_files)
+                    message = to_message(config, overrides.seed, other_files=source.other_files)
                     configure(loop, message, kept)
                 except InputError as error:
                     raise _UnfitError(f"{source.file}: {error}") from None

@@ -22,17 +22,19 @@ groups:
       - alert: FlowshiftSloMissed
         expr: |
           (
-            1 - sum without (bound) (rate(flowshift_slo_late_packets_total[2m]))
-              / rate(flowshift_latency_seconds_count[2m])
+            (
+              rate(flowshift_latency_seconds_count[2m])
+                - sum without (bound) (rate(flowshift_slo_late_packets_total[2m]))
+            ) / (rate(flowshift_latency_seconds_count[2m]) + rate(flowshift_lost_packets_total[2m]))
               < flowshift_slo_percentile_ratio
             or
             (
               rate(flowshift_latency_seconds_sum[2m]) / rate(flowshift_latency_seconds_count[2m])
                 > flowshift_slo_latency_seconds
-              unless flowshift_slo_percentile_ratio
-            )
+              or rate(flowshift_lost_packets_total[2m]) > 0 and flowshift_slo_latency_seconds
+            ) unless flowshift_slo_percentile_ratio
           )
-          and rate(flowshift_latency_seconds_count[2m]) > 1
+          and rate(flowshift_latency_seconds_count[2m]) + rate(flowshift_lost_packets_total[2m]) > 1
         for: 5m
         labels: {severity: critical}
         annotations:

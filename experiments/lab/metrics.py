@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from flowshift.controller.drops import lost_in
 from flowshift.controller.latency import Distribution
-from flowshift.controller.report import OVERFLOWS
 from flowshift.controller.units import MICROSECOND
 from flowshift.v1.telemetry_pb2 import Totals
 
@@ -58,8 +58,7 @@ class Moment:
     @property
     def lost(self) -> int:
         """For lack of room. What a function drops is its verdict, and no loss."""
-        dropped = self.totals.dropped
-        return sum(dropped.get(each, 0) for each in (*OVERFLOWS, "class_queue_full", "flow_limit"))
+        return lost_in(self.totals.dropped)
 
 
 def between(start: Moment, end: Moment) -> Values:

@@ -107,14 +107,14 @@ TraceSummary summarise(TraceSequence& trace) {
     }
 
     Layout layout;
-    const std::uint32_t datagram_id = parse(record->frame, record->wire_length, layout);
+    parse(record->frame, record->wire_length, layout);
     if (!layout.is_ip()) {
       ++(layout.network == Network::kMalformed ? summary.malformed : summary.non_ip);
       continue;
     }
     const std::uint8_t* frame = record->frame.data();
     if (layout.fragment != Fragment::kWhole) {
-      fragments.track(fragments.datagram_of(frame, layout, datagram_id), layout);
+      fragments.track(record->frame, layout, record->timestamp_ns);
     }
     count_transport(layout.protocol, summary);
     if (layout.network == Network::kIpv4) {

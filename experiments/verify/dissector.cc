@@ -96,10 +96,11 @@ void Dissector::cut_to_common_bytes(Record& record) const {
 
 // A later fragment has no ports, so it joins the flow of its first fragment if that came before.
 FlowId Dissector::ip_flow(const Datagram& datagram) {
+  const std::uint64_t space = rules_->matchers.vlan ? 0 : address_space_of(datagram);
   const auto fragment_key = [&] {
     // IPv6 fragments of one datagram can name different protocols.
     const std::uint8_t protocol = datagram.network == Network::kIpv4 ? datagram.protocol : 0;
-    return combine(digest_of(datagram.addresses), protocol, datagram.fragment_id);
+    return combine(digest_of(datagram.addresses), protocol, datagram.fragment_id, space);
   };
   if (datagram.later_fragment) {
     const auto first = flows_of_fragments_.find(fragment_key());
@@ -111,7 +112,8 @@ FlowId Dissector::ip_flow(const Datagram& datagram) {
       flows_->id_of({.source = endpoint(datagram.addresses.first(size), ports.source),
                      .destination = endpoint(datagram.addresses.last(size), ports.destination),
                      .protocol = datagram.protocol,
-                     .network = datagram.network});
+                     .network = datagram.network,
+                     .address_space = space});
   if (datagram.first_fragment) flows_of_fragments_[fragment_key()] = flow;
   return flow;
 }

@@ -38,7 +38,7 @@ std::string to_string(const Flow& flow) {
 
 Digest FlowHash::operator()(const Flow& flow) const {
   return combine(digest_of(std::span(&flow.source, 1)), digest_of(std::span(&flow.destination, 1)),
-                 flow.protocol);
+                 flow.protocol, flow.address_space);
 }
 
 FlowId FlowTable::id_of(const Flow& flow) {

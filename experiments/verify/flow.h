@@ -25,6 +25,7 @@ struct Flow {
   Endpoint destination;
   std::uint16_t protocol = 0;  // The EtherType, if this is not IP.
   Network network = Network::kOther;
+  std::uint64_t address_space = 0;
 
   bool operator==(const Flow&) const = default;
 };

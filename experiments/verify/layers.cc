@@ -146,6 +146,16 @@ Datagram inner_datagram(const Record& record) {
   return inner;
 }
 
+std::uint64_t address_space_of(const Datagram& datagram) {
+  std::uint64_t vlans = 0;
+  Bytes tags = datagram.tags;
+  for (; tags.size() >= 4 && is_vlan(word_at(tags, 0)); tags = tags.subspan(4)) {
+    if (const unsigned id = word_at(tags, 2) & 0xfffU; id != 0) vlans = vlans << 12U | id;
+  }
+  const bool has_session = tags.size() >= 6 && word_at(tags, 0) == kPppoeType;
+  return vlans << 16U | (has_session ? word_at(tags, 4) : 0U);
+}
+
 std::optional<Datagram> quoted_datagram(const Datagram& datagram) {
   constexpr std::size_t kIcmpBytes = 8;
   if (datagram.protocol != kIcmp || datagram.transport.size() < kIcmpBytes) return std::nullopt;

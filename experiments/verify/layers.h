@@ -53,6 +53,9 @@ Datagram outer_datagram(const Record& record);
 // The same, or what it carries if it is a GRE packet.
 Datagram inner_datagram(const Record& record);
 
+// Its VLAN identifiers and PPPoE session, as one number. 0 if it has none.
+std::uint64_t address_space_of(const Datagram& datagram);
+
 // The start of the packet that an ICMP error is about (RFC 792). Nothing for any other datagram.
 std::optional<Datagram> quoted_datagram(const Datagram& datagram);
 

@@ -15,7 +15,7 @@ constexpr std::size_t kMaxDepth = 64;
 Classifier::Classifier(std::vector<FilterProgram> filters) : filters_(std::move(filters)) {
   std::vector<FilterBox> all;
   for (std::uint32_t filter = 0; filter < filters_.size(); ++filter) {
-    std::vector<Box> boxes = boxes_around(filters_[filter]);
+    std::vector<Box> boxes = filter_boxes::boxes_around(filters_[filter]);
     if (boxes.empty()) impossible_.push_back(filter);
     for (Box& box : boxes) all.push_back({.filter = filter, .box = std::move(box)});
   }

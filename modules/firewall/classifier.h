@@ -22,6 +22,8 @@ class Classifier {
   // The number of filters, if none matches.
   std::size_t first_match(const PlainFrame& frame) const;
 
+  const FilterProgram& filter(std::size_t number) const { return filters_[number]; }
+
   // The filters that no PlainFrame can match, such as `arp` or `vlan 7`.
   std::span<const std::size_t> impossible() const { return impossible_; }
   // The most filters that the tree cannot tell apart, and so has to try in turn.

@@ -4,9 +4,13 @@
 #include <optional>
 #include <span>
 
-#include "modules/firewall/boxes.h"
+#include "workers/engine/chain/filter_boxes.h"
 
 namespace flowshift::firewall {
+
+using filter_boxes::Box;
+using filter_boxes::Field;
+using filter_boxes::Range;
 
 // Divides a range of one field's values into slices of equal size.
 struct Cut {

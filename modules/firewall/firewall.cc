@@ -1,7 +1,6 @@
 // Ordered rules judge a connection's first packet, and the rest follow it. A flow that is denied
 // gets no entry, so each of its packets is a first one.
 
-#include "modules/firewall/plain_frame.h"
 #include "modules/firewall/rules.h"
 #include "modules/firewall/validity.h"
 #include "modules/timeouts.h"
@@ -9,6 +8,10 @@
 
 namespace flowshift::firewall {
 namespace {
+
+// RFC 1918, 6598 and 4193.
+constexpr std::array kPrivatePrefixes{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16",
+                                      "100.64.0.0/10", "fc00::/7"};
 
 class Firewall {
  public:
@@ -31,11 +34,15 @@ class Firewall {
   };
 
   explicit Firewall(Setup& setup)
-      : rules_(setup),
+      : inside_(&setup.inside()),
+        rules_(setup),
+        invited_(setup.sparse_counter("nat_filtering")),
         timeouts_(setup),
         denied_(setup.drop_reason("firewall_denied")),
         invalid_(setup.drop_reason("firewall_invalid")) {
     if (const auto strict = setup.arguments().optional("strict")) is_strict_ = strict->flag();
+    for (const char* prefix : kPrivatePrefixes) private_.add(prefix);
+    setup.guard_inside();
     setup.follow_connections();
   }
 
@@ -53,10 +60,18 @@ class Firewall {
     }
     flow.has_allowed_syn = TcpState::is_syn(tcp_flags(packet));
     flow.doubts_client = is_from_server(packet);
-    const Rule& rule = rules_.first_match(PlainFrame(packet));
+    const Rule* rule = visit_tuple(packet.data, packet.layout, [&](const auto& tuple) {
+      return rule_for(packet, PlainFrame(packet), tuple);
+    });
+    if (rule == nullptr) return Verdict::kSpoofedSource;
+    if (!rule->allows && rules_.is_default(*rule) && inside_->is_invited(opening)) {
+      opening.count(invited_);
+      flow.doubts_client = false;
+      return Verdict::kForward;
+    }
     // process() will count this one.
-    if (rule.allows && flow.is_connectionless) return Verdict::kForward;
-    return apply(rule, opening);
+    if (rule->allows && flow.is_connectionless) return Verdict::kForward;
+    return apply(*rule, opening);
   }
 
   // Rules judge only first packets, so new ones leave a connection alone.
@@ -83,9 +98,9 @@ class Firewall {
     const std::uint8_t flags = tcp_flags(packet);
     const bool is_doubted = flow.doubts_client && packet.direction == Direction::kReply;
     if (is_doubted || (TcpState::is_syn(flags) && !is_in_handshake(flow))) [[unlikely]] {
-      if (packet.layout.inherits_ports || judge_again(packet, flow, context) == denied_) {
-        return denied_;
-      }
+      const Verdict verdict =
+          packet.layout.inherits_ports ? denied_ : judge_again(packet, flow, context);
+      if (verdict != Verdict::kForward) return verdict;
       if (is_doubted) flow.doubts_client = false;
       if (TcpState::is_syn(flags)) flow.has_allowed_syn = true;
     }
@@ -139,6 +154,28 @@ class Firewall {
     return !hides_header(packet) && (!is_strict_ || is_strictly_valid(packet));
   }
 
+  // Null if the packet came from outside, and only its private source would let it in. A chain that
+  // knows its inside prefixes needs no such guess. `frame` has the addresses and ports of `tuple`.
+  template <typename Address>
+  const Rule* rule_for(const Packet& packet, const PlainFrame& frame, Tuple<Address> tuple) const {
+    constexpr bool kIsIpv4 = std::is_same_v<Address, Be32>;
+    const bool is_inbound = inside_->is_inbound(packet, tuple.source);
+    const Rule& rule = rules_.first_match(frame, is_inbound);
+    const PrefixSet& known = inside_->prefixes();
+    if (!rule.allows || rule.names_direction || is_link_control(packet) ||
+        !inside_->sides().rules_out(packet.port, tuple.source) ||
+        !(kIsIpv4 ? known.ipv4.empty() : known.ipv6.empty()) || !private_.contains(tuple.source)) {
+      return &rule;
+    }
+    // A public address that no rule is likely to name.
+    if constexpr (kIsIpv4) {
+      tuple.source = Be32{0x8000'0000};
+    } else {
+      tuple.source = {.high = Be64{std::uint64_t{0x2000} << 48U}, .low = Be64{0}};
+    }
+    return rules_.first_match(PlainFrame(packet, tuple), is_inbound).allows ? &rule : nullptr;
+  }
+
   Verdict apply(const Rule& rule, Context& context) const {
     context.count(rule.counter);
     return rule.allows ? Verdict::kForward : denied_;
@@ -149,13 +186,14 @@ class Firewall {
                                         Context context) const {
     const Flow& entry = *packet.flow;
     const bool is_reply = packet.direction == Direction::kReply;
-    const auto judge = [&](const auto&... tuple) {
-      return apply(rules_.first_match(PlainFrame(packet, tuple...)), context);
+    const auto judge = [&](const auto& tuple) {
+      const Rule* rule = rule_for(packet, PlainFrame(packet, tuple), tuple);
+      return rule == nullptr ? Verdict::kSpoofedSource : apply(*rule, context);
     };
     if (entry.network == Network::kIpv4) {
       return judge(is_reply ? reply_tuple(flow, entry) : flow.first);
     }
-    if (!is_reply && flow.names_member) return judge();
+    if (!is_reply && flow.names_member) return judge(tuple6_of(packet.data, packet.layout));
     return judge(is_reply ? entry.ipv6_key.reversed() : entry.ipv6_key);
   }
 
@@ -168,12 +206,17 @@ class Firewall {
     const unsigned way = 1U << static_cast<unsigned>(packet.direction);
     const bool is_answer = is_echo_reply(packet) && (flow.pinged & ~way) != 0;
     const Verdict verdict = is_answer ? Verdict::kForward : judge_again(packet, flow, context);
-    if (packet.layout.fragment == Fragment::kFirst) flow.allows_fragments = verdict != denied_;
-    if (verdict != denied_ && packet.layout.has_ports && !is_echo_reply(packet)) flow.pinged |= way;
+    if (packet.layout.fragment == Fragment::kFirst)
+      flow.allows_fragments = verdict == Verdict::kForward;
+    if (verdict == Verdict::kForward && packet.layout.has_ports && !is_echo_reply(packet))
+      flow.pinged |= way;
     return verdict;
   }
 
+  const Inside* inside_;
+  PrefixSet private_;
   Rules rules_;
+  CounterId invited_;
   Timeouts timeouts_;
   Verdict denied_;
   Verdict invalid_;

@@ -34,17 +34,19 @@ inline bool hides_header(const Packet& packet) {
   constexpr std::size_t kShortestHeader = 8;
   const Layout& layout = packet.layout;
   if (layout.fragment == Fragment::kWhole) return false;
-  const std::uint8_t* ip = packet.data + layout.network_offset;
-  if (layout.network == Network::kIpv4) {
-    // It would overwrite the flags (RFC 1858, section 3.2).
-    const unsigned offset = header_at<Ipv4Header>(ip).fragment.value() & Ipv4Header::kOffsetMask;
-    return layout.protocol == protocol::kTcp && offset == 1;
+  const bool is_tcp = layout.protocol == protocol::kTcp;
+  const std::size_t end = end_of_datagram(packet.data, layout, packet.wire_length);
+  if (layout.network == Network::kIpv6) {
+    // A first fragment must hold every header (RFC 7112).
+    const std::size_t shortest = is_tcp ? sizeof(TcpHeader) : kShortestHeader;
+    return layout.fragment == Fragment::kFirst &&
+           (is_extension_header(layout.protocol) || layout.transport_offset + shortest > end);
   }
-  // A first fragment must hold every header (RFC 7112).
-  const std::size_t end =
-      layout.network_offset + sizeof(Ipv6Header) + header_at<Ipv6Header>(ip).payload_length.value();
-  return layout.fragment == Fragment::kFirst &&
-         (is_extension_header(layout.protocol) || layout.transport_offset + kShortestHeader > end);
+  // It leaves TCP's flags to the next fragment, or would overwrite them (RFC 1858, section 3.2).
+  if (layout.fragment == Fragment::kFirst) {
+    return is_tcp && layout.transport_offset + offsetof(TcpHeader, flags) >= end;
+  }
+  return is_tcp && place_of_fragment(packet.frame(), layout).offset == kShortestHeader;
 }
 
 inline bool are_possible(std::uint8_t flags) {

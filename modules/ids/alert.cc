@@ -21,6 +21,7 @@ void AlertEncoder::encode(const Record& record, Sink& sink) const {
   const Facts& facts = record.facts;
   JsonLine line;
   line.add_time("timestamp", record.time).add("event_type", "alert").add("version", kFormatVersion);
+  line.add_tags(record.space);
   line.add("src_ip", address_text(facts.source.address, record.network));
   if (facts.source.port) line.add("src_port", *facts.source.port);
   line.add("dest_ip", address_text(facts.destination.address, record.network));

@@ -7,6 +7,7 @@
 #include "modules/ids/rule_set.h"
 #include "workers/base/time.h"
 #include "workers/engine/log/sink.h"
+#include "workers/packet/address_space.h"
 #include "workers/packet/parser.h"
 
 namespace flowshift::ids {
@@ -14,11 +15,12 @@ namespace flowshift::ids {
 class AlertEncoder {
  public:
   struct Record {
-    Facts facts;
+    [[no_unique_address]] Facts facts;  // Its padding is needed.
     Nanos time;
     RuleNumber rule;
     Network network;
     std::uint8_t protocol;
+    AddressSpace space;
   };
 
   explicit AlertEncoder(std::shared_ptr<const RuleSet> rules) : rules_(std::move(rules)) {}

@@ -4,15 +4,12 @@
 #include <array>
 #include <cstdint>
 
+#include "modules/ids/defragmenter.h"
 #include "modules/ids/reassembler.h"
 #include "modules/ids/rule.h"
 #include "workers/engine/packet.h"
 
 namespace flowshift::ids {
-
-constexpr Direction opposite(Direction direction) {
-  return direction == Direction::kForward ? Direction::kReply : Direction::kForward;
-}
 
 // Whether an end awaits a reply to its SYN, or to its SYN with ACK.
 enum class Phase : std::uint8_t { kOpen, kCalling, kAnswering };
@@ -22,12 +19,10 @@ struct Side {
   bool is_at_origin() const { return stream.next() == origin && !stream.is_waiting(); }
 
   Reassembler stream;
-  Sequence origin;  // Where `stream` began.
-  // The last segment that came in fragments: its datagram, and the sequence number that the first
-  // byte of its TCP header would have.
-  std::uint32_t fragmented_id;
-  Sequence fragmented_start;
-  std::uint8_t fragmented_header;  // Its length, or 0 if there has been no such segment.
+  Sequence origin;           // Where `stream` began.
+  DatagramNumber datagrams;  // See Defragmenter.
+  Ports ports;               // As the rules see them.
+  std::uint8_t unused;       // State files hold this layout.
   Phase phase;
   bool is_scanning;  // Its Matcher's stream is open.
   bool met_header_rules;
@@ -45,7 +40,7 @@ class Connection {
   // Needed until a side has met the header rules. Unless a handshake says otherwise, a TCP server
   // is the end with the lower port.
   void hear(const Packet& packet) {
-    const auto [source, destination] = packet.layout.ports;
+    const auto [source, destination] = side(packet.direction).ports;
     if (!has_heard(Direction::kForward) && !has_heard(Direction::kReply)) {
       const bool is_server =
           packet.layout.protocol == protocol::kTcp && source.value() < destination.value();
@@ -114,7 +109,7 @@ class Connection {
 
   void start_afresh(Direction client, PagePool& pool) {
     clear(pool);
-    sides_ = {};
+    for (Side& each : sides_) each = {.datagrams = each.datagrams, .ports = each.ports};
     client_ = client;
   }
 

@@ -37,6 +37,10 @@ struct Counters {
   CounterId bytes;
   CounterId truncated;
   CounterId fragments;
+  CounterId datagrams;
+  CounterId fragment_conflicts;
+  CounterId fragments_not_held;
+  CounterId datagrams_abandoned;
   CounterId handshakes;
   CounterId midstream;
   CounterId out_of_order;
@@ -67,9 +71,12 @@ struct Detector {
     return alerted + (role == Role::kClient ? 0 : Bits::bytes_for(rules->rules.size()));
   }
 
-  // Cores write to these two: to the pool atomically, and each to its own workspace.
+  // Cores write to these: to the pools atomically, and each to its own workspace and frame.
   mutable Reassembly reassembly;
+  mutable Defragmenter defragmenter;
   mutable std::vector<Workspace> workspaces;
+  Reservation frames;  // A Defragmenter::Frame for each core.
+  const Inside* inside;
 
   std::shared_ptr<const RuleSet> rules;
   // Offsets into the bytes behind a FlowState.

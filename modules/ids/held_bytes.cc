@@ -102,6 +102,22 @@ bool HeldBytes::contradicts(Sequence start, Bytes bytes, const PagePool& pool) c
   return false;
 }
 
+Sequence HeldBytes::end_of_run(Sequence start, const PagePool& pool) const {
+  for (PageNumber each = page_before(start, pool);
+       each != 0 && pool[each].start == page_start(start); each = pool[each].next) {
+    start = pool[each].start + pool[each].find(false, start % Page::kSize);
+  }
+  return start;
+}
+
+void HeldBytes::copy_to(std::span<std::uint8_t> target, const PagePool& pool) const {
+  for (PageNumber each = first_; !target.empty(); each = pool[each].next) {
+    const std::size_t count = std::min<std::size_t>(target.size(), Page::kSize);
+    std::copy_n(pool[each].bytes.begin(), count, target.begin());
+    target = target.subspan(count);
+  }
+}
+
 std::optional<HeldBytes::Run> HeldBytes::first_from(Sequence from, PagePool& pool) {
   for (; !empty(); free_first(pool)) {
     const Page& page = pool[first_];

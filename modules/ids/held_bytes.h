@@ -65,6 +65,10 @@ class HeldBytes {
   // The first copy of a byte stays. False if the pool ran out.
   bool store(Sequence start, Bytes bytes, PagePool& pool);
   bool contradicts(Sequence start, Bytes bytes, const PagePool& pool) const;
+  // The first byte from `start` on that is not held.
+  Sequence end_of_run(Sequence start, const PagePool& pool) const;
+  // The bytes from 0 on, which must all be held.
+  void copy_to(std::span<std::uint8_t> target, const PagePool& pool) const;
   // The first bytes at or after `from`, valid until the next call. It frees the pages before them.
   std::optional<Run> first_from(Sequence from, PagePool& pool);
   void clear(PagePool& pool);

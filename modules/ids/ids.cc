@@ -44,6 +44,7 @@ class Ids {
     for (const Direction direction : {Direction::kForward, Direction::kReply}) {
       Side& side = flow.connection.side(direction);
       side.stream.forget_held();
+      side.datagrams = 0;
       if (is_released) side.stream = {};  // Nobody has followed it meanwhile.
       side.is_scanning = false;
       side.met_header_rules &= has_same_rules;
@@ -53,9 +54,10 @@ class Ids {
 
   void close(FlowState& flow, NoState& /*shard*/, Closing& closing) const {
     for (const Direction direction : {Direction::kForward, Direction::kReply}) {
-      if (flow.connection.side(direction).stream.is_waiting()) {
-        closing.count(detector_.counters.abandoned);
-      }
+      Side& side = flow.connection.side(direction);
+      if (side.stream.is_waiting()) closing.count(detector_.counters.abandoned);
+      closing.count(detector_.counters.datagrams_abandoned,
+                    detector_.defragmenter.clear(side.datagrams));
     }
     flow.connection.clear(detector_.reassembly.pool);
   }

@@ -5,6 +5,7 @@
 
 #include "modules/ids/payload.h"
 #include "workers/engine/chain/function.h"
+#include "workers/packet/fragment_tracker.h"
 
 namespace flowshift::ids {
 namespace {
@@ -21,7 +22,7 @@ Transport transport_of(std::uint8_t number) {
 class Inspection {
  public:
   Inspection(const Detector& detector, const Packet& packet, Payload payload, FlowState& flow,
-             Context& context)
+             Context& context, Datagram* datagram = nullptr)
       : detector_(detector),
         rules_(*detector.rules),
         counters_(detector.counters),
@@ -31,21 +32,27 @@ class Inspection {
         own_(flow.connection.side(packet.direction)),
         peer_(flow.connection.side(opposite(packet.direction))),
         context_(context),
+        datagram_(datagram),
         payload_(payload) {}
 
   Verdict run() {
     // A related error is between other hosts than its flow is.
     const bool is_related = packet_.layout.is_related;
+    const bool is_tcp = packet_.layout.protocol == protocol::kTcp;
+    if (is_tcp && (!own_.is_scanning || !own_.met_header_rules)) {
+      own_.ports = visit_ends([](const auto& ends) { return ends.ports; });
+    }
     if (!own_.met_header_rules && !is_related) flow_.connection.hear(packet_);
-    if (packet_.layout.protocol == protocol::kTcp) {
+    if (is_tcp) {
       inspect_tcp();
     } else if (is_inspected()) {
       inspect_datagram();
     }
     if (!is_inspected()) return verdict_;
-    context_.count(counters_.bytes, payload_.captured.size());
-    if (payload_.captured.size() != payload_.size) context_.count(counters_.truncated);
-    if (packet_.layout.fragment != Fragment::kWhole) context_.count(counters_.fragments);
+    if (is_fragment() || datagram_ == nullptr) {
+      context_.count(counters_.bytes, payload_.captured.size());
+      if (payload_.captured.size() != payload_.size) context_.count(counters_.truncated);
+    }
     if (is_related || !std::exchange(own_.met_header_rules, true)) {
       consider(rules_.header_only);
     }
@@ -69,6 +76,7 @@ class Inspection {
   };
 
   bool is_inspected() const { return flow_.standing == Standing::kInspected; }
+  bool is_fragment() const { return packet_.layout.fragment != Fragment::kWhole; }
   bool is_later_fragment() const { return packet_.layout.fragment == Fragment::kLater; }
   PagePool& pool() { return detector_.reassembly.pool; }
 
@@ -86,17 +94,15 @@ class Inspection {
   }
 
   void inspect_tcp() {
-    if (is_later_fragment()) {
-      if (is_inspected()) inspect_later_fragment();
+    if (is_fragment()) {
+      if (is_inspected()) inspect_tcp_fragment();
       return;
     }
     flow_.tcp.observe(packet_);
     if (payload_.captured.size() < sizeof(TcpHeader)) return;
     const auto& header = header_at<TcpHeader>(payload_.captured.data());
     const std::uint8_t length = 4 * (header.data_offset >> 4U);
-    // The options may go on in the next fragment.
-    const bool is_sound = length >= sizeof(TcpHeader) &&
-                          (length <= payload_.size || packet_.layout.fragment == Fragment::kFirst);
+    const bool is_sound = length >= sizeof(TcpHeader) && length <= payload_.size;
     payload_ = payload_.after(is_sound ? length : sizeof(TcpHeader));
 
     // A receiver takes nothing from a reset, or from a segment with neither SYN nor ACK.
@@ -112,17 +118,30 @@ class Inspection {
     if (has_ack && is_inspected()) acknowledge(acknowledged);
     if (!is_inspected()) return;
 
-    if (has_syn || has_ack) {
-      const Sequence start = header.sequence.value() + (has_syn ? 1 : 0);
-      if (packet_.layout.fragment == Fragment::kFirst) expect_fragments(start, length);
-      reassemble(start);
-    } else {
-      scan_unplaced();
-    }
-    if (rules_.has_segment_rules(packet_.layout.ports)) {
+    if (rules_.has_segment_rules(own_.ports)) {
       rules_.segments.scan_alone(payload_.captured, workspace_);
     }
     if (rules_.flags_of_interest[header.flags]) consider(rules_.for_each_segment);
+    if (rules_.drops_segments && is_dropped_alone()) {
+      // The receiver will take other bytes in its place, so it stays out of the stream.
+      scan_alone();
+    } else if (has_syn || has_ack) {
+      reassemble(header.sequence.value() + (has_syn ? 1 : 0));
+    } else {
+      scan_unplaced();
+    }
+  }
+
+  // By the rules that have been found so far.
+  bool is_dropped_alone() const {
+    if (workspace_.found().empty()) return false;
+    const Facts facts = facts_of(packet_.direction);
+    const auto has = [&](Action action) {
+      return std::ranges::any_of(workspace_.found(), [&](RuleNumber number) {
+        return rules_.rules[number].action == action && rules_.rules[number].admits(facts);
+      });
+    };
+    return has(Action::kDrop) && !has(Action::kPass);
   }
 
   void synchronise(const TcpHeader& header) {
@@ -137,25 +156,22 @@ class Inspection {
     if (!workspace_.found().empty()) judge(scanner.direction);
   }
 
-  void expect_fragments(Sequence start, std::uint8_t header_length) {
-    const auto place = place_of_fragment(packet_);
-    if (!place) return;
-    own_.fragmented_id = place->id;
-    own_.fragmented_start = start - header_length;
-    own_.fragmented_header = header_length;
-  }
-
-  // With its first fragment's sequence number, it is a segment like any other.
-  void inspect_later_fragment() {
-    const auto place = place_of_fragment(packet_);
-    if (place && own_.fragmented_header != 0 && place->id == own_.fragmented_id &&
-        place->offset >= sizeof(TcpHeader)) {
-      const auto data_offset = std::max<std::uint32_t>(place->offset, own_.fragmented_header);
-      payload_ = payload_.after(data_offset - place->offset);
-      reassemble(own_.fragmented_start + data_offset);
+  // Its segment joins the stream once that is whole.
+  void inspect_tcp_fragment() {
+    if (is_later_fragment()) {
+      const std::size_t header = datagram_ == nullptr ? 0 : datagram_->tcp_header_size;
+      const std::size_t offset = place_of_fragment(packet_.frame(), packet_.layout).offset;
+      if (offset < header) payload_ = payload_.after(header - offset);
     } else {
-      scan_unplaced();
+      const std::size_t at = offsetof(TcpHeader, data_offset);
+      const std::size_t length =
+          at < payload_.captured.size() ? 4 * (payload_.captured[at] >> 4U) : 0;
+      const std::size_t header = std::max(length, sizeof(TcpHeader));
+      if (datagram_ != nullptr) datagram_->tcp_header_size = header;
+      payload_ = payload_.after(header);
+      consider(rules_.for_each_segment);
     }
+    datagram_ == nullptr ? scan_unplaced() : scan_alone();
   }
 
   void reassemble(Sequence start) {
@@ -212,20 +228,37 @@ class Inspection {
     context_.count(counters_.gap_bytes, count);
   }
 
+  // Calls `visitor` with the packet's addresses and ports, in which inside hosts are as they know
+  // themselves. An error goes by the packet that it quotes.
+  template <typename Visitor>
+  Ports visit_ends(Visitor visitor) const {
+    const Layout& layout = packet_.layout;
+    if (layout.network == Network::kIpv6) return visitor(tuple6_of(packet_.data, layout));
+    Tuple4 ends = tuple4_of(packet_.data, layout);
+    const auto quote = layout.is_related ? quote_of(packet_.frame(), layout) : std::nullopt;
+    if (!quote) return visitor(detector_.inside->untranslated(ends, *packet_.flow));
+    const Tuple4 quoted = tuple4_of(quote->bytes.data(), quote->layout);
+    const Tuple4 inside = detector_.inside->untranslated(quoted, *packet_.flow);
+    if (ends.source == quoted.destination) ends.source = inside.destination;
+    ends.destination = inside.source;
+    return visitor(ends);
+  }
+
   // About this packet, or about the stream that it acknowledges.
   Facts facts_of(Direction direction) const {
     const Layout& layout = packet_.layout;
     Facts facts{.transport = transport_of(layout.protocol),
                 .sender = flow_.connection.role_of(direction)};
-    visit_tuple(packet_.data, layout, [&](const auto& tuple) {
-      facts.source.address = point_of(tuple.source);
-      facts.destination.address = point_of(tuple.destination);
+    const Ports ports = visit_ends([&](const auto& ends) {
+      facts.source.address = point_of(ends.source);
+      facts.destination.address = point_of(ends.destination);
+      return ends.ports;
     });
     const bool is_tcp = facts.transport == Transport::kTcp;
     if ((is_tcp || facts.transport == Transport::kUdp) &&
         (layout.has_ports || layout.inherits_ports)) {
-      facts.source.port = layout.ports.source.value();
-      facts.destination.port = layout.ports.destination.value();
+      facts.source.port = ports.source.value();
+      facts.destination.port = ports.destination.value();
     }
     if (direction != packet_.direction) {
       std::swap(facts.source, facts.destination);
@@ -244,12 +277,7 @@ class Inspection {
       facts.icmp_type = header[0];
       facts.icmp_code = header[1];
     }
-    if (layout.fragment == Fragment::kWhole) {
-      facts.payload_size = payload_.size;
-    } else if (facts.transport == Transport::kUdp && header.size() >= sizeof(UdpHeader)) {
-      const std::size_t length = header_at<UdpHeader>(header.data()).length.value();
-      facts.payload_size = length - std::min(length, sizeof(UdpHeader));
-    }
+    if (!is_fragment()) facts.payload_size = payload_.size;
     return facts;
   }
 
@@ -260,7 +288,9 @@ class Inspection {
     const std::span<RuleNumber> found = workspace_.found();
     const auto fails = [&](RuleNumber number) {
       const Rule& rule = rules_.rules[number];
-      return !rule.admits(facts) || (!is_tcp && is_later_fragment() && rule.is_anchored());
+      // Where a datagram begins and ends shows once it is whole.
+      const bool is_in_the_middle = is_later_fragment() || (is_fragment() && datagram_ != nullptr);
+      return !rule.admits(facts) || (is_in_the_middle && rule.is_anchored());
     };
     const std::span matched(found.begin(),
                             std::ranges::partition(found, std::not_fn(fails)).begin());
@@ -271,15 +301,26 @@ class Inspection {
 
     for (const RuleNumber number : matched) {
       const Rule& rule = rules_.rules[number];
-      if (passes != (rule.action == Action::kPass)) continue;
-      const bool lasts = is_tcp || (rule.is_header_only() && !packet_.layout.is_related);
+      if (passes != (rule.action == Action::kPass)) {
+        // A stream reports each pattern once, so it starts afresh for a rule that was outranked.
+        if (!rule.is_header_only() && !rule.needs_packet())
+          flow_.connection.side(direction).is_scanning = false;
+        continue;
+      }
+      const bool lasts =
+          is_tcp ? !rule.needs_packet() : rule.is_header_only() && !packet_.layout.is_related;
+      // The rules that this packet has escaped get the next one.
+      if (passes && !lasts) own_.met_header_rules = false;
       if (rule.action == Action::kDrop) verdict_ = detector_.drops.rule;
       if (lasts && rule.action != Action::kAlert) {
         flow_.standing = passes ? Standing::kPassed : Standing::kBlocked;
         flow_.decider = rule.fingerprint;
         flow_.connection.clear(pool());
       }
-      if (!is_tcp || is_first_time(number, facts.sender)) report(number, facts);
+      if (is_tcp ? is_first_time(number, facts.sender)
+                 : datagram_ == nullptr || datagram_->is_first_time(number)) {
+        report(number, facts);
+      }
     }
     workspace_.clear();
   }
@@ -301,7 +342,8 @@ class Inspection {
                                                         .time = context_.time_of(packet_),
                                                         .rule = number,
                                                         .network = packet_.layout.network,
-                                                        .protocol = packet_.layout.protocol});
+                                                        .protocol = packet_.layout.protocol,
+                                                        .space = packet_.flow->space});
   }
 
   const Detector& detector_;
@@ -313,13 +355,68 @@ class Inspection {
   Side& own_;
   Side& peer_;
   Context& context_;
-  Payload payload_;  // After the headers that have been read so far.
+  Datagram* datagram_;  // If the packet is one that was put together, or a held fragment of one.
+  Payload payload_;     // After the headers that have been read so far.
   Verdict verdict_ = Verdict::kForward;
 };
 
+// Each fragment is scanned by itself too, so that one which is never part of a whole hides nothing.
+Verdict inspect_fragment(const Detector& detector, const Packet& packet, FlowState& flow,
+                         Context& context) {
+  const Counters& counters = detector.counters;
+  const bool is_strict = detector.reassembly.is_strict;
+  DatagramNumber& list = flow.connection.side(packet.direction).datagrams;
+  const Defragmenter::Added added =
+      detector.defragmenter.add(list, packet, context.time_of(packet), !is_strict);
+  context.count(counters.fragments);
+  context.count(counters.datagrams_abandoned, added.abandoned);
+  if (added.conflicts) context.count(counters.fragment_conflicts);
+  if (added.datagram == nullptr) context.count(counters.fragments_not_held);
+
+  Verdict verdict =
+      Inspection(detector, packet, ip_payload(packet), flow, context, added.datagram).run();
+  if (verdict == Verdict::kForward && is_strict) {
+    if (added.conflicts) verdict = detector.drops.conflict;
+    if (added.datagram == nullptr) verdict = detector.drops.no_room;
+  }
+  // The receiver lacks a fragment that is dropped, so its datagram must be judged with the next
+  // copy.
+  if (verdict != Verdict::kForward && added.datagram != nullptr && is_strict) {
+    detector.defragmenter.remove(list, *added.datagram);
+    return verdict;
+  }
+  if (!added.is_complete) return verdict;
+
+  context.count(counters.datagrams);
+  auto& frame = detector.frames.data<Defragmenter::Frame>()[context.core()];
+  const Packet whole = detector.defragmenter.assemble(*added.datagram, packet, frame);
+  if (verdict == Verdict::kForward && whole.layout.is_ip()) {
+    verdict = Inspection(detector, whole, ip_payload(whole), flow, context, added.datagram).run();
+  }
+  // One that was dropped stays, or another copy of its last fragment would complete it unseen.
+  if (verdict == Verdict::kForward) detector.defragmenter.remove(list, *added.datagram);
+  return verdict;
+}
+
+// For a packet whose TCP flags were captured.
+bool has_tcp_payload(const Packet& packet) {
+  const std::uint8_t offset =
+      packet.data[packet.layout.transport_offset + offsetof(TcpHeader, data_offset)];
+  return packet.layout.fragment != Fragment::kWhole ||
+         ip_payload(packet).size > 4U * (offset >> 4U);
+}
+
 [[gnu::noinline]] Verdict inspect_any(const Detector& detector, const Packet& packet,
                                       FlowState& flow, Context& context) {
-  if (flow.standing == Standing::kBlocked) return detector.drops.blocked_flow;
+  if (flow.standing == Standing::kBlocked) {
+    // Without the reset, the server would keep the connection and refuse the next on its ports.
+    const bool is_bare_reset =
+        (tcp_flags(packet) & TcpHeader::kRst) != 0 && !has_tcp_payload(packet);
+    return is_bare_reset ? Verdict::kForward : detector.drops.blocked_flow;
+  }
+  if (packet.layout.fragment != Fragment::kWhole && flow.standing == Standing::kInspected) {
+    return inspect_fragment(detector, packet, flow, context);
+  }
   return Inspection(detector, packet, ip_payload(packet), flow, context).run();
 }
 
@@ -341,6 +438,7 @@ std::optional<Verdict> inspect_plain(const Detector& detector, const Packet& pac
   Side& peer = flow.connection.side(opposite(packet.direction));
   if ((header.flags & ~kPush) != TcpHeader::kAck || length < sizeof(TcpHeader) ||
       length >= segment.size || flow.standing != Standing::kInspected || !own.is_scanning ||
+      !own.met_header_rules || (rules.drops_segments && rules.has_segment_rules(own.ports)) ||
       own.phase != Phase::kOpen || peer.phase != Phase::kOpen || peer.stream.is_waiting() ||
       rules.flags_of_interest[header.flags] ||
       !own.stream.extend(header.sequence.value(), segment.size - length)) {
@@ -355,7 +453,7 @@ std::optional<Verdict> inspect_plain(const Detector& detector, const Packet& pac
   Workspace& workspace = detector.workspaces[context.core()];
   rules.stream_from(role).scan(extra_state_of(flow) + detector.stream_offset(role), bytes,
                                workspace);
-  if (rules.has_segment_rules(layout.ports)) rules.segments.scan_alone(bytes, workspace);
+  if (rules.has_segment_rules(own.ports)) rules.segments.scan_alone(bytes, workspace);
   if (workspace.found().empty()) return Verdict::kForward;
   return Inspection(detector, packet, segment.after(length), flow, context).judge_found();
 }

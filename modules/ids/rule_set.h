@@ -42,6 +42,8 @@ struct RuleSet {
   std::vector<RuleNumber> for_each_segment;
   std::vector<RuleNumber> for_each_datagram;
   std::bitset<256> flags_of_interest;  // To some rule in `for_each_segment`.
+
+  bool drops_segments = false;  // Some rule drops a TCP segment, and not its connection.
 };
 
 }  // namespace flowshift::ids

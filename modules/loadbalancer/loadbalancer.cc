@@ -37,10 +37,13 @@ class LoadBalancer {
     bool is_open : 1;
     // The ends talk without the virtual address, so the backend's packets keep their own.
     bool is_direct : 1;
+    // The client is on the same side of the worker as the backends.
+    bool turns_back : 1;
   };
 
   explicit LoadBalancer(Setup& setup)
       : service_(setup),
+        inside_(&setup.inside()),
         timeouts_(setup),
         reassigned_(setup.counter("reassigned")),
         no_backend_(setup.drop_reason("loadbalancer_no_backend")) {
@@ -57,7 +60,7 @@ class LoadBalancer {
     if (front == nullptr) return true;
     const bool is_to_front = is_at<End::kDestination>(packet.tuple(), *front);
     if (flow.is_direct) return !is_to_front;
-    if (!flow.is_open || (packet.tcp_flags() & kControl) != 0) return false;
+    if (!flow.is_open || flow.turns_back || (packet.tcp_flags() & kControl) != 0) return false;
 
     const Backend& backend = service_.backend(flow.backend);
     const Endpoint4& member = *std::get_if<Endpoint4>(&backend.endpoint);
@@ -114,6 +117,7 @@ class LoadBalancer {
     if (front == nullptr) return Verdict::kForward;
     if (packet.layout.is_related) [[unlikely]] {
       if (flow.has_backend) relay_error(packet, *front, flow);
+      if (flow.turns_back && !flow.is_direct) packet.turns_back = true;
       return Verdict::kForward;
     }
     if (!service_.carries(packet.layout.protocol)) {
@@ -122,7 +126,8 @@ class LoadBalancer {
     }
 
     if (is_at<End::kDestination>(tuple, *front)) {
-      if (needs_backend(packet, flow) && !assign(packet, flow, context)) return no_backend_;
+      if (needs_backend(packet, flow) && !assign(packet, tuple.source, flow, context))
+        return no_backend_;
       flow.is_direct = false;
       translate<End::kDestination>(packet.frame(), packet.layout, member_of<Address>(flow));
       track(packet, flow, &Backend::packets_to, context);
@@ -170,12 +175,25 @@ class LoadBalancer {
     return {.identity = service_.backend(id).identity, .backend = id, .has_backend = true};
   }
 
-  bool assign(const Packet& packet, FlowState& flow, Context& context) const {
-    const BackendId chosen = choose(*packet.flow, packet.direction == Direction::kForward);
+  // `source` is what the backend will see, and it would discard a packet from its own address.
+  template <typename Address>
+  bool assign(const Packet& packet, const Address& source, FlowState& flow,
+              Context& context) const {
+    const std::uint64_t hash = hash_of(*packet.flow, packet.direction == Direction::kForward);
+    const BackendId chosen = service_.choose_other_than(source, hash);
     if (chosen == maglev::kNobody) return false;
     if (flow.is_open) context.count(reassigned_);
     set_open(flow, false, context);
     flow = state_with(chosen);
+    const Address client =
+        inside_
+            ->untranslated(Tuple<Address>{.source = source, .ports = packet.layout.ports},
+                           *packet.flow)
+            .source;
+    const PrefixSet& inside = inside_->prefixes();
+    flow.turns_back =
+        service_.has_backend_at(client) ||
+        (inside.contains(client) && inside.contains(member_of<Address>(flow).address));
     return true;
   }
 
@@ -186,7 +204,8 @@ class LoadBalancer {
   void pick_up(const Packet& packet, const Tuple<Address>& tuple, FlowState& flow) const {
     flow.is_direct = true;
     if ((tcp_flags(packet) & TcpHeader::kAck) == 0) return;
-    const BackendId chosen = choose(*packet.flow, packet.direction == Direction::kReply);
+    const BackendId chosen =
+        service_.choose(hash_of(*packet.flow, packet.direction == Direction::kReply));
     if (chosen == maglev::kNobody) return;
     const FlowState picked_up = state_with(chosen);
     const Endpoint<Address> sender{tuple.source, tuple.ports.source};
@@ -194,19 +213,20 @@ class LoadBalancer {
   }
 
   // By the flow's key, since a nat may have given the packet a port that no other worker would.
-  BackendId choose(const Flow& entry, bool client_began) const {
-    return service_.choose(entry.visit_key([&]<typename Address>(Tuple<Address> key) {
+  std::uint64_t hash_of(const Flow& entry, bool client_began) const {
+    return entry.visit_key([&]<typename Address>(Tuple<Address> key) {
       if (!client_began) key = key.reversed();
       if (by_client_) key.ports = {};
       return maglev::stir(maglev::hash_of(Endpoint<Address>{key.source, key.ports.source}),
                           key.ports.destination.value());
-    }));
+    });
   }
 
   // A connection that goes on after a reset is open again, so a forged one cannot hide it.
-  void track(const Packet& packet, FlowState& flow, CounterId Backend::* packets,
+  void track(Packet& packet, FlowState& flow, CounterId Backend::* packets,
              Context& context) const {
     context.count(service_.backend(flow.backend).*packets);
+    if (flow.turns_back) packet.turns_back = true;
     flow.tcp.observe(packet);
     set_open(flow, !flow.tcp.has_ended(), context);
   }
@@ -219,6 +239,7 @@ class LoadBalancer {
   }
 
   Service service_;
+  const Inside* inside_;
   Timeouts timeouts_;
   bool by_client_ = false;
   CounterId reassigned_;

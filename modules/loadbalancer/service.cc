@@ -88,7 +88,8 @@ Service::Standing Service::Standing::updated(const Argument& item) const {
 }
 
 Service::Service(Setup& setup)
-    : front_(setup.arguments().required("address").endpoint()),
+    : services_(&setup.steering().services()),
+      front_(setup.arguments().required("address").endpoint()),
       transports_(transports_in(setup.arguments())),
       table_(maglev::kSlots) {
   const Argument& arguments = setup.arguments();
@@ -119,6 +120,14 @@ void Service::add_backend(Setup& setup, const Argument& address) {
   const AnyEndpoint endpoint = backend_at(address);
   const std::string name = name_of(endpoint);
   if (endpoint == front_) address.refuse(fmt::format("{} is the virtual address itself", name));
+  // Every connection of its own would seem to be an answer from the virtual address.
+  if (const auto* member = std::get_if<Endpoint4>(&endpoint);
+      member != nullptr && member->port == Be16{0} &&
+      setup.hidden_so_far().contains(member->address)) {
+    address.refuse(
+        fmt::format("is inside a nat, so the loadbalancer's address needs a port, as in {}:80",
+                    name_of(front_)));
+  }
   if (std::ranges::count(backends_, endpoint, &Backend::endpoint) != 0) {
     address.refuse(fmt::format("{} is listed twice", name));
   }

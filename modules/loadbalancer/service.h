@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <variant>
 #include <vector>
@@ -45,6 +46,31 @@ class Service {
   // For a new connection: an active backend, or maglev::kNobody.
   BackendId choose(std::uint64_t hash) const { return table_[hash % maglev::kSlots].load(); }
 
+  // The same, but for none at that address.
+  template <typename Address>
+  BackendId choose_other_than(const Address& address, std::uint64_t hash) const {
+    constexpr std::uint64_t kDraws = 8;
+    for (std::uint64_t draw = 0; draw < kDraws; ++draw) {
+      const BackendId id = choose(draw == 0 ? hash : maglev::stir(hash, draw));
+      if (id == maglev::kNobody || !is_at(id, address)) return id;
+    }
+    for (std::size_t step = 0; step < backends_.size(); ++step) {
+      const auto id = static_cast<BackendId>((hash + step) % backends_.size());
+      const Standing standing = standings_[id].load();
+      if (standing.state == State::kActive && standing.weight != 0 && !is_at(id, address))
+        return id;
+    }
+    return maglev::kNobody;
+  }
+
+  template <typename Address>
+  bool has_backend_at(const Address& address) const {
+    if (!services_->may_have_member(Tuple<Address>{.source = address, .destination = address}))
+      return false;
+    return std::ranges::any_of(std::views::iota(std::size_t{0}, backends_.size()),
+                               [&](std::size_t id) { return is_at(id, address); });
+  }
+
   // Takes all of the change, or throws and takes none. One thread at a time may call it.
   void adjust(const Argument& change) const;
 
@@ -60,11 +86,17 @@ class Service {
   };
   static_assert(std::atomic<Standing>::is_always_lock_free);
 
+  template <typename Address>
+  bool is_at(std::size_t id, const Address& address) const {
+    return std::get_if<Endpoint<Address>>(&backends_[id].endpoint)->address == address;
+  }
+
   void add_backend(Setup& setup, const Argument& address);
   void enlist(Setup& setup, const AnyEndpoint& member, const Argument& address) const;
   AnyEndpoint backend_at(const Argument& address) const;
   void publish(const std::vector<Standing>& standings) const;
 
+  const Services* services_;
   AnyEndpoint front_;
   std::vector<std::uint8_t> transports_;
   std::vector<Backend> backends_;

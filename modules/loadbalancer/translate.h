@@ -53,18 +53,8 @@ void translate(std::span<std::uint8_t> frame, Layout& layout, const Endpoint4& t
 template <End kEnd>
 void translate(std::span<std::uint8_t> frame, Layout& layout, const Endpoint6& to) {
   auto& ip = header_at<Ipv6Header>(&frame[layout.network_offset]);
-  Checksum change = replace_address(end_of<kEnd>(ip), to.address);
-  const Be16 port = end_of<kEnd>(layout.ports) = port_for<kEnd>(layout, to.port);
-  if (!layout.has_ports) return;
-
-  const std::span transport = frame.subspan(layout.transport_offset);
-  change.replace(std::exchange(end_of<kEnd>(header_at<Ports>(transport.data())), port), port);
-  const bool is_udp = layout.protocol == protocol::kUdp;
-  const std::size_t offset = is_udp ? offsetof(UdpHeader, checksum) : offsetof(TcpHeader, checksum);
-  // Tunnels may leave out UDP's checksum even over IPv6.
-  if (transport.size() >= offset + sizeof(Be16)) {
-    update_checksum(header_at<Be16>(&transport[offset]), change, is_udp);
-  }
+  const Checksum change = replace_address(end_of<kEnd>(ip), to.address);
+  rewrite_port<kEnd>(frame, layout, port_for<kEnd>(layout, to.port), change);
 }
 
 constexpr End opposite(End end) { return end == End::kSource ? End::kDestination : End::kSource; }

@@ -42,20 +42,40 @@ Log<FlowRecord> open_log(Setup& setup, const Argument& destination) {
   return setup.log(destination, IpfixEncoder(domain, interval));
 }
 
-// Without the padding of a short frame. Segmentation offload leaves the header's length at zero.
+// Without the padding of a short frame.
 std::uint32_t ip_length(const Packet& packet) {
-  const std::uint8_t* ip = packet.data + packet.layout.network_offset;
-  const bool is_ipv4 = packet.layout.network == Network::kIpv4;
-  const Be16 declared =
-      is_ipv4 ? header_at<Ipv4Header>(ip).total_length : header_at<Ipv6Header>(ip).payload_length;
-  const std::uint32_t framed =
-      std::max(packet.wire_length, packet.length) - packet.layout.network_offset;
-  if (declared == Be16{0}) return framed;
-  return std::min<std::uint32_t>(framed, declared.value() + (is_ipv4 ? 0 : sizeof(Ipv6Header)));
+  const std::size_t framed = std::max(packet.wire_length, packet.length);
+  return std::min(framed, end_of_datagram(packet.data, packet.layout, framed)) -
+         packet.layout.network_offset;
+}
+
+// Nothing if it is not ICMP, or does not show its header.
+std::optional<IcmpKind> icmp_kind(const Packet& packet) {
+  const Layout& layout = packet.layout;
+  if ((layout.protocol != protocol::kIcmp && layout.protocol != protocol::kIcmpv6) ||
+      layout.fragment == Fragment::kLater ||
+      layout.transport_offset + sizeof(IcmpKind) > packet.length) {
+    return std::nullopt;
+  }
+  return header_at<IcmpKind>(packet.data + layout.transport_offset);
+}
+
+void add_to(Period& period, const Packet& packet, Direction direction, Nanos now) {
+  // A trace's clock may step back.
+  period.first = period.is_empty() ? now : std::min(period.first, now);
+  period.last = std::max(period.last, now);
+  const auto way = static_cast<std::size_t>(direction);
+  period.tcp_flags[way] |= tcp_flags(packet);
+  period.icmp[way] = icmp_kind(packet).value_or(period.icmp[way]);
+  Period::Traffic& traffic = period.traffic[way];
+  ++traffic.packets;
+  traffic.bytes += packet.wire_length;
+  traffic.ip_bytes += ip_length(packet);
 }
 
 EndReason reason_for(Ending ending) {
   if (ending == Ending::kIdle) return EndReason::kIdle;
+  if (ending == Ending::kReplaced) return EndReason::kClosed;
   return ending == Ending::kEvicted ? EndReason::kEvicted : EndReason::kShutdown;
 }
 
@@ -77,25 +97,41 @@ Exporter::Exporter(Setup& setup, const Argument& destination)
           duration_or(setup.arguments(), "active_timeout", kMillisecond, kActiveTimeout)) {}
 
 void Exporter::add(const Packet& packet, FlowState& flow, Context context) const {
+  if (packet.layout.is_related) {
+    write_error(packet, context);
+    return;
+  }
   Period& period = flow.period;
   const Nanos now = context.time_of(packet);
-  const std::uint8_t flags = tcp_flags(packet);
-  // A packet without flags, such as an ICMP error, must not take back a reset.
-  if (flags != 0 && flow.tcp.observe(flags, packet.direction)) {
-    end_period(period, *packet.flow, EndReason::kClosed, context);
-  } else if (elapsed(period.first, now) >= active_timeout_) {
+  // A fragment without flags must not take back a reset.
+  if (const std::uint8_t flags = tcp_flags(packet); flags != 0)
+    flow.tcp.observe(flags, packet.direction);
+  const auto way = static_cast<std::size_t>(packet.direction);
+  const bool is_other_kind = period.traffic[way].packets != 0 &&
+                             icmp_kind(packet).value_or(period.icmp[way]) != period.icmp[way];
+  if (is_other_kind || elapsed(period.first, now) >= active_timeout_) {
     end_period(period, *packet.flow, EndReason::kActive, context);
   }
+  add_to(period, packet, packet.direction, now);
+}
 
-  // A trace's clock may step back.
-  period.first = period.is_empty() ? now : std::min(period.first, now);
-  period.last = std::max(period.last, now);
-  const auto way = static_cast<std::size_t>(packet.direction);
-  period.tcp_flags[way] |= flags;
-  Period::Traffic& traffic = period.traffic[way];
-  ++traffic.packets;
-  traffic.bytes += packet.wire_length;
-  traffic.ip_bytes += ip_length(packet);
+// An error has another sender and protocol than the flow that it is about. The flow's own ends are
+// named as in its records, so that the monitor's place in the chain does not matter.
+void Exporter::write_error(const Packet& packet, Context& context) const {
+  const Flow& entry = *packet.flow;
+  FlowRecord record{
+      .protocol = packet.layout.protocol, .reason = EndReason::kClosed, .space = entry.space};
+  add_to(record.period, packet, Direction::kForward, context.time_of(packet));
+  const std::optional<Quote> quote = quote_of(packet.frame(), packet.layout);
+  entry.visit_key([&]<typename Address>(Tuple<Address> ends) {
+    using Header = std::conditional_t<std::is_same_v<Address, Be32>, Ipv4Header, Ipv6Header>;
+    if (packet.direction == Direction::kReply) ends = ends.reversed();
+    const Address sender = header_at<Header>(packet.data + packet.layout.network_offset).source;
+    const bool is_from_end = quote && sender == header_at<Header>(quote->bytes.data()).destination;
+    record.tuple = Tuple<Address>{.source = is_from_end ? ends.source : sender,
+                                  .destination = ends.destination};
+  });
+  context.write(log_, record);
 }
 
 void Exporter::close(FlowState& flow, Closing& closing) const {
@@ -107,8 +143,11 @@ void Exporter::end_period(Period& period, const Flow& entry, EndReason reason,
                           Context& context) const {
   if (period.is_empty()) return;
   entry.visit_key([&](const auto& tuple) {
-    context.write(log_,
-                  {.period = period, .tuple = tuple, .protocol = entry.protocol, .reason = reason});
+    context.write(log_, {.period = period,
+                         .tuple = tuple,
+                         .protocol = entry.protocol,
+                         .reason = reason,
+                         .space = entry.space});
   });
   period = {};
 }

@@ -26,6 +26,7 @@ class Exporter {
  private:
   Exporter(Setup& setup, const Argument& destination);
 
+  void write_error(const Packet& packet, Context& context) const;
   void end_period(Period& period, const Flow& entry, EndReason reason, Context& context) const;
 
   Log<FlowRecord> log_;

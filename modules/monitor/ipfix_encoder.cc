@@ -10,15 +10,12 @@ namespace {
 constexpr std::uint16_t kIpfixVersion = 10;
 constexpr std::uint16_t kTemplateSet = 2;
 constexpr std::uint16_t kFirstTemplate = 256;
-constexpr std::uint16_t kEnterpriseBit = 0x8000;
-constexpr std::uint32_t kReverseEnterprise = 29305;  // RFC 5103, section 6.1.
-
 constexpr std::size_t kMessageHeader = 16;
 constexpr std::size_t kSetHeader = 4;
 // A datagram of this size fits the smallest MTU of IPv6.
 constexpr std::size_t kMaxMessage = 1232;
-// More than the longest template and record, each in a set of its own.
-constexpr std::size_t kRoomForRecord = 256;
+// More than the longest template and both directions' records, each kind in a set of its own.
+constexpr std::size_t kRoomForRecord = 288;
 
 // From IANA's registry of information elements.
 enum class Element : std::uint16_t {
@@ -32,9 +29,13 @@ enum class Element : std::uint16_t {
   kDestinationIpv4Address = 12,
   kSourceIpv6Address = 27,
   kDestinationIpv6Address = 28,
+  kIcmpTypeCodeIpv4 = 32,
+  kVlanId = 58,
   kFlowEndReason = 136,
+  kIcmpTypeCodeIpv6 = 139,
   kFlowStartMilliseconds = 152,
   kFlowEndMilliseconds = 153,
+  kDot1qCustomerVlanId = 245,
   kLayer2OctetDeltaCount = 352,
 };
 
@@ -47,44 +48,46 @@ void append(std::string& bytes, const Values&... values) {
 
 Be16 be16(std::size_t value) { return Be16{static_cast<std::uint16_t>(value)}; }
 
-bool is_biflow(const FlowRecord& record) { return record.period.traffic[1].packets != 0; }
+bool is_tagged(const FlowRecord& record) { return record.space.outer_vlan != 0; }
 
-// Calls field(element, value, is_reverse) for each. Templates and records both come from here, so
-// they cannot disagree.
+// Calls field(element, value) for each. Templates and records both come from here, so they cannot
+// disagree.
 template <typename Visitor>
-void for_each_field(const FlowRecord& record, Visitor field) {
+void for_each_field(const FlowRecord& record, std::size_t way, Visitor field) {
   using enum Element;
   const Period& period = record.period;
+  const Be16 icmp = be16(256U * period.icmp[way].type + period.icmp[way].code);
   std::visit(
-      [&]<typename Address>(const Tuple<Address>& tuple) {
+      [&]<typename Address>(const Tuple<Address>& key) {
         constexpr bool kIsIpv4 = std::is_same_v<Address, Be32>;
-        field(kIsIpv4 ? kSourceIpv4Address : kSourceIpv6Address, tuple.source, false);
-        field(kIsIpv4 ? kDestinationIpv4Address : kDestinationIpv6Address, tuple.destination,
-              false);
-        field(kSourceTransportPort, tuple.ports.source, false);
-        field(kDestinationTransportPort, tuple.ports.destination, false);
+        const Tuple<Address> tuple = way == 0 ? key : key.reversed();
+        field(kIsIpv4 ? kSourceIpv4Address : kSourceIpv6Address, tuple.source);
+        field(kIsIpv4 ? kDestinationIpv4Address : kDestinationIpv6Address, tuple.destination);
+        field(kSourceTransportPort, tuple.ports.source);
+        // NetFlow's custom, which some collectors go by.
+        field(kDestinationTransportPort, record.is_icmp() ? icmp : tuple.ports.destination);
+        if (record.is_icmp()) field(kIsIpv4 ? kIcmpTypeCodeIpv4 : kIcmpTypeCodeIpv6, icmp);
       },
       record.tuple);
-  field(kProtocolIdentifier, record.protocol, false);
-  field(kFlowEndReason, record.reason, false);
-  field(kFlowStartMilliseconds, Be64{period.first / kMillisecond}, false);
-  field(kFlowEndMilliseconds, Be64{period.last / kMillisecond}, false);
-  for (std::size_t way = 0; way < (is_biflow(record) ? 2U : 1U); ++way) {
-    field(kPacketDeltaCount, Be64{period.traffic[way].packets}, way == 1);
-    field(kOctetDeltaCount, Be64{period.traffic[way].ip_bytes}, way == 1);
-    field(kLayer2OctetDeltaCount, Be64{period.traffic[way].bytes}, way == 1);
-    field(kTcpControlBits, Be16{period.tcp_flags[way]}, way == 1);
+  if (is_tagged(record)) {
+    field(kVlanId, be16(record.space.outer_vlan));
+    field(kDot1qCustomerVlanId, be16(record.space.inner_vlan));
   }
+  field(kProtocolIdentifier, record.protocol);
+  field(kFlowEndReason, record.reason);
+  field(kFlowStartMilliseconds, Be64{period.first / kMillisecond});
+  field(kFlowEndMilliseconds, Be64{period.last / kMillisecond});
+  field(kPacketDeltaCount, Be64{period.traffic[way].packets});
+  field(kOctetDeltaCount, Be64{period.traffic[way].ip_bytes});
+  field(kLayer2OctetDeltaCount, Be64{period.traffic[way].bytes});
+  field(kTcpControlBits, Be16{period.tcp_flags[way]});
 }
 
 std::string template_of(const FlowRecord& record, std::uint16_t id) {
   std::string specifiers;
   std::size_t count = 0;
-  for_each_field(record, [&](Element element, const auto& value, bool is_reverse) {
-    const std::size_t number =
-        static_cast<std::size_t>(element) | (is_reverse ? kEnterpriseBit : 0U);
-    append(specifiers, be16(number), be16(sizeof(value)));
-    if (is_reverse) append(specifiers, Be32{kReverseEnterprise});
+  for_each_field(record, 0, [&](Element element, const auto& value) {
+    append(specifiers, be16(static_cast<std::size_t>(element)), be16(sizeof(value)));
     ++count;
   });
   std::string header;
@@ -92,11 +95,9 @@ std::string template_of(const FlowRecord& record, std::uint16_t id) {
   return header + specifiers;
 }
 
-std::string data_of(const FlowRecord& record) {
+std::string data_of(const FlowRecord& record, std::size_t way) {
   std::string data;
-  for_each_field(record, [&](Element /*element*/, const auto& value, bool /*is_reverse*/) {
-    append(data, value);
-  });
+  for_each_field(record, way, [&](Element /*element*/, const auto& value) { append(data, value); });
   return data;
 }
 
@@ -104,12 +105,16 @@ std::string data_of(const FlowRecord& record) {
 
 void IpfixEncoder::encode(const Record& record, Sink& sink) {
   if (sets_.empty()) begin_message();
-  const std::size_t shape = 2 * record.tuple.index() + (is_biflow(record) ? 1 : 0);
+  const std::size_t shape =
+      record.tuple.index() + (record.is_icmp() ? 2 : 0) + (is_tagged(record) ? 4 : 0);
   const auto id = static_cast<std::uint16_t>(kFirstTemplate + shape);
   if (!announced_[shape]) add_to_set(kTemplateSet, template_of(record, id));
   announced_.set(shape);
-  add_to_set(id, data_of(record));
-  ++records_;
+  for (const std::size_t way : {0, 1}) {
+    if (record.period.traffic[way].packets == 0) continue;
+    add_to_set(id, data_of(record, way));
+    ++records_;
+  }
   if (kMessageHeader + sets_.size() + kRoomForRecord > kMaxMessage) flush(sink);
 }
 

@@ -11,8 +11,9 @@
 
 namespace flowshift::monitor {
 
-// Packs records into IPFIX messages (RFC 7011), as biflows (RFC 5103). A template goes just ahead
-// of the first record that needs it, and again once `template_interval` has passed.
+// Packs records into IPFIX messages (RFC 7011). Each direction gets its own, since common
+// collectors skip the reverse elements of RFC 5103. A template goes just ahead of the first record
+// that needs it, and again once `template_interval` has passed.
 class IpfixEncoder {
  public:
   using Record = FlowRecord;
@@ -33,7 +34,7 @@ class IpfixEncoder {
   std::uint32_t observation_domain_;
   std::chrono::nanoseconds template_interval_;
 
-  std::bitset<4> announced_;  // By template.
+  std::bitset<8> announced_;  // By template.
   Clock::time_point next_refresh_;
   std::uint32_t records_sent_ = 0;
 

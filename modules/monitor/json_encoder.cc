@@ -43,12 +43,17 @@ void JsonEncoder::encode(const Record& record, Sink& sink) const {
             .add("destination_port", tuple.ports.destination.value());
       },
       record.tuple);
+  line.add_tags(record.space);
   for (const std::size_t way : {0, 1}) {
     const std::string prefix = way == 0 ? "" : "reply_";
     line.add(prefix + "packets", period.traffic[way].packets)
         .add(prefix + "bytes", period.traffic[way].bytes)
         .add(prefix + "ip_bytes", period.traffic[way].ip_bytes)
         .add(prefix + "tcp_flags", letters_of(period.tcp_flags[way]));
+    if (record.is_icmp() && period.traffic[way].packets != 0) {
+      line.add(prefix + "icmp_type", period.icmp[way].type)
+          .add(prefix + "icmp_code", period.icmp[way].code);
+    }
   }
   line.add("end_reason", name_of(record.reason)).write_to(sink);
 }

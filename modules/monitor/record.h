@@ -9,6 +9,13 @@
 
 namespace flowshift::monitor {
 
+struct IcmpKind {
+  std::uint8_t type;
+  std::uint8_t code;
+
+  friend bool operator==(IcmpKind, IcmpKind) = default;
+};
+
 // What a flow has carried since its last record. The arrays are indexed by Direction.
 struct Period {
   struct Traffic {
@@ -19,6 +26,7 @@ struct Period {
 
   std::array<Traffic, 2> traffic;
   std::array<std::uint8_t, 2> tcp_flags;
+  std::array<IcmpKind, 2> icmp;  // One record has one kind each way.
   Nanos first;
   Nanos last;
 
@@ -33,6 +41,9 @@ struct FlowRecord {
   std::variant<Tuple4, Tuple6> tuple;
   std::uint8_t protocol;
   EndReason reason;
+  AddressSpace space;
+
+  bool is_icmp() const { return protocol == protocol::kIcmp || protocol == protocol::kIcmpv6; }
 };
 
 }  // namespace flowshift::monitor

@@ -14,7 +14,8 @@ Tuple4 with_endpoint(Tuple4 tuple, End end, Endpoint4 endpoint) {
 SharedMappings::Use use_by(const Flow& flow, End end, const Mapping& mapping) {
   return {.mapping = mapping,
           .protocol = flow.protocol,
-          .remote = endpoint_at(other(end), flow.ipv4.key).address};
+          .remote = endpoint_at(other(end), flow.ipv4.key).address,
+          .space = flow.space};
 }
 
 bool maps_independently(const Setup& setup) {
@@ -43,7 +44,8 @@ Mapper::Mapper(Setup& setup, const Realms& realms, const StaticMappings& statics
     : steering_(&setup.steering()),
       pool_(setup, realms.outside, statics.whole_addresses()),
       created_(setup.counter("mappings")),
-      ended_(setup.counter("mappings_ended")) {
+      ended_(setup.counter("mappings_ended")),
+      has_given_filtering_(setup.arguments().optional("filtering").has_value()) {
   const Argument& arguments = setup.arguments();
   const bool is_independent = maps_independently(setup);
   const Filtering filtering = filtering_of(arguments, is_independent);
@@ -67,6 +69,9 @@ std::optional<Mapping> Mapper::map(Opening& opening, End end, std::uint64_t draw
 std::optional<Mapping> Mapper::map_alone(Opening& opening, End end, std::uint64_t draw) const {
   const Tuple4 tuple = opening.tuple();
   const Endpoint4 inside = endpoint_at(end, tuple);
+  if (const auto kept = reclaim_previous(opening, end)) {
+    return Mapping{.inside = inside, .outside = *kept};
+  }
   const auto term_at = [&](Be32 address) {
     const Endpoint4 portless{.address = address, .port = Be16{0}};
     return steering_->term_to_reach(opening.packet().shard, with_endpoint(tuple, end, portless));
@@ -80,6 +85,17 @@ std::optional<Mapping> Mapper::map_alone(Opening& opening, End end, std::uint64_
   return mapping;
 }
 
+// A new connection on an old one's tuple goes on with its mapping. The server then sees that too,
+// and ignores a forged SYN as it would without a NAT.
+std::optional<Endpoint4> Mapper::reclaim_previous(Opening& opening, End end) const {
+  const Flow* previous = opening.previous();
+  if (previous == nullptr || previous->ipv4.key != opening.flow().ipv4.key) return std::nullopt;
+  const Endpoint4 outside = endpoint_at(end, previous->ipv4.alias);
+  const bool is_kept = pool_.number_of(outside.address) &&
+                       opening.claim(with_endpoint(opening.tuple(), end, outside));
+  return is_kept ? std::optional(outside) : std::nullopt;
+}
+
 std::optional<Mapping> Mapper::map_shared(Opening& opening, End end, std::uint64_t draw) const {
   const Tuple4 tuple = opening.tuple();
   const Endpoint4 inside = endpoint_at(end, tuple);
@@ -89,17 +105,19 @@ std::optional<Mapping> Mapper::map_shared(Opening& opening, End end, std::uint64
     shared_->prefetch(*likely, protocol);
   }
   // Between two such mappings each direction is a flow in its sender's shard, and needs no alias.
-  const bool is_one_way = inside_of(endpoint_at(other(end), tuple), protocol).has_value();
+  const bool is_one_way = inside_of(endpoint_at(other(end), tuple), opening.flow()).has_value();
   const auto claim = [&](Endpoint4 endpoint) {
     return is_one_way || opening.claim(with_endpoint(tuple, end, endpoint));
   };
 
-  auto outside = shared_->outside_of(shard, inside, protocol);
+  auto outside = shared_->outside_of(shard, inside, protocol, opening.flow().space);
   if (outside && !claim(*outside)) return std::nullopt;
   if (!outside) {
     outside = pool_.search(
         inside.address, draw, [&](Be32 /*address*/) { return shard; },
-        [&](Endpoint4 endpoint) { return !inside_of(endpoint, protocol) && claim(endpoint); });
+        [&](Endpoint4 endpoint) {
+          return shared_->is_free(endpoint, protocol) && claim(endpoint);
+        });
   }
   if (!outside) return std::nullopt;
 
@@ -110,21 +128,32 @@ std::optional<Mapping> Mapper::map_shared(Opening& opening, End end, std::uint64
   return mapping;
 }
 
-std::optional<Mapping> Mapper::admit(Opening& opening, bool is_hairpin) const {
-  const Endpoint4 outside = endpoint_at(End::kDestination, opening.tuple());
-  const ShardId shard = opening.packet().shard;
-  const auto inside = inside_of(outside, opening.flow().protocol);
+std::optional<Mapping> Mapper::find_shared(const Opening& opening, Endpoint4 outside) const {
+  const auto inside = inside_of(outside, opening.flow());
   // Another chain's inside address can take a packet away from its port's shard.
-  if (!inside || steering_->port_term(outside.port) != shard) return std::nullopt;
+  if (!inside || steering_->port_term(outside.port) != opening.packet().shard) return std::nullopt;
+  return Mapping{.inside = *inside, .outside = outside};
+}
 
-  const Mapping mapping{.inside = *inside, .outside = outside};
-  const SharedMappings::Use use = use_by(opening.flow(), End::kDestination, mapping);
+std::optional<Mapping> Mapper::admit(Opening& opening, bool is_hairpin) const {
+  const auto mapping = find_shared(opening, endpoint_at(End::kDestination, opening.tuple()));
+  if (!mapping) return std::nullopt;
+  const ShardId shard = opening.packet().shard;
+  const SharedMappings::Use use = use_by(opening.flow(), End::kDestination, *mapping);
   if (!(is_hairpin || shared_->admits(shard, use)) ||
-      !opening.claim(with_endpoint(opening.tuple(), End::kDestination, *inside)) ||
+      !opening.claim(with_endpoint(opening.tuple(), End::kDestination, mapping->inside)) ||
       shared_->join(shard, use) == SharedMappings::Joined::kNoRoom) {
     return std::nullopt;
   }
   return mapping;
+}
+
+bool Mapper::invites(const Opening& opening) const {
+  if (!has_given_filtering_) return false;
+  const Flow& flow = opening.flow();
+  const auto mapping = find_shared(opening, endpoint_at(End::kDestination, flow.ipv4.key));
+  return mapping &&
+         shared_->admits(opening.packet().shard, use_by(flow, End::kDestination, *mapping));
 }
 
 bool Mapper::restore(Opening& opening, End end, const Mapping& mapping, bool is_hairpin) const {
@@ -138,8 +167,9 @@ bool Mapper::restore(Opening& opening, End end, const Mapping& mapping, bool is_
 
   const std::uint8_t protocol = opening.flow().protocol;
   if (steering_->port_term(outside.port) != shard ||
-      shared_->inside_of(outside, protocol).value_or(inside) != inside ||
-      shared_->outside_of(shard, inside, protocol).value_or(outside) != outside) {
+      !(shared_->is_free(outside, protocol) || inside_of(outside, opening.flow()) == inside) ||
+      shared_->outside_of(shard, inside, protocol, opening.flow().space).value_or(outside) !=
+          outside) {
     return false;
   }
   // A hairpin between two such mappings has no alias; see map_shared().
@@ -150,6 +180,9 @@ bool Mapper::restore(Opening& opening, End end, const Mapping& mapping, bool is_
 
 void Mapper::release(Closing& closing, End end, const Mapping& mapping) const {
   if (shared_ && !shared_->leave(closing.shard(), use_by(closing.flow(), end, mapping))) return;
+  if (!shared_ && closing.leaves_alias() &&
+      endpoint_at(end, closing.flow().ipv4.alias) == mapping.outside)
+    return;
   closing.count(ended_);
   if (!log_) return;
   MappingEncoder::Record record = record_of(closing.flow(), end, mapping, closing.time());
@@ -165,7 +198,8 @@ void Mapper::note_creation(Opening& opening, End end, const Mapping& mapping) co
 
 MappingEncoder::Record Mapper::record_of(const Flow& flow, End end, const Mapping& mapping,
                                          Nanos time) const {
-  MappingEncoder::Record record{.time = time, .mapping = mapping, .protocol = flow.protocol};
+  MappingEncoder::Record record{
+      .time = time, .mapping = mapping, .protocol = flow.protocol, .space = flow.space};
   if (!shared_) record.remote = endpoint_at(other(end), flow.ipv4.key);
   return record;
 }

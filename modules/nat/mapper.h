@@ -35,18 +35,22 @@ class Mapper {
   std::optional<Mapping> map(Opening& opening, End end, std::uint64_t draw) const;
   // For a new flow to an outside endpoint. Nothing unless that has a mapping which lets it in.
   std::optional<Mapping> admit(Opening& opening, bool is_hairpin) const;
+  // Whether admit() lets it in under a `filtering` that the operator has asked for.
+  bool invites(const Opening& opening) const;
   // For a flow that had the mapping under another configuration. False if it cannot keep it.
   bool restore(Opening& opening, End end, const Mapping& mapping, bool is_hairpin) const;
   // Undoes any of those. `end` is where the flow's key has the mapped endpoint.
   void release(Closing& closing, End end, const Mapping& mapping) const;
 
   // For any core. It knows only endpoint-independent mappings.
-  std::optional<Endpoint4> inside_of(Endpoint4 outside, std::uint8_t protocol) const {
-    return shared_ ? shared_->inside_of(outside, protocol) : std::nullopt;
+  std::optional<Endpoint4> inside_of(Endpoint4 outside, const Flow& flow) const {
+    return shared_ ? shared_->inside_of(outside, flow.protocol, flow.space) : std::nullopt;
   }
 
  private:
   std::optional<Mapping> map_alone(Opening& opening, End end, std::uint64_t draw) const;
+  std::optional<Endpoint4> reclaim_previous(Opening& opening, End end) const;
+  std::optional<Mapping> find_shared(const Opening& opening, Endpoint4 outside) const;
   std::optional<Mapping> map_shared(Opening& opening, End end, std::uint64_t draw) const;
   void note_creation(Opening& opening, End end, const Mapping& mapping) const;
   MappingEncoder::Record record_of(const Flow& flow, End end, const Mapping& mapping,
@@ -58,6 +62,7 @@ class Mapper {
   std::optional<Log<MappingEncoder::Record>> log_;
   CounterId created_;
   CounterId ended_;
+  bool has_given_filtering_;
 };
 
 }  // namespace flowshift::nat

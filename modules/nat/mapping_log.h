@@ -19,6 +19,7 @@ class MappingEncoder {
     Nanos time;
     Mapping mapping;
     std::uint8_t protocol;
+    AddressSpace space;
     std::optional<Endpoint4> remote;  // If the mapping is for that endpoint alone.
     std::optional<Ending> ending;
   };
@@ -35,6 +36,7 @@ class MappingEncoder {
         .add("inside", object_of(record.mapping.inside))
         .add("outside", object_of(record.mapping.outside));
     if (record.remote) line.add("remote", object_of(*record.remote));
+    line.add_tags(record.space);
     if (record.ending) line.add("reason", reason_for(*record.ending));
     line.write_to(sink);
   }
@@ -56,6 +58,8 @@ class MappingEncoder {
         return "evicted";
       case Ending::kRefused:
         return "refused";
+      case Ending::kReplaced:
+        return "replaced";
       case Ending::kShutdown:
         break;
     }

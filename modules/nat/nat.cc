@@ -24,13 +24,12 @@ const Ipv4Header& ip_of(const Packet& packet) {
   return header_at<Ipv4Header>(packet.data + packet.layout.network_offset);
 }
 
-// Answers run backwards, so there the nat would meet a backend's before it has the virtual address.
-bool follows_a_balancer(const ChainConfig& chain) {
-  const auto balancer = std::ranges::find(chain.functions, "loadbalancer", &FunctionConfig::type);
-  return std::ranges::count(balancer, chain.functions.end(), "nat", &FunctionConfig::type) != 0;
+// Such packets never leave their link, and mean something else from another address or port.
+bool is_for_the_link(Be32 destination) {
+  return destination.value() >> 8U == 0xe0'00'00 || destination == Be32{0xffff'ffff};
 }
 
-class Nat {
+class Nat final : public Translator {
  public:
   static constexpr auto kKeys = std::to_array<std::string_view>(
       {"inside", "addresses", "ports", "pooling", "mapping", "filtering", "static",
@@ -54,7 +53,8 @@ class Nat {
 
   explicit Nat(Setup& setup)
       : services_(&setup.steering().services()),
-        realms_(setup.arguments()),
+        sides_(&setup.inside().sides()),
+        realms_(setup),
         statics_(setup, realms_),
         mapper_(setup, realms_, statics_),
         timeouts_(setup),
@@ -66,23 +66,33 @@ class Nat {
         ports_exhausted_(setup.drop_reason("nat_ports_exhausted")),
         untranslatable_(setup.drop_reason("nat_untranslatable")) {
     const auto direct = setup.arguments().optional("direct_inbound");
-    if (direct && direct->choice({"pass", "drop"}) == 1) {
-      direct_inbound_ = setup.drop_reason("nat_direct_inbound");
-    }
-    if (follows_a_balancer(setup.chain())) {
-      setup.warn(setup.arguments(),
-                 "after a loadbalancer, it drops the answers of backends that are inside; put the "
-                 "nat first");
+    const bool drops = direct && direct->choice({"pass", "drop"}) == 1;
+    if (drops || setup.config().is_live) direct_inbound_ = setup.drop_reason("nat_direct_inbound");
+    if (direct && !drops && !setup.config().ports.empty()) {
+      setup.warn(*direct, "holds only in a replay; on live ports such packets are dropped");
     }
     setup.translates(realms_.inside, realms_.outside);
+    setup.add_translator(*this);
     setup.follow_connections();
   }
 
   Verdict open(Opening& opening, FlowState& flow, ShardState& shard) const {
     if (opening.packet().layout.network != Network::kIpv4) return Verdict::kForward;
     const Ipv4Header& ip = ip_of(opening.packet());
-    if (!is_inside(ip.destination)) return map(opening, flow, shard);
-    if (!is_inside(ip.source) && direct_inbound_ != Verdict::kForward) return direct_inbound_;
+    if (is_for_the_link(ip.destination)) return Verdict::kForward;
+    if (!is_inside(ip.destination)) {
+      // A backend has spoken first. Its flow must wait for the client, whose packets meet the
+      // functions in the right order.
+      if (is_inside(ip.source) && is_balanced(endpoint_at(End::kSource, opening.tuple()))) {
+        return untranslatable_;
+      }
+      return map(opening, flow, shard);
+    }
+    // The uplink's own subnet may be in an inside prefix, so the port has the last word.
+    const bool is_from_outside =
+        !is_inside(ip.source) ||
+        (sides_->is_outside(opening.packet().port) && !is_link_control(opening.packet()));
+    if (is_from_outside && direct_inbound_ != Verdict::kForward) return direct_inbound_;
     // This packet needs no mapping, but its flow's next may: a capture from the inside can begin
     // with a reply, and a static host's two addresses share their flows.
     const Verdict verdict = map(opening, flow, shard);
@@ -104,16 +114,19 @@ class Nat {
   bool forward_plain(PlainPacket packet, FlowState& flow, Context& context) const {
     if (!flow.is_plain) return false;
     const auto& [inside, outside] = flow.mapping;
+    // The rewrite comes last. Many virtual machines let no load pass a store whose address is still
+    // unknown, and the checksum's takes the longest to find.
     if (packet.ip().source == inside.address) {
-      packet.rewrite<End::kSource>(outside);
       context.count(outbound_);
+      flow.tcp.observe(packet);
+      packet.rewrite<End::kSource>(outside);
     } else if (packet.ip().destination == outside.address) {
-      packet.rewrite<End::kDestination>(inside);
       context.count(inbound_);
+      flow.tcp.observe(packet);
+      packet.rewrite<End::kDestination>(inside);
     } else {
       return false;
     }
-    flow.tcp.observe(packet);
     return true;
   }
 
@@ -171,6 +184,17 @@ class Nat {
             {"inside_port", std::uint64_t{flow.mapping.inside.port.value()}}};
   }
 
+  Endpoint4 inside_of(Endpoint4 seen, const Flow& entry, const std::byte* state) const override {
+    const auto& flow = *reinterpret_cast<const FlowState*>(state);
+    if (flow.kind != Kind::kUnmapped && seen == flow.mapping.outside) return flow.mapping.inside;
+    return is_outside(seen.address) ? hairpin_target(seen, entry).value_or(seen) : seen;
+  }
+
+  bool invites(const Opening& opening) const override {
+    const Layout& layout = opening.packet().layout;
+    return layout.network == Network::kIpv4 && knows_ports(layout) && mapper_.invites(opening);
+  }
+
  private:
   // What decides a packet's translation. An error has the ends of the packet that it quotes, turned
   // round.
@@ -185,7 +209,7 @@ class Nat {
     return (flow.mapped_end == End::kSource) == (direction == Direction::kForward);
   }
 
-  bool is_inside(Be32 address) const { return realms_.inside.contains(address); }
+  bool is_inside(Be32 address) const { return realms_.hides(address); }
   bool is_outside(Be32 address) const { return realms_.outside.contains(address); }
 
   // A load balancer's virtual address may be an outside one. The pool leaves its port alone.
@@ -193,6 +217,10 @@ class Nat {
     return services_->is_front(outside.address, outside.port) &&
            !statics_.inside_of(outside, protocol::kTcp) &&
            !statics_.inside_of(outside, protocol::kUdp);
+  }
+
+  bool is_mapped_here(Endpoint4 endpoint) const {
+    return is_outside(endpoint.address) && !is_balanced(endpoint);
   }
 
   // It goes by the flow's key, in which a static host has its outside endpoint.
@@ -219,9 +247,7 @@ class Nat {
     const Tuple4 key = opening.tuple();
     if (!knows_ports(opening.packet().layout)) return untranslatable_;
     const Endpoint4 peer = endpoint_at(other(end), key);
-    if (is_outside(peer.address) && !hairpin_target(peer, opening.flow().protocol)) {
-      return no_mapping_;
-    }
+    if (is_mapped_here(peer) && !hairpin_target(peer, opening.flow())) return no_mapping_;
     // Unpredictable from outside (RFC 6056), and another port each time a tuple comes back.
     const std::uint64_t draw = mix(opening.flow().id, ++shard.draws << 32U | 1U) >> 8U;
     const auto mapping = mapper_.map(opening, end, draw);
@@ -242,24 +268,32 @@ class Nat {
     return {.mapping = mapping,
             .kind = kind,
             .mapped_end = end,
-            .is_plain = !is_outside(endpoint_at(other(end), key).address)};
+            .is_plain = !is_mapped_here(endpoint_at(other(end), key))};
   }
 
   // Errors, later fragments, hairpins, and whatever passes unchanged.
   Verdict process_any(Packet& packet, FlowState& flow, Context& context) const {
     if (packet.layout.network != Network::kIpv4) return Verdict::kForward;
     const Ipv4Header& ip = ip_of(packet);
-    const bool from_inside = is_inside(ip.source);
-    const bool to_outside = is_outside(ip.destination);
-    if (is_inside(ip.destination)) return pass_inward(packet, flow, from_inside);
-    if (!from_inside && !to_outside) return Verdict::kForward;
+    if (is_for_the_link(ip.destination)) return Verdict::kForward;
+    if (is_inside(ip.destination)) return pass_inward(packet, flow);
 
+    // An error may come from any hop, so its own source says nothing about its side.
     auto quote = quote_of(packet.frame(), packet.layout);
-    if (!quote && is_icmp_error(packet.frame(), packet.layout)) return untranslatable_;
     const Ends ends = ends_of(packet, quote);
-    if (!from_inside && is_balanced(ends.destination)) return Verdict::kForward;
+    const bool from_inside = is_inside(ends.source.address);
+    const bool to_outside = is_mapped_here(ends.destination);
+    if (!from_inside && !to_outside) {
+      // An inside router's error about a packet that needed no translation here.
+      if (is_inside(ip.source) && !is_outside(ip.destination)) {
+        rewrite_endpoint<End::kSource>(packet.frame(), packet.layout, ends.source.address, Be16{0});
+      }
+      return Verdict::kForward;
+    }
+    if (!quote && is_icmp_error(packet.frame(), packet.layout)) return untranslatable_;
     const auto source = from_inside ? outside_source(ends, flow) : std::nullopt;
-    const auto destination = to_outside ? inside_destination(ends, flow) : std::nullopt;
+    const auto destination =
+        to_outside ? inside_destination(ends, flow, *packet.flow) : std::nullopt;
     if (to_outside && !destination) return no_mapping_;
     if (from_inside && !source) return untranslatable_;
 
@@ -277,7 +311,10 @@ class Nat {
   }
 
   // For a packet that is addressed straight to an inside host.
-  Verdict pass_inward(const Packet& packet, FlowState& flow, bool from_inside) const {
+  Verdict pass_inward(const Packet& packet, FlowState& flow) const {
+    const Be32 source = ip_of(packet).source;
+    const bool from_inside =
+        is_inside(source) && (flow.kind == Kind::kUnmapped || !sides_->is_outside(packet.port));
     const Verdict verdict = from_inside ? Verdict::kForward : direct_inbound_;
     if (verdict == Verdict::kForward) observe_tcp(packet, flow);
     return verdict;
@@ -300,17 +337,18 @@ class Nat {
     return statics_.outside_of(ends.source, ends.protocol);
   }
 
-  std::optional<Endpoint4> inside_destination(const Ends& ends, const FlowState& flow) const {
+  std::optional<Endpoint4> inside_destination(const Ends& ends, const FlowState& flow,
+                                              const Flow& entry) const {
     if (flow.kind == Kind::kPooled && ends.knows_ports) {
       if (ends.destination == flow.mapping.outside) return flow.mapping.inside;
-      if (!flow.is_plain) return hairpin_target(ends.destination, ends.protocol);
+      if (!flow.is_plain) return hairpin_target(ends.destination, entry);
     }
     return statics_.inside_of(ends.destination, ends.protocol);
   }
 
-  std::optional<Endpoint4> hairpin_target(Endpoint4 outside, std::uint8_t protocol) const {
-    const auto inside = statics_.inside_of(outside, protocol);
-    return inside ? inside : mapper_.inside_of(outside, protocol);
+  std::optional<Endpoint4> hairpin_target(Endpoint4 outside, const Flow& entry) const {
+    const auto inside = statics_.inside_of(outside, entry.protocol);
+    return inside ? inside : mapper_.inside_of(outside, entry);
   }
 
   static void observe_tcp(const Packet& packet, FlowState& flow) {
@@ -337,6 +375,7 @@ class Nat {
   }
 
   const Services* services_;
+  const PortSides* sides_;
   Realms realms_;
   StaticMappings statics_;
   Mapper mapper_;

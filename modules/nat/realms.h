@@ -2,23 +2,34 @@
 
 #include <fmt/core.h>
 
-#include "workers/engine/chain/argument.h"
+#include "workers/engine/chain/setup.h"
 
 namespace flowshift::nat {
 
 // Which addresses a NAT hides, and which it owns. Reads the arguments `inside` and `addresses`.
 struct Realms {
-  explicit Realms(const Argument& arguments)
-      : inside(ipv4_prefixes(arguments.required("inside"))),
-        outside(ipv4_prefixes(arguments.required("addresses"))) {
+  explicit Realms(const Setup& setup)
+      : inside(ipv4_prefixes(setup.arguments().required("inside"))),
+        outside(ipv4_prefixes(setup.arguments().required("addresses"))),
+        hidden_earlier_(setup.hidden_so_far()) {
+    const Argument addresses = setup.arguments().required("addresses");
     for (const Prefix4& owned : outside.ipv4) {
       for (const Prefix4& hidden : inside.ipv4) {
         if (!hidden.overlaps(owned)) continue;
-        arguments.required("addresses")
-            .refuse(fmt::format("{} overlaps the inside prefix {}", to_string(owned.network),
-                                to_string(hidden.network)));
+        addresses.refuse(fmt::format("{} overlaps the inside prefix {}", to_string(owned.network),
+                                     to_string(hidden.network)));
       }
     }
+    if (hidden_earlier_.overlaps_ipv4(outside)) {
+      addresses.refuse(
+          "an earlier nat has these inside, and would never see them; put this one first");
+    }
+    refuse_earlier_balancer(setup);
+  }
+
+  // An earlier nat of the chain keeps the hosts that both have inside.
+  bool hides(Be32 address) const {
+    return inside.contains(address) && !hidden_earlier_.contains(address);
   }
 
   PrefixSet inside;
@@ -30,6 +41,21 @@ struct Realms {
     if (!prefixes.ipv6.empty()) argument.refuse("nat translates IPv4 only");
     return prefixes;
   }
+
+  // Answers run backwards, so the nat would meet a backend's before it has the virtual address.
+  void refuse_earlier_balancer(const Setup& setup) const {
+    const std::vector<FunctionConfig>& functions = setup.chain().functions;
+    const auto balancer = std::ranges::find(functions, "loadbalancer", &FunctionConfig::type);
+    if (std::ranges::count(balancer, functions.end(), "nat", &FunctionConfig::type) == 0) return;
+    for (const auto& [front, member] : setup.served_so_far()) {
+      const Be32 shared = inside.contains(member.address) ? member.address : front.address;
+      if (!inside.contains(shared) && !outside.contains(shared)) continue;
+      setup.arguments().refuse(fmt::format(
+          "must come before the loadbalancer, since both translate {}", to_string(shared)));
+    }
+  }
+
+  PrefixSet hidden_earlier_;
 };
 
 }  // namespace flowshift::nat

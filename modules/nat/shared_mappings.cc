@@ -10,7 +10,7 @@ constexpr std::array kMappedProtocols{protocol::kTcp, protocol::kUdp, protocol::
 constexpr std::size_t kPorts = 1U << 16U;
 constexpr std::size_t kSlotsPerAddress = kMappedProtocols.size() * kPorts;
 
-// Never 0. A slot's word says all that its reader needs, so no order is asked of other memory.
+// Never 0.
 std::uint64_t packed(Endpoint4 inside, std::uint8_t protocol) {
   return std::uint64_t{protocol} << 48U | std::uint64_t{inside.port.value()} << 32U |
          inside.address.value();
@@ -38,24 +38,43 @@ SharedMappings::SharedMappings(const Pool& pool, Filtering filtering, const Conf
   }
 }
 
-std::optional<Endpoint4> SharedMappings::inside_of(Endpoint4 outside, std::uint8_t protocol) const {
+std::optional<Endpoint4> SharedMappings::inside_of(Endpoint4 outside, std::uint8_t protocol,
+                                                   AddressSpace space) const {
   const auto number = slot_number(outside, protocol);
-  const std::uint64_t word = number ? slot_at(*number).inside.load(std::memory_order_relaxed) : 0;
-  if (word == 0) return std::nullopt;
+  if (!number) return std::nullopt;
+  const Slot& slot = slot_at(*number);
+  const std::uint64_t word = slot.inside.load();
+  const std::uint64_t its_space = slot.space.load();
+  const bool is_here = its_space == space.bits() || its_space == AddressSpace::unknown().bits() ||
+                       space.is_unknown != 0;
+  // The owner may have given the slot to another host between the two loads.
+  if (word == 0 || !is_here || slot.inside.load() != word) return std::nullopt;
   return unpacked(word);
 }
 
 std::optional<Endpoint4> SharedMappings::outside_of(ShardId shard, Endpoint4 inside,
-                                                    std::uint8_t protocol) const {
+                                                    std::uint8_t protocol,
+                                                    AddressSpace space) const {
   std::optional<Endpoint4> outside;
-  indexes_[shard].slots_by_inside.find(tag_of(inside, protocol), [&](std::uint32_t number) {
-    if (slot_at(number).inside.load(std::memory_order_relaxed) == packed(inside, protocol)) {
-      outside = {.address = pool_->address_at(number / kPorts % pool_->address_count()),
-                 .port = Be16{static_cast<std::uint16_t>(number % kPorts)}};
-    }
-    return outside.has_value();
-  });
+  const auto search = [&](std::uint64_t bits) {
+    return indexes_[shard].slots_by_inside.find(
+        tag_of(inside, protocol, bits), [&](std::uint32_t number) {
+          const Slot& slot = slot_at(number);
+          if (slot.inside.load() == packed(inside, protocol) && slot.space.load() == bits) {
+            outside = {.address = pool_->address_at(number / kPorts % pool_->address_count()),
+                       .port = Be16{static_cast<std::uint16_t>(number % kPorts)}};
+          }
+          return outside.has_value();
+        });
+  };
+  if (!search(space.bits()) && indexes_[shard].unplaced != 0)
+    search(AddressSpace::unknown().bits());
   return outside;
+}
+
+bool SharedMappings::is_free(Endpoint4 outside, std::uint8_t protocol) const {
+  const auto number = slot_number(outside, protocol);
+  return !number || slot_at(*number).inside.load() == 0;
 }
 
 void SharedMappings::prefetch(Endpoint4 outside, std::uint8_t protocol) const {
@@ -70,30 +89,47 @@ bool SharedMappings::admits(ShardId shard, const Use& use) const {
 }
 
 SharedMappings::Joined SharedMappings::join(ShardId shard, const Use& use) {
-  const std::uint32_t number = slot_number(use);
-  Slot& slot = slot_at(number);
+  Slot& slot = slot_at(slot_number(use));
   if (!add_remote(shard, slot, use)) return Joined::kNoRoom;
   if (slot.flows != 0) {
+    const std::uint64_t unknown = AddressSpace::unknown().bits();
+    if (slot.space.load() == unknown && use.space.is_unknown == 0 && index(shard, use)) {
+      unindex(shard, use, unknown);
+    }
     ++slot.flows;
     return Joined::kOthers;
   }
-  if (!indexes_[shard].slots_by_inside.insert(tag_of(use.mapping.inside, use.protocol), number)) {
+  if (!index(shard, use)) {
     remove_remote(shard, slot, use);
     return Joined::kNoRoom;
   }
   slot.flows = 1;
-  slot.inside.store(packed(use.mapping.inside, use.protocol), std::memory_order_relaxed);
+  slot.inside.store(packed(use.mapping.inside, use.protocol), std::memory_order_release);
   return Joined::kFirst;
 }
 
 bool SharedMappings::leave(ShardId shard, const Use& use) {
-  const std::uint32_t number = slot_number(use);
-  Slot& slot = slot_at(number);
+  Slot& slot = slot_at(slot_number(use));
   remove_remote(shard, slot, use);
   if (--slot.flows != 0) return false;
-  indexes_[shard].slots_by_inside.erase(tag_of(use.mapping.inside, use.protocol), number);
-  slot.inside.store(0, std::memory_order_relaxed);
+  unindex(shard, use, slot.space.load());
+  slot.inside.store(0, std::memory_order_release);
   return true;
+}
+
+bool SharedMappings::index(ShardId shard, const Use& use) {
+  const std::uint32_t number = slot_number(use);
+  const FlowIndex::Tag tag = tag_of(use.mapping.inside, use.protocol, use.space.bits());
+  if (!indexes_[shard].slots_by_inside.insert(tag, number)) return false;
+  indexes_[shard].unplaced += use.space.is_unknown;
+  slot_at(number).space.store(use.space.bits(), std::memory_order_release);
+  return true;
+}
+
+void SharedMappings::unindex(ShardId shard, const Use& use, std::uint64_t space) {
+  indexes_[shard].slots_by_inside.erase(tag_of(use.mapping.inside, use.protocol, space),
+                                        slot_number(use));
+  if (space == AddressSpace::unknown().bits()) --indexes_[shard].unplaced;
 }
 
 std::optional<std::uint32_t> SharedMappings::slot_number(Endpoint4 outside,
@@ -110,9 +146,10 @@ std::uint32_t SharedMappings::slot_number(const Use& use) const {
   return slot_number(use.mapping.outside, use.protocol).value_or(0);
 }
 
-FlowIndex::Tag SharedMappings::tag_of(Endpoint4 inside, std::uint8_t protocol) const {
+FlowIndex::Tag SharedMappings::tag_of(Endpoint4 inside, std::uint8_t protocol,
+                                      std::uint64_t space) const {
   const Tuple4 tuple{.source = inside.address, .ports = {.source = inside.port}};
-  return FlowIndex::tag_of(hasher_(tuple, protocol));
+  return FlowIndex::tag_of(hasher_.in_scope(tuple, protocol | space << 16U));
 }
 
 FlowIndex::Tag SharedMappings::peer_tag(const Use& use) const {

@@ -32,7 +32,7 @@ struct Mapping {
 // the same shard, and only that shard's owner may call anything but inside_of().
 class SharedMappings {
  public:
-  // Each takes up to 3 MiB.
+  // Each takes up to 4.5 MiB.
   static constexpr std::uint64_t kMaxAddresses = 1024;
 
   // One flow's use of a mapping.
@@ -40,15 +40,22 @@ class SharedMappings {
     Mapping mapping;
     std::uint8_t protocol;
     Be32 remote;
+    AddressSpace space;
   };
 
   enum class Joined : std::uint8_t { kFirst, kOthers, kNoRoom };
 
   SharedMappings(const Pool& pool, Filtering filtering, const Config& config);
 
+  // A mapping exists in one address space. A restored one joins that of its next flow.
+  //
   // For any core, since a hairpinned packet is in its sender's shard.
-  std::optional<Endpoint4> inside_of(Endpoint4 outside, std::uint8_t protocol) const;
-  std::optional<Endpoint4> outside_of(ShardId shard, Endpoint4 inside, std::uint8_t protocol) const;
+  std::optional<Endpoint4> inside_of(Endpoint4 outside, std::uint8_t protocol,
+                                     AddressSpace space) const;
+  std::optional<Endpoint4> outside_of(ShardId shard, Endpoint4 inside, std::uint8_t protocol,
+                                      AddressSpace space) const;
+  // In every address space.
+  bool is_free(Endpoint4 outside, std::uint8_t protocol) const;
   void prefetch(Endpoint4 outside, std::uint8_t protocol) const;
   bool admits(ShardId shard, const Use& use) const;
 
@@ -61,6 +68,7 @@ class SharedMappings {
   // There is one for each protocol, outside address and port.
   struct Slot {
     std::atomic<std::uint64_t> inside;  // 0 while it is free.
+    std::atomic<std::uint64_t> space;   // Its bits, set before `inside`.
     std::uint32_t flows;
     // The remote address of one of those flows, or 0. Most mappings have no other, and need no
     // Peer.
@@ -79,13 +87,16 @@ class SharedMappings {
   struct alignas(kCacheLine) Indexes {
     FlowIndex slots_by_inside;
     FlowIndex peers;
+    std::size_t unplaced = 0;  // Mappings whose address space is unknown.
   };
 
   std::optional<std::uint32_t> slot_number(Endpoint4 outside, std::uint8_t protocol) const;
   std::uint32_t slot_number(const Use& use) const;
   Slot& slot_at(std::uint32_t number) const { return slots_.data<Slot>()[number]; }
   Peer& peer_at(std::uint32_t number) const { return peers_.data<Peer>()[number]; }
-  FlowIndex::Tag tag_of(Endpoint4 inside, std::uint8_t protocol) const;
+  FlowIndex::Tag tag_of(Endpoint4 inside, std::uint8_t protocol, std::uint64_t space) const;
+  bool index(ShardId shard, const Use& use);
+  void unindex(ShardId shard, const Use& use, std::uint64_t space);
   FlowIndex::Tag peer_tag(const Use& use) const;
 
   std::optional<std::uint32_t> find_peer(ShardId shard, const Use& use) const;

@@ -34,16 +34,17 @@ def report_of(telemetry, slo=None, paced=True, solve_seconds=()):
 
 def test_a_run_without_packets_has_every_field():
     zeros = dict.fromkeys(["mean", "p50", "p99", "p99.5", "p99.9", "max"], 0)
-    idle = {"packets": 0, "slo_met": None, "latency_us": zeros}
+    idle = {"packets": 0, "dropped": {}, "slo_met": None, "latency_us": zeros}
     assert report_of(Telemetry()) == {
         "version": 1,
         "mode": "measured",
         "policy": "rss",
         "complete": True,
         "duration_s": 0,
-        "packets": {"in": 0, "out": 0, "dropped": {}},
+        "packets": {"in": 0, "out": 0, "dropped": {}, "local": {}},
         "flows": 0,
         "reordered": 0,
+        "input_reordered": 0,
         "moves": {"shard": 0, "flow": 0, "ratio": 0, "offloader": 0},
         "handoff_pause_us": zeros,
         "smartnic": None,
@@ -111,12 +112,29 @@ def test_slo_verdicts(slo, paced, met):
         (Slo(20_000, 99), {"ring_full": 10}, False),
         (Slo(10**9, 99), {"rx_queue_full": 6, "class_queue_full": 6}, False),
         (Slo(10**9, None), {"hold_full": 1}, False),
+        (Slo(10**9, 99), {"flow_limit": 6, "nat_ports_exhausted": 6}, False),
         (Slo(20_000, 99), {"no_chain": 5000}, True),
     ],
 )
-def test_a_packet_lost_to_overload_is_late(slo, dropped, met):
-    totals = Totals(latencies=LATENCIES, packets_out=1000, dropped=dropped)
-    assert report_of(Telemetry(totals=totals), slo)["classes"]["regular"]["slo_met"] is met
+def test_a_packet_lost_for_lack_of_room_is_late_in_its_own_class(slo, dropped, met):
+    def verdict(*own_drops):
+        latencies, offered = [*LATENCIES, *own_drops], 1000 + sum(dropped.values())
+        totals = Totals(latencies=latencies, packets_in=offered, packets_out=1000, dropped=dropped)
+        return report_of(Telemetry(totals=totals), slo)["classes"]["regular"]["slo_met"]
+
+    assert verdict(), "they were of a chain that has been removed"
+    assert verdict(Latency(chain="a", dropped=dropped)) is met
+    assert verdict(Latency(chain="a", priority=True, dropped=dropped))
+
+
+@pytest.mark.parametrize(("missed", "met"), [(5, True), (12, False)])
+def test_what_a_port_never_received_is_late_in_every_class(missed, met):
+    totals = Totals(
+        latencies=LATENCIES, packets_in=1000 + missed, dropped={"rx_queue_full": missed}
+    )
+    assert (
+        report_of(Telemetry(totals=totals), Slo(20_000, 99))["classes"]["regular"]["slo_met"] is met
+    )
 
 
 def test_packets_that_no_core_saw_do_not_lower_the_cost():

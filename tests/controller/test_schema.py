@@ -22,7 +22,7 @@ SPELLINGS = """
     1ms 1MS 1.5s .5Sec 2m 1min 1h 1e3us 9\xb5s 9\u03bcs 500ns 1d 64MiB .5gib
     4k 4M 1Ki .001K 1e0 1.000 p99 P99.9 99% 99th 0.99 80% 33554.432kB
     BESS BackPressure AF_Packet Inside_Address RSS++ Gurobi Hybrid 10Mpps 1.5e3PPS .5kpps 1Gbps max
-    Auto Metronome Shared None Hermes cFCFS Semi_Direct Siblings HugeTLB
+    Auto Metronome Shared None Hermes cFCFS Semi_Direct Siblings HugeTLB All Outside
     10.0.0.1 10.0.0.1/24 10.0.0.0/8 'a:1' '[::1]:80' 'unix:/a'
 """
 
@@ -61,6 +61,7 @@ def config_with(path, value):
     chain = {"name": "a", "functions": []}
     required = {
         "ports": [{"name": "a", "type": "tap", "device": "a"}],
+        "address_spaces": [{}],
         "routes": [{"to": "10.0.0.0/8"}],
         "slo": {"latency": "1ms"},
     }

@@ -8,6 +8,7 @@ import pytest
 from tests.support import captures, corpus, traffic
 from tests.support.captures import Packet, read_capture, whole, write_pcap, write_pcapng
 from tests.support.command import CHURN, EVERY_FUNCTION, MONITOR, NAT, drops
+from tests.support.exchange import as_file, json_lines, one_chain
 from tests.support.order import damaged_flows
 from tests.support.tshark import verdicts_by_time
 
@@ -36,9 +37,20 @@ def assert_passes_unchanged(flowshift, sent, *arguments):
 def test_real_capture(flowshift, path):
     sent = read_capture(path)
     assert len(sent) == corpus.packet_counts()[path]
-    report = assert_passes_unchanged(flowshift, sent, path)
+    assert_passes_unchanged(flowshift, sent, path)
     summary = json.loads(flowshift.run("trace", "info", path, "--json").stdout)
-    assert (summary["packets"], summary["flows"]) == (len(sent), report["flows"])
+    assert summary["packets"] == len(sent)
+
+    # A five-tuple is several flows if it is on several VLANs, or is used again.
+    monitor = {"monitor": {"export": "records.jsonl", "active_timeout": "24h"}}
+    report = flowshift.replay(as_file(flowshift, one_chain(monitor)), path)
+    records = json_lines(flowshift.folder / "records.jsonl")
+    tuples = {
+        (r["protocol"], frozenset((r[end], r[f"{end}_port"]) for end in ("source", "destination")))
+        for r in records
+    }
+    assert summary["flows"] == len(tuples)
+    assert report["flows"] == sum(each["end_reason"] != "active" for each in records)
 
 
 @corpus.needed
@@ -66,8 +78,8 @@ def test_every_link_type(flowshift):
     datagrams = [p.data[14:] for p in traffic.assorted(2000) if p.data[12:14] == b"\x08\x00"]
     sent = [
         whole(bytes.fromhex(header) + datagram, link)
-        for datagram in datagrams
         for link, header in LINK_HEADERS.items()
+        for datagram in datagrams
     ]
     assert_passes_unchanged(flowshift, sent, write_pcapng(flowshift.folder / "in.pcapng", sent))
 

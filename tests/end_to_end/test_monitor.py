@@ -9,11 +9,13 @@ from datetime import datetime
 from xml.etree import ElementTree
 
 import pytest
-from scapy.layers.inet import TCP, UDP
+from scapy.layers.inet import ICMP, TCP, UDP
+from scapy.layers.inet6 import ICMPv6EchoReply, ICMPv6EchoRequest
 
 from tests.support import tools, traffic
 from tests.support.captures import whole, write_pcap
 from tests.support.command import CHURN
+from tests.support.exchange import both_ways, forward, json_lines
 
 REASONS = {"idle": 1, "active": 2, "closed": 3, "shutdown": 4, "evicted": 5}
 
@@ -22,10 +24,6 @@ def config_with(flowshift, *monitors):
     functions = [{"monitor": {"active_timeout": "2ms", **monitor}} for monitor in monitors]
     chain = {"name": "edge", "functions": functions}
     return flowshift.write("monitor.yaml", json.dumps({"chains": [chain]}))
-
-
-def json_records(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 def test_records_add_up_to_the_input_and_do_not_depend_on_moves(flowshift):
@@ -38,7 +36,7 @@ def test_records_add_up_to_the_input_and_do_not_depend_on_moves(flowshift):
     assert report["functions"]["edge/monitor"]["log_lost"] == 0
     alone, churned = (flowshift.folder / name for name in ("alone.jsonl", "churned.jsonl"))
     assert sorted(alone.read_text().splitlines()) == sorted(churned.read_text().splitlines())
-    records = json_records(churned)
+    records = json_lines(churned)
     assert len(records) > 10 * report["flows"]
     assert sum(record["packets"] + record["reply_packets"] for record in records) == packets
     assert sum(record["bytes"] + record["reply_bytes"] for record in records) == packets * size
@@ -55,28 +53,30 @@ def conversations():
 
 
 def as_ipfix(record):
-    """The fields that tshark should show, in order."""
+    """For each direction that had packets, the fields that tshark should show, in order."""
     version = "v6" if ":" in record["source"] else ""
     first, last = (datetime.fromisoformat(record[key]) for key in ("first", "last"))
-    fields = [
-        (f"srcaddr{version}", record["source"]),
-        (f"dstaddr{version}", record["destination"]),
-        ("srcport", record["source_port"]),
-        ("dstport", record["destination_port"]),
-        ("protocol", record["protocol"]),
-        ("flow_end_reason", REASONS[record["end_reason"]]),
-        ("abstimestart", f"{first:%S.%f}"[:6]),
-        ("abstimeend", f"{last:%S.%f}"[:6]),
-    ]
-    for way in ("", "reply_") if record["reply_packets"] else ("",):
+    for way, source, destination in (
+        ("", "source", "destination"),
+        ("reply_", "destination", "source"),
+    ):
         flags = sum(1 << "FSRPAUEC".index(flag) for flag in record[way + "tcp_flags"])
-        fields += [
+        fields = [
+            (f"srcaddr{version}", record[source]),
+            (f"dstaddr{version}", record[destination]),
+            ("srcport", record[f"{source}_port"]),
+            ("dstport", record[f"{destination}_port"]),
+            ("protocol", record["protocol"]),
+            ("flow_end_reason", REASONS[record["end_reason"]]),
+            ("abstimestart", f"{first:%S.%f}"[:6]),
+            ("abstimeend", f"{last:%S.%f}"[:6]),
             ("packets", record[way + "packets"]),
             ("octets", record[way + "ip_bytes"]),
             ("layer2_octet_delta_count", record[way + "bytes"]),
             ("tcpflags", f"{flags:#06x}"),
         ]
-    return tuple((f"cflow.{name}", str(value)) for name, value in fields)
+        if record[way + "packets"]:
+            yield tuple((f"cflow.{name}", str(value)) for name, value in fields)
 
 
 def read_with_tshark(path):
@@ -127,7 +127,7 @@ def test_tshark_reads_in_ipfix_what_json_says(flowshift):
         flowshift.replay(config, trace, *CHURN)
         messages = received_by(collector)
 
-    expected = Counter(map(as_ipfix, json_records(folder / "records.jsonl")))
+    expected = Counter(way for r in json_lines(folder / "records.jsonl") for way in as_ipfix(r))
     assert expected.total() > 46
     assert max(map(len, messages)) <= 1232
     assert read_with_tshark(folder / "records.ipfix") == (expected, [])
@@ -136,3 +136,22 @@ def test_tshark_reads_in_ipfix_what_json_says(flowshift):
     messages[-1] = messages[-1][:8] + struct.pack(">I", 999) + messages[-1][12:]
     _, complaints = read_with_tshark(datagram_capture(folder / "udp.pcap", messages))
     assert "sequence" in complaints[0]
+
+
+def test_ipfix_has_each_directions_icmp_type(flowshift):
+    (out, back), (out6, back6) = both_ways(4), both_ways(6)
+    sent = [out / ICMP(id=7), back / ICMP(type=0, id=7), back / ICMP(type=3, code=13)]
+    sent += out6 / ICMPv6EchoRequest(id=7), back6 / ICMPv6EchoReply(id=7)
+    config = config_with(flowshift, {"export": "records.ipfix", "format": "ipfix"})
+    forward(flowshift, config, [traffic.ETHER / each for each in sent])
+    records, complaints = read_with_tshark(flowshift.folder / "records.ipfix")
+    kinds = [[int(value, 0) for name, value in each if ".icmp" in name] for each in records]
+    assert (sorted(kinds), complaints) == ([[0], [128, 0], [129, 0], [0x030D], [0x0800]], [])
+
+
+def test_records_that_a_full_disk_refuses_are_counted(flowshift):
+    trace = flowshift.generate("--packets", 50, "--flows", 50)
+    config = config_with(flowshift, {"export": "/dev/full"})
+    flowshift.run("replay", config, trace, "--json", "report.json", status=1)
+    counters = flowshift.report()["functions"]["edge/monitor"]
+    assert counters["log_lost"] == counters["flows"] > 0

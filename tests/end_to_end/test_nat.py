@@ -13,6 +13,7 @@ from scapy.layers.l2 import Ether
 from tests.support import corpus, traffic
 from tests.support.captures import read_capture, whole, write_pcap
 from tests.support.command import CHURN, NAT, drops
+from tests.support.exchange import forward
 from tests.support.order import damaged_flows
 from tests.support.tshark import checksum_verdicts
 
@@ -51,12 +52,6 @@ def error_about(packet, sender=None):
     ip = packet[IP]
     header = IP(src=sender or ip.dst, dst=ip.src)
     return traffic.ETHER / header / ICMP(type="time-exceeded") / bytes(ip)
-
-
-def forward(flowshift, config, packets, *options):
-    trace = write_pcap(flowshift.folder / "in.pcap", [whole(packet) for packet in packets])
-    report = flowshift.replay(config, trace, "--out", "out.pcap", *options)
-    return report, [packet.data for packet in read_capture(flowshift.folder / "out.pcap")]
 
 
 def take_log(flowshift):

@@ -128,6 +128,8 @@ def test_an_extension_key_holds_anchors(load):
     [
         ("127.0.0.1:4739", "write udp://127.0.0.1:4739"),
         ("[::1]:4739", "write udp://[::1]:4739"),
+        ("127.0.0.1", "neither a file nor udp://"),
+        ("udp:127.0.0.1:4739", "neither a file nor udp://"),
         ("no", "leave the key out"),
         ("False", "leave the key out"),
     ],

@@ -103,12 +103,12 @@ class Table : public testing::Test {
     flow.ipv4 = {.key = key(host), .alias = alias(host)};
     flow.has_alias = has_alias;
     flow.protocol = protocol::kUdp;
-    flow.id = hasher_(key(host), flow.protocol);
+    flow.id = flow_id_of(hasher_(key(host), flow.protocol));
     return table_.insert(*number) ? &flow : nullptr;
   }
 
   FlowTable::Match find(const Tuple4& tuple) const {
-    return table_.find(tuple, protocol::kUdp, hasher_(tuple, protocol::kUdp));
+    return table_.find(tuple, protocol::kUdp, {});
   }
 
   FlowHasher hasher_;

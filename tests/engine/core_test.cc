@@ -44,8 +44,9 @@ Config with_classes(std::size_t cores) {
 Route pinning(const Rig& rig, const Bytes& frame, CoreId core) {
   Layout layout{};
   parse(frame, frame.size(), layout);
-  const FlowId flow = rig.fabric().hasher(tuple4_of(frame.data(), layout), layout.protocol);
-  return {.pin_count = 1, .pin_slots = {{{.flow = flow, .core = core}}}};
+  const FlowId flow =
+      flow_id_of(rig.fabric().hasher(tuple4_of(frame.data(), layout), layout.protocol));
+  return {.pin_slots = {{{.flow = flow, .core = core}}}, .pin_count = 1};
 }
 
 // Each packet's number and the core that sent it, in the order in which they left.

@@ -180,7 +180,6 @@ TEST(Refusals, OfChainsNameThePlaceAndTheCause) {
       {{.name = "a", .match = "udp prot 53"}, "match: 'udp prot 53' is not a pcap filter"},
       {{.name = "a", .match = std::string(5000, ' ')}, "match: a filter is at most 4096 bytes"},
       {{.name = "a", .functions = {33, {"monitor"}}}, "functions: must be from 0 to 32 functions"},
-      {{.name = "a", .inside = {"10.0.0.0/8"}}, "inside: has no effect without"},
       {{.name = "a", .shard_key = ShardKey::kInsideAddress}, "shard_key: needs the chain's"},
   };
   for (const auto& [chain, message] : cases) {

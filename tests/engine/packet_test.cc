@@ -114,7 +114,8 @@ TEST(Parser, TellsMalformedFramesFromShortCaptures) {
       {"IP version 5", with_word(tcp, 14, 0x5500), kMalformed},
       {"header length 16", with_word(tcp, 14, 0x4400), kMalformed},
       {"no room for the TCP header", with_word(tcp, 16, 39), kMalformed},
-      {"tiny first fragment", with_word(with_word(tcp, 16, 28), 20, 0x2000), kMalformed},
+      {"tiny first fragment", with_word(with_word(tcp, 16, 28), 20, 0x2000), kIpv4},
+      {"first fragment of half a block", with_word(with_word(tcp, 16, 24), 20, 0x2000), kMalformed},
       {"length left to segmentation offload", with_word(tcp, 16, 0), kIpv4},
       {"extension header past the end", ipv6({.options = words({0x11ff, 0, 0, 0})}).frame(),
        kMalformed},
@@ -141,7 +142,8 @@ void expect_safe_parse(const Bytes& whole, std::size_t captured) {
   std::copy_n(whole.begin(), captured, frame.begin());
   Layout fast{};
   Layout general{};
-  ASSERT_EQ(parse(frame, whole.size(), fast), parse_any(frame, whole.size(), general));
+  parse(frame, whole.size(), fast);
+  parse_any(frame, whole.size(), general);
   ASSERT_EQ(fields_of(fast), fields_of(general));
   if (!fast.is_ip()) return;
   ASSERT_LE(fast.network_offset + (fast.network == kIpv4 ? 20U : 40U), captured);
@@ -164,11 +166,11 @@ TEST(Parser, StaysInsideEveryPrefixAndMutationAndAgreesWithItsFastPath) {
   }
 }
 
-std::pair<int, int> track(FragmentTracker& tracker, const Datagram& datagram) {
+std::pair<int, int> track(FragmentTracker& tracker, const Datagram& datagram, Nanos time = 0) {
   const Bytes frame = datagram.frame();
   Layout layout{};
-  const std::uint32_t id = parse(frame, frame.size(), layout);
-  tracker.track(tracker.datagram_of(frame.data(), layout, id), layout);
+  parse(frame, frame.size(), layout);
+  tracker.track(frame, layout, time);
   return ports_of(layout);
 }
 

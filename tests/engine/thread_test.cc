@@ -311,7 +311,7 @@ TEST(FlowMemory, NeverGivesOneEntryToTwoThreadsAndLosesNone) {
         for (int round = 0; round < 20'000; ++round) {
           const auto number = memory.take_flow();
           if (!number) continue;
-          ASSERT_EQ(std::exchange(memory.flow(*number).id, self), 0);
+          ASSERT_EQ(std::exchange(memory.flow(*number).last_sequence[0], self), 0);
           memory.give_back(*number);
         }
       });

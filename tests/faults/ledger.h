@@ -10,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "workers/engine/flow.h"
+
 namespace flowshift::faults {
 
 class Violation : public std::logic_error {
@@ -37,16 +39,16 @@ struct Stamp {
 struct Ledger {
   struct FlowRecord {
     bool is_running = false;
-    bool is_open = false;
-    std::uint64_t runs_since_open = 0;
-    std::array<std::uint64_t, 2> last_run{};
+    const Flow* entry = nullptr;  // The newest, while it is open.
+    std::array<std::array<std::uint64_t, 2>, 2> last_run{};  // By sender, and its role.
     std::array<std::uint64_t, 2> last_sent{};
   };
 
   // Off for a NIC that breaks the protocol's assumptions. Everything else must still hold.
   bool checks_order = true;
   std::vector<FlowRecord> flows;
-  std::vector<bool> was_sent;  // By serial.
+  std::vector<bool> was_sent;       // By serial.
+  std::vector<std::uint64_t> runs;  // Of each entry, by the serial of its first packet.
   std::uint64_t offered = 0;
   std::uint64_t sent = 0;
   std::uint64_t expired = 0;

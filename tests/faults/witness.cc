@@ -17,6 +17,8 @@ class Witness {
 
   struct FlowState {
     std::uint64_t flow_plus_one;
+    const Flow* entry;
+    std::uint64_t opened_by;
     std::uint64_t runs;
   };
 
@@ -34,9 +36,11 @@ class Witness {
     use(shard, opening);
     Ledger::FlowRecord& flow = ledger_->flows[stamp.flow];
     require(state.flow_plus_one == 0, "a new flow's state was not zeroed");
-    require(!std::exchange(flow.is_open, true), "a flow has two entries");
-    flow.runs_since_open = 0;
-    state.flow_plus_one = stamp.flow + 1;
+    // One that has ended is closed later, but no packet finds it meanwhile.
+    require(flow.entry == nullptr || flow.entry->phase == FlowPhase::kEnded,
+            "a flow has two entries");
+    flow.entry = &opening.flow();
+    state = {.flow_plus_one = stamp.flow + 1, .entry = flow.entry, .opened_by = stamp.serial};
     return Verdict::kForward;
   }
 
@@ -45,19 +49,22 @@ class Witness {
     Ledger::FlowRecord& flow = ledger_->flows[stamp.flow];
     require(state.flow_plus_one == stamp.flow + 1, "a packet ran on a freed entry");
     require(!std::exchange(flow.is_running, true), "two cores ran one flow at once");
-    require(std::exchange(flow.last_run[stamp.direction], stamp.serial) < stamp.serial ||
-                !ledger_->checks_order,
+    // If a flow has ended and its other end begins the next, the two entries run apart.
+    std::uint64_t& last_run = flow.last_run[stamp.direction][static_cast<int>(packet.direction)];
+    require(std::exchange(last_run, stamp.serial) < stamp.serial || !ledger_->checks_order,
             "a flow ran out of order");
     context.spend(cost_);
-    require(++state.runs == ++flow.runs_since_open, "a flow lost its state");
+    require(++state.runs == ++ledger_->runs[state.opened_by], "a flow lost its state");
     flow.is_running = false;
     return Verdict::kForward;
   }
 
   void close(FlowState& state, ShardState& shard, Context& context) const {
     Ledger::FlowRecord& flow = ledger_->flows[std::exchange(state.flow_plus_one, 0) - 1];
-    require(!flow.is_running, "an entry was freed while its flow ran");
-    flow.is_open = false;
+    if (flow.entry == state.entry) {
+      require(!flow.is_running, "an entry was freed while its flow ran");
+      flow.entry = nullptr;
+    }
     ++ledger_->expired;
     use(shard, context);
   }
@@ -80,8 +87,9 @@ class Bystander {
 
   Verdict process(Packet& packet, NoState& /*state*/, Context& context) const {
     context.spend(Random(packet.sequence).below(6 * kMicrosecond));
-    require(packet.flow->match(StampedFrame::tuple_of(packet.frame()), protocol::kUdp).has_value(),
-            "a packet ran on a freed entry");
+    require(
+        packet.flow->match(StampedFrame::tuple_of(packet.frame()), protocol::kUdp, {}).has_value(),
+        "a packet ran on a freed entry");
     return Verdict::kForward;
   }
 };

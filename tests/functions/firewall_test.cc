@@ -66,12 +66,13 @@ Bytes error_about(const Bytes& frame) {
 
 // The part of a datagram that begins `offset` times eight bytes in. More follow the first.
 Bytes fragment_of(Datagram datagram, std::uint16_t id, std::uint16_t offset) {
+  const bool is_last = offset == 6;
   if (datagram.source.find(':') == std::string::npos) {
     datagram.id = id;
-    datagram.fragment = offset == 0 ? 0x2000 : offset;
+    datagram.fragment = offset | (is_last ? 0 : 0x2000);
   } else {
     datagram.first_extension = protocol::kFragment;
-    datagram.options = words({datagram.protocol * 256U, offset == 0 ? 1U : offset * 8U, 0, id});
+    datagram.options = words({datagram.protocol * 256U, offset * 8U + (is_last ? 0 : 1), 0, id});
     datagram.fragment = offset;
   }
   return datagram.frame();
@@ -482,7 +483,7 @@ TEST(FirewallIndex, AgreesWithTryingEachRuleInTurn) {
       ASSERT_TRUE(packet.layout.is_ip());
       std::size_t expected = 0;
       while (expected < filters.size() && !filters[expected].matches(frame, length)) ++expected;
-      ASSERT_EQ(classifier.first_match(firewall::PlainFrame(packet)), expected)
+      ASSERT_EQ(classifier.first_match(PlainFrame(packet)), expected)
           << "seed " << seed << ", trial " << trial;
       if (expected >= 10 && expected < filters.size()) ++late_matches;
     }

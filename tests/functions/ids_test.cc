@@ -388,11 +388,14 @@ TEST_F(IdsTest, ADroppedConnectionStaysDroppedButADatagramDoesNot) {
   start(kDropOnAttack);
   connect();
   pass({client_.send(3, "ack")});
-  for (const Bytes& frame : {client_.send(0, "att"), client_.send(0, "xxx"), server_.ack(0),
-                             client_.send(900, "", kSyn), udp("attack")}) {
+  for (const Bytes& frame :
+       {client_.send(0, "att"), client_.send(0, "xxx"), server_.ack(0), udp("attack")}) {
     EXPECT_TRUE(drops(frame));
   }
-  pass({udp("att"), udp("ack")});
+  // The SYN is of a new connection, and does not lift the block.
+  pass({udp("att"), udp("ack"), client_.send(900, "", kSyn)});
+  EXPECT_TRUE(drops(client_.send(6, "at once", kRst)));
+  pass({client_.send(6, "", kRst)});
   rig_->idle_for(kHour);
   EXPECT_TRUE(drops(client_.send(6, "later")));
   EXPECT_EQ(rig_->drops(), (Counts{{"ids_rule", 2}, {"ids_blocked_flow", 4}}));

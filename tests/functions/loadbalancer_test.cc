@@ -233,7 +233,7 @@ TEST_P(Balanced, FieldReport17TagsChangeNothingWhileShardsMove) {
       EXPECT_TRUE(is_answered(datagram, backend));
     }
   }
-  EXPECT_EQ(rig_->total(&CoreStats::flows), 20);
+  EXPECT_EQ(rig_->total(&CoreStats::flows), 3 * 20) << "each VLAN has flows of its own";
 }
 
 TEST_P(Balanced, FieldReport13FragmentsAndWholeDatagramsShareABackend) {
@@ -251,6 +251,7 @@ TEST_P(Balanced, FieldReport13FragmentsAndWholeDatagramsShareABackend) {
     const Datagram inside = served(datagram, backend);
     EXPECT_EQ(rig_->host.frames[early], tail(inside));
     EXPECT_EQ(rig_->host.frames[opener], head(inside));
+    EXPECT_EQ(backend_of(datagram, head), backend);
     EXPECT_EQ(backend_of(datagram, tail), backend);
     EXPECT_EQ(rig_->pass(head(inside.reversed())), head(datagram.reversed()));
     EXPECT_EQ(rig_->pass(tail(inside.reversed())), tail(datagram.reversed()));
@@ -272,7 +273,14 @@ TEST_P(Balanced, FieldReport20SurvivorsKeepTheirBackendsAndNewSynsPickLiveOnes) 
     }
   }
   EXPECT_EQ(open_on(1), 0);
-  EXPECT_EQ(rig_->counts("edge/loadbalancer")["reassigned"], orphans);
+  EXPECT_EQ(open_on(2) + open_on(3), 100);
+}
+
+TEST_P(Balanced, AUdpFlowLeavesABackendThatIsDown) {
+  const int backend = backend_of(request(1, kUdp));
+  set_state(backend, "down");
+  EXPECT_THAT(backend_of(request(1, kUdp)), testing::AllOf(testing::Gt(0), testing::Ne(backend)));
+  EXPECT_EQ(rig_->counts("edge/loadbalancer")["reassigned"], 1);
 }
 
 TEST_P(Balanced, NewConnectionsFollowTheWeights) {
@@ -309,7 +317,9 @@ TEST_P(Balanced, AStrayResetOrSynDoesNotMoveAConnection) {
   set_state(backend, "draining");
   backend_of_segment(1, TcpHeader::kRst);
   EXPECT_TRUE(is_answered(request(1), backend));
-  EXPECT_EQ(backend_of_segment(1, TcpHeader::kSyn), backend);
+  EXPECT_NE(backend_of_segment(1, TcpHeader::kSyn), backend) << "it is a new connection";
+  EXPECT_EQ(backend_of(request(1)), backend);
+  EXPECT_TRUE(is_answered(request(1), backend));
   EXPECT_EQ(open_on(backend), 1);
 }
 
@@ -451,11 +461,12 @@ TEST(LoadBalancerWithNat, AVirtualAddressMayBeOneOfTheNats) {
   EXPECT_EQ(rig.drops(), (Counts{{"nat_direct_inbound", 1}, {"nat_no_mapping", 1}}));
 }
 
-TEST(LoadBalancerWithNat, ANatThatComesSecondGetsAWarning) {
+TEST(LoadBalancerWithNat, ANatThatComesSecondIsRefused) {
   const FunctionConfig nat{"nat", R"({"inside": "10.0.0.0/8", "addresses": "203.0.113.1"})"};
   const FunctionConfig front = balancer("192.0.2.10:80", R"("10.1.0.1:8080")");
   EXPECT_THAT(ChainSet(config_of({nat, front})).warnings(), IsEmpty());
-  EXPECT_EQ(ChainSet(config_of({front, nat})).warnings().size(), 1);
+  EXPECT_THAT(problems_of(config_of({front, nat})),
+              testing::HasSubstr("must come before the loadbalancer"));
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <regex>
 
 #include "modules/monitor/ipfix_encoder.h"
 #include "tests/engine/support/rig.h"
@@ -96,7 +99,7 @@ TEST_F(MonitorExport, EachConnectionOnATupleHasItsRecord) {
   Rig rig(config_of({monitor()}));
   rig.pass(segment(TcpHeader::kSyn));
   rig.pass(segment(TcpHeader::kRst, true));
-  rig.pass(segment(TcpHeader::kSyn));
+  rig.pass(with_word(segment(TcpHeader::kSyn), 38, 0x7777));
   rig.pass(segment(TcpHeader::kFin | TcpHeader::kAck));
   rig.pass(segment(TcpHeader::kFin | TcpHeader::kAck, true));
   EXPECT_THAT(records_of(rig), ElementsAre(record(1, "closed"), record(2, "closed")));
@@ -115,7 +118,7 @@ TEST_F(MonitorExport, AnEvictedFlowHasARecordAndARefusedOneHasNone) {
   EXPECT_THAT(records, testing::Each(testing::Not(HasSubstr(R"("source_port":9,)"))));
 }
 
-TEST_F(MonitorExport, FieldReport17TagsChangeOnlyTheFramesLength) {
+TEST_F(MonitorExport, FieldReport17TagsChangeOnlyTheFramesLengthAndTheVlan) {
   std::vector<std::string> untagged;
   for (const Bytes& link : {Bytes(), one_tag(), two_tags()}) {
     Rig rig(config_of({monitor()}));
@@ -126,9 +129,29 @@ TEST_F(MonitorExport, FieldReport17TagsChangeOnlyTheFramesLength) {
     const std::string bytes = fmt::format(R"("bytes":{},)", frame.size());
     ASSERT_THAT(records[0], HasSubstr(bytes));
     records[0].erase(records[0].find(bytes), bytes.size());
+    const std::regex vlan(R"("vlan":\[[0-9,]+\],)");
+    EXPECT_EQ(std::regex_search(records[0], vlan), !link.empty());
+    records[0] = std::regex_replace(records[0], vlan, "");
     if (link.empty()) untagged = records;
     EXPECT_EQ(records, untagged);
   }
+}
+
+TEST_F(MonitorExport, ADiskThatFillsUpTearsNoLineAndEachLostRecordIsCounted) {
+  constexpr std::size_t kFlows = 20;
+  Rig rig(config_of({monitor()}));
+  for (std::size_t port = 1; port <= kFlows; ++port) rig.pass(udp_from(port));
+
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit small{.rlim_cur = 1000, .rlim_max = usual.rlim_max};
+  std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &small);
+  const std::vector<std::string> records = records_of(rig);
+  setrlimit(RLIMIT_FSIZE, &usual);
+
+  EXPECT_THAT(records, AllOf(testing::SizeIs(2), testing::Each(testing::EndsWith("}"))));
+  EXPECT_EQ(rig.fabric().chains.logs().front()->unwritten.get(), kFlows - 2);
 }
 
 // What the messages mean is checked by tshark, in tests/end_to_end.
@@ -143,7 +166,7 @@ TEST(Ipfix, TemplatesAreSentAgainOnlyAfterTheirInterval) {
     monitor::IpfixEncoder encoder(1, interval);
     FirstSets sink;
     for (int message = 0; message < 3; ++message) {
-      encoder.encode({}, sink);
+      encoder.encode({.period = {.traffic = {{{.packets = 1}}}}}, sink);
       encoder.flush(sink);
       encoder.flush(sink);
     }

@@ -207,7 +207,7 @@ TEST_F(Hop, AnswersAPingEvenOneWithOptionsAndPadding) {
   ping.options = Bytes(4, 1);
   receive(kInside, arriving_on(kInside, ping) + Bytes(5, 0xee));
   EXPECT_THAT(inside.take_sent(), ElementsAre(reply, reply));
-  EXPECT_EQ(drops(), (Counts{{"for_router", 2}}));
+  EXPECT_EQ(drops(), (Counts{{"ping", 2}}));
 }
 
 TEST_F(Hop, QuotesAnExpiredPacketAsItWasSentAtALimitedRate) {

@@ -52,7 +52,7 @@ def test_a_routed_device_answers_arp(flowshift):
     write_pcap(flowshift.folder / "in.pcap", [whole(bytes(frame))])
     port = "type: vdev, device: 'net_pcap0,rx_pcap=in.pcap,tx_pcap=out.pcap', address: 10.0.0.1/24"
     run = Run(flowshift, flowshift.write("c.yaml", config(port)), "--cores", 1, "--policy", "rss")
-    wait_until(lambda: run.telemetry().totals.packets_in == 1)
-    assert drops(run.stop()[1]) == {"arp": 1}
+    wait_until(lambda: run.telemetry().totals.local["arp"] == 1)
+    assert not drops(run.stop()[1])
     (answer,) = (Ether(packet[0]) for packet in read_capture(flowshift.folder / "out.pcap"))
     assert (answer.dst, answer.op, answer.psrc, answer.hwsrc) == (asker, 2, "10.0.0.1", answer.src)

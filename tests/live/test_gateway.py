@@ -89,6 +89,6 @@ def test_everyday_programs_work_under_churn(flowshift, hosts):
         ("10.0.0.2", 1000002)
     ]
     assert report["functions"]["edge/firewall"]["telnet"] == drops(report)["firewall_denied"]
-    # Not `reordered`: TCP sends from several CPUs, so its packets can reach the port out of order.
+    assert report["reordered"] == 0
     assert report["moves"]["shard"] > 100
     assert report["offloaded_packets"] > 0

@@ -98,12 +98,12 @@ def test_a_nats_pool_is_reachable_and_the_hop_speaks_icmp(flowshift, routed):
         client.setsockopt(socket.IPPROTO_IP, socket.IP_TTL, 1)
         assert error_for(client, b"", (SERVER, 9)) == (11, 0, "10.0.0.1")
 
-    # Before TCP, which sends from several CPUs, so that packets reach the port out of order.
-    assert run.telemetry().totals.reordered == 0
     assert download_through(routed) == "203.0.113.16"
     _, report = run.stop()
     expected = {"reverse_path": 1, "too_long": 1, "ttl_exceeded": 1, "no_neighbour": 1}
-    assert drops(report).items() >= {**expected, "for_router": 2}.items()
+    assert drops(report).items() >= {**expected, "for_router": 1}.items()
+    assert report["packets"]["local"]["ping"] == 1
+    assert report["reordered"] == 0
 
 
 def test_a_nat_may_have_the_ports_own_address(flowshift, routed):
@@ -111,4 +111,6 @@ def test_a_nat_may_have_the_ports_own_address(flowshift, routed):
     assert download_through(routed) == "203.0.113.1"
     routed.client.run(f"ping -c 1 -W 30 {SERVER}")
     routed.server.run("ping -c 1 -W 30 203.0.113.1")
-    assert drops(run.stop()[1])["for_router"] == 1
+    _, report = run.stop()
+    assert report["packets"]["local"]["ping"] == 1
+    assert not drops(report).keys() & {"arp", "ping", "for_router"}

@@ -130,7 +130,7 @@ TEST_P(ReplayArena, FramesOfEverySizeKeepClearOfLabelsAndDescriptors) {
   std::vector<std::pair<FrameStore::Frame, std::size_t>> taken;
   for (const std::size_t length : {192UL, 1600UL, 16'384UL, kMaxFrameBytes}) {
     while (const auto frame = frames_->take(length)) {
-      frame->label->timestamp = taken.size();
+      frame->label->time.timestamp = taken.size();
       std::ranges::fill(writable(frame->data, length), taken.size());
       if (GetParam() != Metadata::kExchange) {
         std::memset(static_cast<void*>(frames_->descriptor_of(frame->buffer)), 0,
@@ -144,7 +144,7 @@ TEST_P(ReplayArena, FramesOfEverySizeKeepClearOfLabelsAndDescriptors) {
   for (std::size_t i = 0; i < taken.size(); ++i) {
     const auto& [frame, length] = taken[i];
     ASSERT_TRUE(holds_only(writable(frame.data, length), i));
-    ASSERT_EQ(frames_->label_of(frame.buffer).timestamp, i);
+    ASSERT_EQ(frames_->label_of(frame.buffer).time.timestamp, i);
     ASSERT_TRUE(is_placed_for(0, frame.data));
     frames_->give_back(frame.buffer);
   }
@@ -160,14 +160,15 @@ TEST_P(ReplayArena, APortPlacesFramesForTheCoreThatReadsIt) {
   }
   writer.close();
   ReplayFiles files({.traces = {trace}});
-  ReplayPort port(files, *frames_, 2, kPackets, GetParam());
+  ReplayClock clock;
+  ReplayPort port(files, *frames_, clock, 2, kPackets, GetParam());
 
   // Priming reads ahead, at first without knowing who will receive.
   std::size_t received = 0;
   for (const CoreId placed_for : {0, 1}) {
     port.prime();
     const std::size_t before = received;
-    for (Packet packet; port.receive(1, {&packet, 1}, 0) != 0; ++received) {
+    for (Packet packet; received < kPackets && port.receive(1, {&packet, 1}, 0) != 0; ++received) {
       ASSERT_TRUE(is_placed_for(placed_for, packet.data));
       ASSERT_EQ(packet.length, 60 + received % 200);
       ASSERT_TRUE(holds_only(packet.frame(), received));

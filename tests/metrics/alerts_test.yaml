@@ -34,18 +34,22 @@ tests:
     interval: 1m
     input_series:
       - {series: 'flowshift_latency_seconds_count{worker="missed",chain="web",class="priority"}', values: 0+60000x10}
+      - {series: 'flowshift_lost_packets_total{worker="missed",chain="web",class="priority"}', values: 0x10}
       - {series: 'flowshift_slo_late_packets_total{worker="missed",chain="web",class="priority",bound="0.001"}', values: 0+601x10}
       - {series: 'flowshift_slo_percentile_ratio{worker="missed",chain="web",class="priority"}', values: 0.99x10}
       # Its mean is beyond the bound, which this SLO allows.
       - {series: 'flowshift_latency_seconds_count{worker="met"}', values: 0+60000x10}
+      - {series: 'flowshift_lost_packets_total{worker="met"}', values: 0x10}
       - {series: 'flowshift_latency_seconds_sum{worker="met"}', values: 0+120x10}
       - {series: 'flowshift_slo_late_packets_total{worker="met",bound="0.001"}', values: 0+599x10}
       - {series: 'flowshift_slo_latency_seconds{worker="met"}', values: 0.001x10}
       - {series: 'flowshift_slo_percentile_ratio{worker="met"}', values: 0.99x10}
       - {series: 'flowshift_latency_seconds_count{worker="trickle"}', values: 0+5x10}
+      - {series: 'flowshift_lost_packets_total{worker="trickle"}', values: 0x10}
       - {series: 'flowshift_slo_late_packets_total{worker="trickle",bound="0.001"}', values: 0+5x10}
       - {series: 'flowshift_slo_percentile_ratio{worker="trickle"}', values: 0.99x10}
       - {series: 'flowshift_latency_seconds_count{worker="tightened"}', values: 9000000+60000x10}
+      - {series: 'flowshift_lost_packets_total{worker="tightened"}', values: 0x10}
       - {series: 'flowshift_slo_late_packets_total{worker="tightened",bound="0.002"}', values: 0x3 stale}
       - {series: 'flowshift_slo_late_packets_total{worker="tightened",bound="0.001"}', values: _x4 800000x6}
       - {series: 'flowshift_slo_percentile_ratio{worker="tightened"}', values: 0.99x10}
@@ -61,13 +65,16 @@ tests:
     interval: 1m
     input_series:
       - {series: 'flowshift_latency_seconds_count{worker="missed",chain="web",class="regular"}', values: 0+60000x10}
+      - {series: 'flowshift_lost_packets_total{worker="missed",chain="web",class="regular"}', values: 0x10}
       - {series: 'flowshift_latency_seconds_sum{worker="missed",chain="web",class="regular"}', values: 0+61x10}
       - {series: 'flowshift_slo_latency_seconds{worker="missed",chain="web",class="regular"}', values: 0.001x10}
       - {series: 'flowshift_latency_seconds_count{worker="met"}', values: 0+60000x10}
+      - {series: 'flowshift_lost_packets_total{worker="met"}', values: 0x10}
       - {series: 'flowshift_latency_seconds_sum{worker="met"}', values: 0+59x10}
       - {series: 'flowshift_slo_late_packets_total{worker="met",bound="0.001"}', values: 0+20000x10}
       - {series: 'flowshift_slo_latency_seconds{worker="met"}', values: 0.001x10}
       - {series: 'flowshift_latency_seconds_count{worker="no_slo"}', values: 0+60000x10}
+      - {series: 'flowshift_lost_packets_total{worker="no_slo"}', values: 0x10}
       - {series: 'flowshift_latency_seconds_sum{worker="no_slo"}', values: 0+6000x10}
     alert_rule_test:
       - alertname: FlowshiftSloMissed
@@ -75,6 +82,28 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, worker: missed, chain: web, class: regular}
             exp_annotations: {summary: missed misses the regular SLO of chain 'web'.}
+
+  - name: A packet that was lost counts as late
+    interval: 1m
+    input_series:
+      - {series: 'flowshift_latency_seconds_count{worker="full",chain="web",class="regular"}', values: 0x10}
+      - {series: 'flowshift_lost_packets_total{worker="full",chain="web",class="regular"}', values: 0+6000x10}
+      - {series: 'flowshift_slo_late_packets_total{worker="full",chain="web",class="regular",bound="0.001"}', values: 0x10}
+      - {series: 'flowshift_slo_percentile_ratio{worker="full",chain="web",class="regular"}', values: 0.99x10}
+      - {series: 'flowshift_latency_seconds_count{worker="mean",chain="web",class="regular"}', values: 0+60000x10}
+      - {series: 'flowshift_latency_seconds_sum{worker="mean",chain="web",class="regular"}', values: 0+1x10}
+      - {series: 'flowshift_lost_packets_total{worker="mean",chain="web",class="regular"}', values: 0+60x10}
+      - {series: 'flowshift_slo_latency_seconds{worker="mean",chain="web",class="regular"}', values: 0.001x10}
+      - {series: 'flowshift_latency_seconds_count{worker="no_slo"}', values: 0+60000x10}
+      - {series: 'flowshift_lost_packets_total{worker="no_slo"}', values: 0+6000x10}
+    alert_rule_test:
+      - alertname: FlowshiftSloMissed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, worker: full, chain: web, class: regular}
+            exp_annotations: {summary: full misses the regular SLO of chain 'web'.}
+          - exp_labels: {severity: critical, worker: mean, chain: web, class: regular}
+            exp_annotations: {summary: mean misses the regular SLO of chain 'web'.}
 
   - interval: 1m
     input_series:

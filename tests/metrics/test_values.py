@@ -31,6 +31,7 @@ def test_a_workers_plain_figures():
         "sent_packets_total": 1040,
         "sent_bytes_total": 64_000,
         "reordered_packets_total": 31,
+        "input_reordered_packets_total": 34,
         "offloaded_packets_total": 32,
         "flows": 120,
         "flows_limit": 8000,
@@ -73,6 +74,9 @@ def test_figures_with_labels():
         "limit flow_limit": 23,
         "policy ids_rule": 27,
     }
+    lost = {"web priority": 0, "web regular": 44, " regular": 0}
+    assert values(text, "lost_packets_total", "chain", "class") == lost
+    assert values(text, "local_packets_total", "kind") == {"arp": 35}
     assert values(text, "function_events_total", "chain", "function", "counter") == {
         "web nat mappings": 61,
         "web nat mappings_ended": 60,

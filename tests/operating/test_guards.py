@@ -156,7 +156,7 @@ def random_request(method, dice, valid):
 def call_at_random(flowshift, traffic, calls):
     file = flowshift.write("wire.yaml", wire())
     worker = start_worker(flowshift, file)
-    config = message_for(load_config(file), has_ports=True)
+    config = message_for(load_config(file), (), has_ports=True)
     valid = {
         "SubmitPlan": worker_pb2.SubmitPlanRequest(plan=telemetry().plan),
         "Reconfigure": worker_pb2.ReconfigureRequest(config=config, revision=1),

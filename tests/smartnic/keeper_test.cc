@@ -84,7 +84,7 @@ class Bench {
     parse(frame, frame.size(), layout);
     v1::NicChange change;
     visit_tuple(frame.data(), layout, [&](const auto& tuple) {
-      change.set_flow(agent->fabric().hasher(tuple, layout.protocol));
+      change.set_flow(flow_id_of(agent->fabric().hasher(tuple, layout.protocol)));
       change.set_shard(agent->fabric().chains.steering().shard_of(tuple));
     });
     change.set_place(place);

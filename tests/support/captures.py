@@ -55,12 +55,12 @@ def _read_pcapng(data):
             yield Packet(body[4 : 4 + wire], wire, links[0])
 
 
-def write_pcap(path, packets, *, order="<", nanoseconds=False):
-    """Packets of one link type, 10 microseconds apart."""
+def write_pcap(path, packets, *, order="<", nanoseconds=False, seconds=None):
+    """Packets of one link type, 10 microseconds apart unless each has its time in `seconds`."""
     magic, per_second = (_NANOSECONDS, 10**9) if nanoseconds else (_MICROSECONDS, 10**6)
     parts = [struct.pack(order + "IHHiIII", magic, 2, 4, 0, 0, 262144, packets[0].link)]
     for index, packet in enumerate(packets):
-        time = divmod(index * per_second // 100_000, per_second)
+        time = divmod(round((seconds[index] if seconds else index / 1e5) * per_second), per_second)
         parts += struct.pack(order + "4I", *time, len(packet.data), packet.wire_length), packet.data
     path.write_bytes(b"".join(parts))
     return path

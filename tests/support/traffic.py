@@ -2,6 +2,7 @@
 
 import random
 from functools import cache
+from itertools import cycle
 
 from scapy.contrib.mpls import MPLS
 from scapy.layers.inet import ICMP, IP, TCP, UDP, IPOption_NOP, fragment
@@ -79,7 +80,11 @@ def conversations():
 
 def assorted(count):
     """Packets of all shapes, interleaved, each numbered in its last bytes."""
-    frames = random.Random(1).choices(shapes(), k=count)
+    # A datagram's fragments keep their order, so that none is left without its first.
+    fragments = shapes()[-3:]
+    in_turn = cycle(fragments)
+    chosen = random.Random(1).choices(shapes(), k=count)
+    frames = [next(in_turn) if frame in fragments else frame for frame in chosen]
     return [whole(frame[:-4] + number.to_bytes(4)) for number, frame in enumerate(frames)]
 
 

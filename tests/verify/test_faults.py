@@ -5,6 +5,7 @@ import random
 from collections import Counter
 
 import pytest
+from scapy.layers.l2 import Dot1Q
 
 from tests.support import traffic
 from tests.verify.support import (
@@ -115,3 +116,11 @@ def test_the_summary_names_the_faults_and_the_flow(flowshift):
     summary = flowshift.run("verify", *paths, status=1).stdout
     assert f"udp 10.0.0.1:5000 > {SERVER}:9: 1 lost, 1 reordered" in summary
     assert "min -19.2" in summary
+
+
+def test_the_same_ports_on_two_vlans_are_two_flows(flowshift):
+    first, second, third = on_ethernet(
+        Dot1Q(vlan=vlan) / udp(number) for number, vlan in enumerate((7, 8, 7))
+    )
+    verify_frames(flowshift, [first, second, third], [second, first, third])
+    verify_frames(flowshift, [first, second, third], [third, first, second], reordered=1)

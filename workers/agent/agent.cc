@@ -77,6 +77,7 @@ Agent::Agent(Host& host, const v1::ConfigureRequest& request, const Premises& pr
   if (!state_file_.empty()) {
     const DraftFile trial(state_file_);  // Better to learn of a fault now than at the end.
     restored_ = restore_state(plant_->engine.fabric(), plant_->logs, state_file_);
+    state_warnings_ = losses_at_start(restored_, state_file_);
   }
   tick(0, host.input());
 }
@@ -91,12 +92,13 @@ void Agent::halt() {
   if (nic_) nic_->withdraw_rules();
   host_->halt();
   if (nic_) nic_->settle_accounts();
+  plant_->logs.stop(time_of_day);
   try {
     if (!state_file_.empty()) saved_ = save_state(fabric(), state_file_);
   } catch (const std::system_error& error) {
     save_failure_ = {.message = error.what()};
   }
-  saved_ ? plant_->logs.stop() : plant_->logs.finish(time_of_day);
+  if (!saved_) plant_->logs.finish(time_of_day);
 }
 
 void Agent::set_ticks(Nanos period, bool when_settled) {
@@ -119,7 +121,9 @@ void Agent::start(const v1::StartRequest& request) {
     plant_->engine.fabric().memory.prepare_for_growth();
   }
   host_->start(plant_->engine);
-  if (restored_) state_warning_ = retire_state(state_file_);
+  if (const auto fault = restored_ ? retire_state(state_file_) : std::nullopt) {
+    state_warnings_.push_back(*fault);
+  }
   state_ = v1::Telemetry::STATE_RUNNING;
 }
 
@@ -285,7 +289,7 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   scheduling_.end_interval(fabric(), *telemetry);
   if (nic_) nic_->report(now, *telemetry);
   if (complete_tick_) complete_tick_(*telemetry);
-  if (state_warning_) telemetry->add_warnings(valid_utf8(*state_warning_));
+  for (const std::string& warning : state_warnings_) telemetry->add_warnings(valid_utf8(warning));
   std::optional<Failure> failure = input.failure ? input.failure : save_failure_;
   // Traffic matters more than its logs, so it is not stopped for them.
   for (const std::string& lost : plant_->logs.failures()) {

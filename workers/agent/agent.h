@@ -116,7 +116,7 @@ class Agent {
 
   std::string state_file_;
   std::optional<Inheritance> restored_;
-  std::optional<std::string> state_warning_;
+  std::vector<std::string> state_warnings_;
   std::optional<std::uint64_t> saved_;
   std::optional<Failure> save_failure_;
 

@@ -53,6 +53,7 @@ std::optional<Blueprint> Agent::plan_change(v1::Config message) const {
   v1::Config& merged = blueprint.message;
   merged.mutable_chains()->Swap(message.mutable_chains());
   merged.mutable_plugins()->Swap(message.mutable_plugins());
+  merged.mutable_address_spaces()->Swap(message.mutable_address_spaces());
   merged.set_priority_match(message.priority_match());
   merged.set_first_come_first_served(message.first_come_first_served());
   merged.set_flow_timeout_ns(message.flow_timeout_ns());
@@ -69,6 +70,7 @@ std::optional<Blueprint> Agent::plan_change(v1::Config message) const {
   Config& config = blueprint.config;
   config.other_files = std::move(wanted.other_files);
   config.chains = std::move(wanted.chains);
+  config.address_spaces = std::move(wanted.address_spaces);
   config.plugins = std::move(wanted.plugins);
   config.priority_match = std::move(wanted.priority_match);
   config.first_come_first_served = wanted.first_come_first_served;
@@ -103,7 +105,7 @@ void Agent::change(std::unique_ptr<Plant>& next, v1::ReconfigureResponse& outcom
     nic_->settle_accounts();
     nic_->switch_to(heir);
   }
-  const auto [kept, ended] = succeed(plant_->engine.fabric(), plant_->logs, heir, next->logs);
+  const Inheritance flows = succeed(plant_->engine.fabric(), plant_->logs, heir, next->logs);
   retire_drops(fabric(), heir, retired_drops_);
   coordinator_.switch_to(heir);
   meter_.switch_to(heir);
@@ -113,8 +115,8 @@ void Agent::change(std::unique_ptr<Plant>& next, v1::ReconfigureResponse& outcom
   follow_plan();
 
   outcome.set_rebuilt(true);
-  outcome.set_flows_kept(kept);
-  outcome.set_flows_ended(ended);
+  outcome.set_flows_kept(flows.kept);
+  outcome.set_flows_ended(flows.ended);
   outcome.set_pause_ns(elapsed(paused, host_->now()));
 }
 

@@ -72,7 +72,7 @@ bool FlowSearch::advance(Fabric& fabric, const Placement& placement, Nanos now) 
     inquiry.query = query_;
     inquiry.copies.assign(limit_ + 1, {.lines = std::vector<Flow>(lines)});
   } else if (inquiry.is_answered) {
-    collect(fabric, now);
+    collect(fabric, fabric.config.replay_speed ? fabric.station(0).io->flow_time() : now);
     ++shard_;
   }
   const auto is_of_interest = [&] {
@@ -113,6 +113,8 @@ void FlowSearch::collect(Fabric& fabric, Nanos now) {
       message.set_destination_port(key.ports.destination.value());
     });
     if (Lines::is_line(flow)) message.set_subscriber(Lines::line_of(flow).text());
+    message.set_vlan(flow.space.vlan_text());
+    message.set_pppoe_session(flow.space.pppoe_session());
     message.set_priority(flow.priority);
     message.set_on_nic(flow.is_on_nic);
     message.set_idle_ns(flow.idle_time(to_millis(now)));

@@ -29,6 +29,8 @@ struct HostTotals {
   std::uint64_t packets_out = 0;
   std::uint64_t bytes_out = 0;
   std::vector<std::pair<std::string_view, std::uint64_t>> dropped;
+  // Packets that were for the host itself. They are in no QueueStatus.
+  std::vector<std::pair<std::string_view, std::uint64_t>> local;
 };
 
 struct Failure {

@@ -58,6 +58,16 @@ ShardKey shard_key_from(v1::Chain::ShardKey key, const ConfigPath& path) {
   }
 }
 
+std::vector<std::uint8_t> ports_from(const google::protobuf::RepeatedField<std::uint32_t>& numbers,
+                                     const ConfigPath& path) {
+  std::vector<std::uint8_t> ports;
+  for (const std::uint32_t port : numbers) {
+    if (port >= AddressSpace::kPorts) throw ConfigError(path, "has no such port");
+    ports.push_back(static_cast<std::uint8_t>(port));
+  }
+  return ports;
+}
+
 ChainConfig chain_from(const v1::Chain& message, const ConfigPath& path) {
   ChainConfig chain{.name = message.name(),
                     .match = message.match(),
@@ -65,10 +75,7 @@ ChainConfig chain_from(const v1::Chain& message, const ConfigPath& path) {
                     .inside = {message.inside().begin(), message.inside().end()},
                     .guaranteed_cores = message.guaranteed_cores(),
                     .max_cores = message.max_cores()};
-  for (const std::uint32_t port : message.ports()) {
-    if (!std::in_range<std::uint8_t>(port)) throw ConfigError(path / "ports", "has no such port");
-    chain.ports.push_back(static_cast<std::uint8_t>(port));
-  }
+  chain.ports = ports_from(message.ports(), path / "ports");
   for (const v1::Function& function : message.functions()) {
     const ConfigPath place = path / "functions" / chain.functions.size();
     chain.functions.push_back(
@@ -179,6 +186,18 @@ Config config_from(const v1::Config& message) {
   for (const v1::OtherFile& file : message.other_files()) {
     config.other_files.push_back(
         {.name = file.name(), .role = file.role(), .is_written = file.is_written()});
+  }
+  for (const v1::Port& port : message.ports()) {
+    if (!v1::Port::Side_IsValid(port.side())) {
+      throw ConfigError(ConfigPath() / "ports" / config.ports.size() / "side", "is unknown");
+    }
+    config.ports.push_back({.name = port.name(), .side = static_cast<PortSide>(port.side())});
+  }
+  for (const v1::AddressSpace& space : message.address_spaces()) {
+    const ConfigPath path = ConfigPath() / "address_spaces" / config.address_spaces.size();
+    config.address_spaces.push_back({.vlans = {space.vlans().begin(), space.vlans().end()},
+                                     .ports = ports_from(space.ports(), path / "ports"),
+                                     .all_pppoe_sessions = space.all_pppoe_sessions()});
   }
   set_if_given(config.cores, message.cores());
   set_if_given(config.shards, message.shards());

@@ -1,7 +1,8 @@
 #include "workers/agent/state_file.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -26,21 +27,25 @@ using StateBytes = std::span<const std::byte>;
 static_assert(std::endian::native == std::endian::little, "as the format is");
 
 constexpr std::string_view kStateMagic = "flowshift state\n";
-constexpr std::uint32_t kStateFormat = 1;
+constexpr std::uint32_t kStateFormat = 2;
 
 // The functions' state follows it.
 struct FlowRecord {
   static constexpr unsigned kIsIpv6 = 1;
   static constexpr unsigned kHasPriority = 2;
   static constexpr unsigned kWasAnswered = 4;
+  static constexpr unsigned kBeganInside = 8;
+  static constexpr std::size_t kBytesInVersion1 = 44;
 
   std::array<std::byte, sizeof(Tuple6)> key;  // For IPv4, with the alias behind it.
   std::uint8_t protocol;
   std::uint8_t chain;
   std::uint16_t flags;
   std::uint32_t idle_ms;
+  AddressSpace space = AddressSpace::unknown();
+  std::uint16_t unused = 0;
 };
-static_assert(sizeof(FlowRecord) == 44);
+static_assert(sizeof(FlowRecord) == 52);
 
 std::size_t state_bytes(const ChainShape& chain) {
   std::size_t end = 0;
@@ -67,13 +72,15 @@ v1::SavedState head_of(const Fabric& fabric, std::span<const ChainShape> shapes)
       function.set_size(state.size);
     }
   }
+  for (const auto& [name, is_outside] : ports_of(fabric)) {
+    v1::SavedState::Port& port = *head.add_ports();
+    port.set_name(name);
+    port.set_is_outside(is_outside);
+  }
   // A function's counts go with its flows, so that those opened still match those closed.
   const auto& entries = fabric.chains.catalogue().entries();
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    std::uint64_t sum = 0;
-    for (const CoreId core : core_ids(fabric.config.cores)) {
-      sum += fabric.station(core).stats.named[i].get();
-    }
+    const std::uint64_t sum = fabric.total_of(i);
     if (sum == 0 || entries[i].function.empty()) continue;
     v1::SavedState::Counter& counter = *head.add_counters();
     counter.set_function(entries[i].function);
@@ -89,8 +96,10 @@ FlowRecord record_of(Flow& flow, Millis now) {
                     .flags = static_cast<std::uint16_t>(
                         (flow.network == Network::kIpv6 ? FlowRecord::kIsIpv6 : 0) |
                         (flow.priority ? FlowRecord::kHasPriority : 0) |
-                        (flow.was_answered() ? FlowRecord::kWasAnswered : 0)),
-                    .idle_ms = to_millis(flow.idle_time(now))};
+                        (flow.was_answered() ? FlowRecord::kWasAnswered : 0) |
+                        (flow.began_inside ? FlowRecord::kBeganInside : 0)),
+                    .idle_ms = to_millis(flow.idle_time(now)),
+                    .space = flow.space};
   const std::size_t size = flow.network == Network::kIpv4 ? sizeof(flow.ipv4) : sizeof(Tuple6);
   std::memcpy(record.key.data(), flow.at(0), size);
   return record;
@@ -103,11 +112,13 @@ Flow flow_of(const FlowRecord& record, Millis now, Nanos downtime) {
   flow.network = (record.flags & FlowRecord::kIsIpv6) != 0 ? Network::kIpv6 : Network::kIpv4;
   flow.chain = record.chain;
   flow.priority = (record.flags & FlowRecord::kHasPriority) != 0;
+  flow.space = record.space;
+  flow.began_inside = (record.flags & FlowRecord::kBeganInside) != 0;
+  flow.has_reply = (record.flags & FlowRecord::kWasAnswered) != 0;
   const Nanos idle = record.idle_ms * kMillisecond + downtime;
   flow.last_seen = now - to_millis(std::min(idle, kMaxFlowTimeout + kMinute));
   // From a source that no port is, so that no packet seems to have been overtaken.
-  if ((record.flags & FlowRecord::kWasAnswered) != 0)
-    flow.last_sequence[1] = sequence_number(255, 0);
+  if (flow.has_reply) flow.last_sequence[1] = sequence_number(255, 0);
   return flow;
 }
 
@@ -133,8 +144,9 @@ class StateReader {
     if (!std::ranges::equal(take(kStateMagic.size()), std::as_bytes(std::span(kStateMagic)))) {
       refuse("it is not a state file");
     }
-    if (const auto format = read<std::uint32_t>(); format != kStateFormat) {
-      refuse(fmt::format("it has version {}, and this release reads version {}", format,
+    format_ = read<std::uint32_t>();
+    if (format_ == 0 || format_ > kStateFormat) {
+      refuse(fmt::format("it has version {}, and this release reads versions 1 to {}", format_,
                          kStateFormat));
     }
     const auto head_size = read<std::uint32_t>();
@@ -148,6 +160,13 @@ class StateReader {
     const StateBytes bytes = take(head_size);
     if (!head.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) refuse_as_damaged();
     return head;
+  }
+
+  FlowRecord read_flow() {
+    FlowRecord record{};
+    const StateBytes bytes = take(format_ == 1 ? FlowRecord::kBytesInVersion1 : sizeof(record));
+    std::memcpy(static_cast<void*>(&record), bytes.data(), bytes.size());
+    return record;
   }
 
   bool is_done() const { return left_.empty(); }
@@ -177,6 +196,7 @@ class StateReader {
   }
 
   std::string path_;
+  std::uint32_t format_ = 0;
   StateBytes all_;
   StateBytes left_;
 };
@@ -213,7 +233,7 @@ std::uint64_t save_state(const Fabric& fabric, const std::string& path) {
   write(std::span(sizes));
   write(std::span(head));
 
-  const Millis now = to_millis(fabric.station(0).io->now());
+  const Millis now = to_millis(fabric.station(0).io->flow_time());
   std::uint64_t flows = 0;
   for (std::size_t shard = 0; shard < fabric.config.shards; ++shard) {
     fabric.shard(shard).table.for_each([&](Flow& flow) {
@@ -240,16 +260,41 @@ std::optional<Inheritance> restore_state(Fabric& fabric, LogWriter& logs, const 
     if (number && !counter.function().empty()) station.stats.named[*number].add(counter.value());
   }
 
-  const Millis now = to_millis(station.io->now());
+  const Millis now = to_millis(station.io->flow_time());
   const Nanos downtime = elapsed(head.time_ns(), station.io->time_of_day());
-  Heir heir(fabric, logs, lineage);
+  std::vector<FormerPort> ports;
+  for (const v1::SavedState::Port& port : head.ports()) {
+    ports.push_back({.name = port.name(), .is_outside = port.is_outside()});
+  }
+  Heir heir(fabric, logs, lineage, ports);
   while (!reader.is_done()) {
-    const auto record = reader.read<FlowRecord>();
+    const auto record = reader.read_flow();
     if (record.chain >= shapes.size()) reader.refuse_as_damaged();
-    heir.adopt(flow_of(record, now, downtime),
+    heir.adopt(flow_of(record, now, downtime), {},
                reader.take(state_bytes(shapes[record.chain])).data());
   }
   return heir.tally();
+}
+
+std::vector<std::string> losses_at_start(const std::optional<Inheritance>& restored,
+                                         const std::string& path) {
+  std::vector<std::string> warnings;
+  if (!restored) {
+    if (access((path + ".used").c_str(), F_OK) == 0) {
+      warnings.push_back(
+          fmt::format("{}: the last run saved no flows, so its connections are lost", path));
+    }
+    return warnings;
+  }
+  if (restored->ended != 0) {
+    warnings.push_back(fmt::format("{}: {} of {} flows did not fit the chains, and are lost", path,
+                                   restored->ended, restored->ended + restored->kept));
+  }
+  if (!restored->lost_state.empty()) {
+    warnings.push_back(fmt::format("{}: flows have lost the state of {}, which changed or went",
+                                   path, fmt::join(restored->lost_state, ", ")));
+  }
+  return warnings;
 }
 
 std::optional<std::string> retire_state(const std::string& path) {

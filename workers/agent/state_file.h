@@ -21,4 +21,8 @@ std::optional<Inheritance> restore_state(Fabric& fabric, LogWriter& logs, const 
 // does not count and log them again. Returns a warning if it cannot.
 std::optional<std::string> retire_state(const std::string& path);
 
+// What the operator should know of the state that such a start has thrown away.
+std::vector<std::string> losses_at_start(const std::optional<Inheritance>& restored,
+                                         const std::string& path);
+
 }  // namespace flowshift

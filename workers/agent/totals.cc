@@ -22,9 +22,8 @@ void add_named_counters(const Fabric& fabric, v1::Totals& totals) {
   }
   const auto& entries = fabric.chains.catalogue().entries();
   for (std::size_t i = 1; i < entries.size(); ++i) {
-    const auto& [function, name, is_sparse] = entries[i];
-    const std::uint64_t count = sum_over_cores(
-        fabric, [&](const CoreStats& stats) -> const Counter& { return stats.named[i]; });
+    const auto& [function, name, is_sparse, reason_index] = entries[i];
+    const std::uint64_t count = fabric.total_of(i);
     if (is_sparse && count == 0) continue;
     auto& values = function.empty() ? *totals.mutable_dropped()
                                     : *(*totals.mutable_functions())[function].mutable_values();
@@ -54,6 +53,15 @@ void add_latency(const Fabric& fabric, const InputStatus& input, std::size_t cha
   if (chain < fabric.chains.size()) latency.set_chain(fabric.chains[chain].name());
   latency.set_priority(priority);
   write_histogram(*merged, *latency.mutable_histogram());
+
+  const std::vector<std::string>& reasons = fabric.chains.catalogue().reasons();
+  for (std::size_t i = 1; i < reasons.size(); ++i) {
+    const std::uint64_t count =
+        sum_over_cores(fabric, [&](const CoreStats& stats) -> const Counter& {
+          return stats.class_drops[CoreStats::latency_index(chain, priority)][i];
+        });
+    if (count != 0) (*latency.mutable_dropped())[reasons[i]] = count;
+  }
 }
 
 }  // namespace
@@ -64,6 +72,7 @@ void add_up(const Fabric& fabric, const InputStatus& input, v1::Totals& totals) 
   totals.set_flows(sum_over_cores(fabric, &CoreStats::flows));
   totals.set_evicted_flows(sum_over_cores(fabric, &CoreStats::evicted));
   totals.set_reordered(sum_over_cores(fabric, &CoreStats::reordered));
+  totals.set_input_reordered(sum_over_cores(fabric, &CoreStats::input_reordered));
   totals.set_offloaded_packets(sum_over_cores(fabric, &CoreStats::offloaded));
   totals.set_busy_ns(sum_over_cores(fabric, &CoreStats::busy_ns));
   totals.set_table_bytes(fabric.memory.bytes_in_use());
@@ -79,6 +88,9 @@ void add_up(const Fabric& fabric, const InputStatus& input, v1::Totals& totals) 
     totals.set_bytes_out(input.totals->bytes_out);
     for (const auto& [reason, count] : input.totals->dropped) {
       (*totals.mutable_dropped())[std::string(reason)] += count;
+    }
+    for (const auto& [kind, count] : input.totals->local) {
+      (*totals.mutable_local())[std::string(kind)] = count;
     }
   }
   for (std::size_t chain = 0; chain < fabric.chains.size(); ++chain) {

@@ -18,4 +18,14 @@ constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
 // Cores' clocks may differ a little, so a later event can bear an earlier time.
 constexpr Nanos elapsed(Nanos from, Nanos to) { return to > from ? to - from : 0; }
 
+// Wraps after 49 days, which is why timeouts are limited to 14.
+using Millis = std::uint32_t;
+constexpr Millis to_millis(Nanos time) { return static_cast<Millis>(time / kMillisecond); }
+
+// As elapsed(). What seems to lie over 48 days back lies a little ahead.
+constexpr Nanos time_since(Millis then, Millis now) {
+  const Millis gap = now - then;
+  return gap > to_millis(48 * 24 * kHour) ? 0 : gap * kMillisecond;
+}
+
 }  // namespace flowshift

@@ -1,13 +1,15 @@
 # `flowshift compile` builds these again, so they must make an object of their own.
 set(packet_path
-  core.cc executor.cc lookup.cc outbox.cc owner.cc receiver.cc reframer.cc sharder.cc sweeper.cc)
+  core.cc executor.cc lookup.cc outbox.cc owner.cc receiver.cc reframer.cc sharder.cc
+  slow_lookup.cc sweeper.cc)
 set(tables_and_protocols
-  fabric.cc flow_index.cc flow_memory.cc flow_table.cc inspector.cc keepers.cc nic_errands.cc
-  queue_protocol.cc shard_protocol.cc task_map.cc)
+  address_spaces.cc fabric.cc flow_index.cc flow_memory.cc flow_table.cc fragment_ids.cc
+  inspector.cc keepers.cc nic_errands.cc port_sides.cc queue_protocol.cc shard_protocol.cc
+  synthetic_packet.cc task_map.cc)
 set(chains
-  chain/argument.cc chain/chain.cc chain/chain_set.cc chain/filter.cc chain/function.cc
-  chain/plugins.cc config.cc file_access.cc file_claims.cc log/destination.cc log/json_line.cc
-  scheduling_config.cc)
+  chain/argument.cc chain/chain.cc chain/chain_set.cc chain/filter.cc chain/filter_boxes.cc
+  chain/function.cc chain/inside.cc chain/plugins.cc chain/unreachable_chains.cc config.cc
+  file_access.cc file_claims.cc log/destination.cc log/json_line.cc scheduling_config.cc)
 
 add_library(flowshift_engine STATIC ${packet_path} ${tables_and_protocols} ${chains})
 target_compile_definitions(flowshift_engine PRIVATE FLOWSHIFT_SDK_STAMP="${sdk_stamp}")

@@ -24,6 +24,8 @@ enum class Verdict : std::uint32_t {
   kClassQueueFull,
   kHoldFull,
   kTransmitFull,
+  kReceiveFull,
+  kSpoofedSource,
   // Functions add their own; see Setup::drop_reason().
 };
 
@@ -32,12 +34,14 @@ class Catalogue {
   struct Entry {
     std::string function;  // "chain/function", or empty for a drop reason.
     std::string name;
-    bool is_sparse;  // Left out of reports while it is zero.
+    bool is_sparse;            // Left out of reports while it is zero.
+    std::size_t reason_index;  // For a drop reason: its place in reasons().
   };
 
   Catalogue() {
-    for (const char* reason : {"", "malformed", "no_chain", "flow_limit", "ring_full",
-                               "class_queue_full", "hold_full", "tx_queue_full"}) {
+    for (const char* reason :
+         {"", "malformed", "no_chain", "flow_limit", "ring_full", "class_queue_full", "hold_full",
+          "tx_queue_full", "rx_queue_full", "spoofed_source"}) {
       drop_reason(reason);
     }
   }
@@ -57,18 +61,23 @@ class Catalogue {
 
   // Indexed by CounterId and by Verdict. The first, for kForward, stands for nothing.
   const std::vector<Entry>& entries() const { return entries_; }
+  const std::vector<std::string>& reasons() const { return reasons_; }
 
  private:
   std::uint32_t add(std::string_view function, std::string_view name, bool is_sparse) {
-    Entry entry{
-        .function = std::string(function), .name = std::string(name), .is_sparse = is_sparse};
+    Entry entry{.function = std::string(function),
+                .name = std::string(name),
+                .is_sparse = is_sparse,
+                .reason_index = reasons_.size()};
     const auto [place, is_new] =
         numbers_.try_emplace({entry.function, entry.name}, entries_.size());
+    if (is_new && function.empty()) reasons_.push_back(entry.name);
     if (is_new) entries_.push_back(std::move(entry));
     return place->second;
   }
 
   std::vector<Entry> entries_;
+  std::vector<std::string> reasons_;
   std::map<std::pair<std::string, std::string>, std::uint32_t> numbers_;
 };
 

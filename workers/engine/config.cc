@@ -8,6 +8,7 @@
 
 #include "workers/engine/file_access.h"
 #include "workers/engine/types.h"
+#include "workers/packet/address_space.h"
 
 namespace flowshift {
 namespace {
@@ -84,6 +85,7 @@ void check_limits(const Config& config) {
     require(nic->rate >= 1 && nic->rate <= 1e10, path / "rate", "must be from 1pps to 10Gpps");
   }
 
+  require_range(ConfigPath() / "ports", config.ports.size(), 0, AddressSpace::kPorts, " ports");
   const ConfigPath chains = ConfigPath() / "chains";
   require_range(chains, config.chains.size(), 1, kMaxChains, " chains");
   std::set<std::string> names;

@@ -11,6 +11,7 @@
 
 #include "workers/base/time.h"
 #include "workers/engine/scheduling_config.h"
+#include "workers/packet/address.h"
 
 namespace flowshift {
 
@@ -36,6 +37,25 @@ struct ChainConfig {
   std::vector<std::uint8_t> ports;
   std::size_t guaranteed_cores = 0;
   std::size_t max_cores = 0;
+};
+
+enum class PortSide : std::uint8_t { kDefault, kInside, kOutside };
+
+// What the engine knows of a live port.
+struct PortTraits {
+  std::string name;
+  PortSide side = PortSide::kDefault;
+  // The host fills in the rest, on a routed hop.
+  bool is_routed = false;
+  bool has_default_route = false;
+  PrefixSet networks;  // Its subnet and its other routes.
+};
+
+// Things that count as one address space. Only one of the three is given.
+struct AddressSpaceConfig {
+  std::vector<std::string> vlans;
+  std::vector<std::uint8_t> ports;
+  bool all_pppoe_sessions = false;
 };
 
 struct ReframerConfig {
@@ -74,6 +94,8 @@ struct Config {
   std::optional<SmartNicConfig> smartnic;
   std::uint64_t seed = 0;
   std::vector<ChainConfig> chains;
+  std::vector<PortTraits> ports;
+  std::vector<AddressSpaceConfig> address_spaces;
   std::string priority_match;
   bool first_come_first_served = false;
   std::string directory;
@@ -86,10 +108,18 @@ struct Config {
   // Whether regular packets wait in their class queue while priority ones go by.
   bool serves_priority_first() const { return !priority_match.empty() && !first_come_first_served; }
 
+  // Whether flows end only while the host has stopped the input for that; see FullSweep.
+  bool sweeps_in_steps() const { return lossless && replay_speed; }
+
   // The rest is for hosts, not for users.
 
   // Null allows every file.
   std::shared_ptr<FileAccess> file_access;
+  // The packets come from a network, and not from a capture.
+  bool is_live = false;
+  // Set in a replay, where each packet brings its own time for Io::flow_time(). If the replay is
+  // paced, that time runs so much faster than the host's clock.
+  std::optional<double> replay_speed;
   // The size of the port's RETA, or 0 without one.
   std::size_t buckets = 0;
   // The size of the SmartNIC's table, or 0 without one.

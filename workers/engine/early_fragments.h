@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "workers/base/counter.h"
 #include "workers/engine/packet.h"
 
 namespace flowshift {
@@ -18,36 +19,44 @@ class EarlyFragments {
   struct Waiting {
     Packet packet;
     std::uint64_t datagram;
-    Nanos deadline;
+    FragmentPlace place;
+    Millis arrival;  // In flow time.
   };
 
   EarlyFragments() { waiting_.reserve(kCapacity); }
 
   bool empty() const { return waiting_.empty(); }
   bool is_full() const { return waiting_.size() == kCapacity; }
-  Nanos next_deadline() const { return empty() ? kNever : waiting_.front().deadline; }
+  bool is_overdue(Millis now) const {
+    return !empty() && time_since(waiting_.front().arrival, now) >= kLongestWait;
+  }
+  // For any thread.
+  std::size_t size() const { return size_.get(); }
 
-  void keep(const Packet& packet, std::uint64_t datagram, Nanos now) {
-    waiting_.push_back({.packet = packet, .datagram = datagram, .deadline = now + kLongestWait});
+  void keep(const Waiting& fragment) {
+    waiting_.push_back(fragment);
+    size_.add();
   }
 
   Waiting take_oldest() {
     const Waiting oldest = waiting_.front();
     waiting_.erase(waiting_.begin());
+    size_.subtract();
     return oldest;
   }
 
   // Hands over one datagram's fragments, oldest first.
   template <typename Take>
   void take_all_of(std::uint64_t datagram, Take take) {
-    std::erase_if(waiting_, [&](const Waiting& each) {
-      if (each.datagram == datagram) take(each.packet);
+    size_.subtract(std::erase_if(waiting_, [&](const Waiting& each) {
+      if (each.datagram == datagram) take(each);
       return each.datagram == datagram;
-    });
+    }));
   }
 
  private:
   std::vector<Waiting> waiting_;  // Oldest first.
+  Counter size_;
 };
 
 }  // namespace flowshift

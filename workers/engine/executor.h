@@ -21,7 +21,9 @@ class Executor {
   Batch run_unordered(Batch packets, std::span<Packet*, kBatch> room);
   // A frame that takes no chain.
   void pass(Packet& packet);
+  // For a packet whose chain and class are set, and for any other.
   void drop(const Packet& packet, Verdict reason);
+  void drop_unclassified(const Packet& packet, Verdict reason);
 
   // How many packets make a short stretch of work, after which the core should look up.
   std::size_t quantum() const { return quantum_; }
@@ -29,14 +31,22 @@ class Executor {
   Context& context() { return context_; }
 
  private:
-  void run_together(Batch packets);
-  Batch run_chains(Batch packets, Packet** forwarded);
-  std::size_t run_chain(std::span<Packet*> packets);
-  std::size_t run_timed(std::span<Packet*> one);
-  void check_order(Batch packets);
+  // A bit for each position in a batch.
+  using Mask = std::uint64_t;
+  static_assert(kBatch <= 64);
+
+  Batch run_and_transmit(Batch packets, std::span<Packet*, kBatch> room, bool checks_order);
+  Mask run_chain(Batch packets, Mask replies, bool checks_order);
+  Mask run_one_way(Batch packets, Mask chosen, Direction direction, bool checks_order);
+  Mask run_fragment(Batch one, bool checks_order);
+  Mask run_timed(Batch one, Mask replies, bool checks_order);
+  void check_order(Batch packets, Direction direction);
   void transmit(Batch packets);
   void record_departures(Batch packets);
 
+  void discard(const Packet& packet, Verdict reason);
+
+  const Fabric* fabric_;
   const ChainSet* chains_;
   Io* io_;
   CoreStats* stats_;

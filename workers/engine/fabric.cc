@@ -34,6 +34,7 @@ Fabric::Fabric(Config configuration, const std::vector<Io*>& ios, const Placemen
       memory(config.max_flows, chains.flow_size(),
              FlowIndex::bytes_for(2 * config.max_flows, config.shards)),
       fragments(hasher),
+      fragment_ids(hasher),
       nic(config.nic_slots != 0 ? std::make_unique<NicDesk>(config.nic_slots, config.cores)
                                 : nullptr),
       tasks(config),
@@ -56,7 +57,7 @@ Fabric::Fabric(Config configuration, const std::vector<Io*>& ios, const Placemen
   for (Io* io : ios) {
     stations_.emplace_back(
         new Station{.io = io,
-                    .stats = CoreStats(chains.catalogue().entries().size(), chains.size()),
+                    .stats = CoreStats(chains.catalogue(), chains.size()),
                     .commands = Ring<Command>(config.shards + queues),
                     .reports = Ring<Report>(config.shards + queues),
                     .log = Ring<LogEntry>(chains.logs().empty() ? 1 : kLogEntries)});
@@ -78,11 +79,44 @@ void Fabric::set_intakes(Intake intake) const {
   }
 }
 
-std::uint64_t Fabric::packets_inside() const {
+void Fabric::wake_planned_cores() const {
+  for (const CoreId core : core_ids(config.planned_cores())) station(core).io->wake();
+}
+
+void Fabric::count_for_class(CoreId core, const Packet& packet, Verdict reason) const {
+  const Catalogue::Entry& entry = chains.catalogue().entries()[static_cast<std::size_t>(reason)];
+  const std::size_t row =
+      CoreStats::latency_index(packet.chain, packet.priority && packet.chain < chains.size());
+  station(core).stats.class_drops[row][entry.reason_index].add();
+}
+
+void Fabric::count_for_likely_class(CoreId core, Packet packet, Verdict reason,
+                                    bool is_marked) const {
+  const auto [chain, priority] = chains.likely_class_of(packet);
+  packet.chain = chain;
+  packet.priority = priority || is_marked;
+  count_for_class(core, packet, reason);
+}
+
+std::uint64_t Fabric::total_of(std::size_t entry) const {
+  std::uint64_t sum = 0;
+  for (const auto& station : stations_) sum += station->stats.named[entry].get();
+  for (const auto& log : chains.logs()) {
+    if (static_cast<std::size_t>(log->lost_counter()) == entry) sum += log->unwritten.get();
+  }
+  return sum;
+}
+
+std::uint64_t Fabric::packets_gone() const {
   std::uint64_t gone = 0;
   for (const auto& station : stations_) {
     gone += station->stats.packets_out.get() + station->stats.dropped.get();
   }
+  return gone;
+}
+
+std::uint64_t Fabric::packets_inside() const {
+  const std::uint64_t gone = packets_gone();
   std::uint64_t come = 0;
   for (const auto& queue : queues_) come += queue->packets.get();
   return come - std::min(gone, come);

@@ -13,6 +13,8 @@
 #include "workers/engine/config.h"
 #include "workers/engine/early_fragments.h"
 #include "workers/engine/flow_table.h"
+#include "workers/engine/fragment_ids.h"
+#include "workers/engine/full_sweep.h"
 #include "workers/engine/hold_buffer.h"
 #include "workers/engine/inquiry.h"
 #include "workers/engine/io.h"
@@ -27,13 +29,20 @@ namespace flowshift {
 
 // Belongs to its owner, and changes hands with Message::kGrant.
 struct alignas(kCacheLine) Shard {
-  FlowTable table;
   Route route;
+  FlowTable table;
+  // The latest round of FullSweep that is done with it, and how far the next has come.
+  std::uint64_t full_sweeps = 0;
+  std::size_t buckets_swept = 0;
+  std::array<std::byte, kCacheLine> padding{};
 
   Shard(FlowMemory& memory, const FlowHasher& hasher) : table(memory, hasher) {}
 };
 
-static_assert(offsetof(Shard, route.pin_slots) <= kCacheLine, "a lookup reads one line of it");
+// A lookup reads one line of it: the route without its pins, and the table's index.
+static_assert(sizeof(Shard) / kCacheLine % 2 == 1, "or those lines share too few cache sets");
+static_assert(offsetof(Shard, route.owner) % kCacheLine == 0);
+static_assert(offsetof(Shard, table) % kCacheLine + sizeof(FlowIndex) <= kCacheLine);
 
 // What one receive queue makes of one RETA bucket's packets.
 enum class BucketState : std::uint8_t {
@@ -47,6 +56,7 @@ struct alignas(kCacheLine) ReceiveQueue {
   QueueId id;
   std::vector<CoreId> owners;  // Where this queue's packets go, by shard.
   EarlyFragments early;
+  Nanos last_read = 0;
 
   std::vector<BucketState> buckets;  // Empty without a RETA.
   HoldBuffer::Queue held;
@@ -99,6 +109,7 @@ struct Station {
   Ring<Report> reports;
   Ring<LogEntry> log;
   std::atomic<Intake> intake{Intake::kOpen};
+  std::vector<ShardId> shards_with_ended_flows;  // From its lookups to its Sweeper.
 
   // Work that may write to a log, and that can wait, should.
   bool is_log_behind() const { return log.backlog() > log.capacity() / 2; }
@@ -141,10 +152,19 @@ class Fabric {
   Station& station(CoreId id) const { return *stations_[id]; }
   std::size_t queue_count() const { return queues_.size(); }
 
+  void wake_planned_cores() const;
+  // Under the packet's chain and class, which must be set. `core` is the caller.
+  void count_for_class(CoreId core, const Packet& packet, Verdict reason) const;
+  // The same for a packet that has not been looked up, and perhaps not parsed.
+  void count_for_likely_class(CoreId core, Packet packet, Verdict reason, bool is_marked) const;
+
   // For the agent.
   void set_intakes(Intake intake) const;
   // Packets that have been read, and neither sent nor dropped. It may overstate while cores run.
   std::uint64_t packets_inside() const;
+  std::uint64_t packets_gone() const;
+  // An entry of the catalogue, over all cores and logs.
+  std::uint64_t total_of(std::size_t entry) const;
 
   // How full a ring may be for a packet to enter. What is left over is kept for markers.
   std::size_t regular_limit() const { return config.ring_size; }
@@ -159,6 +179,8 @@ class Fabric {
   const FlowHasher hasher;
   FlowMemory memory;
   FragmentTracker fragments;
+  const FragmentIds fragment_ids;
+  FullSweep full_sweep;
   Inquiry inquiry;
   const std::unique_ptr<NicDesk> nic;  // Null without a SmartNIC.
   const TaskMap tasks;

@@ -9,6 +9,7 @@
 #include "workers/base/number_pool.h"
 #include "workers/base/reservation.h"
 #include "workers/engine/flow.h"
+#include "workers/engine/tcp_history.h"
 
 namespace flowshift {
 
@@ -37,6 +38,14 @@ struct FlowEntries {
   }
 };
 
+// What the owner seldom needs of a flow, and so keeps out of its entry. It is not zeroed.
+struct FlowAnnex {
+  [[no_unique_address]] TcpHistory tcp;  // So that the next two lie in its padding.
+  bool leaves_alias;                     // It has ended, and its rival went on with the same alias.
+  Ending ending;
+  std::uint32_t link;  // The number of its rival, or once it has ended, of the next ended flow.
+};
+
 // The memory behind all shards' tables. It is shared so that the flow limit is exact however
 // unevenly flows fall. Any core may call it; it is lock-free, and only new and ended flows do.
 class FlowMemory {
@@ -45,6 +54,11 @@ class FlowMemory {
 
   FlowEntries entries() const { return {.first = flows_.data(), .size = flow_size_}; }
   Flow& flow(std::uint32_t number) const { return entries()[number]; }
+
+  std::uint32_t number_of(const Flow& flow) const {
+    return (reinterpret_cast<const std::byte*>(&flow) - flows_.data()) / flow_size_;
+  }
+  FlowAnnex& annex(std::uint32_t number) const { return annexes_.data<FlowAnnex>()[number]; }
 
   // The number of a zeroed entry, or nothing at the flow limit.
   std::optional<std::uint32_t> take_flow();
@@ -68,7 +82,8 @@ class FlowMemory {
   void prepare_to_replace(const FlowMemory& other);
 
   std::size_t bytes_in_use() const {
-    return numbers_.ever_used() * flow_size_ + index_used_.load(std::memory_order_relaxed);
+    return numbers_.ever_used() * (flow_size_ + sizeof(FlowAnnex)) +
+           index_used_.load(std::memory_order_relaxed);
   }
 
  private:
@@ -76,6 +91,7 @@ class FlowMemory {
 
   std::size_t flow_size_;
   Reservation flows_;
+  Reservation annexes_;
   Reservation index_;
   std::atomic<Nanos> crowded_until_{0};
   NumberPool numbers_;

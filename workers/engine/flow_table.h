@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "workers/base/counter.h"
 #include "workers/engine/flow.h"
@@ -24,30 +25,24 @@ class FlowTable {
 
   FlowTable(FlowMemory& memory, const FlowHasher& hasher) : index_(memory), hasher_(&hasher) {}
 
+  // Of two rivals, it finds either.
   template <typename Key>
-  Match find(const Key& key, std::uint8_t protocol, std::uint64_t hash) const {
+  Match find(const Key& key, std::uint8_t protocol, AddressSpace space) const {
     Match match;
-    index_.find(FlowIndex::tag_of(hash), [&](std::uint32_t value) {
-      const auto direction = flow_of(value).match(key, protocol);
+    index_.find(FlowIndex::tag_of((*hasher_)(key, protocol, space)), [&](std::uint32_t value) {
+      const auto direction = flow_of(value).match(key, protocol, space);
       if (direction) match = {.flow = &flow_of(value), .direction = *direction};
       return direction.has_value();
     });
     return match;
   }
 
-  // The number of the flow's entry.
-  std::optional<std::uint32_t> find(FlowId id) const {
-    std::optional<std::uint32_t> number;
-    index_.find(FlowIndex::tag_of(id), [&](std::uint32_t value) {
-      if (flow_of(value).id == id) number = value & ~kAlias;
-      return number.has_value();
-    });
-    return number;
-  }
+  // The number of the flow's entry. A connection and those before it on its tuple have one id, and
+  // then it is the one that a SmartNIC has, which may have ended.
+  std::optional<std::uint32_t> find(FlowId id) const;
 
-  bool contains(const Tuple4& key, std::uint8_t protocol) const {
-    return find(key, protocol, (*hasher_)(key, protocol)).flow != nullptr;
-  }
+  // Whether some flow's address space is unknown.
+  bool has_unplaced_flows() const { return unplaced_ != 0; }
 
   // The two steps of a lookup that can miss the cache, for a batch to take one at a time.
   const FlowIndex::Bucket& bucket_of(std::uint64_t hash, unsigned step = 0) const {
@@ -61,6 +56,34 @@ class FlowTable {
 
   // Makes a filled-in entry findable. False, with nothing changed, if the index has no room.
   bool insert(std::uint32_t number);
+  // Gives a flow the address space that was unknown. False if it had to end for lack of room.
+  bool place(Flow& flow, AddressSpace space, Millis now);
+
+  TcpHistory& history_of(const Flow& flow) const { return annex_of(flow).tcp; }
+
+  // See FlowPhase. Both are in the table.
+  void make_rivals(Flow& older, Flow& newer);
+  Flow& rival_of(const Flow& flow) const { return flow_of(annex_of(flow).link); }
+  // Whether the flow's alias outlives it, in its rival.
+  bool leaves_alias(const Flow& flow) const;
+
+  // Packets that were looked up may still point to the flow, so its entry stays for close_ended().
+  void end(Flow& flow, Ending ending, Millis now);
+  void end_tentative_flows(Millis now);
+  bool has_ended_flows() const { return first_ended_ != kNone; }
+  // Offers each of those to `close` with its ending, and frees it if that returns true. Its
+  // `last_seen` is when it ended.
+  template <typename Close>
+  void close_ended(Close close) {
+    for (std::uint32_t* link = &first_ended_; *link != kNone;) {
+      FlowAnnex& annex = index_.memory().annex(*link);
+      if (close(flow_of(*link), annex.ending)) {
+        index_.memory().give_back(std::exchange(*link, annex.link));
+      } else {
+        link = &annex.link;
+      }
+    }
+  }
 
   // Offers the flows of the next bucket to `end`, and removes those for which it returns true.
   // bucket_count() calls offer every flow.
@@ -70,7 +93,9 @@ class FlowTable {
     for_each_key(index_.later_in_rotation(kSweepAhead),
                  [&](std::uint32_t number) { __builtin_prefetch(&flow_of(number)); });
     for_each_key(index_.next_in_rotation(), [&](std::uint32_t number) {
-      if (end(flow_of(number))) remove(number);
+      if (!end(flow_of(number))) return;
+      remove(number);
+      index_.memory().give_back(number);
     });
   }
   std::size_t bucket_count() const { return index_.bucket_count(); }
@@ -102,6 +127,7 @@ class FlowTable {
   // Set in the index value of a flow's second key.
   static constexpr std::uint32_t kAlias = 1U << 31U;
 
+  static constexpr std::uint32_t kNone = ~0U;
   static constexpr unsigned kSweepAhead = 8;
 
   // Not the aliases. A mask, since a branch on each slot would often miss.
@@ -116,12 +142,19 @@ class FlowTable {
     }
   }
   Flow& flow_of(std::uint32_t value) const { return index_.memory().flow(value & ~kAlias); }
+  FlowAnnex& annex_of(const Flow& flow) const {
+    return index_.memory().annex(index_.memory().number_of(flow));
+  }
   FlowIndex::Tag alias_tag(const Flow& flow) const;
   void remove(std::uint32_t number);
+  void queue_for_closing(std::uint32_t number, Ending ending, Millis now);
 
   FlowIndex index_;
   const FlowHasher* hasher_;
   Counter size_;
+  std::uint32_t first_ended_ = kNone;
+  std::uint32_t unplaced_ = 0;
+  std::uint32_t rivalries_ = 0;
 };
 
 }  // namespace flowshift

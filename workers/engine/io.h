@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -25,6 +26,16 @@ class Io {
     return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
   }
   virtual Nanos time_of(const Packet& /*packet*/) { return time_of_day(); }
+  // The clock by which flows and fragments age. No packet that has yet to be received is earlier.
+  // Any thread may ask.
+  virtual Nanos flow_time() { return now(); }
+  // The same for each of the packets, which are being looked up at `now` on the host's clock.
+  virtual void flow_times(Batch packets, Nanos now, Millis* times) {
+    std::fill_n(times, packets.size(), to_millis(now));
+  }
+  // Asked of a packet that a later one of its flow has overtaken: whether the port got them so.
+  virtual bool came_out_of_order(const Packet& /*packet*/) { return false; }
+
   // Asked of a flow's first packet: the host gives the flow priority, whatever the filter says.
   virtual bool is_marked(const Packet& /*packet*/) { return false; }
 

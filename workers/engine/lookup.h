@@ -1,23 +1,15 @@
 #pragma once
 
-#include <cstdint>
+#include <array>
 
 #include "workers/engine/executor.h"
 #include "workers/engine/fabric.h"
+#include "workers/engine/slow_lookup.h"
 
 namespace flowshift {
 
-// What a lookup leaves in a packet.
-inline void attach(Packet& packet, Flow& flow, Direction direction) {
-  const bool priority = flow.priority;
-  packet.flow = &flow;
-  packet.chain = flow.chain;
-  packet.priority = priority;
-  packet.turns_back = false;
-  packet.direction = direction;
-}
-
-// Finds each packet's flow in its shard's table, and opens new flows.
+// Finds each packet's flow in its shard's table. It takes a short cut for the plain packets of
+// established flows, and leaves the rest to SlowLookup.
 class Lookup {
  public:
   Lookup(Fabric& fabric, CoreId self, Executor& executor);
@@ -31,22 +23,27 @@ class Lookup {
   }
 
  private:
+  // What a packet's port says of it.
+  struct Ingress {
+    KeyScope untagged;                      // With a protocol of 0.
+    std::array<std::uint8_t, 2> side_bits;  // By direction; see Flow::side_bit().
+  };
+
   bool resolve_by_hash(Batch packets, Nanos now, bool run_here);
   bool resolve_by_tag(Batch packets, Nanos now, bool run_here);
   template <bool kWithState>
-  bool resolve_staggered(Batch packets, Nanos now);
+  [[gnu::noinline, gnu::flatten]] bool resolve_staggered(Batch packets);
   void prefetch_own_states(Batch packets) const;
-  bool resolve_one_by_one(Batch packets, Nanos now);
-  bool search_or_open(Packet& packet, Nanos now);
-  bool search(Packet& packet) const;
-  bool search_line(Packet& packet) const;
-  Verdict open(Packet& packet);
+  bool resolve_one_by_one(Batch packets);
+  bool confirm_guess(Packet& packet, Flow* flow, Millis now) const;
 
+  std::array<Ingress, 256> ingress_;  // By port.
+  std::array<Millis, kBatch> times_;  // The flow times of the packets at hand.
+  Millis shortest_timeout_;
   Fabric* fabric_;
   Io* io_;
-  Executor* executor_;
-  CoreStats* stats_;
   NicDesk::Tray* tray_;  // Null without a SmartNIC.
+  SlowLookup slow_;
 };
 
 }  // namespace flowshift

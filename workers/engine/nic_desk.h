@@ -63,7 +63,7 @@ class NicDesk {
   struct alignas(kCacheLine) Tray {
     Ring<NicErrand> asked{kMostErrands};
     Ring<NicErrand> answered{kMostErrands};
-    // The slots of flows that have been reset. A core must soon see whether they go on.
+    // The slots of flows that have had a reset or a SYN. A core must soon see whether they go on.
     Ring<std::uint16_t> resets{kMostErrands};
     Counter good_tags;
     Counter bad_tags;

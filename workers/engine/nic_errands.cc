@@ -15,11 +15,12 @@ void consult_functions(const Chain& chain, Flow& flow, Context& context, NicErra
       chain.credit(flow, direction, errand.traffic[index], context);
     // The first reply changes how long a flow lives, so a core has to see it.
     if (direction == Direction::kReply && !flow.was_answered()) continue;
+    if (flow.phase != FlowPhase::kActive) continue;
     NicErrand::Way& way = errand.ways[index];
     way.rewritten = chain.delegate(
         flow, {.tuple = way.tuple, .protocol = flow.protocol, .direction = direction});
   }
-  errand.idle_limit = chain.idle_limit(flow);
+  errand.idle_limit = flow.phase == FlowPhase::kEnded ? 0 : chain.idle_limit(flow);
 }
 
 }  // namespace
@@ -44,7 +45,8 @@ void run_errand(Fabric& fabric, CoreId core, NicErrand& errand) {
     return;
   }
   Flow* const flow = &fabric.memory.flow(*number);
-  if (flow->network != Network::kIpv4 ||
+  // A NIC's key has no address space. It has only untagged frames, and only from one wire.
+  if (flow->network != Network::kIpv4 || flow->space != fabric.chains.spaces().untagged(0) ||
       (flow->protocol != protocol::kTcp && flow->protocol != protocol::kUdp)) {
     errand.outcome = NicErrand::Outcome::kUnfit;
     return;
@@ -57,7 +59,7 @@ void run_errand(Fabric& fabric, CoreId core, NicErrand& errand) {
   }
 
   Station& station = fabric.station(core);
-  const Millis now = to_millis(station.io->now());
+  const Millis now = to_millis(station.io->flow_time());
   if (has_traffic) flow->last_seen = now;
   errand.ways = {{{.tuple = flow->ipv4.key}, {.tuple = flow->ipv4.alias.reversed()}}};
   errand.idle_limit = kNever;

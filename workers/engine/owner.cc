@@ -56,7 +56,9 @@ void Owner::admit(Batch packets, Nanos now) {
   std::size_t count = 0;
   for (Packet* packet : packets) {
     if (Tenure& tenure = tenures_[packet->shard]; tenure.phase == Phase::kHoldingAll) {
-      keep(*packet, parks_regular_ ? tenure.unsorted : tenure.held);
+      if (!hold_buffer_->push(parks_regular_ ? tenure.unsorted : tenure.held, *packet)) {
+        executor_->drop_unclassified(*packet, Verdict::kHoldFull);
+      }
     } else {
       admitted[count++] = packet;
     }
@@ -126,8 +128,9 @@ void Owner::send_to_executor(const Packet& packet, CoreId executor) {
 
 bool Owner::holds(Packet& packet, Source source) {
   if (!must_wait(packet, source)) return false;
-  packet.hash = packet.flow->id;  // For its next lookup.
-  keep(packet, tenures_[packet.shard].held);
+  if (!hold_buffer_->push(tenures_[packet.shard].held, packet)) {
+    executor_->drop(packet, Verdict::kHoldFull);
+  }
   return true;
 }
 
@@ -136,12 +139,6 @@ bool Owner::must_wait(const Packet& packet, Source source) const {
   if (source == Source::kUnsorted || phase == Phase::kHoldingRegular) return !packet.priority;
   return phase == Phase::kHoldingRerouted &&
          fabric_->handoffs[packet.shard].reroutes(packet.flow->id, packet.priority);
-}
-
-void Owner::keep(const Packet& packet, HoldBuffer::Queue& queue) {
-  if (!hold_buffer_->push(queue, packet)) {
-    executor_->drop(packet, Verdict::kHoldFull);
-  }
 }
 
 std::size_t Owner::send_delayed(Nanos now) {
@@ -223,6 +220,9 @@ bool Owner::continue_releasing(Nanos now) {
       continue;
     }
     const ShardId shard = releasing_[i].shard;
+    // A lookup can open and end flows, so no packet gets a second. Their entries last meanwhile,
+    // since only a shard at rest is swept.
+    const bool are_looked_up = tenures_[shard].phase != Phase::kHoldingAll;
     const CoreSet executors =
         fabric_->tasks.with_tasks(fabric_->shard(shard).route.executors(), shard);
     released += trickle->turn(
@@ -230,7 +230,9 @@ bool Owner::continue_releasing(Nanos now) {
         [&](std::size_t limit, std::size_t count) {
           return outbox_->has_room(executors, limit, count);
         },
-        [&](Batch packets) { dispatch(packets, now, Source::kHold); });
+        [&](Batch packets) {
+          are_looked_up ? send_on(packets) : dispatch(packets, now, Source::kHold);
+        });
   }
   const std::size_t finished = std::erase_if(releasing_, [&](const Release& release) {
     if (!release.trickle || !release.trickle->is_done()) return false;

@@ -81,7 +81,6 @@ class Owner final : Reframer::Outlet {
   void send_to_executor(const Packet& packet, CoreId executor);
   bool holds(Packet& packet, Source source);
   bool must_wait(const Packet& packet, Source source) const;
-  void keep(const Packet& packet, HoldBuffer::Queue& queue);
   std::size_t sort(Release& release, Nanos now);
 
   Fabric* fabric_;

@@ -52,7 +52,8 @@ struct alignas(kCacheLine) Packet {
   bool priority : 1;
   // A function may set this, to send the packet back out of the port that it came in by.
   bool turns_back : 1;
-  Direction direction : 6;  // It fills the byte, so that lane() has no stray bits.
+  bool is_fragment : 1;
+  Direction direction : 5;  // It fills the byte, so that one store sets it all.
   union {
     // From the host, under Config::nic_slots: a NicTag's bits, or 0. A tag takes the hash's place.
     std::uint64_t tag;
@@ -60,8 +61,11 @@ struct alignas(kCacheLine) Packet {
     Flow* flow;
   };
 
-  // Equal for packets with the same chain, class and direction, if neither or both turn back.
-  std::uint16_t lane() const {
+  // Equal for packets with the same chain and class.
+  unsigned chain_and_class() const { return chain_and_flags() & 0x01ffU; }
+  // Equal for packets with the same chain, `turns_back` and `is_fragment`.
+  unsigned chain_and_path() const { return chain_and_flags() & 0x06ffU; }
+  std::uint16_t chain_and_flags() const {
     std::uint16_t bytes = 0;
     std::memcpy(&bytes, reinterpret_cast<const std::byte*>(this) + offsetof(Packet, chain), 2);
     return bytes;

@@ -55,7 +55,6 @@ bool Receiver::is_a_log_behind() const {
 
 std::size_t Receiver::receive_from(ReceiveQueue& queue) {
   const Nanos start = io_->now();
-  while (queue.early.next_deadline() <= start) stop_waiting(queue, queue.early.take_oldest());
   if (fabric_->config.backpressure && !throttle_.is_open()) {
     // These may be what fills the window, and what they wait for is not being read.
     if (queue.early.empty()) return 0;
@@ -66,7 +65,11 @@ std::size_t Receiver::receive_from(ReceiveQueue& queue) {
   // Only an empty burst shows that a queue is empty: drivers return short ones for other reasons.
   queue.left_to_drain -=
       packets.empty() ? queue.left_to_drain : std::min(queue.left_to_drain, packets.size());
-  if (packets.empty()) return 0;
+  if (packets.empty()) {
+    if (!queue.early.empty()) release_overdue(queue, start);
+    return 0;
+  }
+  queue.last_read = start;
   queue.packets.add(packets.size());
   throttle_.spend(packets.size());
 
@@ -99,7 +102,8 @@ bool Receiver::screen(ReceiveQueue& queue, const Packet& packet) {
   const BucketState state = queue.buckets[packet.bucket & (queue.buckets.size() - 1)];
   if (state == BucketState::kGone) queue.strays.add();
   if (state != BucketState::kArriving) return true;
-  if (!hold_buffer_->push(queue.held, packet)) executor_->drop(packet, Verdict::kHoldFull);
+  if (!hold_buffer_->push(queue.held, packet))
+    executor_->drop_unclassified(packet, Verdict::kHoldFull);
   return false;
 }
 
@@ -108,8 +112,9 @@ bool Receiver::screen(ReceiveQueue& queue, const Packet& packet) {
 void Receiver::steer(ReceiveQueue& queue, Batch packets, Nanos start) {
   const Nanos longest = packets.size() * kLongestPerPacket;
   while (true) {
-    std::uint32_t datagram_id = 0;
-    const std::size_t count = sharder_.assign(queue.id, packets, datagram_id);
+    const std::size_t most =
+        queue.early.empty() ? packets.size() : count_until_overdue(queue, packets, start);
+    const std::size_t count = sharder_.assign(queue.id, packets.first(most));
     std::array<Packet*, kBatch> room;
     Batch owned = packets.first(count);
     Nanos now = start;
@@ -122,8 +127,8 @@ void Receiver::steer(ReceiveQueue& queue, Batch packets, Nanos start) {
     if (count == packets.size()) return;
 
     start = io_->now();
-    set_aside(queue, *packets[count], datagram_id);
-    packets = packets.subspan(count + 1);
+    if (count != most) set_aside(queue, *packets[count], start);
+    packets = packets.subspan(count != most ? count + 1 : count);
   }
 }
 
@@ -154,38 +159,77 @@ Batch Receiver::forward_others(ReceiveQueue& queue, Batch packets,
   return room.first(count);
 }
 
-[[gnu::noinline]] void Receiver::set_aside(ReceiveQueue& queue, Packet& packet,
-                                           std::uint32_t datagram_id) {
+[[gnu::noinline]] void Receiver::set_aside(ReceiveQueue& queue, Packet& packet, Nanos now) {
   if (packet.layout.is_ip()) {
-    steer_fragment(queue, packet,
-                   fabric_->fragments.datagram_of(packet.data, packet.layout, datagram_id));
+    steer_fragment(queue, packet, now);
   } else if (packet.layout.network == Network::kMalformed) {
-    executor_->drop(packet, Verdict::kMalformed);
+    executor_->drop_unclassified(packet, Verdict::kMalformed);
   } else if (fabric_->chains.steering().lines().has_gateway(packet.port)) {
-    executor_->drop(packet, Verdict::kNoChain);
+    executor_->drop_unclassified(packet, Verdict::kNoChain);
   } else {
     executor_->pass(packet);
   }
 }
 
-void Receiver::steer_fragment(ReceiveQueue& queue, Packet& packet, std::uint64_t datagram) {
-  if (!fabric_->fragments.track(datagram, packet.layout) && fabric_->chains.follows_connections()) {
+void Receiver::steer_fragment(ReceiveQueue& queue, Packet& packet, Nanos now) {
+  const FragmentPlace place = place_of_fragment(packet.frame(), packet.layout);
+  const std::uint64_t datagram = datagram_hash(fabric_->hasher, packet.data, packet.layout,
+                                               fabric_->chains.spaces().of(packet), place.id);
+  Millis arrival = 0;
+  io_->flow_times(std::array{&packet}, now, &arrival);
+  // One that comes long after the others first waits to see whether a new datagram has its id.
+  const bool can_wait = fabric_->chains.follows_connections();
+  const Nanos gap = can_wait ? FragmentTracker::kUsualGap : FragmentTracker::kLongestGap;
+  if (!fabric_->fragments.track(datagram, place, packet.layout, arrival, gap) && can_wait) {
     if (queue.early.is_full()) stop_waiting(queue, queue.early.take_oldest());
-    queue.early.keep(packet, datagram, io_->now());
+    queue.early.keep({.packet = packet, .datagram = datagram, .place = place, .arrival = arrival});
     return;
   }
-  // Those that waited count as having come with this one.
+  // Those that waited count as having come with this one. If one of them completes the datagram,
+  // its copies have still got these ports.
   const std::uint64_t sequence = packet.sequence;
+  const Layout layout = packet.layout;
   steer_alone(queue, packet);
-  queue.early.take_all_of(datagram, [&](Packet early) {
-    early.sequence = sequence;
-    stop_waiting(queue, {.packet = early, .datagram = datagram});
+  queue.early.take_all_of(datagram, [&](EarlyFragments::Waiting early) {
+    early.packet.sequence = sequence;
+    early.packet.layout.ports = layout.ports;
+    early.packet.layout.protocol = layout.protocol;
+    early.packet.layout.inherits_ports = layout.has_ports || layout.inherits_ports;
+    stop_waiting(queue, early);
   });
+}
+
+// For an empty queue. A replay's flow time stands still while its input does, and the input may be
+// waiting for these very buffers.
+void Receiver::release_overdue(ReceiveQueue& queue, Nanos now) {
+  if (fabric_->full_sweep.is_running()) {
+    queue.last_read = now;
+    return;
+  }
+  const bool has_stalled = elapsed(queue.last_read, now) >= EarlyFragments::kLongestWait;
+  const Millis flow_time = to_millis(io_->flow_time());
+  while (!queue.early.empty() && (has_stalled || queue.early.is_overdue(flow_time))) {
+    stop_waiting(queue, queue.early.take_oldest());
+  }
+}
+
+// Lets go of those whose wait ends before the first packet, and returns how many packets come
+// before the next one's does. So a replay's output does not depend on its batches.
+[[gnu::noinline]] std::size_t Receiver::count_until_overdue(ReceiveQueue& queue, Batch packets,
+                                                            Nanos now) {
+  std::array<Millis, kBatch> times;
+  io_->flow_times(packets, now, times.data());
+  for (std::size_t i = 0; i < packets.size(); ++i) {
+    if (i != 0 && queue.early.is_overdue(times[i])) return i;
+    while (queue.early.is_overdue(times[i])) stop_waiting(queue, queue.early.take_oldest());
+  }
+  return packets.size();
 }
 
 // The first fragment may have come by now, on this queue or another.
 void Receiver::stop_waiting(ReceiveQueue& queue, EarlyFragments::Waiting early) {
-  fabric_->fragments.track(early.datagram, early.packet.layout);
+  fabric_->fragments.track(early.datagram, early.place, early.packet.layout, early.arrival,
+                           FragmentTracker::kLongestGap);
   steer_alone(queue, early.packet);
 }
 
@@ -203,7 +247,7 @@ void Receiver::steer_alone(ReceiveQueue& queue, Packet& packet) {
 // The class is not known until the lookup, so the packet may use the priority room.
 [[gnu::noinline]] void Receiver::forward(const Packet& packet, CoreId owner) {
   if (!outbox_->push(owner, packet, Message::kAdmit, fabric_->priority_limit())) {
-    executor_->drop(packet, Verdict::kRingFull);
+    executor_->drop_unclassified(packet, Verdict::kRingFull);
   }
 }
 
@@ -212,7 +256,8 @@ Nanos Receiver::next_arrival() const {
       fabric_->config.backpressure && !reading_.empty() && !throttle_.has_credit();
   Nanos next = is_throttled ? io_->now() + kRetry : kNever;
   for (const ReceiveQueue* queue : reading_) {
-    next = std::min({next, io_->next_arrival(queue->id), queue->early.next_deadline()});
+    next = std::min(next, io_->next_arrival(queue->id));
+    if (!queue->early.empty()) next = std::min(next, io_->now() + kMillisecond);
   }
   return next;
 }

@@ -39,8 +39,10 @@ class Receiver {
   Batch read(QueueId queue);
   bool screen(ReceiveQueue& queue, const Packet& packet);
   Batch forward_others(ReceiveQueue& queue, Batch packets, std::span<Packet*, kBatch> room);
-  void set_aside(ReceiveQueue& queue, Packet& packet, std::uint32_t datagram_id);
-  void steer_fragment(ReceiveQueue& queue, Packet& packet, std::uint64_t datagram);
+  void set_aside(ReceiveQueue& queue, Packet& packet, Nanos now);
+  void steer_fragment(ReceiveQueue& queue, Packet& packet, Nanos now);
+  void release_overdue(ReceiveQueue& queue, Nanos now);
+  std::size_t count_until_overdue(ReceiveQueue& queue, Batch packets, Nanos now);
   void stop_waiting(ReceiveQueue& queue, EarlyFragments::Waiting early);
   void steer_alone(ReceiveQueue& queue, Packet& packet);
   void forward(const Packet& packet, CoreId owner);

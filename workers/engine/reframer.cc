@@ -3,6 +3,8 @@
 #include <bit>
 #include <utility>
 
+#include "workers/engine/chain/tcp_state.h"
+
 namespace flowshift {
 
 Reframer::Reframer(const ReframerConfig& config, Lookup& lookup, Outlet& outlet)
@@ -11,15 +13,21 @@ Reframer::Reframer(const ReframerConfig& config, Lookup& lookup, Outlet& outlet)
       outlet_(&outlet),
       buffer_(config.capacity),
       runs_(std::bit_ceil(config.capacity)),
+      buckets_(2 * runs_.size()),
       memos_(2 * runs_.size()) {}
 
 void Reframer::take(Batch packets, Nanos now) {
   std::array<Memo*, kBatch> memos;
   std::array<Packet*, kBatch> unknown;
   std::size_t unknowns = 0;
+  bool follows_syn = false;
   for (std::size_t i = 0; i < packets.size(); ++i) {
     memos[i] = memo_for(*packets[i]);
-    if (memos[i] == nullptr || !recall(*memos[i], *packets[i])) unknown[unknowns++] = packets[i];
+    // A SYN may begin another connection, which the packets after it have to find.
+    follows_syn = follows_syn || (tcp_flags(*packets[i]) & TcpHeader::kSyn) != 0;
+    if (memos[i] == nullptr || follows_syn || !recall(*memos[i], *packets[i])) {
+      unknown[unknowns++] = packets[i];
+    }
   }
   if (unknowns != 0) lookup_->resolve({unknown.data(), unknowns}, now, false);
 
@@ -33,7 +41,8 @@ void Reframer::take(Batch packets, Nanos now) {
       continue;
     }
     // Once it is kept, another core may have the frame.
-    Memo memo{.protocol = packet.layout.protocol, .direction = packet.direction};
+    Memo memo{
+        .protocol = packet.layout.protocol, .port = packet.port, .direction = packet.direction};
     if (memos[i] != nullptr) memo.tuple = tuple4_of(packet.data, packet.layout);
     memo.run = keep(packet, now);
     if (memos[i] != nullptr) *memos[i] = memo;
@@ -42,14 +51,26 @@ void Reframer::take(Batch packets, Nanos now) {
   send_ready();
 }
 
+// 0 if the flow has none.
+std::uint64_t Reframer::run_of(const Flow& flow) const {
+  std::uint64_t number = buckets_[bucket_of(flow)];
+  while (number != 0 && run(number).flow != &flow) number = run(number).next_in_bucket;
+  return number;
+}
+
+// Null for a packet whose tuple and port do not tell its flow.
 Reframer::Memo* Reframer::memo_for(const Packet& packet) {
-  return packet.layout.is_plain ? &memos_[packet.hash & (memos_.size() - 1)] : nullptr;
+  const bool is_usual = packet.layout.is_plain &&
+                        packet.layout.network_offset == sizeof(EthernetHeader) &&
+                        (tcp_flags(packet) & TcpSegment::kControl) == 0;
+  return is_usual ? &memos_[packet.hash & (memos_.size() - 1)] : nullptr;
 }
 
 // Gives the packet its flow. False if that takes a lookup.
 bool Reframer::recall(const Memo& memo, Packet& packet) const {
   Flow* const flow = memo.run >= oldest_ ? run(memo.run).flow : nullptr;
-  if (flow == nullptr || memo.protocol != packet.layout.protocol ||
+  if (flow == nullptr || flow->phase != FlowPhase::kActive ||
+      memo.protocol != packet.layout.protocol || memo.port != packet.port ||
       memo.tuple != tuple4_of(packet.data, packet.layout)) {
     return false;
   }
@@ -61,15 +82,19 @@ bool Reframer::recall(const Memo& memo, Packet& packet) const {
 std::uint64_t Reframer::keep(const Packet& packet, Nanos now) {
   while (kept_ == config_.capacity || next_ - oldest_ == runs_.size()) close(run(oldest_++));
   Flow& flow = *packet.flow;
-  if (!has_packets_of(flow)) {
-    flow.run = static_cast<std::uint32_t>(next_++);
-    run(flow.run) = {.flow = &flow, .deadline = now + config_.timeout};
+  std::uint64_t number = run_of(flow);
+  if (number == 0) {
+    close_runs_like(flow);  // So that two flows on one tuple keep their order.
+    number = next_++;
+    run(number) = {.flow = &flow,
+                   .deadline = now + config_.timeout,
+                   .next_in_bucket = std::exchange(buckets_[bucket_of(flow)], number)};
   }
-  Run& joined = run(flow.run);
+  Run& joined = run(number);
   buffer_.push(joined.packets, packet);
   ++kept_;
   if (joined.packets.size() == config_.burst) close(joined);
-  return oldest_ + static_cast<std::uint32_t>(flow.run - oldest_);
+  return number;
 }
 
 std::size_t Reframer::flush(Nanos now) {
@@ -80,10 +105,23 @@ std::size_t Reframer::flush(Nanos now) {
 }
 
 void Reframer::close(Run& ending) {
+  if (ending.flow == nullptr) return;
+  std::uint64_t* link = &buckets_[bucket_of(*ending.flow)];
+  while (&run(*link) != &ending) link = &run(*link).next_in_bucket;
+  *link = ending.next_in_bucket;
+
   if (ready_count_ + ending.packets.size() > ready_.size()) send_ready();
   kept_ -= ending.packets.size();
   while (ending.packets.size() != 0) ready_[ready_count_++] = buffer_.pop(ending.packets);
   ending.flow = nullptr;
+}
+
+void Reframer::close_runs_like(const Flow& flow) {
+  for (std::uint64_t number = buckets_[bucket_of(flow)]; number != 0;) {
+    Run& each = run(number);
+    number = each.next_in_bucket;
+    if (each.flow != &flow && each.flow->id == flow.id) close(each);
+  }
 }
 
 void Reframer::send_ready() {

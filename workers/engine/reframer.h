@@ -34,19 +34,21 @@ class Reframer {
   std::size_t flush(Nanos now = kNever);
 
   Nanos next_deadline() const { return oldest_ == next_ ? kNever : run(oldest_).deadline; }
-  bool has_packets_of(const Flow& flow) const { return run(flow.run).flow == &flow; }
+  bool has_packets_of(const Flow& flow) const { return run_of(flow) != 0; }
 
  private:
   struct Run {
     Flow* flow = nullptr;  // Null once it has been sent on.
     HoldBuffer::Queue packets;
     Nanos deadline = 0;
+    std::uint64_t next_in_bucket = 0;
   };
 
   // What the lookup made of a tuple. It holds for as long as the run that the packet joined.
   struct Memo {
     Tuple4 tuple;
     std::uint8_t protocol;
+    std::uint8_t port;
     Direction direction;
     std::uint64_t run = 0;
   };
@@ -54,10 +56,13 @@ class Reframer {
   Run& run(std::uint64_t number) { return runs_[number & (runs_.size() - 1)]; }
   const Run& run(std::uint64_t number) const { return runs_[number & (runs_.size() - 1)]; }
 
+  std::size_t bucket_of(const Flow& flow) const { return flow.id & (buckets_.size() - 1); }
+  std::uint64_t run_of(const Flow& flow) const;
   Memo* memo_for(const Packet& packet);
   bool recall(const Memo& memo, Packet& packet) const;
   std::uint64_t keep(const Packet& packet, Nanos now);
   void close(Run& ending);
+  void close_runs_like(const Flow& flow);
   void send_ready();
 
   ReframerConfig config_;
@@ -69,7 +74,8 @@ class Reframer {
   std::vector<Run> runs_;
   std::uint64_t oldest_ = 1;
   std::uint64_t next_ = 1;
-  std::vector<Memo> memos_;  // By hash. A clash only costs a lookup.
+  std::vector<std::uint64_t> buckets_;  // Lists of the open runs, by their flow's id.
+  std::vector<Memo> memos_;             // By hash. A clash only costs a lookup.
   std::size_t ready_count_ = 0;
   std::array<Packet, kBatch> ready_;
 };

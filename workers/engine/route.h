@@ -22,11 +22,11 @@ struct Pin {
 struct Route {
   static constexpr std::size_t kMaxPins = 8;
 
+  std::array<Pin, kMaxPins> pin_slots{};  // Sorted by flow, then zeros.
   CoreId owner = 0;
   CoreId offloader = 0;         // 0 while `threshold` is.
   std::uint16_t threshold = 0;  // Regular flows in slices below it go to the offloader.
   std::uint8_t pin_count = 0;
-  std::array<Pin, kMaxPins> pin_slots{};  // Sorted by flow, then zeros.
 
   std::span<const Pin> pins() const { return {pin_slots.data(), pin_count}; }
   bool stays_on_owner() const { return (threshold | pin_count) == 0; }

@@ -4,10 +4,16 @@
 
 namespace flowshift {
 
+Sharder::Sharder(const Fabric& fabric)
+    : chains_(&fabric.chains),
+      hasher_(fabric.hasher),
+      is_plain_(fabric.nic == nullptr && fabric.chains.steering().lines().empty()),
+      untagged_(scope_of(0, fabric.chains.spaces().resolve({}))) {}
+
 // The usual ways to find a shard each get a loop with no choice left in it.
-std::size_t Sharder::assign_hashes(Batch packets, std::uint32_t& datagram_id) const {
+std::size_t Sharder::assign_hashes(Batch packets) const {
   const Steering& steering = chains_->steering();
-  const auto run = [&](auto shard_of) { return assign_with(shard_of, packets, datagram_id); };
+  const auto run = [&](auto shard_of) { return assign_with(shard_of, packets); };
   const auto mask = static_cast<ShardId>(steering.shards() - 1);
   if (steering.is_grouped()) return run([&](Tuple4 tuple) { return steering.shard_of(tuple); });
   if (steering.is_toeplitz())
@@ -16,11 +22,10 @@ std::size_t Sharder::assign_hashes(Batch packets, std::uint32_t& datagram_id) co
 }
 
 // The shard is always worked out from the packet, so a false tag cannot send it astray.
-[[gnu::noinline]] std::size_t Sharder::assign_keeping_tags(Batch packets,
-                                                           std::uint32_t& datagram_id) const {
+[[gnu::noinline]] std::size_t Sharder::assign_keeping_tags(Batch packets) const {
   std::array<std::uint64_t, kBatch> tags;
   for (std::size_t i = 0; i < packets.size(); ++i) tags[i] = packets[i]->tag;
-  const std::size_t count = assign_hashes(packets, datagram_id);
+  const std::size_t count = assign_hashes(packets);
   for (std::size_t i = 0; i < count; ++i) {
     const Layout& layout = packets[i]->layout;
     if (tags[i] != 0 && layout.is_plain && !layout.has_other_key) packets[i]->tag = tags[i];
@@ -30,8 +35,7 @@ std::size_t Sharder::assign_hashes(Batch packets, std::uint32_t& datagram_id) co
 
 // RSS spreads a subscriber's connections over queues, and then only those of one queue have an
 // order.
-[[gnu::noinline]] std::size_t Sharder::assign_lines(QueueId queue, Batch packets,
-                                                    std::uint32_t& datagram_id) const {
+[[gnu::noinline]] std::size_t Sharder::assign_lines(QueueId queue, Batch packets) const {
   const Steering& steering = chains_->steering();
   for (std::size_t done = 0; done < packets.size(); ++done) {
     Packet& packet = *packets[done];
@@ -40,7 +44,7 @@ std::size_t Sharder::assign_hashes(Batch packets, std::uint32_t& datagram_id) co
       packet.hash = hasher_(key, Lines::kProtocol);
       packet.shard = steering.shard_of(key);
       packet.sequence = with_source(packet.sequence, static_cast<std::uint8_t>(queue));
-    } else if (assign_hashes(packets.subspan(done, 1), datagram_id) == 0) {
+    } else if (assign_hashes(packets.subspan(done, 1)) == 0) {
       return done;
     }
   }
@@ -48,12 +52,12 @@ std::size_t Sharder::assign_hashes(Batch packets, std::uint32_t& datagram_id) co
 }
 
 template <typename ShardOf>
-[[gnu::noinline]] std::size_t Sharder::assign_with(ShardOf shard_of, Batch packets,
-                                                   std::uint32_t& datagram_id) const {
+[[gnu::noinline]] std::size_t Sharder::assign_with(ShardOf shard_of, Batch packets) const {
   constexpr std::size_t kPlainTransport = sizeof(EthernetHeader) + sizeof(Ipv4Header);
   const Services& all = chains_->steering().services();
   const Services* const services = all.empty() ? nullptr : &all;
   const FlowHasher hasher = hasher_;
+  const KeyScope untagged = untagged_;
   for (Packet* const& each : packets) {
     Packet& packet = *each;
     const std::span frame = packet.frame();
@@ -63,19 +67,19 @@ template <typename ShardOf>
                          .destination = ip.destination,
                          .ports = header_at<Ports>(&frame[kPlainTransport])};
       if (services == nullptr || !services->may_have_member(tuple)) [[likely]] {
-        packet.hash = hasher(tuple, ip.protocol);
+        packet.hash = hasher.in_scope(tuple, untagged | ip.protocol);
         packet.shard = shard_of(tuple);
         continue;
       }
     }
-    if (!assign_any(packet, datagram_id)) return &each - packets.data();
+    if (!assign_any(packet)) return &each - packets.data();
   }
   return packets.size();
 }
 
-[[gnu::noinline]] bool Sharder::assign_any(Packet& packet, std::uint32_t& datagram_id) const {
+[[gnu::noinline]] bool Sharder::assign_any(Packet& packet) const {
   Layout& layout = packet.layout;
-  datagram_id = parse(packet.frame(), packet.wire_length, layout);
+  parse(packet.frame(), packet.wire_length, layout);
   if (!layout.is_ip() || layout.fragment != Fragment::kWhole) return false;
   layout.is_related = !layout.has_ports && chains_->follows_connections() &&
                       quote_of(packet.frame(), layout).has_value();
@@ -86,7 +90,7 @@ template <typename ShardOf>
 void Sharder::assign_parsed(Packet& packet) const {
   const Steering& steering = chains_->steering();
   const auto assign_by = [&](const auto& key, std::uint8_t protocol) {
-    packet.hash = hasher_(key, protocol);
+    packet.hash = hasher_(key, protocol, chains_->spaces().of(packet));
     packet.shard = steering.shard_of(key);
   };
   Layout& layout = packet.layout;

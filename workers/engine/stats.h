@@ -9,6 +9,7 @@
 #include "workers/base/reservation.h"
 #include "workers/base/ring.h"
 #include "workers/base/time.h"
+#include "workers/engine/catalogue.h"
 #include "workers/engine/types.h"
 
 namespace flowshift {
@@ -52,8 +53,10 @@ struct PollSums {
 struct alignas(kCacheLine) CoreStats {
   static constexpr std::size_t kSampleBacklog = 4096;
 
-  CoreStats(std::size_t named_counters, std::size_t chains)
-      : named(padded_counters(named_counters)), latencies(2 * chains + 1) {}
+  CoreStats(const Catalogue& catalogue, std::size_t chains)
+      : named(padded_counters(catalogue.entries().size())),
+        latencies(2 * chains + 1),
+        class_drops(latencies.size(), padded_counters(catalogue.reasons().size())) {}
 
   // Frames that take no chain use the index after the last chain's.
   static std::size_t latency_index(std::size_t chain, bool priority) {
@@ -66,12 +69,15 @@ struct alignas(kCacheLine) CoreStats {
   Counter executed;
   Counter offloaded;
   Counter reordered;
+  Counter input_reordered;
   Counter flows;
   Counter evicted;
   Counter busy_ns;             // Added by the host, which knows when the thread really ran.
   PollSums polls;              // Likewise.
   std::vector<Counter> named;  // See Catalogue.
   std::vector<Histogram> latencies;
+  // By latency_index(), and then by Catalogue::reasons().
+  std::vector<std::vector<Counter>> class_drops;
   Histogram pauses;  // How long each hand-off held its flows.
   Ring<Sample> samples{kSampleBacklog};
 };

@@ -8,7 +8,6 @@ namespace {
 constexpr std::size_t kBucketsPerPoll = 8;
 // So that an idle core is not woken for every bucket.
 constexpr Nanos kLongestRest = 20 * kMillisecond;
-constexpr Nanos kLongestPeriod = 15 * kSecond;
 // Longer than a SYN's first two retransmissions, or a DNS query's first.
 constexpr Nanos kIdleBeforeEviction = 5 * kSecond;
 
@@ -16,35 +15,50 @@ constexpr Nanos kIdleBeforeEviction = 5 * kSecond;
 
 Sweeper::Sweeper(Fabric& fabric, CoreId self, const Owner& owner, Executor& executor)
     : fabric_(&fabric),
+      self_(self),
       station_(&fabric.station(self)),
       owner_(&owner),
       executor_(&executor),
-      period_(std::clamp(fabric.chains.shortest_timeout() / 4, kMillisecond, kLongestPeriod)) {}
+      period_(fabric.chains.sweep_period()),
+      next_sweep_(fabric.config.sweeps_in_steps() ? kNever : 0) {
+  station_->shards_with_ended_flows.reserve(fabric.config.shards);
+}
+
+Nanos Sweeper::next_sweep() const {
+  const bool must_look_again =
+      fabric_->full_sweep.is_running() && self_ < fabric_->config.planned_cores();
+  return must_look_again ? station_->io->now() + kRetry : next_sweep_;
+}
+
+Sweeper::Time Sweeper::read_clocks() const {
+  return {.flow_time = station_->io->flow_time(), .time_of_day = station_->io->time_of_day()};
+}
 
 // Each shard has an equal share of the period, which its buckets divide among them.
 void Sweeper::catch_up(Nanos now, bool is_busy) {
+  const Time time = read_clocks();
   const std::size_t shards = fabric_->config.shards;
-  const bool is_crowded = fabric_->memory.is_crowded(now);
+  const bool is_crowded = fabric_->memory.is_crowded(time.flow_time);
   const Nanos period = is_crowded ? std::min(period_, kIdleBeforeEviction) : period_;
   const Nanos share = period / shards;
   // A core that lost its CPU has packets waiting, so it does not make up for that time.
-  swept_until_ =
-      std::max(swept_until_, elapsed(is_busy ? std::min(period, 2 * kLongestRest) : period, now));
+  const double most_behind = 2.0 * kLongestRest * fabric_->config.replay_speed.value_or(1);
+  const bool forgoes = is_busy && most_behind < static_cast<double>(period);
+  swept_until_ = std::max(
+      swept_until_, elapsed(forgoes ? static_cast<Nanos>(most_behind) : period, time.flow_time));
 
-  const Nanos timeout = fabric_->chains.shortest_timeout();
-  const Nanos surely_alive = is_crowded ? std::min(timeout, kIdleBeforeEviction) : timeout;
-  const auto end = [&, now_ms = to_millis(now)](Flow& flow) {
-    const Nanos idle = flow.idle_time(now_ms);
-    return idle > surely_alive && end_if_due(flow, idle, now);
-  };
-  for (std::size_t budget = kBucketsPerPoll; swept_until_ < now && !station_->is_log_behind();) {
-    FlowTable& table = fabric_->shard(shard_).table;
-    if (owner_->is_at_rest(shard_) && table.size() != 0 && buckets_swept_ < table.bucket_count()) {
+  for (std::size_t budget = kBucketsPerPoll;
+       swept_until_ < time.flow_time && !station_->is_log_behind();) {
+    const FlowTable& table = fabric_->shard(shard_).table;
+    const bool is_ours = owner_->is_at_rest(shard_);
+    if (is_ours && table.size() != 0 && buckets_swept_ < table.bucket_count()) {
       if (budget-- == 0) return;
-      table.sweep(end);
+      sweep_bucket(shard_, time);
       ++buckets_swept_;
       swept_until_ += share / table.bucket_count();
     } else {
+      // Those that ended on the shard's previous owner.
+      if (is_ours) close_ended(shard_, time);
       if (buckets_swept_ == 0) swept_until_ += share;
       buckets_swept_ = 0;
       shard_ = (shard_ + 1) % shards;
@@ -54,21 +68,103 @@ void Sweeper::catch_up(Nanos now, bool is_busy) {
   next_sweep_ = now + std::min(period_ / 4, kLongestRest);
 }
 
-bool Sweeper::end_if_due(Flow& flow, Nanos idle, Nanos now) {
+// A shard that is moving is swept by its new owner.
+void Sweeper::sweep_fully() {
+  FullSweep& request = fabric_->full_sweep;
+  const std::uint64_t round = request.round();
+  bool is_empty = false;
+  for (std::size_t number = 0; number < fabric_->config.shards; ++number) {
+    const auto id = static_cast<ShardId>(number);
+    if (!owner_->is_at_rest(id)) continue;
+    Shard& shard = fabric_->shard(id);
+    if (shard.full_sweeps >= round) continue;
+    is_empty = is_empty || is_engine_empty();
+    if (!is_empty) return;
+
+    const Time time{.flow_time = request.flow_time(), .time_of_day = station_->io->time_of_day()};
+    close_ended(id, time);
+    while (shard.table.size() != 0 && shard.buckets_swept < shard.table.bucket_count() &&
+           !station_->is_log_behind()) {
+      sweep_bucket(id, time);
+      ++shard.buckets_swept;
+    }
+    if (station_->is_log_behind()) return;
+    shard.buckets_swept = 0;
+    shard.full_sweeps = round;
+    if (request.finish_shard()) fabric_->wake_planned_cores();
+  }
+}
+
+// Fragments that wait for their first have no flow yet, and may stay.
+bool Sweeper::is_engine_empty() const {
+  std::uint64_t settled = fabric_->packets_gone();
+  for (std::size_t queue = 0; queue < fabric_->queue_count(); ++queue) {
+    settled += fabric_->queue(queue).early.size();
+  }
+  const auto is_done = [&](CoreId core) {
+    const Ring<Packet>& ring = fabric_->ring(self_, core);
+    return ring.done() >= ring.pushed();
+  };
+  return settled >= fabric_->full_sweep.delivered() &&
+         std::ranges::all_of(core_ids(fabric_->config.cores), is_done);
+}
+
+void Sweeper::sweep_bucket(ShardId shard, Time time) {
+  const Nanos timeout = fabric_->chains.shortest_timeout();
+  const Nanos surely_alive =
+      fabric_->memory.is_crowded(time.flow_time) ? std::min(timeout, kIdleBeforeEviction) : timeout;
+  fabric_->shard(shard).table.sweep([&, now = to_millis(time.flow_time)](Flow& flow) {
+    const Nanos idle = flow.idle_time(now);
+    return idle > surely_alive && end_if_due(shard, flow, idle, time);
+  });
+}
+
+bool Sweeper::end_if_due(ShardId shard, Flow& flow, Nanos idle, Time time) {
+  if (!can_close(flow)) return false;
+  const Chain& chain = fabric_->chains[flow.chain];
+  if (const Nanos limit = chain.idle_limit(flow); idle > limit) {
+    // After a gap in a capture, it ends when it would have on a live port.
+    close(shard, flow, Ending::kIdle, elapsed(elapsed(limit + period_, idle), time.time_of_day));
+    return true;
+  }
+  if (idle <= kIdleBeforeEviction || !fabric_->memory.is_crowded(time.flow_time) ||
+      !chain.is_expendable(flow)) {
+    return false;
+  }
+  station_->stats.evicted.add();
+  close(shard, flow, Ending::kEvicted, time.time_of_day);
+  return true;
+}
+
+void Sweeper::close_recently_ended() {
+  const Time time = read_clocks();
+  std::erase_if(station_->shards_with_ended_flows, [&](ShardId shard) {
+    if (!owner_->is_at_rest(shard)) return true;
+    close_ended(shard, time);
+    return !fabric_->shard(shard).table.has_ended_flows();
+  });
+}
+
+void Sweeper::close_ended(ShardId shard, Time time) {
+  fabric_->shard(shard).table.close_ended([&](Flow& flow, Ending ending) {
+    if (station_->is_log_behind() || !can_close(flow)) return false;
+    close(shard, flow, ending,
+          elapsed(flow.idle_time(to_millis(time.flow_time)), time.time_of_day));
+    return true;
+  });
+}
+
+bool Sweeper::can_close(Flow& flow) const {
   if (flow.is_on_nic) return false;
   // Until then the functions' state is the executor's.
   if (!fabric_->is_done(flow.ticket)) return false;
-  if (owner_->has_delayed(flow)) return false;
-  const Chain& chain = fabric_->chains[flow.chain];
-  const bool has_expired = idle > chain.idle_limit(flow);
-  const bool may_evict = idle > kIdleBeforeEviction && fabric_->memory.is_crowded(now);
-  if (!has_expired && !(may_evict && chain.is_expendable(flow))) return false;
+  return !owner_->has_delayed(flow);
+}
 
-  if (!has_expired) station_->stats.evicted.add();
-  Closing closing(executor_->context(), shard_, flow,
-                  has_expired ? Ending::kIdle : Ending::kEvicted, station_->io->time_of_day());
-  chain.close(closing, flow);
-  return true;
+void Sweeper::close(ShardId shard, Flow& flow, Ending ending, Nanos time_of_day) {
+  Closing closing(executor_->context(), shard, flow, ending, time_of_day,
+                  fabric_->shard(shard).table.leaves_alias(flow));
+  fabric_->chains[flow.chain].close(closing, flow);
 }
 
 }  // namespace flowshift

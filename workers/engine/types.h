@@ -14,8 +14,10 @@ using ShardId = std::uint16_t;
 using QueueId = std::uint16_t;
 using BucketId = std::uint16_t;  // An entry of a port's redirection table.
 using ChainId = std::uint8_t;
-// The hash of a flow's first packet. It names the flow in pins and telemetry.
+// The low bits of the hash of a flow's key. It names the flow in pins and telemetry.
 using FlowId = std::uint64_t;
+constexpr unsigned kFlowIdBits = 47;
+constexpr FlowId flow_id_of(std::uint64_t hash) { return hash % (FlowId{1} << kFlowIdBits); }
 
 constexpr QueueId kNoQueue = 0xffff;
 
@@ -41,10 +43,15 @@ constexpr bool kIsMovable = true;
 
 // A shard's flows fall into slices, and an offload ratio is a number of them.
 constexpr unsigned kSlices = 256;
-constexpr unsigned slice_of(FlowId flow) { return static_cast<unsigned>(flow >> 56U); }
+constexpr unsigned slice_of(FlowId flow) {
+  return static_cast<unsigned>(flow >> (kFlowIdBits - 8));
+}
 
 // Forward is the direction of the flow's first packet.
 enum class Direction : std::uint8_t { kForward, kReply };
+constexpr Direction opposite(Direction direction) {
+  return direction == Direction::kForward ? Direction::kReply : Direction::kForward;
+}
 
 constexpr auto core_ids(std::size_t count) {
   return std::views::iota(CoreId{0}, static_cast<CoreId>(count));

@@ -19,6 +19,9 @@ class GatePort final : public Port {
       inputs_.push_back({.source = sources[gate].get()});
   }
 
+  bool is_connected() const override {
+    return std::ranges::any_of(inputs_, [](const Input& input) { return input.source != nullptr; });
+  }
   std::size_t queue_count() const override { return inputs_.size(); }
   std::size_t queue_depth() const override {
     std::size_t depth = 0;

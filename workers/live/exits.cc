@@ -30,7 +30,13 @@ void Exits::forward(PortId port, Batch packets) {
 #pragma GCC unroll 4
   for (const Packet* sent : packets.first(count)) bytes += sent->wire_length;
   bytes_out_.add(bytes);
-  for (const Packet* refused : packets.subspan(count)) drop(*refused, Drop::kTransmitFull);
+  for (const Packet* refused : packets.subspan(count)) {
+    // One that waited for ARP may be of a chain that has gone since.
+    if (fabric_ != nullptr && refused->chain <= fabric_->chains.size()) {
+      fabric_->count_for_class(core_, *refused, Verdict::kTransmitFull);
+    }
+    drop(*refused, Drop::kTransmitFull);
+  }
 }
 
 void Exits::originate(PortId port, std::span<std::uint8_t> frame) {

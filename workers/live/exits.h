@@ -8,13 +8,16 @@
 #include <vector>
 
 #include "workers/base/counter.h"
+#include "workers/engine/fabric.h"
 #include "workers/live/port.h"
 
 namespace flowshift {
 
-// Why a wire or a routed hop did not forward a packet; docs/ports.md describes each.
+// Why a wire or a routed hop did not forward a packet; docs/ports.md describes each. The first two
+// are no drops to the operator: the packet was for the hop, which dealt with it.
 enum class Drop : std::uint8_t {
   kArp,
+  kPing,
   kForRouter,
   kOtherHost,
   kNotIpv4,
@@ -29,11 +32,13 @@ enum class Drop : std::uint8_t {
   kTransmitFull,
 };
 
-constexpr std::array<std::string_view, 13> kDropNames{
-    "arp",          "for_router",          "other_host",   "not_ipv4", "malformed",
-    "not_routable", "reverse_path",        "ttl_exceeded", "too_long", "no_route",
-    "no_neighbour", "neighbour_hold_full", "tx_queue_full"};
+constexpr std::array<std::string_view, 14> kDropNames{
+    "arp",       "ping",         "for_router",          "other_host",   "not_ipv4",
+    "malformed", "not_routable", "reverse_path",        "ttl_exceeded", "too_long",
+    "no_route",  "no_neighbour", "neighbour_hold_full", "tx_queue_full"};
 static_assert(kDropNames.size() == static_cast<std::size_t>(Drop::kTransmitFull) + 1);
+
+constexpr bool is_local(Drop reason) { return reason <= Drop::kPing; }
 
 // One core's ways to be rid of a packet, and its count of each.
 class alignas(kCacheLine) Exits {
@@ -47,6 +52,8 @@ class alignas(kCacheLine) Exits {
   // A frame of the worker's own making. It is not counted, and a full port loses it.
   void originate(PortId port, std::span<std::uint8_t> frame);
   void drop(const Packet& packet, Drop reason);
+  // What a full port refuses from now on is counted under its class in that engine.
+  void serve(const Fabric& fabric) { fabric_ = &fabric; }
 
   void take_checkpoint();
   // Whether all that was sent before the checkpoint has left the ports that keep wire order.
@@ -55,6 +62,7 @@ class alignas(kCacheLine) Exits {
   void linger(PortId port) const;
 
   // For any thread.
+  std::uint64_t local_packets() const { return dropped(Drop::kArp) + dropped(Drop::kPing); }
   std::uint64_t packets_out() const { return packets_out_.get(); }
   std::uint64_t bytes_out() const { return bytes_out_.get(); }
   std::uint64_t dropped(Drop reason) const { return dropped_[static_cast<int>(reason)].get(); }
@@ -69,6 +77,7 @@ class alignas(kCacheLine) Exits {
 
   CoreId core_;
   Driver* driver_;
+  const Fabric* fabric_ = nullptr;
   std::vector<Exit> exits_;
   Counter packets_out_;
   Counter bytes_out_;

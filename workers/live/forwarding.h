@@ -23,8 +23,8 @@ class Forwarding {
   // For the control thread; see Host::hop_for().
   virtual std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) = 0;
 
-  // While no core runs.
-  virtual void rewire(std::span<const ChainConfig> /*chains*/) {}
+  // Before an engine starts, while no core runs.
+  virtual void serve(const Fabric& fabric) = 0;
   // Once the cores have halted: drops the packets that it still has.
   virtual void abandon(Exits& /*exits*/) {}
 };

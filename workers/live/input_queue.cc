@@ -29,6 +29,7 @@ std::size_t InputQueue::receive(CoreId core, std::span<Packet> packets, Forwardi
   std::size_t burst = 0;
   std::size_t read = 0;
   std::size_t count = 0;
+  const std::uint64_t local_before = exits.local_packets();
   // Packets that are not admitted must not make the queue seem empty, or keep the core for ever.
   do {
     read += burst = read_ports(core, packets, now);
@@ -36,7 +37,7 @@ std::size_t InputQueue::receive(CoreId core, std::span<Packet> packets, Forwardi
   } while (count == 0 && burst != 0 && read < depth_);
   if (read != 0) {
     delivered_.add(count);
-    screened_.add(read - count);
+    screened_.add(read - count - (exits.local_packets() - local_before));
     last_arrival_ = now;
   }
   if (burst == packets.size()) {

@@ -23,6 +23,15 @@ void check_pairs(std::span<Port* const> ports, const Config& config) {
   }
 }
 
+// A guest has ports that its program has connected to nothing, and those do not count.
+void describe_ports(std::span<Port* const> ports, Config& config) {
+  config.is_live = true;
+  config.ports.resize(std::ranges::count_if(ports, &Port::is_connected));
+  for (std::size_t i = 0; i < config.ports.size(); ++i) {
+    if (ports[i]->config().is_routed()) describe_routes(*ports[i], config.ports[i]);
+  }
+}
+
 std::unique_ptr<Forwarding> forwarding_for(std::span<Port* const> ports, const Config& config) {
   check_pairs(ports, config);
   if (std::ranges::any_of(ports, [](const Port* port) { return port->config().is_routed(); })) {
@@ -44,6 +53,7 @@ std::vector<Io*> LiveHost::prepare(Config& config) {
 
   const Driver::Opened opened = open_ports(config);
   forwarding_ = forwarding_for(opened.ports, config);
+  describe_ports(opened.ports, config);
   ports_ = opened.ports;
   smart_nic_ = opened.smart_nic;
   why_no_smart_nic_ = opened.why_no_smart_nic;
@@ -74,18 +84,17 @@ Driver::Opened LiveHost::open_ports(const Config& config) {
 }
 
 void LiveHost::start(Engine& engine) {
+  forwarding_->serve(engine.fabric());
   std::vector<ThreadIo*> ios;
   ios.reserve(ios_.size());
-  for (LiveIo& io : ios_) ios.push_back(&io);
+  for (LiveIo& io : ios_) {
+    io.exits().serve(engine.fabric());
+    ios.push_back(&io);
+  }
   crew_->start(engine, ios);
 }
 
 void LiveHost::check_change(const Config& config) const { check_pairs(ports_, config); }
-
-void LiveHost::resume(Engine& engine) {
-  forwarding_->rewire(engine.fabric().config.chains);
-  start(engine);
-}
 
 void LiveHost::stop_input() {
   for (Port* port : ports_) port->stop_receiving();
@@ -114,16 +123,18 @@ InputStatus LiveHost::input() {
 
 HostTotals LiveHost::add_up_exits() {
   HostTotals totals;
-  for (const std::string_view name : kDropNames) totals.dropped.emplace_back(name, 0);
   for (LiveIo& io : ios_) {
     totals.packets_out += io.exits().packets_out();
     totals.bytes_out += io.exits().bytes_out();
-    for (std::size_t reason = 0; reason < kDropNames.size(); ++reason) {
-      totals.dropped[reason].second += io.exits().dropped(static_cast<Drop>(reason));
-    }
   }
-  // Most reasons mean nothing on a wire.
-  std::erase_if(totals.dropped, [](const auto& each) { return each.second == 0; });
+  for (std::size_t i = 0; i < kDropNames.size(); ++i) {
+    const auto reason = static_cast<Drop>(i);
+    std::uint64_t count = 0;
+    for (LiveIo& io : ios_) count += io.exits().dropped(reason);
+    // Most reasons mean nothing on a wire.
+    if (count != 0)
+      (is_local(reason) ? totals.local : totals.dropped).emplace_back(kDropNames[i], count);
+  }
   return totals;
 }
 

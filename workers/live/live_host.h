@@ -37,7 +37,7 @@ class LiveHost final : public Host {
 
   void check_change(const Config& config) const override;
   void suspend() override { crew_->halt(); }
-  void resume(Engine& engine) override;
+  void resume(Engine& engine) override { start(engine); }
 
   InputStatus input() override;
   Nanos now() const override { return CycleClock::calibrated().now(); }

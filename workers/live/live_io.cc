@@ -9,6 +9,7 @@ LiveIo::LiveIo(CoreId core, Driver& driver, const Driver::Opened& opened, Forwar
     : exits_(core, driver, opened.ports),
       core_(core),
       driver_(&driver),
+      ports_(opened.ports),
       forwarding_(&forwarding),
       queues_(&queues),
       longest_transmission_(opened.longest_transmission) {}

@@ -26,6 +26,9 @@ class LiveIo final : public ThreadIo {
   Nanos next_arrival(QueueId queue) override { return (*queues_)[queue].next_arrival(now()); }
   std::size_t queue_depth() const override { return queues_->front().depth(); }
 
+  bool came_out_of_order(const Packet& packet) override {
+    return ports_[packet.port]->came_out_of_order(packet);
+  }
   std::size_t transmit(Batch packets) override;
   bool reshape(const Packet& packet, const Extent& to) override {
     return driver_->reshape(packet, to);
@@ -39,6 +42,7 @@ class LiveIo final : public ThreadIo {
   Exits exits_;
   CoreId core_;
   Driver* driver_;
+  std::vector<Port*> ports_;
   Forwarding* forwarding_;
   std::deque<InputQueue>* queues_;
   Nanos longest_transmission_;

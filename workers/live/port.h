@@ -38,6 +38,7 @@ class Port {
   virtual ~Port() = default;
 
   const PortConfig& config() const { return config_; }
+  virtual bool is_connected() const { return true; }
   // It is asked only about receive queues below this.
   virtual std::size_t queue_count() const = 0;
   // The most packets that a receive queue holds.
@@ -48,6 +49,7 @@ class Port {
 
   // For cores; see Io. `receive` sets all the host's fields but `port`.
   virtual std::size_t receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) = 0;
+  virtual bool came_out_of_order(const Packet& /*packet*/) const { return false; }
   virtual std::size_t backlog(QueueId queue) = 0;
   virtual std::size_t transmit(CoreId core, Batch packets) = 0;
   // Likewise, but it reads only `data` and `length`, and the buffers stay the caller's.

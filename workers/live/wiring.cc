@@ -18,10 +18,10 @@ std::vector<PortId> joined(std::vector<PortId> exits, const ChainConfig& chain) 
 
 // How many in a row are sure to leave as the first does.
 std::size_t count_alike(Batch packets) {
-  const std::uint16_t lane = packets.front()->lane();
+  const unsigned path = packets.front()->chain_and_path();
   const PortId port = packets.front()->port;
   const auto is_alike = [=](const Packet* each) {
-    return each->lane() == lane && each->port == port;
+    return each->chain_and_path() == path && each->port == port;
   };
   return std::ranges::find_if_not(packets, is_alike) - packets.begin();
 }

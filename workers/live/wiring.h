@@ -20,7 +20,7 @@ class Wiring final : public Forwarding {
   }
   std::size_t send(Batch packets, Exits& exits, Nanos now) override;
   std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) override;
-  void rewire(std::span<const ChainConfig> chains) override { *this = Wiring(ports_, chains); }
+  void serve(const Fabric& fabric) override { *this = Wiring(ports_, fabric.config.chains); }
 
  private:
   PortId exit_for(const Packet& packet) const {

@@ -25,7 +25,8 @@ LogWriter::LogWriter(Fabric& fabric, bool discards) : fabric_(&fabric) {
   for (const auto& stream : fabric.chains.logs()) {
     try {
       outputs_.push_back({.stream = stream.get(),
-                          .outlet = Outlet::open(discards ? nowhere : stream->destination())});
+                          .outlet = Outlet::open(discards ? nowhere : stream->destination(),
+                                                 !stream->is_binary())});
     } catch (const std::system_error& error) {
       refuse_log(*stream, error);
     }
@@ -58,9 +59,24 @@ bool LogWriter::drain() {
   return true;
 }
 
-void LogWriter::stop() {
+void LogWriter::stop(Nanos time) {
   thread_ = {};
-  drain();
+  encode_waiting();
+  Station& station = fabric_->station(0);
+  const Context context(0, *station.io, station.stats.named.data(), station.log);
+  const Millis now = to_millis(station.io->flow_time());
+  for (std::size_t shard = 0; shard < fabric_->config.shards; ++shard) {
+    FlowTable& table = fabric_->shard(shard).table;
+    table.end_tentative_flows(now);
+    table.close_ended([&](Flow& flow, Ending ending) {
+      Closing closing(context, static_cast<ShardId>(shard), flow, ending,
+                      elapsed(flow.idle_time(now), time), table.leaves_alias(flow));
+      fabric_->chains[flow.chain].close(closing, flow);
+      encode_waiting();
+      return true;
+    });
+  }
+  flush(true);
 }
 
 bool LogWriter::encode_waiting() {
@@ -68,16 +84,18 @@ bool LogWriter::encode_waiting() {
   for (const CoreId core : core_ids(fabric_->config.cores)) {
     count += fabric_->station(core).log.drain([&](const LogEntry& entry) {
       const Output& output = outputs_[entry.stream];
+      output.outlet->note_record();
       output.stream->encode(entry, *output.outlet);
     });
   }
   return count != 0;
 }
 
-void LogWriter::flush() {
+void LogWriter::flush(bool is_last) {
   for (Output& output : outputs_) {
     output.stream->flush(*output.outlet);
-    const int error = output.outlet->flush();
+    const int error = is_last ? output.outlet->finish() : output.outlet->flush();
+    output.stream->unwritten.add(output.outlet->take_lost_records());
     if (error == 0 || std::exchange(output.has_failed, true)) continue;
     const std::scoped_lock lock(mutex_);
     failures_.push_back(fmt::format("{}: records were lost: {}", output.stream->destination().name,
@@ -86,9 +104,8 @@ void LogWriter::flush() {
 }
 
 void LogWriter::finish(Nanos time) {
+  stop(time);
   if (outputs_.empty()) return;
-  thread_ = {};
-  encode_waiting();
 
   // The report says what happened while traffic ran, so these closings count apart.
   std::vector<Counter> unreported(fabric_->chains.catalogue().entries().size());
@@ -101,7 +118,7 @@ void LogWriter::finish(Nanos time) {
       encode_waiting();
     });
   }
-  flush();
+  flush(true);
 }
 
 std::vector<std::string> LogWriter::failures() const {

@@ -22,11 +22,11 @@ class LogWriter {
   // Either call start() once, for a thread that keeps up by itself, or drain() often.
   void start();
   bool drain();
-  // Ends that thread, and writes what is waiting.
-  void stop();
-
-  // Once the cores have halted: closes the flows that are left, so that their last records are
-  // written too. `time` is the time of day.
+  // Once the cores have halted: ends that thread, and writes what is waiting. It closes the flows
+  // that have ended, and those whose handshake has yet to replace another's. `time` is the time of
+  // day.
+  void stop(Nanos time);
+  // The same, and it closes all the other flows too, so that their last records are written.
   void finish(Nanos time);
 
   // One line for each log that has lost records to a failed write. Any thread.
@@ -40,7 +40,7 @@ class LogWriter {
   };
 
   bool encode_waiting();
-  void flush();
+  void flush(bool is_last = false);
 
   Fabric* fabric_;
   std::vector<Output> outputs_;

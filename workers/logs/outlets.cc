@@ -7,9 +7,11 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <fstream>
 #include <string>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 namespace flowshift {
 namespace {
@@ -21,14 +23,17 @@ int checked(int result) {
   return result;
 }
 
-// Each write ends on a whole unit, so several logs can share a file.
+// The file always ends on a whole unit, so several logs can share it, and a full disk tears none.
 class File final : public Outlet {
  public:
-  explicit File(std::string path) : path_(std::move(path)), file_(checked(open_file())) {}
+  File(std::string path, bool has_lines) : path_(std::move(path)), file_(checked(open_file())) {
+    if (has_lines && ends_within_a_line()) write("\n");
+  }
   ~File() override { close(file_); }
 
   void write(std::string_view unit) override {
     pending_ += unit;
+    units_.push_back({.size = unit.size(), .records = std::exchange(records_in_unit_, 0)});
     if (pending_.size() >= kFileBuffer) append();
   }
 
@@ -37,23 +42,60 @@ class File final : public Outlet {
     return std::exchange(error_, 0);
   }
 
+  int finish() override {
+    const int error = flush();
+    for (const Unit& unit : std::exchange(units_, {})) lost_records_ += unit.records;
+    pending_.clear();
+    return error;
+  }
+
  private:
+  struct Unit {
+    std::size_t size;
+    std::uint64_t records;
+  };
+
   // Without O_NONBLOCK, a pipe that nobody reads would hang the worker.
   int open_file() const {
     return ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0640);
   }
 
+  // As after a crash.
+  bool ends_within_a_line() const {
+    struct stat facts{};
+    if (fstat(file_, &facts) != 0 || !S_ISREG(facts.st_mode) || facts.st_size == 0) return false;
+    char last = '\n';
+    std::ifstream(path_, std::ios::binary).seekg(-1, std::ios::end).get(last);
+    return last != '\n';
+  }
+
   void append() {
-    follow_rotation();
-    for (std::string_view rest = pending_; !rest.empty();) {
-      const ssize_t written = ::write(file_, rest.data(), rest.size());
-      if (written < 0) {
+    if (!is_torn_) follow_rotation();
+    std::size_t written = 0;
+    while (written < pending_.size()) {
+      const ssize_t count = ::write(file_, &pending_[written], pending_.size() - written);
+      if (count < 0) {
         error_ = errno;
         break;
       }
-      rest.remove_prefix(static_cast<std::size_t>(written));
+      written += static_cast<std::size_t>(count);
     }
-    pending_.clear();
+
+    auto unit = units_.begin();
+    std::size_t whole = 0;
+    for (; unit != units_.end() && whole + unit->size <= written; ++unit) whole += unit->size;
+    // A pipe cannot take bytes back, so the rest of that unit goes first next time.
+    is_torn_ = written == whole ? is_torn_ && written == 0 : !take_back(written - whole);
+    std::vector<Unit> rest;
+    if (is_torn_) rest = {{.size = whole + unit->size - written, .records = (unit++)->records}};
+    for (; unit != units_.end(); ++unit) lost_records_ += unit->records;
+    pending_.erase(0, written).resize(rest.empty() ? 0 : rest.front().size);
+    units_ = std::move(rest);
+  }
+
+  bool take_back(std::size_t bytes) const {
+    const off_t end = lseek(file_, 0, SEEK_CUR);
+    return end >= 0 && ftruncate(file_, end - static_cast<off_t>(bytes)) == 0;
   }
 
   void follow_rotation() {
@@ -69,6 +111,8 @@ class File final : public Outlet {
   std::string path_;
   int file_;
   std::string pending_;
+  std::vector<Unit> units_;  // Of those bytes.
+  bool is_torn_ = false;     // The start of the first has been written.
   int error_ = 0;
 };
 
@@ -81,8 +125,10 @@ class Collector final : public Outlet {
   ~Collector() override { close(socket_); }
 
   void write(std::string_view unit) override {
+    const std::uint64_t records = std::exchange(records_in_unit_, 0);
     if (sendto(socket_, unit.data(), unit.size(), 0, address_->ai_addr, address_->ai_addrlen) < 0) {
       error_ = errno;
+      lost_records_ += records;
     }
   }
 
@@ -106,14 +152,14 @@ class Collector final : public Outlet {
 
 }  // namespace
 
-std::unique_ptr<Outlet> Outlet::open(const Destination& destination) {
-  if (destination.is_file()) return std::make_unique<File>(destination.name);
+std::unique_ptr<Outlet> Outlet::open(const Destination& destination, bool has_lines) {
+  if (destination.is_file()) return std::make_unique<File>(destination.name, has_lines);
   return std::make_unique<Collector>(destination);
 }
 
 void Outlet::check(const Destination& destination) {
   if (!destination.is_file()) {
-    open(destination);
+    open(destination, false);
     return;
   }
   const std::string& file = destination.name;

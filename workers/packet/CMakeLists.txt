@@ -1,2 +1,2 @@
-add_library(flowshift_packet STATIC address.cc fragment_tracker.cc parser.cc quote.cc)
+add_library(flowshift_packet STATIC address.cc address_space.cc fragment_tracker.cc parser.cc quote.cc)
 target_link_libraries(flowshift_packet PUBLIC fmt::fmt)

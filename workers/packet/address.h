@@ -62,6 +62,11 @@ struct PrefixSet {
   void add(const PrefixSet& other);
 
   bool empty() const { return ipv4.empty() && ipv6.empty(); }
+  bool overlaps_ipv4(const PrefixSet& other) const {
+    return std::ranges::any_of(ipv4, [&](Prefix4 ours) {
+      return std::ranges::any_of(other.ipv4, [&](Prefix4 theirs) { return ours.overlaps(theirs); });
+    });
+  }
 
   bool contains(Be32 address) const {
     return std::ranges::any_of(ipv4, [&](Prefix4 prefix) { return prefix.contains(address); });

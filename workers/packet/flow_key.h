@@ -1,10 +1,11 @@
-// What tells one flow from another. Tags and labels are not part of it.
+// What tells one flow from another: a tuple, a protocol and an address space.
 #pragma once
 
 #include <bit>
 #include <cstdint>
 #include <cstring>
 
+#include "workers/packet/address_space.h"
 #include "workers/packet/headers.h"
 #include "workers/packet/parser.h"
 
@@ -77,17 +78,30 @@ inline std::uint64_t mix(std::uint64_t a, std::uint64_t b) {
   return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
 }
 
+// A key's protocol and address space in one word, as a Flow has them.
+using KeyScope = std::uint64_t;
+inline KeyScope scope_of(std::uint8_t protocol, AddressSpace space) {
+  return protocol | space.bits() << 16U;
+}
+
 // A keyed hash that is the same for both directions of a connection.
 class FlowHasher {
  public:
   explicit FlowHasher(std::uint64_t seed = 0) : key_(mix(seed ^ kGolden, kOdd) | kTopBit) {}
 
+  template <typename Address>
+  std::uint64_t operator()(const Tuple<Address>& tuple, std::uint8_t protocol,
+                           AddressSpace space = {}) const {
+    space.port = 0;  // So that all untagged frames have one scope here.
+    return in_scope(tuple, scope_of(protocol, space));
+  }
+
   // A product does not depend on the order of its factors.
   template <typename Address>
-  std::uint64_t operator()(const Tuple<Address>& tuple, std::uint8_t protocol) const {
+  std::uint64_t in_scope(const Tuple<Address>& tuple, KeyScope scope) const {
     const std::uint64_t a = endpoint(tuple.source, tuple.ports.source);
     const std::uint64_t b = endpoint(tuple.destination, tuple.ports.destination);
-    return mix(mix(a ^ key_, b ^ key_) ^ protocol, kGolden);
+    return mix(mix(a ^ key_, b ^ key_) ^ scope, kGolden);
   }
 
  private:

@@ -1,5 +1,6 @@
 #include "workers/packet/parser.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <limits>
 
@@ -12,6 +13,7 @@ constexpr std::size_t kMaxTransportOffset = std::numeric_limits<std::uint16_t>::
 
 constexpr std::size_t kUnknownLength = std::numeric_limits<std::uint32_t>::max();
 constexpr std::uint16_t kNoEtherType = 0;
+constexpr std::size_t kSmallestFragment = 8;  // RFC 791, section 3.2.
 
 class Parser {
  public:
@@ -53,7 +55,7 @@ class Parser {
 
   Network datagram(Network network) { return network == Network::kIpv4 ? ipv4() : ipv6(); }
 
-  std::uint32_t datagram_id() const { return datagram_id_; }
+  const FragmentPlace& place() const { return place_; }
 
  private:
   bool has(std::size_t bytes) const { return offset_ + bytes <= frame_.size(); }
@@ -117,8 +119,8 @@ class Parser {
     offset_ += ip->header_length();
     layout_.protocol = ip->protocol;
     const std::uint16_t fragment = ip->fragment.value();
-    note_fragment((fragment & Ipv4Header::kOffsetMask) != 0,
-                  (fragment & Ipv4Header::kMoreFragments) != 0, ip->id.value());
+    note_fragment(8U * (fragment & Ipv4Header::kOffsetMask),
+                  (fragment & Ipv4Header::kMoreFragments) != 0, ip->id.value(), ip->protocol);
     return transport(Network::kIpv4) ? Network::kIpv4 : Network::kMalformed;
   }
 
@@ -149,8 +151,9 @@ class Parser {
       case protocol::kFragment: {
         const auto* header = take<Ipv6FragmentHeader>();
         const std::uint16_t fragment = header->fragment.value();
-        note_fragment((fragment & Ipv6FragmentHeader::kOffsetMask) != 0,
-                      (fragment & Ipv6FragmentHeader::kMoreFragments) != 0, header->id.value());
+        note_fragment(fragment & Ipv6FragmentHeader::kOffsetMask,
+                      (fragment & Ipv6FragmentHeader::kMoreFragments) != 0, header->id.value(),
+                      next);
         break;
       }
       default:
@@ -165,14 +168,21 @@ class Parser {
     declared_end_ = from_here == 0 ? kUnknownLength : offset_ + from_here;
   }
 
-  void note_fragment(bool has_offset, bool more_follow, std::uint32_t id) {
-    if (!has_offset && !more_follow) return;
-    layout_.fragment = has_offset ? Fragment::kLater : Fragment::kFirst;
-    datagram_id_ = id;
+  void note_fragment(std::uint32_t offset, bool more_follow, std::uint32_t id,
+                     std::uint8_t protocol) {
+    if (offset == 0 && !more_follow) return;
+    layout_.fragment = offset != 0 ? Fragment::kLater : Fragment::kFirst;
+    const std::size_t end = declared_end_ == kUnknownLength ? frame_.size() : declared_end_;
+    place_ = {.id = id,
+              .offset = offset,
+              .size = static_cast<std::uint32_t>(end - std::min(offset_, end)),
+              .start = static_cast<std::uint32_t>(offset_),
+              .protocol = protocol,
+              .is_last = !more_follow};
   }
 
-  // False if the datagram's own length has no room for the header. That refuses the tiny first
-  // fragments of RFC 1858 too.
+  // False if the datagram's own length has no room for the header. TCP's may go on in the next
+  // fragment.
   bool transport(Network network) {
     if (offset_ > declared_end_ || offset_ > kMaxTransportOffset) return false;
     layout_.transport_offset = static_cast<std::uint16_t>(offset_);
@@ -182,7 +192,8 @@ class Parser {
       case protocol::kTcp:
         read_ports();
         note_if_plain(network, sizeof(TcpHeader), room);
-        return room >= sizeof(TcpHeader);
+        return room >=
+               (layout_.fragment == Fragment::kFirst ? kSmallestFragment : sizeof(TcpHeader));
       case protocol::kUdp:
         read_ports();
         note_if_plain(network, sizeof(UdpHeader), room);
@@ -227,17 +238,23 @@ class Parser {
   Layout& layout_;
   std::size_t offset_ = 0;
   std::size_t declared_end_ = kUnknownLength;
-  std::uint32_t datagram_id_ = 0;
+  FragmentPlace place_{};
 };
 
 }  // namespace
 
-std::uint32_t parse_any(std::span<const std::uint8_t> frame, std::uint32_t wire_length,
-                        Layout& layout) {
+void parse_any(std::span<const std::uint8_t> frame, std::uint32_t wire_length, Layout& layout) {
   layout = {};
-  Parser parser(frame, wire_length, layout);
-  layout.network = parser.ethernet();
-  return parser.datagram_id();
+  layout.network = Parser(frame, wire_length, layout).ethernet();
+}
+
+FragmentPlace place_of_fragment(std::span<const std::uint8_t> frame, const Layout& layout) {
+  Layout again{};
+  Parser parser(frame.subspan(layout.network_offset), kUnknownLength, again);
+  parser.datagram(layout.network);
+  FragmentPlace place = parser.place();
+  place.start += layout.network_offset;
+  return place;
 }
 
 Layout parse_datagram(std::span<const std::uint8_t> bytes, Network network) {

@@ -47,9 +47,7 @@ struct Layout {
   bool is_ip() const { return network <= Network::kIpv6; }
 };
 
-// Fills in `layout`, and returns the identification of a fragment's datagram.
-std::uint32_t parse_any(std::span<const std::uint8_t> frame, std::uint32_t wire_length,
-                        Layout& layout);
+void parse_any(std::span<const std::uint8_t> frame, std::uint32_t wire_length, Layout& layout);
 
 // The same for bytes that begin at an IP header.
 Layout parse_datagram(std::span<const std::uint8_t> bytes, Network network);
@@ -89,9 +87,33 @@ inline bool parse_plain(std::span<const std::uint8_t> frame, Layout& layout) {
   return true;
 }
 
-inline std::uint32_t parse(std::span<const std::uint8_t> frame, std::uint32_t wire_length,
-                           Layout& layout) {
-  return parse_plain(frame, layout) ? 0 : parse_any(frame, wire_length, layout);
+inline void parse(std::span<const std::uint8_t> frame, std::uint32_t wire_length, Layout& layout) {
+  if (!parse_plain(frame, layout)) parse_any(frame, wire_length, layout);
 }
+
+// Where in the frame an IP packet ends, by its own header and without a short frame's padding. The
+// capture may end earlier. Segmentation offload and jumbograms leave the header's length at zero.
+inline std::size_t end_of_datagram(const std::uint8_t* frame, const Layout& layout,
+                                   std::size_t wire_length) {
+  const std::uint8_t* ip = frame + layout.network_offset;
+  const bool is_ipv4 = layout.network == Network::kIpv4;
+  const std::size_t declared = is_ipv4 ? header_at<Ipv4Header>(ip).total_length.value()
+                                       : header_at<Ipv6Header>(ip).payload_length.value();
+  if (declared == 0) return wire_length;
+  return layout.network_offset + (is_ipv4 ? 0 : sizeof(Ipv6Header)) + declared;
+}
+
+// Which datagram a fragment is of, and which of its bytes it has.
+struct FragmentPlace {
+  std::uint32_t id;
+  std::uint32_t offset;
+  std::uint32_t size;     // As sent.
+  std::uint32_t start;    // Of those bytes in the frame.
+  std::uint8_t protocol;  // Of the header that the datagram's bytes begin with.
+  bool is_last;
+};
+
+// For an IP packet that is not Fragment::kWhole.
+FragmentPlace place_of_fragment(std::span<const std::uint8_t> frame, const Layout& layout);
 
 }  // namespace flowshift

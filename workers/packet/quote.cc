@@ -12,16 +12,6 @@ constexpr std::uint8_t kTimeExceeded = 11;
 constexpr std::uint8_t kParameterProblem = 12;
 constexpr std::uint8_t kFirstInformationalV6 = 128;  // RFC 4443, section 2.1.
 
-// A short frame's padding is no part of the datagram.
-std::size_t end_of_datagram(std::span<const std::uint8_t> frame, const Layout& layout) {
-  const std::uint8_t* ip = &frame[layout.network_offset];
-  const std::size_t length =
-      layout.network == Network::kIpv4
-          ? header_at<Ipv4Header>(ip).total_length.value()
-          : sizeof(Ipv6Header) + header_at<Ipv6Header>(ip).payload_length.value();
-  return std::min(frame.size(), layout.network_offset + length);
-}
-
 bool goes_to_sender(const std::uint8_t* frame, const Layout& layout, const Quote& quote) {
   const std::uint8_t* quoted = quote.bytes.data();
   return layout.network == Network::kIpv4
@@ -44,7 +34,8 @@ bool is_icmp_error(std::span<const std::uint8_t> frame, const Layout& layout) {
 std::optional<Quote> quote_of(std::span<std::uint8_t> frame, const Layout& layout) {
   if (layout.fragment != Fragment::kWhole || !is_icmp_error(frame, layout)) return std::nullopt;
   const std::size_t start = layout.transport_offset + sizeof(IcmpHeader);
-  const std::size_t end = end_of_datagram(frame, layout);
+  const std::size_t end =
+      std::min(frame.size(), end_of_datagram(frame.data(), layout, frame.size()));
   if (start >= end) return std::nullopt;
 
   Quote quote{.bytes = frame.subspan(start, end - start)};

@@ -2,6 +2,7 @@
 // header-only captures and on first fragments.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -28,8 +29,39 @@ auto& end_of(Ends& ends) {
   }
 }
 
-// For TCP, UDP and ICMP echo. A later fragment has only its address changed, and an echo whose
-// requester is the other end keeps its identifier.
+// The checksum of a TCP or UDP packet whose ports are known. Null if the capture cut it off, or if
+// it lies in another fragment: after a tiny first one, TCP's is in the second or third.
+inline Be16* transport_checksum(std::span<std::uint8_t> frame, const Layout& layout) {
+  std::size_t at =
+      layout.transport_offset + (layout.protocol == protocol::kUdp ? offsetof(UdpHeader, checksum)
+                                                                   : offsetof(TcpHeader, checksum));
+  std::size_t end = frame.size();
+  if (layout.fragment != Fragment::kWhole) [[unlikely]] {
+    const FragmentPlace place = place_of_fragment(frame, layout);
+    if (at < place.start + place.offset) return nullptr;
+    at -= place.offset;
+    end = std::min<std::size_t>(end, place.start + place.size);
+  }
+  return at + sizeof(Be16) <= end ? &header_at<Be16>(&frame[at]) : nullptr;
+}
+
+// The second half of a rewrite, for TCP and UDP. `change` is what the address did to the
+// pseudo-header.
+template <End kEnd>
+[[gnu::always_inline]] inline void rewrite_port(std::span<std::uint8_t> frame, Layout& layout,
+                                                Be16 port, Checksum change) {
+  change.replace(std::exchange(end_of<kEnd>(layout.ports), port), port);
+  if (layout.has_ports) {
+    end_of<kEnd>(header_at<Ports>(&frame[layout.transport_offset])) = port;
+  } else if (!layout.inherits_ports) {
+    return;
+  }
+  if (Be16* checksum = transport_checksum(frame, layout)) {
+    update_checksum(*checksum, change, layout.protocol == protocol::kUdp);
+  }
+}
+
+// For TCP, UDP and ICMP echo. An echo whose requester is the other end keeps its identifier.
 template <End kEnd>
 [[gnu::always_inline]] inline void rewrite_endpoint(std::span<std::uint8_t> frame, Layout& layout,
                                                     Be32 address, Be16 port) {
@@ -40,28 +72,17 @@ template <End kEnd>
   address_field = address;
   ip.checksum = change.applied_to(ip.checksum);
 
-  end_of<kEnd>(layout.ports) = port;
-  if (!layout.has_ports) return;
-  const std::span transport = frame.subspan(layout.transport_offset);
-
-  if (layout.protocol == protocol::kIcmp) [[unlikely]] {
-    auto& icmp = header_at<IcmpHeader>(transport.data());
-    if ((icmp.type == IcmpHeader::kEchoRequest) != (kEnd == End::kSource)) return;
-    icmp.checksum = Checksum().replace(icmp.id, port).applied_to(icmp.checksum);
-    icmp.id = port;
+  if (layout.protocol != protocol::kIcmp) [[likely]] {
+    rewrite_port<kEnd>(frame, layout, port, change);
     return;
   }
 
-  auto& ports = header_at<Ports>(transport.data());
-  Be16& port_field = end_of<kEnd>(ports);
-  change.replace(port_field, port);
-  port_field = port;
-
-  const bool is_udp = layout.protocol == protocol::kUdp;
-  const std::size_t offset = is_udp ? offsetof(UdpHeader, checksum) : offsetof(TcpHeader, checksum);
-  if (transport.size() >= offset + sizeof(Be16)) {
-    update_checksum(header_at<Be16>(&transport[offset]), change, is_udp);
-  }
+  end_of<kEnd>(layout.ports) = port;
+  if (!layout.has_ports) return;
+  auto& icmp = header_at<IcmpHeader>(&frame[layout.transport_offset]);
+  if ((icmp.type == IcmpHeader::kEchoRequest) != (kEnd == End::kSource)) return;
+  icmp.checksum = Checksum().replace(icmp.id, port).applied_to(icmp.checksum);
+  icmp.id = port;
 }
 
 }  // namespace flowshift

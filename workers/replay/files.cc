@@ -28,6 +28,8 @@ ReplayFiles::ReplayFiles(const ReplayOptions& options)
           [this](std::string warning) { warn(std::move(warning)); },
           options.preload ? std::optional(Preloaded::default_limit()) : std::nullopt),
       pads_(options.pad),
+      speed_(options.rate.unit == Rate::Unit::kSpeed ? options.rate.value : 1),
+      is_retimed_(options.is_paced() && options.rate.unit != Rate::Unit::kSpeed),
       writes_packets_(!options.packets_file.empty()),
       flows_path_(options.flows_file) {
   if (options.rate.is_paced()) schedule_.emplace(options.rate);
@@ -66,8 +68,9 @@ void ReplayFiles::attempt(Action action) {
   }
 }
 
-// The engine serves one class first only if there is a filter for it.
 void ReplayFiles::configure(Config& config) const {
+  config.replay_speed = speed_;
+  // The engine serves one class first only if there is a filter for it.
   if (marker_ && config.priority_match.empty()) config.priority_match = kMatchesNothing;
 }
 
@@ -95,7 +98,8 @@ std::optional<ReplayFiles::Scheduled> ReplayFiles::read_or_throw() {
   const std::uint64_t generation = renewer_ ? traces_.loop() : 0;
   const bool is_marked = marker_ && marker_->marks(*record, generation);
   edit(*record, generation);
-  return Scheduled{.record = *record, .due = *due, .is_marked = is_marked};
+  return Scheduled{
+      .record = *record, .due = *due, .is_marked = is_marked, .flow_time = flow_time(*due)};
 }
 
 // Nothing once the load's last step is full.
@@ -109,6 +113,13 @@ std::optional<Nanos> ReplayFiles::due_time(const Record& record) {
                      pause / kSecond, records_read_ + 1));
   }
   return due;
+}
+
+// Every flow has ended after the longest gap that counts, and a longer one would wrap their clock.
+Nanos ReplayFiles::flow_time(Nanos due) {
+  const Nanos offset = is_retimed_ ? due : traces_.offset_ns();
+  const Nanos gap = elapsed(std::exchange(last_offset_, offset), offset);
+  return flow_time_ += std::min(gap, kMaxFlowTimeout + kHour);
 }
 
 void ReplayFiles::note_progress() {
@@ -125,7 +136,7 @@ void ReplayFiles::edit(Record& record, std::uint64_t generation) {
   if (generation == 0 && length == captured) return;
   edited_frame_.assign(record.frame.begin(), record.frame.end());
   // Before the padding, which would pass for headers that the capture cut off.
-  if (renewer_) renewer_->renew(edited_frame_, record.wire_length, generation);
+  if (renewer_) renewer_->renew(edited_frame_, record, generation);
   edited_frame_.resize(length);
   record.frame = edited_frame_;
 }

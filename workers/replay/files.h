@@ -42,6 +42,7 @@ class ReplayFiles final : public Traffic {
   void fail(const std::exception& error);
   std::optional<Scheduled> read_or_throw();
   std::optional<Nanos> due_time(const Record& record);
+  Nanos flow_time(Nanos due);
   void note_progress();
   void edit(Record& record, std::uint64_t generation);
   void warn(std::string warning);
@@ -60,6 +61,10 @@ class ReplayFiles final : public Traffic {
   std::vector<std::uint8_t> edited_frame_;
   std::uint64_t records_read_ = 0;
   Nanos last_due_ = 0;
+  double speed_;
+  bool is_retimed_;  // The packets come at a rate that has nothing to do with their timestamps.
+  Nanos last_offset_ = 0;
+  Nanos flow_time_ = 0;
   bool has_paused_ = false;
   bool has_ended_ = false;
   bool writes_packets_;

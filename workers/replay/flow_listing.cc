@@ -26,6 +26,7 @@ JsonLine describe(const Key& key, Flow& flow, const Chain& chain, std::size_t sh
       .add("class", flow.priority ? "priority" : "regular")
       .add("shard", shard)
       .add("functions", functions);
+  record.add_tags(flow.space);
   if (Lines::is_line(flow)) record.add("subscriber", Lines::line_of(flow).text());
   return record;
 }

@@ -150,14 +150,14 @@ void renew_error(Datagram& error, const Quote& quote, std::uint64_t generation) 
 
 }  // namespace
 
-void FlowRenewer::renew(std::span<std::uint8_t> frame, std::uint32_t wire_length,
+void FlowRenewer::renew(std::span<std::uint8_t> frame, const Record& record,
                         std::uint64_t generation) {
   Layout layout;
-  const std::uint32_t id = parse(frame, wire_length, layout);
+  parse(frame, record.wire_length, layout);
   if (generation == 0 || !layout.is_ip()) return;
   // Without its ports, there is no telling what becomes of a fragment's flow.
   if (layout.fragment != Fragment::kWhole &&
-      !fragments_.track(fragments_.datagram_of(frame.data(), layout, id), layout)) {
+      !fragments_.track(frame, layout, record.timestamp_ns)) {
     return;
   }
   Datagram datagram(frame, layout);

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "workers/packet/fragment_tracker.h"
+#include "workers/trace/record.h"
 
 namespace flowshift {
 
@@ -14,7 +15,7 @@ namespace flowshift {
 class FlowRenewer {
  public:
   // Generation 0 is the trace itself.
-  void renew(std::span<std::uint8_t> frame, std::uint32_t wire_length, std::uint64_t generation);
+  void renew(std::span<std::uint8_t> frame, const Record& record, std::uint64_t generation);
 
  private:
   FragmentTracker fragments_;

@@ -5,10 +5,15 @@ namespace {
 
 class ReplayIo final : public ThreadIo {
  public:
-  ReplayIo(ReplayPort& port, CoreId core) : port_(&port), core_(core) {}
+  ReplayIo(ReplayPort& port, const ReplayClock& clock, CoreId core)
+      : port_(&port), clock_(&clock), core_(core) {}
 
-  Nanos time_of_day() override { return port_->time_of_day(); }
-  Nanos time_of(const Packet& packet) override { return port_->time_of(packet); }
+  Nanos time_of_day() override { return clock_->time_of_day(); }
+  Nanos time_of(const Packet& packet) override { return port_->time_of(packet).timestamp; }
+  Nanos flow_time() override { return clock_->flow_time(); }
+  void flow_times(Batch packets, Nanos /*now*/, Millis* times) override {
+    port_->flow_times(packets, times);
+  }
   bool is_marked(const Packet& packet) override { return port_->is_marked(packet); }
 
   std::size_t receive(QueueId /*queue*/, std::span<Packet> packets) override {
@@ -29,6 +34,7 @@ class ReplayIo final : public ThreadIo {
 
  private:
   ReplayPort* port_;
+  const ReplayClock* clock_;  // It outlives the port.
   CoreId core_;
 };
 
@@ -48,12 +54,12 @@ std::vector<Io*> ReplayHost::prepare(Config& config) {
   std::optional<std::size_t> window;
   if (!paced_) window = Fabric::make_lossless(config, queue_count());
   frames_->prepare(config);
-  port_ = std::make_unique<ReplayPort>(files_, *frames_, config.cores, window, metadata_);
+  port_ = std::make_unique<ReplayPort>(files_, *frames_, clock_, config.cores, window, metadata_);
   ios_.clear();
   std::vector<Io*> ios;
   ios.reserve(config.cores);
   for (const CoreId core : core_ids(config.cores)) {
-    ios.push_back(ios_.emplace_back(std::make_unique<ReplayIo>(*port_, core)).get());
+    ios.push_back(ios_.emplace_back(std::make_unique<ReplayIo>(*port_, clock_, core)).get());
   }
   return ios;
 }
@@ -63,7 +69,7 @@ void ReplayHost::start(Engine& engine) {
   // A pipe may take any time to fill the queue, and only a schedule needs it full.
   if (paced_ || !files_.reads_pipe()) port_->prime();
   // The schedule leaves the threads time to come up.
-  port_->start(now() + 2 * kMillisecond);
+  port_->start(engine.fabric(), now() + 2 * kMillisecond);
   std::vector<ThreadIo*> ios;
   ios.reserve(ios_.size());
   for (const auto& io : ios_) ios.push_back(io.get());

@@ -33,6 +33,7 @@ class ReplayHost final : public Host {
   ReplayFiles files_;
   std::unique_ptr<FrameStore> frames_;
   Crew* crew_;
+  ReplayClock clock_;
   std::unique_ptr<ReplayPort> port_;
   InputStatus final_status_;
   std::vector<std::unique_ptr<ThreadIo>> ios_;

@@ -18,10 +18,11 @@ constexpr Nanos kPortNap = kMillisecond;
 
 }  // namespace
 
-ReplayPort::ReplayPort(ReplayFiles& files, FrameStore& frames, std::size_t cores,
-                       std::optional<std::size_t> window, Metadata metadata)
+ReplayPort::ReplayPort(ReplayFiles& files, FrameStore& frames, ReplayClock& clock,
+                       std::size_t cores, std::optional<std::size_t> window, Metadata metadata)
     : files_(&files),
       frames_(&frames),
+      clock_(&clock),
       window_(window),
       metadata_(metadata),
       arrivals_(window ? kUnpacedReadAhead : kPacedReadAhead) {
@@ -47,7 +48,9 @@ void ReplayPort::prime() {
   }
 }
 
-void ReplayPort::start(Nanos now) {
+void ReplayPort::start(Fabric& fabric, Nanos now) {
+  fabric_ = &fabric;
+  clock_->start(fabric);
   started_ = now;
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   pthread_setname_np(thread_.native_handle(), "replay");
@@ -71,13 +74,20 @@ std::size_t ReplayPort::receive(CoreId core, std::span<Packet> packets, Nanos no
                    [&](std::size_t i, const Packet& next) -> Packet& { return packets[i] = next; });
   }
   return deliver(core, packets.size(), now, [&](std::size_t i, const Packet& next) -> Packet& {
-    const DriverDescriptor& driver = frames_->descriptor_of(next.buffer)->driver;
-    return packets[i] = {.buffer = next.buffer,
-                         .data = driver.data,
-                         .sequence = driver.sequence,
-                         .length = driver.length,
-                         .wire_length = driver.wire_length};
+    return packets[i] = described(next);
   });
+}
+
+// An arrival with its frame, wherever the descriptor of that is.
+Packet ReplayPort::described(const Packet& arrival) const {
+  if (metadata_ == Metadata::kExchange) return arrival;
+  const BufferDescriptor& descriptor = *frames_->descriptor_of(arrival.buffer);
+  if (metadata_ == Metadata::kOverlay) return descriptor.overlay;
+  return {.buffer = arrival.buffer,
+          .data = descriptor.driver.data,
+          .sequence = descriptor.driver.sequence,
+          .length = descriptor.driver.length,
+          .wire_length = descriptor.driver.wire_length};
 }
 
 std::size_t ReplayPort::receive_in_place(CoreId core, std::span<Packet*> packets, Nanos now) {
@@ -89,16 +99,22 @@ std::size_t ReplayPort::receive_in_place(CoreId core, std::span<Packet*> packets
 // `each` turns an arrival into the core's descriptor.
 template <typename Deliver>
 std::size_t ReplayPort::deliver(CoreId core, std::size_t most, Nanos now, Deliver each) {
-  if (stopped_.load(std::memory_order_relaxed) ||
-      (all_read_.load(std::memory_order_acquire) && arrivals_.available() == 0)) {
+  const bool is_stopped = stopped_.load(std::memory_order_relaxed);
+  if (is_stopped || (all_read_.load(std::memory_order_acquire) && arrivals_.available() == 0)) {
     backlog_.set(0);
-    ended_.store(true, std::memory_order_release);
+    if (!is_stopped) clock_->finish(delivered_.get());
+    if (is_stopped || clock_->has_finished()) ended_.store(true, std::memory_order_release);
     return 0;
   }
   const std::size_t waiting = window_ ? admissible() : due(core, now);
-  const std::size_t count = std::min(waiting, most);
+  const std::size_t count = count_before_sweep(std::min(waiting, most));
   if (!window_) backlog_.set(waiting - count);
-  if (count == 0) return 0;
+  if (count == 0) {
+    if (!window_ && arrivals_.available() != 0) {
+      clock_->wait_for(time_of(arrivals_.peek(0)), elapsed(started_, now));
+    }
+    return 0;
+  }
   if (reader_.load(std::memory_order_relaxed) != core)
     reader_.store(core, std::memory_order_relaxed);
   for (std::size_t i = 0; i < count; ++i) {
@@ -109,6 +125,36 @@ std::size_t ReplayPort::deliver(CoreId core, std::size_t most, Nanos now, Delive
   delivered_.add(count);
   if (window_ && arrivals_.available() < arrivals_.capacity() / 2) doorbell_.ring();
   return count;
+}
+
+// Of so many packets that could be delivered now. It sets the clock by the last of them.
+std::size_t ReplayPort::count_before_sweep(std::size_t count) {
+  const auto time_at = [&](std::size_t i) { return time_of(arrivals_.peek(i)); };
+  const auto is_admitted = [&](std::size_t i) { return clock_->admits(time_at(i).flow_time); };
+  if (count == 0 || clock_->is_sweeping()) return 0;
+  if (!is_admitted(count - 1)) {
+    count = *std::ranges::partition_point(std::views::iota(std::size_t{0}, count), is_admitted);
+  }
+  count == 0 ? clock_->sweep_before(time_at(0), delivered_.get())
+             : clock_->note_delivered(time_at(count - 1));
+  return count;
+}
+
+// A label is on a cache line of its own, and most batches lie within one millisecond.
+void ReplayPort::flow_times(Batch packets, Millis* times) const {
+  if (packets.empty()) return;
+  const auto time = [&](const Packet* packet) { return to_millis(time_of(*packet).flow_time); };
+  const Packet* first = packets.front();
+  const Packet* last = first;
+  for (const Packet* packet : packets) {
+    if (packet->sequence < first->sequence) first = packet;
+    if (packet->sequence > last->sequence) last = packet;
+  }
+  if (const Millis common = time(first); common == time(last)) {
+    std::fill_n(times, packets.size(), common);
+  } else {
+    std::ranges::transform(packets, times, time);
+  }
 }
 
 std::size_t ReplayPort::admissible() {
@@ -133,7 +179,10 @@ std::size_t ReplayPort::due(CoreId core, Nanos now) {
       bound / 2 + static_cast<std::size_t>(std::ranges::partition_point(candidates, has_arrived) -
                                            candidates.begin());
   for (; count > kQueueSize; --count) {
-    discard(core, arrivals_.peek(0));
+    const Packet& missed = arrivals_.peek(0);
+    fabric_->count_for_likely_class(core, described(missed), Verdict::kReceiveFull,
+                                    is_marked(missed));
+    discard(core, missed);
     arrivals_.finish(1);
     missed_.add();
   }
@@ -204,8 +253,7 @@ bool ReplayPort::read_ahead() {
     const auto frame = frames_->take(record.frame.size());
     if (!frame) break;
     std::ranges::copy(record.frame, frame->data);
-    *frame->label = {.timestamp = record.timestamp_ns, .is_marked = awaiting_frame_->is_marked};
-    time_of_day_.set(record.timestamp_ns);
+    *frame->label = {.time = awaiting_frame_->time(), .is_marked = awaiting_frame_->is_marked};
     announce({.buffer = frame->buffer,
               .data = frame->data,
               .arrival = awaiting_frame_->due,
@@ -248,7 +296,7 @@ bool ReplayPort::collect_departures() {
       if (departure.data != nullptr && files_->writes_packets()) {
         files_->write({.frame = {departure.data, departure.length},
                        .wire_length = departure.wire_length,
-                       .timestamp_ns = frames_->label_of(departure.buffer).timestamp});
+                       .timestamp_ns = frames_->label_of(departure.buffer).time.timestamp});
         ++written;
       }
       frames_->give_back(departure.buffer);

@@ -23,7 +23,7 @@ class FrameStore {
  public:
   // What stays with a buffer.
   struct Label {
-    std::uint64_t timestamp = 0;
+    PacketTime time;
     bool is_marked = false;
   };
 
@@ -63,14 +63,14 @@ class ReplayPort {
   static constexpr std::size_t kQueueSize = 8192;
 
   // `window` is the most packets inside the engine, for a replay that is not paced.
-  ReplayPort(ReplayFiles& files, FrameStore& frames, std::size_t cores,
+  ReplayPort(ReplayFiles& files, FrameStore& frames, ReplayClock& clock, std::size_t cores,
              std::optional<std::size_t> window, Metadata metadata);
   ~ReplayPort();
 
   // For the host. Priming fills the queue, so that the first packets are not late. Start the cores
   // only after start(), and halt them before the destructor.
   void prime();
-  void start(Nanos now);
+  void start(Fabric& fabric, Nanos now);
   void stop_input();
   InputStatus status() const;
 
@@ -82,8 +82,8 @@ class ReplayPort {
   void transmit(CoreId core, Batch packets);
   void discard(CoreId core, const Packet& packet);
   bool is_on_wire(CoreId core, std::uint64_t count);
-  Nanos time_of_day() const { return time_of_day_.get(); }
-  Nanos time_of(const Packet& packet) const { return frames_->label_of(packet.buffer).timestamp; }
+  PacketTime time_of(const Packet& packet) const { return frames_->label_of(packet.buffer).time; }
+  void flow_times(Batch packets, Millis* times) const;
   bool is_marked(const Packet& packet) const { return frames_->label_of(packet.buffer).is_marked; }
 
  private:
@@ -102,8 +102,10 @@ class ReplayPort {
   template <typename Deliver>
   std::size_t deliver(CoreId core, std::size_t most, Nanos now, Deliver each);
   void publish(Ring<Departure>& departures) const;
+  Packet described(const Packet& arrival) const;
   void announce(const Packet& packet);
   std::size_t admissible();
+  std::size_t count_before_sweep(std::size_t count);
   std::size_t due(CoreId core, Nanos now);
 
   void run(const std::stop_token& stop);
@@ -112,8 +114,10 @@ class ReplayPort {
 
   ReplayFiles* files_;
   FrameStore* frames_;
+  ReplayClock* clock_;
   std::optional<std::size_t> window_;
   Metadata metadata_;
+  const Fabric* fabric_ = nullptr;
   Nanos started_ = 0;
   // `arrival` is still counted from the start. Where buffers have descriptors, only that and
   // `buffer` are set.
@@ -133,7 +137,6 @@ class ReplayPort {
 
   // The port thread's own.
   alignas(kCacheLine) std::optional<ReplayFiles::Scheduled> awaiting_frame_;
-  Counter time_of_day_;  // Of the latest packet read.
   std::jthread thread_;
 };
 

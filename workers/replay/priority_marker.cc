@@ -24,10 +24,10 @@ bool PriorityMarker::marks(const Record& record, std::uint64_t generation) {
 std::optional<std::uint64_t> PriorityMarker::flow_of(const Record& record) {
   Layout layout;
   const std::uint8_t* frame = record.frame.data();
-  const std::uint32_t id = parse(record.frame, record.wire_length, layout);
+  parse(record.frame, record.wire_length, layout);
   if (!layout.is_ip()) return std::nullopt;
   if (layout.fragment != Fragment::kWhole)
-    fragments_.track(fragments_.datagram_of(frame, layout, id), layout);
+    fragments_.track(record.frame, layout, record.timestamp_ns);
   return visit_tuple(frame, layout,
                      [&](const auto& tuple) { return hasher_(tuple, layout.protocol); });
 }

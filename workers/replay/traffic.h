@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "workers/agent/host.h"
+#include "workers/replay/clock.h"
 #include "workers/trace/record.h"
 
 namespace flowshift {
@@ -14,6 +15,9 @@ class Traffic {
     Record record;
     Nanos due;               // From the start, and never decreasing; 0 if the traffic is not paced.
     bool is_marked = false;  // See Io::is_marked().
+    Nanos flow_time = 0;     // Only if configure() sets Config::replay_speed.
+
+    PacketTime time() const { return {.timestamp = record.timestamp_ns, .flow_time = flow_time}; }
   };
 
   virtual ~Traffic() = default;

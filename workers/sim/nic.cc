@@ -30,7 +30,32 @@ SimulatedNic::SimulatedNic(const NicModel& model, const Config& config,
 
 // Departures matter by themselves only where they make room for arrivals.
 Nanos SimulatedNic::next_event() const {
+  if (is_sweep_due()) return *now_;
   return std::min(next_arrival(), window_ && !wire_.empty() ? wire_.top().time : kNever);
+}
+
+bool SimulatedNic::is_sweep_due() const {
+  const bool is_at_stop = next_ ? !clock_.admits(next_->flow_time) : !clock_.is_finishing();
+  return is_at_stop && is_started_ && !is_stopped_ && !clock_.is_sweeping() &&
+         std::ranges::all_of(queues_, [](const Queue& queue) { return queue.packets.empty(); });
+}
+
+void SimulatedNic::keep_time() {
+  if (next_ && !window_) clock_.wait_for(next_->time(), *now_);
+  if (!is_sweep_due()) return;
+  std::uint64_t delivered = 0;
+  for (const Queue& queue : queues_) delivered += queue.status.delivered;
+  next_ ? clock_.sweep_before(next_->time(), delivered) : clock_.finish(delivered);
+}
+
+// All cores take turns on this thread, so any core's counters will do.
+void SimulatedNic::count_missed(QueueId queue, const Traffic::Scheduled& packet) {
+  ++queues_[queue].status.missed;
+  const std::span frame = packet.record.frame;
+  const Packet missed{.data = const_cast<std::uint8_t*>(frame.data()),
+                      .length = static_cast<std::uint32_t>(frame.size()),
+                      .wire_length = packet.record.wire_length};
+  fabric_->count_for_likely_class(0, missed, Verdict::kReceiveFull, packet.is_marked);
 }
 
 QueueId SimulatedNic::admit_next() {
@@ -49,7 +74,7 @@ QueueId SimulatedNic::enqueue(const Traffic::Scheduled& packet, std::uint32_t ta
   const QueueId id = reta_ ? reta_->queue_of(bucket) : rss % queues_.size();
   Queue& queue = queues_[id];
   if (queue.packets.size() >= queue_depth()) {
-    ++queue.status.missed;
+    count_missed(id, packet);
     return id;
   }
   queue.packets.push_back({.buffer = take_buffer(packet),
@@ -65,11 +90,12 @@ QueueId SimulatedNic::enqueue(const Traffic::Scheduled& packet, std::uint32_t ta
 void SimulatedNic::forward(const Traffic::Scheduled& packet, const NicAction& action) {
   const auto now = static_cast<double>(*now_);
   if (smart_busy_until_ - now > smart_gap_ * static_cast<double>(queue_depth())) {
-    ++queues_.front().status.missed;
+    count_missed(0, packet);
     return;
   }
   smart_busy_until_ = std::max(smart_busy_until_, now) + smart_gap_;
   const Nanos time = static_cast<Nanos>(smart_busy_until_) + model_.forwarding_delay;
+  clock_.note_delivered(packet.time());
   Buffer* buffer = take_buffer(packet);
   if (smart_) smart_->carry_out(action, buffer->frame(), packet.record.wire_length);
   smart_latencies_[CoreStats::latency_index(action.chain, action.priority)].record(
@@ -79,7 +105,7 @@ void SimulatedNic::forward(const Traffic::Scheduled& packet, const NicAction& ac
               .buffer = buffer,
               .record = {.frame = buffer->frame(),
                          .wire_length = packet.record.wire_length,
-                         .timestamp_ns = buffer->timestamp},
+                         .timestamp_ns = buffer->time.timestamp},
               .core = static_cast<CoreId>(senders_.size() - 1)});
 }
 
@@ -89,7 +115,7 @@ SimulatedNic::Buffer* SimulatedNic::take_buffer(const Traffic::Scheduled& packet
   free_.pop_back();
   buffer->bytes.resize(kHeadroom);
   buffer->bytes.insert(buffer->bytes.end(), packet.record.frame.begin(), packet.record.frame.end());
-  buffer->timestamp = packet.record.timestamp_ns;
+  buffer->time = packet.time();
   buffer->is_marked = packet.is_marked;
   buffer->is_out = true;
   return buffer;
@@ -99,23 +125,25 @@ SimulatedNic::Buffer* SimulatedNic::take_buffer(const Traffic::Scheduled& packet
 std::uint16_t SimulatedNic::hash(const Record& record) {
   Layout layout;
   const std::uint8_t* frame = record.frame.data();
-  const std::uint32_t datagram = parse(record.frame, record.wire_length, layout);
+  parse(record.frame, record.wire_length, layout);
   if (!layout.is_ip()) return 0;
   if (layout.fragment != Fragment::kWhole) {
-    fragments_.track(fragments_.datagram_of(frame, layout, datagram), layout);
+    fragments_.track(record.frame, layout, record.timestamp_ns);
   }
   const std::uint16_t rss =
       visit_tuple(frame, layout, [](const auto& tuple) { return toeplitz::hash(tuple); });
   return model_.reta && model_.reta->foreign_hash ? Random(rss).next() : rss;
 }
 
-void SimulatedNic::start() {
+void SimulatedNic::start(Fabric& fabric) {
+  fabric_ = &fabric;
+  clock_.start(fabric);
   if (!std::exchange(is_started_, true)) next_ = traffic_->read();
 }
 
 // What the cores have not read yet never counts as having come in.
 void SimulatedNic::stop() {
-  is_started_ = true;
+  is_started_ = is_stopped_ = true;
   next_.reset();
   for (Queue& queue : queues_) {
     for (const Waiting& unread : queue.packets) give_back(unread.buffer);
@@ -131,7 +159,7 @@ std::size_t SimulatedNic::receive(QueueId queue, std::span<Packet> packets, Nano
   std::size_t count = 0;
   for (; count < packets.size() && visible_from(queue) <= time; waiting.pop_front()) {
     const Waiting& next = waiting.front();
-    time_of_day_ = std::max(time_of_day_, next.buffer->timestamp);
+    clock_.note_delivered(next.buffer->time);
     packets[count++] = {.buffer = next.buffer,
                         .data = next.buffer->frame().data(),
                         .arrival = window_ ? time : next.arrival,
@@ -161,7 +189,7 @@ void SimulatedNic::transmit(CoreId core, Batch packets, Nanos time) {
                 .buffer = buffer,
                 .record = {.frame = packet->frame(),
                            .wire_length = packet->wire_length,
-                           .timestamp_ns = buffer->timestamp},
+                           .timestamp_ns = buffer->time.timestamp},
                 .core = core});
   }
 }
@@ -174,8 +202,8 @@ void SimulatedNic::send_next() {
   wire_.pop();
 }
 
-Nanos SimulatedNic::time_of(const Packet& packet) {
-  return static_cast<Buffer*>(packet.buffer)->timestamp;
+PacketTime SimulatedNic::time_of(const Packet& packet) {
+  return static_cast<Buffer*>(packet.buffer)->time;
 }
 
 bool SimulatedNic::is_marked(const Packet& packet) {
@@ -191,7 +219,7 @@ void SimulatedNic::give_back(Buffer* buffer) {
 }
 
 InputStatus SimulatedNic::status() const {
-  InputStatus input{.ended = is_started_ && !next_,
+  InputStatus input{.ended = is_stopped_ || clock_.has_finished(),
                     .back_pressure = window_.has_value(),
                     .nic_latencies = smart_latencies_};
   for (const Queue& queue : queues_) {

@@ -42,10 +42,11 @@ class SimulatedNic {
       if (queue != kNoQueue && queues_[queue].packets.size() == 1)
         arrived(queue, visible_from(queue));
     }
+    keep_time();
   }
   // The next time at which catch_up() could let a core do more.
   Nanos next_event() const;
-  void start();
+  void start(Fabric& fabric);
   void stop();
 
   // For cores; see Io. `time` is the core's own clock.
@@ -53,8 +54,8 @@ class SimulatedNic {
   Nanos visible_from(QueueId queue) const;
   void transmit(CoreId core, Batch packets, Nanos time);
   void discard(const Packet& packet);
-  Nanos time_of_day() const { return time_of_day_; }
-  static Nanos time_of(const Packet& packet);
+  const ReplayClock& clock() const { return clock_; }
+  static PacketTime time_of(const Packet& packet);
   static bool is_marked(const Packet& packet);
   std::uint64_t on_wire(CoreId core) const { return senders_[core].on_wire; }
 
@@ -65,7 +66,7 @@ class SimulatedNic {
  private:
   struct Buffer {
     std::vector<std::uint8_t> bytes;
-    std::uint64_t timestamp;
+    PacketTime time;
     bool is_marked;
     bool is_out;
 
@@ -106,8 +107,12 @@ class SimulatedNic {
 
   std::size_t buffers_out() const { return buffers_.size() - free_.size(); }
   Nanos next_arrival() const {
-    return next_ && (!window_ || buffers_out() < *window_) ? next_->due : kNever;
+    const bool has_room = !window_ || buffers_out() < *window_;
+    return next_ && has_room && clock_.admits(next_->flow_time) ? next_->due : kNever;
   }
+  bool is_sweep_due() const;
+  void keep_time();
+  void count_missed(QueueId queue, const Traffic::Scheduled& packet);
   // kNoQueue if the packet is not for the cores.
   QueueId admit_next();
   QueueId enqueue(const Traffic::Scheduled& packet, std::uint32_t tag);
@@ -131,7 +136,9 @@ class SimulatedNic {
   FragmentTracker fragments_;
   std::optional<Traffic::Scheduled> next_;
   bool is_started_ = false;
-  Nanos time_of_day_ = 0;
+  bool is_stopped_ = false;
+  const Fabric* fabric_ = nullptr;
+  ReplayClock clock_;
   std::uint64_t arrivals_ = 0;
   std::uint64_t departures_ = 0;
   std::deque<Buffer> buffers_;

@@ -21,8 +21,16 @@ class Simulator::VirtualCore final : public Io {
       : simulator_(simulator), costs_(simulator.model_.costs), id_(id) {}
 
   Nanos now() override { return simulator_.callers_time(); }
-  Nanos time_of_day() override { return simulator_.nic_->time_of_day(); }
-  Nanos time_of(const Packet& packet) override { return SimulatedNic::time_of(packet); }
+  Nanos time_of_day() override { return simulator_.nic_->clock().time_of_day(); }
+  Nanos time_of(const Packet& packet) override { return SimulatedNic::time_of(packet).timestamp; }
+  Nanos flow_time() override {
+    return simulator_.replays_ ? simulator_.nic_->clock().flow_time() : now();
+  }
+  void flow_times(Batch packets, Nanos now, Millis* times) override {
+    std::ranges::transform(packets, times, [&](const Packet* packet) {
+      return to_millis(simulator_.replays_ ? SimulatedNic::time_of(*packet).flow_time : now);
+    });
+  }
   bool is_marked(const Packet& packet) override { return SimulatedNic::is_marked(packet); }
 
   std::size_t receive(QueueId queue, std::span<Packet> packets) override {
@@ -69,7 +77,10 @@ class Simulator::VirtualCore final : public Io {
   void wake() override { simulator_.notify(id_); }
 
  private:
-  void work(double nanos) { simulator_.running_->work(nanos); }
+  // The agent closes the last flows, and takes no simulated time.
+  void work(double nanos) {
+    if (simulator_.running_ != nullptr) simulator_.running_->work(nanos);
+  }
 
   Simulator& simulator_;
   const Costs& costs_;
@@ -83,6 +94,7 @@ Simulator::~Simulator() = default;
 
 std::vector<Io*> Simulator::prepare(Config& config) {
   traffic_->configure(config);
+  replays_ = config.replay_speed.has_value();
   const std::size_t queues = SimulatedNic::queues_for(model_.nic, config.planned_cores());
   std::optional<std::size_t> window;
   if (!model_.paced) window = Fabric::make_lossless(config, queues);
@@ -134,7 +146,7 @@ void Simulator::start(Engine& engine) {
   for (const ThreadId id : core_ids(next_turns_.size())) {
     threads_.push_back(std::make_unique<VirtualThread>(*this, id));
   }
-  nic_->start();
+  nic_->start(engine.fabric());
 }
 
 void Simulator::run_for(Nanos duration) {

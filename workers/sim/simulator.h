@@ -56,6 +56,7 @@ class Simulator final : public Host {
 
   MachineModel model_;
   std::shared_ptr<Traffic> traffic_;
+  bool replays_ = false;  // The traffic has its own flow times.
   Nanos now_ = 0;
   Random random_;
   Engine* engine_ = nullptr;

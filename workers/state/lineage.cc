@@ -40,7 +40,7 @@ std::vector<ChainShape> shapes_of(const ChainSet& chains) {
 }
 
 Lineage::Lineage(std::span<const ChainShape> former, const ChainSet& next)
-    : catalogue_(&next.catalogue()) {
+    : former_(former.begin(), former.end()), catalogue_(&next.catalogue()) {
   const std::vector<ChainShape> shapes = shapes_of(next);
   for (const ChainShape& chain : former) {
     std::optional<NextChain>& successor = chains_.emplace_back();
@@ -48,6 +48,12 @@ Lineage::Lineage(std::span<const ChainShape> former, const ChainSet& next)
     if (namesake == shapes.end()) continue;
     successor = NextChain{.id = static_cast<ChainId>(namesake - shapes.begin()),
                           .bequests = pair_up(chain, *namesake)};
+    for (std::size_t i = 0; i < chain.functions.size(); ++i) {
+      successor->changed[i] = chain.functions[i].size != 0;
+    }
+    for (const std::optional<Bequest>& bequest : successor->bequests) {
+      if (bequest && bequest->has_same_arguments) successor->changed.reset(bequest->former_index);
+    }
   }
 }
 

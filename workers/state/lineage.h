@@ -26,6 +26,8 @@ class Lineage {
   struct NextChain {
     ChainId id;
     std::vector<std::optional<Bequest>> bequests;  // One for each of its functions.
+    // The former functions with state that have no successor of the same arguments and version.
+    FunctionSet changed;
   };
   struct NextFunction {
     std::string name;
@@ -34,6 +36,7 @@ class Lineage {
 
   Lineage(std::span<const ChainShape> former, const ChainSet& next);
 
+  const std::vector<ChainShape>& former() const { return former_; }
   const std::optional<NextChain>& of_chain(std::size_t former) const { return chains_[former]; }
   // Both names are "chain/function". Null if none follows it.
   const NextFunction* of_function(const std::string& former) const;
@@ -44,6 +47,7 @@ class Lineage {
  private:
   std::vector<std::optional<Bequest>> pair_up(const ChainShape& former, const ChainShape& next);
 
+  std::vector<ChainShape> former_;
   const Catalogue* catalogue_;
   std::vector<std::optional<NextChain>> chains_;
   std::map<std::string, NextFunction> functions_;

@@ -13,9 +13,9 @@ from flowshift.controller.daemon.metrics.buckets import Cumulative
 from flowshift.controller.daemon.metrics.functions import FunctionCounters
 from flowshift.controller.daemon.metrics.scrape import Labels, Scrape
 from flowshift.controller.daemon.view import WorkerView
+from flowshift.controller.drops import cause_of, lost_in
 from flowshift.controller.layout import Layout
 from flowshift.controller.policies.base import PolicySettings, Slo
-from flowshift.controller.report import OVERFLOWS
 from flowshift.controller.units import SECOND
 from flowshift.v1.telemetry_pb2 import CacheOccupancy, CoreLoad, Latency, Telemetry, Totals
 
@@ -30,13 +30,6 @@ _CACHE_STATES = {
     "ok": CacheOccupancy.STATE_OK,
     "unavailable": CacheOccupancy.STATE_UNAVAILABLE,
     "error": CacheOccupancy.STATE_ERROR,
-}
-#: By drop reason. Any other is the worker's verdict on the packet itself: "policy".
-_CAUSES = {
-    **dict.fromkeys((*OVERFLOWS, "class_queue_full"), "overload"),
-    **dict.fromkeys(
-        ("flow_limit", "nat_ports_exhausted", "ids_no_room", "neighbour_hold_full"), "limit"
-    ),
 }
 
 
@@ -103,11 +96,14 @@ def _add_packets(scrape: Scrape, worker: Labels, totals: Totals) -> None:
         sent_packets=totals.packets_out,
         sent_bytes=totals.bytes_out,
         reordered_packets=totals.reordered,
+        input_reordered_packets=totals.input_reordered,
         offloaded_packets=totals.offloaded_packets,
     )
     for reason, packets in sorted(totals.dropped.items()):
-        labels = worker | {"reason": reason, "cause": _CAUSES.get(reason, "policy")}
+        labels = worker | {"reason": reason, "cause": cause_of(reason)}
         scrape.add("dropped_packets", labels, packets)
+    for kind, packets in sorted(totals.local.items()):
+        scrape.add("local_packets", worker | {"kind": kind}, packets)
 
 
 def _add_flows(scrape: Scrape, worker: Labels, telemetry: Telemetry, limit: int) -> None:
@@ -194,6 +190,7 @@ def _add_latency(
         "class": "priority" if latency.priority else "regular",
     }
     scrape.add_histogram("latency_seconds", labels, times)
+    scrape.add("lost_packets", labels, lost_in(latency.dropped))
     if settings and (slo := settings.slo_of(latency.chain, priority=latency.priority)):
         _add_slo(scrape, labels, slo, times)
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
@@ -108,9 +109,6 @@ void serve_lines(const Config& config, const ChainConfig& chain, const ConfigPat
 void choose_shard_key(const Config& config, const ChainConfig& chain, const ConfigPath& path,
                       const ChainDeclarations& own, Steering& steering) {
   if (chain.shard_key != ShardKey::kInsideAddress) {
-    if (!chain.inside.empty()) {
-      throw ConfigError(path / "inside", "has no effect without 'shard_key: inside_address'");
-    }
     if (chain.shard_key == ShardKey::kSubscriber)
       serve_lines(config, chain, path, own, steering.lines());
   } else if (!chain.inside.empty()) {
@@ -128,30 +126,44 @@ Chain::Chain(const Config& config, std::size_t index, const FunctionRegistry& re
              Declarations& declarations)
     : name_(config.chains[index].name),
       filter_(config.chains[index].match, ConfigPath() / "chains" / index / "match"),
+      inside_(std::make_unique<Inside>(declarations.sides)),
       ports_(config.chains[index].ports),
       default_timeout_(config.flow_timeout),
       takes_lines_(config.chains[index].shard_key == ShardKey::kSubscriber) {
   const ChainConfig& chain = config.chains[index];
   const ConfigPath path = ConfigPath() / "chains" / index;
-  ChainDeclarations own;
+  if (!chain.inside.empty()) inside_->add(Argument(chain.inside, path / "inside").prefixes());
+  ChainDeclarations own{.inside = *inside_};
+  std::deque<nlohmann::json> arguments;
+  for (const FunctionConfig& function : chain.functions) {
+    const ConfigPath place = path / "functions" / arguments.size() / function.type;
+    own.arguments.emplace_back(
+        arguments.emplace_back(parse_json_or_discard(function.arguments_json)), place);
+  }
+
   std::vector<ConfigProblem> problems;
   for (std::size_t i = 0; i < chain.functions.size(); ++i) {
     const FunctionConfig& function = chain.functions[i];
-    const ConfigPath place = path / "functions" / i / function.type;
-    const auto arguments = parse_json_or_discard(function.arguments_json);
-    Setup setup(Argument(arguments, place), fmt::format("{}/{}", name_, name_for(function.type)),
-                config, chain, declarations, own);
+    own.building = i;
+    Setup setup(own.arguments[i], fmt::format("{}/{}", name_, name_for(function.type)), config,
+                chain, declarations, own);
     collect_problems(problems, [&] {
       const Keeper* const keeper = own.keeper;
       const bool follows_tunnel_end = own.tunnel_end.has_value();
       add(function, registry, setup);
       check_place(setup, i != 0 && own.keeper != keeper, follows_tunnel_end);
-      functions_.back().arguments = json_text(arguments);
+      functions_.back().arguments = json_text(arguments[i]);
     });
   }
   if (!problems.empty()) throw ConfigError(std::move(problems));
+  if (own.needs_sides && config.ports.size() < 2 && inside_->prefixes().empty()) {
+    throw ConfigError(*own.needs_sides,
+                      "without two live ports, only the chain's 'inside' prefixes or a nat can "
+                      "tell inbound from outbound");
+  }
   lay_out_state();
   choose_stages();
+  for (std::size_t i = 0; i < forward_.size(); ++i) inside_->place_state(i, forward_[i].offset);
   keeper_ = own.keeper;
   if (keeper_ != nullptr) keeper_->place_state(forward_.front().offset);
   choose_shard_key(config, chain, path, own, declarations.steering);
@@ -264,7 +276,8 @@ std::vector<StateShape> Chain::shapes() const {
 void Chain::close_first(std::size_t count, const Opening& opening, Flow& flow) const {
   if (count == 0) return;
   const Packet& packet = opening.packet();
-  Closing closing(opening, packet.shard, flow, Ending::kRefused, opening.time_of(packet));
+  Closing closing(opening, packet.shard, flow, Ending::kRefused, opening.time_of(packet),
+                  opening.previous() != nullptr && flow.shares_alias_with(*opening.previous()));
   for (const Step& step : std::span(reply_).last(count)) {
     step.function->close(closing, flow.at(step.offset));
   }

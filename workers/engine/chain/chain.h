@@ -44,9 +44,15 @@ class Chain {
 
   const std::string& name() const { return name_; }
   bool matches(const Packet& packet) const {
-    return (ports_.empty() || std::ranges::count(ports_, packet.port) != 0) &&
-           takes_lines_ == (packet.layout.network == Network::kLine) && filter_.matches(packet);
+    return takes_port(packet.port) && takes_lines_ == (packet.layout.network == Network::kLine) &&
+           filter_.matches(packet);
   }
+  bool takes_port(std::uint8_t port) const {
+    return ports_.empty() || std::ranges::count(ports_, port) != 0;
+  }
+  bool names_ports() const { return !ports_.empty(); }
+  const Filter& filter() const { return filter_; }
+  const Inside& inside() const { return *inside_; }
   bool takes_lines() const { return takes_lines_; }
   // Null if it has none.
   Keeper* keeper() const { return keeper_; }
@@ -57,22 +63,26 @@ class Chain {
   // By such a name; null if this chain has none.
   const Function* function(std::string_view name) const;
 
-  // Takes packets that all go one way, a stage at a time. Those that are not forwarded go to
-  // `drop`, and the rest close up. Returns how many those are.
+  // Takes packets that all go in `direction`, a stage at a time. Those that are not forwarded go to
+  // `drop`, and the rest close up. Returns those.
   template <typename Drop>
-  std::size_t process(std::span<Packet*> packets, Context& context, Drop drop) const {
-    const bool forward = packets.front()->direction == Direction::kForward;
-    for (const auto& [stage, offset] : forward ? forward_stages_ : reply_stages_) {
-      for (std::size_t done = 0; done < packets.size();) {
-        const Progress progress = stage->process(packets.subspan(done), offset, context);
-        done += progress.forwarded;
-        if (done == packets.size()) break;
-        drop(*packets[done], progress.next);
-        std::shift_left(packets.begin() + static_cast<std::ptrdiff_t>(done), packets.end(), 1);
-        packets = packets.first(packets.size() - 1);
+  Batch process(std::span<Packet*> packets, Direction direction, Context& context,
+                Drop drop) const {
+    for (const auto& [stage, offset] :
+         direction == Direction::kForward ? forward_stages_ : reply_stages_) {
+      std::size_t kept = 0;
+      for (std::span<Packet*> rest = packets; !rest.empty();) {
+        const Progress progress = stage->process(rest, offset, context);
+        if (&packets[kept] != rest.data())
+          std::ranges::copy(rest.first(progress.forwarded), &packets[kept]);
+        kept += progress.forwarded;
+        if (progress.forwarded == rest.size()) break;
+        drop(*rest[progress.forwarded], progress.next);
+        rest = rest.subspan(progress.forwarded + 1);
       }
+      packets = packets.first(kept);
     }
-    return packets.size();
+    return packets;
   }
 
   // For the shard's owner.
@@ -118,6 +128,7 @@ class Chain {
   std::vector<Step> reply_;
   std::string name_;
   Filter filter_;
+  std::unique_ptr<Inside> inside_;  // The functions point to it.
   std::vector<std::uint8_t> ports_;
   std::vector<Named> functions_;
   Nanos default_timeout_;

@@ -5,6 +5,8 @@
 #include <stdexcept>
 
 #include "workers/engine/chain/plugins.h"
+#include "workers/engine/chain/unreachable_chains.h"
+#include "workers/engine/synthetic_packet.h"
 
 namespace flowshift {
 namespace {
@@ -23,7 +25,8 @@ void refuse_state(const Chain& chain, const ConfigPath& path) {
 }  // namespace
 
 ChainSet::ChainSet(const Config& config)
-    : declared_{.steering = Steering(config.shards, config.toeplitz_shards),
+    : spaces_(config),
+      declared_{.steering = Steering(config.shards, config.toeplitz_shards),
                 .shortest_timeout = config.flow_timeout,
                 .files = FileClaims(config.other_files)} {
   check_limits(config);
@@ -42,6 +45,11 @@ ChainSet::ChainSet(const Config& config)
     });
   }
   if (!problems.empty()) throw ConfigError(std::move(problems));
+
+  PrefixSet inside;
+  for (const Chain& chain : chains_) inside.add(chain.inside().prefixes());
+  declared_.sides = PortSides(config, inside);
+  warn_of_unreachable_chains(config, chains_, declared_.warnings);
 }
 
 const Function& ChainSet::function(const std::string& name) const {
@@ -54,11 +62,46 @@ const Function& ChainSet::function(const std::string& name) const {
       unknown_name("function", name, std::vector<std::string_view>(known.begin(), known.end())));
 }
 
-std::optional<ChainId> ChainSet::chain_for(const Packet& packet) const {
-  for (std::size_t i = 0; i < chains_.size(); ++i) {
-    if (chains_[i].matches(packet)) return static_cast<ChainId>(i);
-  }
-  return std::nullopt;
+ChainSet::Class ChainSet::class_of(const Packet& packet) const {
+  const auto chain =
+      std::ranges::find_if(chains_, [&](const Chain& each) { return each.matches(packet); });
+  return {.chain = static_cast<ChainId>(chain - chains_.begin()),
+          .priority = packet.layout.is_ip() && priority_ && priority_->matches(packet)};
+}
+
+// The packet may be a reply, so a filter that does not match it is tried on its mirror image.
+ChainSet::Class ChainSet::likely_class_of(Packet packet) const {
+  if (steering().lines().recognise(packet)) return class_of(packet);
+  parse(packet.frame(), packet.wire_length, packet.layout);
+  if (!packet.layout.is_ip()) return {.chain = static_cast<ChainId>(size()), .priority = false};
+  const Class own = class_of(packet);
+  if (own.chain != size() && (own.priority || !priority_)) return own;
+  const Class mirrored = visit_tuple(packet.data, packet.layout, [&](const auto& tuple) {
+    return class_of(
+        SyntheticPacket(tuple.reversed(), packet.layout.protocol, packet, Direction::kReply)
+            .packet());
+  });
+  return {.chain = own.chain != size() ? own.chain : mirrored.chain,
+          .priority = own.priority || mirrored.priority};
+}
+
+// A filter on the IP packet alone says nothing about where a flow was.
+bool ChainSet::could_have_begun_on_link_of(const Packet& packet, const Flow& flow,
+                                           Direction direction) const {
+  if (spaces_.is_single()) return true;
+  return flow.visit_key([&](const auto& key) {
+    const SyntheticPacket first(key, flow.protocol, packet, direction);
+    const auto takes_it_away = [&](const Chain& earlier) {
+      return (earlier.names_ports() || earlier.filter().sees_link_layer()) &&
+             earlier.matches(first.packet());
+    };
+    const Chain& own = chains_[flow.chain];
+    const Filter& filter = own.filter();
+    return own.takes_port(packet.port) &&
+           (!filter.sees_link_layer() || filter.matches(first.packet()) ||
+            filter.matches(packet)) &&
+           std::ranges::none_of(std::span(chains_).first(flow.chain), takes_it_away);
+  });
 }
 
 }  // namespace flowshift

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "workers/engine/address_spaces.h"
 #include "workers/engine/chain/chain.h"
 
 namespace flowshift {
@@ -23,10 +24,22 @@ class ChainSet {
   // By "chain/function". Throws std::invalid_argument.
   const Function& function(const std::string& name) const;
 
-  // These two look at a flow's first packet.
-  std::optional<ChainId> chain_for(const Packet& packet) const;
-  bool has_priority(const Packet& packet) const { return priority_ && priority_->matches(packet); }
+  struct Class {
+    ChainId chain;  // size() if none takes the flow.
+    bool priority;
+  };
+  // By a flow's first packet.
+  Class class_of(const Packet& packet) const;
+  // By any of its packets, as received. It need not have been parsed.
+  Class likely_class_of(Packet packet) const;
+  // For a flow whose address space is unknown: whether its chain would have taken it on the port
+  // and under the tags of this packet, which goes in `direction`.
+  bool could_have_begun_on_link_of(const Packet& packet, const Flow& flow,
+                                   Direction direction) const;
 
+  const AddressSpaces& spaces() const { return spaces_; }
+  const PortSides& sides() const { return declared_.sides; }
+  const PrefixSet& translated_addresses() const { return declared_.translated; }
   const Steering& steering() const { return declared_.steering; }
   const Catalogue& catalogue() const { return declared_.catalogue; }
   const std::vector<std::unique_ptr<LogStream>>& logs() const { return declared_.logs; }
@@ -36,8 +49,13 @@ class ChainSet {
   bool reads_files() const { return declared_.reads_files; }
   std::size_t flow_size() const { return flow_size_; }
   Nanos shortest_timeout() const { return declared_.shortest_timeout; }
+  // How often every flow is asked whether it has been idle for too long.
+  Nanos sweep_period() const {
+    return std::clamp(shortest_timeout() / 4, kMillisecond, 15 * kSecond);
+  }
 
  private:
+  AddressSpaces spaces_;
   Declarations declared_;
   std::vector<Chain> chains_;
   std::optional<Filter> priority_;

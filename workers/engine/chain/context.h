@@ -62,12 +62,20 @@ class Context {
 class Opening : public Context {
  public:
   Opening(const Context& context, const Packet& packet, Flow& flow, const FlowTable& table,
-          const Steering& steering)
-      : Context(context), packet_(&packet), flow_(&flow), table_(&table), steering_(&steering) {}
+          const Steering& steering, const Flow* previous = nullptr)
+      : Context(context),
+        packet_(&packet),
+        flow_(&flow),
+        table_(&table),
+        steering_(&steering),
+        previous_(previous) {}
 
   // As received: no function has processed it yet.
   const Packet& packet() const { return *packet_; }
   const Flow& flow() const { return *flow_; }
+  // The TCP connection that had these addresses and ports until now, or null. Only its key and
+  // alias may be read. The new one may claim that alias too.
+  const Flow* previous() const { return previous_; }
 
   // For an IPv4 flow: its forward tuple, with the rewrites that earlier functions have claimed.
   // Like the flow's key, it has a service's front in place of its member.
@@ -76,8 +84,8 @@ class Opening : public Context {
   // Says that this function makes the flow appear as `rewritten`, so that packets addressed that
   // way find it. False if another flow has that tuple, or its packets would reach another shard.
   bool claim(const Tuple4& rewritten) {
-    if (steering_->shard_of(rewritten) != packet_->shard ||
-        table_->contains(rewritten, flow_->protocol)) {
+    if (steering_->shard_of(rewritten) != packet_->shard || is_taken(rewritten, flow_->space) ||
+        (table_->has_unplaced_flows() && is_taken(rewritten, AddressSpace::unknown()))) {
       return false;
     }
     flow_->ipv4.alias = rewritten;
@@ -86,35 +94,43 @@ class Opening : public Context {
   }
 
  private:
+  bool is_taken(const Tuple4& tuple, AddressSpace space) const {
+    const Flow* holder = table_->find(tuple, flow_->protocol, space).flow;
+    return holder != nullptr && holder != previous_;
+  }
+
   const Packet* packet_;
   Flow* flow_;
   const FlowTable* table_;
   const Steering* steering_;
-};
-
-enum class Ending : std::uint8_t {
-  kIdle,
-  kEvicted,   // To make room in a full table.
-  kRefused,   // By a later function's open(), or for lack of room. No packet was processed.
-  kShutdown,  // The worker stops and has a log, or a new configuration ends the state.
+  const Flow* previous_;
 };
 
 class Closing : public Context {
  public:
-  Closing(const Context& context, ShardId shard, const Flow& flow, Ending ending, Nanos time)
-      : Context(context), flow_(&flow), time_(time), shard_(shard), ending_(ending) {}
+  Closing(const Context& context, ShardId shard, const Flow& flow, Ending ending, Nanos time,
+          bool leaves_alias = false)
+      : Context(context),
+        flow_(&flow),
+        time_(time),
+        shard_(shard),
+        ending_(ending),
+        leaves_alias_(leaves_alias) {}
 
   ShardId shard() const { return shard_; }
   const Flow& flow() const { return *flow_; }
   Ending ending() const { return ending_; }
   // On the clock of time_of().
   Nanos time() const { return time_; }
+  // Another connection on the same tuple goes on with this flow's alias; see Opening::previous().
+  bool leaves_alias() const { return leaves_alias_; }
 
  private:
   const Flow* flow_;
   Nanos time_;
   ShardId shard_;
   Ending ending_;
+  bool leaves_alias_;
 };
 
 }  // namespace flowshift

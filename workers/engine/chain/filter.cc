@@ -7,6 +7,7 @@
 #include <span>
 
 #include "workers/engine/chain/filter_program.h"
+#include "workers/engine/chain/plain_frame.h"
 
 namespace flowshift {
 namespace {
@@ -17,6 +18,13 @@ constexpr std::size_t kMaxExpression = 4096;
 
 bool jumps_back(const bpf_insn& instruction) {
   return instruction.code == (BPF_JMP | BPF_JA) && static_cast<std::int32_t>(instruction.k) < 0;
+}
+
+// Linux answers such loads from what it knows of a captured packet, such as its direction.
+bool asks_the_kernel(const bpf_insn& instruction) {
+  constexpr std::uint32_t kAncillaryData = 0xffff'f000;
+  return BPF_CLASS(instruction.code) == BPF_LD && BPF_MODE(instruction.code) == BPF_ABS &&
+         instruction.k >= kAncillaryData;
 }
 
 // Without a link layer, libpcap would take `ether[0]` for the first byte of the IP header.
@@ -44,6 +52,12 @@ std::shared_ptr<const bpf_program> compile(const std::string& expression, int li
   if (std::ranges::any_of(std::span(program->bf_insns, program->bf_len), jumps_back)) {
     throw ConfigError(path, "'protochain' is not supported: its program has a loop");
   }
+  if (std::ranges::any_of(std::span(program->bf_insns, program->bf_len), asks_the_kernel)) {
+    throw ConfigError(
+        path,
+        "'ifindex' has no meaning here, and 'inbound' and 'outbound' have one only in "
+        "a firewall's rules");
+  }
   return program;
 }
 
@@ -69,9 +83,10 @@ Filter::Filter(const std::string& expression, const ConfigPath& path) {
 bool Filter::matches(const Packet& packet) const {
   if (program_ == nullptr) return true;
   const unsigned skipped = sees_link_layer_ ? 0 : packet.layout.network_offset;
+  const PlainFrame frame(packet, PlainFrame::Link::kKept);
+  const std::span bytes = frame.bytes().subspan(skipped);
   // `len`, `less` and `greater` still mean the whole frame.
-  return bpf_filter(program_->bf_insns, packet.data + skipped, packet.wire_length,
-                    packet.length - skipped) != 0;
+  return bpf_filter(program_->bf_insns, bytes.data(), packet.wire_length, bytes.size()) != 0;
 }
 
 FilterProgram::FilterProgram(const std::string& expression, const ConfigPath& path)

@@ -12,6 +12,7 @@
 
 #include "workers/engine/catalogue.h"
 #include "workers/engine/chain/argument.h"
+#include "workers/engine/chain/inside.h"
 #include "workers/engine/chain/keeper.h"
 #include "workers/engine/config.h"
 #include "workers/engine/file_claims.h"
@@ -25,7 +26,9 @@ struct Declarations {
   Steering steering;
   Nanos shortest_timeout;
   FileClaims files;
+  PortSides sides;  // Complete only once every chain has been built.
   Catalogue catalogue;
+  PrefixSet translated;  // The outside addresses that inside hosts appear as.
   std::vector<std::unique_ptr<LogStream>> logs;
   std::vector<ConfigProblem> warnings;
   std::size_t table_bytes = 0;
@@ -35,7 +38,12 @@ struct Declarations {
 
 // What the functions of one chain have.
 struct ChainDeclarations {
-  PrefixSet hidden;  // The prefixes that they translate.
+  Inside& inside;
+  std::vector<Argument> arguments;                      // Each function's.
+  std::size_t building = 0;                             // The one whose constructor is running.
+  PrefixSet hidden;                                     // The prefixes that they translate.
+  std::vector<std::pair<Endpoint4, Endpoint4>> served;  // Fronts, and their members.
+  std::optional<ConfigPath> needs_sides;
   std::optional<Be32> tunnel_end;
   Keeper* keeper = nullptr;
 };
@@ -59,6 +67,17 @@ class Setup {
   const ChainConfig& chain() const { return *chain_; }
   // It outlives the function, and is complete only once every function has been built.
   const Steering& steering() const { return declarations_->steering; }
+
+  // These hold what the chain's earlier functions have declared.
+  const PrefixSet& hidden_so_far() const { return own_->hidden; }
+  const std::vector<std::pair<Endpoint4, Endpoint4>>& served_so_far() const { return own_->served; }
+  // Like steering().
+  const Inside& inside() const { return own_->inside; }
+
+  // From now on the chain drops what comes by an outside port with an inside source.
+  void guard_inside() { own_->inside.guard(); }
+  // `argument` speaks of inbound or outbound, which is refused if nothing tells those apart.
+  void require_sides(const Argument& argument) { own_->needs_sides = argument.path(); }
 
   // The file that an argument names, for reading. It is relative to the configuration.
   std::string file(const Argument& argument) const {
@@ -91,26 +110,29 @@ class Setup {
   Verdict drop_reason(std::string_view name) { return declarations_->catalogue.drop_reason(name); }
 
   // A log at the file or udp://ADDRESS:PORT that `destination` names; see log.h. Records that find
-  // their core's ring full are counted as `log_lost`.
+  // their core's ring full, or that cannot be written, are counted as `log_lost`.
   template <typename Encoder>
   Log<typename Encoder::Record> log(const Argument& destination, Encoder encoder) {
     auto& logs = declarations_->logs;
+    const CounterId lost = counter("log_lost");
     logs.push_back(std::make_unique<TypedLogStream<Encoder>>(
-        Destination::from(destination, *config_), destination.path(), std::move(encoder)));
+        Destination::from(destination, *config_), destination.path(), lost, std::move(encoder)));
     if (const Destination& place = logs.back()->destination(); place.is_file()) {
-      constexpr bool kIsBinary = requires { requires Encoder::kIsBinary; };
+      const bool is_binary = logs.back()->is_binary();
       declarations_->files.claim(
-          place.name, kIsBinary ? FileClaims::Kind::kAppendBinary : FileClaims::Kind::kAppendLines,
-          (kIsBinary ? "the binary log of " : "the log of ") + name_, destination.path());
+          place.name, is_binary ? FileClaims::Kind::kAppendBinary : FileClaims::Kind::kAppendLines,
+          (is_binary ? "the binary log of " : "the log of ") + name_, destination.path());
     }
-    return {.stream = static_cast<std::uint32_t>(logs.size() - 1), .lost = counter("log_lost")};
+    return {.stream = static_cast<std::uint32_t>(logs.size() - 1), .lost = lost};
   }
 
   // Reads an optional argument that idle_limit() may return. No flow is asked for its limit until
-  // it has been idle for the shortest of these.
+  // it has been idle for the shortest of these. A default must not outlast what the operator has
+  // written, so another function's value for that key comes before `fallback`.
   Nanos timeout(std::string_view key, Nanos fallback) {
     const auto given = arguments_.optional(key);
-    const Nanos value = given ? given->duration(kMinFlowTimeout, kMaxFlowTimeout) : fallback;
+    const Nanos value = given ? given->duration(kMinFlowTimeout, kMaxFlowTimeout)
+                              : given_elsewhere(key).value_or(fallback);
     declarations_->shortest_timeout = std::min(declarations_->shortest_timeout, value);
     return value;
   }
@@ -122,13 +144,22 @@ class Setup {
   // Says that the function makes `inside` addresses appear as `outside` ones.
   void translates(const PrefixSet& inside, const PrefixSet& outside) {
     own_->hidden.add(inside);
+    own_->inside.add(inside);
+    own_->inside.guard();
+    declarations_->translated.add(outside);
     declarations_->steering.divide_ports_of(outside);
+  }
+
+  // So that the chain's other functions can see through that. It must last as long as the function.
+  void add_translator(const Translator& translator) {
+    own_->inside.add_translator(translator, own_->building);
   }
 
   // See Services::add().
   template <typename Address>
   [[nodiscard]] bool serves(Endpoint<Address> front, Endpoint<Address> member,
                             std::uint8_t protocol) {
+    if constexpr (std::is_same_v<Address, Be32>) own_->served.emplace_back(front, member);
     return declarations_->steering.services().add(front, member, protocol);
   }
 
@@ -156,6 +187,20 @@ class Setup {
   }
 
  private:
+  std::optional<Nanos> given_elsewhere(std::string_view key) const {
+    std::optional<Nanos> longest;
+    std::vector<ConfigProblem> theirs;  // Their own function reports them.
+    for (const Argument& other : own_->arguments) {
+      collect_problems(theirs, [&] {
+        if (const auto given = other.optional(key)) {
+          longest =
+              std::max(longest.value_or(0), given->duration(kMinFlowTimeout, kMaxFlowTimeout));
+        }
+      });
+    }
+    return longest;
+  }
+
   Argument arguments_;
   std::string name_;
   const Config* config_;

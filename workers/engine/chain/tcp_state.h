@@ -9,11 +9,14 @@
 
 namespace flowshift {
 
-// 0 if the packet is not TCP, or its flags were not captured.
+// 0 if the packet is not TCP, or its flags were not captured or lie in another fragment.
 inline std::uint8_t tcp_flags(const Packet& packet) {
   const Layout& layout = packet.layout;
   const std::size_t offset = layout.transport_offset + offsetof(TcpHeader, flags);
   if (!layout.has_ports || offset >= packet.length) return 0;
+  if (layout.fragment == Fragment::kFirst) [[unlikely]] {
+    if (offset >= end_of_datagram(packet.data, layout, packet.wire_length)) return 0;
+  }
   // Without a branch on the protocol, which real traffic would make miss.
   return packet.data[offset] & -static_cast<unsigned>(layout.protocol == protocol::kTcp);
 }
@@ -23,23 +26,20 @@ inline std::uint8_t tcp_flags(const Packet& packet) {
 // until the next packet, so a forged one cannot end a connection that is in use.
 class TcpState {
  public:
-  // True if the packet begins a new connection on the tuple of one that has ended.
-  bool observe(std::uint8_t flags, Direction direction) {
-    bool restarts = false;
+  void observe(std::uint8_t flags, Direction direction) {
     if ((flags & (unsigned{TcpHeader::kRst} | TcpHeader::kSyn)) != 0) [[unlikely]] {
       if ((flags & TcpHeader::kRst) != 0) {
         seen_ |= kReset;
-        return false;
+        return;
       }
-      restarts = is_syn(flags) && has_ended();
-      if (restarts) seen_ = 0;
+      // A caller that was refused may try again with the same SYN.
+      if (is_syn(flags) && has_ended()) seen_ = 0;
     }
     const unsigned news = flags & (unsigned{TcpHeader::kAck} | TcpHeader::kFin);
     seen_ = (seen_ & ~kReset) | news << static_cast<unsigned>(direction);
-    return restarts;
   }
-  bool observe(const Packet& packet) { return observe(tcp_flags(packet), packet.direction); }
-  bool observe(PlainPacket packet) { return observe(packet.tcp_flags(), packet.direction()); }
+  void observe(const Packet& packet) { observe(tcp_flags(packet), packet.direction); }
+  void observe(PlainPacket packet) { observe(packet.tcp_flags(), packet.direction()); }
 
   // Both ends have acknowledged something, which a flood of SYNs never achieves.
   bool is_established() const { return has_both(TcpHeader::kAck) && !has_ended(); }

@@ -45,7 +45,9 @@ Destination Destination::from(const Argument& argument, const Config& config) {
   if (written.starts_with(kUdpScheme)) {
     return collector(argument, std::string_view(written).substr(kUdpScheme.size()));
   }
-  if (written.find("://") != std::string::npos) {
+  const bool is_bare_address = std::ranges::count(written, '.') == 3 &&
+                               written.find_first_not_of("0123456789.") == std::string::npos;
+  if (written.find("://") != std::string::npos || written.starts_with("udp:") || is_bare_address) {
     argument.refuse(fmt::format("'{}' is neither a file nor udp://ADDRESS:PORT", written));
   }
   if (looks_like_an_endpoint(written)) {

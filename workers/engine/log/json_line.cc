@@ -21,6 +21,17 @@ JsonLine& JsonLine::add(std::string_view key, const JsonLine& object) {
   return add_encoded(key, "{" + object.members_ + "}");
 }
 
+// The tags are a list, as in Suricata's EVE.
+JsonLine& JsonLine::add_tags(AddressSpace space) {
+  const unsigned outer = space.outer_vlan;
+  const unsigned inner = space.inner_vlan;
+  if (outer != 0) {
+    add_encoded("vlan",
+                inner == 0 ? fmt::format("[{}]", outer) : fmt::format("[{},{}]", outer, inner));
+  }
+  return space.pppoe_session() == 0 ? *this : add("pppoe_session", space.pppoe_session());
+}
+
 JsonLine& JsonLine::add_time(std::string_view key, Nanos since_epoch) {
   const auto seconds = static_cast<std::time_t>(since_epoch / kSecond);
   std::tm utc{};

@@ -6,6 +6,7 @@
 
 #include "workers/base/time.h"
 #include "workers/engine/log/sink.h"
+#include "workers/packet/address_space.h"
 
 namespace flowshift {
 
@@ -16,6 +17,8 @@ class JsonLine {
   JsonLine& add(std::string_view key, std::string_view text);
   JsonLine& add(std::string_view key, std::uint64_t number);
   JsonLine& add(std::string_view key, const JsonLine& object);
+  // `vlan` and `pppoe_session`, where the space has them.
+  JsonLine& add_tags(AddressSpace space);
   // As 2031-07-04T09:30:00.000123+0000, from Context::time_of() or Closing::time().
   JsonLine& add_time(std::string_view key, Nanos since_epoch);
 

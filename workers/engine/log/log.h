@@ -17,6 +17,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "workers/base/counter.h"
 #include "workers/base/reservation.h"
 #include "workers/engine/catalogue.h"
 #include "workers/engine/config.h"
@@ -44,26 +45,35 @@ struct Log {
 // An encoder with its type erased.
 class LogStream {
  public:
-  LogStream(Destination destination, ConfigPath path)
-      : destination_(std::move(destination)), path_(std::move(path)) {}
+  LogStream(Destination destination, ConfigPath path, CounterId lost)
+      : destination_(std::move(destination)), path_(std::move(path)), lost_(lost) {}
   virtual ~LogStream() = default;
 
   const Destination& destination() const { return destination_; }
   const ConfigPath& path() const { return path_; }
+  CounterId lost_counter() const { return lost_; }
 
   virtual void encode(const LogEntry& entry, Sink& sink) = 0;
   virtual void flush(Sink& sink) = 0;
+  virtual bool is_binary() const = 0;
+
+  Counter unwritten;  // Records that a failed write has lost. They count as `log_lost` too.
 
  private:
   Destination destination_;
   ConfigPath path_;
+  CounterId lost_;
 };
 
 template <typename Encoder>
 class TypedLogStream final : public LogStream {
  public:
-  TypedLogStream(Destination destination, ConfigPath path, Encoder encoder)
-      : LogStream(std::move(destination), std::move(path)), encoder_(std::move(encoder)) {}
+  TypedLogStream(Destination destination, ConfigPath path, CounterId lost, Encoder encoder)
+      : LogStream(std::move(destination), std::move(path), lost), encoder_(std::move(encoder)) {}
+
+  bool is_binary() const override {
+    return requires { requires Encoder::kIsBinary; };
+  }
 
   void encode(const LogEntry& entry, Sink& sink) override {
     typename Encoder::Record record;

@@ -54,6 +54,7 @@ class KernelPort : public Port {
   // Written by the queue's reader.
   struct alignas(kCacheLine) Tally {
     std::uint64_t received = 0;
+    Nanos latest_timestamp = 0;
     Counter too_long;
     Counter without_buffer;
     Counter without_checksum;

@@ -13,7 +13,9 @@ namespace flowshift {
 namespace {
 
 constexpr std::size_t kAddressBytes = 2 * ETH_ALEN;
-constexpr std::uint64_t kSequenceMask = sequence_number(1, 0) - 1;
+// In a sequence number: the queue has had a packet with a later timestamp.
+constexpr std::uint64_t kCameLate = 1;
+constexpr std::uint64_t kSequenceMask = sequence_number(1, 0) - 1 - kCameLate;
 
 // Only somebody who detaches the program can make a frame come without one.
 xdp::Shim take_shim(std::span<const std::uint8_t>& frame) {
@@ -54,13 +56,20 @@ std::size_t SocketPort::receive(CoreId core, QueueId queue, std::span<Packet> pa
     if (Packet& packet = packets[count]; copy_out(core, queue, *slot, packet)) {
       // The kernel's timestamps put the packets of all queues in one order.
       const Nanos received = slot->tp_sec * kSecond + slot->tp_nsec;
-      packet.sequence = sequence_number(0, elapsed(shared().epoch, received) & kSequenceMask);
+      Nanos& latest = tally(queue).latest_timestamp;
+      packet.sequence = sequence_number(0, (elapsed(shared().epoch, received) & kSequenceMask) |
+                                               (received < latest ? kCameLate : 0));
+      latest = std::max(latest, received);
       packet.arrival = elapsed(elapsed(received, kernel_now), now);
       ++count;
     }
     ring.pop();
   }
   return count;
+}
+
+bool SocketPort::came_out_of_order(const Packet& packet) const {
+  return (packet.sequence & kCameLate) != 0;
 }
 
 // The kernel has taken off the outer VLAN tag, and this puts it back.

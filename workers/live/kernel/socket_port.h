@@ -15,6 +15,7 @@ class SocketPort final : public WirePort {
   SocketPort(PortConfig config, const Interface& interface, const Shared& shared);
 
   std::size_t receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) override;
+  bool came_out_of_order(const Packet& packet) const override;
   std::size_t backlog(QueueId queue) override { return rings_[queue].backlog(); }
 
  private:

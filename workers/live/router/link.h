@@ -13,7 +13,10 @@ struct Link {
   explicit Link(const Port& port);
 
   // Whether it answers ARP for an address other than its own.
-  bool proxies(Be32 other) const { return proxied.contains(other); }
+  bool proxies(Be32 other) const {
+    return proxied.contains(other) ||
+           (translated.contains(other) && std::ranges::count(next_hops, other) == 0);
+  }
   // RFC 3021: the two smallest subnets have no such address.
   bool is_broadcast(Be32 other) const {
     return subnet.size() > 2 && other.raw() == (subnet.network.raw() | ~subnet.mask.raw());
@@ -23,6 +26,9 @@ struct Link {
   Be32 address{};
   Prefix4 subnet{};
   PrefixSet proxied;
+  PrefixSet translated;  // The addresses of NATs that hosts on this link may ask for.
+  std::vector<Be32> next_hops;
+  bool is_outside = false;
   bool checks_source;
 };
 
@@ -33,6 +39,8 @@ struct Neighbour {
 
   friend bool operator==(Neighbour, Neighbour) = default;
 };
+
+void describe_routes(const Port& port, PortTraits& traits);
 
 // Each throws PortError unless the text is IPv4.
 Prefix4 read_prefix(const PortConfig& port, const std::string& text);

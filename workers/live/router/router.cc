@@ -77,6 +77,20 @@ Router::Router(std::span<Port* const> ports)
       mtu_(std::ranges::min(ports, {}, &Port::mtu)->mtu()),
       resolver_(links_) {}
 
+// A NAT's addresses can change while the ports stay, so it answers for them without being told.
+void Router::serve(const Fabric& fabric) {
+  for (std::size_t port = 0; port < links_.size(); ++port) {
+    Link& link = links_[port];
+    link.is_outside = fabric.chains.sides().is_outside(port);
+    link.translated.ipv4.clear();
+    for (const Prefix4& pool : fabric.chains.translated_addresses().ipv4) {
+      const auto is_on = [&](const Link& each) { return each.subnet.overlaps(pool); };
+      const bool is_routed_here = link.is_outside && std::ranges::none_of(links_, is_on);
+      if (is_on(link) || is_routed_here) link.translated.ipv4.push_back(pool);
+    }
+  }
+}
+
 std::size_t Router::admit(std::span<Packet> packets, Exits& exits, Nanos now) {
   std::size_t count = 0;
   for (const Packet& packet : packets) {
@@ -117,8 +131,9 @@ std::optional<Drop> Router::screen_ipv4(const Packet& packet, Exits& exits, Nano
   if (is_own(ip.destination)) {
     // Anything else may belong to a NAT that has this address.
     if (!is_ping(unpadded(packet))) return std::nullopt;
-    if (echoes_.allows(now)) exits.originate(packet.port, turn_into_echo_reply(unpadded(packet)));
-    return Drop::kForRouter;
+    if (!answers_for(ip.destination, packet.port) || !echoes_.allows(now)) return Drop::kForRouter;
+    exits.originate(packet.port, turn_into_echo_reply(unpadded(packet)));
+    return Drop::kPing;
   }
   if (ip.time_to_live <= 1) [[unlikely]] {
     complain(packet, IcmpError::kTimeExceeded, link.address, exits, now);
@@ -174,7 +189,8 @@ std::variant<Neighbour, Drop> Router::route(const Packet& packet, Exits& exits, 
   const Ipv4Header& ip = ipv4_of(packet);
   if (is_own(ip.destination)) [[unlikely]] {
     // This ends a traceroute. A source that fails the check now was translated.
-    if (ip.protocol == protocol::kUdp && may_come_from(ip.source, packet.port)) {
+    if (ip.protocol == protocol::kUdp && may_come_from(ip.source, packet.port) &&
+        answers_for(ip.destination, packet.port)) {
       complain(packet, IcmpError::kPortUnreachable, ip.destination, exits, now);
     }
     return Drop::kForRouter;
@@ -209,6 +225,10 @@ void Router::complain(const Packet& packet, IcmpError::Kind kind, Be32 source, E
 
 bool Router::is_own(Be32 address) const {
   return std::ranges::find(links_, address, &Link::address) != links_.end();
+}
+
+bool Router::answers_for(Be32 own, PortId port) const {
+  return !links_[port].is_outside || std::ranges::find(links_, own, &Link::address)->is_outside;
 }
 
 // RFC 1812, section 5.3.7, and RFC 2644.

@@ -26,6 +26,7 @@ class Router final : public Forwarding {
   std::size_t admit(std::span<Packet> packets, Exits& exits, Nanos now) override;
   std::size_t send(Batch packets, Exits& exits, Nanos now) override;
   std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) override;
+  void serve(const Fabric& fabric) override;
   void abandon(Exits& exits) override { resolver_.abandon(exits); }
 
  private:
@@ -38,6 +39,7 @@ class Router final : public Forwarding {
   void complain(const Packet& packet, IcmpError::Kind kind, Be32 source, Exits& exits, Nanos now);
 
   bool is_own(Be32 address) const;
+  bool answers_for(Be32 own, PortId port) const;
   bool is_one_host(Be32 address) const;
   bool may_come_from(Be32 source, PortId port) const;
 

@@ -10,19 +10,23 @@
 #include "workers/engine/packet.h"
 #include "workers/packet/flow_key.h"
 
-namespace flowshift::firewall {
+namespace flowshift {
 
-// A packet as rules see it. A pcap filter looks for each header at a fixed place, so this has no
-// VLAN tags, MPLS labels, PPPoE or IPv6 extension headers. The packet itself is never changed.
+// An IP packet as filters see it. A pcap filter looks for each header at a fixed place, so this has
+// no VLAN tags, MPLS labels, PPPoE or IPv6 extension headers. The packet itself is never changed.
 class PlainFrame {
  public:
   static constexpr std::size_t kNetworkOffset = sizeof(EthernetHeader);
 
-  explicit PlainFrame(const Packet& packet)
+  enum class Link : std::uint8_t { kPlain, kKept };
+
+  explicit PlainFrame(const Packet& packet, Link link = Link::kPlain)
       : layout_(packet.layout),
-        bytes_(packet.data, std::min<std::size_t>(packet.length, kMostSeen)),
+        link_bytes_(link == Link::kKept ? layout_.network_offset : kNetworkOffset),
+        bytes_(packet.frame()),
         wire_length_(packet.wire_length) {
-    if (layout_.network_offset != kNetworkOffset || extension_bytes() != 0) copy_plainly(packet);
+    if (removed_bytes() != 0) copy_plainly(packet);
+    if (link == Link::kPlain) bytes_ = bytes_.first(std::min(bytes_.size(), kMostSeen));
   }
 
   // The same with other addresses and ports.
@@ -59,24 +63,26 @@ class PlainFrame {
            (is_later_fragment() ? sizeof(Ipv6FragmentHeader) : 0);
   }
   std::size_t removed_bytes() const {
-    return layout_.network_offset - kNetworkOffset + extension_bytes();
+    return layout_.network_offset - link_bytes_ + extension_bytes();
   }
 
   void copy_plainly(const Packet& packet) {
     const std::size_t header = is_ipv6() ? sizeof(Ipv6Header) : sizeof(Ipv4Header);
-    const std::size_t start = kNetworkOffset + header;
+    const std::size_t start = link_bytes_ + header;
     const auto rest =
         packet.frame().subspan(std::min<std::size_t>(start + removed_bytes(), packet.length));
     bytes_ = {copy_.data(), std::min(start + rest.size(), kMostSeen)};
     wire_length_ = less(packet.wire_length, removed_bytes());
 
-    std::copy_n(packet.data, kNetworkOffset, copy_.data());
-    std::copy_n(packet.data + layout_.network_offset, header, &copy_[kNetworkOffset]);
+    std::copy_n(packet.data, link_bytes_, copy_.data());
+    std::copy_n(packet.data + layout_.network_offset, header, &copy_[link_bytes_]);
     std::copy_n(rest.data(), bytes_.size() - start, &copy_[start]);
-    header_at<EthernetHeader>(copy_.data()).type =
-        Be16{is_ipv6() ? ether_type::kIpv6 : ether_type::kIpv4};
+    if (link_bytes_ == kNetworkOffset) {
+      header_at<EthernetHeader>(copy_.data()).type =
+          Be16{is_ipv6() ? ether_type::kIpv6 : ether_type::kIpv4};
+    }
     if (extension_bytes() == 0) return;
-    auto& ip = header_at<Ipv6Header>(&copy_[kNetworkOffset]);
+    auto& ip = header_at<Ipv6Header>(&copy_[link_bytes_]);
     ip.next_header = is_later_fragment() ? protocol::kFragment : layout_.protocol;
     ip.payload_length = Be16{less(ip.payload_length.value(), extension_bytes())};
   }
@@ -88,9 +94,10 @@ class PlainFrame {
   }
 
   Layout layout_;
+  std::size_t link_bytes_ = kNetworkOffset;
   std::span<const std::uint8_t> bytes_;
   std::uint32_t wire_length_ = 0;
   std::array<std::uint8_t, kMostSeen> copy_;
 };
 
-}  // namespace flowshift::firewall
+}  // namespace flowshift

@@ -7,10 +7,10 @@
 #include <span>
 #include <vector>
 
-#include "modules/firewall/plain_frame.h"
 #include "workers/engine/chain/filter_program.h"
+#include "workers/engine/chain/plain_frame.h"
 
-namespace flowshift::firewall {
+namespace flowshift::filter_boxes {
 
 // A number that a filter loads from a PlainFrame.
 struct Field {
@@ -46,8 +46,28 @@ struct Range {
 // The frames that are within every range. No field comes twice.
 using Box = std::vector<Range>;
 
-// Every PlainFrame that the filter matches is in one of these; so may others be. They come from the
+struct MaskedField {
+  Field field;
+  std::uint32_t mask;
+
+  friend bool operator==(const MaskedField&, const MaskedField&) = default;
+};
+
+// The frames in a box in which some bits are clear, such as those that are no later fragment.
+struct Region {
+  Box box;
+  std::vector<MaskedField> clear_bits;
+};
+
+enum class Frames : std::uint8_t { kPlain, kTagged };
+
+// Every IP packet that the filter matches is in one of these; so may others be. They come from the
 // compiled program, so any way of writing a filter will do.
+std::vector<Region> regions_around(const FilterProgram& filter, Frames frames);
+// The same for a PlainFrame, with less detail.
 std::vector<Box> boxes_around(const FilterProgram& filter);
 
-}  // namespace flowshift::firewall
+// True only if the filter is sure to match every frame of the region that is not cut short.
+bool covers(const FilterProgram& filter, const Region& region);
+
+}  // namespace flowshift::filter_boxes

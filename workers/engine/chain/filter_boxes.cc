@@ -1,25 +1,22 @@
-#include "modules/firewall/boxes.h"
+#include "workers/engine/chain/filter_boxes.h"
 
 #include <pcap/pcap.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <span>
 #include <utility>
 
-namespace flowshift::firewall {
+namespace flowshift::filter_boxes {
 namespace {
 
-struct MaskedField {
-  Field field;
-  std::uint32_t mask;
-
-  friend bool operator==(const MaskedField&, const MaskedField&) = default;
-};
+constexpr Field kEtherType{.offset = offsetof(EthernetHeader, type), .size = sizeof(Be16)};
 
 // What is known on one way through a program. Whatever is not understood is forgotten.
 struct Path {
   Box box;
+  std::vector<MaskedField> clear_bits;
   std::optional<MaskedField> accumulator;
   bool index_is_header_length = false;
 
@@ -39,10 +36,24 @@ struct Path {
     return least <= most;
   }
 
+  // Whether the accumulator is sure to be `value`.
+  bool equals(std::uint32_t value) const {
+    if (!accumulator) return false;
+    const auto [field, mask] = *accumulator;
+    const auto range = std::ranges::find(box, field, &Range::field);
+    const std::uint32_t hidden = ~mask & field.largest();
+    const bool is_prefix = (hidden & (hidden + 1)) == 0;
+    return is_prefix && range != box.end() && (range->least & mask) == value &&
+           (range->most & mask) == value;
+  }
+
   // Keeps only what is true on the other path too.
   void widen(const Path& other) {
     if (accumulator != other.accumulator) accumulator.reset();
     index_is_header_length = index_is_header_length && other.index_is_header_length;
+    std::erase_if(clear_bits, [&](const MaskedField& bits) {
+      return std::ranges::count(other.clear_bits, bits) == 0;
+    });
     Box common;
     for (const Range& ours : box) {
       const auto theirs = std::ranges::find(other.box, ours.field, &Range::field);
@@ -55,12 +66,14 @@ struct Path {
   }
 };
 
-// `host` and `net` match ARP too, which never reaches a function.
-bool may_be_ip(const Box& box) {
-  constexpr Field kType{.offset = offsetof(EthernetHeader, type), .size = sizeof(Be16)};
-  const auto type = std::ranges::find(box, kType, &Range::field);
-  return type == box.end() || type->contains(ether_type::kIpv4) ||
-         type->contains(ether_type::kIpv6);
+// `host` and `net` match ARP too, which never reaches a chain.
+bool may_be_ip(const Box& box, Frames frames) {
+  using namespace ether_type;
+  const auto type = std::ranges::find(box, kEtherType, &Range::field);
+  if (type == box.end() || type->contains(kIpv4) || type->contains(kIpv6)) return true;
+  constexpr std::array kCarriers{kVlan, kQinQ, kLegacyQinQ, kMpls, kMplsMulticast, kPppoeSession};
+  return frames == Frames::kTagged &&
+         std::ranges::any_of(kCarriers, [&](std::uint16_t each) { return type->contains(each); });
 }
 
 // Follows every path through a program, an instruction at a time.
@@ -69,17 +82,16 @@ class Explorer {
   explicit Explorer(const FilterProgram& filter)
       : program_(filter.instructions()), arrivals_(program_.size() + 1) {}
 
-  std::vector<Box> explore() {
-    arrive(0, {});
+  // The ways that end in a match, for the frames of a region.
+  std::vector<Path> explore(const Region& region) {
+    arrive(0, {.box = region.box, .clear_bits = region.clear_bits});
     for (std::size_t place = 0; place < program_.size(); ++place) {
       for (Path& path : std::exchange(arrivals_[place], {})) step(place, std::move(path));
     }
-    std::vector<Box> boxes;
-    for (Path& path : arrivals_.back()) {
-      if (may_be_ip(path.box)) boxes.push_back(std::move(path.box));
-    }
-    return boxes;
+    return std::move(arrivals_.back());
   }
+
+  bool may_reject() const { return may_reject_; }
 
  private:
   static constexpr std::int64_t kLargest = 0xffff'ffff;
@@ -98,6 +110,7 @@ class Explorer {
     const bpf_insn& instruction = program_[place];
     if (BPF_CLASS(instruction.code) == BPF_RET) {
       const bool rejects = instruction.code == (BPF_RET | BPF_K) && instruction.k == 0;
+      may_reject_ = may_reject_ || rejects;
       if (!rejects) arrive(program_.size(), std::move(path));
     } else if (BPF_CLASS(instruction.code) == BPF_JMP) {
       jump(instruction, place + 1, std::move(path));
@@ -118,6 +131,14 @@ class Explorer {
         return;
       case BPF_JMP | BPF_JEQ | BPF_K:
         may_hold = path.narrow(k, k);
+        may_fail = !otherwise.equals(instruction.k);
+        break;
+      case BPF_JMP | BPF_JSET | BPF_K:
+        if (const auto& loaded = path.accumulator) {
+          const MaskedField bits{.field = loaded->field, .mask = loaded->mask & instruction.k};
+          may_hold = std::ranges::count(path.clear_bits, bits) == 0;
+          if (may_hold) otherwise.clear_bits.push_back(bits);
+        }
         break;
       case BPF_JMP | BPF_JGT | BPF_K:
         may_hold = path.narrow(k + 1, kLargest);
@@ -165,10 +186,41 @@ class Explorer {
   std::span<const bpf_insn> program_;
   // By instruction, and then those that end in a match.
   std::vector<std::vector<Path>> arrivals_;
+  bool may_reject_ = false;
 };
 
 }  // namespace
 
-std::vector<Box> boxes_around(const FilterProgram& filter) { return Explorer(filter).explore(); }
+std::vector<Region> regions_around(const FilterProgram& filter, Frames frames) {
+  std::vector<Region> starts{{}};
+  if (frames == Frames::kPlain) {
+    const auto of_type = [](std::uint16_t type) {
+      return Region{.box = {{.field = kEtherType, .least = type, .most = type}}};
+    };
+    starts = {of_type(ether_type::kIpv4), of_type(ether_type::kIpv6)};
+  }
+  std::vector<Region> regions;
+  for (const Region& start : starts) {
+    for (Path& path : Explorer(filter).explore(start)) {
+      if (!may_be_ip(path.box, frames)) continue;
+      regions.push_back({.box = std::move(path.box), .clear_bits = std::move(path.clear_bits)});
+    }
+  }
+  return regions;
+}
 
-}  // namespace flowshift::firewall
+std::vector<Box> boxes_around(const FilterProgram& filter) {
+  std::vector<Box> boxes;
+  for (Path& path : Explorer(filter).explore({})) {
+    if (may_be_ip(path.box, Frames::kPlain)) boxes.push_back(std::move(path.box));
+  }
+  return boxes;
+}
+
+bool covers(const FilterProgram& filter, const Region& region) {
+  Explorer explorer(filter);
+  explorer.explore(region);
+  return !explorer.may_reject();
+}
+
+}  // namespace flowshift::filter_boxes

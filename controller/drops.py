@@ -1,0 +1,19 @@
+"""Which drops are losses. Any other is the worker's verdict on the packet itself."""
+
+from collections.abc import Mapping
+
+#: A queue was full.
+OVERLOAD = ("rx_queue_full", "ring_full", "hold_full", "class_queue_full", "tx_queue_full")
+#: A table or a pool was full.
+LIMITS = ("flow_limit", "nat_ports_exhausted", "ids_no_room", "neighbour_hold_full")
+#: These can happen where a packet's class is not known.
+UNCLASSIFIED = ("rx_queue_full", "neighbour_hold_full")
+
+
+def lost_in(dropped: Mapping[str, int]) -> int:
+    """The packets that were dropped for lack of room."""
+    return sum(dropped.get(reason, 0) for reason in (*OVERLOAD, *LIMITS))
+
+
+def cause_of(reason: str) -> str:
+    return "overload" if reason in OVERLOAD else "limit" if reason in LIMITS else "policy"

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+
+#include "workers/engine/executor.h"
+#include "workers/engine/fabric.h"
+
+namespace flowshift {
+
+// What a lookup leaves in a packet.
+inline void attach(Packet& packet, Flow& flow, Direction direction) {
+  const bool priority = flow.priority;
+  packet.flow = &flow;
+  packet.chain = flow.chain;
+  packet.priority = priority;
+  packet.turns_back = false;
+  packet.is_fragment = false;
+  packet.direction = direction;
+}
+
+// Looks up the packets that Lookup's short cut does not take. It opens new flows, and ends those
+// that a packet shows to be over: by its time, or as the start of another TCP connection.
+class SlowLookup {
+ public:
+  SlowLookup(Fabric& fabric, CoreId self, Executor& executor);
+
+  // `now` is the packet's flow time. False if it has dropped the packet, whose `flow` is then null.
+  bool resolve(Packet& packet, Millis now);
+
+ private:
+  using Match = FlowTable::Match;
+
+  FlowTable& table_of(const Packet& packet) const { return fabric_->shard(packet.shard).table; }
+
+  Verdict find_line(Packet& packet, Millis now);
+  Verdict find_connection(Packet& packet, Millis now);
+  Match search(const Packet& packet, AddressSpace space, Millis now);
+  Match find(const Packet& packet, AddressSpace space) const;
+  Match place_restored_flow(const Packet& packet, AddressSpace space, Millis now);
+  bool end_if_idle(const Packet& packet, Flow& flow, Millis now);
+  void end(const Packet& packet, Flow& flow, Ending ending, Millis now);
+  void note_ended(ShardId shard);
+  Verdict follow_tcp(Packet& packet, const TcpSegment& segment, Millis now);
+  void choose_rival(Packet& packet, const std::optional<TcpSegment>& segment, Millis now);
+  Verdict reopen(Packet& packet, Millis now);
+  Verdict classify(Packet& packet) const;
+  Verdict open(Packet& packet, AddressSpace space, Millis now, const Flow* previous = nullptr);
+  void allow_short_cut(const Packet& packet) const;
+
+  Fabric* fabric_;
+  Station* station_;
+  Executor* executor_;
+};
+
+}  // namespace flowshift

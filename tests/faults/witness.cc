@@ -48,23 +48,21 @@ class Witness {
     const Stamp stamp = Stamp::of(packet.frame());
     Ledger::FlowRecord& flow = ledger_->flows[stamp.flow];
     require(state.flow_plus_one == stamp.flow + 1, "a packet ran on a freed entry");
-    require(!std::exchange(flow.is_running, true), "two cores ran one flow at once");
+    require(std::exchange(flow.running, state.entry) == nullptr, "two cores ran one flow at once");
     // If a flow has ended and its other end begins the next, the two entries run apart.
     std::uint64_t& last_run = flow.last_run[stamp.direction][static_cast<int>(packet.direction)];
     require(std::exchange(last_run, stamp.serial) < stamp.serial || !ledger_->checks_order,
             "a flow ran out of order");
     context.spend(cost_);
     require(++state.runs == ++ledger_->runs[state.opened_by], "a flow lost its state");
-    flow.is_running = false;
+    flow.running = nullptr;
     return Verdict::kForward;
   }
 
   void close(FlowState& state, ShardState& shard, Context& context) const {
     Ledger::FlowRecord& flow = ledger_->flows[std::exchange(state.flow_plus_one, 0) - 1];
-    if (flow.entry == state.entry) {
-      require(!flow.is_running, "an entry was freed while its flow ran");
-      flow.entry = nullptr;
-    }
+    require(flow.running != state.entry, "an entry was freed while its flow ran");
+    if (flow.entry == state.entry) flow.entry = nullptr;
     ++ledger_->expired;
     use(shard, context);
   }

@@ -23,7 +23,7 @@ def floor(task: Task, cleanup: ExitStack) -> None:
 
 
 def hash_loop(task: Task, cleanup: ExitStack) -> None:
-    _run([programs.locate("peers_loop")], task, [task.name, str(task.flows)], cleanup)
+    _run([programs.locate("peers_loop")], task, [task.name, str(task.most_flows)], cleanup)
 
 
 def fastclick(program: Path, table: str, task: Task, cleanup: ExitStack) -> None:
@@ -31,7 +31,7 @@ def fastclick(program: Path, table: str, task: Task, cleanup: ExitStack) -> None
 
 
 def _run(program: list[Path | str], task: Task, arguments: list[str], cleanup: ExitStack) -> None:
-    memory_mib = 512 + task.flows // 3000
+    memory_mib = 512 + task.most_flows // 3000
     eal = ["--no-pci", "--no-huge", "--no-shconf", "--no-telemetry", "--log-level=*:error"]
     eal += ["-l0", f"-m{memory_mib}", f"--vdev={network.DEVICE}"]
     # FastClick says a line for each element; the feed notices a contender that has failed.

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from flowshift.controller import programs
 from flowshift.controller.errors import FlowshiftError
+from flowshift.experiments.peers.mixes import Mix
 
-_TURN = struct.Struct("4Q")
-_SCORE = struct.Struct("5Q")
+_TURN = struct.Struct("4Q3B4?x")
+_SCORE = struct.Struct("9Q")
 _START_S = 15.0
 _PATIENCE_S = 120.0
 #: A contender may keep a few bursts back.
@@ -21,10 +22,14 @@ _MOST_UNSENT = 512
 
 class Score(NamedTuple):
     cpu_ns: int
+    due: int
     sent: int
-    inspected: int
+    requests: int
     translated: int
     balanced: int
+    lost_replies: int
+    leaked: int
+    wrong_checksums: int
 
 
 class Duty(NamedTuple):
@@ -32,6 +37,7 @@ class Duty(NamedTuple):
 
     translates: bool
     balances: bool
+    keeps_checksums: bool = True
 
 
 @contextmanager
@@ -47,7 +53,7 @@ def environment(**variables: str) -> Iterator[None]:
 
 
 class Feed:
-    def __init__(self, name: str, folder: Path, duty: Duty, cleanup: ExitStack) -> None:
+    def __init__(self, name: str, folder: Path, mix: Mix, duty: Duty, cleanup: ExitStack) -> None:
         """`folder` is new, and lies beside the script."""
         folder.mkdir()
         self._name, self._folder, self._duty, self._cleanup = name, folder, duty, cleanup
@@ -55,7 +61,7 @@ class Feed:
         self._listener.bind(str(folder / "turns"))
         self._listener.listen()
         self._listener.settimeout(_START_S)
-        self._offered = 0
+        self._mix = mix
 
     @contextmanager
     def preloaded(self) -> Iterator[None]:
@@ -77,10 +83,12 @@ class Feed:
 
     def play(self, first: int, untimed: int, timed: int, cpu: int) -> int:
         """The CPU time of the timed packets, in nanoseconds."""
-        self._peer.send(_TURN.pack(first, untimed, timed, cpu))
-        self._offered += untimed + timed
+        mix = self._mix
+        shares = mix.replies, mix.new_flows, mix.denied
+        flags = mix.is_tcp, mix.is_ipv6, mix.is_tagged, mix.has_pin_and_ratio
+        self._peer.send(_TURN.pack(first, untimed, timed, cpu, *shares, *flags))
         score = self._await_score()
-        if fault := fault_in(score, self._offered, self._duty):
+        if fault := fault_in(score, self._duty):
             raise FlowshiftError(f"{self._name} {fault}")
         return score.cpu_ns
 
@@ -91,12 +99,18 @@ class Feed:
             raise FlowshiftError(f"{self._name} stopped taking packets") from None
 
 
-def fault_in(score: Score, offered: int, duty: Duty) -> str | None:
+def fault_in(score: Score, duty: Duty) -> str | None:
     """A contender that skips work must not win by it."""
-    if not 0 <= offered - score.sent <= _MOST_UNSENT:
-        return f"sent {score.sent:,} of {offered:,} packets"
-    if duty.translates and score.translated != score.inspected:
-        return f"translated {score.translated:,} of {score.inspected:,} packets"
-    if duty.balances and score.balanced != score.inspected:
-        return f"balanced {score.balanced:,} of {score.inspected:,} packets"
+    if score.leaked:
+        return f"sent {score.leaked:,} packets that it should have denied"
+    if not 0 <= score.due - score.sent <= _MOST_UNSENT:
+        return f"sent {score.sent:,} of {score.due:,} packets"
+    if duty.translates and score.translated != score.requests:
+        return f"translated {score.translated:,} of {score.requests:,} packets"
+    if duty.balances and score.balanced != score.requests:
+        return f"balanced {score.balanced:,} of {score.requests:,} packets"
+    if score.lost_replies:
+        return f"sent {score.lost_replies:,} replies to the wrong place"
+    if duty.keeps_checksums and score.wrong_checksums:
+        return f"sent {score.wrong_checksums:,} packets with a wrong checksum"
     return None

@@ -123,7 +123,8 @@ class Translator {
 
   [[gnu::noinline]] std::int32_t open(const Key& key) {
     if (const std::int32_t place = rte_hash_lookup(table_, &key); place >= 0) return place;
-    if (kWholeChain && key.tuple.ports.destination == Be16{23}) rte_exit(EXIT_FAILURE, "denied\n");
+    if (kWholeChain && key.tuple.ports.destination == Be16{kDeniedPort})
+      rte_exit(EXIT_FAILURE, "denied\n");
     Key reply = key;
     reply.tuple.source = Be32{kFirstOutside + opened_ % kOutsideAddresses};
     reply.tuple.ports.source = Be16{static_cast<std::uint16_t>(1024 + opened_ / kOutsideAddresses)};

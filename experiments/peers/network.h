@@ -13,6 +13,9 @@ constexpr std::uint32_t kOutsideAddresses = 1024;
 constexpr std::uint32_t kServer = 0xc000'020a;        // 192.0.2.10.
 constexpr std::uint32_t kFirstBackend = 0xc633'6401;  // 198.51.100.1 to .4.
 constexpr std::uint32_t kBackends = 4;
+constexpr std::uint16_t kServerPort = 443;
+constexpr std::uint16_t kDeniedPort = 23;
+constexpr std::uint64_t kIpv6Prefix = 0x2001'0db8'0000'0000;
 
 struct UdpFrame {
   EthernetHeader ethernet;

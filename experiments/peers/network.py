@@ -1,7 +1,9 @@
 """What every contender is asked to do. network.h has the same addresses."""
 
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address
+
+from flowshift.experiments.peers.mixes import PLAIN, Mix
 
 INSIDE = IPv4Network("10.0.0.0/8")
 #: Enough that no NAT has to search long for a free port.
@@ -11,14 +13,34 @@ SERVER_PORT = 443
 BACKENDS = [IPv4Address("198.51.100.1") + index for index in range(4)]
 DENIED_PORT = 23
 DEVICE = "net_null0"
+#: The functions of each task.
+TASKS = {
+    "nat": ("nat",),
+    "chain": ("firewall", "nat", "loadbalancer", "monitor"),
+    "balancer": ("firewall", "loadbalancer", "monitor"),
+}
+
+
+def as_ipv6(address: IPv4Address) -> IPv6Address:
+    return IPv6Address("2001:db8::") + int(address)
 
 
 @dataclass(frozen=True)
 class Task:
+    name: str
     flows: int
-    #: Firewall, NAT, load balancer and monitor. Otherwise NAT alone.
-    whole_chain: bool
+    mix: Mix = PLAIN
+    #: Room for the flows that begin during the race.
+    spare_flows: int = 0
 
     @property
-    def name(self) -> str:
-        return "chain" if self.whole_chain else "nat"
+    def functions(self) -> tuple[str, ...]:
+        return TASKS[self.name]
+
+    @property
+    def whole_chain(self) -> bool:
+        return self.name == "chain"
+
+    @property
+    def most_flows(self) -> int:
+        return self.flows + self.spare_flows

@@ -1,6 +1,7 @@
 """Flowshift as a contender: the shipped worker, configured through its API."""
 
 from contextlib import ExitStack
+from ipaddress import IPv4Address
 from pathlib import Path
 
 from flowshift.controller.client import WorkerClient
@@ -12,27 +13,32 @@ from flowshift.controller.units import MILLISECOND
 from flowshift.experiments.peers import network
 from flowshift.experiments.peers.feed import environment
 from flowshift.experiments.peers.network import Task
+from flowshift.v1.plan_pb2 import Pin, Plan
+
+_A_TENTH = "src portrange 32768-36044"
 
 
 def config_for(task: Task) -> Config:
-    nat = {"nat": {"inside": [str(network.INSIDE)], "addresses": [str(network.OUTSIDE)]}}
-    rules = [{"deny": f"dst port {network.DENIED_PORT}"}]
-    service = {
-        "address": f"{network.SERVER}:{network.SERVER_PORT}",
-        "protocol": "udp",
-        "backends": [f"{backend}:{network.SERVER_PORT}" for backend in network.BACKENDS],
+    def served(address: IPv4Address) -> str:
+        host = f"[{network.as_ipv6(address)}]" if task.mix.is_ipv6 else address
+        return f"{host}:{network.SERVER_PORT}"
+
+    arguments = {
+        "firewall": {"default": "allow", "rules": [{"deny": f"dst port {network.DENIED_PORT}"}]},
+        "nat": {"inside": [str(network.INSIDE)], "addresses": [str(network.OUTSIDE)]},
+        "loadbalancer": {
+            "address": served(network.SERVER),
+            "backends": [*map(served, network.BACKENDS)],
+        },
     }
-    chain = [
-        {"firewall": {"default": "allow", "rules": rules}},
-        nat,
-        {"loadbalancer": service},
-        "monitor",
-    ]
+    functions = [{name: arguments.get(name)} for name in task.functions]
+    cores = 2 if task.mix.has_pin_and_ratio else 1
     return Config.model_validate(
         {
-            "worker": {"cores": 1, "max_flows": max(task.flows, 4_000_000)},
+            "worker": {"cores": cores, "max_flows": max(task.most_flows, 4_000_000)},
             "ports": [{"name": "wire", "type": "vdev", "device": network.DEVICE}],
-            "chains": [{"name": "edge", "functions": chain if task.whole_chain else [nat]}],
+            "chains": [{"name": "edge", "functions": functions}],
+            "classes": {"priority": {"match": _A_TENTH if task.mix.has_class else ""}},
         }
     )
 
@@ -63,4 +69,14 @@ def _start(config: Config, cleanup: ExitStack, program: Path | None = None) -> N
     cleanup.enter_context(process := launch_live(config, program))
     with WorkerClient(process.address) as worker:
         worker.configure(to_message(config, live=True))
-        worker.start(tick_ns=100 * MILLISECOND)
+        worker.start(tick_ns=100 * MILLISECOND, plan=_plan_for(config))
+
+
+def _plan_for(config: Config) -> Plan:
+    """With two cores, the second gets one slice of one shard, and a pin that no flow matches."""
+    plan = Plan(owners=[0] * config.worker.shards)
+    if config.worker.cores == 2:
+        plan.thresholds[:] = [1] + [0] * (config.worker.shards - 1)
+        plan.offloaders[0] = 1
+        plan.pins.append(Pin(shard=1, flow=1, core=1))
+    return plan

@@ -4,7 +4,17 @@ import pytest
 
 from flowshift.experiments.peers.feed import Duty, Score, fault_in
 
-HONEST = Score(cpu_ns=1, sent=10_000, inspected=100, translated=100, balanced=100)
+HONEST = Score(
+    cpu_ns=1,
+    due=10_000,
+    sent=10_000,
+    requests=100,
+    translated=100,
+    balanced=100,
+    lost_replies=0,
+    leaked=0,
+    wrong_checksums=0,
+)
 
 
 @pytest.mark.parametrize(
@@ -15,8 +25,11 @@ HONEST = Score(cpu_ns=1, sent=10_000, inspected=100, translated=100, balanced=10
         ({"sent": 10_001}, "sent 10,001 of 10,000 packets"),
         ({"translated": 99}, "translated 99 of 100 packets"),
         ({"balanced": 0}, "balanced 0 of 100 packets"),
+        ({"lost_replies": 1}, "sent 1 replies to the wrong place"),
+        ({"leaked": 2}, "sent 2 packets that it should have denied"),
+        ({"wrong_checksums": 3}, "sent 3 packets with a wrong checksum"),
     ],
 )
 def test_a_contender_that_skips_work_is_caught(change, fault):
     duty = Duty(translates=True, balances=True)
-    assert fault_in(HONEST._replace(**change), 10_000, duty) == fault
+    assert fault_in(HONEST._replace(**change), duty) == fault

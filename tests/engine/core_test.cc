@@ -222,6 +222,17 @@ TEST(Classes, RegularPacketsAreServedAtEveryPollOfAPriorityFlood) {
   EXPECT_THAT(departures(rig), testing::Contains(Pair(9, 0)));
 }
 
+TEST(Classes, ACheapChainSendsAllThatItReadsOfAFlood) {
+  Config config = plain(1);
+  config.priority_match = "udp port 53";
+  Rig rig(config);
+  offer(rig, 4 * config.ring_size);
+  offer(rig, 1, udp_from(1, 53));
+  rig.run();
+  expect_drops(rig, {});
+  EXPECT_EQ(rig.total(&CoreStats::reordered), 0);
+}
+
 TEST(Classes, PriorityFlowsAreNeverOffloaded) {
   Rig rig(with_classes(2), kOffloadAll);
   rig.pass(udp_from(1));

@@ -7,6 +7,8 @@
 #include "workers/engine/config.h"
 #include "workers/engine/packet.h"
 #include "workers/packet/address_space.h"
+#include "workers/packet/flow_key.h"
+#include "workers/packet/line.h"
 
 namespace flowshift {
 
@@ -21,6 +23,18 @@ class AddressSpaces {
   AddressSpace of(const Packet& packet) const {
     if (packet.layout.network_offset == sizeof(EthernetHeader)) return untagged(packet.port);
     return of_tagged(packet);
+  }
+  // The same with its protocol. It stays in a register, which an AddressSpace's fields do not.
+  KeyScope scope_of(const Packet& packet) const {
+    const Layout& layout = packet.layout;
+    const KeyScope without_tags = flowshift::scope_of(layout.protocol, untagged(packet.port));
+    if (layout.network_offset == sizeof(EthernetHeader)) return without_tags;
+    const auto& tag = header_at<VlanTag>(packet.data + offsetof(EthernetHeader, type));
+    if (layout.network_offset == sizeof(EthernetHeader) + sizeof(VlanTag) && tag.is_valid() &&
+        vlan_rules_.empty()) {
+      return without_tags + tag.id() * flowshift::scope_of(0, {.outer_vlan = 1});
+    }
+    return flowshift::scope_of(layout.protocol, of_tagged(packet));
   }
   AddressSpace untagged(std::uint8_t port) const { return untagged_[port % untagged_.size()]; }
   // The space of a packet with these tags, on this port.

@@ -40,16 +40,20 @@ Core::Core(Fabric& fabric, CoreId self, const Placement& placement)
 bool Core::poll() {
   std::size_t work = station_->commands.drain([&](const Command& command) { obey(command); });
 
-  const std::size_t rounds = fabric_->config.serves_priority_first() ? kDrainRounds : 1;
+  const bool are_chains_cheap = executor_.are_chains_cheap();
+  const bool seeks_priority = fabric_->config.serves_priority_first() && !are_chains_cheap;
+  const std::size_t rounds = seeks_priority ? kDrainRounds : 1;
   const std::size_t full = fabric_->config.batch;
   for (std::size_t round = 0, largest = full; round < rounds && largest == full; ++round) {
-    work += largest = read_inputs();
+    work += largest = read_inputs(seeks_priority);
   }
 
   if (owner_.may_delay()) work += owner_.send_delayed(station_->io->now());
 
-  // Regular packets get their quantum at every poll, so priority traffic cannot starve them.
-  for (std::size_t left = executor_.quantum(), taken = 1; left != 0 && taken != 0; left -= taken) {
+  // Regular packets get their quantum at every poll, so priority traffic cannot starve them. Cheap
+  // ones get more than has come, so that their queue empties.
+  const std::size_t share = are_chains_cheap ? (senders_ + 1) * kBatch : executor_.quantum();
+  for (std::size_t left = share, taken = 1; left != 0 && taken != 0; left -= taken) {
     work += taken = read_ring(self_, left);
   }
 
@@ -99,13 +103,13 @@ void Core::obey(const Command& command) {
 }
 
 // Returns the most that it took from one input.
-std::size_t Core::read_inputs() {
+std::size_t Core::read_inputs(bool seeks_priority) {
   std::size_t largest = receiver_.receive();
   for (std::size_t from = 0; from < senders_; ++from) {
     if (from != self_ && inbox_[from]->available() != 0) {
       largest = std::max(largest, read_ring(from, executor_.quantum()));
       // So that a priority packet waits for one quantum, however many rings bring work.
-      if (fabric_->config.serves_priority_first()) largest = std::max(largest, receiver_.receive());
+      if (seeks_priority) largest = std::max(largest, receiver_.receive());
     }
   }
   return largest;

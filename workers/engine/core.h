@@ -37,7 +37,7 @@ class alignas(kCacheLine) Core {
 
  private:
   void obey(const Command& command);
-  std::size_t read_inputs();
+  std::size_t read_inputs(bool seeks_priority);
   std::size_t read_ring(CoreId from, std::size_t most_executed);
 
   Fabric* fabric_;

@@ -41,7 +41,7 @@ Group first_group(Batch packets) {
   const unsigned usual = packets.front()->chain_and_flags();
 #pragma GCC unroll 4
   for (const Packet* packet : packets) differences |= packet->chain_and_flags() ^ usual;
-  if (differences == 0) {
+  if ((differences & ~Packet::kPriorityFlag) == 0) {
     const bool are_replies = packets.front()->direction == Direction::kReply;
     return {.count = packets.size(), .replies = are_replies ? first_bits(packets.size()) : 0};
   }
@@ -187,25 +187,28 @@ void Executor::transmit(Batch packets) {
   for (const Packet* refused : packets.subspan(sent.size())) drop(*refused, Verdict::kTransmitFull);
 }
 
-// Neighbours often came in one burst, and are then recorded at once.
+// Neighbours often came in one burst and took one chain, and are then recorded at once.
 void Executor::record_departures(Batch packets) {
   const Nanos now = io_->now();
   std::uint64_t bytes = 0;
   while (!packets.empty()) {
-    const Packet& first = *packets.front();
-    const Nanos arrival = first.arrival;
-    const ChainId chain = first.chain;
-    const bool priority = first.priority;
-    const unsigned chain_and_class = first.chain_and_class();
+    const Nanos arrival = packets.front()->arrival;
+    const ChainId chain = packets.front()->chain;
     std::size_t alike = 0;
+    std::size_t with_priority = 0;
 #pragma GCC unroll 4
     for (const Packet* packet : packets) {
-      if (packet->arrival != arrival || packet->chain_and_class() != chain_and_class) break;
+      if (packet->arrival != arrival || packet->chain != chain) break;
       bytes += packet->wire_length;
+      with_priority += static_cast<std::size_t>(packet->priority);
       ++alike;
     }
-    stats_->latencies[CoreStats::latency_index(chain, priority)].record(elapsed(arrival, now),
-                                                                        alike);
+    for (const bool priority : {false, true}) {
+      if (const std::size_t count = priority ? with_priority : alike - with_priority; count != 0) {
+        stats_->latencies[CoreStats::latency_index(chain, priority)].record(elapsed(arrival, now),
+                                                                            count);
+      }
+    }
     packets = packets.subspan(alike);
   }
   stats_->bytes_out.add(bytes);

@@ -27,6 +27,8 @@ class Executor {
 
   // How many packets make a short stretch of work, after which the core should look up.
   std::size_t quantum() const { return quantum_; }
+  // A whole batch takes so little time that sorting it by class would cost more than it saves.
+  bool are_chains_cheap() const { return quantum_ >= kBatch / 2; }
   std::uint64_t transmitted() const { return stats_->packets_out.get(); }
   Context& context() { return context_; }
 

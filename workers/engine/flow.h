@@ -115,6 +115,16 @@ struct alignas(kCacheLine) Flow {
     return match_key(ipv6_key, tuple);
   }
 
+  // The same by the tuple alone, and only for those that the two ends really send.
+  std::optional<Direction> usual_direction_of(const Tuple4& tuple) const {
+    const TupleWords words(tuple.source, tuple.ports);
+    if (words.equals(ipv4.key)) return Direction::kForward;
+    return words.answers(ipv4.alias) ? std::optional(Direction::kReply) : std::nullopt;
+  }
+  std::optional<Direction> usual_direction_of(const Tuple6& tuple) const {
+    return match_key(ipv6_key, tuple);
+  }
+
   bool shares_alias_with(const Flow& other) const {
     return has_alias && other.has_alias && ipv4.alias == other.ipv4.alias;
   }

@@ -45,35 +45,63 @@ Lookup::Lookup(Fabric& fabric, CoreId self, Executor& executor)
   }
 }
 
-// Takes only the usual case: a plain packet in the middle of a connection, like one that SlowLookup
-// has checked.
+// Takes only the usual case: a packet in the middle of a connection, like one that SlowLookup has
+// checked. This one is for untagged IPv4.
+template <bool kExpectsReplies>
 [[gnu::always_inline]] inline bool Lookup::confirm_guess(Packet& packet, Flow* flow,
                                                          Millis now) const {
   const Layout& layout = packet.layout;
   if (flow == nullptr) [[unlikely]]
     return false;
+  if (!is_plain_and_untagged(layout)) [[unlikely]]
+    return confirm_any_guess(packet, *flow, now);
   const Ingress& ingress = ingress_[packet.port];
-  KeyScope scope = ingress.untagged;
-  if (!is_plain_and_untagged(layout)) [[unlikely]] {
-    if (!layout.is_plain || layout.has_other_key) return false;
-    scope = scope_of(0, fabric_->chains.spaces().of(packet));
-  }
   const PlainPacket plain(packet);
-  const std::uint64_t differences =
-      (flow->ipv4_scope() ^ scope ^ layout.protocol) | (plain.tcp_flags() & TcpSegment::kControl);
+  const std::uint64_t differences = (flow->ipv4_scope() ^ ingress.untagged ^ layout.protocol) |
+                                    (plain.tcp_flags() & TcpSegment::kControl);
   if (differences != 0 || now - flow->last_seen > shortest_timeout_) [[unlikely]]
     return false;
 
   const TupleWords tuple(plain.ip().source, layout.ports);
-  if (tuple.equals(flow->ipv4.key) && (flow->checked_sides & ingress.side_bits[0]) != 0)
-      [[likely]] {
+  const bool is_forward = tuple.equals(flow->ipv4.key);
+  if (!kExpectsReplies && is_forward) [[likely]] {
+    if ((flow->checked_sides & ingress.side_bits[0]) == 0) return false;
     attach(packet, *flow, Direction::kForward);
-  } else if (tuple.answers(flow->ipv4.alias) && (flow->checked_sides & ingress.side_bits[1]) != 0) {
-    attach(packet, *flow, Direction::kReply);
   } else {
-    return false;
+    // Requests and replies alternate at random, so a branch on the direction would miss.
+    const unsigned direction = is_forward ? 0 : 1;
+    const unsigned fits = 1 - direction + static_cast<unsigned>(tuple.answers(flow->ipv4.alias));
+    if (fits * (flow->checked_sides & ingress.side_bits[direction]) == 0) [[unlikely]]
+      return false;
+    attach(packet, *flow, static_cast<Direction>(direction));
   }
   flow->last_seen = now;
+  return true;
+}
+
+// The same for IPv6, for tagged frames, and for a service's members.
+[[gnu::noinline, gnu::flatten]] bool Lookup::confirm_any_guess(Packet& packet, Flow& flow,
+                                                               Millis now) const {
+  const Layout& layout = packet.layout;
+  const Ingress& ingress = ingress_[packet.port];
+  if (!can_take_short_cut(layout) || (tcp_flags(packet) & TcpSegment::kControl) != 0 ||
+      now - flow.last_seen > shortest_timeout_ || flow.network != layout.network ||
+      scope_of(flow.protocol, flow.space) != fabric_->chains.spaces().scope_of(packet)) {
+    return false;
+  }
+  // A member's address is no part of the key, so an earlier packet does not vouch for it.
+  if (layout.has_other_key && fabric_->chains[flow.chain].inside().checks_sources_on(packet.port))
+    return false;
+  const std::optional<Direction> direction =
+      visit_tuple(packet.data, layout, [&](const auto& tuple) {
+        const Services& services = fabric_->chains.steering().services();
+        return flow.usual_direction_of(
+            layout.has_other_key ? services.fronted(tuple, layout.protocol) : tuple);
+      });
+  if (!direction || (flow.checked_sides & ingress.side_bits[static_cast<int>(*direction)]) == 0)
+    return false;
+  attach(packet, flow, *direction);
+  flow.last_seen = now;
   return true;
 }
 
@@ -93,7 +121,7 @@ Lookup::Lookup(Fabric& fabric, CoreId self, Executor& executor)
       const bool is_true = number && packet.flow->match(tuple4_of(packet.data, packet.layout),
                                                         packet.layout.protocol, packet.flow->space);
       (is_true ? tray_->good_tags : tray_->bad_tags).add();
-      if (is_in_turn && confirm_guess(packet, packet.flow, times_[i])) continue;
+      if (is_in_turn && confirm_guess<true>(packet, packet.flow, times_[i])) continue;
       if (is_true && (tcp_flags(packet) & (unsigned{TcpHeader::kRst} | TcpHeader::kSyn)) != 0) {
         tray_->resets.try_send(NicTag::from(tag).slot);
         is_in_turn = false;
@@ -111,15 +139,22 @@ bool Lookup::resolve_by_hash(Batch packets, Nanos now, bool run_here) {
   io_->flow_times(packets, now, times_.data());
   if (!fabric_->config.prefetch) [[unlikely]]
     return resolve_one_by_one(packets);
-  if (run_here) return resolve_staggered<true>(packets);
-  const bool found_all = resolve_staggered<false>(packets);
-  if (fabric_->tasks.empty()) prefetch_own_states(packets);
+  if (!run_here) {
+    const bool found_all = resolve_staggered<false, true>(packets);
+    if (fabric_->tasks.empty()) prefetch_own_states(packets);
+    return found_all;
+  }
+  const bool found_all = recent_replies_ != 0 ? resolve_staggered<true, true>(packets)
+                                              : resolve_staggered<true, false>(packets);
+  if (found_all && !packets.empty()) {
+    recent_replies_ = recent_replies_ << 1U | static_cast<unsigned>(packets.back()->direction);
+  }
   return found_all;
 }
 
 // A lookup waits for memory twice: for the bucket, then for the entry. So each of its three steps
 // runs some packets ahead of the next, and those waits overlap with each other and with the work.
-template <bool kWithState>
+template <bool kWithState, bool kExpectsReplies>
 bool Lookup::resolve_staggered(Batch packets) {
   const Shard* const shards = &fabric_->shard(0);
   const FlowEntries entries = fabric_->memory.entries();
@@ -143,7 +178,7 @@ bool Lookup::resolve_staggered(Batch packets) {
   };
   const auto confirm = [&](std::size_t i) {
     Packet& packet = *packets[i];
-    if (confirm_guess(packet, guesses[i], times_[i])) [[likely]]
+    if (confirm_guess<kExpectsReplies>(packet, guesses[i], times_[i])) [[likely]]
       return;
     packet.flow = guesses[i];
     if (!slow_.resolve(packet, times_[i])) found_all = false;
@@ -176,7 +211,7 @@ bool Lookup::resolve_one_by_one(Batch packets) {
     Packet& packet = *packets[i];
     const FlowIndex::Bucket& bucket = fabric_->shard(packet.shard).table.bucket_of(packet.hash);
     packet.flow = FlowTable::likely_flow(entries, bucket, packet.hash);
-    if (!confirm_guess(packet, packet.flow, times_[i]) && !slow_.resolve(packet, times_[i]))
+    if (!confirm_guess<true>(packet, packet.flow, times_[i]) && !slow_.resolve(packet, times_[i]))
       found_all = false;
   }
   return found_all;

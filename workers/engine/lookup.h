@@ -8,7 +8,7 @@
 
 namespace flowshift {
 
-// Finds each packet's flow in its shard's table. It takes a short cut for the plain packets of
+// Finds each packet's flow in its shard's table. It takes a short cut for the usual packets of
 // established flows, and leaves the rest to SlowLookup.
 class Lookup {
  public:
@@ -31,15 +31,18 @@ class Lookup {
 
   bool resolve_by_hash(Batch packets, Nanos now, bool run_here);
   bool resolve_by_tag(Batch packets, Nanos now, bool run_here);
-  template <bool kWithState>
+  template <bool kWithState, bool kExpectsReplies>
   [[gnu::noinline, gnu::flatten]] bool resolve_staggered(Batch packets);
   void prefetch_own_states(Batch packets) const;
   bool resolve_one_by_one(Batch packets);
+  template <bool kExpectsReplies>
   bool confirm_guess(Packet& packet, Flow* flow, Millis now) const;
+  bool confirm_any_guess(Packet& packet, Flow& flow, Millis now) const;
 
   std::array<Ingress, 256> ingress_;  // By port.
   std::array<Millis, kBatch> times_;  // The flow times of the packets at hand.
   Millis shortest_timeout_;
+  std::uint32_t recent_replies_ = 0;  // A bit for each of the latest batches that ended in one.
   Fabric* fabric_;
   Io* io_;
   NicDesk::Tray* tray_;  // Null without a SmartNIC.

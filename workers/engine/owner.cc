@@ -30,7 +30,6 @@ Owner::Owner(Fabric& fabric, CoreId self, Executor& executor, Outbox& outbox,
                    : nullptr),
       has_tasks_(!fabric.tasks.empty()),
       parks_regular_(fabric.config.serves_priority_first()),
-      always_routes_(parks_regular_ || keepers_),
       hold_buffer_(&hold_buffer),
       tenures_(fabric.config.shards),
       holding_since_(fabric.config.shards) {
@@ -66,10 +65,19 @@ void Owner::admit(Batch packets, Nanos now) {
   if (count != 0) dispatch({admitted.data(), count}, now, Source::kArrival);
 }
 
+// Whether regular packets wait in the class queue for now. None may overtake those that are there.
+bool Owner::queues_regular() const {
+  if (!parks_regular_) return false;
+  const Ring<Packet>& queue = outbox_->ring_to(self_);
+  return !executor_->are_chains_cheap() || queue.done() < queue.pushed();
+}
+
 void Owner::dispatch(Batch packets, Nanos now, Source source) {
-  const bool all_stay = shards_diverting_ == 0 && !has_tasks_;
-  const bool found_all = lookup_.resolve(packets, now, all_stay);
-  if (found_all && all_stay && shards_holding_ == 0 && !always_routes_) {
+  constexpr std::size_t kFewOfAll = 16;
+  const bool most_stay = shards_diverting_ <= tenures_.size() / kFewOfAll && !has_tasks_;
+  const bool found_all = lookup_.resolve(packets, now, most_stay);
+  if (found_all && most_stay && shards_diverting_ == 0 && shards_holding_ == 0 && !keepers_ &&
+      !queues_regular()) {
     executor_->run(packets);
   } else if (keepers_) {
     route_by_keepers(packets, now, source);
@@ -96,6 +104,7 @@ void Owner::send_on(Batch packets) {
 
 void Owner::route(Batch packets, Source source) {
   const bool may_hold = shards_holding_ != 0 && source != Source::kHold;
+  const bool is_queueing = queues_regular();
   std::array<Packet*, kBatch> run_here;
   std::size_t count = 0;
   for (Packet* packet : packets) {
@@ -105,7 +114,7 @@ void Owner::route(Batch packets, Source source) {
     const Route& its = fabric_->shard(packet->shard).route;
     const CoreId executor =
         its.stays_on_owner() ? self_ : its.executor(packet->flow->id, packet->priority);
-    if (executor == self_ && (packet->priority || !parks_regular_) && !has_tasks_) {
+    if (executor == self_ && (!is_queueing || packet->priority) && !has_tasks_) {
       run_here[count++] = packet;
     } else {
       send_to_executor(*packet, executor);

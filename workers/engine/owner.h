@@ -73,6 +73,7 @@ class Owner final : Reframer::Outlet {
 
   enum class Source : std::uint8_t { kArrival, kUnsorted, kHold };
 
+  bool queues_regular() const;
   void dispatch(Batch packets, Nanos now, Source source);
   void send_on(Batch packets) override;
   void route_by_keepers(Batch packets, Nanos now, Source source);
@@ -93,7 +94,6 @@ class Owner final : Reframer::Outlet {
   std::unique_ptr<Keepers> keepers_;
   bool has_tasks_;
   bool parks_regular_;
-  bool always_routes_;
   HoldBuffer* hold_buffer_;
   std::vector<Tenure> tenures_;
   std::vector<Nanos> holding_since_;

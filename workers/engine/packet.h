@@ -61,8 +61,7 @@ struct alignas(kCacheLine) Packet {
     Flow* flow;
   };
 
-  // Equal for packets with the same chain and class.
-  unsigned chain_and_class() const { return chain_and_flags() & 0x01ffU; }
+  static constexpr unsigned kPriorityFlag = 0x0100;  // In chain_and_flags().
   // Equal for packets with the same chain, `turns_back` and `is_fragment`.
   unsigned chain_and_path() const { return chain_and_flags() & 0x06ffU; }
   std::uint16_t chain_and_flags() const {

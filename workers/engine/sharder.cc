@@ -77,7 +77,7 @@ template <typename ShardOf>
   return packets.size();
 }
 
-[[gnu::noinline]] bool Sharder::assign_any(Packet& packet) const {
+[[gnu::noinline, gnu::flatten]] bool Sharder::assign_any(Packet& packet) const {
   Layout& layout = packet.layout;
   parse(packet.frame(), packet.wire_length, layout);
   if (!layout.is_ip() || layout.fragment != Fragment::kWhole) return false;
@@ -90,7 +90,9 @@ template <typename ShardOf>
 void Sharder::assign_parsed(Packet& packet) const {
   const Steering& steering = chains_->steering();
   const auto assign_by = [&](const auto& key, std::uint8_t protocol) {
-    packet.hash = hasher_(key, protocol, chains_->spaces().of(packet));
+    // An error's key has the protocol of the packet that it quotes.
+    packet.hash = hasher_.in_scope(
+        key, chains_->spaces().scope_of(packet) ^ packet.layout.protocol ^ protocol);
     packet.shard = steering.shard_of(key);
   };
   Layout& layout = packet.layout;

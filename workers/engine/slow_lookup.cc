@@ -47,9 +47,13 @@ SlowLookup::SlowLookup(Fabric& fabric, CoreId self, Executor& executor)
 void SlowLookup::allow_short_cut(const Packet& packet) const {
   Flow& flow = *packet.flow;
   const Layout& layout = packet.layout;
-  if (!layout.is_plain || layout.has_other_key || flow.phase != FlowPhase::kActive) return;
-  const bool is_forward = packet.direction == Direction::kForward;
-  if (tuple4_of(packet.data, layout) == (is_forward ? flow.ipv4.key : flow.ipv4.alias.reversed())) {
+  if (!can_take_short_cut(layout) || flow.phase != FlowPhase::kActive) return;
+  const std::optional<Direction> usual = fabric_->chains.steering().visit_key(
+      packet.frame(), layout,
+      [&](const auto& key, std::uint8_t /*protocol*/) { return flow.usual_direction_of(key); });
+  const bool vouches =
+      !layout.has_other_key || !fabric_->chains[flow.chain].inside().checks_sources_on(packet.port);
+  if (usual == packet.direction && vouches) {
     flow.checked_sides |=
         Flow::side_bit(fabric_->chains.sides().is_outside(packet.port), packet.direction);
   }
@@ -113,7 +117,8 @@ SlowLookup::Match SlowLookup::search(const Packet& packet, AddressSpace space, M
   }
 }
 
-SlowLookup::Match SlowLookup::find(const Packet& packet, AddressSpace space) const {
+[[gnu::flatten]] SlowLookup::Match SlowLookup::find(const Packet& packet,
+                                                    AddressSpace space) const {
   return fabric_->chains.steering().visit_key(
       packet.frame(), packet.layout, [&](const auto& tuple, std::uint8_t protocol) {
         return table_of(packet).find(tuple, protocol, space);

@@ -18,6 +18,10 @@ inline void attach(Packet& packet, Flow& flow, Direction direction) {
   packet.direction = direction;
 }
 
+inline bool can_take_short_cut(const Layout& layout) {
+  return layout.is_ip() && layout.has_ports && layout.fragment == Fragment::kWhole;
+}
+
 // Looks up the packets that Lookup's short cut does not take. It opens new flows, and ends those
 // that a packet shows to be over: by its time, or as the start of another TCP connection.
 class SlowLookup {

@@ -42,17 +42,22 @@ class Steering {
   // Calls `visitor` with the tuple and protocol by which an IP packet finds its flow. They are the
   // packet's own, except for a related ICMP error and for a member of a service.
   template <typename Visitor>
-  decltype(auto) visit_key(std::span<std::uint8_t> frame, Layout layout, Visitor visitor) const {
-    const bool may_differ = layout.has_other_key;
-    const std::optional<Quote> quote = layout.is_related ? quote_of(frame, layout) : std::nullopt;
-    if (quote) {
-      frame = quote->bytes;
-      layout = quote->layout;
+  decltype(auto) visit_key(std::span<std::uint8_t> frame, const Layout& layout,
+                           Visitor visitor) const {
+    if (!layout.has_other_key) [[likely]] {
+      return visit_tuple(frame.data(), layout,
+                         [&](const auto& tuple) { return visitor(tuple, layout.protocol); });
     }
-    return visit_tuple(frame.data(), layout, [&](auto tuple) {
-      if (quote) tuple = tuple.reversed();
-      if (may_differ) tuple = services_.fronted(tuple, layout.protocol);
-      return visitor(tuple, layout.protocol);
+    if (layout.is_related) [[unlikely]] {
+      if (const std::optional<Quote> quote = quote_of(frame, layout)) {
+        const std::uint8_t protocol = quote->layout.protocol;
+        return visit_tuple(quote->bytes.data(), quote->layout, [&](const auto& tuple) {
+          return visitor(services_.fronted(tuple.reversed(), protocol), protocol);
+        });
+      }
+    }
+    return visit_tuple(frame.data(), layout, [&](const auto& tuple) {
+      return visitor(services_.fronted(tuple, layout.protocol), layout.protocol);
     });
   }
 

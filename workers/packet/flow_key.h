@@ -55,11 +55,12 @@ struct TupleWords {
 
   bool equals(const Tuple4& tuple) const {
     const TupleWords other(tuple.source, tuple.ports);
-    return addresses == other.addresses && ports == other.ports;
+    return ((addresses ^ other.addresses) | (ports ^ other.ports)) == 0;
   }
   bool answers(const Tuple4& tuple) const {
     const TupleWords other(tuple.source, tuple.ports);
-    return std::rotl(addresses, 32) == other.addresses && std::rotl(ports, 16) == other.ports;
+    return ((std::rotl(addresses, 32) ^ other.addresses) | (std::rotl(ports, 16) ^ other.ports)) ==
+           0;
   }
 };
 
@@ -92,7 +93,6 @@ class FlowHasher {
   template <typename Address>
   std::uint64_t operator()(const Tuple<Address>& tuple, std::uint8_t protocol,
                            AddressSpace space = {}) const {
-    space.port = 0;  // So that all untagged frames have one scope here.
     return in_scope(tuple, scope_of(protocol, space));
   }
 
@@ -101,7 +101,9 @@ class FlowHasher {
   std::uint64_t in_scope(const Tuple<Address>& tuple, KeyScope scope) const {
     const std::uint64_t a = endpoint(tuple.source, tuple.ports.source);
     const std::uint64_t b = endpoint(tuple.destination, tuple.ports.destination);
-    return mix(mix(a ^ key_, b ^ key_) ^ scope, kGolden);
+    // Without the port, all untagged frames have one scope here.
+    const KeyScope port_bits = scope_of(0, {.port = AddressSpace::kPorts - 1});
+    return mix(mix(a ^ key_, b ^ key_) ^ (scope & ~port_bits), kGolden);
   }
 
  private:

@@ -52,6 +52,16 @@ void parse_any(std::span<const std::uint8_t> frame, std::uint32_t wire_length, L
 // The same for bytes that begin at an IP header.
 Layout parse_datagram(std::span<const std::uint8_t> bytes, Network network);
 
+// The length of a plain IPv4 packet's headers, by its protocol. It is a table because TCP and UDP
+// alternate at random, and a branch would miss.
+inline constexpr auto kShortestPlain = [] {
+  std::array<std::uint32_t, 256> lengths{};
+  lengths.fill(1U << 24U);
+  lengths[protocol::kTcp] = sizeof(Ipv4Header) + sizeof(TcpHeader);
+  lengths[protocol::kUdp] = sizeof(Ipv4Header) + sizeof(UdpHeader);
+  return lengths;
+}();
+
 // Most frames are plain and untagged. False for any other.
 inline bool parse_plain(std::span<const std::uint8_t> frame, Layout& layout) {
   constexpr std::size_t kNetwork = sizeof(EthernetHeader);
@@ -63,16 +73,8 @@ inline bool parse_plain(std::span<const std::uint8_t> frame, Layout& layout) {
       ip.version_and_length != 0x45 || (ip.fragment.raw() & kFragmented.raw()) != 0) {
     return false;
   }
-  // By table, since TCP and UDP alternate at random and a branch would miss.
-  static constexpr auto kShortest = [] {
-    std::array<std::uint32_t, 256> lengths{};
-    lengths.fill(1U << 24U);
-    lengths[protocol::kTcp] = sizeof(Ipv4Header) + sizeof(TcpHeader);
-    lengths[protocol::kUdp] = sizeof(Ipv4Header) + sizeof(UdpHeader);
-    return lengths;
-  }();
   const std::uint8_t transport = ip.protocol;
-  const std::size_t shortest = kShortest[transport];
+  const std::size_t shortest = kShortestPlain[transport];
   if (ip.total_length.value() < shortest || frame.size() < kNetwork + shortest) return false;
   static constexpr Layout kPlain{.transport_offset = kTransport,
                                  .network_offset = kNetwork,
@@ -87,8 +89,48 @@ inline bool parse_plain(std::span<const std::uint8_t> frame, Layout& layout) {
   return true;
 }
 
+// The same behind one VLAN tag.
+inline bool parse_plain_tagged(std::span<const std::uint8_t> frame, Layout& layout) {
+  constexpr std::size_t kTag = 4;
+  if (frame.size() < sizeof(EthernetHeader) ||
+      header_at<EthernetHeader>(frame.data()).type != Be16{ether_type::kVlan} ||
+      !parse_plain(frame.subspan(kTag), layout)) {
+    return false;
+  }
+  layout.network_offset = sizeof(EthernetHeader) + kTag;
+  layout.transport_offset = sizeof(EthernetHeader) + kTag + sizeof(Ipv4Header);
+  return true;
+}
+
+// Untagged TCP or UDP over IPv6, without extension headers. False for any other frame.
+inline bool parse_simple_ipv6(std::span<const std::uint8_t> frame, Layout& layout) {
+  constexpr std::size_t kNetwork = sizeof(EthernetHeader);
+  constexpr std::size_t kTransport = kNetwork + sizeof(Ipv6Header);
+  if (frame.size() < kTransport + sizeof(Ports) ||
+      header_at<EthernetHeader>(frame.data()).type != Be16{ether_type::kIpv6} ||
+      frame[kNetwork] >> 4U != 6) {
+    return false;
+  }
+  const auto& ip = header_at<Ipv6Header>(&frame[kNetwork]);
+  if (sizeof(Ipv4Header) + ip.payload_length.value() < kShortestPlain[ip.next_header]) return false;
+  static constexpr Layout kSimple{.transport_offset = kTransport,
+                                  .network_offset = kNetwork,
+                                  .network = Network::kIpv6,
+                                  .fragment = Fragment::kWhole,
+                                  .has_ports = true};
+  const Ports ports = header_at<Ports>(&frame[kTransport]);
+  const std::uint8_t transport = ip.next_header;
+  layout = kSimple;
+  layout.ports = ports;
+  layout.protocol = transport;
+  return true;
+}
+
 inline void parse(std::span<const std::uint8_t> frame, std::uint32_t wire_length, Layout& layout) {
-  if (!parse_plain(frame, layout)) parse_any(frame, wire_length, layout);
+  if (parse_plain(frame, layout) || parse_simple_ipv6(frame, layout) ||
+      parse_plain_tagged(frame, layout))
+    return;
+  parse_any(frame, wire_length, layout);
 }
 
 // Where in the frame an IP packet ends, by its own header and without a short frame's padding. The

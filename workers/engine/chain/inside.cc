@@ -21,7 +21,7 @@ bool is_link_control(const Packet& packet) {
 }
 
 bool Inside::is_spoofed(const Packet& packet, const Flow* flow) const {
-  if (!is_guarded_ || !sides_->is_outside(packet.port)) return false;
+  if (!checks_sources_on(packet.port)) return false;
   // The request left by this port with this very address, so that host is out there.
   const bool is_answer = flow != nullptr && flow->began_inside && !flow->has_alias &&
                          !packet.layout.has_other_key && packet.direction == Direction::kReply;

@@ -48,6 +48,10 @@ class Inside {
            sides_->is_outside(packet.port);
   }
 
+  // Whether is_spoofed() can be true of a packet from that port.
+  bool checks_sources_on(std::uint8_t port) const {
+    return is_guarded_ && sides_->is_outside(port) && !prefixes_.empty();
+  }
   // For a packet that no function has processed. `flow` is null for a flow's first.
   bool is_spoofed(const Packet& packet, const Flow* flow) const;
 

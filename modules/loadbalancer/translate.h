@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -28,12 +30,9 @@ Be16 port_for(const Layout& layout, Be16 wanted) {
 // Returns the change to the pseudo-header's sum.
 inline Checksum replace_address(Ipv6Address& field, const Ipv6Address& address) {
   Checksum change;
-  for (const auto half : {&Ipv6Address::high, &Ipv6Address::low}) {
-    for (const unsigned shift : {0U, 32U}) {
-      change.replace(Be32{static_cast<std::uint32_t>((field.*half).value() >> shift)},
-                     Be32{static_cast<std::uint32_t>((address.*half).value() >> shift)});
-    }
-  }
+  const auto before = std::bit_cast<std::array<Be32, 4>>(field);
+  const auto after = std::bit_cast<std::array<Be32, 4>>(address);
+  for (std::size_t i = 0; i < before.size(); ++i) change.replace(before[i], after[i]);
   field = address;
   return change;
 }

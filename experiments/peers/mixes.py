@@ -14,7 +14,8 @@ class Mix:
     is_tagged: bool = False
     #: A tenth of the flows have priority.
     has_class: bool = False
-    #: The plan sends a few flows to a second core.
+    #: The second core gets nothing, or with a pin and a ratio, a few flows.
+    has_second_core: bool = False
     has_pin_and_ratio: bool = False
     #: The tasks that it has a meaning for.
     tasks: tuple[str, ...] = ("nat", "chain", "balancer")
@@ -28,7 +29,7 @@ MIXES = {
     "replies": Mix(replies=50),
     "tcp": Mix(is_tcp=True, peers=("bess",)),
     "class": Mix(has_class=True),
-    "pin": Mix(has_pin_and_ratio=True),
+    "pin": Mix(has_second_core=True, has_pin_and_ratio=True),
     "vlan": Mix(is_tagged=True),
     "new": Mix(new_flows=5, peers=("bess", "rte_hash")),
     "ipv6": Mix(is_ipv6=True, tasks=("balancer",)),

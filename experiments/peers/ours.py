@@ -32,7 +32,7 @@ def config_for(task: Task) -> Config:
         },
     }
     functions = [{name: arguments.get(name)} for name in task.functions]
-    cores = 2 if task.mix.has_pin_and_ratio else 1
+    cores = 2 if task.mix.has_second_core else 1
     return Config.model_validate(
         {
             "worker": {"cores": cores, "max_flows": max(task.most_flows, 4_000_000)},
@@ -44,20 +44,20 @@ def config_for(task: Task) -> Config:
 
 
 def standalone(task: Task, cleanup: ExitStack) -> None:
-    _start(config_for(task), cleanup)
+    _start(task, cleanup)
 
 
 def in_bess(task: Task, cleanup: ExitStack) -> None:
-    _start(config_for(task).overridden(host="bess"), cleanup)
+    _start(task, cleanup, host="bess")
 
 
 def compiled(task: Task, cleanup: ExitStack) -> None:
-    _start(config_for(task), cleanup, _compile(task))
+    _start(task, cleanup, _compile(task))
 
 
 def unmovable(task: Task, cleanup: ExitStack) -> None:
     """As compiled, but without telemetry, order checks or a way to move a shard."""
-    _start(config_for(task), cleanup, _compile(task, "FLOWSHIFT_UNMOVABLE"))
+    _start(task, cleanup, _compile(task, "FLOWSHIFT_UNMOVABLE"))
 
 
 def _compile(task: Task, *defines: str) -> Path:
@@ -65,18 +65,21 @@ def _compile(task: Task, *defines: str) -> Path:
         return compile_worker(config_for(task), defines).program
 
 
-def _start(config: Config, cleanup: ExitStack, program: Path | None = None) -> None:
+def _start(
+    task: Task, cleanup: ExitStack, program: Path | None = None, host: str | None = None
+) -> None:
+    config = config_for(task).overridden(host=host)
     cleanup.enter_context(process := launch_live(config, program))
     with WorkerClient(process.address) as worker:
         worker.configure(to_message(config, live=True))
-        worker.start(tick_ns=100 * MILLISECOND, plan=_plan_for(config))
+        worker.start(tick_ns=100 * MILLISECOND, plan=_plan_for(task, config.worker.shards))
 
 
-def _plan_for(config: Config) -> Plan:
-    """With two cores, the second gets one slice of one shard, and a pin that no flow matches."""
-    plan = Plan(owners=[0] * config.worker.shards)
-    if config.worker.cores == 2:
-        plan.thresholds[:] = [1] + [0] * (config.worker.shards - 1)
+def _plan_for(task: Task, shards: int) -> Plan:
+    plan = Plan(owners=[0] * shards)
+    if task.mix.has_pin_and_ratio:
+        # One slice of one shard, and a pin that no flow matches.
+        plan.thresholds[:] = [1] + [0] * (shards - 1)
         plan.offloaders[0] = 1
         plan.pins.append(Pin(shard=1, flow=1, core=1))
     return plan

@@ -38,13 +38,14 @@ def race(
     task = replace(
         task, spare_flows=len(kinds) * schedule.turns * stride * task.mix.new_flows // 90
     )
+    plain = replace(PLAIN, has_second_core=task.mix.has_second_core)
     cpu = max(os.sched_getaffinity(0))
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         starts = write_script(folder / "script", task.flows, kinds, schedule.turns * stride)
         feeds = {}
         for number, (name, start) in enumerate(contenders.items()):
-            own = replace(task, mix=PLAIN) if name == ON_PLAIN else task
+            own = replace(task, mix=plain) if name == ON_PLAIN else task
             feed = feeds[name] = Feed(
                 name, folder / str(number), own.mix, _duty_of(name, own), cleanup
             )

@@ -24,7 +24,7 @@ endfunction()
 
 set(engine_headers
   <chrono> <filesystem> <fstream> <map> <mutex> <set> <thread> <unordered_map>
-  ${PROJECT_SOURCE_DIR}/workers/engine/fabric.h)
+  ${PROJECT_SOURCE_DIR}/workers/engine/shared_state.h)
 flowshift_precompile(flowshift_engine_headers ${engine_headers})
 
 # For fully optimised targets. One that uses DPDK cannot share them, for its -march and -include.

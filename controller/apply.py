@@ -8,7 +8,7 @@ from flowshift.controller.config import Config
 from flowshift.controller.config.changes import differences, needing_restart
 from flowshift.controller.config.kept import KeptFile
 from flowshift.controller.config.loader import Source
-from flowshift.controller.config.message import opinion_in, to_message
+from flowshift.controller.config.message import check_result_in, to_message
 from flowshift.controller.errors import FlowshiftError
 from flowshift.controller.units import format_duration
 from flowshift.v1 import config_pb2
@@ -71,7 +71,7 @@ def apply_file(
     config = source.config.overridden(policy=old.policy)
     message = message_for(config, source.other_files, has_ports=old.has_ports)
     outcome = worker.reconfigure(message, new.text(), description.revision, check_only=dry_run)
-    objections, warnings, _ = opinion_in(outcome.problems)
+    objections, warnings, _ = check_result_in(outcome.problems)
     if objections:
         raise source.error(objections)
     return Change(

@@ -9,7 +9,7 @@
 #include <stdexcept>
 #include <tuple>
 
-#include "workers/engine/nic_desk.h"
+#include "workers/engine/nic_table.h"
 
 namespace flowshift {
 namespace {

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from flowshift.controller import programs
 from flowshift.controller.compiler.source import chains_source, engine_source
-from flowshift.controller.config.message import worker_opinion
+from flowshift.controller.config.message import check_with_worker
 from flowshift.controller.config.schema import Config
 from flowshift.controller.errors import FlowshiftError
 
@@ -54,7 +54,7 @@ def compile_worker(config: Config, defines: Sequence[str] = ()) -> Compiled:
                 _build(compiler, sources, Path(folder)).replace(program)
         except OSError as error:
             raise FlowshiftError(f"cannot write to {program.parent}: {error.strerror}") from None
-    return Compiled(program, worker_opinion(config, program).fused_chains, was_cached)
+    return Compiled(program, check_with_worker(config, program).fused_chains, was_cached)
 
 
 def _cache() -> Path:

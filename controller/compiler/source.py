@@ -17,8 +17,8 @@ _FUNCTIONS = {
     "synthetic": ("synthetic.cc", "synthetic::Synthetic"),
 }
 _PACKET_PATH = (
-    *(f"engine/{name}" for name in ("core", "executor", "lookup", "outbox", "owner")),
-    *(f"engine/{name}" for name in ("receiver", "reframer", "sharder", "slow_lookup", "sweeper")),
+    *(f"engine/{name}" for name in ("core", "executor", "lookup", "ring_writer", "owner")),
+    *(f"engine/{name}" for name in ("receiver", "reframer", "sharder", "slow_lookup", "flow_ager")),
     "threads/poller",
 )
 

@@ -12,7 +12,7 @@ from flowshift.controller.config.consistency import inconsistencies, unknown_por
 from flowshift.controller.config.document import Document, Value, read_document
 from flowshift.controller.config.explain import explain
 from flowshift.controller.config.live import obstacles_to_running
-from flowshift.controller.config.message import worker_opinion
+from flowshift.controller.config.message import check_with_worker
 from flowshift.controller.config.other_files import CommandFiles, other_files
 from flowshift.controller.config.problems import ConfigError, Problem
 from flowshift.controller.config.scheduling_rules import scheduling_problems, scheduling_warnings
@@ -81,7 +81,7 @@ def load_source(
         if check_functions:
             # Both sides check some things, and one complaint about a key is enough.
             reported = {problem.path for problem in problems}
-            objections, doubts, _ = worker_opinion(to_run, other_files=others)
+            objections, doubts, _ = check_with_worker(to_run, other_files=others)
             warnings += doubts
             problems += (each for each in objections if each.path not in reported)
     problems += document.problems

@@ -57,19 +57,19 @@ def _message(
     )
 
 
-class Opinion(NamedTuple):
+class CheckResult(NamedTuple):
     objections: list[Problem]
     warnings: list[Problem]
     fused_chains: list[str]
 
 
-def worker_opinion(
+def check_with_worker(
     config: Config,
     program: str | Path = programs.WORKER,
     other_files: Iterable[config_pb2.OtherFile] = (),
-) -> Opinion:
+) -> CheckResult:
     """Faults in functions, filters and prefixes, found by the code that will run them."""
-    return opinion_in(_check(config, program, other_files))
+    return check_result_in(_check(config, program, other_files))
 
 
 def flow_bytes(config: Config) -> int:
@@ -85,8 +85,10 @@ def _check(
     return config_pb2.ConfigProblems.FromString(answer)
 
 
-def opinion_in(found: config_pb2.ConfigProblems) -> Opinion:
-    return Opinion(_problems(found.problems), _problems(found.warnings), list(found.fused_chains))
+def check_result_in(found: config_pb2.ConfigProblems) -> CheckResult:
+    return CheckResult(
+        _problems(found.problems), _problems(found.warnings), list(found.fused_chains)
+    )
 
 
 def _problems(messages: Iterable[config_pb2.ConfigProblems.Problem]) -> list[Problem]:

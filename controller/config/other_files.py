@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from flowshift.controller.config.message import worker_opinion
+from flowshift.controller.config.message import check_with_worker
 from flowshift.controller.config.problems import Problem
 from flowshift.controller.config.schema import Config
 from flowshift.controller.files import check_outputs, is_descriptor, lasting_name
@@ -48,8 +48,8 @@ def other_files(file: Path, config: Config, command: CommandFiles) -> list[Other
 
 def clashes(config: Config, others: Sequence[OtherFile]) -> list[Problem]:
     """The objections that the worker has only because of `others`."""
-    objections = worker_opinion(config, other_files=others).objections
-    unrelated = worker_opinion(config).objections if objections else []
+    objections = check_with_worker(config, other_files=others).objections
+    unrelated = check_with_worker(config).objections if objections else []
     return [each for each in objections if each not in unrelated]
 
 

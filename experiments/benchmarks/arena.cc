@@ -26,7 +26,7 @@ void print_iotlb_misses() {
   row("4 KiB pages, shuffled (target 724)", refills.shuffled, kSmallPageBytes);
   row("2 MiB pages, in order", refills.ordered, kHugePageBytes);
   row("2 MiB pages, half freed, from a free list", refills.half_from_list, kHugePageBytes);
-  row("2 MiB pages, half freed, the arena (at most 36)", refills.half_from_shelf, kHugePageBytes);
+  row("2 MiB pages, half freed, the arena (at most 36)", refills.half_from_pool, kHugePageBytes);
 }
 
 // It does not try hugetlb pages, which may be reserved for something else.
@@ -64,19 +64,19 @@ double ns_per_buffer(BufferPool& pool) {
 }
 
 void print_pool_costs() {
-  constexpr Shelf::Shape kShape{.header_bytes = BufferPool::kHeaderBytes, .frame_bytes = 1518};
+  constexpr ArenaPool::Shape kShape{.header_bytes = BufferPool::kHeaderBytes, .frame_bytes = 1518};
   Arena memory({.bytes = kArenaBytes}, {});
   BufferPool shelved(memory.cut(memory.size(), kShape), 0);
   BufferPool listed(shelved.capacity(), kShape.frame_bytes);
   Series from_list;
-  Series from_shelf;
+  Series from_pool;
   for (int turn = 0; turn < 5; ++turn) {
     from_list.add(ns_per_buffer(listed));
-    from_shelf.add(ns_per_buffer(shelved));
+    from_pool.add(ns_per_buffer(shelved));
   }
   fmt::print("Taking a port's buffer and giving it back, in batches of 64 (measured)\n");
   print_row("ns without an arena", from_list.median());
-  print_row("ns in an arena", from_shelf.median());
+  print_row("ns in an arena", from_pool.median());
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ class Shuttle {
  public:
   explicit Shuttle(std::size_t flows)
       : rig_(config(), placement_, uniform_frames(flows, 100'000)),
-        coordinator_(rig_.engine().fabric(), placement_) {}
+        coordinator_(rig_.engine().shared_state(), placement_) {}
 
   // The median pause, in microseconds.
   double take_turn(Nanos gap) {
@@ -40,8 +40,9 @@ class Shuttle {
   }
 
   Nanos total_pause() {
-    const Fabric& fabric = rig_.engine().fabric();
-    return fabric.station(0).stats.pauses.sum() + fabric.station(1).stats.pauses.sum();
+    const SharedState& shared_state = rig_.engine().shared_state();
+    return shared_state.core_context(0).stats.pauses.sum() +
+           shared_state.core_context(1).stats.pauses.sum();
   }
 
   // The second queue is empty, but its reader takes part in each move.

@@ -64,7 +64,7 @@ class BusyNat {
 class Mover {
  public:
   explicit Mover(BusyNat& nat)
-      : placement_(nat.placement()), coordinator_(nat.rig().engine().fabric(), placement_) {}
+      : placement_(nat.placement()), coordinator_(nat.rig().engine().shared_state(), placement_) {}
 
   void step(Nanos period) {
     coordinator_.step();

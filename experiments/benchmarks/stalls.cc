@@ -57,7 +57,7 @@ class TimedPolls final : public Io {
     while (goes_on()) {
       clock_ += 30 * kMicrosecond;
       // As the agent does, on its own thread.
-      if (times.size() % 64 == 0) engine_.fabric().memory.prepare_for_growth();
+      if (times.size() % 64 == 0) engine_.shared_state().memory.prepare_for_growth();
       const Nanos start = thread_cpu_time();
       engine_.core(0).poll();
       times.push_back(thread_cpu_time() - start);
@@ -66,10 +66,10 @@ class TimedPolls final : public Io {
   }
 
   std::size_t open_flows() const {
-    const Fabric& fabric = engine_.fabric();
+    const SharedState& shared_state = engine_.shared_state();
     std::size_t flows = 0;
-    for (std::size_t shard = 0; shard < fabric.config.shards; ++shard) {
-      flows += fabric.shard(shard).table.size();
+    for (std::size_t shard = 0; shard < shared_state.config.shards; ++shard) {
+      flows += shared_state.shard(shard).table.size();
     }
     return flows;
   }

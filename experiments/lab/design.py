@@ -11,7 +11,7 @@ from flowshift.controller.config import Config, ConfigError
 from flowshift.controller.config.consistency import inconsistencies
 from flowshift.controller.config.document import Document, read_document
 from flowshift.controller.config.explain import explain
-from flowshift.controller.config.message import worker_opinion
+from flowshift.controller.config.message import check_with_worker
 from flowshift.controller.config.problems import KeyPath, Problem
 from flowshift.controller.config.scheduling import scheduling_message
 from flowshift.controller.config.scheduling_rules import scheduling_problems
@@ -117,7 +117,7 @@ class _Reader:
         key = repr((config.chains, config.classes, config.plugins, threads))
         problems = [*inconsistencies(config), *scheduling_problems(config)]
         if key not in self._approved:
-            problems += worker_opinion(config).objections
+            problems += check_with_worker(config).objections
             self._approved.add(key)
         self._refuse([_in(layers, Problem(p.cause, ("config", *p.path))) for p in problems])
         return setup.model_copy(update={"config": config})

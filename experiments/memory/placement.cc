@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "workers/base/random.h"
-#include "workers/memory/shelf.h"
+#include "workers/memory/arena_pool.h"
 
 namespace flowshift {
 
@@ -28,20 +28,20 @@ CacheSlices synthetic_slices(std::span<const std::byte> memory, std::size_t page
 
 PlacementTrial try_placement(std::size_t buffers, std::size_t cores, std::size_t page_bytes,
                              const SliceProfile& profile, const SliceProfile& actual) {
-  constexpr Shelf::Shape kShape{.header_bytes = 24, .frame_bytes = 1518};
+  constexpr ArenaPool::Shape kShape{.header_bytes = 24, .frame_bytes = 1518};
   constexpr std::size_t kMostBufferBytes = 2560;
   const Reservation space(round_up(buffers * kMostBufferBytes, kSmallPageBytes));
   const std::span memory(space.data(), space.size());
   const CacheSlices slices = synthetic_slices(memory, page_bytes, profile, cores);
-  const Shelf shelf(memory, kShape, &slices);
+  const ArenaPool arena_pool(memory, kShape, &slices);
 
   PlacementTrial result{.frames = buffers * cores};
   std::array<std::size_t, 16> by_lines_skipped{};
   for (std::uint32_t slot = 0; slot < buffers; ++slot) {
     for (std::size_t core = 0; core < cores; ++core) {
-      const std::uint64_t address = slices.pages.address_of(shelf.frame(slot, core));
+      const std::uint64_t address = slices.pages.address_of(arena_pool.frame(slot, core));
       if (actual.slice_at(address) == slices.nearest[core]) ++result.in_nearest_slice;
-      ++by_lines_skipped[shelf.lines_skipped(slot, core)];
+      ++by_lines_skipped[arena_pool.lines_skipped(slot, core)];
     }
   }
   std::array<std::size_t, 16> at_most{};

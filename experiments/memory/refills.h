@@ -13,11 +13,11 @@ constexpr std::size_t kRefillPayloadBytes = 1448;
 struct Refills {
   using Addresses = std::vector<std::uintptr_t>;
 
-  Addresses ordered;   // All that a new shelf issues.
+  Addresses ordered;   // All that a new pool issues.
   Addresses shuffled;  // The same, as a free list has them after coming back at random.
-  // Once a random half has come back: what a free list would issue, and what the shelf does.
+  // Once a random half has come back: what a free list would issue, and what the pool does.
   Addresses half_from_list;
-  Addresses half_from_shelf;
+  Addresses half_from_pool;
 };
 
 // It takes address space, but no memory for the buffers.

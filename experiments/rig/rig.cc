@@ -117,20 +117,21 @@ void Rig::load(std::span<const SmallFrame> frames) {
     Layout layout;
     parse(frame, frame.size(), layout);
     const ShardId shard =
-        engine_->fabric().chains.steering().shard_of(tuple4_of(frame.data(), layout));
+        engine_->shared_state().chains.steering().shard_of(tuple4_of(frame.data(), layout));
     queues_[first_routes_[shard].owner % queues_.size()].frames.push_back(frame);
   }
   frames_ = frames.size();
 }
 
 Rig::Timing Rig::play(Feed feed, const std::function<void()>& meanwhile) {
-  const Fabric& fabric = engine_->fabric();
+  const SharedState& shared_state = engine_->shared_state();
   for (Queue& queue : queues_) {
     queue.feed = feed;
     queue.played = 0;
     queue.started = kNever;
   }
-  for (const CoreId core : core_ids(ports_.size())) fabric.station(core).stats.busy_ns.set(0);
+  for (const CoreId core : core_ids(ports_.size()))
+    shared_state.core_context(core).stats.busy_ns.set(0);
   const Nanos receiving_before = receiving_ns();
   offered_ += frames_;
   {
@@ -141,7 +142,7 @@ Rig::Timing Rig::play(Feed feed, const std::function<void()>& meanwhile) {
     while (sum(&CoreStats::packets_out) + sum(&CoreStats::dropped) < offered_) {
       std::this_thread::sleep_for(std::chrono::milliseconds(meanwhile ? 1 : 5));
       for (const CoreId core : core_ids(ports_.size())) {
-        fabric.station(core).stats.samples.drain([](const Sample& /*unread*/) {});
+        shared_state.core_context(core).stats.samples.drain([](const Sample& /*unread*/) {});
       }
       if (meanwhile) meanwhile();
     }
@@ -156,7 +157,7 @@ Rig::Timing Rig::play(Feed feed, const std::function<void()>& meanwhile) {
   Timing timing{.receiving = per_packet(receiving_ns() - receiving_before)};
   const Nanos started = std::ranges::min_element(queues_, {}, &Queue::started)->started;
   for (const CoreId core : core_ids(ports_.size())) {
-    timing.busy.push_back(per_packet(fabric.station(core).stats.busy_ns.get()));
+    timing.busy.push_back(per_packet(shared_state.core_context(core).stats.busy_ns.get()));
     timing.wall = std::max(timing.wall, per_packet(elapsed(started, ports_[core]->last_sent())));
   }
   return timing;
@@ -165,7 +166,7 @@ Rig::Timing Rig::play(Feed feed, const std::function<void()>& meanwhile) {
 std::uint64_t Rig::sum(Counter CoreStats::* counter) const {
   std::uint64_t total = 0;
   for (const CoreId core : core_ids(ports_.size())) {
-    total += (engine_->fabric().station(core).stats.*counter).get();
+    total += (engine_->shared_state().core_context(core).stats.*counter).get();
   }
   return total;
 }
@@ -173,7 +174,7 @@ std::uint64_t Rig::sum(Counter CoreStats::* counter) const {
 Nanos Rig::receiving_ns() const {
   Nanos total = 0;
   for (std::size_t id = 0; id < queues_.size(); ++id) {
-    total += engine_->fabric().queue(id).busy_ns.get();
+    total += engine_->shared_state().queue(id).busy_ns.get();
   }
   return total;
 }

@@ -100,9 +100,9 @@ class Worker final : public ThreadIo {
   }
 
   std::uint64_t count(std::string_view name) const {
-    const auto& entries = engine_.fabric().chains.catalogue().entries();
-    const auto entry = std::ranges::find(entries, name, &Catalogue::Entry::name);
-    return engine_.fabric().station(0).stats.named[entry - entries.begin()].get();
+    const auto& entries = engine_.shared_state().chains.counter_registry().entries();
+    const auto entry = std::ranges::find(entries, name, &CounterRegistry::Entry::name);
+    return engine_.shared_state().core_context(0).stats.named[entry - entries.begin()].get();
   }
 
   std::size_t receive(QueueId /*queue*/, std::span<Packet> packets) override {

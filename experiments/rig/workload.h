@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "experiments/traces/generator.h"
-#include "workers/engine/fabric.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 

@@ -29,7 +29,7 @@ set_target_properties(flowshift_bess PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${shipped})
 target_include_directories(flowshift_bess SYSTEM PRIVATE ${BESS_ROOT}/core ${out})
 target_link_libraries(flowshift_bess PRIVATE
-  flowshift_functions flowshift_guest flowshift_proto PkgConfig::dpdk PkgConfig::glog)
+  flowshift_functions flowshift_embedded flowshift_proto PkgConfig::dpdk PkgConfig::glog)
 # Protobuf cannot forget a message type, so the plugin must never be unmapped.
 target_link_options(flowshift_bess PRIVATE LINKER:-z,nodelete LINKER:--as-needed)
 

@@ -56,13 +56,13 @@ const char* name_of(v1::CoreLoad::Role role) {
 
 }  // namespace
 
-guest::Core& Team::join(Module& module, std::optional<guest::Sources> sources) {
-  guest::Core& core = worker_->add_core(std::move(sources));
+embedded::Core& ThreadPool::join(Module& module, std::optional<embedded::Sources> sources) {
+  embedded::Core& core = worker_->add_core(std::move(sources));
   modules_.push_back(&module);
   return core;
 }
 
-void Team::disband(const Module& leaving) {
+void ThreadPool::disband(const Module& leaving) {
   const PausedTasks tasks(std::exchange(modules_, {}));
   worker_->shut_down("the BESS module '" + leaving.name() + "' was destroyed",
                      [&] { tasks.run(); });
@@ -74,11 +74,12 @@ Commands AgentModule::commands() {
       {"stop", "EmptyArg", MODULE_CMD_FUNC(&AgentModule::stop), Command::THREAD_SAFE}};
 }
 
-std::shared_ptr<Team> AgentModule::team_of(const std::string& name) {
-  std::vector<std::shared_ptr<Team>> found;
+std::shared_ptr<ThreadPool> AgentModule::thread_pool_of(const std::string& name) {
+  std::vector<std::shared_ptr<ThreadPool>> found;
   for (const auto& [module_name, module] : ModuleGraph::GetAllModules()) {
     const auto* agent = dynamic_cast<const AgentModule*>(module);
-    if (agent != nullptr && (name.empty() || name == module_name)) found.push_back(agent->team_);
+    if (agent != nullptr && (name.empty() || name == module_name))
+      found.push_back(agent->thread_pool_);
   }
   if (found.size() == 1) return found.front();
   if (!name.empty()) throw std::invalid_argument("'agent': no Flowshift module is named " + name);
@@ -93,21 +94,21 @@ void AgentModule::init(const bess::pb::FlowshiftArg& arg) {
   if (address_.rfind("unix:", 0) != 0) {
     server.directories.emplace(arg.directories().begin(), arg.directories().end());
   }
-  guest::Settings settings{server, std::nullopt, current_worker.packet_pool()->pool()};
+  embedded::Settings settings{server, std::nullopt, current_worker.packet_pool()->pool()};
   if (arg.has_replay()) settings.replay = replay_options(arg.replay());
-  team_ = std::make_shared<Team>(settings);
+  thread_pool_ = std::make_shared<ThreadPool>(settings);
 }
 
 void AgentModule::DeInit() {
-  if (team_) team_->disband(*this);
+  if (thread_pool_) thread_pool_->disband(*this);
 }
 
 std::string AgentModule::GetDesc() const {
-  return address_ + ", " + state_of(team_->worker().telemetry().get());
+  return address_ + ", " + state_of(thread_pool_->worker().telemetry().get());
 }
 
 CommandResponse AgentModule::get_summary(const bess::pb::EmptyArg& /*arg*/) {
-  const std::shared_ptr<const v1::Telemetry> telemetry = team_->worker().telemetry();
+  const std::shared_ptr<const v1::Telemetry> telemetry = thread_pool_->worker().telemetry();
   bess::pb::FlowshiftCommandGetSummaryResponse summary;
   summary.set_state(state_of(telemetry.get()));
   if (telemetry) {
@@ -124,12 +125,13 @@ CommandResponse AgentModule::get_summary(const bess::pb::EmptyArg& /*arg*/) {
 }
 
 CommandResponse AgentModule::stop(const bess::pb::EmptyArg& /*arg*/) {
-  if (!team_->worker().telemetry()) return CommandFailure(EINVAL, "the worker is not configured");
-  team_->worker().stop();
+  if (!thread_pool_->worker().telemetry())
+    return CommandFailure(EINVAL, "the worker is not configured");
+  thread_pool_->worker().stop();
   return CommandSuccess();
 }
 
-std::string role_of(const guest::Worker& worker, std::size_t core) {
+std::string role_of(const embedded::Worker& worker, std::size_t core) {
   const std::shared_ptr<const v1::Telemetry> telemetry = worker.telemetry();
   const auto index = static_cast<int>(core);
   const bool has_role = telemetry && index < telemetry->cores_size();

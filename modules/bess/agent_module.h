@@ -7,22 +7,23 @@
 #include "flowshift_msg.pb.h"
 #include "module.h"
 #include "pb/module_msg.pb.h"
-#include "workers/guest/worker.h"
+#include "workers/embedded/worker.h"
 
 namespace flowshift::in_bess {
 
 // What a worker's modules share. BESS destroys them in any order, and the first to go ends it.
-class Team {
+class ThreadPool {
  public:
-  explicit Team(const guest::Settings& settings) : worker_(guest::Worker::serve(settings)) {}
+  explicit ThreadPool(const embedded::Settings& settings)
+      : worker_(embedded::Worker::serve(settings)) {}
 
-  guest::Worker& worker() const { return *worker_; }
-  guest::Core& join(Module& module, std::optional<guest::Sources> sources);
+  embedded::Worker& worker() const { return *worker_; }
+  embedded::Core& join(Module& module, std::optional<embedded::Sources> sources);
   // With BESS's workers paused: sends on every packet that is inside.
   void disband(const Module& leaving);
 
  private:
-  std::unique_ptr<guest::Worker> worker_;
+  std::unique_ptr<embedded::Worker> worker_;
   std::vector<Module*> modules_;
 };
 
@@ -33,8 +34,8 @@ class AgentModule final : public Module {
   static constexpr gate_idx_t kNumOGates = 0;
   static Commands commands();
 
-  // The team of the module of that name, or of the only one. Throws std::invalid_argument.
-  static std::shared_ptr<Team> team_of(const std::string& name);
+  // The thread pool of the module of that name, or of the only one. Throws std::invalid_argument.
+  static std::shared_ptr<ThreadPool> thread_pool_of(const std::string& name);
 
   AgentModule() { min_allowed_workers_ = 0; }
 
@@ -47,10 +48,10 @@ class AgentModule final : public Module {
   CommandResponse stop(const bess::pb::EmptyArg& arg);
 
   std::string address_;
-  std::shared_ptr<Team> team_;
+  std::shared_ptr<ThreadPool> thread_pool_;
 };
 
 // As of the latest tick: working, offloading or asleep.
-std::string role_of(const guest::Worker& worker, std::size_t core);
+std::string role_of(const embedded::Worker& worker, std::size_t core);
 
 }  // namespace flowshift::in_bess

@@ -10,7 +10,7 @@
 namespace flowshift::in_bess {
 namespace {
 
-constexpr std::size_t kDefaultInletSize = 4096;
+constexpr std::size_t kDefaultRxRingSize = 4096;
 // Preamble, check sequence and gap, which BESS's rate limits count.
 constexpr std::uint64_t kFramingBytes = 24;
 
@@ -18,9 +18,9 @@ rte_mbuf** mbufs_of(bess::PacketBatch* batch) {
   return reinterpret_cast<rte_mbuf**>(batch->pkts());
 }
 
-std::shared_ptr<guest::Inlet> make_inlet(std::size_t size) {
+std::shared_ptr<embedded::RxRing> make_rx_ring(std::size_t size) {
   try {
-    return std::make_shared<guest::Inlet>(size == 0 ? kDefaultInletSize : size);
+    return std::make_shared<embedded::RxRing>(size == 0 ? kDefaultRxRingSize : size);
   } catch (const std::invalid_argument& error) {
     throw std::invalid_argument(std::string("'size' ") + error.what());
   }
@@ -34,20 +34,20 @@ CoreModule::CoreModule() {
   propagate_workers_ = false;
 }
 
-void CoreModule::join(const std::string& agent, std::optional<guest::Sources> sources) {
-  std::shared_ptr<Team> team = AgentModule::team_of(agent);
-  core_ = &team->join(*this, std::move(sources));
-  team_ = std::move(team);
+void CoreModule::join(const std::string& agent, std::optional<embedded::Sources> sources) {
+  std::shared_ptr<ThreadPool> thread_pool = AgentModule::thread_pool_of(agent);
+  core_ = &thread_pool->join(*this, std::move(sources));
+  thread_pool_ = std::move(thread_pool);
   RegisterTask(nullptr);
 }
 
 void CoreModule::DeInit() {
-  if (team_) team_->disband(*this);
+  if (thread_pool_) thread_pool_->disband(*this);
 }
 
 std::string CoreModule::GetDesc() const {
   const std::size_t number = core_->number();
-  return "core " + std::to_string(number) + ", " + role_of(team_->worker(), number);
+  return "core " + std::to_string(number) + ", " + role_of(thread_pool_->worker(), number);
 }
 
 // One batch a gate at most: BESS may reorder several that one task queues for the same module.
@@ -72,23 +72,23 @@ task_result CoreModule::RunTask(::Context* context, bess::PacketBatch* /*batch*/
 
 void WorkingModule::init(const bess::pb::FlowshiftWorkingArg& arg) {
   const auto ports = static_cast<std::size_t>(arg.ports_size());
-  if (ports > guest::kGates) throw std::invalid_argument("'ports' takes at most two names");
+  if (ports > embedded::kGates) throw std::invalid_argument("'ports' takes at most two names");
   if (ports == 0 && arg.qid() != 0) throw std::invalid_argument("'qid' needs 'ports'");
-  guest::Sources sources;
-  for (std::size_t gate = 0; gate < guest::kGates; ++gate) {
+  embedded::Sources sources;
+  for (std::size_t gate = 0; gate < embedded::kGates; ++gate) {
     if (gate < ports) {
       sources[gate] = read_port(*this, arg.ports(static_cast<int>(gate)), arg.qid());
     } else {
-      sources[gate] = inlets_[gate] = make_inlet(arg.size());
+      sources[gate] = rx_rings_[gate] = make_rx_ring(arg.size());
     }
   }
   join(arg.agent(), std::move(sources));
 }
 
 void WorkingModule::ProcessBatch(::Context* context, bess::PacketBatch* batch) {
-  guest::Inlet* inlet = inlets_[context->current_igate].get();
+  embedded::RxRing* rx_ring = rx_rings_[context->current_igate].get();
   const auto count = static_cast<std::size_t>(batch->cnt());
-  const std::size_t taken = inlet == nullptr ? 0 : inlet->offer(mbufs_of(batch), count);
+  const std::size_t taken = rx_ring == nullptr ? 0 : rx_ring->offer(mbufs_of(batch), count);
   for (std::size_t i = taken; i < count; ++i) DropPacket(context, batch->pkts()[i]);
 }
 

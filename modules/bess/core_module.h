@@ -12,7 +12,7 @@ namespace flowshift::in_bess {
 // A task that runs one of the engine's cores, and emits what leaves it.
 class CoreModule : public Module {
  public:
-  static constexpr gate_idx_t kNumOGates = guest::kGates;
+  static constexpr gate_idx_t kNumOGates = embedded::kGates;
   static Commands commands() { return {}; }
 
   CoreModule();
@@ -22,17 +22,17 @@ class CoreModule : public Module {
   std::string GetDesc() const final;
 
  protected:
-  void join(const std::string& agent, std::optional<guest::Sources> sources);
+  void join(const std::string& agent, std::optional<embedded::Sources> sources);
 
  private:
-  std::shared_ptr<Team> team_;
-  guest::Core* core_ = nullptr;
+  std::shared_ptr<ThreadPool> thread_pool_;
+  embedded::Core* core_ = nullptr;
 };
 
 // `FlowshiftWorking`
 class WorkingModule final : public CoreModule {
  public:
-  static constexpr gate_idx_t kNumIGates = guest::kGates;
+  static constexpr gate_idx_t kNumIGates = embedded::kGates;
 
   WorkingModule() { max_allowed_workers_ = ::Worker::kMaxWorkers; }
 
@@ -41,7 +41,7 @@ class WorkingModule final : public CoreModule {
 
  private:
   // Null for a gate that a port replaces.
-  std::array<std::shared_ptr<guest::Inlet>, guest::kGates> inlets_;
+  std::array<std::shared_ptr<embedded::RxRing>, embedded::kGates> rx_rings_;
 };
 
 // `FlowshiftOffloading`

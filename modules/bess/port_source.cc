@@ -7,7 +7,7 @@
 namespace flowshift::in_bess {
 namespace {
 
-class PortSource final : public guest::Source {
+class PortSource final : public embedded::Source {
  public:
   PortSource(const Module& user, ::Port& port, queue_t queue)
       : user_(reinterpret_cast<const module*>(&user)), port_(&port), queue_(queue) {
@@ -56,8 +56,8 @@ class PortSource final : public guest::Source {
 
 }  // namespace
 
-std::shared_ptr<guest::Source> read_port(const Module& user, const std::string& port,
-                                         std::uint32_t queue) {
+std::shared_ptr<embedded::Source> read_port(const Module& user, const std::string& port,
+                                            std::uint32_t queue) {
   const auto found = PortBuilder::all_ports().find(port);
   if (found == PortBuilder::all_ports().end()) {
     throw std::invalid_argument("'ports': no port is named " + port);

@@ -4,14 +4,14 @@
 #include <array>
 #include <bit>
 
-#include "modules/qos/tolls.h"
+#include "modules/qos/token_charge.h"
 
 namespace flowshift::qos {
 
 Shaper::Shaper(Setup& setup, const Hierarchy& hierarchy, std::size_t buffers)
     : hierarchy_(&hierarchy),
       backlogs_(setup.config().shards),
-      desks_(setup.config().cores),
+      core_states_(setup.config().cores),
       passed_(setup.counter("passed")),
       queued_(setup.counter("queued")),
       queued_us_(setup.counter("queued_us")),
@@ -19,7 +19,7 @@ Shaper::Shaper(Setup& setup, const Hierarchy& hierarchy, std::size_t buffers)
       no_buffer_(setup.drop_reason("qos_no_buffer")),
       shed_(setup.drop_reason("qos_shed")),
       store_(buffers, setup.config().planned_cores()) {
-  for (Desk& desk : desks_) desk.shards.reserve(backlogs_.size());
+  for (CoreState& core_state : core_states_) core_state.shards.reserve(backlogs_.size());
 }
 
 std::optional<Verdict> Shaper::offer(Packet& packet, Nanos now, Context& context) {
@@ -33,7 +33,7 @@ std::optional<Verdict> Shaper::offer(Packet& packet, Nanos now, Context& context
   packet.sequence =
       with_source(packet.sequence, source_of(packet.sequence) ^ unsigned{its_class} << 6U);
   if (lane.is_idle() &&
-      Tolls(*hierarchy_, lane, context.core(), now).pay_at_once(its_class, bytes)) {
+      TokenCharge(*hierarchy_, lane, context.core(), now).pay_at_once(its_class, bytes)) {
     context.count(passed_);
     return Verdict::kForward;
   }
@@ -62,7 +62,7 @@ std::optional<Verdict> Shaper::enqueue(const Packet& packet, Lane& lane, std::ui
   const bool was_idle = lane.is_idle();
   lane.filled |= 1U << its_class;
   if (was_idle) {
-    Tolls(*hierarchy_, lane, context.core(), now).pay_next(store_);
+    TokenCharge(*hierarchy_, lane, context.core(), now).pay_next(store_);
     backlogs_[packet.shard].wheel.add(lane, now);
     list(context.core(), packet.shard);
   }
@@ -72,16 +72,16 @@ std::optional<Verdict> Shaper::enqueue(const Packet& packet, Lane& lane, std::ui
 void Shaper::list(CoreId core, ShardId shard) {
   Backlog& backlog = backlogs_[shard];
   if (backlog.is_paused) return;
-  Desk& desk = desks_[core];
-  if (!std::exchange(backlog.is_listed, true)) desk.shards.push_back(shard);
-  desk.next_due = std::min(desk.next_due, backlog.wheel.next_due());
+  CoreState& core_state = core_states_[core];
+  if (!std::exchange(backlog.is_listed, true)) core_state.shards.push_back(shard);
+  core_state.next_due = std::min(core_state.next_due, backlog.wheel.next_due());
 }
 
 // It takes a lane from each shard in turn, so that their cache misses overlap.
 std::size_t Shaper::release(const Turn& turn, std::span<Packet> room) {
   const Nanos horizon = turn.is_flush ? kNever - 1 : turn.now;
-  Desk& desk = desks_[turn.context.core()];
-  if (desk.next_due > horizon || room.empty()) return 0;
+  CoreState& core_state = core_states_[turn.context.core()];
+  if (core_state.next_due > horizon || room.empty()) return 0;
 
   std::array<ShardId, kBatch> due;
   std::size_t shards = find_due(turn, horizon, std::span(due).first(room.size()));
@@ -96,26 +96,26 @@ std::size_t Shaper::release(const Turn& turn, std::span<Packet> room) {
       if (serve(*lane, wheel, turn, room[count])) ++count;
     }
     if (const Nanos next = wheel.next_due(); next > horizon) {
-      desk.next_due = std::min(desk.next_due, next);
+      core_state.next_due = std::min(core_state.next_due, next);
       due[i] = due[--shards];
     } else {
       ++i;
     }
   }
-  if (shards != 0) desk.next_due = 0;
+  if (shards != 0) core_state.next_due = 0;
   return count;
 }
 
-// Fills `due` from the front, and leaves the time of the core's other shards in its desk.
+// Fills `due` from the front, and leaves the time of the core's other shards in its CoreState.
 std::size_t Shaper::find_due(const Turn& turn, Nanos horizon, std::span<ShardId> due) {
-  Desk& desk = desks_[turn.context.core()];
-  desk.next_due = kNever;
+  CoreState& core_state = core_states_[turn.context.core()];
+  core_state.next_due = kNever;
   std::size_t count = 0;
   bool any_is_empty = false;
-  std::size_t unseen = desk.shards.size();
+  std::size_t unseen = core_state.shards.size();
   for (; unseen != 0 && count < due.size(); --unseen) {
-    if (++desk.cursor >= desk.shards.size()) desk.cursor = 0;
-    const ShardId shard = desk.shards[desk.cursor];
+    if (++core_state.cursor >= core_state.shards.size()) core_state.cursor = 0;
+    const ShardId shard = core_state.shards[core_state.cursor];
     const Nanos next = backlogs_[shard].wheel.next_due();
     if (next == kNever) {
       backlogs_[shard].is_listed = false;
@@ -123,22 +123,22 @@ std::size_t Shaper::find_due(const Turn& turn, Nanos horizon, std::span<ShardId>
     } else if (next <= horizon && turn.has_room(shard)) {
       due[count++] = shard;
     } else {
-      desk.next_due = std::min(desk.next_due, next);
+      core_state.next_due = std::min(core_state.next_due, next);
     }
   }
-  if (unseen != 0) desk.next_due = 0;
+  if (unseen != 0) core_state.next_due = 0;
   if (any_is_empty)
-    std::erase_if(desk.shards, [&](ShardId shard) { return !backlogs_[shard].is_listed; });
+    std::erase_if(core_state.shards, [&](ShardId shard) { return !backlogs_[shard].is_listed; });
   return count;
 }
 
 // True if a packet departs. The lane goes back into the wheel if it has more.
 bool Shaper::serve(Lane& lane, Wheel& wheel, const Turn& turn, Packet& departure) {
-  Tolls tolls(*hierarchy_, lane, turn.context.core(), turn.now);
+  TokenCharge charge(*hierarchy_, lane, turn.context.core(), turn.now);
   if (turn.is_flush) {
     lane.chosen = static_cast<std::uint8_t>(std::countr_zero(lane.filled));
     lane.due = turn.now;
-  } else if (!tolls.pay_next(store_)) {
+  } else if (!charge.pay_next(store_)) {
     wheel.add(lane, turn.now);
     return false;
   }
@@ -153,9 +153,9 @@ bool Shaper::serve(Lane& lane, Wheel& wheel, const Turn& turn, Packet& departure
   turn.context.count(queued_us_, waited / kMicrosecond);
   departure.arrival += waited;
   if (lane.is_idle()) {
-    tolls.refund();
+    charge.refund();
   } else {
-    if (!turn.is_flush) tolls.pay_next(store_);
+    if (!turn.is_flush) charge.pay_next(store_);
     wheel.add(lane, turn.now);
   }
   return true;
@@ -163,7 +163,8 @@ bool Shaper::serve(Lane& lane, Wheel& wheel, const Turn& turn, Packet& departure
 
 void Shaper::pause(CoreId core, ShardId shard) {
   backlogs_[shard].is_paused = true;
-  if (std::exchange(backlogs_[shard].is_listed, false)) std::erase(desks_[core].shards, shard);
+  if (std::exchange(backlogs_[shard].is_listed, false))
+    std::erase(core_states_[core].shards, shard);
 }
 
 void Shaper::resume(CoreId core, ShardId shard) {

@@ -20,7 +20,7 @@ class Shaper final : public Keeper {
   void place_state(std::size_t offset) override { offset_ = offset; }
   std::optional<Verdict> offer(Packet& packet, Nanos now, Context& context) override;
   std::size_t release(const Turn& turn, std::span<Packet> room) override;
-  Nanos next_release(CoreId core) const override { return desks_[core].next_due; }
+  Nanos next_release(CoreId core) const override { return core_states_[core].next_due; }
   void pause(CoreId core, ShardId shard) override;
   void resume(CoreId core, ShardId shard) override;
   bool has_packets_of(Flow& flow) const override;
@@ -29,12 +29,12 @@ class Shaper final : public Keeper {
   // It belongs to the shard's owner.
   struct alignas(kCacheLine) Backlog {
     bool is_paused = false;
-    bool is_listed = false;  // At its owner's desk.
+    bool is_listed = false;  // In its owner's CoreState.
     Wheel wheel;
   };
 
   // One core's shards that have packets waiting, and are not paused.
-  struct alignas(kCacheLine) Desk {
+  struct alignas(kCacheLine) CoreState {
     std::vector<ShardId> shards;  // Reserved for all.
     std::size_t cursor = 0;
     Nanos next_due = kNever;  // Never later than the earliest of them.
@@ -53,7 +53,7 @@ class Shaper final : public Keeper {
   const Hierarchy* hierarchy_;
   std::size_t offset_ = 0;
   std::vector<Backlog> backlogs_;
-  std::vector<Desk> desks_;
+  std::vector<CoreState> core_states_;
   CounterId passed_;
   CounterId queued_;
   CounterId queued_us_;

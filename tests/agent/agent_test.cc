@@ -58,7 +58,8 @@ class Worker : public testing::Test {
       Bytes frame = udp_from(port, to);
       Layout layout{};
       parse(frame, frame.size(), layout);
-      if (agent_.fabric().chains.steering().shard_of(tuple4_of(frame.data(), layout)) == shard)
+      if (agent_.shared_state().chains.steering().shard_of(tuple4_of(frame.data(), layout)) ==
+          shard)
         return frame;
     }
   }

@@ -46,20 +46,21 @@ class Succession : public testing::Test {
     const std::unique_ptr<Rig> former = std::move(rig_);
     start(std::move(functions));
     std::vector<ConfigProblem> warnings;
-    adjustments_ = adjustments_.replay(former->fabric().chains, rig_->fabric().chains, warnings);
-    LogWriter former_logs(former->engine.fabric());
-    LogWriter logs(rig_->engine.fabric());
-    succeed(former->engine.fabric(), former_logs, rig_->engine.fabric(), logs);
+    adjustments_ =
+        adjustments_.replay(former->shared_state().chains, rig_->shared_state().chains, warnings);
+    LogWriter former_logs(former->engine.shared_state());
+    LogWriter logs(rig_->engine.shared_state());
+    succeed(former->engine.shared_state(), former_logs, rig_->engine.shared_state(), logs);
     std::vector<std::string> causes;
     for (const ConfigProblem& warning : warnings) causes.push_back(warning.cause);
     return causes;
   }
 
   void restart_with(std::vector<FunctionConfig> functions) {
-    save_state(rig_->fabric(), file_);
+    save_state(rig_->shared_state(), file_);
     start(std::move(functions));
-    LogWriter logs(rig_->engine.fabric());
-    restore_state(rig_->engine.fabric(), logs, file_);
+    LogWriter logs(rig_->engine.shared_state());
+    restore_state(rig_->engine.shared_state(), logs, file_);
   }
 
   // The last byte of its address.
@@ -77,7 +78,7 @@ class Succession : public testing::Test {
     const std::string name = "edge/loadbalancer";
     const std::string change =
         fmt::format(R"({{"backends": {{"address": "10.1.0.{}", {}}}}})", backend, setting);
-    adjust_function(rig_->fabric().chains.function(name), name, change);
+    adjust_function(rig_->shared_state().chains.function(name), name, change);
     adjustments_.note(name, change);
   }
 
@@ -171,7 +172,7 @@ TEST_F(Succession, AMonitorThatStopsExportingWritesWhatWasPending) {
 TEST_F(Succession, AStateFileServesUntilForwardingHasBegun) {
   start({{"monitor"}});
   rig_->pass(udp_from(1));
-  save_state(rig_->fabric(), file_);
+  save_state(rig_->shared_state(), file_);
   v1::ConfigureRequest request;
   request.mutable_config()->set_max_flows(1000);
   request.mutable_config()->add_chains()->set_name("edge");

@@ -87,8 +87,8 @@ Sighting sighting_of(Rig& rig, const Bytes& frame) {
 
 std::size_t flows_in(const Rig& rig) {
   std::size_t flows = 0;
-  for (std::size_t shard = 0; shard < rig.fabric().config.shards; ++shard)
-    flows += rig.fabric().shard(shard).table.size();
+  for (std::size_t shard = 0; shard < rig.shared_state().config.shards; ++shard)
+    flows += rig.shared_state().shard(shard).table.size();
   return flows;
 }
 
@@ -275,7 +275,7 @@ class Logs : public testing::Test {
 TEST_F(Logs, AppendFollowRotationAndEndWithTheFlowsLeft) {
   std::ofstream(folder_ / "log") << "earlier\n";
   Rig rig(logging_to("log"));
-  LogWriter writer(rig.engine.fabric());
+  LogWriter writer(rig.engine.shared_state());
   rig.pass(udp_from(1));
   rig.idle_for(2 * kSecond);
   writer.drain();
@@ -302,7 +302,7 @@ TEST_F(Logs, ExpiryWaitsForASlowWriterRatherThanLoseRecords) {
 
 TEST_F(Logs, SayWhenAWriteFails) {
   Rig rig(logging_to("/dev/full"));
-  LogWriter writer(rig.engine.fabric());
+  LogWriter writer(rig.engine.shared_state());
   rig.pass(udp_from(1));
   writer.finish(0);
   EXPECT_THAT(writer.failures(),

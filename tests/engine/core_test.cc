@@ -45,7 +45,7 @@ Route pinning(const Rig& rig, const Bytes& frame, CoreId core) {
   Layout layout{};
   parse(frame, frame.size(), layout);
   const FlowId flow =
-      flow_id_of(rig.fabric().hasher(tuple4_of(frame.data(), layout), layout.protocol));
+      flow_id_of(rig.shared_state().hasher(tuple4_of(frame.data(), layout), layout.protocol));
   return {.pin_slots = {{{.flow = flow, .core = core}}}, .pin_count = 1};
 }
 
@@ -259,10 +259,10 @@ TEST(Expiry, AFlowEndsAfterItsTimeoutUnlessAPacketRenewsIt) {
   rig.pass(udp_from(1));
   rig.pass(udp_from(2));
   rig.idle_for(990 * kMillisecond);
-  EXPECT_EQ(rig.fabric().shard(0).table.size(), 2);
+  EXPECT_EQ(rig.shared_state().shard(0).table.size(), 2);
   rig.pass(udp_from(2));
   rig.idle_for(500 * kMillisecond);
-  EXPECT_EQ(rig.fabric().shard(0).table.size(), 1);
+  EXPECT_EQ(rig.shared_state().shard(0).table.size(), 1);
 }
 
 TEST(Expiry, AFlowStaysWhileItsPacketIsQueuedOnAnotherCore) {
@@ -270,10 +270,10 @@ TEST(Expiry, AFlowStaysWhileItsPacketIsQueuedOnAnotherCore) {
   rig.host.faults(1).stalled = true;
   rig.pass(udp_from(1));
   rig.idle_for(kHour);
-  EXPECT_EQ(rig.fabric().shard(0).table.size(), 1);
+  EXPECT_EQ(rig.shared_state().shard(0).table.size(), 1);
   rig.host.faults(1).stalled = false;
   rig.idle_for(kMinute);
-  EXPECT_EQ(rig.fabric().shard(0).table.size(), 0);
+  EXPECT_EQ(rig.shared_state().shard(0).table.size(), 0);
 }
 
 TEST(Drops, MalformedAndUnmatchedPacketsAreNamedAndOtherProtocolsPass) {
@@ -415,7 +415,7 @@ TEST(PacketPath, NeverAllocatesUnderAScheduler) {
 
     const std::size_t before = allocations;
     for (int round = 0; round < 2000; ++round, rig.host.clock += kMicrosecond) {
-      rig.fabric().tasks.tasks().for_each([&](CoreId task) { scheduler->notify(task); });
+      rig.shared_state().tasks.tasks().for_each([&](CoreId task) { scheduler->notify(task); });
       for (const ThreadId thread : core_ids(config.scheduling.threads)) scheduler->turn(thread);
     }
     EXPECT_EQ(allocations, before);

@@ -139,10 +139,10 @@ TEST(Reframer, AFlowDoesNotExpireWhileItsPacketsWait) {
   rig.host.offer(udp_from(1));
   rig.run();
   rig.idle_for(8 * kMillisecond);
-  EXPECT_EQ(rig.fabric().shard(0).table.size(), 1);
+  EXPECT_EQ(rig.shared_state().shard(0).table.size(), 1);
   rig.idle_for(8 * kMillisecond);
   EXPECT_THAT(order_of(rig), ElementsAre(0));
-  EXPECT_EQ(rig.fabric().shard(0).table.size(), 0);
+  EXPECT_EQ(rig.shared_state().shard(0).table.size(), 0);
 }
 
 TEST(Batches, ALonePacketLeavesInThePollThatReadsIt) {

@@ -80,7 +80,7 @@ TEST_F(Hooks, RunInChainOrderAndBackwardsForRepliesAndClosing) {
 TEST_F(Hooks, ARefusalClosesWhatHadOpened) {
   EXPECT_THAT(calls_for(udp_from(9)), ElementsAre("a opens flow 1", "a closes flow 1"));
   EXPECT_EQ(rig_.drops(), (Counts{{"probe_refused", 1}}));
-  EXPECT_EQ(rig_.fabric().shard(0).table.size(), 0);
+  EXPECT_EQ(rig_.shared_state().shard(0).table.size(), 0);
 }
 
 TEST_F(Hooks, FlowAndShardStateTravelWithAMove) {

@@ -231,7 +231,7 @@ TEST_P(Churn, LosesReordersAndLeaksNothing) {
   Config config = churned_config(GetParam());
   const std::size_t planned = config.planned_cores();
   traffic.keeps_order = !config.scheduling.unordered;
-  const std::size_t window = Fabric::make_lossless(config, kQueues);
+  const std::size_t window = SharedState::make_lossless(config, kQueues);
 
   std::vector<FlowId> flows;
   for (const Buffer& buffer : traffic.buffers | std::views::take(32)) {
@@ -245,12 +245,12 @@ TEST_P(Churn, LosesReordersAndLeaksNothing) {
   while (ios.size() < config.cores) pointers.push_back(&ios.emplace_back(traffic));
   const Placement start = random_placement(random, flows, planned);
   Engine engine(config, pointers, start);
-  Coordinator coordinator(engine.fabric(), start);
+  Coordinator coordinator(engine.shared_state(), start);
   {
     std::vector<ThreadIo*> thread_ios;
     for (TrafficIo& io : ios) thread_ios.push_back(&io);
-    ThreadCrew crew;
-    crew.start(engine, thread_ios);
+    OwnThreads thread_group;
+    thread_group.start(engine, thread_ios);
 
     // Traffic waits for the hand-offs, so there are many however the threads are scheduled.
     constexpr std::size_t kPacketsPerPlan = 200;
@@ -284,7 +284,7 @@ TEST_P(Churn, LosesReordersAndLeaksNothing) {
   std::uint64_t opened = 0;
   std::uint64_t dropped = 0;
   for (CoreId core = 0; core < config.cores; ++core) {
-    const CoreStats& stats = engine.fabric().station(core).stats;
+    const CoreStats& stats = engine.shared_state().core_context(core).stats;
     EXPECT_EQ(stats.reordered.get(), 0);
     opened += stats.flows.get();
     dropped += stats.dropped.get();

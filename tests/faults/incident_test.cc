@@ -112,8 +112,8 @@ TEST(Placement, SixteenCoresAllGetTrafficAndEachRunsWhatThePlanSays) {
   }
   EXPECT_THAT(planned, Each(Gt(4096 / kCores / 2)));
   for (CoreId core = 0; core < kCores; ++core) {
-    EXPECT_EQ(stage.fabric().queue(core).packets.get(), planned[core]);
-    EXPECT_EQ(stage.fabric().station(core).stats.executed.get(), planned[core]);
+    EXPECT_EQ(stage.shared_state().queue(core).packets.get(), planned[core]);
+    EXPECT_EQ(stage.shared_state().core_context(core).stats.executed.get(), planned[core]);
   }
 }
 

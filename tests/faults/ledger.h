@@ -39,7 +39,7 @@ struct Stamp {
 struct Ledger {
   struct FlowRecord {
     const Flow* running = nullptr;
-    const Flow* entry = nullptr;  // The newest, while it is open.
+    const Flow* entry = nullptr;                             // The newest, while it is open.
     std::array<std::array<std::uint64_t, 2>, 2> last_run{};  // By sender, and its role.
     std::array<std::uint64_t, 2> last_sent{};
   };

@@ -95,7 +95,7 @@ class Stage {
   }
 
   Agent& agent() { return *agent_; }
-  const Fabric& fabric() const { return agent_->fabric(); }
+  const SharedState& shared_state() const { return agent_->shared_state(); }
 
  private:
   v1::ConfigureRequest request_;

@@ -177,13 +177,14 @@ class Trial {
   }
 
   void check_plan_is_in_force() const {
-    const Fabric& fabric = agent_.fabric();
+    const SharedState& shared_state = agent_.shared_state();
     for (int shard = 0; shard < plan_.owners_size(); ++shard) {
-      const Route& route = fabric.shard(shard).route;
+      const Route& route = shared_state.shard(shard).route;
       require(route.owner == plan_.owners(shard) && route.threshold == plan_.thresholds(shard),
               "the last plan is not in force");
-      for (std::size_t queue = 0; queue < fabric.queue_count(); ++queue) {
-        require(fabric.queue(queue).owners[shard] == route.owner, "a queue has the wrong owner");
+      for (std::size_t queue = 0; queue < shared_state.queue_count(); ++queue) {
+        require(shared_state.queue(queue).owners[shard] == route.owner,
+                "a queue has the wrong owner");
       }
     }
   }

@@ -88,7 +88,7 @@ struct Wall : Rig {
            passes(flagged(out, kAck));
   }
   Counts hits() const { return counts("edge/firewall"); }
-  std::size_t entries() { return engine.fabric().shard(0).table.size(); }
+  std::size_t entries() { return engine.shared_state().shard(0).table.size(); }
 };
 
 TEST(Firewall, RefusesBadArgumentsWithThePlaceAndTheCause) {
@@ -246,7 +246,7 @@ TEST(Firewall, StrictTakesOnlyConnectionsThatItSawBegin) {
 TEST(Firewall, ADeniedFloodTakesNoEntry) {
   Wall wall({denying("udp dst port 19")});
   ASSERT_TRUE(wall.connects(tcp4()));
-  const std::size_t flood = 10 * wall.fabric().config.max_flows;
+  const std::size_t flood = 10 * wall.shared_state().config.max_flows;
   for (std::size_t port = 1; port <= flood; ++port) wall.host.offer(udp_from(port, 19));
   wall.run();
   EXPECT_EQ(wall.entries(), 1);

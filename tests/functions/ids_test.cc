@@ -84,14 +84,15 @@ class IdsTest : public testing::Test {
   }
   void start(const std::string& rules, const std::string& more = "", std::size_t cores = 1) {
     rig_ = std::make_unique<Rig>(configured(rules, more, cores));
-    for (const auto& warning : rig_->fabric().chains.warnings()) ADD_FAILURE() << warning.cause;
+    for (const auto& warning : rig_->shared_state().chains.warnings())
+      ADD_FAILURE() << warning.cause;
   }
   void change_to(const std::string& rules, const std::string& more = "") {
     const std::unique_ptr<Rig> former = std::move(rig_);
     start(rules, more);
-    LogWriter former_logs(former->engine.fabric());
-    LogWriter logs(rig_->engine.fabric());
-    succeed(former->engine.fabric(), former_logs, rig_->engine.fabric(), logs);
+    LogWriter former_logs(former->engine.shared_state());
+    LogWriter logs(rig_->engine.shared_state());
+    succeed(former->engine.shared_state(), former_logs, rig_->engine.shared_state(), logs);
   }
   void connect(const Peer& client = {}) {
     pass({client.syn(), client.other().syn(kSyn | kAck), client.ack(0)});

@@ -128,7 +128,7 @@ class Balanced : public testing::TestWithParam<Site> {
     return R"({"address": ")" + site_.name_of(backend) + "\", \"" + key + "\": \"" + value + "\"}";
   }
   void adjust(const std::string& items) {
-    adjust_function(*rig_->fabric().chains[0].function("edge/loadbalancer"), "it",
+    adjust_function(*rig_->shared_state().chains[0].function("edge/loadbalancer"), "it",
                     R"({"backends": [)" + items + "]}");
   }
   void set_state(int backend, const std::string& state) { adjust(item(backend, "state", state)); }

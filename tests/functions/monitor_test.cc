@@ -151,7 +151,7 @@ TEST_F(MonitorExport, ADiskThatFillsUpTearsNoLineAndEachLostRecordIsCounted) {
   setrlimit(RLIMIT_FSIZE, &usual);
 
   EXPECT_THAT(records, AllOf(testing::SizeIs(2), testing::Each(testing::EndsWith("}"))));
-  EXPECT_EQ(rig.fabric().chains.logs().front()->unwritten.get(), kFlows - 2);
+  EXPECT_EQ(rig.shared_state().chains.logs().front()->unwritten.get(), kFlows - 2);
 }
 
 // What the messages mean is checked by tshark, in tests/end_to_end.

@@ -342,7 +342,8 @@ TEST_F(Shaped, ASubscriberOutlastsItsTimeoutWhilePacketsWait) {
   offer({}, 8);
   const auto flows = [&] {
     std::size_t count = 0;
-    for (ShardId shard = 0; shard < 4; ++shard) count += rig_->fabric().shard(shard).table.size();
+    for (ShardId shard = 0; shard < 4; ++shard)
+      count += rig_->shared_state().shard(shard).table.size();
     return count;
   };
   wait(500 * kMillisecond);
@@ -357,11 +358,11 @@ TEST_F(Shaped, AClosingEngineKeepsNothingBack) {
   offer({}, 10);
   rig_->run();
   EXPECT_EQ(sent().size(), 3);
-  rig_->fabric().set_intakes(Intake::kClosing);
+  rig_->shared_state().set_rx_states(RxState::kClosing);
   rig_->run();
   EXPECT_THAT(sent(), ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8, 9));
 
-  rig_->fabric().set_intakes(Intake::kOpen);
+  rig_->shared_state().set_rx_states(RxState::kOpen);
   offer({});
   wait(900 * kMillisecond);
   EXPECT_EQ(sent().size(), 10);

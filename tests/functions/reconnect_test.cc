@@ -58,7 +58,7 @@ TEST_P(Reconnect, IsANewFlowHoweverTheOldOneEnded) {
     for (const Bytes& frame : ending) pass(frame);
     connect(out_, origin += 100);
     EXPECT_EQ(flows(), before + 1);
-    EXPECT_EQ(rig_.fabric().shard(0).table.size(), 1);
+    EXPECT_EQ(rig_.shared_state().shard(0).table.size(), 1);
   }
 }
 
@@ -89,10 +89,10 @@ TEST_P(Reconnect, ThatIsNeverCompletedEndsNothing) {
   pass(segment(back_, kRst, 7));  // As a server answers an ACK that it cannot accept.
   pass(segment(back_, kAck, 151, 101));
   for (std::uint16_t forged = 1000; forged < 1010; ++forged) pass(segment(out_, kSyn, forged));
-  EXPECT_EQ(rig_.fabric().shard(0).table.size(), 2);
+  EXPECT_EQ(rig_.shared_state().shard(0).table.size(), 2);
   rig_.idle_for(kHour);
   pass(segment(back_, kAck, 151, 101));
-  EXPECT_EQ(rig_.fabric().shard(0).table.size(), 1);
+  EXPECT_EQ(rig_.shared_state().shard(0).table.size(), 1);
 }
 
 }  // namespace

@@ -84,7 +84,9 @@ TEST(ShortCut, ChangesNothingThatCanBeSeen) {
       const Nanos pause = random.below(10 * kMinute);
       quick.idle_for(pause);
       slow.idle_for(pause);
-      ASSERT_EQ(quick.fabric().shard(0).table.size(), slow.fabric().shard(0).table.size()) << step;
+      ASSERT_EQ(quick.shared_state().shard(0).table.size(),
+                slow.shared_state().shard(0).table.size())
+          << step;
     }
     EXPECT_GT(quick.host.sent.size(), 500);
     EXPECT_EQ(quick.drops(), slow.drops());

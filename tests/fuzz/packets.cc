@@ -43,7 +43,7 @@ Config every_function() {
 
 struct Subject {
   Rig rig{every_function()};
-  LogWriter logs{rig.engine.fabric()};
+  LogWriter logs{rig.engine.shared_state()};
 };
 
 void play(Subject& subject, std::span<const std::uint8_t> input) {
@@ -60,8 +60,8 @@ void play(Subject& subject, std::span<const std::uint8_t> input) {
   const std::size_t offered = rig.host.frames.size();
   require(rig.host.sent.size() + rig.host.discarded == offered, "a packet never left");
   require(rig.total(&CoreStats::dropped) == rig.host.discarded, "a drop was not counted");
-  for (ShardId shard = 0; shard < rig.fabric().config.shards; ++shard) {
-    require(rig.fabric().shard(shard).table.size() == 0, "a flow never ended");
+  for (ShardId shard = 0; shard < rig.shared_state().config.shards; ++shard) {
+    require(rig.shared_state().shard(shard).table.size() == 0, "a flow never ended");
   }
 }
 

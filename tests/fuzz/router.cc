@@ -92,7 +92,7 @@ class Subject {
                       1};
   std::array<Port*, 2> ports_{&inside_, &outside_};
   HeapDriver driver_;
-  Exits exits_{0, driver_, ports_};
+  TxPorts exits_{0, driver_, ports_};
   Router router_{ports_};
   Nanos now_ = kHour;
   std::uint64_t received_ = 0;

@@ -12,8 +12,8 @@
 #include "tests/engine/support/frames.h"
 #include "tests/live/memory_port.h"
 #include "workers/live/input_queue.h"
+#include "workers/live/port_map.h"
 #include "workers/live/router/router.h"
-#include "workers/live/wiring.h"
 
 namespace flowshift::test::forwarding {
 namespace {
@@ -77,8 +77,8 @@ Bytes icmp_from(const std::string& source, const Bytes& message) {
 class Hop : public testing::Test {
  protected:
   ~Hop() override {
-    router.abandon(exits);
-    std::uint64_t accounted = exits.packets_out();
+    router.abandon(tx_ports);
+    std::uint64_t accounted = tx_ports.packets_out();
     for (const auto& [reason, count] : drops()) accounted += count;
     EXPECT_EQ(accounted, received);
   }
@@ -87,12 +87,12 @@ class Hop : public testing::Test {
   void receive(PortId port, Bytes frame, void (*chain)(Packet&) = [](Packet&) {}) {
     ++received;
     Packet packet = packet_of(std::move(frame), port);
-    if (router.admit({&packet, 1}, exits, now) == 0) return;
+    if (router.admit({&packet, 1}, tx_ports, now) == 0) return;
     chain(packet);
-    EXPECT_EQ(router.send(std::array{&packet}, exits, now), 1);
+    EXPECT_EQ(router.send(std::array{&packet}, tx_ports, now), 1);
   }
 
-  void wait(Nanos duration) { router.admit({}, exits, now += duration); }
+  void wait(Nanos duration) { router.admit({}, tx_ports, now += duration); }
 
   void gateway_answers(std::uint8_t mac = 254) {
     receive(kOutside, arp(own_mac(kOutside), 2, station(mac), "203.0.113.254", own_mac(kOutside),
@@ -102,7 +102,7 @@ class Hop : public testing::Test {
   Counts drops() const {
     Counts counts;
     for (std::size_t reason = 0; reason < kDropNames.size(); ++reason) {
-      if (const auto count = exits.dropped(static_cast<Drop>(reason)))
+      if (const auto count = tx_ports.dropped(static_cast<Drop>(reason)))
         counts[kDropNames[reason]] = count;
     }
     return counts;
@@ -125,7 +125,7 @@ class Hop : public testing::Test {
                      kOutside};
   std::array<Port*, 2> ports{&inside, &outside};
   HeapDriver driver;
-  Exits exits{0, driver, ports};
+  TxPorts tx_ports{0, driver, ports};
   Router router{ports};
   Nanos now = kHour;
   std::uint64_t received = 0;
@@ -293,7 +293,7 @@ TEST_F(Hop, AccountsForEveryCutAndDamagedFrame) {
       receive(kInside, i % 4 == 0 ? first(frame, random() % frame.size()) : frame);
     }
   }
-  EXPECT_GT(exits.packets_out(), 1000);
+  EXPECT_GT(tx_ports.packets_out(), 1000);
   EXPECT_GT(drops()["malformed"], 1000);
 }
 
@@ -303,8 +303,8 @@ TEST_F(Hop, AQueueOfScreenedFramesDoesNotSeemEmpty) {
   received = inside.arriving.size();
   InputQueue queue(0, ports);
   std::array<Packet, kBatch> packets;
-  ASSERT_EQ(queue.receive(0, packets, router, exits, now), 1);
-  router.send(std::array{packets.data()}, exits, now);
+  ASSERT_EQ(queue.receive(0, packets, router, tx_ports, now), 1);
+  router.send(std::array{packets.data()}, tx_ports, now);
   EXPECT_EQ(queue.status().delivered, 1);
   EXPECT_EQ(queue.status().screened, 3 * kBatch);
 }
@@ -314,12 +314,12 @@ TEST_F(Hop, NoPacketMayOvertakeOneThatIsStillInTheMailbox) {
   const Neighbour neighbour{.address = Be32{0x0a000007}, .port = kInside};
   Resolver resolver(links);
   resolver.learn(neighbour, {2, 0, 0, 0, 1, 7}, true);
-  resolver.serve(exits, now);
+  resolver.serve(tx_ports, now);
   ASSERT_TRUE(resolver.find(neighbour));
   ++received;
-  resolver.deliver(packet_of(outbound(), kInside), neighbour, exits);
+  resolver.deliver(packet_of(outbound(), kInside), neighbour, tx_ports);
   EXPECT_FALSE(resolver.find(neighbour));
-  resolver.serve(exits, now);
+  resolver.serve(tx_ports, now);
   EXPECT_EQ(inside.take_sent().size(), 1);
   EXPECT_TRUE(resolver.find(neighbour));
 }
@@ -332,7 +332,7 @@ TEST_F(Hop, AFlowKeepsItsOrderAcrossCoresWhileItsNeighbourAnswers) {
       arriving_on(kOutside, {.source = "198.51.100.1", .destination = "10.0.0.7"});
   std::atomic<std::size_t> turn = 0;
   const auto run_core = [&](CoreId core) {
-    Exits own(core, driver, ports);
+    TxPorts own(core, driver, ports);
     for (std::size_t id = core - 1; id < kNeighbours * kEach; id += 2) {
       while (turn < id) std::this_thread::yield();
       Packet packet =
@@ -341,7 +341,7 @@ TEST_F(Hop, AFlowKeepsItsOrderAcrossCoresWhileItsNeighbourAnswers) {
       ++turn;
     }
   };
-  Exits third(3, driver, ports);
+  TxPorts third(3, driver, ports);
   {
     const std::jthread one(run_core, 1);
     const std::jthread two(run_core, 2);
@@ -395,9 +395,9 @@ TEST(Wires, APacketLeavesByItsChainsPairOrTurnsBack) {
   std::vector<Port*> pointers;
   for (std::uint8_t n = 0; n < 3; ++n) pointers.push_back(&ports.emplace_back(PortConfig{}, n));
   HeapDriver driver;
-  Exits exits(0, driver, pointers);
+  TxPorts tx_ports(0, driver, pointers);
   const std::vector<ChainConfig> chains{{.ports = {0, 1}}, {.ports = {2, 0}}, {}};
-  Wiring wiring(ports.size(), chains);
+  PortMap port_map(ports.size(), chains);
 
   struct Case {
     ChainId chain;
@@ -413,7 +413,7 @@ TEST(Wires, APacketLeavesByItsChainsPairOrTurnsBack) {
     Packet packet = packet_of(frame, in);
     packet.chain = chain;
     packet.turns_back = turns_back;
-    wiring.send(std::array{&packet}, exits, 0);
+    port_map.send(std::array{&packet}, tx_ports, 0);
     EXPECT_THAT(ports[out].take_sent(),
                 ElementsAre(turns_back ? addressed(frame, station(2), station(1)) : frame));
   }
@@ -425,13 +425,13 @@ TEST(Wires, APortThatIsFullCostsTheOthersNothing) {
   full.is_full = true;
   HeapDriver driver;
   const std::array<Port*, 2> ports{&open, &full};
-  Exits exits(0, driver, ports);
+  TxPorts tx_ports(0, driver, ports);
   const Bytes frame = Datagram{}.frame();
   std::array packets{packet_of(frame, 0), packet_of(frame, 1)};
-  EXPECT_EQ(Wiring(2, {}).send(std::array{&packets.front(), &packets.back()}, exits, 0), 2);
+  EXPECT_EQ(PortMap(2, {}).send(std::array{&packets.front(), &packets.back()}, tx_ports, 0), 2);
   EXPECT_THAT(open.take_sent(), ElementsAre(frame));
-  EXPECT_EQ(exits.packets_out(), 1);
-  EXPECT_EQ(exits.dropped(Drop::kTransmitFull), 1);
+  EXPECT_EQ(tx_ports.packets_out(), 1);
+  EXPECT_EQ(tx_ports.dropped(Drop::kTransmitFull), 1);
 }
 
 }  // namespace

@@ -11,7 +11,7 @@
 #include "workers/live/kernel/bpf_reta.h"
 #include "workers/live/kernel/rss_program.h"
 #include "workers/live/live_io.h"
-#include "workers/live/wiring.h"
+#include "workers/live/port_map.h"
 
 namespace flowshift::test {
 namespace {
@@ -138,7 +138,7 @@ struct Wire {
       : inside({.wire_order = wire_order}),
         outside({.wire_order = wire_order}),
         io(0, driver, {.ports = {&inside, &outside}, .longest_transmission = longest_transmission},
-           wiring, queues) {}
+           port_map, queues) {}
 
   void forward_from(std::uint8_t port) {
     Packet packet{.port = port};
@@ -148,7 +148,7 @@ struct Wire {
   SlowPort inside;
   SlowPort outside;
   NoDriver driver;
-  Wiring wiring{2, {}};
+  PortMap port_map{2, {}};
   std::deque<InputQueue> queues;
   LiveIo io;
 };

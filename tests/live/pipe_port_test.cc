@@ -36,8 +36,8 @@ class PipePorts : public PipeFolder {
   // Rounds of 64 flows go each way, through two cores.
   void expect_forwarding(std::unique_ptr<Driver> driver, const std::string& warning) {
     std::array peers{Peer(path("a")), Peer(path("b"))};
-    ThreadCrew crew;
-    LiveHost host(std::move(driver), crew);
+    OwnThreads thread_group;
+    LiveHost host(std::move(driver), thread_group);
     const std::vector<Io*> ios = host.prepare(config_);
     Engine engine(config_, ios, {.routes = {{.owner = 0}, {.owner = 1}}, .readers = {0}});
     host.start(engine);

@@ -55,7 +55,7 @@ class ShelvedPool : public testing::TestWithParam<bool> {
   std::span<std::byte> memory_{space_.data(), space_.size()};
   CacheSlices slices_ = synthetic_slices(memory_, kSmallPageBytes, kHaswell, 8);
   BufferPool pool_{
-      Shelf(memory_, {BufferPool::kHeaderBytes, kFrameBytes}, GetParam() ? &slices_ : nullptr),
+      ArenaPool(memory_, {BufferPool::kHeaderBytes, kFrameBytes}, GetParam() ? &slices_ : nullptr),
       kCore};
 };
 INSTANTIATE_TEST_SUITE_P(SliceAware, ShelvedPool, testing::Bool());

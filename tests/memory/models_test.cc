@@ -38,8 +38,8 @@ TEST(IotlbModel, TheArenaStaysInOrderWhereAFreeListDoesNot) {
   };
   EXPECT_NEAR(misses(refills.ordered, kSmallPageBytes), 362, 0.02 * 362);
   EXPECT_NEAR(misses(refills.shuffled, kSmallPageBytes), 724, 0.02 * 724);
-  EXPECT_EQ(refills.half_from_shelf.size(), 131'072);
-  EXPECT_LE(misses(refills.half_from_shelf, kHugePageBytes), 36);
+  EXPECT_EQ(refills.half_from_pool.size(), 131'072);
+  EXPECT_LE(misses(refills.half_from_pool, kHugePageBytes), 36);
   EXPECT_GT(misses(refills.half_from_list, kHugePageBytes), 500);
 }
 

@@ -95,7 +95,7 @@ end:
   od
 }
 
-/* Rehomer */
+/* RetaUpdater */
 
 #if REHOMES > 0
 
@@ -108,7 +108,7 @@ inline command_queues(kind, condition) {
   }
 }
 
-proctype rehomer() {
+proctype reta_updater() {
   byte choice, n;
 end:
   do

@@ -1,4 +1,4 @@
-/* Core: commands, rings and the sweeper. */
+/* Core: commands, rings and the flow ager. */
 
 proctype read_commands(byte me) {
 end:
@@ -21,10 +21,10 @@ end:
 inline finish_slot() {
   for (f : 0 .. FLOWS - 1) {
     if
-    :: flow[f].ticket_ring == RING_ID(sender, me) -> count_down(flow[f].ticket_behind)
+    :: flow[f].position_ring == RING_ID(sender, me) -> count_down(flow[f].position_behind)
     :: else
     fi;
-    if :: flow[f].ticket_behind == 0 -> flow[f].ticket_ring = 0 :: else fi
+    if :: flow[f].position_behind == 0 -> flow[f].position_ring = 0 :: else fi
   }
   for (q : 0 .. QUEUES - 1) {
     if :: queue[q].reader == sender && sender != me -> count_down(queue[q].behind[me]) :: else fi
@@ -66,7 +66,7 @@ end:
   do
   :: d_step {
        SWEEPS(me, SHARD_OF(id)) && flow[id].has_entry &&
-       (flow[id].ticket_behind == 0 || MUTATED(EARLY_FREE)) ->
+       (flow[id].position_behind == 0 || MUTATED(EARLY_FREE)) ->
        CHECK(EXCLUSIVE_TABLE, table_at[SHARD_OF(id)] == me);
        flow[id].has_entry = false
      }

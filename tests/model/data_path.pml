@@ -1,12 +1,12 @@
 /* A packet's way through a core, `me`. The sections follow the classes in workers/engine. */
 
-#define TENURE(s) core[me].shard[s]
+#define SHARD_STATE(s) core[me].shard[s]
 
 inline count_down(counter) {
   if :: counter > 0 -> counter-- :: else fi
 }
 
-/* Outbox */
+/* RingWriter */
 
 inline send_marker(receiver, marker, about) {
   if
@@ -58,8 +58,8 @@ inline send_to_executor() {
      if
      :: HAS_ROOM(RING(me, target)) ->
         RING(me, target)!EXECUTE, packet;
-        flow[f].ticket_ring = RING_ID(me, target);
-        flow[f].ticket_behind = len(RING(me, target));
+        flow[f].position_ring = RING_ID(me, target);
+        flow[f].position_behind = len(RING(me, target));
         history[f].waiting++;
         history[f].waiting_in = RING_ID(me, target)
      :: else -> drop()
@@ -77,7 +77,7 @@ inline keep(buffer) {
 }
 
 #define HOLDS(s, which) \
-  (TENURE(s).phase == which && !(MUTATED(OVERTAKE) && TENURE(s).is_releasing))
+  (SHARD_STATE(s).phase == which && !(MUTATED(OVERTAKE) && SHARD_STATE(s).is_releasing))
 
 inline admit() {
   s = SHARD_OF(FLOW(packet));
@@ -97,7 +97,7 @@ inline release(shard_id) {
   for (f : 0 .. FLOWS - 1) {
     if :: SHARD_OF(f) == shard_id -> flow[f].executor = reroute[f].to :: else fi
   }
-  TENURE(shard_id).is_releasing = true
+  SHARD_STATE(shard_id).is_releasing = true
 }
 
 /* Receiver */

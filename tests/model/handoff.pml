@@ -55,7 +55,7 @@ inline start_processes() {
   }
   for (n : 0 .. FLOWS - 1) { run traffic(n) }
 #if REHOMES > 0
-  run rehomer();
+  run reta_updater();
   for (n : 0 .. BUCKETS - 1) { run write_entry(n) }
   for (n : 0 .. QUEUES - 1) { run deliver(n) }
 #endif

@@ -104,7 +104,7 @@ mtype = {
   OVERLAP,            /* A shard's next hand-off starts before the last is done. */
   DROP_MARK,          /* Markers have no slots of their own. */
   NO_ALLOWANCE,       /* A lossless replay forgets that markers fill rings too. */
-  EARLY_FREE,         /* An entry is freed whatever its ticket says. */
+  EARLY_FREE,         /* An entry is freed whatever its ring position says. */
   SWEEP_HOLDING,      /* A shard is swept while it holds. */
   PASS_NO_RINGS,      /* A queue is passed before its reader's rings are consumed... */
   PASS_NO_TX,         /* ...or before what its reader transmitted is on the wire... */

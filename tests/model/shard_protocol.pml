@@ -4,7 +4,7 @@
 inline grant(shard_id) {
   if
   :: MOVES_SHARD(shard_id) ->
-     TENURE(shard_id).phase = ELSEWHERE;
+     SHARD_STATE(shard_id).phase = ELSEWHERE;
      table_at[shard_id] = NOBODY;
      send_marker(handoff[shard_id].to, GRANT, shard_id)
   :: else -> release(shard_id)
@@ -12,14 +12,14 @@ inline grant(shard_id) {
 }
 
 inline count_ack(shard_id) {
-  TENURE(shard_id).acks_due--;
-  if :: TENURE(shard_id).acks_due == 0 && !MUTATED(NO_ACK) -> grant(shard_id) :: else fi
+  SHARD_STATE(shard_id).acks_due--;
+  if :: SHARD_STATE(shard_id).acks_due == 0 && !MUTATED(NO_ACK) -> grant(shard_id) :: else fi
 }
 
 inline owe_ack(creditor) {
-  TENURE(subject).owes_ack = true;
-  TENURE(subject).ack_to = creditor;
-  TENURE(subject).ack_behind = (MUTATED(NO_TX_WAIT) -> 0 : len(tx[me]))
+  SHARD_STATE(subject).owes_ack = true;
+  SHARD_STATE(subject).ack_to = creditor;
+  SHARD_STATE(subject).ack_behind = (MUTATED(NO_TX_WAIT) -> 0 : len(tx[me]))
 }
 
 /* Step 3. */
@@ -31,7 +31,7 @@ inline fence() {
   for (c : 0 .. CORES - 1) {
     if
     :: cores & BIT(c) ->
-       TENURE(subject).acks_due++;
+       SHARD_STATE(subject).acks_due++;
        if
        :: MUTATED(NO_OWN_FENCE) && c == me -> owe_ack(me)
        :: else -> send_marker(c, FENCE, subject)
@@ -43,15 +43,15 @@ inline fence() {
 }
 
 inline count_mark() {
-  TENURE(subject).marks_received++;
+  SHARD_STATE(subject).marks_received++;
   if
-  :: TENURE(subject).marks_received == (MUTATED(NO_MARK) -> 1 : handoff[subject].reader_count) ->
+  :: SHARD_STATE(subject).marks_received == (MUTATED(NO_MARK) -> 1 : handoff[subject].reader_count) ->
      fence()
   :: else
   fi;
   if
-  :: TENURE(subject).marks_received == handoff[subject].reader_count ->
-     TENURE(subject).marks_received = 0
+  :: SHARD_STATE(subject).marks_received == handoff[subject].reader_count ->
+     SHARD_STATE(subject).marks_received = 0
   :: else
   fi
 }
@@ -71,7 +71,7 @@ inline switch_and_mark() {
 inline begin() {
   if
   :: MOVES_SHARD(subject) ->
-     TENURE(subject).phase = HOLDING_ALL;
+     SHARD_STATE(subject).phase = HOLDING_ALL;
      for (reader_id : 0 .. CORES - 1) {
        if
        :: (handoff[subject].readers & BIT(reader_id)) == 0
@@ -82,7 +82,7 @@ inline begin() {
           fi
        fi
      }
-  :: else -> TENURE(subject).phase = HOLDING_REROUTED; fence()
+  :: else -> SHARD_STATE(subject).phase = HOLDING_REROUTED; fence()
   fi
 }
 
@@ -91,23 +91,23 @@ proctype advance_shard(byte me, id) {
 end:
   do
   :: d_step {
-       TENURE(id).owes_ack && TENURE(id).ack_behind == 0 ->
-       target = TENURE(id).ack_to;
-       TENURE(id).owes_ack = false;
-       TENURE(id).ack_to = 0;
+       SHARD_STATE(id).owes_ack && SHARD_STATE(id).ack_behind == 0 ->
+       target = SHARD_STATE(id).ack_to;
+       SHARD_STATE(id).owes_ack = false;
+       SHARD_STATE(id).ack_to = 0;
        if :: target == me -> count_ack(id) :: else -> send_marker(target, ACK, id) fi
      }
   /* At any moment: a release that has lost patience does not wait for room. */
   :: d_step {
-       TENURE(id).is_releasing && len(HELD(me, id)) > 0 ->
+       SHARD_STATE(id).is_releasing && len(HELD(me, id)) > 0 ->
        HELD(me, id)?packet;
        look_up();
        send_to_executor()
      }
   :: d_step {
-       TENURE(id).is_releasing && len(HELD(me, id)) == 0 ->
-       TENURE(id).is_releasing = false;
-       TENURE(id).phase = OWNED;
+       SHARD_STATE(id).is_releasing && len(HELD(me, id)) == 0 ->
+       SHARD_STATE(id).is_releasing = false;
+       SHARD_STATE(id).phase = OWNED;
        report_handoff_done(id)
      }
   od

@@ -12,7 +12,7 @@
 #define SHARD_OF(f) ((f) % SHARDS)
 #define BUCKET_OF(f) ((f) % BUCKETS)
 
-/* Rings, in fabric.h. A core's ring to itself is its class queue. */
+/* Rings, in shared_state.h. A core's ring to itself is its class queue. */
 
 mtype = { ADMIT, EXECUTE, SWITCH, MARK, FENCE, ACK, GRANT, ADOPT };
 mtype = { BEGIN, PASS_QUEUE, ARM, DRAIN, RELEASE };
@@ -28,7 +28,7 @@ mtype = { BEGIN, PASS_QUEUE, ARM, DRAIN, RELEASE };
 #else
 #define RING_SLOTS (ROOM + LOSSLESS * MARKER_SLOTS + MARKER_SLOTS)
 #endif
-/* As in Fabric::make_lossless(). */
+/* As in SharedState::make_lossless(). */
 #define RING_LIMIT (ROOM + (LOSSLESS && !MUTATED(NO_ALLOWANCE)) * MARKER_SLOTS)
 #define HAS_ROOM(channel) (ROOM == 0 || len(channel) < RING_LIMIT)
 
@@ -51,13 +51,13 @@ Reroute reroute[FLOWS];
 #define ELSEWHERE 0
 mtype = { OWNED, HOLDING_ALL, HOLDING_REROUTED };
 
-typedef Tenure {
+typedef ShardState {
   mtype phase;
   byte marks_received, acks_due;
   byte ack_to, ack_behind;  /* The owed ACK waits for that many packets to reach the wire. */
   bool owes_ack, is_releasing
 };
-typedef Core { Tenure shard[SHARDS] };
+typedef Core { ShardState shard[SHARDS] };
 Core core[CORES];
 chan held[CORES * SHARDS] = [PACKETS] of { byte };
 #define HELD(c, s) held[(c) * SHARDS + (s)]
@@ -68,7 +68,7 @@ chan held[CORES * SHARDS] = [PACKETS] of { byte };
 
 typedef Flow {
   byte executor;
-  byte ticket_ring, ticket_behind;
+  byte position_ring, position_behind;
   bool has_entry
 };
 Flow flow[FLOWS];

@@ -1,5 +1,5 @@
 flowshift_test(smartnic_tests
-  SOURCES keeper_test.cc xdp_program_test.cc
+  SOURCES nic_manager_test.cc xdp_program_test.cc
   LIBRARIES flowshift_agent flowshift_functions flowshift_live flowshift_sim)
 
 flowshift_test(nic_rule_tests

@@ -44,39 +44,41 @@ std::uint64_t offered_in(const InputStatus& input) {
   return offered;
 }
 
-Blueprint draw_up(Host& host, const v1::ConfigureRequest& request, const Premises& premises) {
-  Blueprint blueprint{.message = request.config(), .config = config_from(request.config())};
-  blueprint.config.file_access = premises.file_access;
-  blueprint.plan = request.has_plan() ? request.plan() : even_plan(blueprint.config);
-  blueprint.ios = host.prepare(blueprint.config);
-  if (const auto& nic = blueprint.config.smartnic; nic && host.smart_nic() != nullptr)
-    blueprint.config.nic_slots = nic->table;
+EngineSpec draw_up(Host& host, const v1::ConfigureRequest& request,
+                   const AgentOptions& agent_options) {
+  EngineSpec spec{.message = request.config(), .config = config_from(request.config())};
+  spec.config.file_access = agent_options.file_access;
+  spec.plan = request.has_plan() ? request.plan() : even_plan(spec.config);
+  spec.ios = host.prepare(spec.config);
+  if (const auto& nic = spec.config.smartnic; nic && host.smart_nic() != nullptr)
+    spec.config.nic_slots = nic->table;
   // A NAT's ports suit one hash, and the next run may have a RETA though this one has none.
-  if (!premises.state_file.empty()) blueprint.config.toeplitz_shards = true;
-  if (const Reta* reta = reta_for(host, blueprint.config)) blueprint.config.buckets = reta->size();
-  blueprint.placement = complete_plan(blueprint.plan, blueprint.config, host.queue_count());
-  return blueprint;
+  if (!agent_options.state_file.empty()) spec.config.toeplitz_shards = true;
+  if (const Reta* reta = reta_for(host, spec.config)) spec.config.buckets = reta->size();
+  spec.placement = complete_plan(spec.plan, spec.config, host.queue_count());
+  return spec;
 }
 
 }  // namespace
 
-Agent::Agent(Host& host, const v1::ConfigureRequest& request, const Premises& premises)
+Agent::Agent(Host& host, const v1::ConfigureRequest& request, const AgentOptions& agent_options)
     : host_(&host),
-      plant_(std::make_unique<Plant>(draw_up(host, request, premises))),
-      coordinator_(plant_->engine.fabric(), plant_->blueprint.placement,
-                   reta_for(host, fabric().config)),
-      meter_(plant_->engine.fabric(), host.cycles_per_ns(),
+      instance_(std::make_unique<EngineInstance>(draw_up(host, request, agent_options))),
+      coordinator_(instance_->engine.shared_state(), instance_->spec.placement,
+                   reta_for(host, shared_state().config)),
+      meter_(instance_->engine.shared_state(), host.cycles_per_ns(),
              [this](const Sample& sample) {
                if (nic_) nic_->observe(sample);
              }),
-      complete_tick_(premises.complete_tick),
-      plan_(plant_->blueprint.plan),
+      complete_tick_(agent_options.complete_tick),
+      plan_(instance_->spec.plan),
       settings_(request.settings()),
-      state_file_(premises.state_file) {
-  if (const auto& nic = fabric().config.smartnic) nic_.emplace(host, plant_->engine.fabric(), *nic);
+      state_file_(agent_options.state_file) {
+  if (const auto& nic = shared_state().config.smartnic)
+    nic_.emplace(host, instance_->engine.shared_state(), *nic);
   if (!state_file_.empty()) {
     const DraftFile trial(state_file_);  // Better to learn of a fault now than at the end.
-    restored_ = restore_state(plant_->engine.fabric(), plant_->logs, state_file_);
+    restored_ = restore_state(instance_->engine.shared_state(), instance_->logs, state_file_);
     state_warnings_ = losses_at_start(restored_, state_file_);
   }
   tick(0, host.input());
@@ -88,17 +90,17 @@ Agent::~Agent() {
 
 // Flows that are saved go on in the next run, so they are not closed.
 void Agent::halt() {
-  const Nanos time_of_day = fabric().station(0).io->time_of_day();
+  const Nanos time_of_day = shared_state().core_context(0).io->time_of_day();
   if (nic_) nic_->withdraw_rules();
   host_->halt();
   if (nic_) nic_->settle_accounts();
-  plant_->logs.stop(time_of_day);
+  instance_->logs.stop(time_of_day);
   try {
-    if (!state_file_.empty()) saved_ = save_state(fabric(), state_file_);
+    if (!state_file_.empty()) saved_ = save_state(shared_state(), state_file_);
   } catch (const std::system_error& error) {
     save_failure_ = {.message = error.what()};
   }
-  if (!saved_) plant_->logs.finish(time_of_day);
+  if (!saved_) instance_->logs.finish(time_of_day);
 }
 
 void Agent::set_ticks(Nanos period, bool when_settled) {
@@ -117,10 +119,10 @@ void Agent::start(const v1::StartRequest& request) {
   count_core_time(started_);
   // In virtual time a thread's pace would change the results, so step() writes the logs.
   if (!host_->is_simulated()) {
-    plant_->logs.start();
-    plant_->engine.fabric().memory.prepare_for_growth();
+    instance_->logs.start();
+    instance_->engine.shared_state().memory.prepare_for_growth();
   }
-  host_->start(plant_->engine);
+  host_->start(instance_->engine);
   if (const auto fault = restored_ ? retire_state(state_file_) : std::nullopt) {
     state_warnings_.push_back(*fault);
   }
@@ -133,13 +135,13 @@ void Agent::submit(const v1::SubmitPlanRequest& request) {
   if (request.tick() == telemetry_->tick()) is_answered_ = true;
   check_tick(request.ticks().tick_ns());
   if (nic_) nic_->check(request.nic());
-  check_guarantees(request, fabric().config);
+  check_guarantees(request, shared_state().config);
   if (request.has_plan()) {
     accept(request.plan(), host_->controller_delay());
     plan_reason_ = valid_utf8(request.reason().substr(0, kLongestReason));
   }
   if (nic_) nic_->follow(request.nic());
-  set_guarantees(request, plant_->engine.fabric().timesheet);
+  set_guarantees(request, instance_->engine.shared_state().scheduler_stats);
   if (request.has_ticks())
     set_ticks(request.ticks().tick_ns(), request.ticks().tick_when_settled());
 }
@@ -151,7 +153,7 @@ void Agent::move(const v1::MoveRequest& request) {
 }
 
 void Agent::accept(v1::Plan plan, Nanos delay) {
-  Placement goal = complete_plan(plan, fabric().config, fabric().queue_count());
+  Placement goal = complete_plan(plan, shared_state().config, shared_state().queue_count());
   if (delay == 0) {
     coordinator_.aim_for(std::move(goal));
   } else {
@@ -169,8 +171,8 @@ void Agent::adjust(const v1::AdjustFunctionRequest& request) {
   if (state_ == v1::Telemetry::STATE_FINISHED) throw OutOfTurn("the worker has finished");
   const std::string& name = request.function();
   const std::string change = json_from(request.change(), ConfigPath() / name);
-  adjust_function(fabric().chains.function(name), name, change);
-  plant_->adjustments.note(name, change);
+  adjust_function(shared_state().chains.function(name), name, change);
+  instance_->adjustments.note(name, change);
 }
 
 void Agent::stop() {
@@ -182,14 +184,14 @@ void Agent::stop() {
 void Agent::stop_input() {
   host_->stop_input();
   // A shaper's queues would take long to run out at their own rates.
-  fabric().set_intakes(Intake::kFlushing);
+  shared_state().set_rx_states(RxState::kFlushing);
 }
 
 Nanos Agent::step() {
   if (!is_running()) return kNever;
   const InputStatus input = host_->input();
   const Nanos now = host_->now();
-  const bool drained = is_drained(fabric(), input);
+  const bool drained = is_drained(shared_state(), input);
   if (delayed_goal_ && now >= goal_due_) {
     coordinator_.aim_for(std::move(*delayed_goal_));
     delayed_goal_.reset();
@@ -200,9 +202,9 @@ Nanos Agent::step() {
   if (nic_) nic_->step(now, coordinator_.placement());
   meter_.collect_samples();
   if (host_->is_simulated()) {
-    plant_->logs.drain();
+    instance_->logs.drain();
   } else {
-    plant_->engine.fabric().memory.prepare_for_growth();
+    instance_->engine.shared_state().memory.prepare_for_growth();
   }
   if (!input.back_pressure) arrivals_.observe(now, offered_in(input));
 
@@ -220,7 +222,7 @@ Nanos Agent::step() {
 
 void Agent::count_core_time(Nanos now) {
   core_time_ += cores_in_use_ * elapsed(std::exchange(last_step_, now), now);
-  cores_in_use_ = cpus_behind(coordinator_.cores_in_use().size(), fabric().config);
+  cores_in_use_ = cpus_behind(coordinator_.cores_in_use().size(), shared_state().config);
   max_cores_ = std::max(max_cores_, cores_in_use_);
 }
 
@@ -229,15 +231,15 @@ bool Agent::is_congested(const InputStatus& input) const {
   std::size_t longest = 0;
   for (const QueueStatus& queue : input.queues) longest = std::max(longest, queue.backlog);
   const CoreSet cores = coordinator_.cores_in_use();
-  const CoreSet tasks = fabric().tasks.tasks();
+  const CoreSet tasks = shared_state().tasks.tasks();
   cores.for_each([&](CoreId from) {
     cores.for_each(
-        [&](CoreId to) { longest = std::max(longest, fabric().ring(from, to).backlog()); });
+        [&](CoreId to) { longest = std::max(longest, shared_state().ring(from, to).backlog()); });
     std::size_t in_tasks = 0;
-    tasks.for_each([&](CoreId to) { in_tasks += fabric().ring(from, to).backlog(); });
+    tasks.for_each([&](CoreId to) { in_tasks += shared_state().ring(from, to).backlog(); });
     longest = std::max(longest, in_tasks);
   });
-  return longest > std::min(kLongQueue, std::max(fabric().config.ring_size / 2, kBatch));
+  return longest > std::min(kLongQueue, std::max(shared_state().config.ring_size / 2, kBatch));
 }
 
 bool Agent::is_tick_due(Nanos now, const InputStatus& input) const {
@@ -269,7 +271,7 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   });
 
   v1::Totals& totals = *telemetry->mutable_totals();
-  add_up(fabric(), input, totals);
+  add_up(shared_state(), input, totals);
   for (const auto& [reason, count] : retired_drops_) (*totals.mutable_dropped())[reason] += count;
   totals.set_core_ns(core_time_);
   totals.set_max_cores(max_cores_);
@@ -286,13 +288,13 @@ void Agent::tick(Nanos now, const InputStatus& input) {
 
   if (input.progress) telemetry->set_progress(*input.progress);
   for (const std::string& warning : input.warnings) telemetry->add_warnings(valid_utf8(warning));
-  scheduling_.end_interval(fabric(), *telemetry);
+  scheduling_.end_interval(shared_state(), *telemetry);
   if (nic_) nic_->report(now, *telemetry);
   if (complete_tick_) complete_tick_(*telemetry);
   for (const std::string& warning : state_warnings_) telemetry->add_warnings(valid_utf8(warning));
   std::optional<Failure> failure = input.failure ? input.failure : save_failure_;
   // Traffic matters more than its logs, so it is not stopped for them.
-  for (const std::string& lost : plant_->logs.failures()) {
+  for (const std::string& lost : instance_->logs.failures()) {
     if (state_ == v1::Telemetry::STATE_FINISHED && !failure) {
       failure = {.message = lost};
     } else {

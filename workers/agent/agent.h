@@ -11,13 +11,13 @@
 #include "flowshift/v1/worker.pb.h"
 #include "workers/agent/arrival_meter.h"
 #include "workers/agent/coordinator.h"
+#include "workers/agent/engine_instance.h"
 #include "workers/agent/flow_search.h"
 #include "workers/agent/host.h"
 #include "workers/agent/load_meter.h"
-#include "workers/agent/nic_keeper.h"
-#include "workers/agent/plant.h"
+#include "workers/agent/nic_manager.h"
 #include "workers/agent/scheduling_meter.h"
-#include "workers/state/heir.h"
+#include "workers/state/flow_importer.h"
 
 namespace flowshift {
 
@@ -28,7 +28,7 @@ class OutOfTurn : public std::logic_error {
 };
 
 // What a worker's operator has settled for it, whatever a caller asks.
-struct Premises {
+struct AgentOptions {
   // See Config.
   std::shared_ptr<FileAccess> file_access;
   // Where flows are kept between runs, or empty.
@@ -42,7 +42,7 @@ struct Premises {
 // std::invalid_argument or OutOfTurn, and changes nothing.
 class Agent {
  public:
-  Agent(Host& host, const v1::ConfigureRequest& request, const Premises& premises = {});
+  Agent(Host& host, const v1::ConfigureRequest& request, const AgentOptions& agent_options = {});
   Agent(const Agent&) = delete;
   Agent& operator=(const Agent&) = delete;
   ~Agent();
@@ -55,17 +55,17 @@ class Agent {
   // All that stop() does to a running worker. It never starts one, so a destructor may call it.
   void stop_input();
 
-  // A change of chains has three steps. This is the first; the second is to build a Plant, which
-  // takes long and may run on another thread. Nothing if there is no need of the other two.
-  std::optional<Blueprint> plan_change(v1::Config message) const;
+  // A change of chains has three steps. This is the first; the second is to build a EngineInstance,
+  // which takes long and may run on another thread. Nothing if there is no need of the other two.
+  std::optional<EngineSpec> plan_change(v1::Config message) const;
   // The only call that waits: for hand-offs, for the packets inside, and while flows are copied.
-  // Leaves the former plant in `next`.
-  void change(std::unique_ptr<Plant>& next, v1::ReconfigureResponse& outcome);
+  // Leaves the former engine in `next`.
+  void change(std::unique_ptr<EngineInstance>& next, v1::ReconfigureResponse& outcome);
   // For the controllers. The next tick has the new revision.
   void revise(std::string settings);
 
   bool advance(FlowSearch& search) {
-    return search.advance(plant_->engine.fabric(), coordinator_.placement(), host_->now());
+    return search.advance(instance_->engine.shared_state(), coordinator_.placement(), host_->now());
   }
 
   // Does what is due, and returns how long it can wait before the next call.
@@ -76,8 +76,8 @@ class Agent {
   bool is_running() const { return state_ == v1::Telemetry::STATE_RUNNING; }
   bool is_settled() const { return coordinator_.is_settled() && !delayed_goal_; }
   bool awaits_answer() const { return !is_answered_; }
-  const Fabric& fabric() const { return plant_->engine.fabric(); }
-  const Adjustments& adjustments() const { return plant_->adjustments; }
+  const SharedState& shared_state() const { return instance_->engine.shared_state(); }
+  const Adjustments& adjustments() const { return instance_->adjustments; }
   const std::string& settings() const { return settings_; }
   std::uint64_t revision() const { return revision_; }
   const std::string& plan_reason() const { return plan_reason_; }
@@ -98,9 +98,9 @@ class Agent {
   void tick(Nanos now, const InputStatus& input);
 
   Host* host_;
-  std::unique_ptr<Plant> plant_;
+  std::unique_ptr<EngineInstance> instance_;
   Coordinator coordinator_;
-  std::optional<NicKeeper> nic_;  // If the configuration asks for a SmartNIC.
+  std::optional<NicManager> nic_;  // If the configuration asks for a SmartNIC.
   LoadMeter meter_;
   ArrivalMeter arrivals_;
   SchedulingMeter scheduling_;

@@ -15,31 +15,32 @@ namespace {
 constexpr Nanos kLongestWaitForCores = 5 * kSecond;
 constexpr Nanos kLookAgain = 50 * kMicrosecond;
 
-bool is_closed_and_empty(const Fabric& fabric) {
+bool is_closed_and_empty(const SharedState& shared_state) {
   const auto is_closed = [&](CoreId core) {
-    return fabric.station(core).intake == Intake::kClosed;
+    return shared_state.core_context(core).rx_state == RxState::kClosed;
   };
-  return std::ranges::all_of(core_ids(fabric.config.planned_cores()), is_closed) &&
-         fabric.packets_inside() == 0;
+  return std::ranges::all_of(core_ids(shared_state.config.planned_cores()), is_closed) &&
+         shared_state.packets_inside() == 0;
 }
 
 // It asks every core, since a host's patience with a jammed port runs from the first question.
-bool is_all_on_wire(const Fabric& fabric) {
+bool is_all_on_wire(const SharedState& shared_state) {
   const auto is_sending = [&](CoreId core) {
-    const Station& station = fabric.station(core);
-    return !station.io->is_on_wire(station.stats.packets_out.get());
+    const CoreContext& core_context = shared_state.core_context(core);
+    return !core_context.io->is_on_wire(core_context.stats.packets_out.get());
   };
-  return std::ranges::count_if(core_ids(fabric.config.cores), is_sending) == 0;
+  return std::ranges::count_if(core_ids(shared_state.config.cores), is_sending) == 0;
 }
 
 // Packets in must go on equalling packets out plus drops.
-void retire_drops(const Fabric& former, const Fabric& next,
+void retire_drops(const SharedState& former, const SharedState& next,
                   std::map<std::string, std::uint64_t>& retired) {
-  const auto& entries = former.chains.catalogue().entries();
+  const auto& entries = former.chains.counter_registry().entries();
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    if (!entries[i].function.empty() || next.chains.catalogue().find("", entries[i].name)) continue;
+    if (!entries[i].function.empty() || next.chains.counter_registry().find("", entries[i].name))
+      continue;
     for (const CoreId core : core_ids(former.config.cores)) {
-      const std::uint64_t count = former.station(core).stats.named[i].get();
+      const std::uint64_t count = former.core_context(core).stats.named[i].get();
       if (count != 0) retired[entries[i].name] += count;
     }
   }
@@ -47,10 +48,10 @@ void retire_drops(const Fabric& former, const Fabric& next,
 
 }  // namespace
 
-std::optional<Blueprint> Agent::plan_change(v1::Config message) const {
+std::optional<EngineSpec> Agent::plan_change(v1::Config message) const {
   if (!is_running()) throw OutOfTurn("the worker is not running");
-  Blueprint blueprint = plant_->blueprint;
-  v1::Config& merged = blueprint.message;
+  EngineSpec spec = instance_->spec;
+  v1::Config& merged = spec.message;
   merged.mutable_chains()->Swap(message.mutable_chains());
   merged.mutable_plugins()->Swap(message.mutable_plugins());
   merged.mutable_address_spaces()->Swap(message.mutable_address_spaces());
@@ -58,8 +59,8 @@ std::optional<Blueprint> Agent::plan_change(v1::Config message) const {
   merged.set_first_come_first_served(message.first_come_first_served());
   merged.set_flow_timeout_ns(message.flow_timeout_ns());
   if (!message.directory().empty()) merged.set_directory(message.directory());
-  if (google::protobuf::util::MessageDifferencer::Equals(merged, plant_->blueprint.message) &&
-      !fabric().chains.reads_files()) {
+  if (google::protobuf::util::MessageDifferencer::Equals(merged, instance_->spec.message) &&
+      !shared_state().chains.reads_files()) {
     return std::nullopt;
   }
 
@@ -67,7 +68,7 @@ std::optional<Blueprint> Agent::plan_change(v1::Config message) const {
   v1::Config with_files = merged;
   with_files.mutable_other_files()->MergeFrom(message.other_files());
   Config wanted = config_from(with_files);
-  Config& config = blueprint.config;
+  Config& config = spec.config;
   config.other_files = std::move(wanted.other_files);
   config.chains = std::move(wanted.chains);
   config.address_spaces = std::move(wanted.address_spaces);
@@ -77,41 +78,42 @@ std::optional<Blueprint> Agent::plan_change(v1::Config message) const {
   config.flow_timeout = wanted.flow_timeout;
   config.directory = std::move(wanted.directory);
   host_->check_change(config);
-  blueprint.plan = plan_;
-  blueprint.placement = complete_plan(blueprint.plan, config, fabric().queue_count());
-  return blueprint;
+  spec.plan = plan_;
+  spec.placement = complete_plan(spec.plan, config, shared_state().queue_count());
+  return spec;
 }
 
-void Agent::change(std::unique_ptr<Plant>& next, v1::ReconfigureResponse& outcome) {
+void Agent::change(std::unique_ptr<EngineInstance>& next, v1::ReconfigureResponse& outcome) {
   if (!is_running()) throw OutOfTurn("the worker is not running");
   const auto follow_plan = [&] { accept(plan_, 0); };
   Nanos paused = 0;
   try {
     if (nic_ && !nic_->withdraw_rules())
       throw OutOfTurn("the NIC does not give its flows back, so nothing was changed");
-    settle_at(next->blueprint.placement);
+    settle_at(next->spec.placement);
     paused = host_->now();
     empty_engine();
   } catch (const OutOfTurn&) {
-    fabric().set_intakes(Intake::kOpen);
+    shared_state().set_rx_states(RxState::kOpen);
     follow_plan();
     throw;
   }
   host_->suspend();
   // Other chains may give a flow another task, and so another transmit queue.
-  if (!fabric().tasks.empty()) wait_until([&] { return is_all_on_wire(fabric()); });
-  Fabric& heir = next->engine.fabric();
+  if (!shared_state().tasks.empty()) wait_until([&] { return is_all_on_wire(shared_state()); });
+  SharedState& importer = next->engine.shared_state();
   if (nic_) {
     nic_->settle_accounts();
-    nic_->switch_to(heir);
+    nic_->switch_to(importer);
   }
-  const Inheritance flows = succeed(plant_->engine.fabric(), plant_->logs, heir, next->logs);
-  retire_drops(fabric(), heir, retired_drops_);
-  coordinator_.switch_to(heir);
-  meter_.switch_to(heir);
-  plant_.swap(next);
-  if (!host_->is_simulated()) plant_->logs.start();
-  host_->resume(plant_->engine);
+  const Inheritance flows =
+      succeed(instance_->engine.shared_state(), instance_->logs, importer, next->logs);
+  retire_drops(shared_state(), importer, retired_drops_);
+  coordinator_.switch_to(importer);
+  meter_.switch_to(importer);
+  instance_.swap(next);
+  if (!host_->is_simulated()) instance_->logs.start();
+  host_->resume(instance_->engine);
   follow_plan();
 
   outcome.set_rebuilt(true);
@@ -134,8 +136,8 @@ void Agent::settle_at(const Placement& placement) {
 }
 
 void Agent::empty_engine() {
-  fabric().set_intakes(Intake::kClosing);
-  wait_until([&] { return is_closed_and_empty(fabric()); });
+  shared_state().set_rx_states(RxState::kClosing);
+  wait_until([&] { return is_closed_and_empty(shared_state()); });
 }
 
 void Agent::wait_until(const std::function<bool()>& is_so) {

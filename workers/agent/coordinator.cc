@@ -16,13 +16,13 @@ std::size_t pins_changed(const Route& from, const Route& to) {
 
 }  // namespace
 
-Coordinator::Coordinator(Fabric& fabric, const Placement& placement, Reta* reta)
-    : fabric_(&fabric),
+Coordinator::Coordinator(SharedState& shared_state, const Placement& placement, Reta* reta)
+    : shared_state_(&shared_state),
       current_(placement),
       goal_(placement),
       is_running_(placement.routes.size()),
       next_readers_(placement.readers),
-      rehomer_(fabric, reta) {}
+      reta_updater_(shared_state, reta) {}
 
 void Coordinator::aim_for(Placement goal) {
   goal_ = std::move(goal);
@@ -30,13 +30,13 @@ void Coordinator::aim_for(Placement goal) {
 }
 
 void Coordinator::step(Nanos now) {
-  for (const CoreId core : core_ids(fabric_->config.cores)) {
-    fabric_->station(core).reports.drain([&](const Report& report) { finish(report); });
+  for (const CoreId core : core_ids(shared_state_->config.cores)) {
+    shared_state_->core_context(core).reports.drain([&](const Report& report) { finish(report); });
   }
-  rehomer_.step(now, running_ != 0);
+  reta_updater_.step(now, running_ != 0);
   if (is_abandoned_) return;
   if (running_ == 0 && current_.readers == goal_.readers && queues_moving_ == 0) {
-    rehomer_.consider(current_, now);
+    reta_updater_.consider(current_, now);
   }
   if (has_work_) has_work_ = pursue_goal();
 }
@@ -44,9 +44,9 @@ void Coordinator::step(Nanos now) {
 // True if some of it has to wait. Hand-offs and rehomes each need a fixed set of readers; a slow
 // RETA write holds up the queues, then, but not the shards.
 bool Coordinator::pursue_goal() {
-  if (queues_moving_ != 0 || rehomer_.needs_quiet()) return true;
+  if (queues_moving_ != 0 || reta_updater_.needs_quiet()) return true;
   if (current_.readers == goal_.readers) return start_handoffs();
-  if (rehomer_.is_running()) {
+  if (reta_updater_.is_running()) {
     start_handoffs();
   } else if (running_ == 0) {
     move_queues();
@@ -56,7 +56,7 @@ bool Coordinator::pursue_goal() {
 
 void Coordinator::finish(const Report& report) {
   if (report.kind == Report::Kind::kRehomeStepDone) {
-    rehomer_.count_report();
+    reta_updater_.count_report();
     return;
   }
   if (report.kind == Report::Kind::kQueueAdopted) {
@@ -65,7 +65,7 @@ void Coordinator::finish(const Report& report) {
     ++moves_.queue;
     return;
   }
-  const Handoff& handoff = fabric_->handoffs[report.subject];
+  const Handoff& handoff = shared_state_->handoffs[report.subject];
   current_.routes[report.subject] = handoff.to;
   is_running_[report.subject] = false;
   --running_;
@@ -79,7 +79,7 @@ void Coordinator::move_queues() {
   for (std::size_t queue = 0; queue < next_readers_.size(); ++queue) {
     if (current_.readers[queue] == next_readers_[queue]) continue;
     ++queues_moving_;
-    fabric_->station(current_.readers[queue])
+    shared_state_->core_context(current_.readers[queue])
         .command({.kind = Command::Kind::kPassQueue,
                   .core = next_readers_[queue],
                   .subject = static_cast<QueueId>(queue)});
@@ -94,12 +94,13 @@ bool Coordinator::start_handoffs() {
   for (std::size_t shard = 0; shard < goal_.routes.size(); ++shard) {
     const Route& goal = goal_.routes[shard];
     if (is_running_[shard]) {
-      some_wait = some_wait || fabric_->handoffs[shard].to != goal;
+      some_wait = some_wait || shared_state_->handoffs[shard].to != goal;
     } else if (current_.routes[shard] != goal) {
-      fabric_->handoffs[shard] = {.from = current_.routes[shard], .to = goal, .readers = readers};
+      shared_state_->handoffs[shard] = {
+          .from = current_.routes[shard], .to = goal, .readers = readers};
       is_running_[shard] = true;
       ++running_;
-      fabric_->station(goal.owner)
+      shared_state_->core_context(goal.owner)
           .command({.kind = Command::Kind::kBegin, .subject = static_cast<ShardId>(shard)});
     }
   }
@@ -112,7 +113,7 @@ CoreSet Coordinator::working_cores() const {
   for (const CoreId reader : next_readers_) cores.add(reader);
   for (std::size_t shard = 0; shard < current_.routes.size(); ++shard) {
     cores.add(current_.routes[shard].owner);
-    if (is_running_[shard]) cores.add(fabric_->handoffs[shard].to.owner);
+    if (is_running_[shard]) cores.add(shared_state_->handoffs[shard].to.owner);
   }
   return cores;
 }
@@ -121,7 +122,7 @@ CoreSet Coordinator::cores_in_use() const {
   CoreSet cores = working_cores();
   for (std::size_t shard = 0; shard < current_.routes.size(); ++shard) {
     cores = cores | current_.routes[shard].executors();
-    if (is_running_[shard]) cores = cores | fabric_->handoffs[shard].to.executors();
+    if (is_running_[shard]) cores = cores | shared_state_->handoffs[shard].to.executors();
   }
   return cores;
 }

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "workers/agent/rehomer.h"
-#include "workers/engine/fabric.h"
+#include "workers/agent/reta_updater.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
@@ -22,12 +22,12 @@ class Coordinator {
   };
 
   // `placement` is the one that the engine was built with.
-  Coordinator(Fabric& fabric, const Placement& placement, Reta* reta = nullptr);
+  Coordinator(SharedState& shared_state, const Placement& placement, Reta* reta = nullptr);
 
   // While idle: goes on with another engine, which was built with the present placement.
-  void switch_to(Fabric& fabric) {
-    fabric_ = &fabric;
-    rehomer_.switch_to(fabric);
+  void switch_to(SharedState& shared_state) {
+    shared_state_ = &shared_state;
+    reta_updater_.switch_to(shared_state);
   }
 
   void aim_for(Placement goal);
@@ -41,10 +41,10 @@ class Coordinator {
   bool is_settled() const { return running_ == 0 && queues_moving_ == 0 && !has_work_; }
   // Nothing is under way, or about to be.
   bool is_idle() const {
-    return running_ == 0 && queues_moving_ == 0 && !rehomer_.is_running() &&
+    return running_ == 0 && queues_moving_ == 0 && !reta_updater_.is_running() &&
            (!has_work_ || is_abandoned_);
   }
-  const Rehomer::Tally& rehomes() const { return rehomer_.tally(); }
+  const RetaUpdater::Tally& rehomes() const { return reta_updater_.tally(); }
   const Placement& placement() const { return current_; }
   const Moves& moves() const { return moves_; }
 
@@ -58,7 +58,7 @@ class Coordinator {
   void move_queues();
   bool start_handoffs();
 
-  Fabric* fabric_;
+  SharedState* shared_state_;
   Placement current_;
   Placement goal_;
   std::vector<bool> is_running_;  // By shard.
@@ -67,7 +67,7 @@ class Coordinator {
   std::size_t queues_moving_ = 0;
   bool has_work_ = false;
   bool is_abandoned_ = false;
-  Rehomer rehomer_;
+  RetaUpdater reta_updater_;
   Moves moves_;
 };
 

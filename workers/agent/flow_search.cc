@@ -63,45 +63,47 @@ FlowSearch::FlowSearch(const v1::ListFlowsRequest& request, v1::ListFlowsRespons
   if (request.has_shard()) only_shard_ = request.shard();
 }
 
-bool FlowSearch::advance(Fabric& fabric, const Placement& placement, Nanos now) {
-  Inquiry& inquiry = fabric.inquiry;
+bool FlowSearch::advance(SharedState& shared_state, const Placement& placement, Nanos now) {
+  FlowScan& flow_scan = shared_state.flow_scan;
   // It may be one that an earlier search gave up on.
-  if (inquiry.asked.load(std::memory_order_acquire) != Inquiry::kNobody) return false;
+  if (flow_scan.asked.load(std::memory_order_acquire) != FlowScan::kNobody) return false;
   if (!has_asked_) {
-    const std::size_t lines = round_up(fabric.chains.flow_size(), sizeof(Flow)) / sizeof(Flow);
-    inquiry.query = query_;
-    inquiry.copies.assign(limit_ + 1, {.lines = std::vector<Flow>(lines)});
-  } else if (inquiry.is_answered) {
-    collect(fabric, fabric.config.replay_speed ? fabric.station(0).io->flow_time() : now);
+    const std::size_t lines =
+        round_up(shared_state.chains.flow_size(), sizeof(Flow)) / sizeof(Flow);
+    flow_scan.query = query_;
+    flow_scan.copies.assign(limit_ + 1, {.lines = std::vector<Flow>(lines)});
+  } else if (flow_scan.is_answered) {
+    collect(shared_state,
+            shared_state.config.replay_speed ? shared_state.core_context(0).io->flow_time() : now);
     ++shard_;
   }
   const auto is_of_interest = [&] {
-    return only_shard_.value_or(shard_) == shard_ && fabric.shard(shard_).table.size() != 0;
+    return only_shard_.value_or(shard_) == shard_ && shared_state.shard(shard_).table.size() != 0;
   };
-  while (shard_ < fabric.config.shards && !is_of_interest()) ++shard_;
-  if (shard_ == fabric.config.shards || response_->truncated()) {
-    inquiry.copies = std::vector<Inquiry::Copy>();
+  while (shard_ < shared_state.config.shards && !is_of_interest()) ++shard_;
+  if (shard_ == shared_state.config.shards || response_->truncated()) {
+    flow_scan.copies = std::vector<FlowScan::Copy>();
     return true;
   }
 
   const CoreId owner = placement.routes[shard_].owner;
   has_asked_ = true;
-  inquiry.shard = static_cast<ShardId>(shard_);
-  inquiry.cursor = inquiry.found = 0;
-  inquiry.asked.store(owner, std::memory_order_release);
-  fabric.station(owner).io->wake();
+  flow_scan.shard = static_cast<ShardId>(shard_);
+  flow_scan.cursor = flow_scan.found = 0;
+  flow_scan.asked.store(owner, std::memory_order_release);
+  shared_state.core_context(owner).io->wake();
   return false;
 }
 
-void FlowSearch::collect(Fabric& fabric, Nanos now) {
-  Inquiry& inquiry = fabric.inquiry;
-  for (Inquiry::Copy& copy : std::span(inquiry.copies).first(inquiry.found)) {
+void FlowSearch::collect(SharedState& shared_state, Nanos now) {
+  FlowScan& flow_scan = shared_state.flow_scan;
+  for (FlowScan::Copy& copy : std::span(flow_scan.copies).first(flow_scan.found)) {
     if (response_->flows_size() == limit_) {
       response_->set_truncated(true);
       return;
     }
     Flow& flow = copy.lines.front();
-    const Chain& chain = fabric.chains[flow.chain];
+    const Chain& chain = shared_state.chains[flow.chain];
     v1::Flow& message = *response_->add_flows();
     message.set_id(flow.id);
     message.set_chain(chain.name());
@@ -118,8 +120,8 @@ void FlowSearch::collect(Fabric& fabric, Nanos now) {
     message.set_priority(flow.priority);
     message.set_on_nic(flow.is_on_nic);
     message.set_idle_ns(flow.idle_time(to_millis(now)));
-    message.set_shard(inquiry.shard);
-    describe_place(flow, inquiry.route, message);
+    message.set_shard(flow_scan.shard);
+    describe_place(flow, flow_scan.route, message);
     if (copy.has_state) describe_state(chain, flow, *message.mutable_functions());
   }
 }

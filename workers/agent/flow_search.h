@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "flowshift/v1/worker.pb.h"
-#include "workers/engine/fabric.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
@@ -14,10 +14,10 @@ class FlowSearch {
   FlowSearch(const v1::ListFlowsRequest& request, v1::ListFlowsResponse& response);
 
   // Never waits. True once the response is complete.
-  bool advance(Fabric& fabric, const Placement& placement, Nanos now);
+  bool advance(SharedState& shared_state, const Placement& placement, Nanos now);
 
  private:
-  void collect(Fabric& fabric, Nanos now);
+  void collect(SharedState& shared_state, Nanos now);
 
   FlowQuery query_;
   int limit_;

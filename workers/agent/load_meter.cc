@@ -32,19 +32,20 @@ std::uint64_t LoadMeter::Delta::to(std::uint64_t total) {
   return total > last_ ? total - std::exchange(last_, total) : 0;
 }
 
-LoadMeter::LoadMeter(Fabric& fabric, double cycles_per_ns,
+LoadMeter::LoadMeter(SharedState& shared_state, double cycles_per_ns,
                      std::function<void(const Sample&)> on_sample)
-    : fabric_(&fabric),
+    : shared_state_(&shared_state),
       cycles_per_ns_(cycles_per_ns),
       on_sample_(std::move(on_sample)),
-      cores_(fabric.config.cores),
-      queues_(fabric.queue_count(), {.shard_packets = std::vector<Delta>(fabric.config.shards)}),
-      shards_(fabric.config.shards),
-      slice_runs_(fabric.config.shards) {}
+      cores_(shared_state.config.cores),
+      queues_(shared_state.queue_count(),
+              {.shard_packets = std::vector<Delta>(shared_state.config.shards)}),
+      shards_(shared_state.config.shards),
+      slice_runs_(shared_state.config.shards) {}
 
 void LoadMeter::collect_samples() {
-  for (const CoreId core : core_ids(fabric_->config.cores)) {
-    fabric_->station(core).stats.samples.drain([&](const Sample& sample) {
+  for (const CoreId core : core_ids(shared_state_->config.cores)) {
+    shared_state_->core_context(core).stats.samples.drain([&](const Sample& sample) {
       if (on_sample_) on_sample_(sample);
       all_.add(sample);
       shards_[sample.shard].add(sample);
@@ -79,7 +80,7 @@ LoadMeter::Reception LoadMeter::measure_queues(const InputStatus& input, v1::Tel
                                                std::vector<double>& arrivals) {
   Reception reception;
   for (std::size_t id = 0; id < queues_.size(); ++id) {
-    const ReceiveQueue& queue = fabric_->queue(id);
+    const ReceiveQueue& queue = shared_state_->queue(id);
     const QueueStatus& status = input.queues[id];
     QueueDeltas& deltas = queues_[id];
     const std::uint64_t offered =
@@ -94,7 +95,7 @@ LoadMeter::Reception LoadMeter::measure_queues(const InputStatus& input, v1::Tel
     }
     reception.packets += static_cast<double>(read);
     // A RETA takes reception along with each shard, so there it is part of the shard's load.
-    if (fabric_->config.buckets != 0) continue;
+    if (shared_state_->config.buckets != 0) continue;
     reception.nanos += busy_ns;
     v1::QueueLoad& load = *telemetry.add_queues();
     load.set_packets(offered);
@@ -121,7 +122,7 @@ LoadMeter::Tally LoadMeter::reweighted(const std::vector<double>& arrivals) cons
 PollFit LoadMeter::fit_polls() {
   PollFit fit;
   for (const CoreId core : core_ids(cores_.size())) {
-    const PollSums& sums = fabric_->station(core).stats.polls;
+    const PollSums& sums = shared_state_->core_context(core).stats.polls;
     Delta* delta = cores_[core].polls.data();
     const auto growth = [&](const Counter& sum) {
       return static_cast<double>(delta++->to(sum.get()));
@@ -139,7 +140,7 @@ void LoadMeter::measure_costs(Reception reception, const Tally& chains, v1::Tele
   double busy_ns = 0;
   double executed = 0;
   for (std::size_t id = 0; id < cores_.size(); ++id) {
-    const CoreStats& stats = fabric_->station(id).stats;
+    const CoreStats& stats = shared_state_->core_context(id).stats;
     v1::CoreLoad& load = *telemetry.add_cores();
     load.set_busy_ns(cores_[id].busy_ns.to(stats.busy_ns.get()));
     load.set_packets(cores_[id].executed.to(stats.executed.get()));
@@ -178,7 +179,7 @@ void LoadMeter::measure_shards(const std::vector<double>& arrivals,
     load.set_packets(std::llround(arrivals[shard]));
     load.set_cycles(cycles(demand_ns));
     load.set_priority_cycles(cycles(demand_ns * priority_share));
-    load.set_flows(fabric_->shard(shard).table.size());
+    load.set_flows(shared_state_->shard(shard).table.size());
   }
 }
 

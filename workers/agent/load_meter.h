@@ -9,7 +9,7 @@
 #include "flowshift/v1/telemetry.pb.h"
 #include "workers/agent/host.h"
 #include "workers/agent/poll_fit.h"
-#include "workers/engine/fabric.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
@@ -20,11 +20,11 @@ namespace flowshift {
 class LoadMeter {
  public:
   // `on_sample`, if any, gets each sample too.
-  LoadMeter(Fabric& fabric, double cycles_per_ns,
+  LoadMeter(SharedState& shared_state, double cycles_per_ns,
             std::function<void(const Sample&)> on_sample = {});
 
   // To one that has taken over the counts.
-  void switch_to(Fabric& fabric) { fabric_ = &fabric; }
+  void switch_to(SharedState& shared_state) { shared_state_ = &shared_state; }
 
   // Call it every few milliseconds, before the cores' sample rings fill.
   void collect_samples();
@@ -92,7 +92,7 @@ class LoadMeter {
   double nanos_of(const Tally& tally) const;
   std::uint64_t cycles(double nanos) const;
 
-  Fabric* fabric_;
+  SharedState* shared_state_;
   double cycles_per_ns_;
   std::function<void(const Sample&)> on_sample_;
   std::vector<CoreDeltas> cores_;

@@ -6,7 +6,7 @@
 
 #include "flowshift/v1/worker.pb.h"
 #include "workers/engine/config.h"
-#include "workers/engine/fabric.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 

@@ -18,13 +18,13 @@ double threads_per_core(const Config& config) {
          static_cast<double>(settings.dispatchers);
 }
 
-void fold_tasks(const Fabric& fabric, v1::Telemetry& telemetry) {
-  const SchedulingConfig& settings = fabric.config.scheduling;
-  const auto planned = static_cast<int>(fabric.config.planned_cores());
+void fold_tasks(const SharedState& shared_state, v1::Telemetry& telemetry) {
+  const SchedulingConfig& settings = shared_state.config.scheduling;
+  const auto planned = static_cast<int>(shared_state.config.planned_cores());
   const int sharers = settings.has_dispatchers() ? planned : 1;
   for (int task = planned; task < telemetry.cores_size(); ++task) {
     const v1::CoreLoad& load = telemetry.cores(task);
-    const auto first = static_cast<int>(fabric.tasks.pool_of(static_cast<CoreId>(task)));
+    const auto first = static_cast<int>(shared_state.tasks.pool_of(static_cast<CoreId>(task)));
     for (int i = 0; i < sharers; ++i) {
       v1::CoreLoad& sum = *telemetry.mutable_cores(first + i);
       sum.set_busy_ns(sum.busy_ns() + (load.busy_ns() + i) / sharers);
@@ -34,32 +34,32 @@ void fold_tasks(const Fabric& fabric, v1::Telemetry& telemetry) {
   telemetry.mutable_cores()->DeleteSubrange(planned, telemetry.cores_size() - planned);
 }
 
-void measure_chains(const Fabric& fabric, v1::Telemetry& telemetry) {
+void measure_chains(const SharedState& shared_state, v1::Telemetry& telemetry) {
   v1::SchedulingLoad& load = *telemetry.mutable_scheduling();
-  for (const Counter& guarantee : fabric.timesheet.guarantees) {
+  for (const Counter& guarantee : shared_state.scheduler_stats.guarantees) {
     load.add_guarantees(guarantee.get());
     load.add_chain_busy_ns(0);
   }
-  fabric.tasks.tasks().for_each([&](CoreId task) {
-    (*load.mutable_chain_busy_ns())[static_cast<int>(fabric.tasks.chain_of(task))] +=
+  shared_state.tasks.tasks().for_each([&](CoreId task) {
+    (*load.mutable_chain_busy_ns())[static_cast<int>(shared_state.tasks.chain_of(task))] +=
         telemetry.cores(task).busy_ns();
   });
 }
 
-void add_up_timesheet(const Fabric& fabric, v1::Totals& totals) {
-  const Timesheet& timesheet = fabric.timesheet;
+void add_up_scheduler_stats(const SharedState& shared_state, v1::Totals& totals) {
+  const SchedulerStats& scheduler_stats = shared_state.scheduler_stats;
   v1::SchedulingTotals& sums = *totals.mutable_scheduling();
-  const bool polls_instead = timesheet.unbearable_lateness.get() != 0;
-  sums.set_threads(polls_instead ? fabric.config.cores : timesheet.threads.size());
-  sums.set_vacations(timesheet.sum(&ThreadStats::vacations));
-  sums.set_vacation_ns(timesheet.sum(&ThreadStats::vacation_ns));
-  sums.set_missed_locks(timesheet.sum(&ThreadStats::missed_locks));
-  sums.set_steals(timesheet.sum(&ThreadStats::steals));
-  sums.set_grants(timesheet.sum(&ThreadStats::grants));
-  sums.set_preemptions(timesheet.sum(&ThreadStats::preemptions));
-  sums.set_held_ns(timesheet.sum(&ThreadStats::held_ns));
+  const bool polls_instead = scheduler_stats.unbearable_lateness.get() != 0;
+  sums.set_threads(polls_instead ? shared_state.config.cores : scheduler_stats.threads.size());
+  sums.set_vacations(scheduler_stats.sum(&ThreadStats::vacations));
+  sums.set_vacation_ns(scheduler_stats.sum(&ThreadStats::vacation_ns));
+  sums.set_missed_locks(scheduler_stats.sum(&ThreadStats::missed_locks));
+  sums.set_steals(scheduler_stats.sum(&ThreadStats::steals));
+  sums.set_grants(scheduler_stats.sum(&ThreadStats::grants));
+  sums.set_preemptions(scheduler_stats.sum(&ThreadStats::preemptions));
+  sums.set_held_ns(scheduler_stats.sum(&ThreadStats::held_ns));
   totals.set_core_ns(totals.core_ns() + sums.held_ns());
-  totals.set_max_cores(totals.max_cores() + timesheet.most_lent.get());
+  totals.set_max_cores(totals.max_cores() + scheduler_stats.most_lent.get());
 }
 
 }  // namespace
@@ -100,20 +100,21 @@ void check_guarantees(const v1::SubmitPlanRequest& request, const Config& config
   }
 }
 
-void set_guarantees(const v1::SubmitPlanRequest& request, Timesheet& timesheet) {
+void set_guarantees(const v1::SubmitPlanRequest& request, SchedulerStats& scheduler_stats) {
   for (int i = 0; i < request.guarantees_size(); ++i)
-    timesheet.guarantees[i].set(request.guarantees(i));
+    scheduler_stats.guarantees[i].set(request.guarantees(i));
 }
 
-void SchedulingMeter::end_interval(const Fabric& fabric, v1::Telemetry& telemetry) {
-  const SchedulingConfig& settings = fabric.config.scheduling;
+void SchedulingMeter::end_interval(const SharedState& shared_state, v1::Telemetry& telemetry) {
+  const SchedulingConfig& settings = shared_state.config.scheduling;
   if (settings.mode == SchedulingMode::kDedicated) return;
-  telemetry.mutable_scheduling()->set_threads_per_core(threads_per_core(fabric.config));
-  measure_vacations(fabric.timesheet, *telemetry.mutable_scheduling());
-  if (settings.mode == SchedulingMode::kHermes) measure_chains(fabric, telemetry);
-  fold_tasks(fabric, telemetry);
-  add_up_timesheet(fabric, *telemetry.mutable_totals());
-  if (const Nanos lateness = fabric.timesheet.unbearable_lateness.get(); lateness != 0) {
+  telemetry.mutable_scheduling()->set_threads_per_core(threads_per_core(shared_state.config));
+  measure_vacations(shared_state.scheduler_stats, *telemetry.mutable_scheduling());
+  if (settings.mode == SchedulingMode::kHermes) measure_chains(shared_state, telemetry);
+  fold_tasks(shared_state, telemetry);
+  add_up_scheduler_stats(shared_state, *telemetry.mutable_totals());
+  if (const Nanos lateness = shared_state.scheduler_stats.unbearable_lateness.get();
+      lateness != 0) {
     telemetry.add_warnings(fmt::format(
         "polling: this host's sleeps end {}us late, which is more than the vacation of {}us that "
         "the SLO and the queues allow, so the cores poll without a pause",
@@ -121,9 +122,10 @@ void SchedulingMeter::end_interval(const Fabric& fabric, v1::Telemetry& telemetr
   }
 }
 
-void SchedulingMeter::measure_vacations(const Timesheet& timesheet, v1::SchedulingLoad& load) {
+void SchedulingMeter::measure_vacations(const SchedulerStats& scheduler_stats,
+                                        v1::SchedulingLoad& load) {
   const auto growth = [&](Counter ThreadStats::* counter, std::uint64_t& last) {
-    const std::uint64_t sum = timesheet.sum(counter);
+    const std::uint64_t sum = scheduler_stats.sum(counter);
     return static_cast<double>(sum - std::exchange(last, sum));
   };
   const double count = growth(&ThreadStats::vacations, vacations_);

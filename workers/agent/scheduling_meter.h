@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "flowshift/v1/worker.pb.h"
-#include "workers/engine/fabric.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
@@ -13,16 +13,16 @@ std::size_t cpus_behind(std::size_t planned_in_use, const Config& config);
 
 // Both take SubmitPlanRequest::guarantees. The first throws std::invalid_argument.
 void check_guarantees(const v1::SubmitPlanRequest& request, const Config& config);
-void set_guarantees(const v1::SubmitPlanRequest& request, Timesheet& timesheet);
+void set_guarantees(const v1::SubmitPlanRequest& request, SchedulerStats& scheduler_stats);
 
 // Tells the controller what the scheduler did, and hides the tasks from it.
 class SchedulingMeter {
  public:
   // `telemetry` has its totals, and a load for each of the engine's cores.
-  void end_interval(const Fabric& fabric, v1::Telemetry& telemetry);
+  void end_interval(const SharedState& shared_state, v1::Telemetry& telemetry);
 
  private:
-  void measure_vacations(const Timesheet& timesheet, v1::SchedulingLoad& load);
+  void measure_vacations(const SchedulerStats& scheduler_stats, v1::SchedulingLoad& load);
 
   std::uint64_t vacations_ = 0;
   std::uint64_t vacation_ns_ = 0;

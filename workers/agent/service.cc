@@ -39,20 +39,20 @@ grpc::Status status_of(const std::function<void()>& call) try {
 WorkerService::WorkerService(Host& host, ServerOptions options)
     : host_(&host),
       options_(std::move(options)),
-      premises_{.state_file = options_.state_file, .complete_tick = options_.complete_tick} {
+      agent_options_{.state_file = options_.state_file, .complete_tick = options_.complete_tick} {
   if (options_.directories)
-    premises_.file_access = std::make_shared<FileAccess>(*options_.directories);
+    agent_options_.file_access = std::make_shared<FileAccess>(*options_.directories);
   if (options_.own_configuration) {
     v1::ConfigureRequest request;
     if (!request.ParseFromString(*options_.own_configuration)) {
       throw std::runtime_error("the configuration is not a ConfigureRequest");
     }
-    if (const auto& flows = agent_.emplace(host, request, premises_).restored()) {
+    if (const auto& flows = agent_.emplace(host, request, agent_options_).restored()) {
       note("restored", fmt::format("restored {} flows from {}; {} did not fit the chains",
                                    flows->kept, options_.state_file, flows->ended));
     }
   }
-  if (premises_.file_access) premises_.file_access->seal();
+  if (agent_options_.file_access) agent_options_.file_access->seal();
 }
 
 void WorkerService::begin(std::function<void(bool)> on_running) {
@@ -97,10 +97,11 @@ grpc::Status WorkerService::Configure(Call* /*call*/, const v1::ConfigureRequest
                                       v1::ConfigureResponse* response) {
   return serve([&] {
     if (agent_) throw OutOfTurn("the worker is configured already");
-    const Fabric& fabric = agent_.emplace(*host_, *request, premises_).fabric();
-    response->set_cores(fabric.config.planned_cores());
-    response->set_shards(fabric.config.shards);
-    response->set_queues(fabric.queue_count());
+    const SharedState& shared_state =
+        agent_.emplace(*host_, *request, agent_options_).shared_state();
+    response->set_cores(shared_state.config.planned_cores());
+    response->set_shards(shared_state.config.shards);
+    response->set_queues(shared_state.queue_count());
     response->set_simulated(host_->is_simulated());
   });
 }
@@ -196,25 +197,25 @@ void WorkerService::reconfigure(const v1::ReconfigureRequest& request,
                                 v1::ReconfigureResponse& response) {
   v1::Config config = request.config();
   if (options_.own_configuration) config.clear_directory();
-  const Fabric* running = nullptr;
+  const SharedState* running = nullptr;
   std::optional<ChainSet> trial;
-  std::unique_ptr<Plant> plant;
+  std::unique_ptr<EngineInstance> instance;
   const auto build = [&]() -> const ChainSet& {
-    std::optional<Blueprint> blueprint;
+    std::optional<EngineSpec> spec;
     locked([&] {
       if (request.revision() != agent().revision()) throw Overtaken("another change came first");
-      blueprint = agent().plan_change(std::move(config));
-      running = &agent().fabric();
+      spec = agent().plan_change(std::move(config));
+      running = &agent().shared_state();
     });
-    if (!blueprint) return running->chains;
+    if (!spec) return running->chains;
     if (request.check_only()) {
-      const ChainSet& chains = trial.emplace(blueprint->config);
-      if (!blueprint->message.discard_logs()) LogWriter::check(chains);
+      const ChainSet& chains = trial.emplace(spec->config);
+      if (!spec->message.discard_logs()) LogWriter::check(chains);
       return chains;
     }
-    plant = std::make_unique<Plant>(*std::move(blueprint));
-    plant->engine.fabric().memory.prepare_to_replace(running->memory);
-    return plant->engine.fabric().chains;
+    instance = std::make_unique<EngineInstance>(*std::move(spec));
+    instance->engine.shared_state().memory.prepare_to_replace(running->memory);
+    return instance->engine.shared_state().chains;
   };
   judge(build, *response.mutable_problems());
   if (!response.problems().problems().empty()) return;
@@ -231,17 +232,17 @@ void WorkerService::reconfigure(const v1::ReconfigureRequest& request,
     return;
   }
   locked([&] {
-    if (plant) {
-      plant->adjustments = readjust(plant->engine.fabric().chains);
-      agent().change(plant, response);
+    if (instance) {
+      instance->adjustments = readjust(instance->engine.shared_state().chains);
+      agent().change(instance, response);
     }
     agent().revise(request.settings());
   });
   note("reconfigured",
-       plant ? fmt::format("new chains: {} flows kept and {} ended, in a pause of {} us",
-                           response.flows_kept(), response.flows_ended(),
-                           response.pause_ns() / kMicrosecond)
-             : "new settings, with the same chains");
+       instance ? fmt::format("new chains: {} flows kept and {} ended, in a pause of {} us",
+                              response.flows_kept(), response.flows_ended(),
+                              response.pause_ns() / kMicrosecond)
+                : "new settings, with the same chains");
 }
 
 grpc::Status WorkerService::ListFlows(Call* call, const v1::ListFlowsRequest* request,

@@ -70,10 +70,10 @@ class WorkerService final : public v1::Worker::Service {
 
   Host* host_;
   ServerOptions options_;
-  Premises premises_;
+  AgentOptions agent_options_;
   std::function<void(bool)> on_running_;
   std::counting_semaphore<> watchers_{kMostWatchers};
-  std::timed_mutex slow_call_;  // Such a call needs the same plant throughout.
+  std::timed_mutex slow_call_;  // Such a call needs the same engine throughout.
 
   std::mutex mutex_;  // Guards the rest, and the host. Cores never take it.
   std::condition_variable changed_;

@@ -57,9 +57,9 @@ std::uint32_t with_crc(std::uint32_t crc, StateBytes bytes) {
   return crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
-v1::SavedState head_of(const Fabric& fabric, std::span<const ChainShape> shapes) {
+v1::SavedState head_of(const SharedState& shared_state, std::span<const ChainShape> shapes) {
   v1::SavedState head;
-  head.set_time_ns(fabric.station(0).io->time_of_day());
+  head.set_time_ns(shared_state.core_context(0).io->time_of_day());
   for (const ChainShape& shape : shapes) {
     v1::SavedState::Chain& chain = *head.add_chains();
     chain.set_name(shape.name);
@@ -72,15 +72,15 @@ v1::SavedState head_of(const Fabric& fabric, std::span<const ChainShape> shapes)
       function.set_size(state.size);
     }
   }
-  for (const auto& [name, is_outside] : ports_of(fabric)) {
+  for (const auto& [name, is_outside] : ports_of(shared_state)) {
     v1::SavedState::Port& port = *head.add_ports();
     port.set_name(name);
     port.set_is_outside(is_outside);
   }
   // A function's counts go with its flows, so that those opened still match those closed.
-  const auto& entries = fabric.chains.catalogue().entries();
+  const auto& entries = shared_state.chains.counter_registry().entries();
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    const std::uint64_t sum = fabric.total_of(i);
+    const std::uint64_t sum = shared_state.total_of(i);
     if (sum == 0 || entries[i].function.empty()) continue;
     v1::SavedState::Counter& counter = *head.add_counters();
     counter.set_function(entries[i].function);
@@ -219,24 +219,24 @@ std::vector<ChainShape> shapes_in(const v1::SavedState& head, const StateReader&
 
 }  // namespace
 
-std::uint64_t save_state(const Fabric& fabric, const std::string& path) {
+std::uint64_t save_state(const SharedState& shared_state, const std::string& path) {
   DraftFile file(path);
   std::uint32_t crc = 0;
   const auto write = [&](auto items) {
     file.write(std::as_bytes(items));
     crc = with_crc(crc, std::as_bytes(items));
   };
-  const std::vector<ChainShape> shapes = shapes_of(fabric.chains);
-  const std::string head = head_of(fabric, shapes).SerializeAsString();
+  const std::vector<ChainShape> shapes = shapes_of(shared_state.chains);
+  const std::string head = head_of(shared_state, shapes).SerializeAsString();
   const std::array sizes{kStateFormat, static_cast<std::uint32_t>(head.size())};
   write(std::span(kStateMagic));
   write(std::span(sizes));
   write(std::span(head));
 
-  const Millis now = to_millis(fabric.station(0).io->flow_time());
+  const Millis now = to_millis(shared_state.core_context(0).io->flow_time());
   std::uint64_t flows = 0;
-  for (std::size_t shard = 0; shard < fabric.config.shards; ++shard) {
-    fabric.shard(shard).table.for_each([&](Flow& flow) {
+  for (std::size_t shard = 0; shard < shared_state.config.shards; ++shard) {
+    shared_state.shard(shard).table.for_each([&](Flow& flow) {
       const FlowRecord record = record_of(flow, now);
       write(std::span(&record, 1));
       write(std::span(flow.at(Flow::kStateOffset), state_bytes(shapes[flow.chain])));
@@ -248,32 +248,34 @@ std::uint64_t save_state(const Fabric& fabric, const std::string& path) {
   return flows;
 }
 
-std::optional<Inheritance> restore_state(Fabric& fabric, LogWriter& logs, const std::string& path) {
+std::optional<Inheritance> restore_state(SharedState& shared_state, LogWriter& logs,
+                                         const std::string& path) {
   if (access(path.c_str(), F_OK) != 0 && errno == ENOENT) return std::nullopt;
   StateReader reader(path);
   const v1::SavedState head = reader.read_head();
   const std::vector<ChainShape> shapes = shapes_in(head, reader);
-  const Lineage lineage(shapes, fabric.chains);
-  Station& station = fabric.station(0);
+  const ChainMap chain_map(shapes, shared_state.chains);
+  CoreContext& core_context = shared_state.core_context(0);
   for (const v1::SavedState::Counter& counter : head.counters()) {
-    const auto number = lineage.of_counter(counter.function(), counter.name());
-    if (number && !counter.function().empty()) station.stats.named[*number].add(counter.value());
+    const auto number = chain_map.of_counter(counter.function(), counter.name());
+    if (number && !counter.function().empty())
+      core_context.stats.named[*number].add(counter.value());
   }
 
-  const Millis now = to_millis(station.io->flow_time());
-  const Nanos downtime = elapsed(head.time_ns(), station.io->time_of_day());
+  const Millis now = to_millis(core_context.io->flow_time());
+  const Nanos downtime = elapsed(head.time_ns(), core_context.io->time_of_day());
   std::vector<FormerPort> ports;
   for (const v1::SavedState::Port& port : head.ports()) {
     ports.push_back({.name = port.name(), .is_outside = port.is_outside()});
   }
-  Heir heir(fabric, logs, lineage, ports);
+  FlowImporter importer(shared_state, logs, chain_map, ports);
   while (!reader.is_done()) {
     const auto record = reader.read_flow();
     if (record.chain >= shapes.size()) reader.refuse_as_damaged();
-    heir.adopt(flow_of(record, now, downtime), {},
-               reader.take(state_bytes(shapes[record.chain])).data());
+    importer.adopt(flow_of(record, now, downtime), {},
+                   reader.take(state_bytes(shapes[record.chain])).data());
   }
-  return heir.tally();
+  return importer.tally();
 }
 
 std::vector<std::string> losses_at_start(const std::optional<Inheritance>& restored,

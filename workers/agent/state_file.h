@@ -5,17 +5,18 @@
 #include <optional>
 #include <string>
 
-#include "workers/state/heir.h"
+#include "workers/state/flow_importer.h"
 
 namespace flowshift {
 
 // Once the cores have halted. The file is replaced whole or not at all. Returns the number of
 // flows. Throws std::system_error.
-std::uint64_t save_state(const Fabric& fabric, const std::string& path);
+std::uint64_t save_state(const SharedState& shared_state, const std::string& path);
 
 // Before the cores start. Nothing if there is no such file. Throws std::invalid_argument for one
 // that cannot be used, and never writes to it.
-std::optional<Inheritance> restore_state(Fabric& fabric, LogWriter& logs, const std::string& path);
+std::optional<Inheritance> restore_state(SharedState& shared_state, LogWriter& logs,
+                                         const std::string& path);
 
 // Once the restored flows have gone on: renames the file to PATH.used, so that a run after a crash
 // does not count and log them again. Returns a warning if it cannot.

@@ -6,24 +6,24 @@ namespace flowshift {
 namespace {
 
 template <typename Pick>
-std::uint64_t sum_over_cores(const Fabric& fabric, Pick pick) {
+std::uint64_t sum_over_cores(const SharedState& shared_state, Pick pick) {
   std::uint64_t sum = 0;
-  for (const CoreId core : core_ids(fabric.config.cores)) {
-    sum += std::invoke(pick, fabric.station(core).stats).get();
+  for (const CoreId core : core_ids(shared_state.config.cores)) {
+    sum += std::invoke(pick, shared_state.core_context(core).stats).get();
   }
   return sum;
 }
 
-void add_named_counters(const Fabric& fabric, v1::Totals& totals) {
-  for (std::size_t chain = 0; chain < fabric.chains.size(); ++chain) {
-    for (const auto& name : fabric.chains[chain].function_names()) {
+void add_named_counters(const SharedState& shared_state, v1::Totals& totals) {
+  for (std::size_t chain = 0; chain < shared_state.chains.size(); ++chain) {
+    for (const auto& name : shared_state.chains[chain].function_names()) {
       (*totals.mutable_functions())[name];
     }
   }
-  const auto& entries = fabric.chains.catalogue().entries();
+  const auto& entries = shared_state.chains.counter_registry().entries();
   for (std::size_t i = 1; i < entries.size(); ++i) {
     const auto& [function, name, is_sparse, reason_index] = entries[i];
-    const std::uint64_t count = fabric.total_of(i);
+    const std::uint64_t count = shared_state.total_of(i);
     if (is_sparse && count == 0) continue;
     auto& values = function.empty() ? *totals.mutable_dropped()
                                     : *(*totals.mutable_functions())[function].mutable_values();
@@ -41,23 +41,24 @@ void write_histogram(const Histogram& histogram, v1::Histogram& message) {
   }
 }
 
-void add_latency(const Fabric& fabric, const InputStatus& input, std::size_t chain, bool priority,
-                 v1::Totals& totals) {
+void add_latency(const SharedState& shared_state, const InputStatus& input, std::size_t chain,
+                 bool priority, v1::Totals& totals) {
   const auto merged = std::make_unique<Histogram>();
-  for (const CoreId core : core_ids(fabric.config.cores)) {
-    merged->merge(fabric.station(core).stats.latencies[CoreStats::latency_index(chain, priority)]);
+  for (const CoreId core : core_ids(shared_state.config.cores)) {
+    merged->merge(
+        shared_state.core_context(core).stats.latencies[CoreStats::latency_index(chain, priority)]);
   }
   if (!input.nic_latencies.empty())
     merged->merge(input.nic_latencies[CoreStats::latency_index(chain, priority)]);
   v1::Latency& latency = *totals.add_latencies();
-  if (chain < fabric.chains.size()) latency.set_chain(fabric.chains[chain].name());
+  if (chain < shared_state.chains.size()) latency.set_chain(shared_state.chains[chain].name());
   latency.set_priority(priority);
   write_histogram(*merged, *latency.mutable_histogram());
 
-  const std::vector<std::string>& reasons = fabric.chains.catalogue().reasons();
+  const std::vector<std::string>& reasons = shared_state.chains.counter_registry().reasons();
   for (std::size_t i = 1; i < reasons.size(); ++i) {
     const std::uint64_t count =
-        sum_over_cores(fabric, [&](const CoreStats& stats) -> const Counter& {
+        sum_over_cores(shared_state, [&](const CoreStats& stats) -> const Counter& {
           return stats.class_drops[CoreStats::latency_index(chain, priority)][i];
         });
     if (count != 0) (*latency.mutable_dropped())[reasons[i]] = count;
@@ -66,17 +67,17 @@ void add_latency(const Fabric& fabric, const InputStatus& input, std::size_t cha
 
 }  // namespace
 
-void add_up(const Fabric& fabric, const InputStatus& input, v1::Totals& totals) {
-  totals.set_packets_out(sum_over_cores(fabric, &CoreStats::packets_out));
-  totals.set_bytes_out(sum_over_cores(fabric, &CoreStats::bytes_out));
-  totals.set_flows(sum_over_cores(fabric, &CoreStats::flows));
-  totals.set_evicted_flows(sum_over_cores(fabric, &CoreStats::evicted));
-  totals.set_reordered(sum_over_cores(fabric, &CoreStats::reordered));
-  totals.set_input_reordered(sum_over_cores(fabric, &CoreStats::input_reordered));
-  totals.set_offloaded_packets(sum_over_cores(fabric, &CoreStats::offloaded));
-  totals.set_busy_ns(sum_over_cores(fabric, &CoreStats::busy_ns));
-  totals.set_table_bytes(fabric.memory.bytes_in_use());
-  add_named_counters(fabric, totals);
+void add_up(const SharedState& shared_state, const InputStatus& input, v1::Totals& totals) {
+  totals.set_packets_out(sum_over_cores(shared_state, &CoreStats::packets_out));
+  totals.set_bytes_out(sum_over_cores(shared_state, &CoreStats::bytes_out));
+  totals.set_flows(sum_over_cores(shared_state, &CoreStats::flows));
+  totals.set_evicted_flows(sum_over_cores(shared_state, &CoreStats::evicted));
+  totals.set_reordered(sum_over_cores(shared_state, &CoreStats::reordered));
+  totals.set_input_reordered(sum_over_cores(shared_state, &CoreStats::input_reordered));
+  totals.set_offloaded_packets(sum_over_cores(shared_state, &CoreStats::offloaded));
+  totals.set_busy_ns(sum_over_cores(shared_state, &CoreStats::busy_ns));
+  totals.set_table_bytes(shared_state.memory.bytes_in_use());
+  add_named_counters(shared_state, totals);
   for (const QueueStatus& queue : input.queues) {
     totals.set_packets_in(totals.packets_in() + queue.delivered + queue.missed + queue.too_long +
                           queue.screened);
@@ -93,27 +94,27 @@ void add_up(const Fabric& fabric, const InputStatus& input, v1::Totals& totals) 
       (*totals.mutable_local())[std::string(kind)] = count;
     }
   }
-  for (std::size_t chain = 0; chain < fabric.chains.size(); ++chain) {
-    add_latency(fabric, input, chain, true, totals);
-    add_latency(fabric, input, chain, false, totals);
+  for (std::size_t chain = 0; chain < shared_state.chains.size(); ++chain) {
+    add_latency(shared_state, input, chain, true, totals);
+    add_latency(shared_state, input, chain, false, totals);
   }
-  add_latency(fabric, input, fabric.chains.size(), false, totals);
+  add_latency(shared_state, input, shared_state.chains.size(), false, totals);
 
   const auto pauses = std::make_unique<Histogram>();
-  for (const CoreId core : core_ids(fabric.config.cores))
-    pauses->merge(fabric.station(core).stats.pauses);
+  for (const CoreId core : core_ids(shared_state.config.cores))
+    pauses->merge(shared_state.core_context(core).stats.pauses);
   write_histogram(*pauses, *totals.mutable_handoff_pauses());
-  for (std::size_t queue = 0; queue < fabric.queue_count(); ++queue) {
+  for (std::size_t queue = 0; queue < shared_state.queue_count(); ++queue) {
     totals.mutable_steering()->set_strays(totals.steering().strays() +
-                                          fabric.queue(queue).strays.get());
+                                          shared_state.queue(queue).strays.get());
   }
 }
 
-bool is_drained(const Fabric& fabric, const InputStatus& input) {
+bool is_drained(const SharedState& shared_state, const InputStatus& input) {
   std::uint64_t delivered = 0;
   for (const QueueStatus& queue : input.queues) delivered += queue.delivered;
-  return input.ended && delivered == sum_over_cores(fabric, &CoreStats::packets_out) +
-                                         sum_over_cores(fabric, &CoreStats::dropped);
+  return input.ended && delivered == sum_over_cores(shared_state, &CoreStats::packets_out) +
+                                         sum_over_cores(shared_state, &CoreStats::dropped);
 }
 
 }  // namespace flowshift

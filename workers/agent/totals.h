@@ -2,14 +2,14 @@
 
 #include "flowshift/v1/telemetry.pb.h"
 #include "workers/agent/host.h"
-#include "workers/engine/fabric.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
 // Adds up the cores' counters and histograms. Exact once the cores have halted.
-void add_up(const Fabric& fabric, const InputStatus& input, v1::Totals& totals);
+void add_up(const SharedState& shared_state, const InputStatus& input, v1::Totals& totals);
 
 // Whether the input has ended, and every packet of it has left or been dropped.
-bool is_drained(const Fabric& fabric, const InputStatus& input);
+bool is_drained(const SharedState& shared_state, const InputStatus& input);
 
 }  // namespace flowshift

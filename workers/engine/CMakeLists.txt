@@ -1,10 +1,10 @@
 # `flowshift compile` builds these again, so they must make an object of their own.
 set(packet_path
-  core.cc executor.cc lookup.cc outbox.cc owner.cc receiver.cc reframer.cc sharder.cc
-  slow_lookup.cc sweeper.cc)
+  core.cc executor.cc lookup.cc ring_writer.cc owner.cc receiver.cc reframer.cc sharder.cc
+  slow_lookup.cc flow_ager.cc)
 set(tables_and_protocols
-  address_spaces.cc fabric.cc flow_index.cc flow_memory.cc flow_table.cc fragment_ids.cc
-  inspector.cc keepers.cc nic_errands.cc port_sides.cc queue_protocol.cc shard_protocol.cc
+  address_spaces.cc shared_state.cc flow_index.cc flow_memory.cc flow_table.cc fragment_ids.cc
+  inspector.cc keepers.cc nic_requests.cc port_sides.cc queue_protocol.cc shard_protocol.cc
   synthetic_packet.cc task_map.cc)
 set(chains
   chain/argument.cc chain/chain.cc chain/chain_set.cc chain/filter.cc chain/filter_boxes.cc

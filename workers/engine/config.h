@@ -128,7 +128,7 @@ struct Config {
   bool toeplitz_shards = false;
   // The input can wait, so it does while a log is behind.
   bool lossless = false;
-  // Under back-pressure, readers stop at so many packets inside the engine. Fabric sets it.
+  // Under back-pressure, readers stop at so many packets inside the engine. SharedState sets it.
   std::size_t window = 0;
   // See Io::receive_in_place().
   bool overlay = false;

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "workers/engine/inspector.h"
-#include "workers/engine/nic_errands.h"
+#include "workers/engine/nic_requests.h"
 
 namespace flowshift {
 namespace {
@@ -15,40 +15,40 @@ constexpr std::size_t kDrainRounds = 4;
 
 }  // namespace
 
-Core::Core(Fabric& fabric, CoreId self, const Placement& placement)
-    : fabric_(&fabric),
+Core::Core(SharedState& shared_state, CoreId self, const Placement& placement)
+    : shared_state_(&shared_state),
       self_(self),
-      station_(&fabric.station(self)),
-      senders_(self < fabric.config.planned_cores() ? fabric.config.cores
-                                                    : fabric.config.planned_cores()),
-      hold_buffer_(fabric.config.hold_size),
-      outbox_(fabric, self),
-      executor_(fabric, self),
-      owner_(fabric, self, executor_, outbox_, hold_buffer_),
-      receiver_(fabric, self, owner_, executor_, outbox_, hold_buffer_),
-      shard_protocol_(fabric, self, receiver_, owner_, executor_, outbox_),
-      queue_protocol_(fabric, self, receiver_, executor_, outbox_, hold_buffer_),
-      sweeper_(fabric, self, owner_, executor_) {
-  for (const CoreId from : core_ids(fabric.config.cores)) {
-    inbox_.push_back(fabric.has_ring(from, self) ? &fabric.ring(from, self) : nullptr);
+      core_context_(&shared_state.core_context(self)),
+      senders_(self < shared_state.config.planned_cores() ? shared_state.config.cores
+                                                          : shared_state.config.planned_cores()),
+      hold_buffer_(shared_state.config.hold_size),
+      ring_writer_(shared_state, self),
+      executor_(shared_state, self),
+      owner_(shared_state, self, executor_, ring_writer_, hold_buffer_),
+      receiver_(shared_state, self, owner_, executor_, ring_writer_, hold_buffer_),
+      shard_protocol_(shared_state, self, receiver_, owner_, executor_, ring_writer_),
+      queue_protocol_(shared_state, self, receiver_, executor_, ring_writer_, hold_buffer_),
+      flow_ager_(shared_state, self, owner_, executor_) {
+  for (const CoreId from : core_ids(shared_state.config.cores)) {
+    inbox_.push_back(shared_state.has_ring(from, self) ? &shared_state.ring(from, self) : nullptr);
   }
   for (std::size_t queue = 0; queue < placement.readers.size(); ++queue) {
-    if (placement.readers[queue] == self) receiver_.start_reading(fabric.queue(queue));
+    if (placement.readers[queue] == self) receiver_.start_reading(shared_state.queue(queue));
   }
 }
 
 bool Core::poll() {
-  std::size_t work = station_->commands.drain([&](const Command& command) { obey(command); });
+  std::size_t work = core_context_->commands.drain([&](const Command& command) { obey(command); });
 
   const bool are_chains_cheap = executor_.are_chains_cheap();
-  const bool seeks_priority = fabric_->config.serves_priority_first() && !are_chains_cheap;
+  const bool seeks_priority = shared_state_->config.serves_priority_first() && !are_chains_cheap;
   const std::size_t rounds = seeks_priority ? kDrainRounds : 1;
-  const std::size_t full = fabric_->config.batch;
+  const std::size_t full = shared_state_->config.batch;
   for (std::size_t round = 0, largest = full; round < rounds && largest == full; ++round) {
     work += largest = read_inputs(seeks_priority);
   }
 
-  if (owner_.may_delay()) work += owner_.send_delayed(station_->io->now());
+  if (owner_.may_delay()) work += owner_.send_delayed(core_context_->io->now());
 
   // Regular packets get their quantum at every poll, so priority traffic cannot starve them. Cheap
   // ones get more than has come, so that their queue empties.
@@ -59,19 +59,20 @@ bool Core::poll() {
 
   if (shard_protocol_.is_waiting() && shard_protocol_.advance()) ++work;
   if (queue_protocol_.is_waiting() && queue_protocol_.advance()) ++work;
-  if (fabric_->inquiry.asked.load(std::memory_order_acquire) == self_) [[unlikely]] {
-    answer_inquiry(*fabric_, self_, owner_);
+  if (shared_state_->flow_scan.asked.load(std::memory_order_acquire) == self_) [[unlikely]] {
+    answer_flow_scan(*shared_state_, self_, owner_);
     ++work;
   }
-  if (fabric_->nic) [[unlikely]]
-    work += answer_errands(*fabric_, self_, owner_);
-  sweeper_.sweep(station_->io->now(), work != 0);
+  if (shared_state_->nic) [[unlikely]]
+    work += answer_nic_requests(*shared_state_, self_, owner_);
+  flow_ager_.sweep(core_context_->io->now(), work != 0);
   return work != 0;
 }
 
 Nanos Core::next_poll() const {
-  const Nanos retry = is_waiting() ? station_->io->now() + kRetry : kNever;
-  return std::min({retry, owner_.next_delayed(), receiver_.next_arrival(), sweeper_.next_sweep()});
+  const Nanos retry = is_waiting() ? core_context_->io->now() + kRetry : kNever;
+  return std::min(
+      {retry, owner_.next_delayed(), receiver_.next_arrival(), flow_ager_.next_sweep()});
 }
 
 Nanos Core::oldest_arrival() const {
@@ -118,7 +119,7 @@ std::size_t Core::read_inputs(bool seeks_priority) {
 // Takes up to a batch of packets, or up to and including a marker.
 std::size_t Core::read_ring(CoreId from, std::size_t most_executed) {
   Ring<Packet>& ring = *inbox_[from];
-  const std::size_t available = std::min(ring.available(), fabric_->config.batch);
+  const std::size_t available = std::min(ring.available(), shared_state_->config.batch);
   std::array<Packet*, kBatch> to_admit;
   std::array<Packet*, kBatch> to_run;
   std::size_t admitted = 0;
@@ -129,14 +130,15 @@ std::size_t Core::read_ring(CoreId from, std::size_t most_executed) {
       to_admit[admitted++] = &packet;
     } else if (packet.message == Message::kExecute) {
       to_run[executed++] = &packet;
-      if (fabric_->config.prefetch) fabric_->memory.entries().prefetch_state(*packet.flow);
+      if (shared_state_->config.prefetch)
+        shared_state_->memory.entries().prefetch_state(*packet.flow);
     } else {
       break;
     }
-    if (fabric_->config.prefetch) __builtin_prefetch(packet.data);
+    if (shared_state_->config.prefetch) __builtin_prefetch(packet.data);
   }
-  if (from != self_) station_->io->account(Work::kRingPop, admitted + executed);
-  if (admitted != 0) owner_.admit({to_admit.data(), admitted}, station_->io->now());
+  if (from != self_) core_context_->io->account(Work::kRingPop, admitted + executed);
+  if (admitted != 0) owner_.admit({to_admit.data(), admitted}, core_context_->io->now());
   if (executed != 0) executor_.run({to_run.data(), executed});
 
   const std::size_t taken = admitted + executed;

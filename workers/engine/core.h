@@ -4,13 +4,13 @@
 #include <vector>
 
 #include "workers/engine/executor.h"
-#include "workers/engine/fabric.h"
-#include "workers/engine/outbox.h"
+#include "workers/engine/flow_ager.h"
 #include "workers/engine/owner.h"
 #include "workers/engine/queue_protocol.h"
 #include "workers/engine/receiver.h"
+#include "workers/engine/ring_writer.h"
 #include "workers/engine/shard_protocol.h"
-#include "workers/engine/sweeper.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
@@ -18,7 +18,7 @@ namespace flowshift {
 // plan decides which it does. One thread at a time may call it.
 class alignas(kCacheLine) Core {
  public:
-  Core(Fabric& fabric, CoreId self, const Placement& placement);
+  Core(SharedState& shared_state, CoreId self, const Placement& placement);
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
 
@@ -40,19 +40,19 @@ class alignas(kCacheLine) Core {
   std::size_t read_inputs(bool seeks_priority);
   std::size_t read_ring(CoreId from, std::size_t most_executed);
 
-  Fabric* fabric_;
+  SharedState* shared_state_;
   CoreId self_;
-  Station* station_;
+  CoreContext* core_context_;
   std::vector<Ring<Packet>*> inbox_;  // By sender.
   std::size_t senders_;               // A task hears only from the planned cores.
   HoldBuffer hold_buffer_;
-  Outbox outbox_;
+  RingWriter ring_writer_;
   Executor executor_;
   Owner owner_;
   Receiver receiver_;
   ShardProtocol shard_protocol_;
   QueueProtocol queue_protocol_;
-  Sweeper sweeper_;
+  FlowAger flow_ager_;
 };
 
 }  // namespace flowshift

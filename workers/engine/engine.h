@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "workers/engine/core.h"
-#include "workers/engine/fabric.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
@@ -15,18 +15,18 @@ class Engine {
  public:
   // Throws ConfigError.
   Engine(Config config, const std::vector<Io*>& ios, const Placement& placement)
-      : fabric_(std::move(config), ios, placement) {
-    for (const CoreId id : core_ids(fabric_.config.cores)) {
-      cores_.push_back(std::make_unique<Core>(fabric_, id, placement));
+      : shared_state_(std::move(config), ios, placement) {
+    for (const CoreId id : core_ids(shared_state_.config.cores)) {
+      cores_.push_back(std::make_unique<Core>(shared_state_, id, placement));
     }
   }
 
   Core& core(CoreId id) { return *cores_[id]; }
-  Fabric& fabric() { return fabric_; }
-  const Fabric& fabric() const { return fabric_; }
+  SharedState& shared_state() { return shared_state_; }
+  const SharedState& shared_state() const { return shared_state_; }
 
  private:
-  Fabric fabric_;
+  SharedState shared_state_;
   std::vector<std::unique_ptr<Core>> cores_;
 };
 

@@ -58,13 +58,13 @@ Group first_group(Batch packets) {
 
 }  // namespace
 
-Executor::Executor(Fabric& fabric, CoreId self)
-    : fabric_(&fabric),
-      chains_(&fabric.chains),
-      io_(fabric.station(self).io),
-      stats_(&fabric.station(self).stats),
-      context_(self, *io_, stats_->named.data(), fabric.station(self).log),
-      sampler_(stats_->samples, fabric.config.shards, fabric.config.seed + self) {}
+Executor::Executor(SharedState& shared_state, CoreId self)
+    : shared_state_(&shared_state),
+      chains_(&shared_state.chains),
+      io_(shared_state.core_context(self).io),
+      stats_(&shared_state.core_context(self).stats),
+      context_(self, *io_, stats_->named.data(), shared_state.core_context(self).log),
+      sampler_(stats_->samples, shared_state.config.shards, shared_state.config.seed + self) {}
 
 void Executor::run(Batch packets) {
   stats_->executed.add(packets.size());
@@ -141,11 +141,11 @@ Executor::Mask Executor::run_one_way(Batch packets, Mask chosen, Direction direc
 
 [[gnu::noinline]] Executor::Mask Executor::run_fragment(Batch one, bool checks_order) {
   Packet& packet = *one.front();
-  const std::uint64_t received = fabric_->fragment_ids.datagram_of(packet);
+  const std::uint64_t received = shared_state_->fragment_ids.datagram_of(packet);
   Millis now = 0;
   io_->flow_times(one, io_->now(), &now);
   const Mask dropped = run_one_way(one, 1, packet.direction, checks_order);
-  if (dropped == 0) fabric_->fragment_ids.keep_unique(packet, received, now);
+  if (dropped == 0) shared_state_->fragment_ids.keep_unique(packet, received, now);
   return dropped;
 }
 
@@ -215,12 +215,12 @@ void Executor::record_departures(Batch packets) {
 }
 
 [[gnu::noinline]] void Executor::drop(const Packet& packet, Verdict reason) {
-  fabric_->count_for_class(context_.core(), packet, reason);
+  shared_state_->count_for_class(context_.core(), packet, reason);
   discard(packet, reason);
 }
 
 [[gnu::noinline]] void Executor::drop_unclassified(const Packet& packet, Verdict reason) {
-  fabric_->count_for_likely_class(context_.core(), packet, reason, io_->is_marked(packet));
+  shared_state_->count_for_likely_class(context_.core(), packet, reason, io_->is_marked(packet));
   discard(packet, reason);
 }
 

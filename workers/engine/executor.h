@@ -4,15 +4,15 @@
 #include <cstdint>
 
 #include "workers/engine/chain/context.h"
-#include "workers/engine/fabric.h"
 #include "workers/engine/sampler.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
 // Where a core's packets end: it runs their chains, transmits or drops them, and counts them.
 class Executor {
  public:
-  Executor(Fabric& fabric, CoreId self);
+  Executor(SharedState& shared_state, CoreId self);
 
   // At most kBatch packets that have been looked up. All have left when it returns.
   void run(Batch packets);
@@ -48,7 +48,7 @@ class Executor {
 
   void discard(const Packet& packet, Verdict reason);
 
-  const Fabric* fabric_;
+  const SharedState* shared_state_;
   const ChainSet* chains_;
   Io* io_;
   CoreStats* stats_;

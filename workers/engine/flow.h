@@ -16,7 +16,7 @@
 namespace flowshift {
 
 // A place in one of the core-to-core rings. The flow is quiet once that ring is done up to there.
-struct Ticket {
+struct RingPosition {
   std::uint64_t position : 52;
   std::uint64_t from : 6;
   std::uint64_t to : 6;
@@ -67,7 +67,7 @@ struct alignas(kCacheLine) Flow {
   FlowPhase phase : 2;
   bool has_reply : 1;  // The owner has looked one up, whatever the chain then made of it.
   bool is_on_nic : 1;  // It has a slot in a SmartNIC's table, and must not end until it has left.
-  Ticket ticket;
+  RingPosition ring_position;
 
   // The rest is for whichever core runs the chain. The owner may read it while the flow is quiet.
   alignas(kCacheLine) std::array<std::uint64_t, 2> last_sequence;

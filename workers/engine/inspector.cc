@@ -44,22 +44,22 @@ bool FlowQuery::matches(const Flow& flow) const {
          });
 }
 
-void answer_inquiry(Fabric& fabric, CoreId self, const Owner& owner) {
-  Inquiry& inquiry = fabric.inquiry;
-  inquiry.is_answered = owner.is_at_rest(inquiry.shard);
-  if (inquiry.is_answered) {
-    const Shard& shard = fabric.shard(inquiry.shard);
-    inquiry.route = shard.route;
-    inquiry.cursor = shard.table.visit_segment(inquiry.cursor, [&](Flow& flow) {
-      if (inquiry.found == inquiry.copies.size() || !inquiry.query.matches(flow)) return;
-      Inquiry::Copy& copy = inquiry.copies[inquiry.found++];
-      copy.has_state = fabric.is_quiet_for(self, flow);
+void answer_flow_scan(SharedState& shared_state, CoreId self, const Owner& owner) {
+  FlowScan& flow_scan = shared_state.flow_scan;
+  flow_scan.is_answered = owner.is_at_rest(flow_scan.shard);
+  if (flow_scan.is_answered) {
+    const Shard& shard = shared_state.shard(flow_scan.shard);
+    flow_scan.route = shard.route;
+    flow_scan.cursor = shard.table.visit_segment(flow_scan.cursor, [&](Flow& flow) {
+      if (flow_scan.found == flow_scan.copies.size() || !flow_scan.query.matches(flow)) return;
+      FlowScan::Copy& copy = flow_scan.copies[flow_scan.found++];
+      copy.has_state = shared_state.is_quiet_for(self, flow);
       std::memcpy(copy.lines.front().at(0), flow.at(0),
-                  copy.has_state ? fabric.chains.flow_size() : kCacheLine);
+                  copy.has_state ? shared_state.chains.flow_size() : kCacheLine);
     });
-    if (inquiry.cursor != 0 && inquiry.found != inquiry.copies.size()) return;
+    if (flow_scan.cursor != 0 && flow_scan.found != flow_scan.copies.size()) return;
   }
-  inquiry.asked.store(Inquiry::kNobody, std::memory_order_release);
+  flow_scan.asked.store(FlowScan::kNobody, std::memory_order_release);
 }
 
 }  // namespace flowshift

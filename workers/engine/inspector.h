@@ -1,11 +1,11 @@
 #pragma once
 
-#include "workers/engine/fabric.h"
 #include "workers/engine/owner.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
-// Looks through one segment of a table for an Inquiry that names this core.
-void answer_inquiry(Fabric& fabric, CoreId self, const Owner& owner);
+// Looks through one segment of a table for a FlowScan that names this core.
+void answer_flow_scan(SharedState& shared_state, CoreId self, const Owner& owner);
 
 }  // namespace flowshift

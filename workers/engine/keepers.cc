@@ -12,24 +12,27 @@ class Keepers::Turn final : public Keeper::Turn {
 
   // A packet that has waited for its turn must not be lost to a full ring.
   bool has_room(ShardId shard) const override {
-    const Fabric& fabric = *keepers_->fabric_;
-    const CoreSet ahead = fabric.tasks.with_tasks(fabric.shard(shard).route.executors(), shard);
-    return keepers_->outbox_->has_room(ahead, fabric.regular_limit(), keepers_->most_released_);
+    const SharedState& shared_state = *keepers_->shared_state_;
+    const CoreSet ahead =
+        shared_state.tasks.with_tasks(shared_state.shard(shard).route.executors(), shard);
+    return keepers_->ring_writer_->has_room(ahead, shared_state.regular_limit(),
+                                            keepers_->most_released_);
   }
 
  private:
   const Keepers* keepers_;
 };
 
-Keepers::Keepers(Fabric& fabric, CoreId self, Executor& executor, const Outbox& outbox)
-    : fabric_(&fabric),
+Keepers::Keepers(SharedState& shared_state, CoreId self, Executor& executor,
+                 const RingWriter& ring_writer)
+    : shared_state_(&shared_state),
       self_(self),
       executor_(&executor),
-      outbox_(&outbox),
-      most_released_(std::clamp<std::size_t>(fabric.regular_limit() / 2, 1, kBatch)) {
+      ring_writer_(&ring_writer),
+      most_released_(std::clamp<std::size_t>(shared_state.regular_limit() / 2, 1, kBatch)) {
   for (std::size_t i = 0; i < kBatch; ++i) batch_[i] = &released_[i];
-  for (std::size_t chain = 0; chain < fabric.chains.size(); ++chain) {
-    if (Keeper* keeper = by_chain_.emplace_back(fabric.chains[chain].keeper()))
+  for (std::size_t chain = 0; chain < shared_state.chains.size(); ++chain) {
+    if (Keeper* keeper = by_chain_.emplace_back(shared_state.chains[chain].keeper()))
       all_.push_back(keeper);
   }
 }
@@ -56,8 +59,9 @@ Batch Keepers::offer(std::span<Packet*> packets, Nanos now) {
 
 // The chains take turns at going first.
 Batch Keepers::release(Nanos now) {
-  const Intake intake = fabric_->station(self_).intake.load(std::memory_order_relaxed);
-  const Turn turn(*this, now, intake != Intake::kOpen);
+  const RxState rx_state =
+      shared_state_->core_context(self_).rx_state.load(std::memory_order_relaxed);
+  const Turn turn(*this, now, rx_state != RxState::kOpen);
   std::size_t count = 0;
   for (Keeper* keeper : all_) {
     count += keeper->release(turn, std::span(released_).first(most_released_).subspan(count));

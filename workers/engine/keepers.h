@@ -6,15 +6,16 @@
 #include <vector>
 
 #include "workers/engine/executor.h"
-#include "workers/engine/fabric.h"
-#include "workers/engine/outbox.h"
+#include "workers/engine/ring_writer.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
 // One core's dealings with the keepers of all chains.
 class Keepers {
  public:
-  Keepers(Fabric& fabric, CoreId self, Executor& executor, const Outbox& outbox);
+  Keepers(SharedState& shared_state, CoreId self, Executor& executor,
+          const RingWriter& ring_writer);
 
   static bool are_needed(const ChainSet& chains);
 
@@ -33,10 +34,10 @@ class Keepers {
 
   std::array<Packet, kBatch> released_;
   std::array<Packet*, kBatch> batch_;
-  Fabric* fabric_;
+  SharedState* shared_state_;
   CoreId self_;
   Executor* executor_;
-  const Outbox* outbox_;
+  const RingWriter* ring_writer_;
   std::size_t most_released_;
   std::vector<Keeper*> by_chain_;  // Null for a chain that has none.
   std::vector<Keeper*> all_;

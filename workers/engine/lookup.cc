@@ -30,17 +30,17 @@ bool is_plain_and_untagged(const Layout& layout) {
 
 }  // namespace
 
-Lookup::Lookup(Fabric& fabric, CoreId self, Executor& executor)
-    : shortest_timeout_(to_millis(fabric.chains.shortest_timeout())),
-      fabric_(&fabric),
-      io_(fabric.station(self).io),
-      tray_(fabric.nic ? &fabric.nic->tray(self) : nullptr),
-      slow_(fabric, self, executor) {
+Lookup::Lookup(SharedState& shared_state, CoreId self, Executor& executor)
+    : shortest_timeout_(to_millis(shared_state.chains.shortest_timeout())),
+      shared_state_(&shared_state),
+      io_(shared_state.core_context(self).io),
+      channel_(shared_state.nic ? &shared_state.nic->channel(self) : nullptr),
+      slow_(shared_state, self, executor) {
   for (std::size_t port = 0; port < ingress_.size(); ++port) {
     const auto bit = [&](Direction direction) -> std::uint8_t {
-      return Flow::side_bit(fabric.chains.sides().is_outside(port), direction);
+      return Flow::side_bit(shared_state.chains.sides().is_outside(port), direction);
     };
-    ingress_[port] = {.untagged = scope_of(0, fabric.chains.spaces().untagged(port)),
+    ingress_[port] = {.untagged = scope_of(0, shared_state.chains.spaces().untagged(port)),
                       .side_bits = {bit(Direction::kForward), bit(Direction::kReply)}};
   }
 }
@@ -86,15 +86,16 @@ template <bool kExpectsReplies>
   const Ingress& ingress = ingress_[packet.port];
   if (!can_take_short_cut(layout) || (tcp_flags(packet) & TcpSegment::kControl) != 0 ||
       now - flow.last_seen > shortest_timeout_ || flow.network != layout.network ||
-      scope_of(flow.protocol, flow.space) != fabric_->chains.spaces().scope_of(packet)) {
+      scope_of(flow.protocol, flow.space) != shared_state_->chains.spaces().scope_of(packet)) {
     return false;
   }
   // A member's address is no part of the key, so an earlier packet does not vouch for it.
-  if (layout.has_other_key && fabric_->chains[flow.chain].inside().checks_sources_on(packet.port))
+  if (layout.has_other_key &&
+      shared_state_->chains[flow.chain].inside().checks_sources_on(packet.port))
     return false;
   const std::optional<Direction> direction =
       visit_tuple(packet.data, layout, [&](const auto& tuple) {
-        const Services& services = fabric_->chains.steering().services();
+        const Services& services = shared_state_->chains.steering().services();
         return flow.usual_direction_of(
             layout.has_other_key ? services.fronted(tuple, layout.protocol) : tuple);
       });
@@ -107,7 +108,7 @@ template <bool kExpectsReplies>
 
 // A tag spares the index. The key is compared all the same, and the rest are looked up as ever.
 [[gnu::noinline]] bool Lookup::resolve_by_tag(Batch packets, Nanos now, bool run_here) {
-  const FlowEntries entries = fabric_->memory.entries();
+  const FlowEntries entries = shared_state_->memory.entries();
   io_->flow_times(packets, now, times_.data());
   std::array<Packet*, kBatch> rest;
   std::size_t count = 0;
@@ -116,14 +117,14 @@ template <bool kExpectsReplies>
   for (std::size_t i = 0; i < packets.size(); ++i) {
     Packet& packet = *packets[i];
     if (const std::uint64_t tag = packet.tag; NicTag::is_one(tag)) {
-      const auto number = fabric_->nic->flow_number(tag, packet.shard);
+      const auto number = shared_state_->nic->flow_number(tag, packet.shard);
       packet.flow = number ? &entries[*number] : nullptr;
       const bool is_true = number && packet.flow->match(tuple4_of(packet.data, packet.layout),
                                                         packet.layout.protocol, packet.flow->space);
-      (is_true ? tray_->good_tags : tray_->bad_tags).add();
+      (is_true ? channel_->good_tags : channel_->bad_tags).add();
       if (is_in_turn && confirm_guess<true>(packet, packet.flow, times_[i])) continue;
       if (is_true && (tcp_flags(packet) & (unsigned{TcpHeader::kRst} | TcpHeader::kSyn)) != 0) {
-        tray_->resets.try_send(NicTag::from(tag).slot);
+        channel_->resets.try_send(NicTag::from(tag).slot);
         is_in_turn = false;
       }
       packet.hash = 0;  // Any will do: a wrong guess ends in a full search.
@@ -137,11 +138,11 @@ template <bool kExpectsReplies>
 bool Lookup::resolve_by_hash(Batch packets, Nanos now, bool run_here) {
   io_->account(Work::kLookup, packets.size());
   io_->flow_times(packets, now, times_.data());
-  if (!fabric_->config.prefetch) [[unlikely]]
+  if (!shared_state_->config.prefetch) [[unlikely]]
     return resolve_one_by_one(packets);
   if (!run_here) {
     const bool found_all = resolve_staggered<false, true>(packets);
-    if (fabric_->tasks.empty()) prefetch_own_states(packets);
+    if (shared_state_->tasks.empty()) prefetch_own_states(packets);
     return found_all;
   }
   const bool found_all = recent_replies_ != 0 ? resolve_staggered<true, true>(packets)
@@ -156,8 +157,8 @@ bool Lookup::resolve_by_hash(Batch packets, Nanos now, bool run_here) {
 // runs some packets ahead of the next, and those waits overlap with each other and with the work.
 template <bool kWithState, bool kExpectsReplies>
 bool Lookup::resolve_staggered(Batch packets) {
-  const Shard* const shards = &fabric_->shard(0);
-  const FlowEntries entries = fabric_->memory.entries();
+  const Shard* const shards = &shared_state_->shard(0);
+  const FlowEntries entries = shared_state_->memory.entries();
   std::array<const FlowIndex::Bucket*, kBatch> buckets;
   std::array<Flow*, kBatch> guesses;
   bool found_all = true;
@@ -183,7 +184,7 @@ bool Lookup::resolve_staggered(Batch packets) {
     packet.flow = guesses[i];
     if (!slow_.resolve(packet, times_[i])) found_all = false;
   };
-  const std::size_t bytes = fabric_->memory.bytes_in_use();
+  const std::size_t bytes = shared_state_->memory.bytes_in_use();
   if (bytes < kCachedTables || bytes > kVastTables) {
     stagger_in_groups(packets.size(), locate, guess, confirm);
   } else {
@@ -194,10 +195,10 @@ bool Lookup::resolve_staggered(Batch packets) {
 
 // The state of a flow that runs elsewhere is left in that core's cache.
 void Lookup::prefetch_own_states(Batch packets) const {
-  const FlowEntries entries = fabric_->memory.entries();
+  const FlowEntries entries = shared_state_->memory.entries();
   for (const Packet* packet : packets) {
     if (packet->flow != nullptr &&
-        slice_of(packet->flow->id) >= fabric_->shard(packet->shard).route.threshold) {
+        slice_of(packet->flow->id) >= shared_state_->shard(packet->shard).route.threshold) {
       entries.prefetch_state(*packet->flow);
     }
   }
@@ -205,11 +206,12 @@ void Lookup::prefetch_own_states(Batch packets) const {
 
 // To measure what prefetching gains.
 bool Lookup::resolve_one_by_one(Batch packets) {
-  const FlowEntries entries = fabric_->memory.entries();
+  const FlowEntries entries = shared_state_->memory.entries();
   bool found_all = true;
   for (std::size_t i = 0; i < packets.size(); ++i) {
     Packet& packet = *packets[i];
-    const FlowIndex::Bucket& bucket = fabric_->shard(packet.shard).table.bucket_of(packet.hash);
+    const FlowIndex::Bucket& bucket =
+        shared_state_->shard(packet.shard).table.bucket_of(packet.hash);
     packet.flow = FlowTable::likely_flow(entries, bucket, packet.hash);
     if (!confirm_guess<true>(packet, packet.flow, times_[i]) && !slow_.resolve(packet, times_[i]))
       found_all = false;

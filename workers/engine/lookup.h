@@ -3,7 +3,7 @@
 #include <array>
 
 #include "workers/engine/executor.h"
-#include "workers/engine/fabric.h"
+#include "workers/engine/shared_state.h"
 #include "workers/engine/slow_lookup.h"
 
 namespace flowshift {
@@ -12,14 +12,14 @@ namespace flowshift {
 // established flows, and leaves the rest to SlowLookup.
 class Lookup {
  public:
-  Lookup(Fabric& fabric, CoreId self, Executor& executor);
+  Lookup(SharedState& shared_state, CoreId self, Executor& executor);
 
   // Takes at most kBatch packets of shards whose tables this core has, and sets their flow, chain,
   // direction and class. A packet that gets no flow is dropped, and its `flow` is null. True if
   // there was none such. `run_here`: they will all run on this core, and soon.
   bool resolve(Batch packets, Nanos now, bool run_here) {
-    return tray_ != nullptr ? resolve_by_tag(packets, now, run_here)
-                            : resolve_by_hash(packets, now, run_here);
+    return channel_ != nullptr ? resolve_by_tag(packets, now, run_here)
+                               : resolve_by_hash(packets, now, run_here);
   }
 
  private:
@@ -43,9 +43,9 @@ class Lookup {
   std::array<Millis, kBatch> times_;  // The flow times of the packets at hand.
   Millis shortest_timeout_;
   std::uint32_t recent_replies_ = 0;  // A bit for each of the latest batches that ended in one.
-  Fabric* fabric_;
+  SharedState* shared_state_;
   Io* io_;
-  NicDesk::Tray* tray_;  // Null without a SmartNIC.
+  NicTable::Channel* channel_;  // Null without a SmartNIC.
   SlowLookup slow_;
 };
 

@@ -17,31 +17,31 @@ ReframerConfig fitted(ReframerConfig reframer, const Config& config) {
 
 }  // namespace
 
-Owner::Owner(Fabric& fabric, CoreId self, Executor& executor, Outbox& outbox,
+Owner::Owner(SharedState& shared_state, CoreId self, Executor& executor, RingWriter& ring_writer,
              HoldBuffer& hold_buffer)
-    : fabric_(&fabric),
+    : shared_state_(&shared_state),
       self_(self),
       executor_(&executor),
-      outbox_(&outbox),
-      stats_(&fabric.station(self).stats),
-      lookup_(fabric, self, executor),
-      keepers_(Keepers::are_needed(fabric.chains)
-                   ? std::make_unique<Keepers>(fabric, self, executor, outbox)
+      ring_writer_(&ring_writer),
+      stats_(&shared_state.core_context(self).stats),
+      lookup_(shared_state, self, executor),
+      keepers_(Keepers::are_needed(shared_state.chains)
+                   ? std::make_unique<Keepers>(shared_state, self, executor, ring_writer)
                    : nullptr),
-      has_tasks_(!fabric.tasks.empty()),
-      parks_regular_(fabric.config.serves_priority_first()),
+      has_tasks_(!shared_state.tasks.empty()),
+      parks_regular_(shared_state.config.serves_priority_first()),
       hold_buffer_(&hold_buffer),
-      tenures_(fabric.config.shards),
-      holding_since_(fabric.config.shards) {
-  releasing_.reserve(tenures_.size());
-  for (std::size_t shard = 0; shard < tenures_.size(); ++shard) {
-    const Route& first = fabric.shard(shard).route;
+      shard_states_(shared_state.config.shards),
+      holding_since_(shared_state.config.shards) {
+  releasing_.reserve(shard_states_.size());
+  for (std::size_t shard = 0; shard < shard_states_.size(); ++shard) {
+    const Route& first = shared_state.shard(shard).route;
     if (first.owner != self) continue;
-    tenures_[shard].phase = Phase::kOwned;
+    shard_states_[shard].phase = Phase::kOwned;
     note_route(shard, !first.stays_on_owner());
   }
-  if (const auto& settings = fabric.config.reframer) {
-    reframer_ = std::make_unique<Reframer>(fitted(*settings, fabric.config), lookup_,
+  if (const auto& settings = shared_state.config.reframer) {
+    reframer_ = std::make_unique<Reframer>(fitted(*settings, shared_state.config), lookup_,
                                            static_cast<Outlet&>(*this));
   }
 }
@@ -54,8 +54,9 @@ void Owner::admit(Batch packets, Nanos now) {
   std::array<Packet*, kBatch> admitted;
   std::size_t count = 0;
   for (Packet* packet : packets) {
-    if (Tenure& tenure = tenures_[packet->shard]; tenure.phase == Phase::kHoldingAll) {
-      if (!hold_buffer_->push(parks_regular_ ? tenure.unsorted : tenure.held, *packet)) {
+    if (ShardState& shard_state = shard_states_[packet->shard];
+        shard_state.phase == Phase::kHoldingAll) {
+      if (!hold_buffer_->push(parks_regular_ ? shard_state.unsorted : shard_state.held, *packet)) {
         executor_->drop_unclassified(*packet, Verdict::kHoldFull);
       }
     } else {
@@ -68,13 +69,13 @@ void Owner::admit(Batch packets, Nanos now) {
 // Whether regular packets wait in the class queue for now. None may overtake those that are there.
 bool Owner::queues_regular() const {
   if (!parks_regular_) return false;
-  const Ring<Packet>& queue = outbox_->ring_to(self_);
+  const Ring<Packet>& queue = ring_writer_->ring_to(self_);
   return !executor_->are_chains_cheap() || queue.done() < queue.pushed();
 }
 
 void Owner::dispatch(Batch packets, Nanos now, Source source) {
   constexpr std::size_t kFewOfAll = 16;
-  const bool most_stay = shards_diverting_ <= tenures_.size() / kFewOfAll && !has_tasks_;
+  const bool most_stay = shards_diverting_ <= shard_states_.size() / kFewOfAll && !has_tasks_;
   const bool found_all = lookup_.resolve(packets, now, most_stay);
   if (found_all && most_stay && shards_diverting_ == 0 && shards_holding_ == 0 && !keepers_ &&
       !queues_regular()) {
@@ -87,7 +88,7 @@ void Owner::dispatch(Batch packets, Nanos now, Source source) {
 }
 
 void Owner::send_on(Batch packets) {
-  keepers_ ? route_by_keepers(packets, fabric_->station(self_).io->now(), Source::kHold)
+  keepers_ ? route_by_keepers(packets, shared_state_->core_context(self_).io->now(), Source::kHold)
            : route(packets, Source::kHold);
 }
 
@@ -111,7 +112,7 @@ void Owner::route(Batch packets, Source source) {
     if (packet->flow == nullptr) [[unlikely]]
       continue;
     if (may_hold && holds(*packet, source)) continue;
-    const Route& its = fabric_->shard(packet->shard).route;
+    const Route& its = shared_state_->shard(packet->shard).route;
     const CoreId executor =
         its.stays_on_owner() ? self_ : its.executor(packet->flow->id, packet->priority);
     if (executor == self_ && (!is_queueing || packet->priority) && !has_tasks_) {
@@ -120,34 +121,35 @@ void Owner::route(Batch packets, Source source) {
       send_to_executor(*packet, executor);
     }
   }
-  outbox_->flush();
+  ring_writer_->flush();
   executor_->run({run_here.data(), count});
 }
 
 void Owner::send_to_executor(const Packet& packet, CoreId executor) {
-  const std::size_t limit = packet.priority ? fabric_->priority_limit() : fabric_->regular_limit();
-  const CoreId to = has_tasks_ ? fabric_->tasks.task_for(executor, packet) : executor;
-  if (!outbox_->push(to, packet, Message::kExecute, limit)) {
+  const std::size_t limit =
+      packet.priority ? shared_state_->priority_limit() : shared_state_->regular_limit();
+  const CoreId to = has_tasks_ ? shared_state_->tasks.task_for(executor, packet) : executor;
+  if (!ring_writer_->push(to, packet, Message::kExecute, limit)) {
     executor_->drop(packet, to == self_ ? Verdict::kClassQueueFull : Verdict::kRingFull);
     return;
   }
-  packet.flow->ticket = outbox_->last_ticket(to);
+  packet.flow->ring_position = ring_writer_->last_position(to);
   if (executor != self_) stats_->offloaded.add();
 }
 
 bool Owner::holds(Packet& packet, Source source) {
   if (!must_wait(packet, source)) return false;
-  if (!hold_buffer_->push(tenures_[packet.shard].held, packet)) {
+  if (!hold_buffer_->push(shard_states_[packet.shard].held, packet)) {
     executor_->drop(packet, Verdict::kHoldFull);
   }
   return true;
 }
 
 bool Owner::must_wait(const Packet& packet, Source source) const {
-  const Phase phase = tenures_[packet.shard].phase;
+  const Phase phase = shard_states_[packet.shard].phase;
   if (source == Source::kUnsorted || phase == Phase::kHoldingRegular) return !packet.priority;
   return phase == Phase::kHoldingRerouted &&
-         fabric_->handoffs[packet.shard].reroutes(packet.flow->id, packet.priority);
+         shared_state_->handoffs[packet.shard].reroutes(packet.flow->id, packet.priority);
 }
 
 std::size_t Owner::send_delayed(Nanos now) {
@@ -168,7 +170,7 @@ bool Owner::has_delayed(Flow& flow) const {
 }
 
 void Owner::note_route(ShardId shard, bool diverts) {
-  if (std::exchange(tenures_[shard].diverts, diverts)) --shards_diverting_;
+  if (std::exchange(shard_states_[shard].diverts, diverts)) --shards_diverting_;
   if (diverts) ++shards_diverting_;
 }
 
@@ -178,22 +180,22 @@ void Owner::stop_sending(ShardId shard) {
 }
 
 void Owner::give_up(ShardId shard) {
-  tenures_[shard].phase = Phase::kElsewhere;
+  shard_states_[shard].phase = Phase::kElsewhere;
   note_route(shard, false);
 }
 
 void Owner::hold(ShardId shard, Nanos now) {
   if (reframer_) reframer_->flush();
   holding_since_[shard] = now;
-  tenures_[shard].phase =
-      fabric_->handoffs[shard].moves_shard() ? Phase::kHoldingAll : Phase::kHoldingRerouted;
+  shard_states_[shard].phase =
+      shared_state_->handoffs[shard].moves_shard() ? Phase::kHoldingAll : Phase::kHoldingRerouted;
   ++shards_holding_;
 }
 
 // The shard goes on holding, so that new packets queue behind the old ones until none is left.
 void Owner::release(ShardId shard, Nanos now) {
-  fabric_->shard(shard).route = fabric_->handoffs[shard].to;
-  note_route(shard, !fabric_->shard(shard).route.stays_on_owner());
+  shared_state_->shard(shard).route = shared_state_->handoffs[shard].to;
+  note_route(shard, !shared_state_->shard(shard).route.stays_on_owner());
   if (keepers_) keepers_->resume(shard);
   releasing_.push_back({.shard = shard});
   sort(releasing_.back(), now);
@@ -202,17 +204,18 @@ void Owner::release(ShardId shard, Nanos now) {
 // A long hold takes as long to empty as the core has time to spare, and priority packets need not
 // wait for that. So it is looked up first, a batch at a time, and only regular packets stay.
 std::size_t Owner::sort(Release& release, Nanos now) {
-  Tenure& tenure = tenures_[release.shard];
-  const std::size_t count = std::min(tenure.unsorted.size(), kBatch);
+  ShardState& shard_state = shard_states_[release.shard];
+  const std::size_t count = std::min(shard_state.unsorted.size(), kBatch);
   std::array<Packet, kBatch> packets;
   std::array<Packet*, kBatch> batch;
   for (std::size_t i = 0; i < count; ++i) {
-    batch[i] = &(packets[i] = hold_buffer_->pop(tenure.unsorted));
+    batch[i] = &(packets[i] = hold_buffer_->pop(shard_state.unsorted));
   }
   if (count != 0) dispatch({batch.data(), count}, now, Source::kUnsorted);
-  if (tenure.unsorted.size() == 0) {
-    if (parks_regular_ && tenure.phase == Phase::kHoldingAll) tenure.phase = Phase::kHoldingRegular;
-    release.trickle.emplace(*hold_buffer_, tenure.held, fabric_->regular_limit(), now);
+  if (shard_state.unsorted.size() == 0) {
+    if (parks_regular_ && shard_state.phase == Phase::kHoldingAll)
+      shard_state.phase = Phase::kHoldingRegular;
+    release.drainer.emplace(*hold_buffer_, shard_state.held, shared_state_->regular_limit(), now);
   }
   return count;
 }
@@ -223,32 +226,32 @@ bool Owner::continue_releasing(Nanos now) {
   std::size_t released = 0;
   ++turns_;
   for (std::size_t i = 0; i < releasing_.size(); ++i) {
-    std::optional<Trickle>& trickle = releasing_[i].trickle;
-    if (!trickle) {
+    std::optional<HoldDrainer>& drainer = releasing_[i].drainer;
+    if (!drainer) {
       released += sort(releasing_[i], now);
       continue;
     }
     const ShardId shard = releasing_[i].shard;
     // A lookup can open and end flows, so no packet gets a second. Their entries last meanwhile,
     // since only a shard at rest is swept.
-    const bool are_looked_up = tenures_[shard].phase != Phase::kHoldingAll;
+    const bool are_looked_up = shard_states_[shard].phase != Phase::kHoldingAll;
     const CoreSet executors =
-        fabric_->tasks.with_tasks(fabric_->shard(shard).route.executors(), shard);
-    released += trickle->turn(
+        shared_state_->tasks.with_tasks(shared_state_->shard(shard).route.executors(), shard);
+    released += drainer->turn(
         i == turns_ % releasing_.size() ? executor_->quantum() : 0, now,
         [&](std::size_t limit, std::size_t count) {
-          return outbox_->has_room(executors, limit, count);
+          return ring_writer_->has_room(executors, limit, count);
         },
         [&](Batch packets) {
           are_looked_up ? send_on(packets) : dispatch(packets, now, Source::kHold);
         });
   }
   const std::size_t finished = std::erase_if(releasing_, [&](const Release& release) {
-    if (!release.trickle || !release.trickle->is_done()) return false;
-    tenures_[release.shard].phase = Phase::kOwned;
+    if (!release.drainer || !release.drainer->is_done()) return false;
+    shard_states_[release.shard].phase = Phase::kOwned;
     --shards_holding_;
     stats_->pauses.record(elapsed(holding_since_[release.shard], now));
-    outbox_->report(Report::Kind::kHandoffDone, release.shard);
+    ring_writer_->report(Report::Kind::kHandoffDone, release.shard);
     return true;
   });
   return released + finished != 0;

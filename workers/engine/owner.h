@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "workers/engine/executor.h"
-#include "workers/engine/fabric.h"
 #include "workers/engine/hold_buffer.h"
+#include "workers/engine/hold_drainer.h"
 #include "workers/engine/keepers.h"
 #include "workers/engine/lookup.h"
-#include "workers/engine/outbox.h"
 #include "workers/engine/reframer.h"
-#include "workers/engine/trickle.h"
+#include "workers/engine/ring_writer.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
@@ -21,7 +21,8 @@ namespace flowshift {
 // holds back those that a hand-off affects.
 class Owner final : Reframer::Outlet {
  public:
-  Owner(Fabric& fabric, CoreId self, Executor& executor, Outbox& outbox, HoldBuffer& hold_buffer);
+  Owner(SharedState& shared_state, CoreId self, Executor& executor, RingWriter& ring_writer,
+        HoldBuffer& hold_buffer);
   Owner(const Owner&) = delete;
   Owner& operator=(const Owner&) = delete;
 
@@ -47,7 +48,7 @@ class Owner final : Reframer::Outlet {
   bool has_delayed(Flow& flow) const;
 
   // Owned here, with no hand-off towards this core under way.
-  bool is_at_rest(ShardId shard) const { return tenures_[shard].phase == Phase::kOwned; }
+  bool is_at_rest(ShardId shard) const { return shard_states_[shard].phase == Phase::kOwned; }
 
  private:
   enum class Phase : std::uint8_t {
@@ -58,7 +59,7 @@ class Owner final : Reframer::Outlet {
     kHoldingRegular,   // It has arrived, and its priority packets have left the hold.
   };
 
-  struct Tenure {
+  struct ShardState {
     HoldBuffer::Queue held;
     // Where priority goes first, packets wait here until they can be told apart.
     HoldBuffer::Queue unsorted;
@@ -68,7 +69,7 @@ class Owner final : Reframer::Outlet {
 
   struct Release {
     ShardId shard;
-    std::optional<Trickle> trickle;  // Once no packet is unsorted.
+    std::optional<HoldDrainer> drainer;  // Once no packet is unsorted.
   };
 
   enum class Source : std::uint8_t { kArrival, kUnsorted, kHold };
@@ -84,10 +85,10 @@ class Owner final : Reframer::Outlet {
   bool must_wait(const Packet& packet, Source source) const;
   std::size_t sort(Release& release, Nanos now);
 
-  Fabric* fabric_;
+  SharedState* shared_state_;
   CoreId self_;
   Executor* executor_;
-  Outbox* outbox_;
+  RingWriter* ring_writer_;
   CoreStats* stats_;
   Lookup lookup_;
   std::unique_ptr<Reframer> reframer_;  // It is empty while any shard is holding.
@@ -95,7 +96,7 @@ class Owner final : Reframer::Outlet {
   bool has_tasks_;
   bool parks_regular_;
   HoldBuffer* hold_buffer_;
-  std::vector<Tenure> tenures_;
+  std::vector<ShardState> shard_states_;
   std::vector<Nanos> holding_since_;
   std::size_t shards_holding_ = 0;
   std::size_t shards_diverting_ = 0;

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "workers/engine/executor.h"
-#include "workers/engine/fabric.h"
-#include "workers/engine/outbox.h"
+#include "workers/engine/hold_drainer.h"
 #include "workers/engine/receiver.h"
-#include "workers/engine/trickle.h"
+#include "workers/engine/ring_writer.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
@@ -17,13 +17,13 @@ namespace flowshift {
 // only when the owners have taken everything that came the old way.
 class QueueProtocol {
  public:
-  QueueProtocol(Fabric& fabric, CoreId self, Receiver& receiver, Executor& executor, Outbox& outbox,
-                HoldBuffer& hold_buffer);
+  QueueProtocol(SharedState& shared_state, CoreId self, Receiver& receiver, Executor& executor,
+                RingWriter& ring_writer, HoldBuffer& hold_buffer);
 
   void pass(QueueId queue, CoreId to);
   void adopt(QueueId queue);
 
-  // The steps of the rehome in Fabric::rehome_targets. Each ends with a report.
+  // The steps of the rehome in SharedState::rehome_targets. Each ends with a report.
   void arm(QueueId queue);
   void drain(QueueId queue);
   void release(QueueId queue);
@@ -39,21 +39,21 @@ class QueueProtocol {
     ReceiveQueue* queue;
     Stage stage;
     CoreId next_reader;
-    std::optional<Trickle> trickle;
+    std::optional<HoldDrainer> drainer;
   };
 
   bool advance(Task& task);
-  bool trickle(Task& task);
+  bool drainer(Task& task);
   void note_last_pushed(ReceiveQueue& queue) const;
   bool is_flushed(const ReceiveQueue& queue) const;
   void finish_step(Task& task);
 
-  Fabric* fabric_;
+  SharedState* shared_state_;
   CoreId self_;
   Io* io_;
   Receiver* receiver_;
   Executor* executor_;
-  Outbox* outbox_;
+  RingWriter* ring_writer_;
   HoldBuffer* hold_buffer_;
   std::vector<Task> tasks_;  // At most one per queue, and reserved for that.
 };

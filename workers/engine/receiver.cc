@@ -11,26 +11,26 @@ constexpr Nanos kLongestPerPacket = 2 * kMicrosecond;
 
 }  // namespace
 
-Receiver::Receiver(Fabric& fabric, CoreId self, Owner& owner, Executor& executor, Outbox& outbox,
-                   HoldBuffer& hold_buffer)
-    : fabric_(&fabric),
+Receiver::Receiver(SharedState& shared_state, CoreId self, Owner& owner, Executor& executor,
+                   RingWriter& ring_writer, HoldBuffer& hold_buffer)
+    : shared_state_(&shared_state),
       self_(self),
-      io_(fabric.station(self).io),
-      intake_(&fabric.station(self).intake),
+      io_(shared_state.core_context(self).io),
+      rx_state_(&shared_state.core_context(self).rx_state),
       owner_(&owner),
       executor_(&executor),
-      outbox_(&outbox),
+      ring_writer_(&ring_writer),
       hold_buffer_(&hold_buffer),
-      sharder_(fabric),
-      throttle_(fabric),
-      waits_for_logs_(fabric.config.lossless && !fabric.chains.logs().empty()) {
-  reading_.reserve(fabric.queue_count());
+      sharder_(shared_state),
+      throttle_(shared_state),
+      waits_for_logs_(shared_state.config.lossless && !shared_state.chains.logs().empty()) {
+  reading_.reserve(shared_state.queue_count());
   for (std::size_t i = 0; i < kBatch; ++i) burst_[i] = &descriptors_[i];
 }
 
 std::size_t Receiver::receive() {
-  if (intake_->load(std::memory_order_relaxed) >= Intake::kClosing) [[unlikely]] {
-    close_intake();
+  if (rx_state_->load(std::memory_order_relaxed) >= RxState::kClosing) [[unlikely]] {
+    close_rx();
     return 0;
   }
   if (waits_for_logs_ && is_a_log_behind()) [[unlikely]]
@@ -40,22 +40,23 @@ std::size_t Receiver::receive() {
   return largest;
 }
 
-void Receiver::close_intake() {
+void Receiver::close_rx() {
   for (ReceiveQueue* queue : reading_) {
     while (!queue->early.empty()) stop_waiting(*queue, queue->early.take_oldest());
   }
-  Intake asked = Intake::kClosing;
-  intake_->compare_exchange_strong(asked, Intake::kClosed, std::memory_order_release);
+  RxState asked = RxState::kClosing;
+  rx_state_->compare_exchange_strong(asked, RxState::kClosed, std::memory_order_release);
 }
 
 bool Receiver::is_a_log_behind() const {
-  return std::ranges::any_of(core_ids(fabric_->config.cores),
-                             [&](CoreId core) { return fabric_->station(core).is_log_behind(); });
+  return std::ranges::any_of(core_ids(shared_state_->config.cores), [&](CoreId core) {
+    return shared_state_->core_context(core).is_log_behind();
+  });
 }
 
 std::size_t Receiver::receive_from(ReceiveQueue& queue) {
   const Nanos start = io_->now();
-  if (fabric_->config.backpressure && !throttle_.is_open()) {
+  if (shared_state_->config.backpressure && !throttle_.is_open()) {
     // These may be what fills the window, and what they wait for is not being read.
     if (queue.early.empty()) return 0;
     stop_waiting(queue, queue.early.take_oldest());
@@ -73,7 +74,7 @@ std::size_t Receiver::receive_from(ReceiveQueue& queue) {
   queue.packets.add(packets.size());
   throttle_.spend(packets.size());
 
-  if (fabric_->config.prefetch) {
+  if (shared_state_->config.prefetch) {
 #pragma GCC unroll 4
     for (const Packet* packet : packets) __builtin_prefetch(packet->data);
   }
@@ -91,8 +92,8 @@ std::size_t Receiver::receive_from(ReceiveQueue& queue) {
 }
 
 Batch Receiver::read(QueueId queue) {
-  const std::size_t most = fabric_->config.batch;
-  return {burst_.data(), fabric_->config.overlay
+  const std::size_t most = shared_state_->config.batch;
+  return {burst_.data(), shared_state_->config.overlay
                              ? io_->receive_in_place(queue, {burst_.data(), most})
                              : io_->receive(queue, {descriptors_.data(), most})};
 }
@@ -155,7 +156,7 @@ Batch Receiver::forward_others(ReceiveQueue& queue, Batch packets,
       forward(*packet, owner);
     }
   }
-  outbox_->flush();
+  ring_writer_->flush();
   return room.first(count);
 }
 
@@ -164,7 +165,7 @@ Batch Receiver::forward_others(ReceiveQueue& queue, Batch packets,
     steer_fragment(queue, packet, now);
   } else if (packet.layout.network == Network::kMalformed) {
     executor_->drop_unclassified(packet, Verdict::kMalformed);
-  } else if (fabric_->chains.steering().lines().has_gateway(packet.port)) {
+  } else if (shared_state_->chains.steering().lines().has_gateway(packet.port)) {
     executor_->drop_unclassified(packet, Verdict::kNoChain);
   } else {
     executor_->pass(packet);
@@ -173,14 +174,14 @@ Batch Receiver::forward_others(ReceiveQueue& queue, Batch packets,
 
 void Receiver::steer_fragment(ReceiveQueue& queue, Packet& packet, Nanos now) {
   const FragmentPlace place = place_of_fragment(packet.frame(), packet.layout);
-  const std::uint64_t datagram = datagram_hash(fabric_->hasher, packet.data, packet.layout,
-                                               fabric_->chains.spaces().of(packet), place.id);
+  const std::uint64_t datagram = datagram_hash(shared_state_->hasher, packet.data, packet.layout,
+                                               shared_state_->chains.spaces().of(packet), place.id);
   Millis arrival = 0;
   io_->flow_times(std::array{&packet}, now, &arrival);
   // One that comes long after the others first waits to see whether a new datagram has its id.
-  const bool can_wait = fabric_->chains.follows_connections();
+  const bool can_wait = shared_state_->chains.follows_connections();
   const Nanos gap = can_wait ? FragmentTracker::kUsualGap : FragmentTracker::kLongestGap;
-  if (!fabric_->fragments.track(datagram, place, packet.layout, arrival, gap) && can_wait) {
+  if (!shared_state_->fragments.track(datagram, place, packet.layout, arrival, gap) && can_wait) {
     if (queue.early.is_full()) stop_waiting(queue, queue.early.take_oldest());
     queue.early.keep({.packet = packet, .datagram = datagram, .place = place, .arrival = arrival});
     return;
@@ -202,7 +203,7 @@ void Receiver::steer_fragment(ReceiveQueue& queue, Packet& packet, Nanos now) {
 // For an empty queue. A replay's flow time stands still while its input does, and the input may be
 // waiting for these very buffers.
 void Receiver::release_overdue(ReceiveQueue& queue, Nanos now) {
-  if (fabric_->full_sweep.is_running()) {
+  if (shared_state_->full_sweep.is_running()) {
     queue.last_read = now;
     return;
   }
@@ -228,8 +229,8 @@ void Receiver::release_overdue(ReceiveQueue& queue, Nanos now) {
 
 // The first fragment may have come by now, on this queue or another.
 void Receiver::stop_waiting(ReceiveQueue& queue, EarlyFragments::Waiting early) {
-  fabric_->fragments.track(early.datagram, early.place, early.packet.layout, early.arrival,
-                           FragmentTracker::kLongestGap);
+  shared_state_->fragments.track(early.datagram, early.place, early.packet.layout, early.arrival,
+                                 FragmentTracker::kLongestGap);
   steer_alone(queue, early.packet);
 }
 
@@ -238,7 +239,7 @@ void Receiver::steer_alone(ReceiveQueue& queue, Packet& packet) {
   queue.shard_packets[packet.shard].add();
   if (const CoreId owner = queue.owners[packet.shard]; owner != self_) {
     forward(packet, owner);
-    outbox_->flush();
+    ring_writer_->flush();
   } else {
     owner_->admit(std::array{&packet}, io_->now());
   }
@@ -246,14 +247,14 @@ void Receiver::steer_alone(ReceiveQueue& queue, Packet& packet) {
 
 // The class is not known until the lookup, so the packet may use the priority room.
 [[gnu::noinline]] void Receiver::forward(const Packet& packet, CoreId owner) {
-  if (!outbox_->push(owner, packet, Message::kAdmit, fabric_->priority_limit())) {
+  if (!ring_writer_->push(owner, packet, Message::kAdmit, shared_state_->priority_limit())) {
     executor_->drop_unclassified(packet, Verdict::kRingFull);
   }
 }
 
 Nanos Receiver::next_arrival() const {
   const bool is_throttled =
-      fabric_->config.backpressure && !reading_.empty() && !throttle_.has_credit();
+      shared_state_->config.backpressure && !reading_.empty() && !throttle_.has_credit();
   Nanos next = is_throttled ? io_->now() + kRetry : kNever;
   for (const ReceiveQueue* queue : reading_) {
     next = std::min(next, io_->next_arrival(queue->id));

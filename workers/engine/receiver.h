@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "workers/engine/executor.h"
-#include "workers/engine/fabric.h"
-#include "workers/engine/outbox.h"
 #include "workers/engine/owner.h"
+#include "workers/engine/ring_writer.h"
 #include "workers/engine/sharder.h"
+#include "workers/engine/shared_state.h"
 #include "workers/engine/throttle.h"
 
 namespace flowshift {
@@ -16,8 +16,8 @@ namespace flowshift {
 // A core as the reader of receive queues: it parses each packet and sends it to its shard's owner.
 class Receiver {
  public:
-  Receiver(Fabric& fabric, CoreId self, Owner& owner, Executor& executor, Outbox& outbox,
-           HoldBuffer& hold_buffer);
+  Receiver(SharedState& shared_state, CoreId self, Owner& owner, Executor& executor,
+           RingWriter& ring_writer, HoldBuffer& hold_buffer);
   Receiver(const Receiver&) = delete;
   Receiver& operator=(const Receiver&) = delete;
 
@@ -33,7 +33,7 @@ class Receiver {
   void stop_reading(ReceiveQueue& queue) { std::erase(reading_, &queue); }
 
  private:
-  void close_intake();
+  void close_rx();
   bool is_a_log_behind() const;
   std::size_t receive_from(ReceiveQueue& queue);
   Batch read(QueueId queue);
@@ -49,13 +49,13 @@ class Receiver {
 
   std::array<Packet, kBatch> descriptors_;
   std::array<Packet*, kBatch> burst_;  // Those, except under Config::overlay.
-  Fabric* fabric_;
+  SharedState* shared_state_;
   CoreId self_;
   Io* io_;
-  std::atomic<Intake>* intake_;
+  std::atomic<RxState>* rx_state_;
   Owner* owner_;
   Executor* executor_;
-  Outbox* outbox_;
+  RingWriter* ring_writer_;
   HoldBuffer* hold_buffer_;
   Sharder sharder_;
   Throttle throttle_;

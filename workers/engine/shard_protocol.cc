@@ -2,19 +2,20 @@
 
 namespace flowshift {
 
-ShardProtocol::ShardProtocol(Fabric& fabric, CoreId self, Receiver& receiver, Owner& owner,
-                             Executor& executor, Outbox& outbox)
-    : fabric_(&fabric),
+ShardProtocol::ShardProtocol(SharedState& shared_state, CoreId self, Receiver& receiver,
+                             Owner& owner, Executor& executor, RingWriter& ring_writer)
+    : shared_state_(&shared_state),
       self_(self),
-      io_(fabric.station(self).io),
+      io_(shared_state.core_context(self).io),
       receiver_(&receiver),
       owner_(&owner),
       executor_(&executor),
-      outbox_(&outbox),
-      marks_received_(fabric.config.shards),
-      acks_due_(fabric.config.shards) {
-  const std::size_t rings = fabric.config.scheduling.unordered ? fabric.config.planned_cores() : 0;
-  owed_acks_.reserve(fabric.config.shards * (1 + rings));
+      ring_writer_(&ring_writer),
+      marks_received_(shared_state.config.shards),
+      acks_due_(shared_state.config.shards) {
+  const std::size_t rings =
+      shared_state.config.scheduling.unordered ? shared_state.config.planned_cores() : 0;
+  owed_acks_.reserve(shared_state.config.shards * (1 + rings));
 }
 
 void ShardProtocol::handle(Message marker, ShardId shard, CoreId from) {
@@ -41,7 +42,7 @@ void ShardProtocol::handle(Message marker, ShardId shard, CoreId from) {
 
 // Step 1, at the new owner. The old one carries on as before.
 void ShardProtocol::begin(ShardId shard) {
-  const Handoff& handoff = fabric_->handoffs[shard];
+  const Handoff& handoff = shared_state_->handoffs[shard];
   owner_->hold(shard, io_->now());
   if (!handoff.moves_shard()) {
     fence(shard);
@@ -51,24 +52,24 @@ void ShardProtocol::begin(ShardId shard) {
     if (reader == self_) {
       switch_and_mark(shard);
     } else {
-      outbox_->send_marker(reader, Message::kSwitch, shard);
+      ring_writer_->send_marker(reader, Message::kSwitch, shard);
     }
   });
 }
 
 // Step 2, at every reader. The mark follows the last packet that it forwarded to the old owner.
 void ShardProtocol::switch_and_mark(ShardId shard) {
-  const Handoff& handoff = fabric_->handoffs[shard];
+  const Handoff& handoff = shared_state_->handoffs[shard];
   receiver_->switch_owner(shard, handoff.to.owner);
   if (handoff.from.owner == self_) {
     count_mark(shard);
   } else {
-    outbox_->send_marker(handoff.from.owner, Message::kMark, shard);
+    ring_writer_->send_marker(handoff.from.owner, Message::kMark, shard);
   }
 }
 
 void ShardProtocol::count_mark(ShardId shard) {
-  if (++marks_received_[shard] < fabric_->handoffs[shard].readers.size()) return;
+  if (++marks_received_[shard] < shared_state_->handoffs[shard].readers.size()) return;
   marks_received_[shard] = 0;
   fence(shard);
 }
@@ -77,15 +78,16 @@ void ShardProtocol::count_mark(ShardId shard) {
 // behind its own queue of regular packets.
 void ShardProtocol::fence(ShardId shard) {
   owner_->stop_sending(shard);
-  const CoreSet planned = fabric_->handoffs[shard].from.executors();
-  const CoreSet executors = fabric_->tasks.with_tasks(planned, shard);
+  const CoreSet planned = shared_state_->handoffs[shard].from.executors();
+  const CoreSet executors = shared_state_->tasks.with_tasks(planned, shard);
   acks_due_[shard] = static_cast<std::uint8_t>(executors.size());
   executors.for_each([&](CoreId core) {
     // Many threads claim from an unordered ring, so none could answer for it.
-    if (fabric_->config.scheduling.unordered && !planned.contains(core)) {
-      owed_acks_.push_back({.shard = shard, .to = self_, .after = outbox_->last_ticket(core)});
+    if (shared_state_->config.scheduling.unordered && !planned.contains(core)) {
+      owed_acks_.push_back(
+          {.shard = shard, .to = self_, .after = ring_writer_->last_position(core)});
     } else {
-      outbox_->send_marker(core, Message::kFence, shard);
+      ring_writer_->send_marker(core, Message::kFence, shard);
     }
   });
 }
@@ -93,10 +95,10 @@ void ShardProtocol::fence(ShardId shard) {
 // Step 4, at the old owner. Step 5 is Owner::release().
 void ShardProtocol::count_ack(ShardId shard) {
   if (--acks_due_[shard] != 0) return;
-  const Handoff& handoff = fabric_->handoffs[shard];
+  const Handoff& handoff = shared_state_->handoffs[shard];
   if (handoff.moves_shard()) {
     owner_->give_up(shard);
-    outbox_->send_marker(handoff.to.owner, Message::kGrant, shard);
+    ring_writer_->send_marker(handoff.to.owner, Message::kGrant, shard);
   } else {
     owner_->release(shard, io_->now());
   }
@@ -105,11 +107,11 @@ void ShardProtocol::count_ack(ShardId shard) {
 bool ShardProtocol::advance() {
   const std::size_t acked = std::erase_if(owed_acks_, [&](const OwedAck& ack) {
     if (!io_->is_on_wire(ack.transmitted)) return false;
-    if (!fabric_->is_done(ack.after)) return false;
+    if (!shared_state_->is_done(ack.after)) return false;
     if (ack.to == self_) {
       count_ack(ack.shard);
     } else {
-      outbox_->send_marker(ack.to, Message::kAck, ack.shard);
+      ring_writer_->send_marker(ack.to, Message::kAck, ack.shard);
     }
     return true;
   });

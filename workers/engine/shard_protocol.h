@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "workers/engine/executor.h"
-#include "workers/engine/fabric.h"
-#include "workers/engine/outbox.h"
 #include "workers/engine/owner.h"
 #include "workers/engine/receiver.h"
+#include "workers/engine/ring_writer.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
@@ -15,8 +15,8 @@ namespace flowshift {
 // batches, when every packet before its marker has been dealt with, and none of them waits.
 class ShardProtocol {
  public:
-  ShardProtocol(Fabric& fabric, CoreId self, Receiver& receiver, Owner& owner, Executor& executor,
-                Outbox& outbox);
+  ShardProtocol(SharedState& shared_state, CoreId self, Receiver& receiver, Owner& owner,
+                Executor& executor, RingWriter& ring_writer);
 
   void begin(ShardId shard);
   void handle(Message marker, ShardId shard, CoreId from);
@@ -30,7 +30,7 @@ class ShardProtocol {
     ShardId shard;
     CoreId to;
     std::uint64_t transmitted;
-    Ticket after;
+    RingPosition after;
   };
 
   void switch_and_mark(ShardId shard);
@@ -38,13 +38,13 @@ class ShardProtocol {
   void fence(ShardId shard);
   void count_ack(ShardId shard);
 
-  Fabric* fabric_;
+  SharedState* shared_state_;
   CoreId self_;
   Io* io_;
   Receiver* receiver_;
   Owner* owner_;
   Executor* executor_;
-  Outbox* outbox_;
+  RingWriter* ring_writer_;
   // By shard, at its old owner.
   std::vector<std::uint8_t> marks_received_;
   std::vector<std::uint8_t> acks_due_;

@@ -4,11 +4,11 @@
 
 namespace flowshift {
 
-Sharder::Sharder(const Fabric& fabric)
-    : chains_(&fabric.chains),
-      hasher_(fabric.hasher),
-      is_plain_(fabric.nic == nullptr && fabric.chains.steering().lines().empty()),
-      untagged_(scope_of(0, fabric.chains.spaces().resolve({}))) {}
+Sharder::Sharder(const SharedState& shared_state)
+    : chains_(&shared_state.chains),
+      hasher_(shared_state.hasher),
+      is_plain_(shared_state.nic == nullptr && shared_state.chains.steering().lines().empty()),
+      untagged_(scope_of(0, shared_state.chains.spaces().resolve({}))) {}
 
 // The usual ways to find a shard each get a loop with no choice left in it.
 std::size_t Sharder::assign_hashes(Batch packets) const {

@@ -3,14 +3,14 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "workers/engine/fabric.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
 // Parses packets, and sets their shard and hash.
 class Sharder {
  public:
-  explicit Sharder(const Fabric& fabric);
+  explicit Sharder(const SharedState& shared_state);
 
   // Returns how many it has done. It stops at a fragment and at a frame that is not IP. Those it
   // only parses.

@@ -20,14 +20,17 @@ std::optional<TcpSegment> segment_of(const Packet& packet) {
 
 }  // namespace
 
-SlowLookup::SlowLookup(Fabric& fabric, CoreId self, Executor& executor)
-    : fabric_(&fabric), station_(&fabric.station(self)), executor_(&executor) {}
+SlowLookup::SlowLookup(SharedState& shared_state, CoreId self, Executor& executor)
+    : shared_state_(&shared_state),
+      core_context_(&shared_state.core_context(self)),
+      executor_(&executor) {}
 
 [[gnu::noinline]] bool SlowLookup::resolve(Packet& packet, Millis now) {
   const Verdict verdict = packet.layout.network == Network::kLine ? find_line(packet, now)
                                                                   : find_connection(packet, now);
   if (verdict != Verdict::kForward) {
-    if (verdict == Verdict::kFlowLimit) fabric_->memory.note_refusal(station_->io->flow_time());
+    if (verdict == Verdict::kFlowLimit)
+      shared_state_->memory.note_refusal(core_context_->io->flow_time());
     executor_->drop(packet, verdict);
     packet.flow = nullptr;
     return false;
@@ -48,20 +51,20 @@ void SlowLookup::allow_short_cut(const Packet& packet) const {
   Flow& flow = *packet.flow;
   const Layout& layout = packet.layout;
   if (!can_take_short_cut(layout) || flow.phase != FlowPhase::kActive) return;
-  const std::optional<Direction> usual = fabric_->chains.steering().visit_key(
+  const std::optional<Direction> usual = shared_state_->chains.steering().visit_key(
       packet.frame(), layout,
       [&](const auto& key, std::uint8_t /*protocol*/) { return flow.usual_direction_of(key); });
-  const bool vouches =
-      !layout.has_other_key || !fabric_->chains[flow.chain].inside().checks_sources_on(packet.port);
+  const bool vouches = !layout.has_other_key ||
+                       !shared_state_->chains[flow.chain].inside().checks_sources_on(packet.port);
   if (usual == packet.direction && vouches) {
     flow.checked_sides |=
-        Flow::side_bit(fabric_->chains.sides().is_outside(packet.port), packet.direction);
+        Flow::side_bit(shared_state_->chains.sides().is_outside(packet.port), packet.direction);
   }
 }
 
 // Lookup's guess is in `flow` already, and mostly right.
 Verdict SlowLookup::find_line(Packet& packet, Millis now) {
-  const Tuple4 key = fabric_->chains.steering().lines().key_of(packet);
+  const Tuple4 key = shared_state_->chains.steering().lines().key_of(packet);
   Flow* flow = packet.flow;
   if (flow == nullptr || flow->match(key, Lines::kProtocol, {}) != Direction::kForward) {
     flow = table_of(packet).find(key, Lines::kProtocol, {}).flow;
@@ -75,7 +78,7 @@ Verdict SlowLookup::find_line(Packet& packet, Millis now) {
 }
 
 Verdict SlowLookup::find_connection(Packet& packet, Millis now) {
-  AddressSpace space = fabric_->chains.spaces().of(packet);
+  AddressSpace space = shared_state_->chains.spaces().of(packet);
   Match found = search(packet, space, now);
   if (found.flow == nullptr && packet.layout.is_related) {
     // An error about no known flow is a packet like any other.
@@ -83,8 +86,8 @@ Verdict SlowLookup::find_connection(Packet& packet, Millis now) {
     found = search(packet, space, now);
   }
   if (found.flow != nullptr && !packet.layout.is_related &&
-      fabric_->chains[found.flow->chain].inside().is_reflected(packet, *found.flow,
-                                                               found.direction)) {
+      shared_state_->chains[found.flow->chain].inside().is_reflected(packet, *found.flow,
+                                                                     found.direction)) {
     space.is_reflected = 1;
     found = search(packet, space, now);
   }
@@ -93,7 +96,7 @@ Verdict SlowLookup::find_connection(Packet& packet, Millis now) {
 
   // An error may come from any hop, and providers give theirs private addresses.
   if (!packet.layout.is_related &&
-      fabric_->chains[packet.chain].inside().is_spoofed(packet, found.flow)) {
+      shared_state_->chains[packet.chain].inside().is_spoofed(packet, found.flow)) {
     return Verdict::kSpoofedSource;
   }
   const std::optional<TcpSegment> segment = segment_of(packet);
@@ -102,7 +105,7 @@ Verdict SlowLookup::find_connection(Packet& packet, Millis now) {
   return is_control ? follow_tcp(packet, *segment, now) : Verdict::kForward;
 }
 
-// It finds no flow whose time is up, even if the Sweeper has yet to come by.
+// It finds no flow whose time is up, even if the FlowAger has yet to come by.
 SlowLookup::Match SlowLookup::search(const Packet& packet, AddressSpace space, Millis now) {
   const FlowTable& table = table_of(packet);
   while (true) {
@@ -119,7 +122,7 @@ SlowLookup::Match SlowLookup::search(const Packet& packet, AddressSpace space, M
 
 [[gnu::flatten]] SlowLookup::Match SlowLookup::find(const Packet& packet,
                                                     AddressSpace space) const {
-  return fabric_->chains.steering().visit_key(
+  return shared_state_->chains.steering().visit_key(
       packet.frame(), packet.layout, [&](const auto& tuple, std::uint8_t protocol) {
         return table_of(packet).find(tuple, protocol, space);
       });
@@ -129,7 +132,7 @@ SlowLookup::Match SlowLookup::place_restored_flow(const Packet& packet, AddressS
                                                   Millis now) {
   const Match found = find(packet, AddressSpace::unknown());
   if (found.flow == nullptr ||
-      !fabric_->chains.could_have_begun_on_link_of(packet, *found.flow, found.direction)) {
+      !shared_state_->chains.could_have_begun_on_link_of(packet, *found.flow, found.direction)) {
     return {};
   }
   if (table_of(packet).place(*found.flow, space, now)) return found;
@@ -139,8 +142,9 @@ SlowLookup::Match SlowLookup::place_restored_flow(const Packet& packet, AddressS
 
 bool SlowLookup::end_if_idle(const Packet& packet, Flow& flow, Millis now) {
   const Nanos idle = flow.idle_time(now);
-  if (idle <= fabric_->chains.shortest_timeout() || flow.is_on_nic ||
-      !fabric_->is_done(flow.ticket) || idle <= fabric_->chains[flow.chain].idle_limit(flow)) {
+  if (idle <= shared_state_->chains.shortest_timeout() || flow.is_on_nic ||
+      !shared_state_->is_done(flow.ring_position) ||
+      idle <= shared_state_->chains[flow.chain].idle_limit(flow)) {
     return false;
   }
   end(packet, flow, Ending::kIdle, now);
@@ -153,7 +157,7 @@ void SlowLookup::end(const Packet& packet, Flow& flow, Ending ending, Millis now
 }
 
 void SlowLookup::note_ended(ShardId shard) {
-  std::vector<ShardId>& shards = station_->shards_with_ended_flows;
+  std::vector<ShardId>& shards = core_context_->shards_with_ended_flows;
   if (std::ranges::count(shards, shard) == 0) {
     shards.push_back(shard);
   }
@@ -167,10 +171,10 @@ void SlowLookup::choose_rival(Packet& packet, const std::optional<TcpSegment>& s
   Flow* newer = &table.rival_of(*older);
   if (older->phase == FlowPhase::kTentative) std::swap(older, newer);
   const auto direction_in = [&](const Flow& flow) {
-    return fabric_->chains.steering().visit_key(packet.frame(), packet.layout,
-                                                [&](const auto& tuple, std::uint8_t protocol) {
-                                                  return flow.match(tuple, protocol, flow.space);
-                                                });
+    return shared_state_->chains.steering().visit_key(
+        packet.frame(), packet.layout, [&](const auto& tuple, std::uint8_t protocol) {
+          return flow.match(tuple, protocol, flow.space);
+        });
   };
 
   if (const auto direction = direction_in(*newer); direction && segment) {
@@ -217,7 +221,7 @@ Verdict SlowLookup::reopen(Packet& packet, Millis now) {
 
 // Sets the chain and class of a flow's first packet, so that a drop is counted under them too.
 Verdict SlowLookup::classify(Packet& packet) const {
-  const ChainSet& chains = fabric_->chains;
+  const ChainSet& chains = shared_state_->chains;
   // A later fragment has no ports for a filter to see, yet its flow would be that of its first.
   const auto with_ports = [&](const auto& tuple) {
     return chains.class_of(
@@ -231,23 +235,23 @@ Verdict SlowLookup::classify(Packet& packet) const {
   packet.direction = Direction::kForward;
   if (chain == chains.size()) return Verdict::kNoChain;
   if (!packet.layout.is_ip()) return Verdict::kForward;
-  packet.priority = priority || station_->io->is_marked(packet);
+  packet.priority = priority || core_context_->io->is_marked(packet);
   return chains[chain].inside().is_spoofed(packet, nullptr) ? Verdict::kSpoofedSource
                                                             : Verdict::kForward;
 }
 
 Verdict SlowLookup::open(Packet& packet, AddressSpace space, Millis now, const Flow* previous) {
-  station_->io->account(Work::kOpen, 1);
+  core_context_->io->account(Work::kOpen, 1);
   if (const Verdict verdict = classify(packet); verdict != Verdict::kForward) return verdict;
-  const auto number = fabric_->memory.take_flow();
+  const auto number = shared_state_->memory.take_flow();
   if (!number) return Verdict::kFlowLimit;
 
-  const ChainSet& chains = fabric_->chains;
-  Flow& flow = fabric_->memory.flow(*number);
+  const ChainSet& chains = shared_state_->chains;
+  Flow& flow = shared_state_->memory.flow(*number);
   const auto set_key = [&](const auto& tuple, std::uint8_t protocol) {
     flow.set_key(tuple);
     flow.protocol = protocol;
-    flow.id = flow_id_of(fabric_->hasher(tuple, protocol, space));
+    flow.id = flow_id_of(shared_state_->hasher(tuple, protocol, space));
   };
   if (packet.layout.network == Network::kLine) {
     set_key(chains.steering().lines().key_of(packet), Lines::kProtocol);
@@ -271,15 +275,15 @@ Verdict SlowLookup::open(Packet& packet, AddressSpace space, Millis now, const F
     verdict = Verdict::kFlowLimit;
   }
   if (verdict != Verdict::kForward) {
-    fabric_->memory.give_back(*number);
+    shared_state_->memory.give_back(*number);
     return verdict;
   }
 
   if (flow.protocol == protocol::kTcp) {
-    TcpHistory& history = fabric_->memory.annex(*number).tcp = {};
+    TcpHistory& history = shared_state_->memory.annex(*number).tcp = {};
     if (const auto segment = segment_of(packet)) history.note(*segment, Direction::kForward);
   }
-  station_->stats.flows.add();
+  core_context_->stats.flows.add();
   attach(packet, flow, Direction::kForward);
   return verdict;
 }

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "workers/engine/executor.h"
-#include "workers/engine/fabric.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
@@ -26,7 +26,7 @@ inline bool can_take_short_cut(const Layout& layout) {
 // that a packet shows to be over: by its time, or as the start of another TCP connection.
 class SlowLookup {
  public:
-  SlowLookup(Fabric& fabric, CoreId self, Executor& executor);
+  SlowLookup(SharedState& shared_state, CoreId self, Executor& executor);
 
   // `now` is the packet's flow time. False if it has dropped the packet, whose `flow` is then null.
   bool resolve(Packet& packet, Millis now);
@@ -34,7 +34,9 @@ class SlowLookup {
  private:
   using Match = FlowTable::Match;
 
-  FlowTable& table_of(const Packet& packet) const { return fabric_->shard(packet.shard).table; }
+  FlowTable& table_of(const Packet& packet) const {
+    return shared_state_->shard(packet.shard).table;
+  }
 
   Verdict find_line(Packet& packet, Millis now);
   Verdict find_connection(Packet& packet, Millis now);
@@ -51,8 +53,8 @@ class SlowLookup {
   Verdict open(Packet& packet, AddressSpace space, Millis now, const Flow* previous = nullptr);
   void allow_short_cut(const Packet& packet) const;
 
-  Fabric* fabric_;
-  Station* station_;
+  SharedState* shared_state_;
+  CoreContext* core_context_;
   Executor* executor_;
 };
 

@@ -9,7 +9,7 @@
 #include "workers/base/reservation.h"
 #include "workers/base/ring.h"
 #include "workers/base/time.h"
-#include "workers/engine/catalogue.h"
+#include "workers/engine/counter_registry.h"
 #include "workers/engine/types.h"
 
 namespace flowshift {
@@ -53,10 +53,10 @@ struct PollSums {
 struct alignas(kCacheLine) CoreStats {
   static constexpr std::size_t kSampleBacklog = 4096;
 
-  CoreStats(const Catalogue& catalogue, std::size_t chains)
-      : named(padded_counters(catalogue.entries().size())),
+  CoreStats(const CounterRegistry& counter_registry, std::size_t chains)
+      : named(padded_counters(counter_registry.entries().size())),
         latencies(2 * chains + 1),
-        class_drops(latencies.size(), padded_counters(catalogue.reasons().size())) {}
+        class_drops(latencies.size(), padded_counters(counter_registry.reasons().size())) {}
 
   // Frames that take no chain use the index after the last chain's.
   static std::size_t latency_index(std::size_t chain, bool priority) {
@@ -74,9 +74,9 @@ struct alignas(kCacheLine) CoreStats {
   Counter evicted;
   Counter busy_ns;             // Added by the host, which knows when the thread really ran.
   PollSums polls;              // Likewise.
-  std::vector<Counter> named;  // See Catalogue.
+  std::vector<Counter> named;  // See CounterRegistry.
   std::vector<Histogram> latencies;
-  // By latency_index(), and then by Catalogue::reasons().
+  // By latency_index(), and then by CounterRegistry::reasons().
   std::vector<std::vector<Counter>> class_drops;
   Histogram pauses;  // How long each hand-off held its flows.
   Ring<Sample> samples{kSampleBacklog};

@@ -12,8 +12,8 @@ target_link_options(flowshift_dpdk INTERFACE LINKER:--as-needed)
 add_library(flowshift_pipe_file STATIC pipe/pipe_file.cc)
 
 add_library(flowshift_live STATIC
-  drivers.cc exits.cc input_queue.cc live_host.cc live_io.cc mixed_driver.cc threaded_reta.cc
-  wiring.cc
+  drivers.cc tx_ports.cc input_queue.cc live_host.cc live_io.cc mixed_driver.cc threaded_reta.cc
+  port_map.cc
   kernel/bpf.cc kernel/bpf_reta.cc kernel/core_pools.cc kernel/device_losses.cc kernel/driver.cc
   kernel/interface.cc kernel/kernel_port.cc kernel/receive_ring.cc kernel/rss_program.cc
   kernel/socket_port.cc kernel/tap_device.cc kernel/tap_port.cc kernel/wire_port.cc

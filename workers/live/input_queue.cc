@@ -23,21 +23,21 @@ InputQueue::InputQueue(QueueId id, std::span<Port* const> ports) : id_(id) {
 }
 
 std::size_t InputQueue::receive(CoreId core, std::span<Packet> packets, Forwarding& forwarding,
-                                Exits& exits, Nanos now) {
+                                TxPorts& tx_ports, Nanos now) {
   if (ended_.load(std::memory_order_relaxed)) return 0;
   const bool stopped = stopped_.load(std::memory_order_relaxed);
   std::size_t burst = 0;
   std::size_t read = 0;
   std::size_t count = 0;
-  const std::uint64_t local_before = exits.local_packets();
+  const std::uint64_t local_before = tx_ports.local_packets();
   // Packets that are not admitted must not make the queue seem empty, or keep the core for ever.
   do {
     read += burst = read_ports(core, packets, now);
-    count = forwarding.admit(packets.first(burst), exits, now);
+    count = forwarding.admit(packets.first(burst), tx_ports, now);
   } while (count == 0 && burst != 0 && read < depth_);
   if (read != 0) {
     delivered_.add(count);
-    screened_.add(read - count - (exits.local_packets() - local_before));
+    screened_.add(read - count - (tx_ports.local_packets() - local_before));
     last_arrival_ = now;
   }
   if (burst == packets.size()) {

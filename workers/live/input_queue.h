@@ -19,8 +19,8 @@ class alignas(kCacheLine) InputQueue {
   InputQueue(QueueId id, std::span<Port* const> ports);
 
   // For its reader; see Io.
-  std::size_t receive(CoreId core, std::span<Packet> packets, Forwarding& forwarding, Exits& exits,
-                      Nanos now);
+  std::size_t receive(CoreId core, std::span<Packet> packets, Forwarding& forwarding,
+                      TxPorts& tx_ports, Nanos now);
   Nanos next_arrival(Nanos now) const;
   std::size_t depth() const { return depth_; }
 

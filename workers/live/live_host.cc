@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "workers/live/port_map.h"
 #include "workers/live/router/router.h"
-#include "workers/live/wiring.h"
 
 namespace flowshift {
 namespace {
@@ -23,7 +23,7 @@ void check_pairs(std::span<Port* const> ports, const Config& config) {
   }
 }
 
-// A guest has ports that its program has connected to nothing, and those do not count.
+// An embedded worker has ports that its program has connected to nothing, and those do not count.
 void describe_ports(std::span<Port* const> ports, Config& config) {
   config.is_live = true;
   config.ports.resize(std::ranges::count_if(ports, &Port::is_connected));
@@ -37,14 +37,14 @@ std::unique_ptr<Forwarding> forwarding_for(std::span<Port* const> ports, const C
   if (std::ranges::any_of(ports, [](const Port* port) { return port->config().is_routed(); })) {
     return std::make_unique<Router>(ports);
   }
-  return std::make_unique<Wiring>(ports.size(), config.chains);
+  return std::make_unique<PortMap>(ports.size(), config.chains);
 }
 
 }  // namespace
 
 std::vector<Io*> LiveHost::prepare(Config& config) {
   check_limits(config);
-  crew_->check(config);
+  thread_group_->check(config);
   reta_.reset();
   ios_.clear();
   queues_.clear();
@@ -84,14 +84,14 @@ Driver::Opened LiveHost::open_ports(const Config& config) {
 }
 
 void LiveHost::start(Engine& engine) {
-  forwarding_->serve(engine.fabric());
+  forwarding_->serve(engine.shared_state());
   std::vector<ThreadIo*> ios;
   ios.reserve(ios_.size());
   for (LiveIo& io : ios_) {
-    io.exits().serve(engine.fabric());
+    io.tx_ports().serve(engine.shared_state());
     ios.push_back(&io);
   }
-  crew_->start(engine, ios);
+  thread_group_->start(engine, ios);
 }
 
 void LiveHost::check_change(const Config& config) const { check_pairs(ports_, config); }
@@ -102,8 +102,8 @@ void LiveHost::stop_input() {
 }
 
 void LiveHost::halt() {
-  crew_->halt();
-  if (!ios_.empty()) forwarding_->abandon(ios_.front().exits());
+  thread_group_->halt();
+  if (!ios_.empty()) forwarding_->abandon(ios_.front().tx_ports());
   ask_ports();
   ports_.clear();
   if (const std::size_t lost = driver_->close(); lost != 0) {
@@ -115,22 +115,22 @@ InputStatus LiveHost::input() {
   if (!ports_.empty() && elapsed(last_asked_, now()) >= kAskPeriod) ask_ports();
   InputStatus status{.ended = std::ranges::all_of(queues_, &InputQueue::has_ended),
                      .warnings = warnings_,
-                     .failure = failure_ ? failure_ : crew_->failure()};
+                     .failure = failure_ ? failure_ : thread_group_->failure()};
   for (const InputQueue& queue : queues_) status.queues.push_back(queue.status());
-  if (forwarding_) status.totals = add_up_exits();
+  if (forwarding_) status.totals = add_up_tx_ports();
   return status;
 }
 
-HostTotals LiveHost::add_up_exits() {
+HostTotals LiveHost::add_up_tx_ports() {
   HostTotals totals;
   for (LiveIo& io : ios_) {
-    totals.packets_out += io.exits().packets_out();
-    totals.bytes_out += io.exits().bytes_out();
+    totals.packets_out += io.tx_ports().packets_out();
+    totals.bytes_out += io.tx_ports().bytes_out();
   }
   for (std::size_t i = 0; i < kDropNames.size(); ++i) {
     const auto reason = static_cast<Drop>(i);
     std::uint64_t count = 0;
-    for (LiveIo& io : ios_) count += io.exits().dropped(reason);
+    for (LiveIo& io : ios_) count += io.tx_ports().dropped(reason);
     // Most reasons mean nothing on a wire.
     if (count != 0)
       (is_local(reason) ? totals.local : totals.dropped).emplace_back(kDropNames[i], count);

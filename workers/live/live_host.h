@@ -12,7 +12,7 @@
 #include "workers/live/live_io.h"
 #include "workers/live/port.h"
 #include "workers/live/threaded_reta.h"
-#include "workers/threads/crew.h"
+#include "workers/threads/thread_group.h"
 
 namespace flowshift {
 
@@ -20,8 +20,11 @@ namespace flowshift {
 class LiveHost final : public Host {
  public:
   // `once_open` is called as soon as the ports are open, and before any thread of the host begins.
-  LiveHost(std::unique_ptr<Driver> driver, Crew& crew, std::function<void()> once_open = {})
-      : driver_(std::move(driver)), crew_(&crew), once_open_(std::move(once_open)) {}
+  LiveHost(std::unique_ptr<Driver> driver, ThreadGroup& thread_group,
+           std::function<void()> once_open = {})
+      : driver_(std::move(driver)),
+        thread_group_(&thread_group),
+        once_open_(std::move(once_open)) {}
 
   std::vector<Io*> prepare(Config& config) override;
   std::size_t queue_count() const override { return queues_.size(); }
@@ -36,7 +39,7 @@ class LiveHost final : public Host {
   void halt() override;
 
   void check_change(const Config& config) const override;
-  void suspend() override { crew_->halt(); }
+  void suspend() override { thread_group_->halt(); }
   void resume(Engine& engine) override { start(engine); }
 
   InputStatus input() override;
@@ -46,10 +49,10 @@ class LiveHost final : public Host {
  private:
   Driver::Opened open_ports(const Config& config);
   void ask_ports();
-  HostTotals add_up_exits();
+  HostTotals add_up_tx_ports();
 
   std::unique_ptr<Driver> driver_;
-  Crew* crew_;
+  ThreadGroup* thread_group_;
   std::function<void()> once_open_;
   std::vector<Port*> ports_;  // While they are open.
   std::optional<ThreadedReta> reta_;

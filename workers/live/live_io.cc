@@ -6,7 +6,7 @@ namespace flowshift {
 
 LiveIo::LiveIo(CoreId core, Driver& driver, const Driver::Opened& opened, Forwarding& forwarding,
                std::deque<InputQueue>& queues)
-    : exits_(core, driver, opened.ports),
+    : tx_ports_(core, driver, opened.ports),
       core_(core),
       driver_(&driver),
       ports_(opened.ports),
@@ -15,7 +15,7 @@ LiveIo::LiveIo(CoreId core, Driver& driver, const Driver::Opened& opened, Forwar
       longest_transmission_(opened.longest_transmission) {}
 
 std::size_t LiveIo::transmit(Batch packets) {
-  const std::size_t taken = forwarding_->send(packets, exits_, latest());
+  const std::size_t taken = forwarding_->send(packets, tx_ports_, latest());
   transmitted_ += taken;
   return taken;
 }
@@ -25,10 +25,10 @@ bool LiveIo::is_on_wire(std::uint64_t count) {
     if (checkpoint_ == on_wire_) {
       checkpoint_ = transmitted_;
       checkpoint_time_ = now();
-      exits_.take_checkpoint();
+      tx_ports_.take_checkpoint();
     }
     const bool is_overdue = elapsed(checkpoint_time_, now()) >= longest_transmission_;
-    if (!is_overdue && !exits_.has_checkpoint_left()) return false;
+    if (!is_overdue && !tx_ports_.has_checkpoint_left()) return false;
     on_wire_ = checkpoint_;
   }
   return true;

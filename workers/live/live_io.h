@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <deque>
 
-#include "workers/live/exits.h"
 #include "workers/live/forwarding.h"
 #include "workers/live/input_queue.h"
 #include "workers/live/port.h"
+#include "workers/live/tx_ports.h"
 #include "workers/threads/thread_io.h"
 
 namespace flowshift {
@@ -21,7 +21,7 @@ class LiveIo final : public ThreadIo {
   void enter_thread() override { driver_->enter_thread(); }
 
   std::size_t receive(QueueId queue, std::span<Packet> packets) override {
-    return (*queues_)[queue].receive(core_, packets, *forwarding_, exits_, latest());
+    return (*queues_)[queue].receive(core_, packets, *forwarding_, tx_ports_, latest());
   }
   Nanos next_arrival(QueueId queue) override { return (*queues_)[queue].next_arrival(now()); }
   std::size_t queue_depth() const override { return queues_->front().depth(); }
@@ -36,10 +36,10 @@ class LiveIo final : public ThreadIo {
   void discard(const Packet& packet) override { driver_->release(core_, packet); }
   bool is_on_wire(std::uint64_t count) override;
 
-  Exits& exits() { return exits_; }
+  TxPorts& tx_ports() { return tx_ports_; }
 
  private:
-  Exits exits_;
+  TxPorts tx_ports_;
   CoreId core_;
   Driver* driver_;
   std::vector<Port*> ports_;

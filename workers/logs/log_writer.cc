@@ -20,9 +20,9 @@ constexpr std::chrono::milliseconds kNap{2};
 
 }  // namespace
 
-LogWriter::LogWriter(Fabric& fabric, bool discards) : fabric_(&fabric) {
+LogWriter::LogWriter(SharedState& shared_state, bool discards) : shared_state_(&shared_state) {
   const Destination nowhere{.name = "/dev/null"};
-  for (const auto& stream : fabric.chains.logs()) {
+  for (const auto& stream : shared_state.chains.logs()) {
     try {
       outputs_.push_back({.stream = stream.get(),
                           .outlet = Outlet::open(discards ? nowhere : stream->destination(),
@@ -62,16 +62,16 @@ bool LogWriter::drain() {
 void LogWriter::stop(Nanos time) {
   thread_ = {};
   encode_waiting();
-  Station& station = fabric_->station(0);
-  const Context context(0, *station.io, station.stats.named.data(), station.log);
-  const Millis now = to_millis(station.io->flow_time());
-  for (std::size_t shard = 0; shard < fabric_->config.shards; ++shard) {
-    FlowTable& table = fabric_->shard(shard).table;
+  CoreContext& core_context = shared_state_->core_context(0);
+  const Context context(0, *core_context.io, core_context.stats.named.data(), core_context.log);
+  const Millis now = to_millis(core_context.io->flow_time());
+  for (std::size_t shard = 0; shard < shared_state_->config.shards; ++shard) {
+    FlowTable& table = shared_state_->shard(shard).table;
     table.end_tentative_flows(now);
     table.close_ended([&](Flow& flow, Ending ending) {
       Closing closing(context, static_cast<ShardId>(shard), flow, ending,
                       elapsed(flow.idle_time(now), time), table.leaves_alias(flow));
-      fabric_->chains[flow.chain].close(closing, flow);
+      shared_state_->chains[flow.chain].close(closing, flow);
       encode_waiting();
       return true;
     });
@@ -81,8 +81,8 @@ void LogWriter::stop(Nanos time) {
 
 bool LogWriter::encode_waiting() {
   std::size_t count = 0;
-  for (const CoreId core : core_ids(fabric_->config.cores)) {
-    count += fabric_->station(core).log.drain([&](const LogEntry& entry) {
+  for (const CoreId core : core_ids(shared_state_->config.cores)) {
+    count += shared_state_->core_context(core).log.drain([&](const LogEntry& entry) {
       const Output& output = outputs_[entry.stream];
       output.outlet->note_record();
       output.stream->encode(entry, *output.outlet);
@@ -108,13 +108,13 @@ void LogWriter::finish(Nanos time) {
   if (outputs_.empty()) return;
 
   // The report says what happened while traffic ran, so these closings count apart.
-  std::vector<Counter> unreported(fabric_->chains.catalogue().entries().size());
-  Station& station = fabric_->station(0);
-  const Context context(0, *station.io, unreported.data(), station.log);
-  for (std::size_t shard = 0; shard < fabric_->config.shards; ++shard) {
-    fabric_->shard(shard).table.for_each([&](Flow& flow) {
+  std::vector<Counter> unreported(shared_state_->chains.counter_registry().entries().size());
+  CoreContext& core_context = shared_state_->core_context(0);
+  const Context context(0, *core_context.io, unreported.data(), core_context.log);
+  for (std::size_t shard = 0; shard < shared_state_->config.shards; ++shard) {
+    shared_state_->shard(shard).table.for_each([&](Flow& flow) {
       Closing closing(context, static_cast<ShardId>(shard), flow, Ending::kShutdown, time);
-      fabric_->chains[flow.chain].close(closing, flow);
+      shared_state_->chains[flow.chain].close(closing, flow);
       encode_waiting();
     });
   }

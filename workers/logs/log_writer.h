@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "workers/engine/fabric.h"
+#include "workers/engine/shared_state.h"
 #include "workers/logs/outlets.h"
 
 namespace flowshift {
@@ -15,7 +15,7 @@ namespace flowshift {
 class LogWriter {
  public:
   // Opens every destination, unless it `discards` the records. Throws ConfigError.
-  explicit LogWriter(Fabric& fabric, bool discards = false);
+  explicit LogWriter(SharedState& shared_state, bool discards = false);
   // Throws what that would, and makes no file.
   static void check(const ChainSet& chains);
 
@@ -42,7 +42,7 @@ class LogWriter {
   bool encode_waiting();
   void flush(bool is_last = false);
 
-  Fabric* fabric_;
+  SharedState* shared_state_;
   std::vector<Output> outputs_;
   mutable std::mutex mutex_;
   std::vector<std::string> failures_;

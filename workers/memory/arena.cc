@@ -14,7 +14,7 @@ Arena::Arena(const ArenaConfig& config, std::span<const unsigned> cpus, const Ma
   if (survey.warning) warnings_.push_back("worker.arena.slice_aware: " + *survey.warning);
 }
 
-Shelf Arena::cut(std::size_t bytes, Shelf::Shape shape) {
+ArenaPool Arena::cut(std::size_t bytes, ArenaPool::Shape shape) {
   const auto part = uncut_.first(std::min(bytes - bytes % kSmallPageBytes, uncut_.size()));
   uncut_ = uncut_.subspan(part.size());
   return {part, shape, slices_ ? &*slices_ : nullptr};

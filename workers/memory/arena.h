@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "workers/memory/arena_pages.h"
-#include "workers/memory/shelf.h"
+#include "workers/memory/arena_pool.h"
 
 namespace flowshift {
 
@@ -23,8 +23,8 @@ class Arena {
   // Where it is not what the configuration asks for, and why.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
-  // From the next `bytes` that no shelf has yet. The arena must outlast it.
-  Shelf cut(std::size_t bytes, Shelf::Shape shape);
+  // From the next `bytes` that no pool has yet. The arena must outlast it.
+  ArenaPool cut(std::size_t bytes, ArenaPool::Shape shape);
 
  private:
   ArenaPages pages_;

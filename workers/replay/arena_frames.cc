@@ -26,7 +26,7 @@ constexpr std::size_t kMostReplayArena = 128 * kMebibyte;
 // A BufferDescriptor, if any, is on the next line.
 struct ShelvedHeader {
   FrameStore::Label label;
-  std::uint32_t shelf;
+  std::uint32_t arena_pool;
   std::uint32_t slot;
 };
 
@@ -56,18 +56,18 @@ std::vector<std::string> ArenaFrames::warnings() const {
 
 std::size_t ArenaFrames::capacity() const {
   std::size_t frames = 0;
-  for (const Shelf& shelf : shelves_) frames += shelf.capacity();
+  for (const ArenaPool& arena_pool : shelves_) frames += arena_pool.capacity();
   return frames;
 }
 
 std::optional<FrameStore::Frame> ArenaFrames::take(std::size_t length) {
   std::uint32_t index = 0;
   while (kSizeClasses[index].frame_bytes < length) ++index;
-  Shelf& shelf = shelves_[index];
-  const auto slot = shelf.take();
+  ArenaPool& arena_pool = shelves_[index];
+  const auto slot = arena_pool.take();
   if (!slot) return std::nullopt;
-  auto* header = new (shelf.header(*slot)) ShelvedHeader{.shelf = index, .slot = *slot};
-  std::uint8_t* data = shelf.frame(*slot, reader_);
+  auto* header = new (arena_pool.header(*slot)) ShelvedHeader{.arena_pool = index, .slot = *slot};
+  std::uint8_t* data = arena_pool.frame(*slot, reader_);
   // So that AddressSanitizer sees a read past the packet, and not only one past the buffer.
   poison(data + length, kSizeClasses[index].frame_bytes - length);
   return Frame{.buffer = header, .data = data, .label = &header->label};
@@ -79,9 +79,9 @@ const FrameStore::Label& ArenaFrames::label_of(void* buffer) const {
 
 void ArenaFrames::give_back(void* buffer) {
   const auto* header = static_cast<ShelvedHeader*>(buffer);
-  Shelf& shelf = shelves_[header->shelf];
-  unpoison(buffer, shelf.buffer_bytes());
-  shelf.give_back(header->slot);
+  ArenaPool& arena_pool = shelves_[header->arena_pool];
+  unpoison(buffer, arena_pool.buffer_bytes());
+  arena_pool.give_back(header->slot);
 }
 
 BufferDescriptor* ArenaFrames::descriptor_of(void* buffer) const {

@@ -30,7 +30,7 @@ class ArenaFrames final : public FrameStore {
   Metadata metadata_;
   Machine machine_;
   std::optional<Arena> arena_;
-  std::vector<Shelf> shelves_;
+  std::vector<ArenaPool> shelves_;
   // Apart, since cores read this object's first line for each call that they make.
   alignas(kCacheLine) CoreId reader_ = 0;
 };

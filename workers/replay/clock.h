@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "workers/base/counter.h"
-#include "workers/engine/fabric.h"
+#include "workers/engine/shared_state.h"
 
 namespace flowshift {
 
@@ -22,9 +22,10 @@ struct PacketTime {
 // One thread at a time calls it, but any may read the two clocks.
 class ReplayClock {
  public:
-  void start(Fabric& fabric) {
-    fabric_ = &fabric;
-    next_sweep_ = fabric.config.sweeps_in_steps() ? fabric.chains.sweep_period() : kNever;
+  void start(SharedState& shared_state) {
+    shared_state_ = &shared_state;
+    next_sweep_ =
+        shared_state.config.sweeps_in_steps() ? shared_state.chains.sweep_period() : kNever;
   }
 
   Nanos flow_time() const { return flow_time_.get(); }
@@ -32,7 +33,9 @@ class ReplayClock {
 
   // Whether a packet with that flow time may be delivered now.
   bool admits(Nanos time) const { return time < next_sweep_ && !is_sweeping(); }
-  bool is_sweeping() const { return fabric_ != nullptr && fabric_->full_sweep.is_running(); }
+  bool is_sweeping() const {
+    return shared_state_ != nullptr && shared_state_->full_sweep.is_running();
+  }
 
   void note_delivered(PacketTime time) {
     flow_time_.set(std::max(flow_time(), time.flow_time));
@@ -41,7 +44,8 @@ class ReplayClock {
 
   // In a paced replay that has run for `duration`, and whose next packet is not due yet.
   void wait_for(PacketTime next, Nanos duration) {
-    const double reached = static_cast<double>(duration) * fabric_->config.replay_speed.value_or(1);
+    const double reached =
+        static_cast<double>(duration) * shared_state_->config.replay_speed.value_or(1);
     if (reached <= static_cast<double>(flow_time()) ||
         reached >= static_cast<double>(next.flow_time)) {
       return;
@@ -55,14 +59,15 @@ class ReplayClock {
   void sweep_before(PacketTime next, std::uint64_t delivered) {
     if (is_sweeping() || admits(next.flow_time)) return;
     note_delivered(next);
-    next_sweep_ = next.flow_time + fabric_->chains.sweep_period();
+    next_sweep_ = next.flow_time + shared_state_->chains.sweep_period();
     sweep(delivered);
   }
 
   // Once the last packet has been delivered. Call it until has_finished().
   void finish(std::uint64_t delivered) {
     if (is_sweeping() || std::exchange(is_finishing_, true)) return;
-    if (fabric_->config.replay_speed && flow_time() > fabric_->chains.shortest_timeout()) {
+    if (shared_state_->config.replay_speed &&
+        flow_time() > shared_state_->chains.shortest_timeout()) {
       sweep(delivered);
     }
   }
@@ -71,11 +76,11 @@ class ReplayClock {
 
  private:
   void sweep(std::uint64_t delivered) {
-    fabric_->full_sweep.request(flow_time(), delivered, fabric_->config.shards);
-    fabric_->wake_planned_cores();
+    shared_state_->full_sweep.request(flow_time(), delivered, shared_state_->config.shards);
+    shared_state_->wake_planned_cores();
   }
 
-  Fabric* fabric_ = nullptr;
+  SharedState* shared_state_ = nullptr;
   Nanos next_sweep_ = kNever;
   bool is_finishing_ = false;
   Counter flow_time_;

@@ -156,13 +156,13 @@ void ReplayFiles::write(const Record& record) {
   if (!written) packets_.reset();  // A full disk would refuse every later packet too.
 }
 
-void ReplayFiles::close(const Fabric& fabric) {
+void ReplayFiles::close(const SharedState& shared_state) {
   attempt([&] {
     if (packets_) packets_->close();
   });
   if (!flows_.is_open()) return;
   attempt([&] {
-    list_flows(fabric, flows_);
+    list_flows(shared_state, flows_);
     flows_.close();
     if (!flows_) throw std::system_error(errno, std::generic_category(), flows_path_);
   });

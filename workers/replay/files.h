@@ -33,7 +33,7 @@ class ReplayFiles final : public Traffic {
   void interrupt() { traces_.interrupt(); }
   bool writes_packets() const { return writes_packets_; }
   void write(const Record& record) override;
-  void close(const Fabric& fabric) override;
+  void close(const SharedState& shared_state) override;
   void describe(InputStatus& status) const override;
 
  private:

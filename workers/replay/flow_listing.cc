@@ -33,10 +33,10 @@ JsonLine describe(const Key& key, Flow& flow, const Chain& chain, std::size_t sh
 
 }  // namespace
 
-void list_flows(const Fabric& fabric, std::ostream& out) {
-  for (std::size_t shard = 0; shard < fabric.config.shards; ++shard) {
-    fabric.shard(shard).table.for_each([&](Flow& flow) {
-      const Chain& chain = fabric.chains[flow.chain];
+void list_flows(const SharedState& shared_state, std::ostream& out) {
+  for (std::size_t shard = 0; shard < shared_state.config.shards; ++shard) {
+    shared_state.shard(shard).table.for_each([&](Flow& flow) {
+      const Chain& chain = shared_state.chains[flow.chain];
       out << flow.visit_key(
           [&](const auto& key) { return describe(key, flow, chain, shard).text(); });
     });

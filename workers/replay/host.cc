@@ -40,19 +40,20 @@ class ReplayIo final : public ThreadIo {
 
 }  // namespace
 
-ReplayHost::ReplayHost(const ReplayOptions& options, std::unique_ptr<FrameStore> frames, Crew& crew)
+ReplayHost::ReplayHost(const ReplayOptions& options, std::unique_ptr<FrameStore> frames,
+                       ThreadGroup& thread_group)
     : paced_(options.is_paced()),
       metadata_(options.metadata),
       files_(options),
       frames_(std::move(frames)),
-      crew_(&crew) {}
+      thread_group_(&thread_group) {}
 
 std::vector<Io*> ReplayHost::prepare(Config& config) {
-  crew_->check(config);
+  thread_group_->check(config);
   files_.configure(config);
   config.overlay = metadata_ == Metadata::kOverlay;
   std::optional<std::size_t> window;
-  if (!paced_) window = Fabric::make_lossless(config, queue_count());
+  if (!paced_) window = SharedState::make_lossless(config, queue_count());
   frames_->prepare(config);
   port_ = std::make_unique<ReplayPort>(files_, *frames_, clock_, config.cores, window, metadata_);
   ios_.clear();
@@ -69,25 +70,25 @@ void ReplayHost::start(Engine& engine) {
   // A pipe may take any time to fill the queue, and only a schedule needs it full.
   if (paced_ || !files_.reads_pipe()) port_->prime();
   // The schedule leaves the threads time to come up.
-  port_->start(engine.fabric(), now() + 2 * kMillisecond);
+  port_->start(engine.shared_state(), now() + 2 * kMillisecond);
   std::vector<ThreadIo*> ios;
   ios.reserve(ios_.size());
   for (const auto& io : ios_) ios.push_back(io.get());
-  crew_->start(engine, ios);
+  thread_group_->start(engine, ios);
 }
 
 void ReplayHost::halt() {
-  crew_->halt();
+  thread_group_->halt();
   final_status_ = port_->status();
   port_.reset();
-  files_.close(engine_->fabric());
+  files_.close(engine_->shared_state());
 }
 
 InputStatus ReplayHost::input() {
   InputStatus status = port_ ? port_->status() : final_status_;
   files_.describe(status);
   for (std::string& warning : frames_->warnings()) status.warnings.push_back(std::move(warning));
-  if (!status.failure) status.failure = crew_->failure();
+  if (!status.failure) status.failure = thread_group_->failure();
   return status;
 }
 

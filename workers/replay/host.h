@@ -7,7 +7,7 @@
 #include "workers/agent/host.h"
 #include "workers/replay/files.h"
 #include "workers/replay/port.h"
-#include "workers/threads/crew.h"
+#include "workers/threads/thread_group.h"
 
 namespace flowshift {
 
@@ -15,7 +15,8 @@ namespace flowshift {
 class ReplayHost final : public Host {
  public:
   // Throws TraceError for a file that cannot be used.
-  ReplayHost(const ReplayOptions& options, std::unique_ptr<FrameStore> frames, Crew& crew);
+  ReplayHost(const ReplayOptions& options, std::unique_ptr<FrameStore> frames,
+             ThreadGroup& thread_group);
 
   std::size_t queue_count() const override { return 1; }
   std::vector<Io*> prepare(Config& config) override;
@@ -32,7 +33,7 @@ class ReplayHost final : public Host {
   Metadata metadata_;
   ReplayFiles files_;
   std::unique_ptr<FrameStore> frames_;
-  Crew* crew_;
+  ThreadGroup* thread_group_;
   ReplayClock clock_;
   std::unique_ptr<ReplayPort> port_;
   InputStatus final_status_;

@@ -48,9 +48,9 @@ void ReplayPort::prime() {
   }
 }
 
-void ReplayPort::start(Fabric& fabric, Nanos now) {
-  fabric_ = &fabric;
-  clock_->start(fabric);
+void ReplayPort::start(SharedState& shared_state, Nanos now) {
+  shared_state_ = &shared_state;
+  clock_->start(shared_state);
   started_ = now;
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   pthread_setname_np(thread_.native_handle(), "replay");
@@ -180,8 +180,8 @@ std::size_t ReplayPort::due(CoreId core, Nanos now) {
                                            candidates.begin());
   for (; count > kQueueSize; --count) {
     const Packet& missed = arrivals_.peek(0);
-    fabric_->count_for_likely_class(core, described(missed), Verdict::kReceiveFull,
-                                    is_marked(missed));
+    shared_state_->count_for_likely_class(core, described(missed), Verdict::kReceiveFull,
+                                          is_marked(missed));
     discard(core, missed);
     arrivals_.finish(1);
     missed_.add();

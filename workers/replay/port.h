@@ -70,7 +70,7 @@ class ReplayPort {
   // For the host. Priming fills the queue, so that the first packets are not late. Start the cores
   // only after start(), and halt them before the destructor.
   void prime();
-  void start(Fabric& fabric, Nanos now);
+  void start(SharedState& shared_state, Nanos now);
   void stop_input();
   InputStatus status() const;
 
@@ -117,7 +117,7 @@ class ReplayPort {
   ReplayClock* clock_;
   std::optional<std::size_t> window_;
   Metadata metadata_;
-  const Fabric* fabric_ = nullptr;
+  const SharedState* shared_state_ = nullptr;
   Nanos started_ = 0;
   // `arrival` is still counted from the start. Where buffers have descriptors, only that and
   // `buffer` are set.

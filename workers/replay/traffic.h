@@ -30,7 +30,7 @@ class Traffic {
   // In the order of the wire, each with the timestamp that it was read with.
   virtual void write(const Record& record) = 0;
   // At the end, with the cores halted.
-  virtual void close(const Fabric& /*fabric*/) {}
+  virtual void close(const SharedState& /*shared_state*/) {}
 
   // Fills in the progress, the warnings and the failure.
   virtual void describe(InputStatus& /*status*/) const {}

@@ -1,2 +1,2 @@
 target_sources(flowshift_threads PRIVATE
-  board.cc corec.cc hermes.cc lender.cc metronome.cc scheduler.cc sharing.cc team.cc)
+  run_queue.cc corec.cc hermes.cc core_allocator.cc metronome.cc scheduler.cc sharing.cc thread_pool.cc)

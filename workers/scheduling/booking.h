@@ -8,16 +8,16 @@ namespace flowshift {
 // processing time, and not a thread's: a core has many threads, and a thread many cores.
 template <typename Work>
 bool work_as(CoreId core, Engine& engine, Threads& threads, Work work) {
-  Station& station = engine.fabric().station(core);
-  const std::uint64_t executed = station.stats.executed.get();
-  const Nanos start = station.io->now();
+  CoreContext& core_context = engine.shared_state().core_context(core);
+  const std::uint64_t executed = core_context.stats.executed.get();
+  const Nanos start = core_context.io->now();
   threads.account(Chore::kPoll, 1);
   const bool worked = work(engine.core(core));
   threads.end_poll(core);
   if (!worked) return false;
-  const Nanos took = elapsed(start, station.io->now());
-  station.stats.busy_ns.add(took);
-  station.stats.polls.record(station.stats.executed.get() - executed, took);
+  const Nanos took = elapsed(start, core_context.io->now());
+  core_context.stats.busy_ns.add(took);
+  core_context.stats.polls.record(core_context.stats.executed.get() - executed, took);
   return true;
 }
 

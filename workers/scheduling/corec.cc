@@ -20,58 +20,63 @@ bool leaves_late(const Packet& packet) {
 }  // namespace
 
 Corec::Corec(Engine& engine, Threads& threads)
-    : Team(engine, threads),
+    : ThreadPool(engine, threads),
       queues_(home_count()),
-      hands_(engine.fabric().config.scheduling.threads) {
-  const Fabric& fabric = engine.fabric();
+      thread_states_(engine.shared_state().config.scheduling.threads) {
+  const SharedState& shared_state = engine.shared_state();
   for (const CoreId group : core_ids(home_count())) {
     for (const CoreId sender : core_ids(home_count())) {
-      queues_[group].emplace_back(fabric.ring(sender, fabric.tasks.first_of_pool(group)));
+      queues_[group].emplace_back(
+          shared_state.ring(sender, shared_state.tasks.first_of_pool(group)));
     }
   }
-  for (std::size_t thread = 0; thread < hands_.size(); ++thread) {
-    hands_[thread].task = static_cast<CoreId>(home_count() + thread);
+  for (std::size_t thread = 0; thread < thread_states_.size(); ++thread) {
+    thread_states_[thread].task = static_cast<CoreId>(home_count() + thread);
   }
 }
 
 // A claim is a short stretch of work, so that it does not wait while other threads are idle.
 std::optional<Turn> Corec::work(ThreadId thread) {
-  Hand& hand = hands_[thread];
+  ThreadState& thread_state = thread_states_[thread];
   std::deque<Queue>& queues = queues_[home_of(thread)];
-  const std::size_t quantum = engine().core(hand.task).executor().quantum();
-  const std::size_t most = std::min(quantum, engine().fabric().config.batch);
+  const std::size_t quantum = engine().core(thread_state.task).executor().quantum();
+  const std::size_t most = std::min(quantum, engine().shared_state().config.batch);
   for (std::size_t tried = 0; tried < queues.size(); ++tried) {
-    Queue& queue = queues[++hand.last_sender % queues.size()];
-    hand.claim = queue.claim(most);
-    if (hand.claim.count == 0) continue;
-    hand.queue = &queue;
+    Queue& queue = queues[++thread_state.last_sender % queues.size()];
+    thread_state.claim = queue.claim(most);
+    if (thread_state.claim.count == 0) continue;
+    thread_state.queue = &queue;
     threads().account_claim(home_of(thread));
     pass_on(thread);
-    return Turn{.worked = run_claim(hand)};
+    return Turn{.worked = run_claim(thread_state)};
   }
   return std::nullopt;
 }
 
-bool Corec::run_claim(Hand& hand) {
-  return work_as(hand.task, engine(), threads(), [&](Core& core) {
+bool Corec::run_claim(ThreadState& thread_state) {
+  return work_as(thread_state.task, engine(), threads(), [&](Core& core) {
     std::array<Packet*, Queue::kMost> packets{};
-    for (std::size_t i = 0; i < hand.claim.count; ++i) {
-      packets[i] = &hand.queue->item(hand.claim, i);
+    for (std::size_t i = 0; i < thread_state.claim.count; ++i) {
+      packets[i] = &thread_state.queue->item(thread_state.claim, i);
       __builtin_prefetch(packets[i]->data);
     }
-    engine().fabric().station(hand.task).io->account(Work::kRingPop, hand.claim.count);
-    hand.forwarded = core.executor().run_unordered({packets.data(), hand.claim.count}, hand.room);
+    engine()
+        .shared_state()
+        .core_context(thread_state.task)
+        .io->account(Work::kRingPop, thread_state.claim.count);
+    thread_state.forwarded = core.executor().run_unordered(
+        {packets.data(), thread_state.claim.count}, thread_state.room);
     return true;
   });
 }
 
 void Corec::finish(ThreadId thread) {
-  Hand& hand = hands_[thread];
-  if (hand.queue == nullptr) return;
-  const auto late =
-      std::ranges::count_if(hand.forwarded, [](const Packet* sent) { return leaves_late(*sent); });
-  engine().fabric().station(hand.task).stats.reordered.add(late);
-  std::exchange(hand.queue, nullptr)->complete(hand.claim);
+  ThreadState& thread_state = thread_states_[thread];
+  if (thread_state.queue == nullptr) return;
+  const auto late = std::ranges::count_if(thread_state.forwarded,
+                                          [](const Packet* sent) { return leaves_late(*sent); });
+  engine().shared_state().core_context(thread_state.task).stats.reordered.add(late);
+  std::exchange(thread_state.queue, nullptr)->complete(thread_state.claim);
 }
 
 Nanos Corec::next_work(ThreadId thread) const {
@@ -83,7 +88,7 @@ Nanos Corec::next_work(ThreadId thread) const {
 // With the fence above: either the sender finds a thread at rest, or that thread finds the packets.
 std::optional<std::size_t> Corec::announce(CoreId task) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  return engine().fabric().tasks.pool_of(task);
+  return engine().shared_state().tasks.pool_of(task);
 }
 
 }  // namespace flowshift

@@ -5,20 +5,20 @@
 #include <vector>
 
 #include "workers/scheduling/claims.h"
-#include "workers/scheduling/team.h"
+#include "workers/scheduling/thread_pool.h"
 
 namespace flowshift {
 
 // A group's threads claim packets from one queue, whatever their flow. So even one flow can use
 // them all, and its packets overtake each other.
-class Corec final : public Team {
+class Corec final : public ThreadPool {
  public:
   Corec(Engine& engine, Threads& threads);
 
  private:
   using Queue = Claims<Packet>;
 
-  struct alignas(kCacheLine) Hand {
+  struct alignas(kCacheLine) ThreadState {
     CoreId task = 0;  // What it runs its packets as.
     std::size_t last_sender = 0;
     Queue* queue = nullptr;
@@ -32,11 +32,11 @@ class Corec final : public Team {
   Nanos next_work(ThreadId thread) const override;
   std::optional<std::size_t> announce(CoreId task) override;
 
-  bool run_claim(Hand& hand);
+  bool run_claim(ThreadState& thread_state);
 
   // By group, and then by the planned core that sends.
   std::vector<std::deque<Queue>> queues_;
-  std::vector<Hand> hands_;  // By thread.
+  std::vector<ThreadState> thread_states_;  // By thread.
 };
 
 }  // namespace flowshift

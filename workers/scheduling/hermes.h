@@ -6,26 +6,27 @@
 #include <optional>
 #include <vector>
 
-#include "workers/scheduling/board.h"
-#include "workers/scheduling/desk.h"
-#include "workers/scheduling/lender.h"
+#include "workers/scheduling/core_allocator.h"
+#include "workers/scheduling/run_queue.h"
+#include "workers/scheduling/rx_poller.h"
 #include "workers/scheduling/sleepers.h"
 
 namespace flowshift {
 
-// Microsecond core allocation, after Gupta's Hermes. The first dispatcher also runs the Lender.
-// Every other thread runs one chain's tasks while it is lent to that chain, and is off its CPU
-// otherwise. A loan changes only between two polls of a task, so no packet is overtaken.
+// Microsecond core allocation, after Gupta's Hermes. The first dispatcher also runs the
+// CoreAllocator. Every other thread runs one chain's tasks while it is lent to that chain, and is
+// off its CPU otherwise. A loan changes only between two polls of a task, so no packet is
+// overtaken.
 //
 // The variants differ in who parks a task that has run dry. Under `indirect` its thread does. Under
-// `semi_direct` the thread sends the lender a note. Under `priority` it sends one after every task,
-// and waits until it has been read.
+// `semi_direct` the thread sends the core allocator a note. Under `priority` it sends one after
+// every task, and waits until it has been read.
 class Hermes final : public Scheduler {
  public:
   Hermes(Engine& engine, Threads& threads);
 
   Turn turn(ThreadId thread) override {
-    return thread < desks_.size() ? dispatch(thread) : run_tasks(thread);
+    return thread < pollers_.size() ? dispatch(thread) : run_tasks(thread);
   }
   void notify(CoreId core) override;
 
@@ -38,7 +39,7 @@ class Hermes final : public Scheduler {
   struct alignas(kCacheLine) Worker {
     Ring<Note> notes{2 * kMaxCores};
     std::atomic<std::uint64_t> own{0};  // The tasks that it was the last to run.
-    ChainId chain = Lender::kNobody;
+    ChainId chain = CoreAllocator::kNobody;
     std::optional<CoreId> task;
     Nanos booked_until = 0;
     Nanos idle_since = kNever;
@@ -57,9 +58,9 @@ class Hermes final : public Scheduler {
   Engine* engine_;
   Threads* threads_;
   const SchedulingConfig* settings_;
-  Board board_;
-  Lender lender_;
-  std::vector<Desk> desks_;
+  RunQueue run_queue_;
+  CoreAllocator core_allocator_;
+  std::vector<RxPoller> pollers_;
   std::vector<Worker> workers_;                     // By thread. The dispatchers' stay unused.
   std::vector<Sleepers> lingering_;                 // By chain.
   std::array<ThreadId, kMaxCores> last_runners_{};  // By task, for its holder.

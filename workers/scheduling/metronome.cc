@@ -19,12 +19,12 @@ constexpr Nanos kIdleBeforeDormant = 10 * kMillisecond;
 Metronome::Metronome(Engine& engine, Threads& threads)
     : engine_(&engine),
       threads_(&threads),
-      settings_(&engine.fabric().config.scheduling),
-      beats_(engine.fabric().config.cores),
+      settings_(&engine.shared_state().config.scheduling),
+      beats_(engine.shared_state().config.cores),
       visitors_(settings_->threads) {
   for (std::size_t thread = 0; thread < visitors_.size(); ++thread) {
     visitors_[thread] = {.core = static_cast<CoreId>(thread % beats_.size()),
-                         .random = Random(engine.fabric().config.seed + thread)};
+                         .random = Random(engine.shared_state().config.seed + thread)};
   }
 }
 
@@ -50,7 +50,7 @@ void Metronome::begin_visit(ThreadId thread, Beat& beat, Nanos now) {
   beat.vacation = settings_->vacation;
   if (beat.left_at == kNever) return;
   beat.vacation = elapsed(beat.left_at, now);
-  ThreadStats& stats = engine_->fabric().timesheet.threads[thread];
+  ThreadStats& stats = engine_->shared_state().scheduler_stats.threads[thread];
   stats.vacations.add();
   stats.vacation_ns.add(beat.vacation);
   stats.squared_vacation_ns.add(beat.vacation * beat.vacation);
@@ -83,7 +83,7 @@ Turn Metronome::stand_by(ThreadId thread, Nanos now) {
     return !beats_[core].is_dormant.load(std::memory_order_relaxed);
   };
   if (is_awake(visitor.core)) {
-    engine_->fabric().timesheet.threads[thread].missed_locks.add();
+    engine_->shared_state().scheduler_stats.threads[thread].missed_locks.add();
     const auto other = static_cast<CoreId>(visitor.random.below(beats_.size()));
     if (is_awake(other)) visitor.core = other;
   }

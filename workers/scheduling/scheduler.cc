@@ -9,10 +9,10 @@ namespace flowshift {
 namespace {
 
 std::unique_ptr<Scheduler> metronome_if_it_pays(Engine& engine, Threads& threads) {
-  const SchedulingConfig& settings = engine.fabric().config.scheduling;
+  const SchedulingConfig& settings = engine.shared_state().config.scheduling;
   if (const Nanos lateness = settings.may_poll ? threads.timer_lateness() : 0;
       lateness >= settings.vacation) {
-    engine.fabric().timesheet.unbearable_lateness.set(lateness);
+    engine.shared_state().scheduler_stats.unbearable_lateness.set(lateness);
     return nullptr;
   }
   return std::make_unique<Metronome>(engine, threads);
@@ -22,7 +22,7 @@ std::unique_ptr<Scheduler> metronome_if_it_pays(Engine& engine, Threads& threads
 
 std::unique_ptr<Scheduler> make_scheduler(Engine& engine, Threads& threads) {
   using enum SchedulingConfig::Mode;
-  const SchedulingConfig& settings = engine.fabric().config.scheduling;
+  const SchedulingConfig& settings = engine.shared_state().config.scheduling;
   if (settings.mode == kDedicated) return nullptr;
   if (settings.mode == kMetronome) return metronome_if_it_pays(engine, threads);
   if (settings.mode == kHermes) return std::make_unique<Hermes>(engine, threads);

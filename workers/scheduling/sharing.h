@@ -3,20 +3,20 @@
 #include <optional>
 #include <vector>
 
-#include "workers/scheduling/board.h"
-#include "workers/scheduling/team.h"
+#include "workers/scheduling/run_queue.h"
+#include "workers/scheduling/thread_pool.h"
 
 namespace flowshift {
 
 // Threads that take whole tasks, the one that has waited longest first, and so keep each flow's
 // order. With one home for many threads that is a central queue, and with a home for each it is a
 // queue per thread, from which idle ones may steal.
-class Sharing final : public Team {
+class Sharing final : public ThreadPool {
  public:
   Sharing(Engine& engine, Threads& threads);
 
  private:
-  struct alignas(kCacheLine) Hand {
+  struct alignas(kCacheLine) ThreadState {
     std::optional<CoreId> task;
   };
 
@@ -28,8 +28,8 @@ class Sharing final : public Team {
   std::size_t home_for_task(CoreId task) const;
   void catch_up(CoreId task, Nanos began);
 
-  Board board_;
-  std::vector<Hand> hands_;  // By thread.
+  RunQueue run_queue_;
+  std::vector<ThreadState> thread_states_;  // By thread.
 };
 
 }  // namespace flowshift

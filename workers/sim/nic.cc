@@ -55,7 +55,7 @@ void SimulatedNic::count_missed(QueueId queue, const Traffic::Scheduled& packet)
   const Packet missed{.data = const_cast<std::uint8_t*>(frame.data()),
                       .length = static_cast<std::uint32_t>(frame.size()),
                       .wire_length = packet.record.wire_length};
-  fabric_->count_for_likely_class(0, missed, Verdict::kReceiveFull, packet.is_marked);
+  shared_state_->count_for_likely_class(0, missed, Verdict::kReceiveFull, packet.is_marked);
 }
 
 QueueId SimulatedNic::admit_next() {
@@ -135,9 +135,9 @@ std::uint16_t SimulatedNic::hash(const Record& record) {
   return model_.reta && model_.reta->foreign_hash ? Random(rss).next() : rss;
 }
 
-void SimulatedNic::start(Fabric& fabric) {
-  fabric_ = &fabric;
-  clock_.start(fabric);
+void SimulatedNic::start(SharedState& shared_state) {
+  shared_state_ = &shared_state;
+  clock_.start(shared_state);
   if (!std::exchange(is_started_, true)) next_ = traffic_->read();
 }
 

@@ -46,7 +46,7 @@ class SimulatedNic {
   }
   // The next time at which catch_up() could let a core do more.
   Nanos next_event() const;
-  void start(Fabric& fabric);
+  void start(SharedState& shared_state);
   void stop();
 
   // For cores; see Io. `time` is the core's own clock.
@@ -137,7 +137,7 @@ class SimulatedNic {
   std::optional<Traffic::Scheduled> next_;
   bool is_started_ = false;
   bool is_stopped_ = false;
-  const Fabric* fabric_ = nullptr;
+  const SharedState* shared_state_ = nullptr;
   ReplayClock clock_;
   std::uint64_t arrivals_ = 0;
   std::uint64_t departures_ = 0;

@@ -97,7 +97,7 @@ std::vector<Io*> Simulator::prepare(Config& config) {
   replays_ = config.replay_speed.has_value();
   const std::size_t queues = SimulatedNic::queues_for(model_.nic, config.planned_cores());
   std::optional<std::size_t> window;
-  if (!model_.paced) window = Fabric::make_lossless(config, queues);
+  if (!model_.paced) window = SharedState::make_lossless(config, queues);
   config.toeplitz_shards = model_.nic.reta && !model_.nic.reta->foreign_hash;
   price_functions(config);
 
@@ -141,19 +141,19 @@ void Simulator::start(Engine& engine) {
   engine_ = &engine;
   host_of_scheduler_ = std::make_unique<VirtualThreads>(*this);
   scheduler_ = make_scheduler(engine, *host_of_scheduler_);
-  const Config& config = engine.fabric().config;
+  const Config& config = engine.shared_state().config;
   next_turns_.assign(scheduler_ ? config.scheduling.threads : config.cores, 0);
   for (const ThreadId id : core_ids(next_turns_.size())) {
     threads_.push_back(std::make_unique<VirtualThread>(*this, id));
   }
-  nic_->start(engine.fabric());
+  nic_->start(engine.shared_state());
 }
 
 void Simulator::run_for(Nanos duration) {
-  const Fabric& fabric = engine_->fabric();
+  const SharedState& shared_state = engine_->shared_state();
   std::size_t flows = 0;
-  for (std::size_t shard = 0; shard < fabric.config.shards; ++shard) {
-    flows += fabric.shard(shard).table.size();
+  for (std::size_t shard = 0; shard < shared_state.config.shards; ++shard) {
+    flows += shared_state.shard(shard).table.size();
   }
   lookup_cost_ = model_.costs.lookup_at(flows);
   for (const Nanos until = now_ + duration; take_turn(until);) {
@@ -199,7 +199,7 @@ void Simulator::halt() {
   if (const std::size_t leaked = nic_->finish(); leaked != 0) {
     failure_ = {.message = fmt::format("{} packet buffers were never freed", leaked)};
   }
-  traffic_->close(engine_->fabric());
+  traffic_->close(engine_->shared_state());
 }
 
 InputStatus Simulator::input() {

@@ -44,8 +44,8 @@ void serve_live(const std::vector<PortConfig>& ports, const ArenaConfig& arena,
     options.complete_tick = [&cache](v1::Telemetry& tick) { cache->report(tick); };
   }
   if (daemon.configuration.empty()) {
-    serve_parent(options, [&](Crew& crew) {
-      return std::make_unique<LiveHost>(driver_for(ports, arena), crew);
+    serve_parent(options, [&](ThreadGroup& thread_group) {
+      return std::make_unique<LiveHost>(driver_for(ports, arena), thread_group);
     });
     return;
   }
@@ -53,8 +53,8 @@ void serve_live(const std::vector<PortConfig>& ports, const ArenaConfig& arena,
   request << std::ifstream(daemon.configuration, std::ios::binary).rdbuf();
   options.own_configuration = request.str();
   options.directories = daemon.directories;
-  serve_as_daemon(options, [&](Crew& crew) {
-    return std::make_unique<LiveHost>(driver_for(ports, arena), crew,
+  serve_as_daemon(options, [&](ThreadGroup& thread_group) {
+    return std::make_unique<LiveHost>(driver_for(ports, arena), thread_group,
                                       [&] { drop_privileges(daemon.user); });
   });
 }
@@ -182,13 +182,14 @@ int run(int argc, char** argv) {
   replay.add_flag_callback(
       "--no-reta", [&] { simulation.reta_write.reset(); }, "Simulate a NIC with a single queue");
   replay.callback([&] {
-    serve_parent(server, [&](Crew& crew) -> std::unique_ptr<Host> {
+    serve_parent(server, [&](ThreadGroup& thread_group) -> std::unique_ptr<Host> {
       dup2(trace_input, STDIN_FILENO);
       if (simulate && arena.bytes != 0) {
         std::fputs("warning: worker.arena: the simulator does not model it\n", stderr);
       }
       if (simulate) return simulate_replay(options, simulation);
-      return std::make_unique<ReplayHost>(options, frames_for(arena, options.metadata), crew);
+      return std::make_unique<ReplayHost>(options, frames_for(arena, options.metadata),
+                                          thread_group);
     });
   });
 

@@ -65,8 +65,8 @@ void log_event(std::string_view event, const std::string& message) {
 void serve_parent(const ServerOptions& options, const MakeHost& make_host) {
   // A copy, so that a trace can take over standard input.
   const Dismissal dismissal(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
-  ThreadCrew crew;
-  const std::unique_ptr<Host> host = make_host(crew);
+  OwnThreads thread_group;
+  const std::unique_ptr<Host> host = make_host(thread_group);
   const Server server(*host, options);
   fmt::print("ready\n");
   std::fflush(stdout);
@@ -80,8 +80,8 @@ void serve_as_daemon(ServerOptions options, const MakeHost& make_host) {
     log_event(event, message);
     if (event == "finished") kill(getpid(), SIGTERM);
   };
-  ThreadCrew crew;
-  const std::unique_ptr<Host> host = make_host(crew);
+  OwnThreads thread_group;
+  const std::unique_ptr<Host> host = make_host(thread_group);
   Server server(*host, options);
   dismissal.wait();
   server.close();

@@ -5,12 +5,12 @@
 #include <memory>
 
 #include "workers/agent/server_options.h"
-#include "workers/threads/crew.h"
+#include "workers/threads/thread_group.h"
 
 namespace flowshift {
 
 // It is called once the signals are blocked.
-using MakeHost = std::function<std::unique_ptr<Host>(Crew&)>;
+using MakeHost = std::function<std::unique_ptr<Host>(ThreadGroup&)>;
 
 // For the process that started this one: prints "ready", and ends when standard input does, which
 // comes however that process dies.

@@ -1,3 +1,3 @@
-add_library(flowshift_state STATIC adjustments.cc heir.cc lineage.cc succession.cc)
+add_library(flowshift_state STATIC adjustments.cc flow_importer.cc chain_map.cc succession.cc)
 target_link_libraries(flowshift_state PUBLIC flowshift_logs)
 flowshift_use_engine_headers(flowshift_state)

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "workers/base/json.h"
-#include "workers/state/lineage.h"
+#include "workers/state/chain_map.h"
 
 namespace flowshift {
 
@@ -29,10 +29,10 @@ Adjustments Adjustments::replay(const ChainSet& former, const ChainSet& next,
   for (const std::string& function : partly_forgotten_) {
     undone[function] = "only the latest are remembered";
   }
-  const Lineage lineage(shapes_of(former), next);
+  const ChainMap chain_map(shapes_of(former), next);
   Adjustments made;
   for (const auto& [function, json] : changes_) {
-    const Lineage::NextFunction* successor = lineage.of_function(function);
+    const ChainMap::NextFunction* successor = chain_map.of_function(function);
     if (successor == nullptr || !successor->has_same_arguments) {
       undone[function] = successor == nullptr ? "it is gone" : "it has new arguments";
       continue;

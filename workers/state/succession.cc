@@ -27,42 +27,43 @@ void carry_queue(const ReceiveQueue& from, ReceiveQueue& to) {
   }
 }
 
-void carry_class(const Fabric& former, const CoreStats& from, std::size_t from_row,
-                 const Fabric& next, CoreStats& to, std::size_t to_row) {
+void carry_class(const SharedState& former, const CoreStats& from, std::size_t from_row,
+                 const SharedState& next, CoreStats& to, std::size_t to_row) {
   to.latencies[to_row].merge(from.latencies[from_row]);
-  const Catalogue& catalogue = next.chains.catalogue();
-  const std::vector<std::string>& reasons = former.chains.catalogue().reasons();
+  const CounterRegistry& counter_registry = next.chains.counter_registry();
+  const std::vector<std::string>& reasons = former.chains.counter_registry().reasons();
   for (std::size_t i = 0; i < reasons.size(); ++i) {
-    if (const auto entry = catalogue.find("", reasons[i])) {
-      to.class_drops[to_row][catalogue.entries()[*entry].reason_index].add(
+    if (const auto entry = counter_registry.find("", reasons[i])) {
+      to.class_drops[to_row][counter_registry.entries()[*entry].reason_index].add(
           from.class_drops[from_row][i].get());
     }
   }
 }
 
-void carry_counts(const Fabric& former, Fabric& next, const Lineage& lineage) {
+void carry_counts(const SharedState& former, SharedState& next, const ChainMap& chain_map) {
   for (std::size_t queue = 0; queue < former.queue_count(); ++queue) {
     carry_queue(former.queue(queue), next.queue(queue));
   }
-  for (std::size_t i = 0; i < former.timesheet.threads.size(); ++i) {
+  for (std::size_t i = 0; i < former.scheduler_stats.threads.size(); ++i) {
     for (const auto counter : ThreadStats::kCounters)
-      (next.timesheet.threads[i].*counter).add((former.timesheet.threads[i].*counter).get());
+      (next.scheduler_stats.threads[i].*counter)
+          .add((former.scheduler_stats.threads[i].*counter).get());
   }
-  next.timesheet.most_lent.set(former.timesheet.most_lent.get());
-  const auto& names = former.chains.catalogue().entries();
+  next.scheduler_stats.most_lent.set(former.scheduler_stats.most_lent.get());
+  const auto& names = former.chains.counter_registry().entries();
   for (std::size_t i = 0; i < names.size(); ++i) {
     const std::uint64_t total = former.total_of(i);
     if (total == 0) continue;
-    const auto number = lineage.of_counter(names[i].function, names[i].name);
-    if (number) next.station(0).stats.named[*number].add(total);
+    const auto number = chain_map.of_counter(names[i].function, names[i].name);
+    if (number) next.core_context(0).stats.named[*number].add(total);
   }
   for (const CoreId core : core_ids(former.config.cores)) {
-    const CoreStats& from = former.station(core).stats;
-    CoreStats& to = next.station(core).stats;
+    const CoreStats& from = former.core_context(core).stats;
+    CoreStats& to = next.core_context(core).stats;
     carry_core(from, to);
     carry_class(former, from, from.latencies.size() - 1, next, to, to.latencies.size() - 1);
     for (std::size_t old = 0; old < former.chains.size(); ++old) {
-      const auto& chain = lineage.of_chain(old);
+      const auto& chain = chain_map.of_chain(old);
       if (!chain) continue;
       for (const bool priority : {false, true}) {
         carry_class(former, from, CoreStats::latency_index(old, priority), next, to,
@@ -74,26 +75,27 @@ void carry_counts(const Fabric& former, Fabric& next, const Lineage& lineage) {
 
 }  // namespace
 
-Inheritance succeed(Fabric& former, LogWriter& former_logs, Fabric& next, LogWriter& next_logs) {
-  Station& station = former.station(0);
-  const Context context(0, *station.io, station.stats.named.data(), station.log);
-  const Nanos time = station.io->time_of_day();
+Inheritance succeed(SharedState& former, LogWriter& former_logs, SharedState& next,
+                    LogWriter& next_logs) {
+  CoreContext& core_context = former.core_context(0);
+  const Context context(0, *core_context.io, core_context.stats.named.data(), core_context.log);
+  const Nanos time = core_context.io->time_of_day();
   former_logs.stop(time);
-  const Lineage lineage(shapes_of(former.chains), next.chains);
-  Heir heir(next, next_logs, lineage, ports_of(former));
+  const ChainMap chain_map(shapes_of(former.chains), next.chains);
+  FlowImporter importer(next, next_logs, chain_map, ports_of(former));
   for (std::size_t shard = 0; shard < former.config.shards; ++shard) {
     const FlowTable& table = former.shard(shard).table;
     table.for_each([&](Flow& flow) {
       const FunctionSet taken =
-          heir.adopt(flow, table.history_of(flow), flow.at(Flow::kStateOffset));
+          importer.adopt(flow, table.history_of(flow), flow.at(Flow::kStateOffset));
       Closing closing(context, static_cast<ShardId>(shard), flow, Ending::kShutdown, time);
       former.chains[flow.chain].close(closing, flow, taken);
-      if (station.is_log_behind()) former_logs.drain();
+      if (core_context.is_log_behind()) former_logs.drain();
     });
   }
   former_logs.drain();
-  carry_counts(former, next, lineage);
-  return heir.tally();
+  carry_counts(former, next, chain_map);
+  return importer.tally();
 }
 
 }  // namespace flowshift

@@ -26,10 +26,11 @@ CoreThread::~CoreThread() {
   io_->wake();
 }
 
-void ThreadCrew::start(Engine& engine, std::span<ThreadIo* const> ios) {
+void OwnThreads::start(Engine& engine, std::span<ThreadIo* const> ios) {
   const std::vector<unsigned> cpus =
-      cpus_.empty() ? cpus_in_order(engine.fabric().config.scheduling.placement, allowed_cpus())
-                    : cpus_;
+      cpus_.empty()
+          ? cpus_in_order(engine.shared_state().config.scheduling.placement, allowed_cpus())
+          : cpus_;
   if (scheduled_.emplace(engine, ios).start(cpus)) return;
   scheduled_.reset();
   for (const CoreId core : core_ids(ios.size())) {

@@ -4,9 +4,9 @@
 #include <optional>
 #include <thread>
 
-#include "workers/threads/crew.h"
 #include "workers/threads/poller.h"
 #include "workers/threads/scheduled_threads.h"
+#include "workers/threads/thread_group.h"
 
 namespace flowshift {
 
@@ -25,10 +25,10 @@ class CoreThread {
 };
 
 // The worker's own threads: one for each core, or those of the configuration's scheduler.
-class ThreadCrew final : public Crew {
+class OwnThreads final : public ThreadGroup {
  public:
   // With `cpus`, the threads take those in turn, whatever the configuration's placement.
-  explicit ThreadCrew(std::vector<unsigned> cpus = {}) : cpus_(std::move(cpus)) {}
+  explicit OwnThreads(std::vector<unsigned> cpus = {}) : cpus_(std::move(cpus)) {}
 
   void start(Engine& engine, std::span<ThreadIo* const> ios) override;
   void halt() override {

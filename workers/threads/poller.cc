@@ -14,7 +14,7 @@ std::size_t usable_cpus() {
 
 Poller::Poller(Engine& engine, CoreId id, ThreadIo& io, bool shares_cpu)
     : core_(&engine.core(id)),
-      stats_(&engine.fabric().station(id).stats),
+      stats_(&engine.shared_state().core_context(id).stats),
       io_(&io),
       spin_(spin_before_sleep(shares_cpu)),
       last_poll_(io.now()),

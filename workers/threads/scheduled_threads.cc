@@ -32,7 +32,7 @@ void ThreadIo::notify_scheduler() const { scheduler_->notify(own_number_); }
 ScheduledThreads::ScheduledThreads(Engine& engine, std::span<ThreadIo* const> ios)
     : engine_(&engine),
       ios_(ios.begin(), ios.end()),
-      beds_(engine.fabric().config.scheduling.threads),
+      beds_(engine.shared_state().config.scheduling.threads),
       spin_(spin_before_sleep(must_share_cpus(beds_.size()))) {}
 
 bool ScheduledThreads::start(const std::vector<unsigned>& cpus) {

@@ -45,14 +45,14 @@ class Ours final : public Contestant, ThreadIo {
   Ours(const Ours&) = delete;
   Ours& operator=(const Ours&) = delete;
   ~Ours() override {
-    engine_.fabric().set_intakes(Intake::kClosing);
+    engine_.shared_state().set_rx_states(RxState::kClosing);
     while (engine_.core(0).poll()) {
     }
   }
 
   void poll() override { engine_.core(0).poll(); }
   Counts counts() const override {
-    return {.in = received_, .out = engine_.fabric().station(0).stats.packets_out.get()};
+    return {.in = received_, .out = engine_.shared_state().core_context(0).stats.packets_out.get()};
   }
   std::size_t memory_bytes() const override { return resident_bytes() - resident_before_; }
 

@@ -163,15 +163,15 @@ Outcome measure(const Trial& trial, const Bench& bench) {
   std::deque<Helper> helpers;
   if (bench.hog_cpu) helpers.emplace_back(*bench.hog_cpu, hog(hog_rate));
   if (!port.fills_itself()) helpers.emplace_back(bench.source_cpu, generator(port, bench.source));
-  ThreadCrew crew(bench.cpus);
-  crew.start(umpire.engine(), ios);
+  OwnThreads thread_group(bench.cpus);
+  thread_group.start(umpire.engine(), ios);
   const Nanos end = is_preloaded ? 0 : start + trial.load.duration;
   while (clock.now() < end || !port.has_ended() || !umpire.is_rid_of(port.arrivals().admitted())) {
     nap(kMillisecond);
     umpire.step(clock.now());
   }
   const auto took = static_cast<double>(clock.now() - start);
-  crew.halt();
+  thread_group.halt();
   Nanos others = cpu_before;
   for (Helper& helper : helpers) others += helper.finish();
   others += thread_cpu_time();

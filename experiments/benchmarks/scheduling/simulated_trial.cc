@@ -48,14 +48,14 @@ Outcome simulate(const Trial& trial, const Costs& costs, bool has_rss) {
   const auto* metronome = dynamic_cast<const Metronome*>(simulator.scheduler());
   double estimates = 0;
   double worst_window = 0;
-  Latencies before(umpire.engine().fabric());
+  Latencies before(umpire.engine().shared_state());
   while (simulator.now() < trial.load.duration || !umpire.is_rid_of(arrivals.admitted())) {
     if (simulator.now() > trial.load.duration + kMinute) throw std::runtime_error("packets stuck");
     umpire.step(simulator.now());
     simulator.run_for(kUmpireStep);
     if (metronome != nullptr) estimates += metronome->load(0) * kUmpireStep;
     if (simulator.now() % kWindow != 0) continue;
-    const Latencies latest(umpire.engine().fabric());
+    const Latencies latest(umpire.engine().shared_state());
     worst_window = std::max(worst_window, (latest - before).percentile_us(99.9));
     before = latest;
   }

@@ -85,9 +85,9 @@ Config Trial::config() const {
   return made;
 }
 
-Latencies::Latencies(const Fabric& fabric) : counts_(Histogram::kBuckets) {
-  for (const CoreId core : core_ids(fabric.config.cores)) {
-    const Histogram& histogram = fabric.station(core).stats.latencies.front();
+Latencies::Latencies(const SharedState& shared_state) : counts_(Histogram::kBuckets) {
+  for (const CoreId core : core_ids(shared_state.config.cores)) {
+    const Histogram& histogram = shared_state.core_context(core).stats.latencies.front();
     for (std::size_t i = 0; i < counts_.size(); ++i) counts_[i] += histogram.count(i);
     sum_ += histogram.sum();
   }
@@ -118,12 +118,12 @@ Umpire::Umpire(const Trial& trial, const Config& config, const std::vector<Io*>&
     : trial_(&trial),
       placement_(dealt_to_planned(config, queues)),
       engine_(config, ios, placement_),
-      coordinator_(engine_.fabric(), placement_) {}
+      coordinator_(engine_.shared_state(), placement_) {}
 
 void Umpire::step(Nanos now) {
-  const Fabric& fabric = engine_.fabric();
-  for (const CoreId core : core_ids(fabric.config.cores)) {
-    fabric.station(core).stats.samples.drain([](const Sample& /*unread*/) {});
+  const SharedState& shared_state = engine_.shared_state();
+  for (const CoreId core : core_ids(shared_state.config.cores)) {
+    shared_state.core_context(core).stats.samples.drain([](const Sample& /*unread*/) {});
   }
   // Two shards trade places, so that the load stays even.
   if (trial_->migrates && now >= next_move_) {
@@ -137,8 +137,8 @@ void Umpire::step(Nanos now) {
 
 std::uint64_t Umpire::sum(const std::function<std::uint64_t(const CoreStats&)>& count) const {
   std::uint64_t total = 0;
-  for (const CoreId core : core_ids(engine_.fabric().config.cores))
-    total += count(engine_.fabric().station(core).stats);
+  for (const CoreId core : core_ids(engine_.shared_state().config.cores))
+    total += count(engine_.shared_state().core_context(core).stats);
   return total;
 }
 
@@ -148,10 +148,10 @@ bool Umpire::is_rid_of(std::uint64_t packets) const {
 }
 
 Outcome Umpire::judge(const Arrivals& arrivals, std::uint64_t missed) const {
-  const Fabric& fabric = engine_.fabric();
+  const SharedState& shared_state = engine_.shared_state();
   const std::uint64_t dropped = sum([](const CoreStats& stats) { return stats.dropped.get(); });
   const std::uint64_t late = sum([](const CoreStats& stats) { return stats.reordered.get(); });
-  if (const auto counter = fabric.chains.catalogue().find("edge/audit", "sum")) {
+  if (const auto counter = shared_state.chains.counter_registry().find("edge/audit", "sum")) {
     if (late != 0) throw std::runtime_error("a flow was reordered");
     const auto states = sum([&](const CoreStats& stats) { return stats.named[*counter].get(); });
     if (dropped == 0 && states != arrivals.sum_of_states())
@@ -163,8 +163,8 @@ Outcome Umpire::judge(const Arrivals& arrivals, std::uint64_t missed) const {
   const auto ratio = [](std::uint64_t part, std::uint64_t whole) {
     return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
   };
-  const Timesheet& sheet = fabric.timesheet;
-  return {.latencies = Latencies(fabric),
+  const SchedulerStats& sheet = shared_state.scheduler_stats;
+  return {.latencies = Latencies(shared_state),
           .lost_share = ratio(dropped + missed, arrivals.admitted() + missed),
           .reordered_share = ratio(late, arrivals.admitted()),
           .moves = coordinator_.moves().shard,

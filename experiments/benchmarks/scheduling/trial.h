@@ -73,7 +73,7 @@ inline std::string constant_work(Nanos cost) {
 
 class Latencies {
  public:
-  explicit Latencies(const Fabric& fabric);
+  explicit Latencies(const SharedState& shared_state);
   // Of the packets since `earlier`.
   Latencies operator-(const Latencies& earlier) const;
 

@@ -73,7 +73,7 @@ class MemoryHost final : public Host {
   bool poll(CoreId core) {
     const Nanos start = clock;
     const bool worked = engine_->core(core).poll();
-    engine_->fabric().station(core).stats.busy_ns.add(clock - start);
+    engine_->shared_state().core_context(core).stats.busy_ns.add(clock - start);
     ios_[core].sleeps_until = worked ? clock : engine_->core(core).next_poll();
     return ios_[core].sleeps_until <= clock;
   }

@@ -36,7 +36,7 @@ struct Rig {
       : host(readers.size()),
         placement{.routes = std::vector(config.shards, route), .readers = readers},
         engine(config, host.prepare(config), placement),
-        coordinator(engine.fabric(), placement, reta) {
+        coordinator(engine.shared_state(), placement, reta) {
     host.start(engine);
   }
 
@@ -73,22 +73,22 @@ struct Rig {
   }
 
   // Writes the logs as a worker that stops would. No packet may follow.
-  void finish_logs() { LogWriter(engine.fabric()).finish(host.clock); }
+  void finish_logs() { LogWriter(engine.shared_state()).finish(host.clock); }
 
   std::uint64_t total(Counter CoreStats::* counter) const {
     std::uint64_t sum = 0;
-    for (CoreId core = 0; core < fabric().config.cores; ++core)
-      sum += (fabric().station(core).stats.*counter).get();
+    for (CoreId core = 0; core < shared_state().config.cores; ++core)
+      sum += (shared_state().core_context(core).stats.*counter).get();
     return sum;
   }
 
   // The counters of "chain/function" that are not zero.
   Counts counts(const std::string& function) const {
     Counts counts;
-    const auto& entries = fabric().chains.catalogue().entries();
-    for (CoreId core = 0; core < fabric().config.cores; ++core) {
+    const auto& entries = shared_state().chains.counter_registry().entries();
+    for (CoreId core = 0; core < shared_state().config.cores; ++core) {
       for (std::size_t i = 0; i < entries.size(); ++i) {
-        const std::uint64_t count = fabric().station(core).stats.named[i].get();
+        const std::uint64_t count = shared_state().core_context(core).stats.named[i].get();
         if (count != 0 && entries[i].function == function) counts[entries[i].name] += count;
       }
     }
@@ -96,7 +96,7 @@ struct Rig {
   }
   Counts drops() const { return counts(""); }
 
-  const Fabric& fabric() const { return engine.fabric(); }
+  const SharedState& shared_state() const { return engine.shared_state(); }
 
   MemoryHost host;
   Placement placement;

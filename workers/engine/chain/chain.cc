@@ -242,15 +242,16 @@ Verdict Chain::open(Opening& opening, Flow& flow) const {
 }
 
 Verdict Chain::resume(Opening& opening, Flow& flow,
-                      std::span<const std::optional<Bequest>> bequests, const std::byte* states,
-                      FunctionSet& taken) const {
+                      std::span<const std::optional<InheritedState>> inherited_states,
+                      const std::byte* states, FunctionSet& taken) const {
   for (std::size_t i = 0; i < forward_.size(); ++i) {
     const auto& [function, offset] = forward_[i];
-    const std::optional<Bequest>& bequest = bequests[i];
-    if (bequest &&
-        function->resume(opening, flow.at(offset), {states + bequest->offset, bequest->size},
-                         bequest->has_same_arguments)) {
-      taken.set(bequest->former_index, bequest->size == function->state_size());
+    const std::optional<InheritedState>& inherited_state = inherited_states[i];
+    if (inherited_state &&
+        function->resume(opening, flow.at(offset),
+                         {states + inherited_state->offset, inherited_state->size},
+                         inherited_state->has_same_arguments)) {
+      taken.set(inherited_state->former_index, inherited_state->size == function->state_size());
     } else if (const Verdict verdict = function->open(opening, flow.at(offset));
                verdict != Verdict::kForward) {
       close_first(i, opening, flow);

@@ -26,7 +26,7 @@ struct StateShape {
 };
 
 // Where one of a chain's functions finds its predecessor's state.
-struct Bequest {
+struct InheritedState {
   std::size_t former_index;
   std::size_t offset;
   std::size_t size;
@@ -91,9 +91,10 @@ class Chain {
   void abandon(const Opening& opening, Flow& flow) const {
     close_first(forward_.size(), opening, flow);
   }
-  // As open(), but each function first tries its bequest in `states`. Those that take all of
+  // As open(), but each function first tries what it inherits from `states`. Those that take all of
   // theirs, extra state included, are added to `taken`, by their former index.
-  Verdict resume(Opening& opening, Flow& flow, std::span<const std::optional<Bequest>> bequests,
+  Verdict resume(Opening& opening, Flow& flow,
+                 std::span<const std::optional<InheritedState>> inherited_states,
                  const std::byte* states, FunctionSet& taken) const;
   std::vector<StateShape> shapes() const;
 

@@ -41,7 +41,7 @@ class ChainSet {
   const PortSides& sides() const { return declared_.sides; }
   const PrefixSet& translated_addresses() const { return declared_.translated; }
   const Steering& steering() const { return declared_.steering; }
-  const Catalogue& catalogue() const { return declared_.catalogue; }
+  const CounterRegistry& counter_registry() const { return declared_.counter_registry; }
   const std::vector<std::unique_ptr<LogStream>>& logs() const { return declared_.logs; }
   const std::vector<ConfigProblem>& warnings() const { return declared_.warnings; }
   // Over all chains.

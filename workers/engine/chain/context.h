@@ -7,7 +7,7 @@
 
 #include "workers/base/counter.h"
 #include "workers/base/ring.h"
-#include "workers/engine/catalogue.h"
+#include "workers/engine/counter_registry.h"
 #include "workers/engine/flow.h"
 #include "workers/engine/flow_table.h"
 #include "workers/engine/io.h"

@@ -10,11 +10,11 @@
 #include <utility>
 #include <vector>
 
-#include "workers/engine/catalogue.h"
 #include "workers/engine/chain/argument.h"
 #include "workers/engine/chain/inside.h"
 #include "workers/engine/chain/keeper.h"
 #include "workers/engine/config.h"
+#include "workers/engine/counter_registry.h"
 #include "workers/engine/file_claims.h"
 #include "workers/engine/log/log.h"
 #include "workers/engine/steering.h"
@@ -27,7 +27,7 @@ struct Declarations {
   Nanos shortest_timeout;
   FileClaims files;
   PortSides sides;  // Complete only once every chain has been built.
-  Catalogue catalogue;
+  CounterRegistry counter_registry;
   PrefixSet translated;  // The outside addresses that inside hosts appear as.
   std::vector<std::unique_ptr<LogStream>> logs;
   std::vector<ConfigProblem> warnings;
@@ -101,13 +101,17 @@ class Setup {
   }
 
   // Reported under `functions`.
-  CounterId counter(std::string_view name) { return declarations_->catalogue.counter(name_, name); }
+  CounterId counter(std::string_view name) {
+    return declarations_->counter_registry.counter(name_, name);
+  }
   // One of thousands: it is reported only once it has counted something.
   CounterId sparse_counter(std::string_view name) {
-    return declarations_->catalogue.sparse_counter(name_, name);
+    return declarations_->counter_registry.sparse_counter(name_, name);
   }
   // Reported under `dropped`. By custom the name begins with the function's.
-  Verdict drop_reason(std::string_view name) { return declarations_->catalogue.drop_reason(name); }
+  Verdict drop_reason(std::string_view name) {
+    return declarations_->counter_registry.drop_reason(name);
+  }
 
   // A log at the file or udp://ADDRESS:PORT that `destination` names; see log.h. Records that find
   // their core's ring full, or that cannot be written, are counted as `log_lost`.

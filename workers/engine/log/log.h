@@ -19,8 +19,8 @@
 
 #include "workers/base/counter.h"
 #include "workers/base/reservation.h"
-#include "workers/engine/catalogue.h"
 #include "workers/engine/config.h"
+#include "workers/engine/counter_registry.h"
 #include "workers/engine/log/destination.h"
 #include "workers/engine/log/sink.h"
 

@@ -9,7 +9,7 @@
 
 #include "workers/base/reservation.h"
 #include "workers/engine/packet.h"
-#include "workers/memory/shelf.h"
+#include "workers/memory/arena_pool.h"
 
 namespace flowshift {
 
@@ -19,7 +19,7 @@ class BufferPool {
   struct alignas(kCacheLine) Buffer {
     BufferPool* home;
     Buffer* next_free;
-    std::uint32_t slot;  // On the shelf, if any.
+    std::uint32_t slot;  // In the arena pool, if any.
     std::uint32_t gap;   // Between this line and the frame.
 
     std::uint8_t* data() { return reinterpret_cast<std::uint8_t*>(this + 1) + gap; }
@@ -34,15 +34,15 @@ class BufferPool {
         capacity_(capacity),
         memory_(std::in_place, capacity * stride_) {}
 
-  // On an arena's shelf, with frames placed for `core`.
-  BufferPool(Shelf shelf, std::size_t core)
-      : capacity_(shelf.capacity()), shelf_(std::move(shelf)), core_(core) {}
+  // In an arena's pool, with frames placed for `core`.
+  BufferPool(ArenaPool arena_pool, std::size_t core)
+      : capacity_(arena_pool.capacity()), arena_pool_(std::move(arena_pool)), core_(core) {}
 
   std::size_t capacity() const { return capacity_; }
 
   // Null if all are out.
   Buffer* take() {
-    if (shelf_) return take_from(*shelf_);
+    if (arena_pool_) return take_from(*arena_pool_);
     // Taking the whole list leaves no room for the ABA problem.
     if (free_ == nullptr) free_ = returned_.exchange(nullptr, std::memory_order_acquire);
     if (free_ != nullptr) return std::exchange(free_, free_->next_free);
@@ -53,8 +53,8 @@ class BufferPool {
   // Call it on the caller's own pool, wherever the buffer came from.
   void give_back(Buffer* buffer) {
     if (buffer->home == this) {
-      if (shelf_) {
-        shelf_->give_back(buffer->slot);
+      if (arena_pool_) {
+        arena_pool_->give_back(buffer->slot);
       } else {
         buffer->next_free = std::exchange(free_, buffer);
       }
@@ -67,12 +67,12 @@ class BufferPool {
     }
   }
 
-  // Any thread. Whether its shelf has ever had no buffer to give.
+  // Any thread. Whether its arena pool has ever had no buffer to give.
   bool has_run_out() const { return has_run_out_.load(std::memory_order_relaxed); }
 
   // Only while no core runs.
   std::size_t buffers_out() const {
-    std::size_t out = shelf_ ? shelf_->buffers_out() : made_;
+    std::size_t out = arena_pool_ ? arena_pool_->buffers_out() : made_;
     for (const Buffer* buffer : {free_, returned_.load(std::memory_order_acquire)}) {
       for (; buffer != nullptr && out != 0; buffer = buffer->next_free) --out;
     }
@@ -83,18 +83,19 @@ class BufferPool {
   // Other cores write that list's line, so looking each time would cost a cache miss each time.
   static constexpr std::size_t kTakesBetweenCollections = 64;
 
-  Buffer* take_from(Shelf& shelf) {
-    if (++takes_ % kTakesBetweenCollections == 0 || shelf.buffers_out() == capacity_) {
+  Buffer* take_from(ArenaPool& arena_pool) {
+    if (++takes_ % kTakesBetweenCollections == 0 || arena_pool.buffers_out() == capacity_) {
       const Buffer* buffer = returned_.exchange(nullptr, std::memory_order_acquire);
-      for (; buffer != nullptr; buffer = buffer->next_free) shelf.give_back(buffer->slot);
+      for (; buffer != nullptr; buffer = buffer->next_free) arena_pool.give_back(buffer->slot);
     }
-    const auto slot = shelf.take();
+    const auto slot = arena_pool.take();
     if (!slot) {
       has_run_out_.store(true, std::memory_order_relaxed);
       return nullptr;
     }
-    const auto gap = static_cast<std::uint32_t>(shelf.lines_skipped(*slot, core_) * kCacheLine);
-    return new (shelf.header(*slot)) Buffer{.home = this, .slot = *slot, .gap = gap};
+    const auto gap =
+        static_cast<std::uint32_t>(arena_pool.lines_skipped(*slot, core_) * kCacheLine);
+    return new (arena_pool.header(*slot)) Buffer{.home = this, .slot = *slot, .gap = gap};
   }
 
   std::size_t stride_ = 0;
@@ -103,7 +104,7 @@ class BufferPool {
   std::size_t made_ = 0;
   Buffer* free_ = nullptr;
 
-  std::optional<Shelf> shelf_;
+  std::optional<ArenaPool> arena_pool_;
   std::size_t core_ = 0;
   std::size_t takes_ = 0;
 

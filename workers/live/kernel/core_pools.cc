@@ -22,14 +22,15 @@ void CorePools::open_arena(const Config& config, std::size_t frame_bytes) {
   const std::size_t readers = config.planned_cores();
   Arena& arena = arena_.emplace(arena_config_, cpus_of(readers, config.scheduling.placement));
   for (const CoreId core : core_ids(readers)) {
-    Shelf shelf = arena.cut(arena.size() / readers,
-                            {.header_bytes = BufferPool::kHeaderBytes, .frame_bytes = frame_bytes});
-    if (shelf.capacity() < config.batch) {
+    ArenaPool arena_pool =
+        arena.cut(arena.size() / readers,
+                  {.header_bytes = BufferPool::kHeaderBytes, .frame_bytes = frame_bytes});
+    if (arena_pool.capacity() < config.batch) {
       throw ConfigError(ConfigPath() / "worker" / "arena" / "size",
                         fmt::format("leaves each of {} cores {} buffers, less than a batch of {}",
-                                    readers, shelf.capacity(), config.batch));
+                                    readers, arena_pool.capacity(), config.batch));
     }
-    pools_.emplace_back(std::move(shelf), core);
+    pools_.emplace_back(std::move(arena_pool), core);
   }
 }
 

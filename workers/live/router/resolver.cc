@@ -13,20 +13,20 @@ constexpr std::size_t kLettersAtOnce = 4 * kBatch;
 constexpr Nanos kSweepPeriod = kMillisecond;
 constexpr std::size_t kSlotsEachPeriod = 64;
 
-void send_to(Packet& packet, PortId port, const MacAddress& mac, Exits& exits) {
+void send_to(Packet& packet, PortId port, const MacAddress& mac, TxPorts& tx_ports) {
   header_at<EthernetHeader>(packet.data).destination = mac;
-  exits.forward(port, std::array{&packet});
+  tx_ports.forward(port, std::array{&packet});
 }
 
 }  // namespace
 
-void Resolver::deliver(const Packet& packet, Neighbour neighbour, Exits& exits) {
+void Resolver::deliver(const Packet& packet, Neighbour neighbour, TxPorts& tx_ports) {
   ++posted_for(neighbour);
   if (mailbox_.post({.packet = packet, .neighbour = neighbour, .kind = Letter::Kind::kPacket})) {
     return;
   }
   --posted_for(neighbour);
-  exits.drop(packet, Drop::kNeighbourHoldFull);
+  tx_ports.drop(packet, Drop::kNeighbourHoldFull);
 }
 
 // A full mailbox loses the news, as the network might have.
@@ -36,7 +36,7 @@ void Resolver::learn(Neighbour neighbour, const MacAddress& mac, bool spoke_to_u
                  .kind = spoke_to_us ? Letter::Kind::kIntroduction : Letter::Kind::kUpdate});
 }
 
-void Resolver::serve(Exits& exits, Nanos now) {
+void Resolver::serve(TxPorts& tx_ports, Nanos now) {
   const bool is_sweep_due =
       elapsed(last_sweep_.load(std::memory_order_relaxed), now) >= kSweepPeriod;
   if (!is_sweep_due && mailbox_.seems_empty()) return;
@@ -45,51 +45,51 @@ void Resolver::serve(Exits& exits, Nanos now) {
     std::optional<Letter> letter = mailbox_.take();
     if (!letter) break;
     if (letter->kind == Letter::Kind::kPacket) {
-      send_or_hold(*letter, exits, now);
+      send_or_hold(*letter, tx_ports, now);
       --posted_for(letter->neighbour);
     } else {
-      confirm(*letter, exits, now);
+      confirm(*letter, tx_ports, now);
     }
   }
-  sweep(exits, now);
+  sweep(tx_ports, now);
   is_served_.store(false, std::memory_order_release);
 }
 
-void Resolver::send_or_hold(Letter& letter, Exits& exits, Nanos now) {
+void Resolver::send_or_hold(Letter& letter, TxPorts& tx_ports, Nanos now) {
   const Neighbour neighbour = letter.neighbour;
   if (const auto mac = table_.use(neighbour)) {
-    send_to(letter.packet, neighbour.port, *mac, exits);
-    if (posted_for(neighbour) == 1) exits.linger(neighbour.port);
+    send_to(letter.packet, neighbour.port, *mac, tx_ports);
+    if (posted_for(neighbour) == 1) tx_ports.linger(neighbour.port);
     return;
   }
   std::optional<std::size_t> slot = slot_of(neighbour);
   if (!slot) {
-    slot = make_slot(neighbour, exits);
-    if (slot) ask(records_[*slot], exits, now);
+    slot = make_slot(neighbour, tx_ports);
+    if (slot) ask(records_[*slot], tx_ports, now);
   }
   if (!slot || records_[*slot].held.size() == kHeldForEach ||
       !held_.push(records_[*slot].held, letter.packet)) {
-    exits.drop(letter.packet, Drop::kNeighbourHoldFull);
+    tx_ports.drop(letter.packet, Drop::kNeighbourHoldFull);
   }
 }
 
-void Resolver::confirm(const Letter& letter, Exits& exits, Nanos now) {
+void Resolver::confirm(const Letter& letter, TxPorts& tx_ports, Nanos now) {
   const Neighbour neighbour = letter.neighbour;
   std::optional<std::size_t> slot = slot_of(neighbour);
-  if (!slot && letter.kind == Letter::Kind::kIntroduction) slot = make_slot(neighbour, exits);
+  if (!slot && letter.kind == Letter::Kind::kIntroduction) slot = make_slot(neighbour, tx_ports);
   if (!slot) return;
   Record& record = records_[*slot];
   while (record.held.size() != 0) {
     Packet packet = held_.pop(record.held);
-    send_to(packet, neighbour.port, letter.mac, exits);
-    if (record.held.size() == 0) exits.linger(neighbour.port);
+    send_to(packet, neighbour.port, letter.mac, tx_ports);
+    if (record.held.size() == 0) tx_ports.linger(neighbour.port);
   }
   record = {.neighbour = neighbour, .is_resolved = true, .due = now + kFreshFor};
   table_.publish(*slot, neighbour, letter.mac);
 }
 
 // A neighbour in use is asked again while its packets still go to the address that it had.
-void Resolver::sweep(Exits& exits, Nanos now) {
+void Resolver::sweep(TxPorts& tx_ports, Nanos now) {
   const std::size_t periods =
       elapsed(last_sweep_.load(std::memory_order_relaxed), now) / kSweepPeriod;
   if (periods == 0) return;
@@ -100,19 +100,19 @@ void Resolver::sweep(Exits& exits, Nanos now) {
     Record& record = records_[slot];
     if (!record.neighbour || now < record.due) continue;
     if (record.attempts == kAttempts || (record.is_resolved && !table_.was_used(slot))) {
-      forget(slot, exits);
+      forget(slot, tx_ports);
     } else {
-      ask(record, exits, now);
+      ask(record, tx_ports, now);
     }
   }
 }
 
-void Resolver::ask(Record& record, Exits& exits, Nanos now) {
+void Resolver::ask(Record& record, TxPorts& tx_ports, Nanos now) {
   ++record.attempts;
   record.due = now + kRetryAfter;
   if (!record.neighbour || (!record.is_resolved && !requests_.allows(now))) return;
   const auto [address, port] = *record.neighbour;
-  exits.originate(port, arp_request(links_[port], address).bytes());
+  tx_ports.originate(port, arp_request(links_[port], address).bytes());
 }
 
 std::optional<std::size_t> Resolver::slot_of(Neighbour neighbour) const {
@@ -123,28 +123,28 @@ std::optional<std::size_t> Resolver::slot_of(Neighbour neighbour) const {
 }
 
 // A free slot, or else that of one who has not answered. A scan cannot displace live neighbours.
-std::optional<std::size_t> Resolver::make_slot(Neighbour neighbour, Exits& exits) {
+std::optional<std::size_t> Resolver::make_slot(Neighbour neighbour, TxPorts& tx_ports) {
   const std::size_t slot = std::ranges::min(
       NeighbourTable::slots_for(neighbour), {},
       [&](auto each) { return std::pair(records_[each].is_resolved, records_[each].due); });
   if (records_[slot].is_resolved) return std::nullopt;
-  forget(slot, exits);
+  forget(slot, tx_ports);
   records_[slot].neighbour = neighbour;
   return slot;
 }
 
-void Resolver::forget(std::size_t slot, Exits& exits) {
+void Resolver::forget(std::size_t slot, TxPorts& tx_ports) {
   Record& record = records_[slot];
-  while (record.held.size() != 0) exits.drop(held_.pop(record.held), Drop::kNoNeighbour);
+  while (record.held.size() != 0) tx_ports.drop(held_.pop(record.held), Drop::kNoNeighbour);
   table_.withdraw(slot);
   record = {};
 }
 
-void Resolver::abandon(Exits& exits) {
+void Resolver::abandon(TxPorts& tx_ports) {
   while (const std::optional<Letter> letter = mailbox_.take()) {
-    if (letter->kind == Letter::Kind::kPacket) exits.drop(letter->packet, Drop::kNoNeighbour);
+    if (letter->kind == Letter::Kind::kPacket) tx_ports.drop(letter->packet, Drop::kNoNeighbour);
   }
-  for (std::size_t slot = 0; slot < records_.size(); ++slot) forget(slot, exits);
+  for (std::size_t slot = 0; slot < records_.size(); ++slot) forget(slot, tx_ports);
 }
 
 }  // namespace flowshift

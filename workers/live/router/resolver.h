@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "workers/engine/hold_buffer.h"
-#include "workers/live/exits.h"
 #include "workers/live/mailbox.h"
 #include "workers/live/router/link.h"
 #include "workers/live/router/neighbour_table.h"
 #include "workers/live/router/rate_limit.h"
+#include "workers/live/tx_ports.h"
 
 namespace flowshift {
 
@@ -41,14 +41,14 @@ class Resolver {
     return table_.use(neighbour);
   }
   // Takes a packet that lacks only its Ethernet destination.
-  void deliver(const Packet& packet, Neighbour neighbour, Exits& exits);
+  void deliver(const Packet& packet, Neighbour neighbour, TxPorts& tx_ports);
   // ARP gave this address. A stranger is remembered only if it spoke to the worker (RFC 826).
   void learn(Neighbour neighbour, const MacAddress& mac, bool spoke_to_us);
 
   // Call it after posting, and every few milliseconds.
-  void serve(Exits& exits, Nanos now);
+  void serve(TxPorts& tx_ports, Nanos now);
   // Once the cores have halted.
-  void abandon(Exits& exits);
+  void abandon(TxPorts& tx_ports);
 
  private:
   struct Letter {
@@ -73,14 +73,14 @@ class Resolver {
     return posted_[NeighbourTable::set_of(neighbour)];
   }
 
-  void send_or_hold(Letter& letter, Exits& exits, Nanos now);
-  void confirm(const Letter& letter, Exits& exits, Nanos now);
-  void sweep(Exits& exits, Nanos now);
-  void ask(Record& record, Exits& exits, Nanos now);
+  void send_or_hold(Letter& letter, TxPorts& tx_ports, Nanos now);
+  void confirm(const Letter& letter, TxPorts& tx_ports, Nanos now);
+  void sweep(TxPorts& tx_ports, Nanos now);
+  void ask(Record& record, TxPorts& tx_ports, Nanos now);
 
   std::optional<std::size_t> slot_of(Neighbour neighbour) const;
-  std::optional<std::size_t> make_slot(Neighbour neighbour, Exits& exits);
-  void forget(std::size_t slot, Exits& exits);
+  std::optional<std::size_t> make_slot(Neighbour neighbour, TxPorts& tx_ports);
+  void forget(std::size_t slot, TxPorts& tx_ports);
 
   std::span<const Link> links_;
   NeighbourTable table_;

@@ -53,17 +53,17 @@ void count_hop(Ipv4Header& ip) {
 // Collects neighbouring packets for one port into a batch.
 class Departures {
  public:
-  explicit Departures(Exits& exits) : exits_(&exits) {}
+  explicit Departures(TxPorts& tx_ports) : tx_ports_(&tx_ports) {}
 
   void add(PortId port, Packet* packet) {
     if (port != port_ || count_ == packets_.size()) flush();
     port_ = port;
     packets_[count_++] = packet;
   }
-  void flush() { exits_->forward(port_, std::span(packets_).first(std::exchange(count_, 0))); }
+  void flush() { tx_ports_->forward(port_, std::span(packets_).first(std::exchange(count_, 0))); }
 
  private:
-  Exits* exits_;
+  TxPorts* tx_ports_;
   std::array<Packet*, kBatch> packets_;
   std::size_t count_ = 0;
   PortId port_ = 0;
@@ -78,12 +78,12 @@ Router::Router(std::span<Port* const> ports)
       resolver_(links_) {}
 
 // A NAT's addresses can change while the ports stay, so it answers for them without being told.
-void Router::serve(const Fabric& fabric) {
+void Router::serve(const SharedState& shared_state) {
   for (std::size_t port = 0; port < links_.size(); ++port) {
     Link& link = links_[port];
-    link.is_outside = fabric.chains.sides().is_outside(port);
+    link.is_outside = shared_state.chains.sides().is_outside(port);
     link.translated.ipv4.clear();
-    for (const Prefix4& pool : fabric.chains.translated_addresses().ipv4) {
+    for (const Prefix4& pool : shared_state.chains.translated_addresses().ipv4) {
       const auto is_on = [&](const Link& each) { return each.subnet.overlaps(pool); };
       const bool is_routed_here = link.is_outside && std::ranges::none_of(links_, is_on);
       if (is_on(link) || is_routed_here) link.translated.ipv4.push_back(pool);
@@ -91,32 +91,32 @@ void Router::serve(const Fabric& fabric) {
   }
 }
 
-std::size_t Router::admit(std::span<Packet> packets, Exits& exits, Nanos now) {
+std::size_t Router::admit(std::span<Packet> packets, TxPorts& tx_ports, Nanos now) {
   std::size_t count = 0;
   for (const Packet& packet : packets) {
-    if (const std::optional<Drop> reason = screen(packet, exits, now)) {
-      exits.drop(packet, *reason);
+    if (const std::optional<Drop> reason = screen(packet, tx_ports, now)) {
+      tx_ports.drop(packet, *reason);
     } else {
       packets[count++] = packet;
     }
   }
-  resolver_.serve(exits, now);
+  resolver_.serve(tx_ports, now);
   return count;
 }
 
-std::optional<Drop> Router::screen(const Packet& packet, Exits& exits, Nanos now) {
+std::optional<Drop> Router::screen(const Packet& packet, TxPorts& tx_ports, Nanos now) {
   if (packet.length < sizeof(EthernetHeader)) return Drop::kMalformed;
   const auto& ethernet = header_at<EthernetHeader>(packet.data);
   const bool is_for_us = ethernet.destination == links_[packet.port].mac;
   if (!is_for_us && !is_group(ethernet.destination)) return Drop::kOtherHost;
-  if (ethernet.type == Be16{ether_type::kArp}) return take_arp(packet, exits);
+  if (ethernet.type == Be16{ether_type::kArp}) return take_arp(packet, tx_ports);
   if (ethernet.type != Be16{ether_type::kIpv4}) return Drop::kNotIpv4;
   if (!holds_whole_ipv4(packet) || is_group(ethernet.source)) return Drop::kMalformed;
   if (!is_for_us) return Drop::kNotRoutable;
-  return screen_ipv4(packet, exits, now);
+  return screen_ipv4(packet, tx_ports, now);
 }
 
-std::optional<Drop> Router::screen_ipv4(const Packet& packet, Exits& exits, Nanos now) {
+std::optional<Drop> Router::screen_ipv4(const Packet& packet, TxPorts& tx_ports, Nanos now) {
   const Ipv4Header& ip = ipv4_of(packet);
   const Link& link = links_[packet.port];
   if (!is_one_host(ip.source) || !is_one_host(ip.destination)) return Drop::kNotRoutable;
@@ -124,7 +124,7 @@ std::optional<Drop> Router::screen_ipv4(const Packet& packet, Exits& exits, Nano
 
   if (ip.total_length.value() > mtu_) [[unlikely]] {
     if ((ip.fragment.value() & Ipv4Header::kDontFragment) != 0) {
-      complain(packet, IcmpError::fragmentation_needed(mtu_), link.address, exits, now);
+      complain(packet, IcmpError::fragmentation_needed(mtu_), link.address, tx_ports, now);
     }
     return Drop::kTooLong;
   }
@@ -132,17 +132,17 @@ std::optional<Drop> Router::screen_ipv4(const Packet& packet, Exits& exits, Nano
     // Anything else may belong to a NAT that has this address.
     if (!is_ping(unpadded(packet))) return std::nullopt;
     if (!answers_for(ip.destination, packet.port) || !echoes_.allows(now)) return Drop::kForRouter;
-    exits.originate(packet.port, turn_into_echo_reply(unpadded(packet)));
+    tx_ports.originate(packet.port, turn_into_echo_reply(unpadded(packet)));
     return Drop::kPing;
   }
   if (ip.time_to_live <= 1) [[unlikely]] {
-    complain(packet, IcmpError::kTimeExceeded, link.address, exits, now);
+    complain(packet, IcmpError::kTimeExceeded, link.address, tx_ports, now);
     return Drop::kTtlExceeded;
   }
   return std::nullopt;
 }
 
-Drop Router::take_arp(const Packet& packet, Exits& exits) {
+Drop Router::take_arp(const Packet& packet, TxPorts& tx_ports) {
   if (packet.length < sizeof(ArpFrame)) return Drop::kMalformed;
   const ArpHeader& arp = header_at<ArpFrame>(packet.data).arp;
   if (arp.format != ArpHeader::kFormat || is_group(arp.sender_mac)) return Drop::kMalformed;
@@ -151,19 +151,19 @@ Drop Router::take_arp(const Packet& packet, Exits& exits) {
   const bool is_for_us =
       arp.target == link.address || (link.proxies(arp.target) && arp.target != arp.sender);
   if (is_for_us && arp.operation == ArpHeader::kRequest) {
-    exits.originate(packet.port, arp_reply(link, arp).bytes());
+    tx_ports.originate(packet.port, arp_reply(link, arp).bytes());
   }
   const Neighbour sender{.address = arp.sender, .port = packet.port};
   resolver_.learn(sender, arp.sender_mac, is_for_us && routes_.next_hop(arp.sender) == sender);
   return Drop::kArp;
 }
 
-std::size_t Router::send(Batch packets, Exits& exits, Nanos now) {
-  Departures departures(exits);
+std::size_t Router::send(Batch packets, TxPorts& tx_ports, Nanos now) {
+  Departures departures(tx_ports);
   for (Packet* packet : packets) {
-    const std::variant<Neighbour, Drop> way = route(*packet, exits, now);
+    const std::variant<Neighbour, Drop> way = route(*packet, tx_ports, now);
     if (const Drop* reason = std::get_if<Drop>(&way)) {
-      exits.drop(*packet, *reason);
+      tx_ports.drop(*packet, *reason);
       continue;
     }
     const Neighbour next = std::get<Neighbour>(way);
@@ -175,15 +175,15 @@ std::size_t Router::send(Batch packets, Exits& exits, Nanos now) {
       departures.add(next.port, packet);
     } else {
       departures.flush();  // Another core may send this packet at once.
-      resolver_.deliver(*packet, next, exits);
+      resolver_.deliver(*packet, next, tx_ports);
     }
   }
   departures.flush();
-  resolver_.serve(exits, now);
+  resolver_.serve(tx_ports, now);
   return packets.size();
 }
 
-std::variant<Neighbour, Drop> Router::route(const Packet& packet, Exits& exits, Nanos now) {
+std::variant<Neighbour, Drop> Router::route(const Packet& packet, TxPorts& tx_ports, Nanos now) {
   // A function may have changed anything.
   if (!holds_whole_ipv4(packet)) return Drop::kMalformed;
   const Ipv4Header& ip = ipv4_of(packet);
@@ -191,7 +191,7 @@ std::variant<Neighbour, Drop> Router::route(const Packet& packet, Exits& exits, 
     // This ends a traceroute. A source that fails the check now was translated.
     if (ip.protocol == protocol::kUdp && may_come_from(ip.source, packet.port) &&
         answers_for(ip.destination, packet.port)) {
-      complain(packet, IcmpError::kPortUnreachable, ip.destination, exits, now);
+      complain(packet, IcmpError::kPortUnreachable, ip.destination, tx_ports, now);
     }
     return Drop::kForRouter;
   }
@@ -217,10 +217,10 @@ std::optional<Hop> Router::hop_for(const Tuple4& before, const Tuple4& after) {
   return Hop{.entry = back->port, .exit = next->port, .next = *mac};
 }
 
-void Router::complain(const Packet& packet, IcmpError::Kind kind, Be32 source, Exits& exits,
+void Router::complain(const Packet& packet, IcmpError::Kind kind, Be32 source, TxPorts& tx_ports,
                       Nanos now) {
   if (!may_cause_error(unpadded(packet)) || !errors_.allows(now)) return;
-  exits.originate(packet.port, IcmpError(kind, source, unpadded(packet)).bytes());
+  tx_ports.originate(packet.port, IcmpError(kind, source, unpadded(packet)).bytes());
 }
 
 bool Router::is_own(Be32 address) const {

@@ -23,20 +23,21 @@ class Router final : public Forwarding {
   // Throws PortError.
   explicit Router(std::span<Port* const> ports);
 
-  std::size_t admit(std::span<Packet> packets, Exits& exits, Nanos now) override;
-  std::size_t send(Batch packets, Exits& exits, Nanos now) override;
+  std::size_t admit(std::span<Packet> packets, TxPorts& tx_ports, Nanos now) override;
+  std::size_t send(Batch packets, TxPorts& tx_ports, Nanos now) override;
   std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) override;
-  void serve(const Fabric& fabric) override;
-  void abandon(Exits& exits) override { resolver_.abandon(exits); }
+  void serve(const SharedState& shared_state) override;
+  void abandon(TxPorts& tx_ports) override { resolver_.abandon(tx_ports); }
 
  private:
   // Each returns nothing for a packet that goes on to the chains.
-  std::optional<Drop> screen(const Packet& packet, Exits& exits, Nanos now);
-  std::optional<Drop> screen_ipv4(const Packet& packet, Exits& exits, Nanos now);
-  Drop take_arp(const Packet& packet, Exits& exits);
+  std::optional<Drop> screen(const Packet& packet, TxPorts& tx_ports, Nanos now);
+  std::optional<Drop> screen_ipv4(const Packet& packet, TxPorts& tx_ports, Nanos now);
+  Drop take_arp(const Packet& packet, TxPorts& tx_ports);
 
-  std::variant<Neighbour, Drop> route(const Packet& packet, Exits& exits, Nanos now);
-  void complain(const Packet& packet, IcmpError::Kind kind, Be32 source, Exits& exits, Nanos now);
+  std::variant<Neighbour, Drop> route(const Packet& packet, TxPorts& tx_ports, Nanos now);
+  void complain(const Packet& packet, IcmpError::Kind kind, Be32 source, TxPorts& tx_ports,
+                Nanos now);
 
   bool is_own(Be32 address) const;
   bool answers_for(Be32 own, PortId port) const;

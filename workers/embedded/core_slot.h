@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <optional>
+#include <utility>
+
+#include "workers/embedded/worker.h"
+#include "workers/threads/poller.h"
+
+namespace flowshift::embedded {
+
+// One core's packets on their way out by one gate. Only that core uses it.
+class Exit {
+ public:
+  Exit() = default;
+  Exit(const Exit&) = delete;
+  Exit& operator=(const Exit&) = delete;
+  ~Exit();
+
+  std::size_t put(Batch packets);
+  std::size_t take(rte_mbuf** packets, std::size_t most);
+  // What was taken has been sent on.
+  bool confirm() { return std::exchange(sent_, taken_) != taken_; }
+
+  std::size_t waiting() const { return put_ - taken_; }
+  std::size_t unsent() const { return put_ - sent_; }
+
+ private:
+  // More than one poll sends, unless dozens of cores flood this one.
+  static constexpr std::size_t kSlots = 8192;
+
+  std::array<rte_mbuf*, kSlots> slots_{};
+  std::uint64_t put_ = 0;
+  std::uint64_t taken_ = 0;
+  std::uint64_t sent_ = 0;
+};
+
+// Where one of the program's threads meets one of the engine's cores, if it has been given one.
+class alignas(kCacheLine) CoreSlot final : public Core {
+ public:
+  explicit CoreSlot(CoreId id) : id_(id) {}
+
+  std::size_t number() const override { return id_; }
+  void run(bool may_sleep) override;
+  std::size_t take(std::size_t gate, rte_mbuf** packets, std::size_t most) override {
+    return exits_[gate].take(packets, most);
+  }
+
+  Exit& exit(std::size_t gate) { return exits_[gate]; }
+  std::size_t waiting() const { return exits_[0].waiting() + exits_[1].waiting(); }
+
+  // For the control thread, in turn. `dismiss` waits for a run in progress.
+  void assign(Engine& engine, ThreadIo& io, bool shares_cpu);
+  void dismiss();
+
+ private:
+  void poll(bool may_sleep);
+
+  CoreId id_;
+  Engine* engine_ = nullptr;
+  ThreadIo* io_ = nullptr;
+  bool shares_cpu_ = false;
+  std::atomic<bool> is_assigned_{false};
+  std::atomic<bool> is_inside_{false};
+
+  std::optional<Poller> poller_;
+  std::array<Exit, kGates> exits_;
+};
+
+}  // namespace flowshift::embedded

@@ -1,0 +1,136 @@
+#include "workers/engine/shared_state.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace flowshift {
+namespace {
+
+constexpr std::size_t kLogEntries = 1U << 16U;
+
+// A hand-off has at most two markers in one ring at a time, and a queue's move has one.
+std::size_t marker_slots(const Config& config, std::size_t queues) {
+  return 2 * config.shards + queues;
+}
+
+// Every reader may use up a credit that it took just before the window closed, and a batch more.
+Config with_room_for_backpressure(Config config, std::size_t queues) {
+  if (!config.backpressure) return config;
+  check_limits(config);
+  config.window = std::min({config.ring_size, config.hold_size, kMaxRingSize / 2}) / 2;
+  const std::size_t most_inside = 2 * config.window + config.cores * (kBatch + 1);
+  config.hold_size = std::max(config.hold_size, most_inside);
+  config.ring_size =
+      std::max(config.ring_size, most_inside + kBatch + marker_slots(config, queues));
+  return config;
+}
+
+}  // namespace
+
+SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
+                         const Placement& placement)
+    : config(with_room_for_backpressure(std::move(configuration), placement.readers.size())),
+      chains(config),
+      hasher(config.seed),
+      memory(config.max_flows, chains.flow_size(),
+             FlowIndex::bytes_for(2 * config.max_flows, config.shards)),
+      fragments(hasher),
+      fragment_ids(hasher),
+      nic(config.nic_slots != 0 ? std::make_unique<NicTable>(config.nic_slots, config.cores)
+                                : nullptr),
+      tasks(config),
+      scheduler_stats(config),
+      handoffs(config.shards),
+      rehome_targets(config.buckets, kNoQueue) {
+  std::vector<CoreId> owners;
+  for (const Route& route : placement.routes) {
+    shards_.emplace_back(memory, hasher).route = route;
+    owners.push_back(route.owner);
+  }
+  const std::size_t queues = placement.readers.size();
+  for (std::size_t id = 0; id < queues; ++id) {
+    queues_.emplace_back(new ReceiveQueue{.id = static_cast<QueueId>(id),
+                                          .owners = owners,
+                                          .buckets = std::vector<BucketState>(config.buckets),
+                                          .last_pushed = std::vector<std::uint64_t>(config.cores),
+                                          .shard_packets = padded_counters(config.shards)});
+  }
+  for (Io* io : ios) {
+    core_contexts_.emplace_back(
+        new CoreContext{.io = io,
+                        .stats = CoreStats(chains.counter_registry(), chains.size()),
+                        .commands = Ring<Command>(config.shards + queues),
+                        .reports = Ring<Report>(config.shards + queues),
+                        .log = Ring<LogEntry>(chains.logs().empty() ? 1 : kLogEntries)});
+  }
+  rings_.resize(config.cores * config.cores);
+  for (const CoreId from : core_ids(config.cores)) {
+    for (const CoreId to : core_ids(config.cores)) {
+      if (!has_ring(from, to)) continue;
+      rings_[from * config.cores + to] =
+          std::make_unique<Ring<Packet>>(priority_limit() + marker_slots(config, queues));
+    }
+  }
+}
+
+void SharedState::set_rx_states(RxState rx_state) const {
+  for (const CoreId core : core_ids(config.planned_cores())) {
+    core_context(core).rx_state.store(rx_state);
+    core_context(core).io->wake();
+  }
+}
+
+void SharedState::wake_planned_cores() const {
+  for (const CoreId core : core_ids(config.planned_cores())) core_context(core).io->wake();
+}
+
+void SharedState::count_for_class(CoreId core, const Packet& packet, Verdict reason) const {
+  const CounterRegistry::Entry& entry =
+      chains.counter_registry().entries()[static_cast<std::size_t>(reason)];
+  const std::size_t row =
+      CoreStats::latency_index(packet.chain, packet.priority && packet.chain < chains.size());
+  core_context(core).stats.class_drops[row][entry.reason_index].add();
+}
+
+void SharedState::count_for_likely_class(CoreId core, Packet packet, Verdict reason,
+                                         bool is_marked) const {
+  const auto [chain, priority] = chains.likely_class_of(packet);
+  packet.chain = chain;
+  packet.priority = priority || is_marked;
+  count_for_class(core, packet, reason);
+}
+
+std::uint64_t SharedState::total_of(std::size_t entry) const {
+  std::uint64_t sum = 0;
+  for (const auto& core_context : core_contexts_) sum += core_context->stats.named[entry].get();
+  for (const auto& log : chains.logs()) {
+    if (static_cast<std::size_t>(log->lost_counter()) == entry) sum += log->unwritten.get();
+  }
+  return sum;
+}
+
+std::uint64_t SharedState::packets_gone() const {
+  std::uint64_t gone = 0;
+  for (const auto& core_context : core_contexts_) {
+    gone += core_context->stats.packets_out.get() + core_context->stats.dropped.get();
+  }
+  return gone;
+}
+
+std::uint64_t SharedState::packets_inside() const {
+  const std::uint64_t gone = packets_gone();
+  std::uint64_t come = 0;
+  for (const auto& queue : queues_) come += queue->packets.get();
+  return come - std::min(gone, come);
+}
+
+// Besides the packets inside, a ring holds markers and the slots of one batch that has moved on.
+std::size_t SharedState::make_lossless(Config& config, std::size_t queues) {
+  check_limits(config);
+  config.lossless = true;
+  const std::size_t window = std::min({config.ring_size, config.hold_size, kMaxRingSize / 2});
+  config.ring_size = window + marker_slots(config, queues) + kBatch;
+  return window;
+}
+
+}  // namespace flowshift

@@ -1,0 +1,200 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <vector>
+
+#include "workers/base/ring.h"
+#include "workers/engine/chain/chain_set.h"
+#include "workers/engine/config.h"
+#include "workers/engine/early_fragments.h"
+#include "workers/engine/flow_scan.h"
+#include "workers/engine/flow_table.h"
+#include "workers/engine/fragment_ids.h"
+#include "workers/engine/full_sweep.h"
+#include "workers/engine/hold_buffer.h"
+#include "workers/engine/io.h"
+#include "workers/engine/nic_table.h"
+#include "workers/engine/route.h"
+#include "workers/engine/scheduler_stats.h"
+#include "workers/engine/stats.h"
+#include "workers/engine/task_map.h"
+#include "workers/packet/fragment_tracker.h"
+
+namespace flowshift {
+
+// Belongs to its owner, and changes hands with Message::kGrant.
+struct alignas(kCacheLine) Shard {
+  Route route;
+  FlowTable table;
+  // The latest round of FullSweep that is done with it, and how far the next has come.
+  std::uint64_t full_sweeps = 0;
+  std::size_t buckets_swept = 0;
+  std::array<std::byte, kCacheLine> padding{};
+
+  Shard(FlowMemory& memory, const FlowHasher& hasher) : table(memory, hasher) {}
+};
+
+// A lookup reads one line of it: the route without its pins, and the table's index.
+static_assert(sizeof(Shard) / kCacheLine % 2 == 1, "or those lines share too few cache sets");
+static_assert(offsetof(Shard, route.owner) % kCacheLine == 0);
+static_assert(offsetof(Shard, table) % kCacheLine + sizeof(FlowIndex) <= kCacheLine);
+
+// What one receive queue makes of one RETA bucket's packets.
+enum class BucketState : std::uint8_t {
+  kWelcome,
+  kArriving,  // Held until the bucket's old queue is drained.
+  kGone,      // Forwarded as ever, but counted as strays: their order is not assured.
+};
+
+// Belongs to its reader, and changes hands with Message::kAdopt.
+struct alignas(kCacheLine) ReceiveQueue {
+  QueueId id;
+  std::vector<CoreId> owners;  // Where this queue's packets go, by shard.
+  EarlyFragments early;
+  Nanos last_read = 0;
+
+  std::vector<BucketState> buckets;  // Empty without a RETA.
+  HoldBuffer::Queue held;
+  std::size_t left_to_drain = 0;
+  std::vector<std::uint64_t> last_pushed;  // By core, while the queue waits for its rings.
+
+  Counter strays;
+  Counter packets;
+  Counter busy_ns;
+  std::vector<Counter> shard_packets;
+};
+
+// What the agent asks of a core.
+struct Command {
+  enum class Kind : std::uint8_t {
+    kBegin,      // To a shard's new owner: carry out SharedState::handoffs[subject].
+    kPassQueue,  // To a queue's reader: give it to `core`.
+    // To a queue's reader: the steps of a rehome.
+    kArm,
+    kDrain,
+    kRelease,
+  };
+  Kind kind;
+  CoreId core;
+  std::uint16_t subject;
+};
+
+// What a core tells the agent.
+struct Report {
+  enum class Kind : std::uint8_t { kHandoffDone, kQueueAdopted, kRehomeStepDone };
+  Kind kind;
+  std::uint16_t subject;
+};
+
+// Rings are sized so that markers, commands and reports always fit. Losing one would hang a
+// hand-off in silence, so a fault in that sizing ends the process instead.
+inline void require_room(bool sent) {
+  if (!sent) std::abort();
+}
+
+// The agent asks a core to keep no packet back, or also to read no more. Then the core says that it
+// has stopped.
+enum class RxState : std::uint8_t { kOpen, kFlushing, kClosing, kClosed };
+
+// One core's ends towards its host and the agent.
+struct CoreContext {
+  Io* io;
+  CoreStats stats;
+  Ring<Command> commands;
+  Ring<Report> reports;
+  Ring<LogEntry> log;
+  std::atomic<RxState> rx_state{RxState::kOpen};
+  std::vector<ShardId> shards_with_ended_flows;  // From its lookups to its FlowAger.
+
+  // Work that may write to a log, and that can wait, should.
+  bool is_log_behind() const { return log.backlog() > log.capacity() / 2; }
+
+  // For the agent.
+  void command(Command command) {
+    require_room(commands.try_send(command));
+    io->wake();
+  }
+};
+
+// Where shards and receive queues are, or should be.
+struct Placement {
+  std::vector<Route> routes;
+  std::vector<CoreId> readers;
+};
+
+// Everything that cores share. All of it is allocated here, before the first packet.
+class SharedState {
+ public:
+  // One Io per core. Throws ConfigError.
+  SharedState(Config configuration, const std::vector<Io*>& ios, const Placement& placement);
+
+  // Two tasks have nothing to say to each other.
+  bool has_ring(CoreId from, CoreId to) const {
+    return from == to || std::min(from, to) < config.planned_cores();
+  }
+  // A core's ring to itself is its queue of regular packets.
+  Ring<Packet>& ring(CoreId from, CoreId to) const { return *rings_[from * config.cores + to]; }
+  bool is_done(RingPosition ring_position) const {
+    return ring(ring_position.from, ring_position.to).done() >= ring_position.position;
+  }
+  // Whether `owner` may use the state of a flow's functions.
+  bool is_quiet_for(CoreId owner, const Flow& flow) const {
+    return is_done(flow.ring_position) ||
+           (flow.ring_position.from == owner && flow.ring_position.to == owner);
+  }
+
+  Shard& shard(ShardId id) const { return shards_[id]; }
+  ReceiveQueue& queue(QueueId id) const { return *queues_[id]; }
+  CoreContext& core_context(CoreId id) const { return *core_contexts_[id]; }
+  std::size_t queue_count() const { return queues_.size(); }
+
+  void wake_planned_cores() const;
+  // Under the packet's chain and class, which must be set. `core` is the caller.
+  void count_for_class(CoreId core, const Packet& packet, Verdict reason) const;
+  // The same for a packet that has not been looked up, and perhaps not parsed.
+  void count_for_likely_class(CoreId core, Packet packet, Verdict reason, bool is_marked) const;
+
+  // For the agent.
+  void set_rx_states(RxState rx_state) const;
+  // Packets that have been read, and neither sent nor dropped. It may overstate while cores run.
+  std::uint64_t packets_inside() const;
+  std::uint64_t packets_gone() const;
+  // An entry of the counter registry, over all cores and logs.
+  std::uint64_t total_of(std::size_t entry) const;
+
+  // How full a ring may be for a packet to enter. What is left over is kept for markers.
+  std::size_t regular_limit() const { return config.ring_size; }
+  std::size_t priority_limit() const { return config.ring_size + config.ring_size / 8; }
+
+  // Enlarges the rings so that none fills while the host keeps at most the returned number of
+  // packets inside the engine.
+  static std::size_t make_lossless(Config& config, std::size_t queues);
+
+  const Config config;
+  const ChainSet chains;
+  const FlowHasher hasher;
+  FlowMemory memory;
+  FragmentTracker fragments;
+  const FragmentIds fragment_ids;
+  FullSweep full_sweep;
+  FlowScan flow_scan;
+  const std::unique_ptr<NicTable> nic;  // Null without a SmartNIC.
+  const TaskMap tasks;
+  SchedulerStats scheduler_stats;
+  // The agent writes these before a change begins, and leaves them until it has ended.
+  std::vector<Handoff> handoffs;        // By shard.
+  std::vector<QueueId> rehome_targets;  // By bucket; kNoQueue for one that stays.
+
+ private:
+  mutable std::vector<Shard> shards_;
+  std::vector<std::unique_ptr<ReceiveQueue>> queues_;
+  std::vector<std::unique_ptr<CoreContext>> core_contexts_;
+  std::vector<std::unique_ptr<Ring<Packet>>> rings_;
+};
+
+}  // namespace flowshift

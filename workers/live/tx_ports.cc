@@ -1,0 +1,73 @@
+#include "workers/live/tx_ports.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace flowshift {
+namespace {
+
+constexpr std::chrono::microseconds kLongestLinger{100};
+
+}  // namespace
+
+TxPorts::TxPorts(CoreId core, Driver& driver, std::span<Port* const> ports)
+    : core_(core), driver_(&driver) {
+  for (Port* port : ports) ports_.push_back({.port = port});
+}
+
+std::size_t TxPorts::transmit(PortId port, Batch packets) {
+  TxPort& tx_port = ports_[port];
+  const std::size_t count = driver_->transmit(core_, port, *tx_port.port, packets);
+  tx_port.since_checkpoint += count;
+  return count;
+}
+
+void TxPorts::forward(PortId port, Batch packets) {
+  if (packets.empty()) return;
+  const std::size_t count = transmit(port, packets);
+  packets_out_.add(count);
+  std::uint64_t bytes = 0;
+#pragma GCC unroll 4
+  for (const Packet* sent : packets.first(count)) bytes += sent->wire_length;
+  bytes_out_.add(bytes);
+  for (const Packet* refused : packets.subspan(count)) {
+    // One that waited for ARP may be of a chain that has gone since.
+    if (shared_state_ != nullptr && refused->chain <= shared_state_->chains.size()) {
+      shared_state_->count_for_class(core_, *refused, Verdict::kTransmitFull);
+    }
+    drop(*refused, Drop::kTransmitFull);
+  }
+}
+
+void TxPorts::originate(PortId port, std::span<std::uint8_t> frame) {
+  Packet packet{.data = frame.data(), .length = static_cast<std::uint32_t>(frame.size())};
+  TxPort& tx_port = ports_[port];
+  tx_port.since_checkpoint += tx_port.port->transmit_copies(core_, std::array{&packet});
+}
+
+void TxPorts::drop(const Packet& packet, Drop reason) {
+  driver_->release(core_, packet);
+  dropped_[static_cast<int>(reason)].add();
+}
+
+void TxPorts::take_checkpoint() {
+  for (TxPort& tx_port : ports_) tx_port.since_checkpoint = 0;
+}
+
+bool TxPorts::has_checkpoint_left() const {
+  return std::ranges::all_of(ports_, [&](const TxPort& tx_port) {
+    return has_sent_all_but(tx_port, tx_port.since_checkpoint);
+  });
+}
+
+void TxPorts::linger(PortId port) const {
+  const auto end = std::chrono::steady_clock::now() + kLongestLinger;
+  while (!has_sent_all_but(ports_[port], 0) && std::chrono::steady_clock::now() < end) {
+  }
+}
+
+bool TxPorts::has_sent_all_but(const TxPort& tx_port, std::uint64_t recent) const {
+  return !tx_port.port->config().wire_order || tx_port.port->has_sent_all_but(core_, recent);
+}
+
+}  // namespace flowshift

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "workers/base/counter.h"
+#include "workers/engine/shared_state.h"
+#include "workers/live/port.h"
+
+namespace flowshift {
+
+// Why a wire or a routed hop did not forward a packet; docs/ports.md describes each. The first two
+// are no drops to the operator: the packet was for the hop, which dealt with it.
+enum class Drop : std::uint8_t {
+  kArp,
+  kPing,
+  kForRouter,
+  kOtherHost,
+  kNotIpv4,
+  kMalformed,
+  kNotRoutable,
+  kReversePath,
+  kTtlExceeded,
+  kTooLong,
+  kNoRoute,
+  kNoNeighbour,
+  kNeighbourHoldFull,
+  kTransmitFull,
+};
+
+constexpr std::array<std::string_view, 14> kDropNames{
+    "arp",       "ping",         "for_router",          "other_host",   "not_ipv4",
+    "malformed", "not_routable", "reverse_path",        "ttl_exceeded", "too_long",
+    "no_route",  "no_neighbour", "neighbour_hold_full", "tx_queue_full"};
+static_assert(kDropNames.size() == static_cast<std::size_t>(Drop::kTransmitFull) + 1);
+
+constexpr bool is_local(Drop reason) { return reason <= Drop::kPing; }
+
+// One core's ways to be rid of a packet, and its count of each.
+class alignas(kCacheLine) TxPorts {
+ public:
+  TxPorts(CoreId core, Driver& driver, std::span<Port* const> ports);
+
+  // Takes the first packets of the batch, and returns how many.
+  std::size_t transmit(PortId port, Batch packets);
+  // Takes them all: those that the port refuses are dropped.
+  void forward(PortId port, Batch packets);
+  // A frame of the worker's own making. It is not counted, and a full port loses it.
+  void originate(PortId port, std::span<std::uint8_t> frame);
+  void drop(const Packet& packet, Drop reason);
+  // What a full port refuses from now on is counted under its class in that engine.
+  void serve(const SharedState& shared_state) { shared_state_ = &shared_state; }
+
+  void take_checkpoint();
+  // Whether all that was sent before the checkpoint has left the ports that keep wire order.
+  bool has_checkpoint_left() const;
+  // Gives what was sent a moment to leave, so that another core's packets do not overtake it.
+  void linger(PortId port) const;
+
+  // For any thread.
+  std::uint64_t local_packets() const { return dropped(Drop::kArp) + dropped(Drop::kPing); }
+  std::uint64_t packets_out() const { return packets_out_.get(); }
+  std::uint64_t bytes_out() const { return bytes_out_.get(); }
+  std::uint64_t dropped(Drop reason) const { return dropped_[static_cast<int>(reason)].get(); }
+
+ private:
+  struct alignas(kCacheLine) TxPort {
+    Port* port;
+    std::uint64_t since_checkpoint = 0;
+  };
+
+  bool has_sent_all_but(const TxPort& tx_port, std::uint64_t recent) const;
+
+  CoreId core_;
+  Driver* driver_;
+  const SharedState* shared_state_ = nullptr;
+  std::vector<TxPort> ports_;
+  Counter packets_out_;
+  Counter bytes_out_;
+  std::array<Counter, kDropNames.size()> dropped_;
+};
+
+}  // namespace flowshift

@@ -140,9 +140,8 @@ class Feed {
     for (const Cue cue : std::span(script_ + turn_.first, turn_.untimed + turn_.timed)) {
       const std::uint64_t draw = opens ? 100 : random_.below(100);
       const std::uint32_t flow = draw < turn_.new_flows ? flows_++ : cue.flow;
-      const Role role = draw < turn_.replies  ? Role::kReply
-                        : draw < turn_.denied ? Role::kDenied
-                                              : Role::kRequest;
+      Role role = draw < turn_.denied ? Role::kDenied : Role::kRequest;
+      if (draw < turn_.replies) role = Role::kReply;
       const Tuple4 tuple =
           role == Role::kReply
               ? as_sent_[flow].reversed()
@@ -204,9 +203,9 @@ void take_over(std::uint16_t port, const std::string& folder) {
   if (rte_eth_rx_burst(port, 0, &sample, 1) != 1) rte_exit(EXIT_FAILURE, "not a net_null port\n");
   static Feed feed(folder, sample->pool);
   rte_pktmbuf_free(sample);
-  static const void* const kFirstQueue = rte_eth_fp_ops[port].rxq.data[0];
+  static const void* first_queue = rte_eth_fp_ops[port].rxq.data[0];
   rte_eth_fp_ops[port].rx_pkt_burst = [](void* queue, rte_mbuf** mbufs, std::uint16_t most) {
-    return static_cast<std::uint16_t>(queue == kFirstQueue ? feed.receive({mbufs, most}) : 0);
+    return static_cast<std::uint16_t>(queue == first_queue ? feed.receive({mbufs, most}) : 0);
   };
   rte_eth_fp_ops[port].tx_pkt_burst = [](void* /*queue*/, rte_mbuf** mbufs, std::uint16_t count) {
     feed.transmit({mbufs, count});

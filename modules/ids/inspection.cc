@@ -284,7 +284,6 @@ class Inspection {
   // As in Suricata, a `pass` outranks the other rules that match at the same time.
   void judge(Direction direction) {
     const Facts facts = facts_of(direction);
-    const bool is_tcp = facts.transport == Transport::kTcp;
     const std::span<RuleNumber> found = workspace_.found();
     const auto fails = [&](RuleNumber number) {
       const Rule& rule = rules_.rules[number];
@@ -301,28 +300,34 @@ class Inspection {
 
     for (const RuleNumber number : matched) {
       const Rule& rule = rules_.rules[number];
-      if (passes != (rule.action == Action::kPass)) {
+      if (passes == (rule.action == Action::kPass)) {
+        act_on(number, facts);
+      } else if (!rule.is_header_only() && !rule.needs_packet()) {
         // A stream reports each pattern once, so it starts afresh for a rule that was outranked.
-        if (!rule.is_header_only() && !rule.needs_packet())
-          flow_.connection.side(direction).is_scanning = false;
-        continue;
-      }
-      const bool lasts =
-          is_tcp ? !rule.needs_packet() : rule.is_header_only() && !packet_.layout.is_related;
-      // The rules that this packet has escaped get the next one.
-      if (passes && !lasts) own_.met_header_rules = false;
-      if (rule.action == Action::kDrop) verdict_ = detector_.drops.rule;
-      if (lasts && rule.action != Action::kAlert) {
-        flow_.standing = passes ? Standing::kPassed : Standing::kBlocked;
-        flow_.decider = rule.fingerprint;
-        flow_.connection.clear(pool());
-      }
-      if (is_tcp ? is_first_time(number, facts.sender)
-                 : datagram_ == nullptr || datagram_->is_first_time(number)) {
-        report(number, facts);
+        flow_.connection.side(direction).is_scanning = false;
       }
     }
     workspace_.clear();
+  }
+
+  void act_on(RuleNumber number, const Facts& facts) {
+    const Rule& rule = rules_.rules[number];
+    const bool is_tcp = facts.transport == Transport::kTcp;
+    const bool passes = rule.action == Action::kPass;
+    const bool lasts =
+        is_tcp ? !rule.needs_packet() : rule.is_header_only() && !packet_.layout.is_related;
+    // The rules that this packet has escaped get the next one.
+    if (passes && !lasts) own_.met_header_rules = false;
+    if (rule.action == Action::kDrop) verdict_ = detector_.drops.rule;
+    if (lasts && rule.action != Action::kAlert) {
+      flow_.standing = passes ? Standing::kPassed : Standing::kBlocked;
+      flow_.decider = rule.fingerprint;
+      flow_.connection.clear(pool());
+    }
+    if (is_tcp ? is_first_time(number, facts.sender)
+               : datagram_ == nullptr || datagram_->is_first_time(number)) {
+      report(number, facts);
+    }
   }
 
   bool is_first_time(RuleNumber number, Role sender) {

@@ -111,6 +111,9 @@ struct Rule {
   bool needs_packet() const {
     return payload_size || tcp_flags || icmp_type || icmp_code || no_stream;
   }
+  bool drops_one_segment() const {
+    return action == Action::kDrop && covers(Transport::kTcp) && needs_packet();
+  }
   bool is_for_stream_from(Role role) const {
     return covers(Transport::kTcp) && !needs_packet() && sender != opposite(role);
   }

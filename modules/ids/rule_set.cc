@@ -66,9 +66,7 @@ RuleSet::RuleSet(std::vector<Rule> all) : rules(std::move(all)) {
   const auto is_for_each_packet = [](const Rule& rule) {
     return rule.patterns.empty() && !rule.is_header_only();
   };
-  drops_segments = std::ranges::any_of(rules, [](const Rule& rule) {
-    return rule.action == Action::kDrop && rule.covers(Transport::kTcp) && rule.needs_packet();
-  });
+  drops_segments = std::ranges::any_of(rules, &Rule::drops_one_segment);
   for (const RuleNumber number : those(rules, is_for_each_packet)) {
     const Rule& rule = rules[number];
     if (is_for_datagrams(rule)) for_each_datagram.push_back(number);

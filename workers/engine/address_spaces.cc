@@ -53,7 +53,8 @@ AddressSpaces::AddressSpaces(const Config& config) {
   for (std::size_t i = 0; i < config.address_spaces.size(); ++i) {
     const AddressSpaceConfig& declared = config.address_spaces[i];
     const ConfigPath path = ConfigPath() / "address_spaces" / i / "vlans";
-    if ((items += declared.vlans.size()) > kMostVlanItems) {
+    items += declared.vlans.size();
+    if (items > kMostVlanItems) {
       throw ConfigError(
           path, fmt::format("at most {} VLANs or ranges may be listed in all", kMostVlanItems));
     }

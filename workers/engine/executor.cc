@@ -130,7 +130,8 @@ Executor::Mask Executor::run_one_way(Batch packets, Mask chosen, Direction direc
   }
   Mask dropped = 0;
   const auto drop_one = [&](const Packet& packet, Verdict reason) {
-    dropped |= Mask{1} << (std::ranges::find(packets, &packet) - packets.begin());
+    const std::size_t position = std::ranges::find(packets, &packet) - packets.begin();
+    dropped |= Mask{1} << position;
     drop(packet, reason);
   };
   const Batch forwarded = (*chains_)[packets.front()->chain].process({running.data(), count},

@@ -29,47 +29,41 @@ void FragmentIds::keep_unique(Packet& packet, std::uint64_t received, Millis now
   ip.id = field;
 }
 
+FragmentIds::Choice FragmentIds::choice_of(const Packet& packet, std::uint32_t id,
+                                           std::uint64_t received, Millis now) const {
+  constexpr Millis kTick = 16;
+  constexpr int kExpired = to_millis(FragmentTracker::kLongestGap) / kTick;
+  const auto time = static_cast<std::uint16_t>(now / kTick);
+  // Address spaces may meet further on, so the identification is unique over all of them.
+  const std::uint64_t hash = datagram_hash(hasher_, packet.data, packet.layout, {}, id);
+  const Claim mine{.leaving = hash >> 40U | 1U, .received = received >> 40U, .time = time};
+  Choice oldest{.age = -1};
+  for (std::atomic<Claim>& slot : claims_.data<Set>()[hash % kSets]) {
+    const Claim seen = slot.load(std::memory_order_relaxed);
+    // Another core's packet may be a little later than this one.
+    const int since = static_cast<std::uint16_t>(time - seen.time + kExpired) - kExpired;
+    const Choice choice{.id = id,
+                        .mine = mine,
+                        .slot = &slot,
+                        .seen = seen,
+                        .age = seen.leaving == 0 ? kExpired : std::clamp(since, 0, kExpired)};
+    if (seen.leaving == mine.leaving) return choice;
+    if (choice.age > oldest.age) oldest = choice;
+  }
+  return oldest;
+}
+
 // Every fragment of a datagram has the same choices, and the sender's own comes first. A new
 // datagram takes the one that displaces the oldest claim.
 std::uint32_t FragmentIds::choose(const Packet& packet, std::uint32_t id, std::uint64_t received,
                                   Millis now) const {
-  constexpr Millis kTick = 16;
-  constexpr std::uint16_t kExpired = to_millis(FragmentTracker::kLongestGap) / kTick;
-  struct Choice {
-    std::uint32_t id;
-    std::atomic<Claim>* slot;
-    Claim seen;
-    Claim mine;
-  };
-  const auto time = static_cast<std::uint16_t>(now / kTick);
-  const auto age_of = [&](Claim claim) {
-    // Another core's packet may be a little later than this one.
-    const auto age = static_cast<std::uint16_t>(time - claim.time + kExpired);
-    return claim.leaving == 0 ? kExpired : std::clamp<int>(age - kExpired, 0, kExpired);
-  };
   const std::uint32_t mask = packet.layout.network == Network::kIpv4 ? 0xffff : 0xffff'ffff;
   const auto stride = static_cast<std::uint32_t>(received) | 1U;
-
   while (true) {
-    Choice best{};
-    for (unsigned i = 0; i < kChoices; ++i) {
-      Choice choice{.id = (id + i * stride) & mask};
-      // Address spaces may meet further on, so the identification is unique over all of them.
-      const std::uint64_t hash = datagram_hash(hasher_, packet.data, packet.layout, {}, choice.id);
-      choice.mine = {.leaving = hash >> 40U | 1U, .received = received >> 40U, .time = time};
-      for (std::atomic<Claim>& slot : claims_.data<Set>()[hash % kSets]) {
-        const Claim seen = slot.load(std::memory_order_relaxed);
-        const bool has_this_id = seen.leaving == choice.mine.leaving;
-        if (has_this_id || choice.slot == nullptr || age_of(seen) > age_of(choice.seen)) {
-          choice.slot = &slot;
-          choice.seen = seen;
-        }
-        if (has_this_id) break;
-      }
-      const bool is_mine = choice.seen.leaving == choice.mine.leaving &&
-                           choice.seen.received == choice.mine.received;
-      if (is_mine || i == 0 || age_of(choice.seen) > age_of(best.seen)) best = choice;
-      if (is_mine) break;
+    Choice best = choice_of(packet, id, received, now);
+    for (unsigned i = 1; i < kChoices && !best.is_taken_already(); ++i) {
+      const Choice choice = choice_of(packet, (id + i * stride) & mask, received, now);
+      if (choice.is_taken_already() || choice.age > best.age) best = choice;
     }
     if (best.slot->compare_exchange_weak(best.seen, best.mine, std::memory_order_relaxed))
       return best.id;

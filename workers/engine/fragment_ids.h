@@ -34,6 +34,21 @@ class FragmentIds {
   };
   using Set = std::array<std::atomic<Claim>, 4>;
 
+  struct Choice {
+    std::uint32_t id;
+    Claim mine;
+    std::atomic<Claim>* slot;  // Of that identification's claim, or else of its set's oldest.
+    Claim seen;                // There.
+    int age;
+
+    // By an earlier fragment of this datagram.
+    bool is_taken_already() const {
+      return seen.leaving == mine.leaving && seen.received == mine.received;
+    }
+  };
+
+  Choice choice_of(const Packet& packet, std::uint32_t id, std::uint64_t received,
+                   Millis now) const;
   std::uint32_t choose(const Packet& packet, std::uint32_t id, std::uint64_t received,
                        Millis now) const;
 

@@ -33,7 +33,7 @@ class TcpHistory {
     if (!segment.has(TcpHeader::kSyn) || segment.has(TcpHeader::kRst)) return false;
     const bool has_called = has(direction, TcpHeader::kSyn);
     const bool peer_has_called = has(opposite(direction), TcpHeader::kSyn);
-    const bool is_closing = ((flags_[0] | flags_[1]) & ~unsigned{TcpHeader::kSyn}) != 0;
+    const bool is_closing = ((unsigned{flags_[0]} | flags_[1]) & ~unsigned{TcpHeader::kSyn}) != 0;
     if (has_called && initial_sequence_[index(direction)] == segment.sequence) {
       // It is a retransmission, unless the connection has been made and closed since.
       return !segment.has(TcpHeader::kAck) &&

@@ -18,6 +18,7 @@ Context first_context(SharedState& shared_state) {
 
 std::vector<FormerPort> ports_of(const SharedState& shared_state) {
   std::vector<FormerPort> ports;
+  ports.reserve(shared_state.config.ports.size());
   for (const PortTraits& port : shared_state.config.ports) {
     ports.push_back(
         {.name = port.name, .is_outside = shared_state.chains.sides().is_outside(ports.size())});

@@ -57,7 +57,7 @@ class Inside {
 
   // Addresses and ports of the flow, with each inside host as it knows itself.
   Tuple4 untranslated(Tuple4 tuple, Flow& flow) const;
-  static const Tuple6& untranslated(const Tuple6& tuple, Flow& /*flow*/) { return tuple; }
+  static Tuple6 untranslated(const Tuple6& tuple, Flow& /*flow*/) { return tuple; }
 
   bool is_invited(const Opening& opening) const;
 

@@ -121,12 +121,12 @@ inline Executor::Mask Executor::run_chain(Batch packets, Mask replies, bool chec
 
 Executor::Mask Executor::run_one_way(Batch packets, Mask chosen, Direction direction,
                                      bool checks_order) {
-  std::array<Packet*, kBatch> running;
-  std::size_t count = 0;
-  if (chosen == first_bits(packets.size())) {
-    count = std::ranges::copy(packets, running.data()).out - running.data();
-  } else {
-    for (; chosen != 0; chosen &= chosen - 1) running[count++] = packets[std::countr_zero(chosen)];
+  std::array<Packet*, kBatch> room;
+  Batch running = packets;
+  if (chosen != first_bits(packets.size())) {
+    std::size_t count = 0;
+    for (; chosen != 0; chosen &= chosen - 1) room[count++] = packets[std::countr_zero(chosen)];
+    running = {room.data(), count};
   }
   Mask dropped = 0;
   const auto drop_one = [&](const Packet& packet, Verdict reason) {
@@ -134,8 +134,8 @@ Executor::Mask Executor::run_one_way(Batch packets, Mask chosen, Direction direc
     dropped |= Mask{1} << position;
     drop(packet, reason);
   };
-  const Batch forwarded = (*chains_)[packets.front()->chain].process({running.data(), count},
-                                                                     direction, context_, drop_one);
+  const Batch forwarded =
+      (*chains_)[packets.front()->chain].process(running, room, direction, context_, drop_one);
   if (checks_order) check_order(forwarded, direction);
   return dropped;
 }

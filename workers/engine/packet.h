@@ -61,9 +61,12 @@ struct alignas(kCacheLine) Packet {
     Flow* flow;
   };
 
-  static constexpr unsigned kPriorityFlag = 0x0100;  // In chain_and_flags().
+  // Bits of chain_and_flags().
+  static constexpr unsigned kPriorityFlag = 0x0100;
+  static constexpr unsigned kChainAndPath = 0x06ff;
+
   // Equal for packets with the same chain, `turns_back` and `is_fragment`.
-  unsigned chain_and_path() const { return chain_and_flags() & 0x06ffU; }
+  unsigned chain_and_path() const { return chain_and_flags() & kChainAndPath; }
   std::uint16_t chain_and_flags() const {
     std::uint16_t bytes = 0;
     std::memcpy(&bytes, reinterpret_cast<const std::byte*>(this) + offsetof(Packet, chain), 2);

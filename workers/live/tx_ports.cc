@@ -23,20 +23,23 @@ std::size_t TxPorts::transmit(PortId port, Batch packets) {
 }
 
 void TxPorts::forward(PortId port, Batch packets) {
-  if (packets.empty()) return;
+  std::uint64_t bytes = 0;
+  for (const Packet* each : packets) bytes += each->wire_length;
+  if (!packets.empty()) forward(port, packets, bytes);
+}
+
+void TxPorts::forward(PortId port, Batch packets, std::uint64_t bytes) {
   const std::size_t count = transmit(port, packets);
   packets_out_.add(count);
-  std::uint64_t bytes = 0;
-#pragma GCC unroll 4
-  for (const Packet* sent : packets.first(count)) bytes += sent->wire_length;
-  bytes_out_.add(bytes);
   for (const Packet* refused : packets.subspan(count)) {
+    bytes -= refused->wire_length;
     // One that waited for ARP may be of a chain that has gone since.
     if (shared_state_ != nullptr && refused->chain <= shared_state_->chains.size()) {
       shared_state_->count_for_class(core_, *refused, Verdict::kTransmitFull);
     }
     drop(*refused, Drop::kTransmitFull);
   }
+  bytes_out_.add(bytes);
 }
 
 void TxPorts::originate(PortId port, std::span<std::uint8_t> frame) {

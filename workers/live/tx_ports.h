@@ -49,6 +49,8 @@ class alignas(kCacheLine) TxPorts {
   std::size_t transmit(PortId port, Batch packets);
   // Takes them all: those that the port refuses are dropped.
   void forward(PortId port, Batch packets);
+  // For a caller that has the sum of their wire lengths.
+  void forward(PortId port, Batch packets, std::uint64_t bytes);
   // A frame of the worker's own making. It is not counted, and a full port loses it.
   void originate(PortId port, std::span<std::uint8_t> frame);
   void drop(const Packet& packet, Drop reason);

@@ -64,23 +64,26 @@ class Chain {
   const Function* function(std::string_view name) const;
 
   // Takes packets that all go in `direction`, a stage at a time. Those that are not forwarded go to
-  // `drop`, and the rest close up. Returns those.
+  // `drop`, and the rest close up in `room`, where `packets` may lie already. Returns those.
   template <typename Drop>
-  Batch process(std::span<Packet*> packets, Direction direction, Context& context,
-                Drop drop) const {
+  Batch process(Batch packets, std::span<Packet*, kBatch> room, Direction direction,
+                Context& context, Drop drop) const {
     for (const auto& [stage, offset] :
          direction == Direction::kForward ? forward_stages_ : reply_stages_) {
+      Progress progress = stage->process(packets, offset, context);
+      if (progress.forwarded == packets.size()) [[likely]]
+        continue;
       std::size_t kept = 0;
-      for (std::span<Packet*> rest = packets; !rest.empty();) {
-        const Progress progress = stage->process(rest, offset, context);
-        if (&packets[kept] != rest.data())
-          std::ranges::copy(rest.first(progress.forwarded), &packets[kept]);
-        kept += progress.forwarded;
-        if (progress.forwarded == rest.size()) break;
-        drop(*rest[progress.forwarded], progress.next);
-        rest = rest.subspan(progress.forwarded + 1);
+      while (true) {
+        for (Packet* packet : packets.first(progress.forwarded)) room[kept++] = packet;
+        if (progress.forwarded == packets.size()) break;
+        drop(*packets[progress.forwarded], progress.next);
+        packets = packets.subspan(progress.forwarded + 1);
+        if (packets.empty()) break;
+        progress = stage->process(packets, offset, context);
       }
-      packets = packets.first(kept);
+      packets = room.first(kept);
+      if (packets.empty()) break;
     }
     return packets;
   }

@@ -15,3 +15,6 @@ endif()
 flowshift_test(incident_tests
   SOURCES incident_test.cc scheduling_test.cc
   LIBRARIES flowshift_agent flowshift_functions flowshift_sim)
+
+# A hand-off that lasts many flow timeouts.
+add_test(NAME fault_search_long_hold COMMAND fault_search 3416 1)

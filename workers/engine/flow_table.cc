@@ -62,6 +62,7 @@ void FlowTable::end(Flow& flow, Ending ending, Millis now) {
 }
 
 void FlowTable::queue_for_closing(std::uint32_t number, Ending ending, Millis now) {
+  ++ended_;
   FlowAnnex& annex = index_.memory().annex(number);
   annex.ending = ending;
   annex.link = std::exchange(first_ended_, number);

@@ -71,6 +71,7 @@ class FlowTable {
   void end(Flow& flow, Ending ending, Millis now);
   void end_tentative_flows(Millis now);
   bool has_ended_flows() const { return first_ended_ != kNone; }
+  std::size_t ended_flows() const { return ended_; }
   // Offers each of those to `close` with its ending, and frees it if that returns true. Its
   // `last_seen` is when it ended.
   template <typename Close>
@@ -79,6 +80,7 @@ class FlowTable {
       FlowAnnex& annex = index_.memory().annex(*link);
       if (close(flow_of(*link), annex.ending)) {
         index_.memory().give_back(std::exchange(*link, annex.link));
+        --ended_;
       } else {
         link = &annex.link;
       }
@@ -153,6 +155,7 @@ class FlowTable {
   const FlowHasher* hasher_;
   Counter size_;
   std::uint32_t first_ended_ = kNone;
+  std::uint32_t ended_ = 0;
   std::uint32_t unplaced_ = 0;
   std::uint32_t rivalries_ = 0;
 };

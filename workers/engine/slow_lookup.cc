@@ -147,6 +147,11 @@ bool SlowLookup::end_if_idle(const Packet& packet, Flow& flow, Millis now) {
       idle <= shared_state_->chains[flow.chain].idle_limit(flow)) {
     return false;
   }
+  // None is freed during a hand-off, so in a long one the same flows could end again and again
+  // until they filled the table. A replay that sweeps in steps stops its clock before that.
+  constexpr std::size_t kMostEnded = 32;
+  if (table_of(packet).ended_flows() >= kMostEnded && !shared_state_->config.sweeps_in_steps())
+    return false;
   end(packet, flow, Ending::kIdle, now);
   return true;
 }

@@ -61,6 +61,7 @@ def build_report(
             "buckets_moved": totals.steering.buckets_moved,
             "strays": totals.steering.strays,
         },
+        "cached_packets": totals.cached_packets,
         "offloaded_packets": totals.offloaded_packets,
         "smartnic": smartnic_in(totals),
         "scheduling": scheduling_in(totals, settings.layout),

@@ -39,10 +39,9 @@ class Compiled:
     was_cached: bool
 
 
-def compile_worker(config: Config, defines: Sequence[str] = ()) -> Compiled:
+def compile_worker(config: Config) -> Compiled:
     """Takes it from the cache if an earlier call had the same functions, tools and processor."""
     compiler = [*shlex.split(os.environ.get("CXX") or "g++"), *_FLAGS]
-    compiler += [f"-D{name}" for name in defines]
     sources = {"chains": chains_source(config.chains), "engine": engine_source()}
     program = _cache() / _key(compiler, sources) / programs.WORKER
     was_cached = os.access(program, os.X_OK)

@@ -24,18 +24,16 @@ void compare(std::size_t flows) {
   const std::vector<SmallFrame> frames = uniform_frames(flows, kPacketsPerTurn);
   Variant usual(frames, [](Config& /*config*/) {});
   Variant one(frames, [](Config& config) { config.shards = 1; });
-  Variant unprefetched(frames, [](Config& config) { config.prefetch = false; });
   Variant reframed(frames, [](Config& config) { config.reframer.emplace(); });
   Variant throttled(frames, [](Config& config) { config.backpressure = true; });
   for (int turn = 0; turn < kNatTurns; ++turn) {
-    for (Variant* variant : {&one, &usual, &unprefetched, &reframed, &throttled}) {
+    for (Variant* variant : {&one, &usual, &reframed, &throttled}) {
       variant->costs.add(variant->rig->play().busy[0]);
     }
   }
   fmt::print("nat, {} flows (measured)\n", flows);
   print_row("cpu_ns_per_packet", usual.costs.median());
   print_row("cost of 128 shards over 1", (usual.costs / one.costs).median());
-  print_row("rate with prefetch over without", (unprefetched.costs / usual.costs).median());
   print_row("rate with the reframer over without", (usual.costs / reframed.costs).median());
   print_row("rate with back-pressure over without", (usual.costs / throttled.costs).median());
 }

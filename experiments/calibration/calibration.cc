@@ -35,11 +35,18 @@ double median_of(Measure measure) {
 Config behind_a_reta(std::vector<FunctionConfig> functions, std::size_t cores) {
   Config config = one_chain(std::move(functions), cores);
   config.toeplitz_shards = true;
+  config.allows_action_cache = false;
   return config;
 }
 
 Rig one_core(std::vector<FunctionConfig> functions, std::span<const SmallFrame> frames) {
   const Config config = behind_a_reta(std::move(functions), 1);
+  return {config, dealt_evenly(config), frames};
+}
+
+Rig one_caching_core(std::vector<FunctionConfig> functions, std::span<const SmallFrame> frames) {
+  Config config = behind_a_reta(std::move(functions), 1);
+  config.allows_action_cache = true;
   return {config, dealt_evenly(config), frames};
 }
 
@@ -50,7 +57,8 @@ double usual_chain_cost(const Costs& costs) {
 
 void measure_functions(Costs& costs, std::span<const SmallFrame> frames) {
   Rig bare = one_core({}, frames);
-  costs.receive = median_of([&] { return bare.play().receiving; });
+  Rig caching = one_caching_core({}, frames);
+  costs.receive = median_of([&] { return caching.play().receiving; });
   costs.poll = median_of([&] {
     constexpr int kPolls = 100'000;
     const Nanos start = thread_cpu_time();
@@ -119,9 +127,7 @@ void measure_ids(Costs& costs) {
 }
 
 // Full and small bursts tell the cost of a batch from that of its packets.
-void measure_lookups(Costs& costs, std::size_t flows) {
-  const std::size_t packets = std::max(kPackets, flows);
-  Rig rig = one_core(usual_chain(), uniform_frames(flows, packets));
+Costs::Lookup measure_lookup(const Costs& costs, Rig& rig, std::size_t flows, double in_chain) {
   Series full;
   const double per_poll = median_of([&] {
     const double in_full_bursts = rig.play().busy[0];
@@ -129,11 +135,22 @@ void measure_lookups(Costs& costs, std::size_t flows) {
     return (rig.play({.burst = kSmallBurst}).busy[0] - in_full_bursts) /
            (1.0 / kSmallBurst - 1.0 / kBatch);
   });
-  const double rest = full.median() - per_poll / kBatch - costs.receive - usual_chain_cost(costs);
-  costs.lookups.push_back({.flows = static_cast<double>(flows),
-                           .per_batch = std::max(per_poll - costs.poll, 0.0),
-                           .per_packet = std::max(rest, 0.0)});
-  if (flows == packets) costs.open = std::max(rig.opening().busy[0] - full.median(), 0.0);
+  const double rest = full.median() - per_poll / kBatch - costs.receive - in_chain;
+  return {.flows = static_cast<double>(flows),
+          .per_batch = std::max(per_poll - costs.poll, 0.0),
+          .per_packet = std::max(rest, 0.0)};
+}
+
+void measure_lookups(Costs& costs, std::size_t flows) {
+  const std::vector<SmallFrame> frames = uniform_frames(flows, std::max(kPackets, flows));
+  {
+    Rig slow = one_core(usual_chain(), frames);
+    costs.lookups.push_back(measure_lookup(costs, slow, flows, usual_chain_cost(costs)));
+    if (flows == frames.size())
+      costs.open = std::max(slow.opening().busy[0] - slow.play().busy[0], 0.0);
+  }
+  Rig fast = one_caching_core(usual_chain(), frames);
+  costs.cache_hits.push_back(measure_lookup(costs, fast, flows, 0));
 }
 
 void measure_rings(Costs& costs, std::span<const SmallFrame> frames) {

@@ -45,7 +45,7 @@ def _contenders(options: argparse.Namespace, task: Task) -> dict[str, Start]:
     chosen: dict[str, Start] = {_OURS: ours.standalone}
     others: dict[str, Start] = {}
     if task.mix is PLAIN:
-        others |= {"compiled": ours.compiled, "unmovable": ours.unmovable}
+        others |= {"compiled": ours.compiled}
         others |= {"flowshift in bess": ours.in_bess} if options.bess else {}
     else:
         chosen[ON_PLAIN] = ours.standalone

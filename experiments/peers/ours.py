@@ -55,14 +55,9 @@ def compiled(task: Task, cleanup: ExitStack) -> None:
     _start(task, cleanup, _compile(task))
 
 
-def unmovable(task: Task, cleanup: ExitStack) -> None:
-    """As compiled, but without telemetry, order checks or a way to move a shard."""
-    _start(task, cleanup, _compile(task, "FLOWSHIFT_UNMOVABLE"))
-
-
-def _compile(task: Task, *defines: str) -> Path:
+def _compile(task: Task) -> Path:
     with environment(LD_PRELOAD=""):
-        return compile_worker(config_for(task), defines).program
+        return compile_worker(config_for(task)).program
 
 
 def _start(

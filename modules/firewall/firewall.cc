@@ -77,16 +77,6 @@ class Firewall {
   // Rules judge only first packets, so new ones leave a connection alone.
   static bool resume(Opening& /*opening*/, FlowState& /*flow*/, NoState& /*shard*/) { return true; }
 
-  bool forward_plain(PlainPacket packet, FlowState& flow, Context& /*context*/) const {
-    if (flow.is_connectionless || (packet.tcp_flags() & TcpHeader::kSyn) != 0 ||
-        (flow.doubts_client && packet.direction() == Direction::kReply) ||
-        (is_strict_ && packet.is_tcp() && !are_possible(packet.tcp_flags()))) {
-      return false;
-    }
-    flow.tcp.observe(packet);
-    return true;
-  }
-
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
     if (packet.layout.is_related) [[unlikely]]
       return Verdict::kForward;
@@ -109,7 +99,10 @@ class Firewall {
     return Verdict::kForward;
   }
 
-  static bool delegate(Delegation& packets, const FlowState& flow) {
+  static bool is_cacheable() { return true; }
+
+  template <typename Address>
+  static bool delegate(BasicDelegation<Address>& packets, const FlowState& flow) {
     const bool is_doubted = flow.doubts_client && packets.direction == Direction::kReply;
     return !flow.is_connectionless && !is_doubted && flow.tcp.can_do_without(packets);
   }

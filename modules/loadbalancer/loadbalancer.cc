@@ -39,6 +39,8 @@ class LoadBalancer {
     bool is_direct : 1;
     // The client is on the same side of the worker as the backends.
     bool turns_back : 1;
+    // The direction in which the client's packets go.
+    bool client_replies : 1;
   };
 
   explicit LoadBalancer(Setup& setup)
@@ -53,33 +55,42 @@ class LoadBalancer {
     setup.follow_connections();
   }
 
-  // Only for open connections that stay so, and for flows that are none of the service's.
-  bool forward_plain(PlainPacket packet, FlowState& flow, Context& context) const {
-    constexpr unsigned kControl = unsigned{TcpHeader::kSyn} | TcpHeader::kFin | TcpHeader::kRst;
-    const auto* front = std::get_if<Endpoint4>(&service_.front());
-    if (front == nullptr) return true;
-    const bool is_to_front = is_at<End::kDestination>(packet.tuple(), *front);
-    if (flow.is_direct) return !is_to_front;
-    if (!flow.is_open || flow.turns_back || (packet.tcp_flags() & kControl) != 0) return false;
-
-    const Backend& backend = service_.backend(flow.backend);
-    const Endpoint4& member = *std::get_if<Endpoint4>(&backend.endpoint);
-    if (is_to_front && !service_.is_down(flow.backend)) {
-      translate<End::kDestination>(packet, member);
-      context.count(backend.packets_to);
-    } else if (!is_to_front && is_at<End::kSource>(packet.tuple(), member)) {
-      translate<End::kSource>(packet, *front);
-      context.count(backend.packets_from);
-    } else {
-      return false;
-    }
-    flow.tcp.observe(packet);
-    return true;
-  }
-
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
     return visit_tuple(packet.data, packet.layout,
                        [&](const auto& tuple) { return balance(packet, tuple, flow, context); });
+  }
+
+  static bool is_cacheable() { return true; }
+
+  // Only for open connections, and for flows that are none of the service's. A NIC would learn too
+  // late that a backend has gone down.
+  template <typename Address>
+  bool delegate(BasicDelegation<Address>& packets, const FlowState& flow) const {
+    if (packets.is_for_nic) return false;
+    const auto* front = std::get_if<Endpoint<Address>>(&service_.front());
+    if (front == nullptr) return true;
+    Tuple<Address>& tuple = packets.tuple;
+    const bool is_to_front = is_at<End::kDestination>(tuple, *front);
+    if (flow.is_direct) return !is_to_front || !service_.carries(packets.protocol);
+    if (!flow.is_open || flow.turns_back || !flow.tcp.can_do_without(packets) ||
+        is_to_front != is_from_client(flow, packets.direction)) {
+      return false;
+    }
+    const Endpoint<Address>& member = member_of<Address>(flow);
+    if (is_to_front) {
+      translate<End::kDestination>(tuple, member);
+      return !service_.is_down(flow.backend);
+    }
+    const bool is_from_member = is_at<End::kSource>(tuple, member);
+    translate<End::kSource>(tuple, *front);
+    return is_from_member;
+  }
+
+  void name_counters(const FlowState& flow, Direction direction, PacketCounters& counters) const {
+    if (!flow.is_open || flow.is_direct) return;
+    const Backend& backend = service_.backend(flow.backend);
+    counters.add_packets_to(is_from_client(flow, direction) ? backend.packets_to
+                                                            : backend.packets_from);
   }
 
   bool resume(Opening& /*opening*/, FlowState& flow, NoState& /*shard*/) const {
@@ -110,6 +121,10 @@ class LoadBalancer {
   }
 
  private:
+  static bool is_from_client(const FlowState& flow, Direction direction) {
+    return flow.client_replies == (direction == Direction::kReply);
+  }
+
   template <typename Address>
   Verdict balance(Packet& packet, const Tuple<Address>& tuple, FlowState& flow,
                   Context& context) const {
@@ -130,7 +145,7 @@ class LoadBalancer {
         return no_backend_;
       flow.is_direct = false;
       translate<End::kDestination>(packet.frame(), packet.layout, member_of<Address>(flow));
-      track(packet, flow, &Backend::packets_to, context);
+      track(packet, flow, true, context);
       return Verdict::kForward;
     }
 
@@ -138,7 +153,7 @@ class LoadBalancer {
     if (flow.is_direct) return Verdict::kForward;
     if (is_at<End::kSource>(tuple, member_of<Address>(flow))) {
       translate<End::kSource>(packet.frame(), packet.layout, *front);
-      track(packet, flow, &Backend::packets_from, context);
+      track(packet, flow, false, context);
     } else if (is_at<End::kDestination>(tuple, member_of<Address>(flow))) {
       flow.is_direct = true;
     }
@@ -223,9 +238,10 @@ class LoadBalancer {
   }
 
   // A connection that goes on after a reset is open again, so a forged one cannot hide it.
-  void track(Packet& packet, FlowState& flow, CounterId Backend::* packets,
-             Context& context) const {
-    context.count(service_.backend(flow.backend).*packets);
+  void track(Packet& packet, FlowState& flow, bool from_client, Context& context) const {
+    const Backend& backend = service_.backend(flow.backend);
+    context.count(from_client ? backend.packets_to : backend.packets_from);
+    flow.client_replies = from_client == (packet.direction == Direction::kReply);
     if (flow.turns_back) packet.turns_back = true;
     flow.tcp.observe(packet);
     set_open(flow, !flow.tcp.has_ended(), context);

@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "modules/rewrite_error.h"
-#include "workers/engine/chain/plain_packet.h"
 #include "workers/packet/address.h"
 #include "workers/packet/flow_key.h"
 
@@ -29,19 +28,14 @@ Be16 port_for(const Layout& layout, Be16 wanted) {
 
 // Returns the change to the pseudo-header's sum.
 inline Checksum replace_address(Ipv6Address& field, const Ipv6Address& address) {
-  Checksum change;
-  const auto before = std::bit_cast<std::array<Be32, 4>>(field);
-  const auto after = std::bit_cast<std::array<Be32, 4>>(address);
-  for (std::size_t i = 0; i < before.size(); ++i) change.replace(before[i], after[i]);
-  field = address;
-  return change;
+  return Checksum().replace(std::exchange(field, address), address);
 }
 
 // These three are for TCP and UDP.
-template <End kEnd>
-void translate(PlainPacket packet, Endpoint4 to) {
-  if (const Tuple4 tuple = packet.tuple(); to.port == Be16{0}) to.port = end_of<kEnd>(tuple.ports);
-  packet.rewrite<kEnd>(to);
+template <End kEnd, typename Address>
+void translate(Tuple<Address>& tuple, const Endpoint<Address>& to) {
+  end_of<kEnd>(tuple) = to.address;
+  if (to.port != Be16{0}) end_of<kEnd>(tuple.ports) = to.port;
 }
 
 template <End kEnd>

@@ -32,13 +32,20 @@ class Monitor {
 
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
     credit(flow, packet.direction, {.packets = 1, .bytes = packet.wire_length}, context);
+    context.count(packets_);
+    context.count(bytes_, packet.wire_length);
     if (exporter_) [[unlikely]]
       exporter_->add(packet, export_state(flow), context);
     return Verdict::kForward;
   }
 
-  // An export has the time of each flow's packets, which a NIC does not tell.
-  bool delegate(Delegation& /*packets*/, const FlowState& /*flow*/) const { return !exporter_; }
+  // An export has the time of each flow's packets, which credit() is not told.
+  bool is_cacheable() const { return !exporter_; }
+
+  template <typename Address>
+  bool delegate(BasicDelegation<Address>& /*packets*/, const FlowState& /*flow*/) const {
+    return !exporter_;
+  }
 
   void credit(FlowState& flow, Direction direction, NicCount count, Context& context) const {
     if (flow.forward.packets + flow.reply.packets == 0 && count.packets != 0) [[unlikely]]
@@ -46,8 +53,12 @@ class Monitor {
     Tally& tally = direction == Direction::kForward ? flow.forward : flow.reply;
     tally.packets += count.packets;
     tally.bytes += count.bytes;
-    context.count(packets_, count.packets);
-    context.count(bytes_, count.bytes);
+  }
+
+  void name_counters(const FlowState& /*flow*/, Direction /*direction*/,
+                     PacketCounters& counters) const {
+    counters.add_packets_to(packets_);
+    counters.add_bytes_to(bytes_);
   }
 
   static bool resume(Opening& /*opening*/, FlowState& /*flow*/, NoState& /*shard*/) { return true; }

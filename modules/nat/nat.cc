@@ -111,25 +111,6 @@ class Nat final : public Translator {
     return true;
   }
 
-  bool forward_plain(PlainPacket packet, FlowState& flow, Context& context) const {
-    if (!flow.is_plain) return false;
-    const auto& [inside, outside] = flow.mapping;
-    // The rewrite comes last. Many virtual machines let no load pass a store whose address is still
-    // unknown, and the checksum's takes the longest to find.
-    if (packet.ip().source == inside.address) {
-      context.count(outbound_);
-      flow.tcp.observe(packet);
-      packet.rewrite<End::kSource>(outside);
-    } else if (packet.ip().destination == outside.address) {
-      context.count(inbound_);
-      flow.tcp.observe(packet);
-      packet.rewrite<End::kDestination>(inside);
-    } else {
-      return false;
-    }
-    return true;
-  }
-
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
     if (!flow.is_plain || !packet.layout.has_ports) return process_any(packet, flow, context);
     const auto& [inside, outside] = flow.mapping;
@@ -147,20 +128,28 @@ class Nat final : public Translator {
     return Verdict::kForward;
   }
 
-  static bool delegate(Delegation& packets, const FlowState& flow) {
+  static bool is_cacheable() { return true; }
+
+  bool delegate(Delegation& packets, const FlowState& flow) const {
     const auto& [inside, outside] = flow.mapping;
     Tuple4& tuple = packets.tuple;
-    if (!flow.is_plain || !flow.tcp.can_do_without(packets)) return false;
+    if (!flow.is_plain) {
+      const auto is_ours = [&](Be32 address) { return is_inside(address) || is_outside(address); };
+      return !is_ours(tuple.source) && !is_ours(tuple.destination);
+    }
+    if (!flow.tcp.can_do_without(packets)) return false;
     if (is_outbound(flow, packets.direction)) {
       tuple.ports.source = outside.port;
       return std::exchange(tuple.source, outside.address) == inside.address;
     }
     tuple.ports.destination = inside.port;
-    return std::exchange(tuple.destination, inside.address) == outside.address;
+    return std::exchange(tuple.destination, inside.address) == outside.address &&
+           tuple.source != inside.address;
   }
+  static bool delegate(Delegation6& /*packets*/, const FlowState& /*flow*/) { return true; }
 
-  void credit(FlowState& flow, Direction direction, NicCount count, Context& context) const {
-    context.count(is_outbound(flow, direction) ? outbound_ : inbound_, count.packets);
+  void name_counters(const FlowState& flow, Direction direction, PacketCounters& counters) const {
+    if (flow.is_plain) counters.add_packets_to(is_outbound(flow, direction) ? outbound_ : inbound_);
   }
 
   void close(FlowState& flow, ShardState& /*shard*/, Closing& closing) const {

@@ -78,7 +78,7 @@ class Succession : public testing::Test {
     const std::string name = "edge/loadbalancer";
     const std::string change =
         fmt::format(R"({{"backends": {{"address": "10.1.0.{}", {}}}}})", backend, setting);
-    adjust_function(rig_->shared_state().chains.function(name), name, change);
+    rig_->shared_state().chains.adjust(name, change);
     adjustments_.note(name, change);
   }
 

@@ -6,10 +6,12 @@ if(FLOWSHIFT_SANITIZE)
   add_test(NAME fault_search COMMAND fault_search 1000 100)
   add_test(NAME fault_search_scheduled COMMAND fault_search 1000 80 scheduled)
   add_test(NAME fault_search_shaped COMMAND fault_search 1000 60 shaped)
+  add_test(NAME fault_search_cached COMMAND fault_search 1000 60 cached)
 else()
   add_test(NAME fault_search COMMAND fault_search 0 1000)
   add_test(NAME fault_search_scheduled COMMAND fault_search 0 640 scheduled)
   add_test(NAME fault_search_shaped COMMAND fault_search 0 300 shaped)
+  add_test(NAME fault_search_cached COMMAND fault_search 0 500 cached)
 endif()
 
 flowshift_test(incident_tests

@@ -23,6 +23,8 @@ SHARDS = "workers/engine/shard_protocol.cc"
 QUEUES = "workers/engine/queue_protocol.cc"
 OWNER = "workers/engine/owner.cc"
 FLOW_AGER = "workers/engine/flow_ager.cc"
+FAST_PATH = "workers/engine/fast_path.cc"
+ACTION_CACHE = "workers/engine/action_cache.cc"
 COORDINATOR = "workers/agent/coordinator.cc"
 RETA_UPDATER = "workers/agent/reta_updater.cc"
 
@@ -142,4 +144,39 @@ SHAPED_MUTANTS = {
     ),
     "NO_RESUME": Mutant(OWNER, "if (keepers_) keepers_->resume(shard);", ""),
     "FREE_WHILE_KEPT": Mutant(FLOW_AGER, "owner_->has_delayed(flow)", "false"),
+}
+
+#: Faults that show only where packets take the fast path.
+CACHED_MUTANTS = {
+    "FAST_OVERTAKES": Mutant(FAST_PATH, "hits_ &= ~behind_misses(all & ~hits_);", ""),
+    "SLOW_OVERTAKES": Mutant(
+        "workers/engine/transmitter.cc", "if (burst_.empty()) {", "if (true) {"
+    ),
+    "NO_REVOKE": Mutant(
+        "workers/engine/lookup.cc", "shared_state_->revoke_action(self_, *flow);", ""
+    ),
+    "FREE_WITH_ACTION": Mutant(FLOW_AGER, "shared_state_->revoke_action(self_, flow);", ""),
+    "OPEN_AFTER_MARK": Mutant("workers/engine/receiver.cc", "owner_->close_fast_path(shard);", ""),
+    "OPEN_WHILE_HOLDING": Mutant(
+        OWNER, "close_fast_path(shard);\n  holding_since_[shard]", "holding_since_[shard]"
+    ),
+    "CACHE_DIVERTED": Mutant(FAST_PATH, "if (diverting_shards_ != 0) forget", "if (false) forget"),
+}
+
+#: Faults in an action itself. A comparison with the slow path finds these, on one core.
+ACTION_MUTANTS = {
+    "OUTLIVES_ADJUSTMENT": Mutant(FAST_PATH, "cache_.notice_adjustments();", ""),
+    "OUTLIVES_TIMEOUT": Mutant(
+        ACTION_CACHE, "- last_seen <= shortest_timeout_", "- last_seen <= ~0U"
+    ),
+    "ANY_SIDE": Mutant(
+        ACTION_CACHE, "(cached_ingress & side) == 0", "(cached_ingress * side) == 0"
+    ),
+    "REPLY_NOT_UNDONE": Mutant(ACTION_CACHE, "forward_changes ^ is_reply", "forward_changes"),
+    "FILLS_IN_UDP_CHECKSUM": Mutant(
+        ACTION_CACHE, "new_checksum &= ~(is_udp & where(checksum == 0));", ""
+    ),
+    "ANY_FLAGS": Mutant(
+        "workers/engine/burst_parser.cc", "flags == TcpHeader::kAck", "flags == flags"
+    ),
 }

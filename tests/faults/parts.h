@@ -11,15 +11,19 @@ namespace flowshift::faults {
 
 // Round figures, so that a seed means the same whatever the built-in costs become.
 inline Costs round_costs() {
-  return {
-      .poll = 50,
-      .receive = 20,
-      .lookups = {{.flows = 1, .per_batch = 100, .per_packet = 30}},
-      .open = 300,
-      .ring_push = 20,
-      .ring_pop = 40,
-      .wake = 20'000,
-      .functions = {{"bystander", 0}, {"nat", 10}, {"qos", 10}, {"synthetic", 0}, {"witness", 0}}};
+  return {.poll = 50,
+          .receive = 20,
+          .lookups = {{.flows = 1, .per_batch = 100, .per_packet = 30}},
+          .open = 300,
+          .ring_push = 20,
+          .ring_pop = 40,
+          .wake = 20'000,
+          .functions = {{"bystander", 0},
+                        {"cached_witness", 0},
+                        {"nat", 10},
+                        {"qos", 10},
+                        {"synthetic", 0},
+                        {"witness", 0}}};
 }
 
 inline void add_function(v1::Chain& chain, const char* type,

@@ -72,6 +72,7 @@ Scenario::Scenario(std::uint64_t its_seed, Kind its_kind) : seed(its_seed), kind
   draw_the_rest();
   if (kind == Kind::kScheduled) add_scheduler();
   if (kind == Kind::kShaped) add_shaper();
+  if (kind == Kind::kCached) add_cache();
 }
 
 void Scenario::draw_the_rest() {
@@ -205,6 +206,14 @@ void Scenario::add_scheduler() {
       config.mutable_chains(0)->set_guaranteed_cores(random.below(2));
       config.mutable_chains(1)->set_max_cores(random.below(3));
   }
+}
+
+void Scenario::add_cache() {
+  Random random(~seed * 11);
+  machine.costs.cache_hits = {
+      {.flows = 1, .per_batch = 100, .per_packet = one_of(random, {10.0, 3000.0})}};
+  config.clear_reframer();
+  config.mutable_chains(0)->mutable_functions(0)->set_type("cached_witness");
 }
 
 void Scenario::add_shaper() {

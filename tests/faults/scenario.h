@@ -11,7 +11,8 @@ namespace flowshift::faults {
 // A machine, a configuration, traffic and a controller's temper, all drawn from one seed.
 struct Scenario {
   // Scheduled: threads are shared among the cores. Shaped: flows are subscribers, behind a `qos`.
-  enum class Kind : std::uint8_t { kPlain, kScheduled, kShaped };
+  // Cached: most packets take the fast path.
+  enum class Kind : std::uint8_t { kPlain, kScheduled, kShaped, kCached };
 
   Scenario(std::uint64_t its_seed, Kind its_kind);
 
@@ -39,6 +40,7 @@ struct Scenario {
   void race_rehomes(Random& random);
   void add_scheduler();
   void add_shaper();
+  void add_cache();
 };
 
 // Any valid plan, or one near `previous`.

@@ -8,11 +8,18 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.mutants import MUTANTS, SCHEDULED_MUTANTS, SHAPED_MUTANTS
+from tests.faults.mutants import (
+    ACTION_MUTANTS,
+    CACHED_MUTANTS,
+    MUTANTS,
+    SCHEDULED_MUTANTS,
+    SHAPED_MUTANTS,
+)
 from tests.support.command import ROOT, TIMEOUT_S
 
 BUILD = ROOT / "build/release"
 SEARCH = "tests/faults/fault_search"
+COMPARED = "tests/functions/function_tests"
 STAGED = "tests/engine/engine_tests"
 #: Their races are too narrow for random schedules, so tests stage them poll by poll.
 NEED_STAGING = ["DRAIN_NO_RINGS", "RELEASE_IN_MOVE"]
@@ -24,6 +31,7 @@ SEARCHED = {
         (MUTANTS, []),
         (SCHEDULED_MUTANTS, ["scheduled"]),
         (SHAPED_MUTANTS, ["shaped"]),
+        (CACHED_MUTANTS, ["cached"]),
     )
     for name, mutant in mutants.items()
 }
@@ -84,6 +92,18 @@ def test_a_staged_race_catches_its_fault(name, tmp_path):
     result = subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT_S)
     assert result.returncode == 1
     assert "CoreStats::reordered" in result.stdout
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ACTION_MUTANTS)
+def test_a_wrong_action_differs_from_the_slow_path(name, tmp_path):
+    mutant = ACTION_MUTANTS[name]
+    text = mutant.apply((ROOT / mutant.source).read_text())
+    program = relink(COMPARED, mutant.source, text, tmp_path)
+    arguments = [program, "--gtest_filter=ActionCache.ChangesNothingThatCanBeSeen"]
+    result = subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT_S)
+    assert result.returncode == 1
+    assert "observe(rigs_[1])" in result.stdout
 
 
 def test_every_mutation_of_the_model_has_a_twin():

@@ -27,14 +27,18 @@ class StampedTraffic final : public Traffic {
     }
     if (random_.chance(0.25)) time_ += random_.below(8 * scenario_.mean_gap);
     if (random_.chance(0.004)) time_ += random_.below(scenario_.longest_pause);
-    const Stamp stamp{
+    Stamp stamp{
         .flow = static_cast<std::uint32_t>(random_.below(1 + random_.below(scenario_.flows))),
         .direction = random_.chance(0.3) ? 1U : 0U,
         .serial = ++ledger_.offered};
+    stamp.number = ++ledger_.flows[stamp.flow].offered[stamp.direction];
     const Tuple4 tuple = outbound_tuple(stamp.flow, scenario_.seed);
     frame_ = StampedFrame(stamp.direction == 0 ? tuple : tuple.reversed(), stamp);
     // Frames that are not IP skip the chain, and leave from the core that reads them.
     if (stamp.flow == 2) frame_.ethernet.type = Be16{kExperimentalEtherType};
+    // This checksum sends a packet down the slow path, between others of its flow.
+    if (scenario_.kind == Scenario::Kind::kCached && random_.chance(0.1))
+      frame_.udp.checksum = Be16{0xffff};
     bytes_.assign(frame_.bytes().begin(), frame_.bytes().end());
     if (scenario_.kind == Scenario::Kind::kShaped) {
       bytes_.insert(bytes_.begin() + offsetof(EthernetHeader, type),
@@ -86,6 +90,7 @@ class Trial {
       : scenario_(scenario),
         coverage_(coverage),
         ledger_{.checks_order = promises_order(scenario),
+                .expects_drops = !scenario.is_roomy,
                 .flows = std::vector<Ledger::FlowRecord>(scenario.flows),
                 .was_sent = std::vector<bool>(scenario.packets + 1),
                 .runs = std::vector<std::uint64_t>(scenario.packets + 1)},
@@ -203,6 +208,11 @@ class Trial {
       require(totals.dropped().at(reason) == 0 || !scenario_.config.backpressure(),
               "a packet was dropped inside, under back-pressure");
     }
+    if (scenario_.kind == Scenario::Kind::kCached) {
+      require(
+          totals.functions().at("chain/cached_witness").values().at("packets") == ledger_.counted,
+          "a function's counter differs from the counts in its flows");
+    }
     if (!ledger_.checks_order) return;
     require(totals.reordered() == 0, "the engine saw reordering that did not happen");
     require(totals.steering().strays() == 0 || totals.steering().reta_failures() != 0,
@@ -232,6 +242,8 @@ class Trial {
       for (const char* reason : {"qos_queue_full", "qos_no_buffer"}) {
         coverage_[std::string("dropped as ") + reason] += totals.dropped().at(reason);
       }
+    } else if (scenario_.kind == Scenario::Kind::kCached) {
+      coverage_["cached packets"] += totals.cached_packets();
     } else {
       coverage_["slow RETA writes"] += slow ? totals.steering().reta_writes() : 0;
     }

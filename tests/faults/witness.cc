@@ -78,6 +78,62 @@ class Witness {
   Nanos cost_;
 };
 
+// It sees only the packets that take the slow path. By then it must have been credited with all
+// earlier ones of their flow, and with no later one.
+class CachedWitness {
+ public:
+  static constexpr auto kKeys = Witness::kKeys;
+
+  struct FlowState {
+    Witness::FlowState witness;
+    std::array<std::uint64_t, 2> latest;  // By direction: the Stamp::number of its last packet.
+  };
+  using ShardState = Witness::ShardState;
+
+  explicit CachedWitness(Setup& setup)
+      : witness_(setup), ledger_(current_ledger), packets_(setup.counter("packets")) {}
+
+  Verdict open(Opening& opening, FlowState& state, ShardState& shard) const {
+    return witness_.open(opening, state.witness, shard);
+  }
+  void close(FlowState& state, ShardState& shard, Context& context) const {
+    witness_.close(state.witness, shard, context);
+  }
+
+  Verdict process(Packet& packet, FlowState& state, Context& context) const {
+    const std::uint64_t number = Stamp::of(packet.frame()).number;
+    const std::uint64_t latest =
+        std::exchange(state.latest[static_cast<int>(packet.direction)], number);
+    if (latest != 0 && ledger_->checks_order) {
+      require(latest < number, "a cached packet overtook one on the slow path");
+      require(latest + 1 == number || ledger_->expects_drops,
+              "a packet ran before an earlier one was counted");
+    }
+    context.count(packets_);
+    ++ledger_->counted;
+    return witness_.process(packet, state.witness, context);
+  }
+
+  static bool is_cacheable() { return true; }
+  static bool delegate(auto& /*packets*/, const FlowState& /*state*/) { return true; }
+  void name_counters(const FlowState& /*state*/, Direction /*direction*/,
+                     PacketCounters& counters) const {
+    counters.add_packets_to(packets_);
+  }
+  void credit(FlowState& state, Direction direction, NicCount count, Context& /*context*/) const {
+    require(state.witness.flow_plus_one != 0, "a freed entry was credited");
+    require(ledger_->flows[state.witness.flow_plus_one - 1].running != state.witness.entry,
+            "a flow was credited while it ran");
+    state.latest[static_cast<int>(direction)] += count.packets;
+    ledger_->counted += count.packets;
+  }
+
+ private:
+  Witness witness_;
+  Ledger* ledger_;
+  CounterId packets_;
+};
+
 // Keeps no state, so that it may run without order. Its flow's entry must last all the same.
 class Bystander {
  public:
@@ -93,6 +149,7 @@ class Bystander {
 };
 
 const Registration<Witness> kWitness("witness");
+const Registration<CachedWitness> kCachedWitness("cached_witness");
 const Registration<Bystander> kBystander("bystander");
 
 }  // namespace

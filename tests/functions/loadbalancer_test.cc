@@ -128,8 +128,7 @@ class Balanced : public testing::TestWithParam<Site> {
     return R"({"address": ")" + site_.name_of(backend) + "\", \"" + key + "\": \"" + value + "\"}";
   }
   void adjust(const std::string& items) {
-    adjust_function(*rig_->shared_state().chains[0].function("edge/loadbalancer"), "it",
-                    R"({"backends": [)" + items + "]}");
+    rig_->shared_state().chains.adjust("edge/loadbalancer", R"({"backends": [)" + items + "]}");
   }
   void set_state(int backend, const std::string& state) { adjust(item(backend, "state", state)); }
 
@@ -412,8 +411,8 @@ TEST_P(Balanced, ARefusedChangeChangesNothing) {
   };
   for (const auto& each : cases) {
     EXPECT_THAT([&] { adjust(item(backend, "state", "down") + "," + each.first); },
-                testing::ThrowsMessage<ConfigError>(
-                    testing::AllOf(StartsWith("it.backends.1"), testing::HasSubstr(each.second))));
+                testing::ThrowsMessage<ConfigError>(testing::AllOf(
+                    StartsWith("edge/loadbalancer.backends.1"), testing::HasSubstr(each.second))));
   }
   EXPECT_EQ(backend_of(request(1)), backend);
 }

@@ -32,6 +32,7 @@ def test_a_workers_plain_figures():
         "sent_bytes_total": 64_000,
         "reordered_packets_total": 31,
         "input_reordered_packets_total": 34,
+        "cached_packets_total": 57,
         "offloaded_packets_total": 32,
         "flows": 120,
         "flows_limit": 8000,

@@ -43,6 +43,7 @@ def led(name="edge", settings=SETTINGS, revision=1, **changes):
         "input_reordered": 34,
         "local": {"arp": 35},
         "moves": {"shard": 41, "flow": 42, "ratio": 43, "offloader": 44, "queue": 45},
+        "cached_packets": 57,
         "offloaded_packets": 32,
         "busy_ns": 1_500_000_000,
         "core_ns": 7_250_000_000,

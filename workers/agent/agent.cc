@@ -93,6 +93,7 @@ void Agent::halt() {
   const Nanos time_of_day = shared_state().core_context(0).io->time_of_day();
   if (nic_) nic_->withdraw_rules();
   host_->halt();
+  shared_state().revoke_all_actions();
   if (nic_) nic_->settle_accounts();
   instance_->logs.stop(time_of_day);
   try {
@@ -171,7 +172,7 @@ void Agent::adjust(const v1::AdjustFunctionRequest& request) {
   if (state_ == v1::Telemetry::STATE_FINISHED) throw OutOfTurn("the worker has finished");
   const std::string& name = request.function();
   const std::string change = json_from(request.change(), ConfigPath() / name);
-  adjust_function(shared_state().chains.function(name), name, change);
+  shared_state().chains.adjust(name, change);
   instance_->adjustments.note(name, change);
 }
 

@@ -79,8 +79,9 @@ v1::SavedState head_of(const SharedState& shared_state, std::span<const ChainSha
   }
   // A function's counts go with its flows, so that those opened still match those closed.
   const auto& entries = shared_state.chains.counter_registry().entries();
+  const std::vector<std::uint64_t> totals = shared_state.counter_totals();
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    const std::uint64_t sum = shared_state.total_of(i);
+    const std::uint64_t sum = totals[i];
     if (sum == 0 || entries[i].function.empty()) continue;
     v1::SavedState::Counter& counter = *head.add_counters();
     counter.set_function(entries[i].function);

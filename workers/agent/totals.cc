@@ -21,9 +21,10 @@ void add_named_counters(const SharedState& shared_state, v1::Totals& totals) {
     }
   }
   const auto& entries = shared_state.chains.counter_registry().entries();
+  const std::vector<std::uint64_t> counts = shared_state.counter_totals();
   for (std::size_t i = 1; i < entries.size(); ++i) {
     const auto& [function, name, is_sparse, reason_index] = entries[i];
-    const std::uint64_t count = shared_state.total_of(i);
+    const std::uint64_t count = counts[i];
     if (is_sparse && count == 0) continue;
     auto& values = function.empty() ? *totals.mutable_dropped()
                                     : *(*totals.mutable_functions())[function].mutable_values();
@@ -75,6 +76,7 @@ void add_up(const SharedState& shared_state, const InputStatus& input, v1::Total
   totals.set_reordered(sum_over_cores(shared_state, &CoreStats::reordered));
   totals.set_input_reordered(sum_over_cores(shared_state, &CoreStats::input_reordered));
   totals.set_offloaded_packets(sum_over_cores(shared_state, &CoreStats::offloaded));
+  totals.set_cached_packets(sum_over_cores(shared_state, &CoreStats::cached));
   totals.set_busy_ns(sum_over_cores(shared_state, &CoreStats::busy_ns));
   totals.set_table_bytes(shared_state.memory.bytes_in_use());
   add_named_counters(shared_state, totals);

@@ -130,10 +130,12 @@ struct Config {
   bool lossless = false;
   // Under back-pressure, readers stop at so many packets inside the engine. SharedState sets it.
   std::size_t window = 0;
+  // Off only to compare with the slow path, and for a cost model that knows no other.
+  bool allows_action_cache = true;
+  // Tests turn it off, to run the fast path as processors without AVX2 do.
+  bool allows_wide_vectors = true;
   // See Io::receive_in_place().
   bool overlay = false;
-  // Off only to measure what it gains.
-  bool prefetch = true;
 };
 
 // A place in the configuration, as the YAML file spells it.

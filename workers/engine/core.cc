@@ -130,15 +130,14 @@ std::size_t Core::read_ring(CoreId from, std::size_t most_executed) {
       to_admit[admitted++] = &packet;
     } else if (packet.message == Message::kExecute) {
       to_run[executed++] = &packet;
-      if (shared_state_->config.prefetch)
-        shared_state_->memory.entries().prefetch_state(*packet.flow);
+      shared_state_->memory.entries().prefetch_state(*packet.flow);
     } else {
       break;
     }
-    if (shared_state_->config.prefetch) __builtin_prefetch(packet.data);
+    __builtin_prefetch(packet.data);
   }
   if (from != self_) core_context_->io->account(Work::kRingPop, admitted + executed);
-  if (admitted != 0) owner_.admit({to_admit.data(), admitted}, core_context_->io->now());
+  if (admitted != 0) owner_.admit_from_ring({to_admit.data(), admitted}, core_context_->io->now());
   if (executed != 0) executor_.run({to_run.data(), executed});
 
   const std::size_t taken = admitted + executed;

@@ -17,9 +17,12 @@ namespace flowshift {
 
 // A place in one of the core-to-core rings. The flow is quiet once that ring is done up to there.
 struct RingPosition {
-  std::uint64_t position : 52;
+  std::uint64_t position : 51;
   std::uint64_t from : 6;
   std::uint64_t to : 6;
+  // In a Flow, in place of a position. A flow has a CachedAction only while it has no packet in a
+  // ring.
+  std::uint64_t has_action : 1;
 };
 
 enum class Ending : std::uint8_t {
@@ -77,8 +80,12 @@ struct alignas(kCacheLine) Flow {
 
   Nanos idle_time(Millis now) const { return time_since(last_seen, now); }
 
-  // Equal to scope_of(protocol, space) for IPv4, and to no such scope for IPv6.
-  KeyScope ipv4_scope() const {
+  // Then `last_seen`, `last_sequence` and the functions' counts are out of date.
+  bool has_action() const { return ring_position.has_action != 0; }
+  void note_action() { ring_position = {.has_action = 1}; }
+
+  // scope_of(protocol, space), with the network in the second byte.
+  KeyScope key_scope() const {
     static_assert(std::endian::native == std::endian::little);
     KeyScope scope = 0;
     std::memcpy(&scope, reinterpret_cast<const std::byte*>(this) + offsetof(Flow, protocol), 8);
@@ -102,7 +109,7 @@ struct alignas(kCacheLine) Flow {
   // Which way a packet of this flow is going, or nothing if it belongs to another.
   std::optional<Direction> match(const Tuple4& tuple, std::uint8_t its_protocol,
                                  AddressSpace its_space) const {
-    if (ipv4_scope() != scope_of(its_protocol, its_space)) return std::nullopt;
+    if (key_scope() != scope_of(its_protocol, its_space)) return std::nullopt;
     if (const auto direction = match_key(ipv4.key, tuple)) return direction;
     return has_alias ? match_key(ipv4.alias, tuple) : std::nullopt;
   }
@@ -117,7 +124,7 @@ struct alignas(kCacheLine) Flow {
 
   // The same by the tuple alone, and only for those that the two ends really send.
   std::optional<Direction> usual_direction_of(const Tuple4& tuple) const {
-    const TupleWords words(tuple.source, tuple.ports);
+    const TupleWords words(tuple);
     if (words.equals(ipv4.key)) return Direction::kForward;
     return words.answers(ipv4.alias) ? std::optional(Direction::kReply) : std::nullopt;
   }

@@ -117,6 +117,8 @@ void FlowAger::sweep_bucket(ShardId shard, Time time) {
                                  ? std::min(timeout, kIdleBeforeEviction)
                                  : timeout;
   shared_state_->shard(shard).table.sweep([&, now = to_millis(time.flow_time)](Flow& flow) {
+    if (flow.idle_time(now) <= surely_alive) return false;
+    shared_state_->revoke_action(self_, flow);
     const Nanos idle = flow.idle_time(now);
     return idle > surely_alive && end_if_due(shard, flow, idle, time);
   });

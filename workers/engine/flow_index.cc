@@ -4,6 +4,9 @@
 
 namespace flowshift {
 
+const std::array<FlowIndex::Bucket, FlowIndex::kBucketsPerSegment> FlowIndex::kEmptySegment{};
+const FlowIndex::Bucket* const FlowIndex::kEmptyDirectory = kEmptySegment.data();
+
 std::size_t FlowIndex::bytes_for(std::size_t keys, std::size_t indexes) {
   constexpr std::size_t kCrowding = 4;
   const std::size_t segments = kCrowding * keys / ((kSplitAt - kSplitSpread) / 2) + 2 * indexes;

@@ -59,9 +59,28 @@ class FlowIndex {
   explicit FlowIndex(FlowMemory& memory);
 
   FlowMemory& memory() const { return *memory_; }
-  // The tag's own bucket, or one that it may have spilled into.
-  const Bucket& bucket_of(Tag tag, unsigned step = 0) const {
-    return segment_of(tag)[(tag + step) % kBucketsPerSegment];
+  // Finds buckets. One that is kept while the index grows may lead to the wrong bucket, though
+  // always to one of this index. The default one is of an empty index.
+  class View {
+   public:
+    View() = default;
+    View(const Bucket* const* directory, std::uint32_t unused_bits)
+        : directory_(directory), unused_bits_(unused_bits) {}
+
+    const Bucket& bucket_of(Tag tag) const {
+      return directory_[std::uint64_t{tag} >> unused_bits_][tag % kBucketsPerSegment];
+    }
+
+   private:
+    const Bucket* const* directory_ = &kEmptyDirectory;
+    std::uint32_t unused_bits_ = kTagBits;
+  };
+  View view() const { return {directory_, unused_bits_}; }
+
+  // The bucket that a full one spills into.
+  static const Bucket& next_after(const Bucket& bucket, Tag tag) {
+    return (tag + 1) % kBucketsPerSegment != 0 ? (&bucket)[1]
+                                               : *(&bucket - (kBucketsPerSegment - 1));
   }
 
   // Offers each value stored under `tag` to `accept`, until it takes one.
@@ -84,11 +103,11 @@ class FlowIndex {
 
   // Goes round all buckets, one per call, whatever is inserted or erased meanwhile.
   const Bucket& next_in_rotation() {
-    return bucket_of(std::exchange(rotation_, further(rotation_, 1)));
+    return view().bucket_of(std::exchange(rotation_, further(rotation_, 1)));
   }
   // What that will return after fewer than 64 other calls, if nothing is inserted meanwhile.
   const Bucket& later_in_rotation(unsigned calls) const {
-    return bucket_of(further(rotation_, calls));
+    return view().bucket_of(further(rotation_, calls));
   }
   // The buckets of the segment at `cursor`, which moves on to the next. It begins and ends at 0.
   std::span<const Bucket> next_segment(Tag& cursor) const {
@@ -104,6 +123,9 @@ class FlowIndex {
   static constexpr std::uint32_t kSplitSpread = kBucketsPerSegment * 3 / 2;
   static constexpr unsigned kTagBits = 32;
   static constexpr unsigned kMaxDepth = 24;
+
+  static const std::array<Bucket, kBucketsPerSegment> kEmptySegment;
+  static const Bucket* const kEmptyDirectory;
 
   static std::uint32_t& size_of(Bucket* segment) { return segment[0].spare; }
   // So many leading bits are common to all its tags.

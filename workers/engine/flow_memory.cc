@@ -4,9 +4,12 @@
 
 namespace flowshift {
 
-FlowMemory::FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t index_bytes)
+FlowMemory::FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t index_bytes,
+                       bool has_actions)
     : flow_size_(flow_size),
+      action_size_(has_actions ? sizeof(CachedAction) : 0),
       flows_(max_flows * flow_size, Reservation::Pages::kHugeIfAvailable),
+      actions_(max_flows * action_size_, Reservation::Pages::kHugeIfAvailable),
       annexes_(max_flows * sizeof(FlowAnnex), Reservation::Pages::kHugeIfAvailable),
       index_(index_bytes, Reservation::Pages::kHugeIfAvailable),
       numbers_(max_flows) {}
@@ -15,6 +18,7 @@ void FlowMemory::prepare_for_growth() {
   constexpr std::size_t kAhead = std::size_t{8} << 20U;
   flows_.populate(numbers_.ever_used() * flow_size_ + kAhead);
   annexes_.populate((numbers_.ever_used() + kAhead / flow_size_) * sizeof(FlowAnnex));
+  actions_.populate((numbers_.ever_used() + kAhead / flow_size_) * action_size_);
   numbers_.prepare_returns();
   index_.populate(index_used_.load(std::memory_order_relaxed) + kAhead);
 }
@@ -22,6 +26,7 @@ void FlowMemory::prepare_for_growth() {
 void FlowMemory::prepare_to_replace(const FlowMemory& other) {
   flows_.populate(other.numbers_.ever_used() * flow_size_);
   annexes_.populate(other.numbers_.ever_used() * sizeof(FlowAnnex));
+  actions_.populate(other.numbers_.ever_used() * action_size_);
   index_.populate(other.index_used_.load(std::memory_order_relaxed));
 }
 

@@ -8,6 +8,7 @@
 
 #include "workers/base/number_pool.h"
 #include "workers/base/reservation.h"
+#include "workers/engine/cached_action.h"
 #include "workers/engine/flow.h"
 #include "workers/engine/tcp_history.h"
 
@@ -20,15 +21,22 @@ struct FlowEntries {
 
   std::byte* first;
   std::size_t size;
+  CachedAction* actions;  // By the same numbers, if the engine has any.
 
   Flow& operator[](std::uint32_t number) const {
     return *reinterpret_cast<Flow*>(first + number * size);
   }
-  template <bool kWithState>
+  std::uint32_t number_of(const Flow& flow) const {
+    return (reinterpret_cast<const std::byte*>(&flow) - first) / size;
+  }
+  Flow& flow_of(const CachedAction& action) const { return (*this)[&action - actions]; }
+  CachedAction& action_of(const Flow& flow) const { return actions[number_of(flow)]; }
+
   void prefetch(Flow& flow) const {
     __builtin_prefetch(&flow);
-    if constexpr (kWithState) prefetch_state(flow);
+    prefetch_state(flow);
   }
+
   void prefetch_state(Flow& flow) const {
     __builtin_prefetch(flow.at(kCacheLine));
     for (std::size_t line = 2 * kCacheLine; line < kMostPrefetched; line += kCacheLine) {
@@ -50,14 +58,18 @@ struct FlowAnnex {
 // unevenly flows fall. Any core may call it; it is lock-free, and only new and ended flows do.
 class FlowMemory {
  public:
-  FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t index_bytes);
+  FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t index_bytes,
+             bool has_actions = false);
 
-  FlowEntries entries() const { return {.first = flows_.data(), .size = flow_size_}; }
+  FlowEntries entries() const {
+    return {.first = flows_.data(), .size = flow_size_, .actions = actions_.data<CachedAction>()};
+  }
+  std::span<CachedAction> actions_ever_used() const {
+    return {entries().actions, action_size_ != 0 ? numbers_.ever_used() : 0};
+  }
   Flow& flow(std::uint32_t number) const { return entries()[number]; }
 
-  std::uint32_t number_of(const Flow& flow) const {
-    return (reinterpret_cast<const std::byte*>(&flow) - flows_.data()) / flow_size_;
-  }
+  std::uint32_t number_of(const Flow& flow) const { return entries().number_of(flow); }
   FlowAnnex& annex(std::uint32_t number) const { return annexes_.data<FlowAnnex>()[number]; }
 
   // The number of a zeroed entry, or nothing at the flow limit.
@@ -82,7 +94,7 @@ class FlowMemory {
   void prepare_to_replace(const FlowMemory& other);
 
   std::size_t bytes_in_use() const {
-    return numbers_.ever_used() * (flow_size_ + sizeof(FlowAnnex)) +
+    return numbers_.ever_used() * (flow_size_ + sizeof(FlowAnnex) + action_size_) +
            index_used_.load(std::memory_order_relaxed);
   }
 
@@ -90,7 +102,9 @@ class FlowMemory {
   static constexpr Nanos kCrowdedFor = 20 * kSecond;
 
   std::size_t flow_size_;
+  std::size_t action_size_;  // 0 without actions.
   Reservation flows_;
+  Reservation actions_;
   Reservation annexes_;
   Reservation index_;
   std::atomic<Nanos> crowded_until_{0};

@@ -45,13 +45,18 @@ class FlowTable {
   bool has_unplaced_flows() const { return unplaced_ != 0; }
 
   // The two steps of a lookup that can miss the cache, for a batch to take one at a time.
-  const FlowIndex::Bucket& bucket_of(std::uint64_t hash, unsigned step = 0) const {
-    return index_.bucket_of(FlowIndex::tag_of(hash), step);
-  }
-  static Flow* likely_flow(FlowEntries entries, const FlowIndex::Bucket& bucket,
-                           std::uint64_t hash) {
-    const unsigned slots = bucket.slots_with(FlowIndex::tag_of(hash));
-    return slots == 0 ? nullptr : &entries[bucket.values[std::countr_zero(slots)] & ~kAlias];
+  FlowIndex::View index_view() const { return index_.view(); }
+  static std::optional<std::uint32_t> likely_number(const FlowIndex::Bucket& first,
+                                                    FlowIndex::Tag tag) {
+    const FlowIndex::Bucket* bucket = &first;
+    unsigned slots = bucket->slots_with(tag);
+    if (slots == 0) [[unlikely]] {
+      if (bucket->spilled == 0) return std::nullopt;
+      bucket = &FlowIndex::next_after(first, tag);
+      slots = bucket->slots_with(tag);
+      if (slots == 0) return std::nullopt;
+    }
+    return bucket->values[std::countr_zero(slots)] & ~kAlias;
   }
 
   // Makes a filled-in entry findable. False, with nothing changed, if the index has no room.

@@ -52,6 +52,7 @@ void answer_flow_scan(SharedState& shared_state, CoreId self, const Owner& owner
     flow_scan.route = shard.route;
     flow_scan.cursor = shard.table.visit_segment(flow_scan.cursor, [&](Flow& flow) {
       if (flow_scan.found == flow_scan.copies.size() || !flow_scan.query.matches(flow)) return;
+      shared_state.revoke_action(self, flow);
       FlowScan::Copy& copy = flow_scan.copies[flow_scan.found++];
       copy.has_state = shared_state.is_quiet_for(self, flow);
       std::memcpy(copy.lines.front().at(0), flow.at(0),

@@ -12,7 +12,7 @@
 
 namespace flowshift {
 
-enum class Work : std::uint8_t { kLookup, kTagCheck, kOpen, kRingPush, kRingPop };
+enum class Work : std::uint8_t { kCacheHit, kLookup, kTagCheck, kOpen, kRingPush, kRingPop };
 
 // All that one core needs from its host. Only that core calls it, except for wake(). No call may
 // block, lock or allocate.

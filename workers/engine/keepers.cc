@@ -51,7 +51,7 @@ Batch Keepers::offer(std::span<Packet*> packets, Nanos now) {
     if (verdict == Verdict::kForward) {
       packets[count++] = packet;
     } else if (verdict) {
-      executor_->drop(*packet, *verdict);
+      executor_->transmitter().drop(*packet, *verdict);
     }
   }
   return packets.first(count);

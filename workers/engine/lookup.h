@@ -23,29 +23,19 @@ class Lookup {
   }
 
  private:
-  // What a packet's port says of it.
-  struct Ingress {
-    KeyScope untagged;                      // With a protocol of 0.
-    std::array<std::uint8_t, 2> side_bits;  // By direction; see Flow::side_bit().
-  };
-
   bool resolve_by_hash(Batch packets, Nanos now, bool run_here);
   bool resolve_by_tag(Batch packets, Nanos now, bool run_here);
-  template <bool kWithState, bool kExpectsReplies>
-  [[gnu::noinline, gnu::flatten]] bool resolve_staggered(Batch packets);
+  [[gnu::noinline, gnu::flatten]] bool resolve_staggered(Batch packets, bool run_here);
   void prefetch_own_states(Batch packets) const;
-  bool resolve_one_by_one(Batch packets);
-  template <bool kExpectsReplies>
   bool confirm_guess(Packet& packet, Flow* flow, Millis now) const;
-  bool confirm_any_guess(Packet& packet, Flow& flow, Millis now) const;
 
-  std::array<Ingress, 256> ingress_;  // By port.
   std::array<Millis, kBatch> times_;  // The flow times of the packets at hand.
-  Millis shortest_timeout_;
-  std::uint32_t recent_replies_ = 0;  // A bit for each of the latest batches that ended in one.
   SharedState* shared_state_;
+  CoreId self_;
+  Millis shortest_timeout_;
   Io* io_;
   NicTable::Channel* channel_;  // Null without a SmartNIC.
+  Established established_;
   SlowLookup slow_;
 };
 

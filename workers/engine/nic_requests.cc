@@ -9,16 +9,23 @@ namespace {
 constexpr std::size_t kRequestsPerPoll = 4;
 
 void consult_functions(const Chain& chain, Flow& flow, Context& context, NicRequest& request) {
+  const std::optional<CounterSet> counters = chain.counters_of(flow);
   for (const Direction direction : {Direction::kForward, Direction::kReply}) {
     const auto index = static_cast<std::size_t>(direction);
-    if (request.traffic[index] != NicCount{})
-      chain.credit(flow, direction, request.traffic[index], context);
+    if (const NicCount count = request.traffic[index]; count != NicCount{}) {
+      chain.credit(flow, direction, count, context);
+      if (counters)
+        (*counters)[index].share_out(
+            count, [&](CounterId id, std::uint64_t amount) { context.count(id, amount); });
+    }
     // The first reply changes how long a flow lives, so a core has to see it.
     if (direction == Direction::kReply && !flow.was_answered()) continue;
-    if (flow.phase != FlowPhase::kActive) continue;
+    if (flow.phase != FlowPhase::kActive || !counters) continue;
     NicRequest::Way& way = request.ways[index];
-    way.rewritten = chain.delegate(
-        flow, {.tuple = way.tuple, .protocol = flow.protocol, .direction = direction});
+    way.rewritten = chain.delegate(flow, Delegation{.tuple = way.tuple,
+                                                    .protocol = flow.protocol,
+                                                    .direction = direction,
+                                                    .is_for_nic = true});
   }
   request.idle_limit = flow.phase == FlowPhase::kEnded ? 0 : chain.idle_limit(flow);
 }

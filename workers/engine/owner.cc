@@ -24,6 +24,9 @@ Owner::Owner(SharedState& shared_state, CoreId self, Executor& executor, RingWri
       executor_(&executor),
       ring_writer_(&ring_writer),
       stats_(&shared_state.core_context(self).stats),
+      fast_path_(shared_state.caches_actions()
+                     ? std::make_unique<FastPath>(shared_state, self, executor)
+                     : nullptr),
       lookup_(shared_state, self, executor),
       keepers_(Keepers::are_needed(shared_state.chains)
                    ? std::make_unique<Keepers>(shared_state, self, executor, ring_writer)
@@ -37,7 +40,7 @@ Owner::Owner(SharedState& shared_state, CoreId self, Executor& executor, RingWri
   for (std::size_t shard = 0; shard < shard_states_.size(); ++shard) {
     const Route& first = shared_state.shard(shard).route;
     if (first.owner != self) continue;
-    shard_states_[shard].phase = Phase::kOwned;
+    come_to_rest(shard);
     note_route(shard, !first.stays_on_owner());
   }
   if (const auto& settings = shared_state.config.reframer) {
@@ -57,13 +60,23 @@ void Owner::admit(Batch packets, Nanos now) {
     if (ShardState& shard_state = shard_states_[packet->shard];
         shard_state.phase == Phase::kHoldingAll) {
       if (!hold_buffer_->push(parks_regular_ ? shard_state.unsorted : shard_state.held, *packet)) {
-        executor_->drop_unclassified(*packet, Verdict::kHoldFull);
+        executor_->transmitter().drop_unclassified(*packet, Verdict::kHoldFull);
       }
     } else {
       admitted[count++] = packet;
     }
   }
   if (count != 0) dispatch({admitted.data(), count}, now, Source::kArrival);
+}
+
+void Owner::admit_from_ring(Batch packets, Nanos now) {
+  FastPath* const fast = fast_path();
+  if (fast != nullptr) {
+    fast->parse(packets, true);
+    packets = fast->forward(now);
+  }
+  if (!packets.empty()) admit(packets, now);
+  if (fast != nullptr) fast->finish();
 }
 
 // Whether regular packets wait in the class queue for now. None may overtake those that are there.
@@ -130,7 +143,8 @@ void Owner::send_to_executor(const Packet& packet, CoreId executor) {
       packet.priority ? shared_state_->priority_limit() : shared_state_->regular_limit();
   const CoreId to = has_tasks_ ? shared_state_->tasks.task_for(executor, packet) : executor;
   if (!ring_writer_->push(to, packet, Message::kExecute, limit)) {
-    executor_->drop(packet, to == self_ ? Verdict::kClassQueueFull : Verdict::kRingFull);
+    executor_->transmitter().drop(packet,
+                                  to == self_ ? Verdict::kClassQueueFull : Verdict::kRingFull);
     return;
   }
   packet.flow->ring_position = ring_writer_->last_position(to);
@@ -140,7 +154,7 @@ void Owner::send_to_executor(const Packet& packet, CoreId executor) {
 bool Owner::holds(Packet& packet, Source source) {
   if (!must_wait(packet, source)) return false;
   if (!hold_buffer_->push(shard_states_[packet.shard].held, packet)) {
-    executor_->drop(packet, Verdict::kHoldFull);
+    executor_->transmitter().drop(packet, Verdict::kHoldFull);
   }
   return true;
 }
@@ -169,6 +183,11 @@ bool Owner::has_delayed(Flow& flow) const {
          (keepers_ && keepers_->has_packets_of(flow));
 }
 
+void Owner::come_to_rest(ShardId shard) {
+  shard_states_[shard].phase = Phase::kOwned;
+  if (fast_path_) fast_path_->open(shard);
+}
+
 void Owner::note_route(ShardId shard, bool diverts) {
   if (std::exchange(shard_states_[shard].diverts, diverts)) --shards_diverting_;
   if (diverts) ++shards_diverting_;
@@ -181,11 +200,13 @@ void Owner::stop_sending(ShardId shard) {
 
 void Owner::give_up(ShardId shard) {
   shard_states_[shard].phase = Phase::kElsewhere;
+  close_fast_path(shard);
   note_route(shard, false);
 }
 
 void Owner::hold(ShardId shard, Nanos now) {
   if (reframer_) reframer_->flush();
+  close_fast_path(shard);
   holding_since_[shard] = now;
   shard_states_[shard].phase =
       shared_state_->handoffs[shard].moves_shard() ? Phase::kHoldingAll : Phase::kHoldingRerouted;
@@ -248,7 +269,7 @@ bool Owner::continue_releasing(Nanos now) {
   }
   const std::size_t finished = std::erase_if(releasing_, [&](const Release& release) {
     if (!release.drainer || !release.drainer->is_done()) return false;
-    shard_states_[release.shard].phase = Phase::kOwned;
+    come_to_rest(release.shard);
     --shards_holding_;
     stats_->pauses.record(elapsed(holding_since_[release.shard], now));
     ring_writer_->report(Report::Kind::kHandoffDone, release.shard);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "workers/engine/executor.h"
+#include "workers/engine/fast_path.h"
 #include "workers/engine/hold_buffer.h"
 #include "workers/engine/hold_drainer.h"
 #include "workers/engine/keepers.h"
@@ -28,6 +29,14 @@ class Owner final : Reframer::Outlet {
 
   // At most kBatch packets of shards that this core owns, or is about to.
   void admit(Batch packets, Nanos now);
+  // The same for packets that the fast path has yet to see.
+  void admit_from_ring(Batch packets, Nanos now);
+
+  // Null if it has none, or while regular packets wait in the class queue.
+  FastPath* fast_path() const { return queues_regular() ? nullptr : fast_path_.get(); }
+  void close_fast_path(ShardId shard) {
+    if (fast_path_) fast_path_->close(shard);
+  }
 
   // The steps of a hand-off. The new owner holds, and later releases. The old one stops sending,
   // and later gives up.
@@ -79,6 +88,7 @@ class Owner final : Reframer::Outlet {
   void send_on(Batch packets) override;
   void route_by_keepers(Batch packets, Nanos now, Source source);
   void route(Batch packets, Source source);
+  void come_to_rest(ShardId shard);
   void note_route(ShardId shard, bool diverts);
   void send_to_executor(const Packet& packet, CoreId executor);
   bool holds(Packet& packet, Source source);
@@ -90,6 +100,7 @@ class Owner final : Reframer::Outlet {
   Executor* executor_;
   RingWriter* ring_writer_;
   CoreStats* stats_;
+  std::unique_ptr<FastPath> fast_path_;
   Lookup lookup_;
   std::unique_ptr<Reframer> reframer_;  // It is empty while any shard is holding.
   std::unique_ptr<Keepers> keepers_;

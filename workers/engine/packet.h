@@ -39,13 +39,7 @@ struct alignas(kCacheLine) Packet {
   std::uint32_t wire_length;
   std::uint8_t port;
 
-  // Set on reception.
-  Message message;
-  Layout layout;
-  union {
-    BucketId bucket;  // Until then, and only from a port with a RETA: the entry that steered it.
-    ShardId shard;
-  };
+  Message message;  // Set by the sender, on a ring.
 
   // Set by the lookup.
   ChainId chain;
@@ -54,6 +48,14 @@ struct alignas(kCacheLine) Packet {
   bool turns_back : 1;
   bool is_fragment : 1;
   Direction direction : 5;  // It fills the byte, so that one store sets it all.
+
+  // Set on reception.
+  Layout layout;
+  union {
+    BucketId bucket;  // Until then, and only from a port with a RETA: the entry that steered it.
+    ShardId shard;
+  };
+
   union {
     // From the host, under Config::nic_slots: a NicTag's bits, or 0. A tag takes the hash's place.
     std::uint64_t tag;
@@ -61,10 +63,25 @@ struct alignas(kCacheLine) Packet {
     Flow* flow;
   };
 
+  void set_class(ChainId its_chain, bool its_priority, Direction its_direction) {
+    chain = its_chain;
+    priority = its_priority;
+    turns_back = false;
+    is_fragment = false;
+    direction = its_direction;
+  }
+
   // Bits of chain_and_flags().
   static constexpr unsigned kPriorityFlag = 0x0100;
   static constexpr unsigned kChainAndPath = 0x06ff;
 
+  static auto chain_and_flags_for(const auto& its_chain, const auto& has_priority,
+                                  const auto& is_reply) {
+    return its_chain | has_priority << 8U | is_reply << 11U;
+  }
+  void set_chain_and_flags(std::uint16_t bytes) {
+    std::memcpy(reinterpret_cast<std::byte*>(this) + offsetof(Packet, chain), &bytes, 2);
+  }
   // Equal for packets with the same chain, `turns_back` and `is_fragment`.
   unsigned chain_and_path() const { return chain_and_flags() & kChainAndPath; }
   std::uint16_t chain_and_flags() const {
@@ -72,6 +89,14 @@ struct alignas(kCacheLine) Packet {
     std::memcpy(&bytes, reinterpret_cast<const std::byte*>(this) + offsetof(Packet, chain), 2);
     return bytes;
   }
+  // `wire_length`, `port` and chain_and_flags() in one word, for loops over a batch that is
+  // leaving.
+  std::uint64_t departure_word() const {
+    std::uint64_t word = 0;
+    std::memcpy(&word, reinterpret_cast<const std::byte*>(this) + offsetof(Packet, wire_length), 8);
+    return word;
+  }
+
   std::span<std::uint8_t> frame() const { return {data, length}; }
 };
 static_assert(sizeof(Packet) == kCacheLine);
@@ -87,6 +112,36 @@ struct Extent {
 };
 
 using Batch = std::span<Packet* const>;
+
+// What the packets of a batch that is leaving have in common, and their sums. It takes one loop
+// without branches, so it is the quickest way to find that they all go the same way.
+class BatchSummary {
+ public:
+  explicit BatchSummary(Batch packets) {
+    const std::uint64_t first = packets.front()->departure_word();
+#pragma GCC unroll 4
+    for (const Packet* packet : packets) {
+      const std::uint64_t word = packet->departure_word();
+      differences_ |= word ^ first;
+      sums_ += word & (kPriority | kWireLength);
+    }
+  }
+
+  bool has_one_port_and_path() const { return (differences_ & (kPort | kChainAndPath)) == 0; }
+  std::uint64_t bytes() const { return sums_ % kPriority; }
+  std::size_t with_priority() const { return sums_ / kPriority; }
+
+ private:
+  static_assert(offsetof(Packet, port) == offsetof(Packet, wire_length) + 4);
+  static_assert(offsetof(Packet, chain) == offsetof(Packet, wire_length) + 6);
+  static constexpr std::uint64_t kWireLength = 0xffff'ffff;
+  static constexpr std::uint64_t kPort = std::uint64_t{0xff} << 32U;
+  static constexpr std::uint64_t kChainAndPath = std::uint64_t{Packet::kChainAndPath} << 48U;
+  static constexpr std::uint64_t kPriority = std::uint64_t{Packet::kPriorityFlag} << 48U;
+
+  std::uint64_t differences_ = 0;
+  std::uint64_t sums_ = 0;
+};
 
 // Numbers packets in the order in which one source saw them. Order is checked only between packets
 // of one source, so a host that knows the order over all its queues uses a single source.

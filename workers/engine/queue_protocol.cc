@@ -107,8 +107,8 @@ void QueueProtocol::finish_step(Task& task) {
 // For this core itself what matters is the wire: frames that are not IP leave from their reader.
 void QueueProtocol::note_last_pushed(ReceiveQueue& queue) const {
   for (const CoreId core : core_ids(shared_state_->config.cores)) {
-    queue.last_pushed[core] =
-        core == self_ ? executor_->transmitted() : ring_writer_->ring_to(core).pushed();
+    queue.last_pushed[core] = core == self_ ? executor_->transmitter().transmitted()
+                                            : ring_writer_->ring_to(core).pushed();
   }
 }
 

@@ -74,10 +74,6 @@ std::size_t Receiver::receive_from(ReceiveQueue& queue) {
   queue.packets.add(packets.size());
   throttle_.spend(packets.size());
 
-  if (shared_state_->config.prefetch) {
-#pragma GCC unroll 4
-    for (const Packet* packet : packets) __builtin_prefetch(packet->data);
-  }
   if (queue.buckets.empty()) {
     steer(queue, packets, start);
   } else {
@@ -104,27 +100,17 @@ bool Receiver::screen(ReceiveQueue& queue, const Packet& packet) {
   if (state == BucketState::kGone) queue.strays.add();
   if (state != BucketState::kArriving) return true;
   if (!hold_buffer_->push(queue.held, packet))
-    executor_->drop_unclassified(packet, Verdict::kHoldFull);
+    executor_->transmitter().drop_unclassified(packet, Verdict::kHoldFull);
   return false;
 }
 
 // Packets that have no shard yet cut the batch, so that one core's output does not depend on its
 // batches.
 void Receiver::steer(ReceiveQueue& queue, Batch packets, Nanos start) {
-  const Nanos longest = packets.size() * kLongestPerPacket;
   while (true) {
     const std::size_t most =
         queue.early.empty() ? packets.size() : count_until_overdue(queue, packets, start);
-    const std::size_t count = sharder_.assign(queue.id, packets.first(most));
-    std::array<Packet*, kBatch> room;
-    Batch owned = packets.first(count);
-    Nanos now = start;
-    if constexpr (kIsMovable) {
-      owned = forward_others(queue, owned, room);
-      now = io_->now();
-      queue.busy_ns.add(std::min(elapsed(start, now), longest));
-    }
-    if (!owned.empty()) owner_->admit(owned, now);
+    const std::size_t count = steer_whole_packets(queue, packets.first(most), start);
     if (count == packets.size()) return;
 
     start = io_->now();
@@ -133,24 +119,51 @@ void Receiver::steer(ReceiveQueue& queue, Batch packets, Nanos start) {
   }
 }
 
+// Stops at a fragment or a frame that is not IP, and returns how many came before it.
+std::size_t Receiver::steer_whole_packets(ReceiveQueue& queue, Batch packets, Nanos start) {
+  const Nanos longest = packets.size() * kLongestPerPacket;
+  FastPath* const fast_path = owner_->fast_path();
+  const std::size_t count =
+      fast_path != nullptr ? fast_path->parse(packets, false) : sharder_.assign(queue.id, packets);
+  Nanos now = io_->now();
+  Nanos busy = elapsed(start, now);
+  Batch rest = packets.first(count);
+  if (fast_path != nullptr) {
+    rest = fast_path->forward(now);
+    fast_path->count_by_shard(queue.shard_packets.data());
+  }
+
+  std::array<Packet*, kBatch> room;
+  if (count_for_others(queue, rest) != 0) {
+    start = io_->now();
+    rest = forward_others(queue, rest, room);
+    now = io_->now();
+    busy += elapsed(start, now);
+  }
+  queue.busy_ns.add(std::min(busy, longest));
+  if (!rest.empty()) owner_->admit(rest, now);
+  if (fast_path != nullptr) fast_path->finish();
+  return count;
+}
+
+// Counts the packets by shard, and returns how many are for other cores.
+std::size_t Receiver::count_for_others(ReceiveQueue& queue, Batch packets) const {
+  const CoreId* const owners = queue.owners.data();
+  Counter* const shard_packets = queue.shard_packets.data();
+  std::size_t count = 0;
+  for (const Packet* packet : packets) {
+    shard_packets[packet->shard].add();
+    count += static_cast<std::size_t>(owners[packet->shard] != self_);
+  }
+  return count;
+}
+
 // Returns the packets that are for this core.
 Batch Receiver::forward_others(ReceiveQueue& queue, Batch packets,
                                std::span<Packet*, kBatch> room) {
-  const CoreId* const owners = queue.owners.data();
-  Counter* const shard_packets = queue.shard_packets.data();
-  const CoreId self = self_;
-  unsigned elsewhere = 0;
-#pragma GCC unroll 4
-  for (const Packet* packet : packets) {
-    const ShardId shard = packet->shard;
-    shard_packets[shard].add();
-    elsewhere |= unsigned{owners[shard]} ^ self;
-  }
-  if (elsewhere == 0) return packets;
-
   std::size_t count = 0;
   for (Packet* packet : packets) {
-    if (const CoreId owner = owners[packet->shard]; owner == self) {
+    if (const CoreId owner = queue.owners[packet->shard]; owner == self_) {
       room[count++] = packet;
     } else {
       forward(*packet, owner);
@@ -164,11 +177,11 @@ Batch Receiver::forward_others(ReceiveQueue& queue, Batch packets,
   if (packet.layout.is_ip()) {
     steer_fragment(queue, packet, now);
   } else if (packet.layout.network == Network::kMalformed) {
-    executor_->drop_unclassified(packet, Verdict::kMalformed);
+    executor_->transmitter().drop_unclassified(packet, Verdict::kMalformed);
   } else if (shared_state_->chains.steering().lines().has_gateway(packet.port)) {
-    executor_->drop_unclassified(packet, Verdict::kNoChain);
+    executor_->transmitter().drop_unclassified(packet, Verdict::kNoChain);
   } else {
-    executor_->pass(packet);
+    executor_->transmitter().pass(packet);
   }
 }
 
@@ -248,7 +261,7 @@ void Receiver::steer_alone(ReceiveQueue& queue, Packet& packet) {
 // The class is not known until the lookup, so the packet may use the priority room.
 [[gnu::noinline]] void Receiver::forward(const Packet& packet, CoreId owner) {
   if (!ring_writer_->push(owner, packet, Message::kAdmit, shared_state_->priority_limit())) {
-    executor_->drop_unclassified(packet, Verdict::kRingFull);
+    executor_->transmitter().drop_unclassified(packet, Verdict::kRingFull);
   }
 }
 
@@ -265,6 +278,7 @@ Nanos Receiver::next_arrival() const {
 
 void Receiver::switch_owner(ShardId shard, CoreId owner) {
   for (ReceiveQueue* queue : reading_) queue->owners[shard] = owner;
+  owner_->close_fast_path(shard);
 }
 
 }  // namespace flowshift

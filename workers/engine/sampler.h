@@ -27,14 +27,15 @@ class Sampler {
     return true;
   }
 
-  void record(const Packet& packet, Nanos start, Nanos end) {
-    const Nanos cost = plausible(elapsed(start, end), ceilings_[packet.shard]);
+  void record(const Flow& flow, ShardId shard, Nanos start, Nanos end) {
+    const Nanos cost = plausible(elapsed(start, end), ceilings_[shard]);
     typical_cost_ = (15 * typical_cost_ + cost) / 16;
-    samples_->try_send({.flow = packet.flow->id,
+    quantum_ = std::clamp<std::size_t>(kQuantum / (typical_cost_ + 1), 1, kMaxQuantum);
+    samples_->try_send({.flow = flow.id,
                         .nanos = static_cast<std::uint32_t>(cost),
                         .weight = stride_,
-                        .shard = packet.shard,
-                        .priority = packet.priority});
+                        .shard = shard,
+                        .priority = flow.priority});
 
     const Nanos gap = elapsed(last_sample_, end);
     last_sample_ = end;
@@ -44,10 +45,12 @@ class Sampler {
     untimed_ = random_.below(2 * stride_ - 1);
   }
 
-  Nanos typical_cost() const { return typical_cost_; }
+  // How many packets typically take kQuantum.
+  std::size_t quantum() const { return quantum_; }
 
  private:
   static constexpr Nanos kPeriod = 20 * kMicrosecond;
+  static constexpr std::size_t kMaxQuantum = 128;
   static constexpr Nanos kSlack = 2 * kMicrosecond;
   static constexpr std::uint16_t kMaxStride = 1024;
 
@@ -63,6 +66,7 @@ class Sampler {
   Random random_;
   std::vector<Nanos> ceilings_;  // By shard.
   std::size_t untimed_ = 0;
+  std::size_t quantum_ = 1;
   std::uint16_t stride_ = 1;
   Nanos typical_cost_ = 0;
   Nanos last_sample_ = 0;

@@ -1,17 +1,69 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
-#include <cstdint>
+#include <optional>
 #include <tuple>
-#include <type_traits>
-#include <unordered_map>
-#include <unordered_set>
+#include <vector>
 
 #include "workers/packet/address.h"
 #include "workers/packet/flow_key.h"
 
 namespace flowshift {
+
+// Numbers distinct endpoints in the order that they are added. It is an open hash table that is
+// kept sparse, so that a search seldom takes a second step.
+template <typename Address>
+class EndpointIndex {
+ public:
+  struct Key {
+    Endpoint<Address> endpoint;
+    std::uint8_t protocol;
+
+    friend bool operator==(const Key&, const Key&) = default;
+  };
+
+  std::size_t size() const { return keys_.size(); }
+  const Key& operator[](std::size_t number) const { return keys_[number]; }
+
+  std::optional<std::size_t> find(const Key& key) const {
+    const std::uint32_t slot = slots_[place_of(key)];
+    return slot == 0 ? std::nullopt : std::optional<std::size_t>(slot - 1);
+  }
+
+  // Returns its number, which may be an old one.
+  std::size_t add(const Key& key) {
+    if (const auto number = find(key)) return *number;
+    keys_.push_back(key);
+    std::size_t first_new = size() - 1;
+    if (size() * kSlotsPerKey > slots_.size()) {
+      slots_.assign(2 * slots_.size(), 0);
+      first_new = 0;
+    }
+    for (std::size_t i = first_new; i < size(); ++i) slots_[place_of(keys_[i])] = i + 1;
+    return size() - 1;
+  }
+
+ private:
+  static constexpr std::size_t kSlotsPerKey = 8;
+  static constexpr std::uint64_t kMultiplier = 0x9e3779b97f4a7c15;
+
+  static std::uint64_t fold(Be32 address) { return address.raw(); }
+  static std::uint64_t fold(const Ipv6Address& address) {
+    return address.high.raw() * kMultiplier ^ address.low.raw();
+  }
+
+  // The key's slot, or the free one that it would take.
+  std::size_t place_of(const Key& key) const {
+    const std::uint64_t rest = std::uint64_t{key.endpoint.port.raw()} << 8U | key.protocol;
+    for (std::size_t at = mix(fold(key.endpoint.address) ^ rest << 32U, kMultiplier);; ++at) {
+      at &= slots_.size() - 1;
+      if (slots_[at] == 0 || keys_[slots_[at] - 1] == key) return at;
+    }
+  }
+
+  std::vector<Key> keys_;
+  std::vector<std::uint32_t> slots_ = std::vector<std::uint32_t>(256);  // A number plus 1, or 0.
+};
 
 // Endpoints that answer for another: a load balancer's backends for its virtual address, or a
 // server behind a NAT for its forwarded port. A flow's key has the *front* in place of its
@@ -24,21 +76,34 @@ class Services {
   template <typename Address>
   bool add(Endpoint<Address> front, Endpoint<Address> member, std::uint8_t protocol) {
     auto& table = std::get<Table<Address>>(tables_);
-    if (member.port == Be16{0}) protocol = 0;
-    if (table.front_of.try_emplace({member, protocol}, front).first->second != front) return false;
-    table.fronts.insert({front, 0});
-    member_hints_[hint_of(member.address)] = true;
-    if constexpr (std::is_same_v<Address, Be32>) narrow_to(member.address);
+    const std::size_t number =
+        table.members.add({member, member.port == Be16{0} ? kAny : protocol});
+    if (number == table.front_of.size()) table.front_of.push_back(front);
+    if (table.front_of[number] != front) return false;
+    table.fronts.add({front, kAny});
+    table.addresses.add({{member.address, Be16{0}}, kAny});
+    table.common_bits.add(member.address);
     is_empty_ = false;
     return true;
   }
 
   bool empty() const { return is_empty_; }
 
-  // Quick, and sometimes true in vain.
+  // This is quicker than any search, but may be true in vain.
+  template <typename Address>
+  bool may_be_member(const Address& address) const {
+    return table<Address>().common_bits.allow(address);
+  }
+
+  // The same for a vector of addresses, in the order of a frame's bytes.
+  auto may_be_ipv4_member(const auto& addresses) const {
+    return (addresses & table<Be32>().common_bits.mask) == table<Be32>().common_bits.value;
+  }
+
+  // Whether some member has either of its addresses.
   template <typename Address>
   bool may_have_member(const Tuple<Address>& tuple) const {
-    return may_be_member(tuple.source) || may_be_member(tuple.destination);
+    return has_member_at(tuple.source) || has_member_at(tuple.destination);
   }
 
   template <typename Address>
@@ -48,75 +113,82 @@ class Services {
     return tuple;
   }
 
-  // For any protocol.
-  template <typename Address>
-  bool is_front(Address address, Be16 port) const {
-    const auto& fronts = std::get<Table<Address>>(tables_).fronts;
-    return !is_empty_ &&
-           (fronts.contains({{address, port}, 0}) || fronts.contains({{address, Be16{0}}, 0}));
-  }
-
- private:
-  static constexpr unsigned kHintBits = 14;
-  static constexpr std::uint64_t kMultiplier = 0x9e3779b97f4a7c15;
-
-  static std::uint64_t fold(Be32 address) { return address.value(); }
-  static std::uint64_t fold(const Ipv6Address& address) {
-    return mix(address.high.value(), kMultiplier) ^ address.low.value();
-  }
-  static std::size_t hint_of(Be32 address) {
-    return address.value() * static_cast<std::uint32_t>(kMultiplier >> 32U) >> (32 - kHintBits);
-  }
-  static std::size_t hint_of(const Ipv6Address& address) {
-    return fold(address) * kMultiplier >> (64 - kHintBits);
-  }
-
-  // Members mostly lie in one subnet, and then other addresses need no look at the table of hints.
-  bool may_be_member(Be32 address) const {
-    return ((address.raw() ^ a_member_) & common_bits_) == 0 && member_hints_[hint_of(address)];
-  }
-  bool may_be_member(const Ipv6Address& address) const { return member_hints_[hint_of(address)]; }
-  void narrow_to(Be32 member) {
-    if (std::get<Table<Be32>>(tables_).front_of.size() == 1) a_member_ = member.raw();
-    common_bits_ &= ~(a_member_ ^ member.raw());
-  }
-
-  template <typename Address>
-  struct Table {
-    struct Key {
-      Endpoint<Address> endpoint;
-      std::uint8_t protocol;
-
-      friend bool operator==(const Key&, const Key&) = default;
-    };
-    struct Hash {
-      std::size_t operator()(const Key& key) const noexcept {
-        return fold(key.endpoint.address) * kMultiplier + (key.endpoint.port.raw() << 8U) +
-               key.protocol;
-      }
-    };
-
-    std::unordered_map<Key, Endpoint<Address>, Hash> front_of;
-    std::unordered_set<Key, Hash> fronts;
-  };
-
   template <typename Address>
   void replace_member(Address& address, Be16& port, std::uint8_t protocol) const {
     if (!may_be_member(address)) return;
-    const auto& front_of = std::get<Table<Address>>(tables_).front_of;
-    if (const auto one = front_of.find({{address, port}, protocol}); one != front_of.end()) {
-      address = one->second.address;
-      port = one->second.port;
-    } else if (const auto all = front_of.find({{address, Be16{0}}, 0}); all != front_of.end()) {
-      address = all->second.address;
+    if (const auto number = number_of(Endpoint<Address>{address, port}, protocol)) {
+      const Endpoint<Address>& front = table<Address>().front_of[*number];
+      address = front.address;
+      if (front.port != Be16{0}) port = front.port;
     }
   }
 
+  // For any protocol.
+  template <typename Address>
+  bool is_front(Address address, Be16 port) const {
+    const EndpointIndex<Address>& fronts = table<Address>().fronts;
+    return !is_empty_ &&
+           (fronts.find({{address, port}, kAny}) || fronts.find({{address, Be16{0}}, kAny}));
+  }
+
+  // Members are numbered within each version of IP.
+  template <typename Address>
+  std::optional<std::size_t> number_of(Endpoint<Address> member, std::uint8_t protocol) const {
+    const EndpointIndex<Address>& members = table<Address>().members;
+    const auto number = members.find({member, protocol});
+    return number ? number : members.find({{member.address, Be16{0}}, kAny});
+  }
+
+  // Where that member gets the packets for `front`.
+  template <typename Address>
+  Endpoint<Address> member_for(const Endpoint<Address>& front, std::size_t number) const {
+    const Endpoint<Address>& member = table<Address>().members[number].endpoint;
+    return {member.address, member.port == Be16{0} ? front.port : member.port};
+  }
+
+ private:
+  static constexpr std::uint8_t kAny = 0;
+
+  // The bits that all members' addresses have in common. Members mostly lie in one subnet.
+  template <typename Word>
+  struct CommonBits {
+    Word mask = 0;
+    Word value = 1;  // No address is allowed at first.
+
+    void add(const auto& address) {
+      mask = (value & ~mask) != 0 ? ~Word{0} : mask & ~(value ^ word_of(address));
+      value = word_of(address) & mask;
+    }
+    bool allow(const auto& address) const { return (word_of(address) & mask) == value; }
+
+    static Word word_of(Be32 address) { return address.raw(); }
+    static Word word_of(const Ipv6Address& address) {
+      return address.high.raw() ^ address.low.raw();
+    }
+  };
+
+  template <typename Address>
+  struct Table {
+    CommonBits<std::conditional_t<std::is_same_v<Address, Be32>, std::uint32_t, std::uint64_t>>
+        common_bits;
+    EndpointIndex<Address> members;
+    std::vector<Endpoint<Address>> front_of;  // By the member's number.
+    EndpointIndex<Address> addresses;         // Of the members.
+    EndpointIndex<Address> fronts;
+  };
+
+  template <typename Address>
+  const Table<Address>& table() const {
+    return std::get<Table<Address>>(tables_);
+  }
+
+  template <typename Address>
+  bool has_member_at(const Address& address) const {
+    return may_be_member(address) && table<Address>().addresses.find({{address, Be16{0}}, kAny});
+  }
+
   bool is_empty_ = true;
-  std::uint32_t a_member_ = 0;
-  std::uint32_t common_bits_ = ~0U;  // Of all IPv4 members.
   std::tuple<Table<Be32>, Table<Ipv6Address>> tables_;
-  std::array<bool, 1U << kHintBits> member_hints_{};
 };
 
 }  // namespace flowshift

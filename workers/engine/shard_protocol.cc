@@ -27,7 +27,8 @@ void ShardProtocol::handle(Message marker, ShardId shard, CoreId from) {
       count_mark(shard);
       break;
     case Message::kFence:
-      owed_acks_.push_back({.shard = shard, .to = from, .transmitted = executor_->transmitted()});
+      owed_acks_.push_back(
+          {.shard = shard, .to = from, .transmitted = executor_->transmitter().transmitted()});
       break;
     case Message::kAck:
       count_ack(shard);

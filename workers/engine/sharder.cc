@@ -10,15 +10,10 @@ Sharder::Sharder(const SharedState& shared_state)
       is_plain_(shared_state.nic == nullptr && shared_state.chains.steering().lines().empty()),
       untagged_(scope_of(0, shared_state.chains.spaces().resolve({}))) {}
 
-// The usual ways to find a shard each get a loop with no choice left in it.
-std::size_t Sharder::assign_hashes(Batch packets) const {
-  const Steering& steering = chains_->steering();
-  const auto run = [&](auto shard_of) { return assign_with(shard_of, packets); };
-  const auto mask = static_cast<ShardId>(steering.shards() - 1);
-  if (steering.is_grouped()) return run([&](Tuple4 tuple) { return steering.shard_of(tuple); });
-  if (steering.is_toeplitz())
-    return run([mask](Tuple4 tuple) { return toeplitz::hash(tuple) & mask; });
-  return run([mask](Tuple4 tuple) { return Steering::sum_of_terms(tuple) & mask; });
+[[gnu::flatten]] std::size_t Sharder::assign_hashes(Batch packets) const {
+  for (const Packet* packet : packets) __builtin_prefetch(packet->data);
+  return std::ranges::find_if_not(packets, [this](Packet* each) { return assign(*each); }) -
+         packets.begin();
 }
 
 // The shard is always worked out from the packet, so a false tag cannot send it astray.
@@ -44,37 +39,25 @@ std::size_t Sharder::assign_hashes(Batch packets) const {
       packet.hash = hasher_(key, Lines::kProtocol);
       packet.shard = steering.shard_of(key);
       packet.sequence = with_source(packet.sequence, static_cast<std::uint8_t>(queue));
-    } else if (assign_hashes(packets.subspan(done, 1)) == 0) {
+    } else if (!assign(packet)) {
       return done;
     }
   }
   return packets.size();
 }
 
-template <typename ShardOf>
-[[gnu::noinline]] std::size_t Sharder::assign_with(ShardOf shard_of, Batch packets) const {
+bool Sharder::assign(Packet& packet) const {
   constexpr std::size_t kPlainTransport = sizeof(EthernetHeader) + sizeof(Ipv4Header);
-  const Services& all = chains_->steering().services();
-  const Services* const services = all.empty() ? nullptr : &all;
-  const FlowHasher hasher = hasher_;
-  const KeyScope untagged = untagged_;
-  for (Packet* const& each : packets) {
-    Packet& packet = *each;
-    const std::span frame = packet.frame();
-    if (parse_plain(frame, packet.layout)) [[likely]] {
-      const auto& ip = header_at<Ipv4Header>(&frame[sizeof(EthernetHeader)]);
-      const Tuple4 tuple{.source = ip.source,
-                         .destination = ip.destination,
-                         .ports = header_at<Ports>(&frame[kPlainTransport])};
-      if (services == nullptr || !services->may_have_member(tuple)) [[likely]] {
-        packet.hash = hasher.in_scope(tuple, untagged | ip.protocol);
-        packet.shard = shard_of(tuple);
-        continue;
-      }
-    }
-    if (!assign_any(packet)) return &each - packets.data();
-  }
-  return packets.size();
+  const std::span frame = packet.frame();
+  if (!parse_plain(frame, packet.layout)) [[unlikely]]
+    return assign_any(packet);
+  const auto& ip = header_at<Ipv4Header>(&frame[sizeof(EthernetHeader)]);
+  const Tuple4 tuple{ip.source, ip.destination, header_at<Ports>(&frame[kPlainTransport])};
+  const Steering& steering = chains_->steering();
+  if (steering.services().may_have_member(tuple)) return assign_any(packet);
+  packet.hash = hasher_.for_lookup(tuple, untagged_ | ip.protocol);
+  packet.shard = steering.shard_of(tuple);
+  return true;
 }
 
 [[gnu::noinline, gnu::flatten]] bool Sharder::assign_any(Packet& packet) const {
@@ -91,7 +74,7 @@ void Sharder::assign_parsed(Packet& packet) const {
   const Steering& steering = chains_->steering();
   const auto assign_by = [&](const auto& key, std::uint8_t protocol) {
     // An error's key has the protocol of the packet that it quotes.
-    packet.hash = hasher_.in_scope(
+    packet.hash = hasher_.for_lookup(
         key, chains_->spaces().scope_of(packet) ^ packet.layout.protocol ^ protocol);
     packet.shard = steering.shard_of(key);
   };

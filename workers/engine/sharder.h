@@ -20,6 +20,10 @@ class Sharder {
     return chains_->steering().lines().empty() ? assign_keeping_tags(packets)
                                                : assign_lines(queue, packets);
   }
+  // The same for one packet, where there is neither a SmartNIC nor a chain of subscribers.
+  bool assign(Packet& packet) const;
+  // Likewise, for a packet that is unlikely to be plain.
+  bool assign_any(Packet& packet) const;
   // For a packet that has been parsed.
   void assign_parsed(Packet& packet) const;
 
@@ -27,9 +31,6 @@ class Sharder {
   std::size_t assign_hashes(Batch packets) const;
   std::size_t assign_keeping_tags(Batch packets) const;
   std::size_t assign_lines(QueueId queue, Batch packets) const;
-  template <typename ShardOf>
-  std::size_t assign_with(ShardOf shard_of, Batch packets) const;
-  bool assign_any(Packet& packet) const;
 
   const ChainSet* chains_;
   FlowHasher hasher_;

@@ -25,6 +25,12 @@ Config with_room_for_backpressure(Config config, std::size_t queues) {
   return config;
 }
 
+// A flow's set mostly differs from another's by one counter, such as that of its backend.
+std::size_t counter_sets_for(const ChainSet& chains) {
+  return std::min(std::bit_ceil(8 * chains.counter_registry().entries().size()),
+                  std::size_t{1} << CachedAction::kCounterSetBits);
+}
+
 }  // namespace
 
 SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
@@ -33,7 +39,8 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
       chains(config),
       hasher(config.seed),
       memory(config.max_flows, chains.flow_size(),
-             FlowIndex::bytes_for(2 * config.max_flows, config.shards)),
+             FlowIndex::bytes_for(2 * config.max_flows, config.shards), caches_actions()),
+      counter_sets(caches_actions() ? counter_sets_for(chains) : 0),
       fragments(hasher),
       fragment_ids(hasher),
       nic(config.nic_slots != 0 ? std::make_unique<NicTable>(config.nic_slots, config.cores)
@@ -56,12 +63,12 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
                                           .shard_packets = padded_counters(config.shards)});
   }
   for (Io* io : ios) {
-    core_contexts_.emplace_back(
-        new CoreContext{.io = io,
-                        .stats = CoreStats(chains.counter_registry(), chains.size()),
-                        .commands = Ring<Command>(config.shards + queues),
-                        .reports = Ring<Report>(config.shards + queues),
-                        .log = Ring<LogEntry>(chains.logs().empty() ? 1 : kLogEntries)});
+    core_contexts_.emplace_back(new CoreContext{
+        .io = io,
+        .stats = CoreStats(chains.counter_registry(), chains.size(), counter_sets.capacity()),
+        .commands = Ring<Command>(config.shards + queues),
+        .reports = Ring<Report>(config.shards + queues),
+        .log = Ring<LogEntry>(chains.logs().empty() ? 1 : kLogEntries)});
   }
   rings_.resize(config.cores * config.cores);
   for (const CoreId from : core_ids(config.cores)) {
@@ -84,6 +91,40 @@ void SharedState::wake_planned_cores() const {
   for (const CoreId core : core_ids(config.planned_cores())) core_context(core).io->wake();
 }
 
+bool SharedState::caches_actions() const {
+  return config.allows_action_cache && chains.has_cacheable_chain() &&
+         chains.steering().lines().empty() && !config.reframer && config.scheduling.tasks == 0 &&
+         config.nic_slots == 0;
+}
+
+void SharedState::credit_pending(CoreId core, CachedAction& action) const {
+  CoreContext& own = core_context(core);
+  Context context(core, *own.io, own.stats.named.data(), own.log);
+  Flow& flow = memory.entries().flow_of(action);
+  for (const Direction direction : {Direction::kForward, Direction::kReply}) {
+    const std::uint32_t pending = std::exchange(action.pending[static_cast<int>(direction)], 0);
+    if (pending == 0) continue;
+    const NicCount count{.packets = pending / CachedAction::kOnePacket,
+                         .bytes = pending % CachedAction::kOnePacket};
+    chains[flow.chain].credit(flow, direction, count, context);
+  }
+}
+
+void SharedState::settle(CoreId core, Flow& flow) const {
+  CachedAction& action = memory.entries().action_of(flow);
+  credit_pending(core, action);
+  flow.last_seen = action.last_seen;
+  flow.last_sequence = action.last_sequence;
+  flow.ring_position = {};
+  action = {};
+}
+
+void SharedState::revoke_all_actions() const {
+  for (const CachedAction& action : memory.actions_ever_used()) {
+    if (action.ingress != 0) settle(0, memory.entries().flow_of(action));
+  }
+}
+
 void SharedState::count_for_class(CoreId core, const Packet& packet, Verdict reason) const {
   const CounterRegistry::Entry& entry =
       chains.counter_registry().entries()[static_cast<std::size_t>(reason)];
@@ -100,13 +141,27 @@ void SharedState::count_for_likely_class(CoreId core, Packet packet, Verdict rea
   count_for_class(core, packet, reason);
 }
 
-std::uint64_t SharedState::total_of(std::size_t entry) const {
-  std::uint64_t sum = 0;
-  for (const auto& core_context : core_contexts_) sum += core_context->stats.named[entry].get();
-  for (const auto& log : chains.logs()) {
-    if (static_cast<std::size_t>(log->lost_counter()) == entry) sum += log->unwritten.get();
+std::vector<std::uint64_t> SharedState::counter_totals() const {
+  std::vector<std::uint64_t> totals(chains.counter_registry().entries().size());
+  const auto add = [&](CounterId id, std::uint64_t amount) {
+    totals[static_cast<std::size_t>(id)] += amount;
+  };
+  // In the registry's order, which a function may rely on.
+  for (std::size_t i = 0; i < totals.size(); ++i) {
+    for (const auto& core : core_contexts_) totals[i] += core->stats.named[i].get();
   }
-  return sum;
+  counter_sets.for_each([&](std::size_t number, const CounterSet& set) {
+    for (std::size_t direction = 0; direction < set.size(); ++direction) {
+      NicCount count;
+      for (const auto& core : core_contexts_) {
+        const Tally& tally = core->stats.tallies[2 * number + direction];
+        count += {.packets = tally.packets.get(), .bytes = tally.bytes.get()};
+      }
+      set[direction].share_out(count, add);
+    }
+  });
+  for (const auto& log : chains.logs()) add(log->lost_counter(), log->unwritten.get());
+  return totals;
 }
 
 std::uint64_t SharedState::packets_gone() const {

@@ -144,8 +144,8 @@ class SharedState {
   }
   // Whether `owner` may use the state of a flow's functions.
   bool is_quiet_for(CoreId owner, const Flow& flow) const {
-    return is_done(flow.ring_position) ||
-           (flow.ring_position.from == owner && flow.ring_position.to == owner);
+    const RingPosition last = flow.ring_position;
+    return is_done(last) || (last.from == owner && last.to == owner);
   }
 
   Shard& shard(ShardId id) const { return shards_[id]; }
@@ -154,6 +154,17 @@ class SharedState {
   std::size_t queue_count() const { return queues_.size(); }
 
   void wake_planned_cores() const;
+
+  // Whether some chain is cacheable, and nothing else has to see every packet.
+  bool caches_actions() const;
+  // For the owner of the flow's shard, before it uses the entry for anything but its key.
+  void revoke_action(CoreId core, Flow& flow) const {
+    if (flow.has_action()) settle(core, flow);
+  }
+  // The same for all flows, once the cores have halted.
+  void revoke_all_actions() const;
+  // Has the functions count what the action has forwarded.
+  void credit_pending(CoreId core, CachedAction& action) const;
   // Under the packet's chain and class, which must be set. `core` is the caller.
   void count_for_class(CoreId core, const Packet& packet, Verdict reason) const;
   // The same for a packet that has not been looked up, and perhaps not parsed.
@@ -164,8 +175,8 @@ class SharedState {
   // Packets that have been read, and neither sent nor dropped. It may overstate while cores run.
   std::uint64_t packets_inside() const;
   std::uint64_t packets_gone() const;
-  // An entry of the counter registry, over all cores and logs.
-  std::uint64_t total_of(std::size_t entry) const;
+  // Each entry of the counter registry, over all cores and logs.
+  std::vector<std::uint64_t> counter_totals() const;
 
   // How full a ring may be for a packet to enter. What is left over is kept for markers.
   std::size_t regular_limit() const { return config.ring_size; }
@@ -179,6 +190,7 @@ class SharedState {
   const ChainSet chains;
   const FlowHasher hasher;
   FlowMemory memory;
+  CounterSets counter_sets;
   FragmentTracker fragments;
   const FragmentIds fragment_ids;
   FullSweep full_sweep;
@@ -191,6 +203,8 @@ class SharedState {
   std::vector<QueueId> rehome_targets;  // By bucket; kNoQueue for one that stays.
 
  private:
+  void settle(CoreId core, Flow& flow) const;
+
   mutable std::vector<Shard> shards_;
   std::vector<std::unique_ptr<ReceiveQueue>> queues_;
   std::vector<std::unique_ptr<CoreContext>> core_contexts_;

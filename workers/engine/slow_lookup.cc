@@ -22,8 +22,10 @@ std::optional<TcpSegment> segment_of(const Packet& packet) {
 
 SlowLookup::SlowLookup(SharedState& shared_state, CoreId self, Executor& executor)
     : shared_state_(&shared_state),
+      self_(self),
       core_context_(&shared_state.core_context(self)),
-      executor_(&executor) {}
+      executor_(&executor),
+      established_(shared_state.chains) {}
 
 [[gnu::noinline]] bool SlowLookup::resolve(Packet& packet, Millis now) {
   const Verdict verdict = packet.layout.network == Network::kLine ? find_line(packet, now)
@@ -31,7 +33,7 @@ SlowLookup::SlowLookup(SharedState& shared_state, CoreId self, Executor& executo
   if (verdict != Verdict::kForward) {
     if (verdict == Verdict::kFlowLimit)
       shared_state_->memory.note_refusal(core_context_->io->flow_time());
-    executor_->drop(packet, verdict);
+    executor_->transmitter().drop(packet, verdict);
     packet.flow = nullptr;
     return false;
   }
@@ -42,24 +44,8 @@ SlowLookup::SlowLookup(SharedState& shared_state, CoreId self, Executor& executo
   Flow& flow = *packet.flow;
   if (flow.idle_time(now) != 0) flow.last_seen = now;
   if (packet.direction == Direction::kReply) flow.has_reply = true;
-  allow_short_cut(packet);
+  established_.note(packet);
   return true;
-}
-
-// Later packets with this tuple from this side need none of the checks that it has passed.
-void SlowLookup::allow_short_cut(const Packet& packet) const {
-  Flow& flow = *packet.flow;
-  const Layout& layout = packet.layout;
-  if (!can_take_short_cut(layout) || flow.phase != FlowPhase::kActive) return;
-  const std::optional<Direction> usual = shared_state_->chains.steering().visit_key(
-      packet.frame(), layout,
-      [&](const auto& key, std::uint8_t /*protocol*/) { return flow.usual_direction_of(key); });
-  const bool vouches = !layout.has_other_key ||
-                       !shared_state_->chains[flow.chain].inside().checks_sources_on(packet.port);
-  if (usual == packet.direction && vouches) {
-    flow.checked_sides |=
-        Flow::side_bit(shared_state_->chains.sides().is_outside(packet.port), packet.direction);
-  }
 }
 
 // Lookup's guess is in `flow` already, and mostly right.
@@ -95,8 +81,8 @@ Verdict SlowLookup::find_connection(Packet& packet, Millis now) {
   attach(packet, *found.flow, found.direction);
 
   // An error may come from any hop, and providers give theirs private addresses.
-  if (!packet.layout.is_related &&
-      shared_state_->chains[packet.chain].inside().is_spoofed(packet, found.flow)) {
+  if (!packet.layout.is_related && shared_state_->chains[packet.chain].inside().is_spoofed(
+                                       packet, found.flow, found.direction)) {
     return Verdict::kSpoofedSource;
   }
   const std::optional<TcpSegment> segment = segment_of(packet);
@@ -114,6 +100,7 @@ SlowLookup::Match SlowLookup::search(const Packet& packet, AddressSpace space, M
       found = place_restored_flow(packet, space, now);
     }
     if (found.flow == nullptr) return found;
+    shared_state_->revoke_action(self_, *found.flow);
     if (found.flow->phase != FlowPhase::kActive)
       end_if_idle(packet, table.rival_of(*found.flow), now);
     if (!end_if_idle(packet, *found.flow, now)) return found;
@@ -241,8 +228,9 @@ Verdict SlowLookup::classify(Packet& packet) const {
   if (chain == chains.size()) return Verdict::kNoChain;
   if (!packet.layout.is_ip()) return Verdict::kForward;
   packet.priority = priority || core_context_->io->is_marked(packet);
-  return chains[chain].inside().is_spoofed(packet, nullptr) ? Verdict::kSpoofedSource
-                                                            : Verdict::kForward;
+  return chains[chain].inside().is_spoofed(packet, nullptr, Direction::kForward)
+             ? Verdict::kSpoofedSource
+             : Verdict::kForward;
 }
 
 Verdict SlowLookup::open(Packet& packet, AddressSpace space, Millis now, const Flow* previous) {

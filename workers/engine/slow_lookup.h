@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "workers/engine/established.h"
 #include "workers/engine/executor.h"
 #include "workers/engine/shared_state.h"
 
@@ -9,17 +10,8 @@ namespace flowshift {
 
 // What a lookup leaves in a packet.
 inline void attach(Packet& packet, Flow& flow, Direction direction) {
-  const bool priority = flow.priority;
   packet.flow = &flow;
-  packet.chain = flow.chain;
-  packet.priority = priority;
-  packet.turns_back = false;
-  packet.is_fragment = false;
-  packet.direction = direction;
-}
-
-inline bool can_take_short_cut(const Layout& layout) {
-  return layout.is_ip() && layout.has_ports && layout.fragment == Fragment::kWhole;
+  packet.set_class(flow.chain, flow.priority, direction);
 }
 
 // Looks up the packets that Lookup's short cut does not take. It opens new flows, and ends those
@@ -51,11 +43,12 @@ class SlowLookup {
   Verdict reopen(Packet& packet, Millis now);
   Verdict classify(Packet& packet) const;
   Verdict open(Packet& packet, AddressSpace space, Millis now, const Flow* previous = nullptr);
-  void allow_short_cut(const Packet& packet) const;
 
   SharedState* shared_state_;
+  CoreId self_;
   CoreContext* core_context_;
   Executor* executor_;
+  Established established_;
 };
 
 }  // namespace flowshift

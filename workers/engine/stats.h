@@ -10,6 +10,7 @@
 #include "workers/base/ring.h"
 #include "workers/base/time.h"
 #include "workers/engine/counter_registry.h"
+#include "workers/engine/counter_sets.h"
 #include "workers/engine/types.h"
 
 namespace flowshift {
@@ -53,8 +54,9 @@ struct PollSums {
 struct alignas(kCacheLine) CoreStats {
   static constexpr std::size_t kSampleBacklog = 4096;
 
-  CoreStats(const CounterRegistry& counter_registry, std::size_t chains)
+  CoreStats(const CounterRegistry& counter_registry, std::size_t chains, std::size_t counter_sets)
       : named(padded_counters(counter_registry.entries().size())),
+        tallies(2 * counter_sets + kCacheLine / sizeof(Tally)),
         latencies(2 * chains + 1),
         class_drops(latencies.size(), padded_counters(counter_registry.reasons().size())) {}
 
@@ -67,6 +69,7 @@ struct alignas(kCacheLine) CoreStats {
   Counter bytes_out;
   Counter dropped;
   Counter executed;
+  Counter cached;  // Of those, by the fast path.
   Counter offloaded;
   Counter reordered;
   Counter input_reordered;
@@ -75,6 +78,7 @@ struct alignas(kCacheLine) CoreStats {
   Counter busy_ns;             // Added by the host, which knows when the thread really ran.
   PollSums polls;              // Likewise.
   std::vector<Counter> named;  // See CounterRegistry.
+  std::vector<Tally> tallies;  // By the number of a CounterSet, and then by direction.
   std::vector<Histogram> latencies;
   // By latency_index(), and then by CounterRegistry::reasons().
   std::vector<std::vector<Counter>> class_drops;

@@ -66,19 +66,21 @@ class Steering {
     if (is_grouped_) [[unlikely]] {
       if (const auto shard = group_of(tuple)) return *shard;
     }
-    if (toeplitz_) return toeplitz::hash(tuple) & mask_;
-    return sum_of_terms(tuple) & mask_;
+    return ungrouped_shard_of(tuple);
   }
 
-  // Its low bits are the shard, where that goes by neither RSS nor the inside address.
-  template <typename Address>
-  static unsigned sum_of_terms(const Tuple<Address>& tuple) {
-    return pair_term(tuple.source, tuple.destination) + fold_both(tuple.ports);
+  // For one IPv4 tuple, or for a vector of them.
+  template <typename Words>
+  Words ungrouped_shard_of(const TupleLanes<Words>& tuple) const {
+    const std::uint32_t mask = mask_;
+    if (toeplitz_) return toeplitz::hash(tuple) & mask;
+    return (pair_term(tuple.source, tuple.destination) + fold_both(tuple.ports)) & mask;
   }
 
   // A port's part in the shard, whatever the rest of the tuple.
   ShardId port_term(Be16 port) const {
-    return (toeplitz_ ? toeplitz::hash(port.value()) : fold_both({.source = port})) & mask_;
+    return (toeplitz_ ? toeplitz::hash(port.value()) : fold_both(std::uint32_t{port.raw()})) &
+           mask_;
   }
 
   // The term of the ports that take a tuple to shard `wanted`, when put in place of its port 0. So
@@ -95,6 +97,15 @@ class Steering {
   std::size_t shards() const { return mask_ + std::size_t{1}; }
 
  private:
+  ShardId ungrouped_shard_of(const Tuple4& tuple) const {
+    return ungrouped_shard_of(lanes_of(tuple));
+  }
+  ShardId ungrouped_shard_of(const Tuple6& tuple) const {
+    if (toeplitz_) return toeplitz::hash(tuple) & mask_;
+    const auto ports = std::bit_cast<std::uint32_t>(tuple.ports);
+    return (pair_term(tuple.source, tuple.destination) + fold_both(ports)) & mask_;
+  }
+
   template <typename Address>
   [[gnu::noinline]] std::optional<ShardId> group_of(Tuple<Address> tuple) const {
     const bool from_inside = inside_.contains(tuple.source);
@@ -115,17 +126,33 @@ class Steering {
 
   // The sum of a term for each port. Any aligned run of as many ports as there are shards reaches
   // each shard once, and ports that are all even still reach every shard.
-  static unsigned fold_both(Ports ports) {
-    std::uint32_t both = std::bit_cast<Be32>(ports).value();
+  template <typename Words>
+  static Words fold_both(const Words& ports) {
+    Words both = (ports & 0x00ff'00ffU) << 8U | (ports >> 8U & 0x00ff'00ffU);
     both ^= (both >> 5U & 0x07ff'07ffU) ^ (both >> 10U & 0x003f'003fU);
     return both + (both >> 16U);
   }
 
-  static unsigned pair_term(Be32 a, Be32 b) {
-    return (std::uint64_t{a.raw()} + b.raw()) * kMultiplier >> 52U;
+  // A saved NAT mapping's port was chosen by this term, so it must never change.
+  static std::uint32_t pair_term(std::uint32_t a, std::uint32_t b) {
+    return (std::uint64_t{a} + b) * kMultiplier >> 52U;
+  }
+  // The same by long multiplication, since vectors have no product of 64 bits.
+  template <typename Words>
+  static Words pair_term(const Words& a, const Words& b) {
+    constexpr std::uint32_t kHigh = kMultiplier >> 32U;
+    constexpr std::uint32_t kLow = kMultiplier & 0xffff'ffffU;
+    const Words sum = a + b;
+    const Words upper = sum >> 16U;
+    const Words lower = sum & 0xffffU;
+    const Words middle = upper * (kLow & 0xffffU) + (lower * (kLow & 0xffffU) >> 16U);
+    const Words carried = (middle & 0xffffU) + lower * (kLow >> 16U);
+    const Words sum_by_low = upper * (kLow >> 16U) + (middle >> 16U) + (carried >> 16U);
+    return (sum_by_low + sum * kHigh + (reinterpret_cast<Words>(sum < a) & kLow)) >> 20U;
   }
   static unsigned pair_term(const Ipv6Address& a, const Ipv6Address& b) {
-    return address_term(a) + address_term(b);
+    const std::uint64_t highs = mix(a.high.raw() + b.high.raw(), kMultiplier);
+    return mix(highs ^ (a.low.raw() + b.low.raw()), kMultiplier) >> 20U;
   }
 
   static ShardId address_term(Be32 address) { return spread(address.value()); }

@@ -33,14 +33,6 @@ constexpr Nanos kQuantum = 10 * kMicrosecond;
 // Nothing signals that a transmission has ended or that there is room, so a core looks again.
 constexpr Nanos kRetry = 10 * kMicrosecond;
 
-// Off only in a build that measures what moving costs. That build has no telemetry, does not check
-// order, and works on one core alone.
-#ifdef FLOWSHIFT_UNMOVABLE
-constexpr bool kIsMovable = false;
-#else
-constexpr bool kIsMovable = true;
-#endif
-
 // A shard's flows fall into slices, and an offload ratio is a number of them.
 constexpr unsigned kSlices = 256;
 constexpr unsigned slice_of(FlowId flow) {

@@ -57,19 +57,9 @@ std::optional<Hop> PortMap::hop_for(const Tuple4& /*before*/, const Tuple4& /*af
 // refuses its run must not cost the others theirs.
 std::size_t PortMap::send(Batch packets, TxPorts& tx_ports, Nanos /*now*/) {
   if (packets.empty()) return 0;
-  // Most batches go one way as a whole, and a loop without branches finds that soonest.
   const Packet& first = *packets.front();
-  const unsigned usual = first.chain_and_flags();
-  const unsigned port = first.port;
-  unsigned differences = 0;
-  std::uint64_t bytes = 0;
-#pragma GCC unroll 4
-  for (const Packet* each : packets) {
-    differences |= (each->chain_and_flags() ^ usual) | (each->port ^ port);
-    bytes += each->wire_length;
-  }
-  if ((differences & Packet::kChainAndPath) == 0 && !first.turns_back) {
-    tx_ports.forward(exit_for(first), packets, bytes);
+  if (const BatchSummary summary(packets); summary.has_one_port_and_path() && !first.turns_back) {
+    tx_ports.forward(exit_for(first), packets, summary.bytes());
     return packets.size();
   }
 

@@ -6,7 +6,7 @@
 #include <limits>
 #include <span>
 
-#include "workers/packet/big_endian.h"
+#include "workers/packet/headers.h"
 
 namespace flowshift {
 
@@ -28,6 +28,13 @@ class Checksum {
   template <typename T>
   Checksum& replace(BigEndian<T> before, BigEndian<T> after) {
     return add_raw(std::numeric_limits<T>::max() - before.raw()).add_raw(after.raw());
+  }
+
+  Checksum& replace(const Ipv6Address& before, const Ipv6Address& after) {
+    const auto old_words = std::bit_cast<std::array<Be32, 4>>(before);
+    const auto new_words = std::bit_cast<std::array<Be32, 4>>(after);
+    for (std::size_t i = 0; i < old_words.size(); ++i) replace(old_words[i], new_words[i]);
+    return *this;
   }
 
   // The value for a checksum field that covers what was added. The product's top word is the sum of

@@ -53,16 +53,37 @@ struct TupleWords {
     std::memcpy(&ports, &its_ports, sizeof(ports));
   }
 
+  explicit TupleWords(const Tuple4& tuple) : TupleWords(tuple.source, tuple.ports) {}
+
+  TupleWords reversed() const {
+    TupleWords words = *this;
+    words.addresses = std::rotl(addresses, 32);
+    words.ports = std::rotl(ports, 16);
+    return words;
+  }
+
   bool equals(const Tuple4& tuple) const {
-    const TupleWords other(tuple.source, tuple.ports);
+    const TupleWords other(tuple);
     return ((addresses ^ other.addresses) | (ports ^ other.ports)) == 0;
   }
-  bool answers(const Tuple4& tuple) const {
-    const TupleWords other(tuple.source, tuple.ports);
-    return ((std::rotl(addresses, 32) ^ other.addresses) | (std::rotl(ports, 16) ^ other.ports)) ==
-           0;
+  bool answers(const Tuple4& tuple) const { return reversed().equals(tuple); }
+};
+
+// A Tuple4 as three words in the order of a frame's bytes, or several such tuples in vectors.
+template <typename Words>
+struct TupleLanes {
+  Words source;
+  Words destination;
+  Words ports;
+
+  Words difference_from(const TupleLanes& other) const {
+    return (source ^ other.source) | (destination ^ other.destination) | (ports ^ other.ports);
   }
 };
+
+inline TupleLanes<std::uint32_t> lanes_of(const Tuple4& tuple) {
+  return {tuple.source.raw(), tuple.destination.raw(), std::bit_cast<std::uint32_t>(tuple.ports)};
+}
 
 // Calls `visitor` with an IP packet's Tuple4 or Tuple6.
 template <typename Visitor>
@@ -88,7 +109,10 @@ inline KeyScope scope_of(std::uint8_t protocol, AddressSpace space) {
 // A keyed hash that is the same for both directions of a connection.
 class FlowHasher {
  public:
-  explicit FlowHasher(std::uint64_t seed = 0) : key_(mix(seed ^ kGolden, kOdd) | kTopBit) {}
+  explicit FlowHasher(std::uint64_t seed = 0)
+      : key_(mix(seed ^ kGolden, kOdd) | kTopBit),
+        ipv6_key_(mix(key_, kOdd)),
+        word_key_(static_cast<std::uint32_t>(key_ >> 32U) | 1U) {}
 
   template <typename Address>
   std::uint64_t operator()(const Tuple<Address>& tuple, std::uint8_t protocol,
@@ -101,14 +125,42 @@ class FlowHasher {
   std::uint64_t in_scope(const Tuple<Address>& tuple, KeyScope scope) const {
     const std::uint64_t a = endpoint(tuple.source, tuple.ports.source);
     const std::uint64_t b = endpoint(tuple.destination, tuple.ports.destination);
-    // Without the port, all untagged frames have one scope here.
-    const KeyScope port_bits = scope_of(0, {.port = AddressSpace::kPorts - 1});
-    return mix(mix(a ^ key_, b ^ key_) ^ (scope & ~port_bits), kGolden);
+    const std::uint64_t hash =
+        mix(mix(a ^ key_, b ^ key_) ^ (scope & ~KeyScope{kPortBits}), kGolden);
+    if constexpr (std::is_same_v<Address, Be32>) {
+      const auto upper_scope = static_cast<std::uint32_t>(scope >> 32U);
+      const std::uint32_t short_scope = static_cast<std::uint32_t>(scope) ^ upper_scope * word_key_;
+      return hash << 32U | low_half(lanes_of(tuple), short_scope);
+    }
+    return hash;
+  }
+
+  // Its low half is that of in_scope(), and its high half is not zero.
+  template <typename Address>
+  std::uint64_t for_lookup(const Tuple<Address>& tuple, KeyScope scope) const {
+    return static_cast<std::uint32_t>(in_scope(tuple, scope)) | kTopBit;
+  }
+
+  // The part that finds a flow in its index. It has only operations that vectors have too.
+  template <typename Words>
+  Words low_half(const TupleLanes<Words>& tuple, const Words& scope) const {
+    const auto stir = [](const Words& word, std::uint32_t factor) {
+      const Words product = word * factor;
+      return product ^ product >> 16U;
+    };
+    const auto end = [&](const Words& address, const Words& port) {
+      return stir(stir(address ^ static_cast<std::uint32_t>(key_), word_key_) ^ port, 0x85eb'ca6b);
+    };
+    const Words ends =
+        end(tuple.source, tuple.ports & 0xffffU) + end(tuple.destination, tuple.ports >> 16U);
+    return stir(ends ^ (scope & ~kPortBits), 0xc2b2'ae35);
   }
 
  private:
   static constexpr std::uint64_t kGolden = 0x9e3779b97f4a7c15;
   static constexpr std::uint64_t kOdd = 0xd6e8feb86659fd93;
+  // Without the port in the scope, all untagged frames hash alike.
+  static constexpr std::uint32_t kPortBits = 0xf000'0000;
   // No IPv4 endpoint has this bit, so none can cancel the key and zero the product.
   static constexpr std::uint64_t kTopBit = std::uint64_t{1} << 63U;
 
@@ -117,11 +169,12 @@ class FlowHasher {
   }
 
   std::uint64_t endpoint(const Ipv6Address& address, Be16 port) const {
-    return mix(mix(address.high.raw() ^ key_, address.low.raw() ^ mix(key_, kOdd)) ^ port.raw(),
-               kOdd);
+    return mix(address.high.raw() ^ key_, address.low.raw() ^ ipv6_key_) ^ port.raw();
   }
 
   std::uint64_t key_;
+  std::uint64_t ipv6_key_;
+  std::uint32_t word_key_;
 };
 
 }  // namespace flowshift

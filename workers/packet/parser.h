@@ -62,20 +62,32 @@ inline constexpr auto kShortestPlain = [] {
   return lengths;
 }();
 
+// Whether the packet is whole TCP or UDP, without options or extension headers, and its fixed
+// transport header lies within the `length` bytes that were captured from `ip` on.
+inline bool is_plain(const Ipv4Header& ip, std::size_t length) {
+  constexpr Be16 kFragmented{Ipv4Header::kFragmentBits};
+  const std::size_t shortest = kShortestPlain[ip.protocol];
+  return ip.version_and_length == 0x45 && (ip.fragment.raw() & kFragmented.raw()) == 0 &&
+         ip.total_length.value() >= shortest && length >= shortest;
+}
+
+inline bool is_plain(const Ipv6Header& ip, std::size_t length) {
+  const std::size_t shortest = kShortestPlain[ip.next_header] - sizeof(Ipv4Header);
+  return ip.version_class_and_label.value() >> 28U == 6 && ip.payload_length.value() >= shortest &&
+         length >= sizeof(ip) + shortest;
+}
+
 // Most frames are plain and untagged. False for any other.
 inline bool parse_plain(std::span<const std::uint8_t> frame, Layout& layout) {
   constexpr std::size_t kNetwork = sizeof(EthernetHeader);
   constexpr std::size_t kTransport = kNetwork + sizeof(Ipv4Header);
-  constexpr Be16 kFragmented{Ipv4Header::kFragmentBits};
   if (frame.size() < kTransport + sizeof(UdpHeader)) return false;
   const auto& ip = header_at<Ipv4Header>(&frame[kNetwork]);
   if (header_at<EthernetHeader>(frame.data()).type != Be16{ether_type::kIpv4} ||
-      ip.version_and_length != 0x45 || (ip.fragment.raw() & kFragmented.raw()) != 0) {
+      !is_plain(ip, frame.size() - kNetwork)) {
     return false;
   }
   const std::uint8_t transport = ip.protocol;
-  const std::size_t shortest = kShortestPlain[transport];
-  if (ip.total_length.value() < shortest || frame.size() < kNetwork + shortest) return false;
   static constexpr Layout kPlain{.transport_offset = kTransport,
                                  .network_offset = kNetwork,
                                  .network = Network::kIpv4,
@@ -106,13 +118,12 @@ inline bool parse_plain_tagged(std::span<const std::uint8_t> frame, Layout& layo
 inline bool parse_simple_ipv6(std::span<const std::uint8_t> frame, Layout& layout) {
   constexpr std::size_t kNetwork = sizeof(EthernetHeader);
   constexpr std::size_t kTransport = kNetwork + sizeof(Ipv6Header);
-  if (frame.size() < kTransport + sizeof(Ports) ||
-      header_at<EthernetHeader>(frame.data()).type != Be16{ether_type::kIpv6} ||
-      frame[kNetwork] >> 4U != 6) {
+  if (frame.size() < kTransport ||
+      header_at<EthernetHeader>(frame.data()).type != Be16{ether_type::kIpv6}) {
     return false;
   }
   const auto& ip = header_at<Ipv6Header>(&frame[kNetwork]);
-  if (sizeof(Ipv4Header) + ip.payload_length.value() < kShortestPlain[ip.next_header]) return false;
+  if (!is_plain(ip, frame.size() - kNetwork)) return false;
   static constexpr Layout kSimple{.transport_offset = kTransport,
                                   .network_offset = kNetwork,
                                   .network = Network::kIpv6,

@@ -54,4 +54,19 @@ std::uint16_t hash(const Tuple<Address>& tuple) {
   return hash(static_cast<std::uint16_t>(addresses ^ ports));
 }
 
+// For one IPv4 tuple, or for a vector of them.
+template <typename Words>
+Words hash(const TupleLanes<Words>& tuple) {
+  const auto hash_of = [](std::uint32_t word) {
+    return hash(std::bit_cast<Be16>(static_cast<std::uint16_t>(word ^ word >> 16U)).value());
+  };
+  Words words = tuple.source ^ tuple.destination ^ tuple.ports;
+  if constexpr (std::is_integral_v<Words>) {
+    return hash_of(words);
+  } else {
+    for (std::size_t i = 0; i < sizeof(words) / sizeof(words[0]); ++i) words[i] = hash_of(words[i]);
+    return words;
+  }
+}
+
 }  // namespace flowshift::toeplitz

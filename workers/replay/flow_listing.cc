@@ -34,6 +34,7 @@ JsonLine describe(const Key& key, Flow& flow, const Chain& chain, std::size_t sh
 }  // namespace
 
 void list_flows(const SharedState& shared_state, std::ostream& out) {
+  shared_state.revoke_all_actions();
   for (std::size_t shard = 0; shard < shared_state.config.shards; ++shard) {
     shared_state.shard(shard).table.for_each([&](Flow& flow) {
       const Chain& chain = shared_state.chains[flow.chain];

@@ -53,6 +53,17 @@ std::map<std::string, double> numbers_in(const json& object) {
   return numbers;
 }
 
+std::vector<Costs::Lookup> lookups_in(const json& points) {
+  std::vector<Costs::Lookup> lookups;
+  for (const json& point : points) {
+    const double fewest = lookups.empty() ? 1 : lookups.back().flows + 1;
+    lookups.push_back({.flows = number(point, "flows", fewest),
+                       .per_batch = number(point, "per_batch_ns"),
+                       .per_packet = number(point, "per_packet_ns")});
+  }
+  return lookups;
+}
+
 Costs costs_from(const json& file) {
   if (number(file, "version") != kVersion) {
     throw std::invalid_argument(fmt::format("version: this release reads only {}", kVersion));
@@ -61,12 +72,8 @@ Costs costs_from(const json& file) {
   for (const auto& [key, member] : kPlainCosts) costs.*member = number(file, key);
   for (const auto& [key, member] : kSchedulingCosts)
     costs.*member = file.contains(key) ? number(file, key) : Costs::built_in().*member;
-  for (const json& point : field(file, "lookups")) {
-    const double fewest = costs.lookups.empty() ? 1 : costs.lookups.back().flows + 1;
-    costs.lookups.push_back({.flows = number(point, "flows", fewest),
-                             .per_batch = number(point, "per_batch_ns"),
-                             .per_packet = number(point, "per_packet_ns")});
-  }
+  costs.lookups = lookups_in(field(file, "lookups"));
+  costs.cache_hits = lookups_in(file.value("cache_hits", json::array()));
   if (costs.lookups.empty()) throw std::invalid_argument("lookups: needs at least one entry");
   costs.functions = numbers_in(field(file, "functions_ns"));
   costs.functions_per_byte = numbers_in(file.value("functions_ns_per_byte", json::object()));
@@ -83,6 +90,8 @@ Costs Costs::built_in() {
                       {.flows = 1e4, .per_batch = 283, .per_packet = 30},
                       {.flows = 1e5, .per_batch = 493, .per_packet = 30},
                       {.flows = 1e6, .per_batch = 340, .per_packet = 37}},
+          .cache_hits = {{.flows = 1e3, .per_batch = 216, .per_packet = 10},
+                         {.flows = 1e6, .per_batch = 300, .per_packet = 25}},
           .open = 448,
           .ring_push = 55,
           .ring_pop = 66,
@@ -122,10 +131,12 @@ std::string Costs::to_json() const {
   json file{{"version", kVersion}};
   for (const auto& [key, member] : kPlainCosts) file[key] = rounded(this->*member);
   for (const auto& [key, member] : kSchedulingCosts) file[key] = rounded(this->*member);
-  for (const Lookup& point : lookups) {
-    file["lookups"].push_back({{"flows", std::llround(point.flows)},
-                               {"per_batch_ns", rounded(point.per_batch)},
-                               {"per_packet_ns", rounded(point.per_packet)}});
+  for (const auto& [key, points] : {std::pair("lookups", &lookups), {"cache_hits", &cache_hits}}) {
+    for (const Lookup& point : *points) {
+      file[key].push_back({{"flows", std::llround(point.flows)},
+                           {"per_batch_ns", rounded(point.per_batch)},
+                           {"per_packet_ns", rounded(point.per_packet)}});
+    }
   }
   for (const auto& [type, cost] : functions) file["functions_ns"][type] = rounded(cost);
   for (const auto& [type, cost] : functions_per_byte) {
@@ -134,11 +145,12 @@ std::string Costs::to_json() const {
   return json_text(file, 2);
 }
 
-Costs::Lookup Costs::lookup_at(std::size_t flows) const {
+Costs::Lookup Costs::interpolate(const std::vector<Lookup>& points, std::size_t flows) {
+  if (points.empty()) return {};
   const auto count = static_cast<double>(flows);
-  const auto above = std::ranges::lower_bound(lookups, count, {}, &Lookup::flows);
-  if (above == lookups.begin()) return lookups.front();
-  if (above == lookups.end()) return lookups.back();
+  const auto above = std::ranges::lower_bound(points, count, {}, &Lookup::flows);
+  if (above == points.begin()) return points.front();
+  if (above == points.end()) return points.back();
   const Lookup& below = *std::prev(above);
   const double along = std::log(count / below.flows) / std::log(above->flows / below.flows);
   return {.flows = count,

@@ -19,6 +19,8 @@ struct Costs {
   double poll;
   double receive;               // Per packet, with the parse.
   std::vector<Lookup> lookups;  // By ascending `flows`.
+  // The same for the fast path, where no function runs. Without these, no packet takes it.
+  std::vector<Lookup> cache_hits;
   double open;
   double ring_push;                         // Per packet, on the sending core.
   double ring_pop;                          // Per packet, on the other one.
@@ -34,7 +36,7 @@ struct Costs {
   std::string to_json() const;
 
   // Interpolated over the logarithm of the flow count.
-  Lookup lookup_at(std::size_t flows) const;
+  static Lookup interpolate(const std::vector<Lookup>& points, std::size_t flows);
 };
 
 }  // namespace flowshift

@@ -56,6 +56,9 @@ class Simulator::VirtualCore final : public Io {
   void account(Work kind, std::size_t count) override {
     const auto times = static_cast<double>(count);
     switch (kind) {
+      case Work::kCacheHit:
+        work(simulator_.hit_cost_.per_batch + simulator_.hit_cost_.per_packet * times);
+        break;
       case Work::kLookup:
         work(simulator_.lookup_cost_.per_batch + simulator_.lookup_cost_.per_packet * times);
         break;
@@ -99,6 +102,7 @@ std::vector<Io*> Simulator::prepare(Config& config) {
   std::optional<std::size_t> window;
   if (!model_.paced) window = SharedState::make_lossless(config, queues);
   config.toeplitz_shards = model_.nic.reta && !model_.nic.reta->foreign_hash;
+  config.allows_action_cache = !model_.costs.cache_hits.empty();
   price_functions(config);
 
   random_ = Random(config.seed);
@@ -155,7 +159,8 @@ void Simulator::run_for(Nanos duration) {
   for (std::size_t shard = 0; shard < shared_state.config.shards; ++shard) {
     flows += shared_state.shard(shard).table.size();
   }
-  lookup_cost_ = model_.costs.lookup_at(flows);
+  lookup_cost_ = Costs::interpolate(model_.costs.lookups, flows);
+  hit_cost_ = Costs::interpolate(model_.costs.cache_hits, flows);
   for (const Nanos until = now_ + duration; take_turn(until);) {
   }
 }

@@ -68,6 +68,7 @@ class Simulator final : public Host {
   std::vector<Nanos> next_turns_;               // By thread; kNever during its turn.
   std::vector<std::optional<CoreId>> readers_;  // By queue: the core that last looked at it.
   Costs::Lookup lookup_cost_{};
+  Costs::Lookup hit_cost_{};
   VirtualThread* running_ = nullptr;
   Nanos announced_arrival_ = kNever;  // While the NIC notifies a core.
   std::vector<std::string> warnings_;

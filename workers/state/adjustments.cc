@@ -38,7 +38,7 @@ Adjustments Adjustments::replay(const ChainSet& former, const ChainSet& next,
       continue;
     }
     try {
-      adjust_function(next.function(successor->name), successor->name, json);
+      next.adjust(successor->name, json);
       made.note(successor->name, json);
     } catch (const std::exception& refusal) {
       undone[function] = refusal.what();

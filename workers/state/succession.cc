@@ -6,8 +6,8 @@ namespace {
 void carry_core(const CoreStats& from, CoreStats& to) {
   for (const auto counter :
        {&CoreStats::packets_out, &CoreStats::bytes_out, &CoreStats::dropped, &CoreStats::executed,
-        &CoreStats::offloaded, &CoreStats::reordered, &CoreStats::input_reordered,
-        &CoreStats::flows, &CoreStats::evicted, &CoreStats::busy_ns}) {
+        &CoreStats::cached, &CoreStats::offloaded, &CoreStats::reordered,
+        &CoreStats::input_reordered, &CoreStats::flows, &CoreStats::evicted, &CoreStats::busy_ns}) {
     (to.*counter).add((from.*counter).get());
   }
   for (const auto counter : {&PollSums::polls, &PollSums::packets, &PollSums::squared_packets,
@@ -51,8 +51,9 @@ void carry_counts(const SharedState& former, SharedState& next, const ChainMap& 
   }
   next.scheduler_stats.most_lent.set(former.scheduler_stats.most_lent.get());
   const auto& names = former.chains.counter_registry().entries();
+  const std::vector<std::uint64_t> totals = former.counter_totals();
   for (std::size_t i = 0; i < names.size(); ++i) {
-    const std::uint64_t total = former.total_of(i);
+    const std::uint64_t total = totals[i];
     if (total == 0) continue;
     const auto number = chain_map.of_counter(names[i].function, names[i].name);
     if (number) next.core_context(0).stats.named[*number].add(total);
@@ -80,6 +81,7 @@ Inheritance succeed(SharedState& former, LogWriter& former_logs, SharedState& ne
   CoreContext& core_context = former.core_context(0);
   const Context context(0, *core_context.io, core_context.stats.named.data(), core_context.log);
   const Nanos time = core_context.io->time_of_day();
+  former.revoke_all_actions();
   former_logs.stop(time);
   const ChainMap chain_map(shapes_of(former.chains), next.chains);
   FlowImporter importer(next, next_logs, chain_map, ports_of(former));

@@ -27,7 +27,6 @@ bool Poller::poll() {
   const std::uint64_t executed = stats_->executed.get();
   const bool worked = core_->poll();
   io_->end_poll();
-  if (!kIsMovable && worked) return true;
   const Nanos began = std::exchange(last_poll_, io_->now());
   meter_.count_poll(worked, last_poll_);
   if (worked) {

@@ -97,6 +97,7 @@ def _add_packets(scrape: Scrape, worker: Labels, totals: Totals) -> None:
         sent_bytes=totals.bytes_out,
         reordered_packets=totals.reordered,
         input_reordered_packets=totals.input_reordered,
+        cached_packets=totals.cached_packets,
         offloaded_packets=totals.offloaded_packets,
     )
     for reason, packets in sorted(totals.dropped.items()):

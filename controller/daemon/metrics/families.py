@@ -32,6 +32,7 @@ FAMILIES = {
     "reordered_packets": Family("counter", "Packets that left after a later one of their flow."),
     "input_reordered_packets": Family("counter", "Packets that arrived out of order."),
     "local_packets": Family("counter", "Packets for the routed hop itself.", ("kind",)),
+    "cached_packets": Family("counter", "Packets that the action cache forwarded."),
     "offloaded_packets": Family("counter", "Packets that ran away from their shard's owner."),
     "flows": Family("gauge", "Flows in the tables now."),
     "flows_limit": Family("gauge", "The most flows that the tables hold."),

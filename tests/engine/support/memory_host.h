@@ -151,7 +151,7 @@ class MemoryHost final : public Host {
     bool is_on_wire(std::uint64_t /*count*/) override { return !faults.wire_is_slow; }
     void spend(Nanos duration) override { host_->clock += duration; }
     void account(Work work, std::size_t count) override {
-      if (work == Work::kLookup) host_->lookups += count;
+      if (work == Work::kLookup || work == Work::kCacheHit) host_->lookups += count;
     }
     void wake() override { sleeps_until = 0; }
 

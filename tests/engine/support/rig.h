@@ -73,7 +73,10 @@ struct Rig {
   }
 
   // Writes the logs as a worker that stops would. No packet may follow.
-  void finish_logs() { LogWriter(engine.shared_state()).finish(host.clock); }
+  void finish_logs() {
+    shared_state().revoke_all_actions();
+    LogWriter(engine.shared_state()).finish(host.clock);
+  }
 
   std::uint64_t total(Counter CoreStats::* counter) const {
     std::uint64_t sum = 0;
@@ -86,11 +89,9 @@ struct Rig {
   Counts counts(const std::string& function) const {
     Counts counts;
     const auto& entries = shared_state().chains.counter_registry().entries();
-    for (CoreId core = 0; core < shared_state().config.cores; ++core) {
-      for (std::size_t i = 0; i < entries.size(); ++i) {
-        const std::uint64_t count = shared_state().core_context(core).stats.named[i].get();
-        if (count != 0 && entries[i].function == function) counts[entries[i].name] += count;
-      }
+    const std::vector<std::uint64_t> totals = shared_state().counter_totals();
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      if (totals[i] != 0 && entries[i].function == function) counts[entries[i].name] = totals[i];
     }
     return counts;
   }

@@ -51,6 +51,13 @@ class Costed final : public Function {
   bool delegate(Delegation& packets, std::byte* state) const override {
     return inner_->delegate(packets, state);
   }
+  bool delegate(Delegation6& packets, std::byte* state) const override {
+    return inner_->delegate(packets, state);
+  }
+  bool is_cacheable() const override { return inner_->is_cacheable(); }
+  void name_counters(std::byte* state, CounterSet& counters) const override {
+    inner_->name_counters(state, counters);
+  }
   void credit(std::byte* state, Direction direction, NicCount count,
               Context& context) const override {
     inner_->credit(state, direction, count, context);
@@ -210,6 +217,9 @@ void Chain::choose_stages() {
     for (const Step& step : forward_) forward_stages_.emplace_back(step.function, step.offset);
   }
   reply_stages_.assign(forward_stages_.rbegin(), forward_stages_.rend());
+  for (const Step& step : forward_) {
+    is_cacheable_ = is_cacheable_ && step.function->is_cacheable();
+  }
 }
 
 std::vector<std::string> Chain::function_names() const {
@@ -223,12 +233,6 @@ const Function* Chain::function(std::string_view name) const {
   const std::vector<std::string> names = function_names();
   const auto found = std::ranges::find(names, name);
   return found == names.end() ? nullptr : functions_[found - names.begin()].function.get();
-}
-
-void adjust_function(const Function& function, const std::string& name,
-                     const std::string& change_json) {
-  const auto change = parse_json_or_discard(change_json);
-  function.adjust(Argument(change, ConfigPath() / name));
 }
 
 Verdict Chain::open(Opening& opening, Flow& flow) const {
@@ -298,11 +302,11 @@ bool Chain::is_expendable(Flow& flow) const {
   });
 }
 
-std::optional<Tuple4> Chain::delegate(Flow& flow, Delegation packets) const {
-  for (const Step& step : packets.direction == Direction::kForward ? forward_ : reply_) {
-    if (!step.function->delegate(packets, flow.at(step.offset))) return std::nullopt;
-  }
-  return packets.tuple;
+std::optional<CounterSet> Chain::counters_of(Flow& flow) const {
+  CounterSet counters;
+  for (const Step& step : forward_) step.function->name_counters(flow.at(step.offset), counters);
+  if (std::ranges::any_of(counters, &PacketCounters::has_too_many)) return std::nullopt;
+  return counters;
 }
 
 void Chain::credit(Flow& flow, Direction direction, NicCount count, Context& context) const {

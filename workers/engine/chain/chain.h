@@ -57,6 +57,7 @@ class Chain {
   // Null if it has none.
   Keeper* keeper() const { return keeper_; }
   std::size_t flow_size() const { return flow_size_; }
+  bool is_cacheable() const { return is_cacheable_; }
   bool is_fused() const { return fused_ != nullptr; }
   // "chain/function", with "#2" and so on after a repeated function.
   std::vector<std::string> function_names() const;
@@ -104,8 +105,16 @@ class Chain {
   // These need the flow to be quiet.
   Nanos idle_limit(Flow& flow) const;
   bool is_expendable(Flow& flow) const;
-  // The tuple with which such packets leave, if every function lets a NIC forward them.
-  std::optional<Tuple4> delegate(Flow& flow, Delegation packets) const;
+  // The tuple with which such packets leave, if every function lets them be forwarded in its place.
+  template <typename Address>
+  std::optional<Tuple<Address>> delegate(Flow& flow, BasicDelegation<Address> packets) const {
+    for (const Step& step : packets.direction == Direction::kForward ? forward_ : reply_) {
+      if (!step.function->delegate(packets, flow.at(step.offset))) return std::nullopt;
+    }
+    return packets.tuple;
+  }
+  // Nothing if its functions name too many.
+  std::optional<CounterSet> counters_of(Flow& flow) const;
   void credit(Flow& flow, Direction direction, NicCount count, Context& context) const;
   void close(Closing& closing, Flow& flow, FunctionSet except = {}) const;
   std::map<std::string, Fields> describe(Flow& flow) const;
@@ -137,13 +146,9 @@ class Chain {
   std::vector<Named> functions_;
   Nanos default_timeout_;
   bool takes_lines_;
+  bool is_cacheable_ = true;
   Keeper* keeper_ = nullptr;
   std::size_t flow_size_ = 0;
 };
-
-// Hands a change to a function that may be running. Throws a ConfigError whose path begins with
-// `name`. One thread at a time may call it.
-void adjust_function(const Function& function, const std::string& name,
-                     const std::string& change_json);
 
 }  // namespace flowshift

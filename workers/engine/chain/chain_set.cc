@@ -4,6 +4,7 @@
 #include <iterator>
 #include <stdexcept>
 
+#include "workers/base/json.h"
 #include "workers/engine/chain/plugins.h"
 #include "workers/engine/chain/unreachable_chains.h"
 #include "workers/engine/synthetic_packet.h"
@@ -60,6 +61,12 @@ const Function& ChainSet::function(const std::string& name) const {
   }
   throw std::invalid_argument(
       unknown_name("function", name, std::vector<std::string_view>(known.begin(), known.end())));
+}
+
+void ChainSet::adjust(const std::string& name, const std::string& change_json) const {
+  const auto change = parse_json_or_discard(change_json);
+  function(name).adjust(Argument(change, ConfigPath() / name));
+  adjustments_.fetch_add(1, std::memory_order_release);
 }
 
 ChainSet::Class ChainSet::class_of(const Packet& packet) const {

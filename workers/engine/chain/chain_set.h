@@ -21,8 +21,13 @@ class ChainSet {
   const Chain& operator[](std::size_t chain) const { return chains_[chain]; }
   std::size_t size() const { return chains_.size(); }
 
-  // By "chain/function". Throws std::invalid_argument.
-  const Function& function(const std::string& name) const;
+  bool has_cacheable_chain() const { return std::ranges::any_of(chains_, &Chain::is_cacheable); }
+
+  // Hands a change to the function "chain/function", which may be running. One thread at a time may
+  // call it. Throws std::invalid_argument, or a ConfigError whose path begins with `name`.
+  void adjust(const std::string& name, const std::string& change_json) const;
+  // How many there have been. A core that sees this number also sees their effects.
+  std::uint32_t adjustments() const { return adjustments_.load(std::memory_order_acquire); }
 
   struct Class {
     ChainId chain;  // size() if none takes the flow.
@@ -55,6 +60,9 @@ class ChainSet {
   }
 
  private:
+  const Function& function(const std::string& name) const;
+
+  mutable std::atomic<std::uint32_t> adjustments_{0};
   AddressSpaces spaces_;
   Declarations declared_;
   std::vector<Chain> chains_;

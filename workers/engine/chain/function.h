@@ -41,6 +41,16 @@
 //     bool delegate(Delegation& packets, const FlowState& flow) const;
 //     void credit(FlowState& flow, Direction direction, NicCount count, Context& context) const;
 //
+//     // Optional: the counters that such packets add to. The engine keeps those up to date,
+//     whereas
+//     // credit() may come as late as the flow's end.
+//     void name_counters(const FlowState& flow, Direction direction, PacketCounters& counters)
+//     const;
+//
+//     // Optional: the engine may do the same, in its action cache. For that, delegate() must take
+//     // a Delegation6 too, and its answer must hold until process() or adjust() next runs.
+//     bool is_cacheable() const;
+//
 //     // Optional: a change while traffic runs, on the control thread, so only to atomics.
 //     void adjust(const Argument& change) const;
 //
@@ -113,7 +123,10 @@ class Function : public Stage {
                       bool has_same_arguments) = 0;
   virtual Nanos idle_limit(const Flow& flow, std::byte* state) const = 0;
   virtual bool is_expendable(const Flow& flow, std::byte* state) const = 0;
+  virtual bool is_cacheable() const = 0;
   virtual bool delegate(Delegation& packets, std::byte* state) const = 0;
+  virtual bool delegate(Delegation6& packets, std::byte* state) const = 0;
+  virtual void name_counters(std::byte* state, CounterSet& counters) const = 0;
   virtual void credit(std::byte* state, Direction direction, NicCount count,
                       Context& context) const = 0;
   virtual void adjust(const Argument& change) const = 0;
@@ -162,6 +175,7 @@ class TypedFunction final : public Function {
   static_assert(std::is_trivial_v<FlowState>, "flow state is zeroed and copied as plain bytes");
   static_assert(alignof(FlowState) <= kCacheLine);
   static constexpr bool kHasShortCut = requires { &T::forward_plain; };
+  static constexpr bool kMayBeCached = requires { &T::is_cacheable; };
 
  public:
   static std::unique_ptr<Function> make(Setup& setup) {
@@ -258,9 +272,27 @@ class TypedFunction final : public Function {
     return false;
   }
 
-  bool delegate(Delegation& packets, std::byte* state) const override {
-    if constexpr (requires { &T::delegate; }) return function_.delegate(packets, typed(state));
+  bool is_cacheable() const override {
+    if constexpr (kMayBeCached) return function_.is_cacheable();
     return false;
+  }
+
+  bool delegate(Delegation& packets, std::byte* state) const override {
+    if constexpr (kMayBeCached || requires { &T::delegate; })
+      return function_.delegate(packets, typed(state));
+    return false;
+  }
+
+  bool delegate(Delegation6& packets, std::byte* state) const override {
+    if constexpr (kMayBeCached) return function_.delegate(packets, typed(state));
+    return false;
+  }
+
+  void name_counters(std::byte* state, CounterSet& counters) const override {
+    if constexpr (requires { &T::name_counters; }) {
+      function_.name_counters(typed(state), Direction::kForward, counters[0]);
+      function_.name_counters(typed(state), Direction::kReply, counters[1]);
+    }
   }
 
   void credit(std::byte* state, Direction direction, NicCount count,

@@ -20,11 +20,11 @@ bool is_link_control(const Packet& packet) {
          packet.data[layout.transport_offset] <= kRedirect;
 }
 
-bool Inside::is_spoofed(const Packet& packet, const Flow* flow) const {
-  if (!checks_sources_on(packet.port)) return false;
+bool Inside::claims_to_be_inside(const Packet& packet, const Flow* flow,
+                                 Direction direction) const {
   // The request left by this port with this very address, so that host is out there.
   const bool is_answer = flow != nullptr && flow->began_inside && !flow->has_alias &&
-                         !packet.layout.has_other_key && packet.direction == Direction::kReply;
+                         !packet.layout.has_other_key && direction == Direction::kReply;
   const bool has_inside_source = visit_tuple(packet.data, packet.layout, [&](const auto& tuple) {
     return prefixes_.contains(tuple.source) && sides_->rules_out(packet.port, tuple.source);
   });

@@ -48,12 +48,11 @@ class Inside {
            sides_->is_outside(packet.port);
   }
 
-  // Whether is_spoofed() can be true of a packet from that port.
-  bool checks_sources_on(std::uint8_t port) const {
-    return is_guarded_ && sides_->is_outside(port) && !prefixes_.empty();
-  }
   // For a packet that no function has processed. `flow` is null for a flow's first.
-  bool is_spoofed(const Packet& packet, const Flow* flow) const;
+  bool is_spoofed(const Packet& packet, const Flow* flow, Direction direction) const {
+    return is_guarded_ && sides_->is_outside(packet.port) && !prefixes_.empty() &&
+           claims_to_be_inside(packet, flow, direction);
+  }
 
   // Addresses and ports of the flow, with each inside host as it knows itself.
   Tuple4 untranslated(Tuple4 tuple, Flow& flow) const;
@@ -73,6 +72,8 @@ class Inside {
     std::size_t function;  // Its place in the chain.
     std::size_t offset;    // Of its state in a Flow.
   };
+
+  bool claims_to_be_inside(const Packet& packet, const Flow* flow, Direction direction) const;
 
   const PortSides* sides_;
   PrefixSet prefixes_;

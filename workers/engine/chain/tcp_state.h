@@ -46,7 +46,8 @@ class TcpState {
   bool has_ended() const { return has_both(TcpHeader::kFin) || (seen_ & kReset) != 0; }
 
   // Whether such packets would tell it nothing new.
-  bool can_do_without(const Delegation& packets) const {
+  template <typename Address>
+  bool can_do_without(const BasicDelegation<Address>& packets) const {
     const unsigned ack = unsigned{TcpHeader::kAck} << static_cast<unsigned>(packets.direction);
     return packets.protocol != protocol::kTcp || ((seen_ & ack) != 0 && !has_ended());
   }

@@ -1,0 +1,182 @@
+#include "workers/engine/fast_path.h"
+
+namespace flowshift {
+
+FastPath::FastPath(SharedState& shared_state, CoreId self, Executor& executor)
+    : shared_state_(&shared_state),
+      self_(self),
+      io_(shared_state.core_context(self).io),
+      stats_(&shared_state.core_context(self).stats),
+      executor_(&executor),
+      has_wide_vectors_(shared_state.config.allows_wide_vectors && simd::has_wide_vectors()),
+      sharder_(shared_state),
+      parser_(shared_state, sharder_),
+      established_(shared_state.chains),
+      cache_(shared_state, self),
+      entries_(shared_state.memory.entries()),
+      indexes_(shared_state.config.shards),
+      gates_(shared_state.config.shards) {}
+
+void FastPath::open(ShardId shard) {
+  const Shard& own = shared_state_->shard(shard);
+  indexes_[shard] = own.table.index_view();
+  set_gate(shard, own.route.stays_on_owner() ? Gate::kOpen : Gate::kDiverting);
+}
+
+void FastPath::close(ShardId shard) {
+  indexes_[shard] = {};
+  set_gate(shard, Gate::kClosed);
+}
+
+void FastPath::set_gate(ShardId shard, Gate gate) {
+  if (std::exchange(gates_[shard], gate) == Gate::kDiverting) --diverting_shards_;
+  if (gate == Gate::kDiverting) ++diverting_shards_;
+}
+
+std::size_t FastPath::parse(Batch packets, bool have_shards) {
+  parser_.parse(packets, have_shards, burst_);
+  return burst_.packets.size();
+}
+
+Batch FastPath::forward(Nanos now) {
+  const Batch packets = burst_.packets;
+  const BurstMask all = first_bits(packets.size());
+  cache_.notice_adjustments();
+  guess_actions();
+  io_->flow_times(packets, now, burst_.time.data());
+  if (diverting_shards_ != 0) forget_diverted_flows();
+
+  hits_ = cache_.match(burst_, burst_.simple);
+  if (hits_ != all) {
+    assign_shards(all & ~hits_);
+    if (const BurstMask installed = install_actions(all & ~hits_); installed != 0) {
+      hits_ |= cache_.match(burst_, installed);
+    }
+    hits_ &= ~behind_misses(all & ~hits_);
+    assign_shards(all & ~hits_);
+  }
+  if (hits_ == 0) return packets;
+
+  cache_.apply(burst_, hits_);
+  report_hits(now);
+  executor_->transmitter().begin_burst(packets, hits_);
+  return select(packets, all & ~hits_, rest_);
+}
+
+// A lookup waits for memory twice: for the bucket, and then for the action. Each loop asks for all
+// that the next will need, so that those waits overlap.
+void FastPath::guess_actions() {
+  simd::run(has_wide_vectors_, [this]<typename Words> {
+    const std::size_t count = burst_.packets.size();
+    const FlowIndex::View* const indexes = indexes_.data();
+    CachedAction* const actions = entries_.actions;
+    std::array<const FlowIndex::Bucket*, kBatch> buckets;
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < count; ++i) {
+      __builtin_prefetch(buckets[i] = &indexes[burst_.shard[i]].bucket_of(burst_.tag[i]));
+    }
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < count; ++i) {
+      const auto number = FlowTable::likely_number(*buckets[i], burst_.tag[i]);
+      __builtin_prefetch(burst_.action[i] = number ? &actions[*number] : &no_action_);
+    }
+    for (std::size_t i = count; i % simd::kMostLanes != 0; ++i) burst_.action[i] = &no_action_;
+    for_each_bit(burst_.ipv6, [&](std::size_t i) {
+      if (burst_.action[i] != &no_action_) __builtin_prefetch(&entries_.flow_of(*burst_.action[i]));
+    });
+  });
+}
+
+// Such a flow may still have the action that it had before its route changed.
+void FastPath::forget_diverted_flows() {
+  const Gate* const gates = gates_.data();
+  const std::size_t count = burst_.packets.size();
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i < count; ++i) {
+    if (gates[burst_.shard[i]] != Gate::kDiverting || burst_.action[i] == &no_action_) [[likely]]
+      continue;
+    const Flow& flow = entries_.flow_of(*burst_.action[i]);
+    if (shared_state_->shard(burst_.shard[i]).route.executor(flow.id, flow.priority) != self_) {
+      burst_.action[i] = &no_action_;
+    }
+  }
+}
+
+// The burst's own shards are only good enough to find a flow.
+void FastPath::assign_shards(BurstMask packets) {
+  for_each_bit(packets & ~burst_.sharded,
+               [&](std::size_t i) { sharder_.assign(*burst_.packets[i]); });
+  burst_.sharded |= packets;
+}
+
+// Returns the packets whose flow has got an action. No flow that is left has a packet in a ring:
+// its shard's last hand-off has emptied the others, and the fast path rests while the class queue
+// is used.
+BurstMask FastPath::install_actions(BurstMask misses) {
+  BurstMask candidates = 0;
+  for_each_bit(misses, [&](std::size_t i) {
+    const ShardId shard = burst_.packets[i]->shard;
+    if (gates_[shard] == Gate::kClosed) return;
+    indexes_[shard] = shared_state_->shard(shard).table.index_view();
+    if (burst_.action[i] == &no_action_) return;
+    entries_.prefetch(entries_.flow_of(*burst_.action[i]));
+    candidates |= bit_at(i);
+  });
+
+  BurstMask installed = 0;
+  for_each_bit(candidates & burst_.simple, [&](std::size_t i) {
+    const Packet& packet = *burst_.packets[i];
+    Flow& flow = entries_.flow_of(*burst_.action[i]);
+    if (!shared_state_->chains[flow.chain].is_cacheable()) return;
+    const std::optional<Direction> direction = established_.direction_of(packet, flow);
+    if (direction && cache_.install(packet, burst_.ingress[i], flow, *direction)) {
+      installed |= bit_at(i);
+    }
+  });
+  return installed;
+}
+
+// The packets that come after a miss in the same shard.
+BurstMask FastPath::behind_misses(BurstMask misses) const {
+  if (hits_ == 0) return 0;
+  return simd::run(has_wide_vectors_, [=, this]<typename Words> {
+    BurstMask behind = 0;
+    for_each_bit(misses, [&](std::size_t miss) {
+      const ShardId shard = burst_.packets[miss]->shard;
+      if (gates_[shard] == Gate::kClosed) return;
+      BurstMask in_shard = 0;
+      for (std::size_t i = 0; i < kBatch; i += simd::kLanes<Words>) {
+        in_shard |= simd::bits_of(simd::where<Words>(simd::load<Words>(&burst_.shard[i]) == shard))
+                    << i;
+      }
+      behind |= in_shard & ~first_bits(miss);
+    });
+    return behind;
+  });
+}
+
+// The packets shared their work, so a sample has the mean time of those in its burst.
+void FastPath::report_hits(Nanos start) {
+  const std::size_t count = std::popcount(hits_);
+  io_->account(Work::kCacheHit, count);
+  stats_->executed.add(count);
+  stats_->cached.add(count);
+
+  Sampler& sampler = executor_->sampler();
+  BurstMask left = hits_;
+  for (std::optional<Nanos> end; sampler.untimed() < static_cast<std::size_t>(std::popcount(left));
+       left &= left - 1) {
+    if (!end) end = io_->now();
+    for (std::size_t passed = 0; passed < sampler.untimed(); ++passed) left &= left - 1;
+    const std::size_t i = std::countr_zero(left);
+    sampler.record(entries_.flow_of(*burst_.action[i]), burst_.shard[i],
+                   *end - elapsed(start, *end) / count, *end);
+  }
+  sampler.skip(std::popcount(left));
+}
+
+void FastPath::count_by_shard(Counter* counts) const {
+  for_each_bit(hits_, burst_.packets.size(), [&](std::size_t i) { counts[burst_.shard[i]].add(); });
+}
+
+}  // namespace flowshift

@@ -1,0 +1,93 @@
+#include "workers/engine/transmitter.h"
+
+namespace flowshift {
+
+Transmitter::Transmitter(SharedState& shared_state, CoreId self)
+    : shared_state_(&shared_state),
+      self_(self),
+      io_(shared_state.core_context(self).io),
+      stats_(&shared_state.core_context(self).stats) {}
+
+void Transmitter::transmit(Batch packets) {
+  if (burst_.empty()) {
+    send(packets);
+    return;
+  }
+  for (const Packet* packet : packets) {
+    while (burst_[passed_] != packet) ++passed_;
+    ready_ |= bit_at(passed_++);
+  }
+}
+
+void Transmitter::pass(Packet& packet) {
+  packet.set_class(static_cast<ChainId>(shared_state_->chains.size()), false, Direction::kForward);
+  send(std::array{&packet});
+}
+
+void Transmitter::begin_burst(Batch burst, BurstMask ready) {
+  if (ready == 0) return;
+  burst_ = burst;
+  ready_ = ready;
+  passed_ = 0;
+}
+
+void Transmitter::flush_burst() {
+  const BurstMask due = ready_ & first_bits(passed_);
+  if (due == 0) return;
+  ready_ ^= due;
+  std::array<Packet*, kBatch> room;
+  send(select(burst_, due, room));
+}
+
+void Transmitter::end_burst() {
+  passed_ = burst_.size();
+  flush_burst();
+  burst_ = {};
+}
+
+void Transmitter::send(Batch packets) {
+  const Batch sent = packets.first(io_->transmit(packets));
+  record_departures(sent);
+  stats_->packets_out.add(sent.size());
+  for (const Packet* refused : packets.subspan(sent.size())) drop(*refused, Verdict::kTransmitFull);
+}
+
+// Neighbours often came in one burst and took one chain, and are then recorded at once.
+void Transmitter::record_departures(Batch packets) {
+  const Nanos now = io_->now();
+  while (!packets.empty()) {
+    const Packet& first = *packets.front();
+    const auto is_alike = [arrival = first.arrival, chain = first.chain](const Packet* each) {
+      return each->arrival == arrival && each->chain == chain;
+    };
+    const Batch alike(packets.begin(), std::find_if_not(packets.begin(), packets.end(), is_alike));
+    const BatchSummary summary(alike);
+    for (const bool priority : {false, true}) {
+      const std::size_t count =
+          priority ? summary.with_priority() : alike.size() - summary.with_priority();
+      if (count == 0) continue;
+      stats_->latencies[CoreStats::latency_index(first.chain, priority)].record(
+          elapsed(first.arrival, now), count);
+    }
+    stats_->bytes_out.add(summary.bytes());
+    packets = packets.subspan(alike.size());
+  }
+}
+
+[[gnu::noinline]] void Transmitter::drop(const Packet& packet, Verdict reason) {
+  shared_state_->count_for_class(self_, packet, reason);
+  discard(packet, reason);
+}
+
+[[gnu::noinline]] void Transmitter::drop_unclassified(const Packet& packet, Verdict reason) {
+  shared_state_->count_for_likely_class(self_, packet, reason, io_->is_marked(packet));
+  discard(packet, reason);
+}
+
+void Transmitter::discard(const Packet& packet, Verdict reason) {
+  io_->discard(packet);
+  stats_->named[static_cast<std::size_t>(reason)].add();
+  stats_->dropped.add();
+}
+
+}  // namespace flowshift

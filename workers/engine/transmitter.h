@@ -1,0 +1,47 @@
+#pragma once
+
+#include "workers/engine/burst_mask.h"
+#include "workers/engine/shared_state.h"
+
+namespace flowshift {
+
+// Where a core's packets end: it transmits or drops each, and counts it.
+class Transmitter {
+ public:
+  Transmitter(SharedState& shared_state, CoreId self);
+
+  // For packets whose chain and class are set. Those that the port refuses are dropped.
+  void transmit(Batch packets);
+  // For a frame that takes no chain.
+  void pass(Packet& packet);
+
+  // The fast path has finished the packets in `ready`, and the rest of the burst has yet to run.
+  // Until end_burst(), transmit() takes only packets of this burst, in order, and keeps them back.
+  // So all leave in the order that they came in.
+  void begin_burst(Batch burst, BurstMask ready);
+  // Sends the packets up to the last that transmit() has taken.
+  void flush_burst();
+  void end_burst();
+
+  // For a packet whose chain and class are set, and for any other.
+  void drop(const Packet& packet, Verdict reason);
+  void drop_unclassified(const Packet& packet, Verdict reason);
+
+  std::uint64_t transmitted() const { return stats_->packets_out.get(); }
+
+ private:
+  void send(Batch packets);
+  void record_departures(Batch packets);
+  void discard(const Packet& packet, Verdict reason);
+
+  const SharedState* shared_state_;
+  CoreId self_;
+  Io* io_;
+  CoreStats* stats_;
+
+  Batch burst_;
+  BurstMask ready_ = 0;
+  std::size_t passed_ = 0;  // Of the burst's packets. No later transmit() takes one of these.
+};
+
+}  // namespace flowshift

@@ -44,7 +44,7 @@ struct Turn {
   std::uint8_t new_flows;
   std::uint8_t denied;
   Framing framing;
-  bool has_second_core;  // Its time is left out, since it mostly spins.
+  bool has_second_core;  // Then only the receiving thread is timed.
 };
 
 // The counts are since the start.

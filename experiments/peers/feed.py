@@ -85,7 +85,7 @@ class Feed:
         """The CPU time of the timed packets, in nanoseconds."""
         mix = self._mix
         shares = mix.replies, mix.new_flows, mix.denied
-        flags = mix.is_tcp, mix.is_ipv6, mix.is_tagged, mix.has_second_core
+        flags = mix.is_tcp, mix.is_ipv6, mix.is_tagged, mix.times_the_core_alone
         self._peer.send(_TURN.pack(first, untimed, timed, cpu, *shares, *flags))
         score = self._await_score()
         if fault := fault_in(score, self._duty):

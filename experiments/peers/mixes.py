@@ -22,6 +22,11 @@ class Mix:
     #: The other contenders that can run it, by the start of their names.
     peers: tuple[str, ...] = ()
 
+    @property
+    def times_the_core_alone(self) -> bool:
+        """A second core mostly spins, and a table that only grows keeps the kernel clearing pages."""
+        return self.has_second_core or self.new_flows == 100
+
 
 PLAIN = Mix(peers=("bess", "fastclick", "rte_hash", "floor"))
 MIXES = {
@@ -32,6 +37,7 @@ MIXES = {
     "pin": Mix(has_second_core=True, has_pin_and_ratio=True),
     "vlan": Mix(is_tagged=True),
     "new": Mix(new_flows=5, peers=("bess", "rte_hash")),
+    "connections": Mix(new_flows=100, peers=("bess", "rte_hash")),
     "ipv6": Mix(is_ipv6=True, tasks=("balancer",)),
     "denied": Mix(denied=100, tasks=("chain", "balancer"), peers=("bess",)),
 }

@@ -51,7 +51,9 @@ def race(
             )
             with feed.preloaded():
                 start(own, cleanup)
-            feed.play(0, task.flows, 0, cpu)
+            # Twice, so that no contender has work left over from opening its flows.
+            for _ in range(2):
+                feed.play(0, task.flows, 0, cpu)
 
         costs: dict[Traffic, Costs] = {kind: {name: [] for name in feeds} for kind in kinds}
         for kind in kinds:

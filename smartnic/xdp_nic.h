@@ -10,7 +10,8 @@
 #include "smartnic/xdp_formats.h"
 #include "smartnic/xdp_program.h"
 #include "workers/live/kernel/bpf_reta.h"
-#include "workers/live/kernel/interface.h"
+#include "workers/live/kernel/interface_info.h"
+#include "workers/live/port_config.h"
 
 namespace flowshift {
 

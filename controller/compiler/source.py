@@ -19,7 +19,7 @@ _FUNCTIONS = {
 _PACKET_PATH = (
     *(f"engine/{name}" for name in ("core", "executor", "lookup", "ring_writer", "owner")),
     *(f"engine/{name}" for name in ("receiver", "reframer", "sharder", "slow_lookup", "flow_ager")),
-    "engine/transmitter",
+    *(f"engine/{name}" for name in ("transmitter", "tag_lookup", "fragment_steering")),
     "threads/poller",
 )
 

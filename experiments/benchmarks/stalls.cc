@@ -43,7 +43,7 @@ class TimedPolls final : public Io {
     waiting_ = waiting_.subspan(count);
     return count;
   }
-  std::size_t transmit(Batch packets) override { return packets.size(); }
+  std::size_t transmit(const TxBatch& packets) override { return packets.size(); }
   void discard(const Packet& /*packet*/) override {}
   Nanos now() override { return clock_; }
   Nanos next_arrival(QueueId /*queue*/) override { return 0; }

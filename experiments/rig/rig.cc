@@ -77,7 +77,7 @@ class Rig::Port final : public ThreadIo {
     return queues_[id].played < queues_[id].frames.size() ? 0 : kNever;
   }
 
-  std::size_t transmit(Batch packets) override {
+  std::size_t transmit(const TxBatch& packets) override {
     for (const Packet* packet : packets) discard(*packet);
     last_sent_ = now();
     return packets.size();

@@ -119,7 +119,7 @@ class Worker final : public ThreadIo {
     return count;
   }
   Nanos next_arrival(QueueId /*queue*/) override { return 0; }
-  std::size_t transmit(Batch packets) override {
+  std::size_t transmit(const TxBatch& packets) override {
     finished_ += packets.size();
     return packets.size();
   }

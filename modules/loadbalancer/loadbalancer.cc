@@ -55,6 +55,10 @@ class LoadBalancer {
     setup.follow_connections();
   }
 
+  void prefetch(const Preview& preview) const {
+    service_.prefetch_choice(hash_of(tuple4_of(preview.packet().data, preview.packet().layout)));
+  }
+
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
     return visit_tuple(packet.data, packet.layout,
                        [&](const auto& tuple) { return balance(packet, tuple, flow, context); });
@@ -229,12 +233,15 @@ class LoadBalancer {
 
   // By the flow's key, since a nat may have given the packet a port that no other worker would.
   std::uint64_t hash_of(const Flow& entry, bool client_began) const {
-    return entry.visit_key([&]<typename Address>(Tuple<Address> key) {
-      if (!client_began) key = key.reversed();
-      if (by_client_) key.ports = {};
-      return maglev::stir(maglev::hash_of(Endpoint<Address>{key.source, key.ports.source}),
-                          key.ports.destination.value());
-    });
+    return entry.visit_key(
+        [&](const auto& key) { return hash_of(client_began ? key : key.reversed()); });
+  }
+
+  template <typename Address>
+  std::uint64_t hash_of(const Tuple<Address>& from_client) const {
+    const Ports ports = by_client_ ? Ports{} : from_client.ports;
+    return maglev::stir(maglev::hash_of(Endpoint<Address>{from_client.source, ports.source}),
+                        ports.destination.value());
   }
 
   // A connection that goes on after a reset is open again, so a forged one cannot hide it.

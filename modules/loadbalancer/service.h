@@ -46,6 +46,10 @@ class Service {
   // For a new connection: an active backend, or maglev::kNobody.
   BackendId choose(std::uint64_t hash) const { return table_[hash % maglev::kSlots].load(); }
 
+  void prefetch_choice(std::uint64_t hash) const {
+    prefetch_for_later(&table_[hash % maglev::kSlots]);
+  }
+
   // The same, but for none at that address.
   template <typename Address>
   BackendId choose_other_than(const Address& address, std::uint64_t hash) const {

@@ -5,10 +5,14 @@
 namespace flowshift::nat {
 namespace {
 
-Tuple4 with_endpoint(Tuple4 tuple, End end, Endpoint4 endpoint) {
-  (end == End::kSource ? tuple.source : tuple.destination) = endpoint.address;
-  (end == End::kSource ? tuple.ports.source : tuple.ports.destination) = endpoint.port;
-  return tuple;
+// It goes by words. A load that spans several smaller stores has to wait for them all.
+Tuple4 with_endpoint(const Tuple4& tuple, End end, Endpoint4 endpoint) {
+  const TupleLanes<std::uint32_t> old = lanes_of(tuple);
+  const std::uint32_t address = endpoint.address.raw();
+  const std::uint32_t port = endpoint.port.raw();
+  return std::bit_cast<Tuple4>(
+      end == End::kSource ? std::array{address, old.destination, (old.ports & 0xffff'0000U) | port}
+                          : std::array{old.source, address, (old.ports & 0xffffU) | port << 16U});
 }
 
 SharedMappings::Use use_by(const Flow& flow, End end, const Mapping& mapping) {
@@ -62,48 +66,72 @@ Mapper::Mapper(Setup& setup, const Realms& realms, const StaticMappings& statics
   }
 }
 
-std::optional<Mapping> Mapper::map(Opening& opening, End end, std::uint64_t draw) const {
-  return shared_ ? map_shared(opening, end, draw) : map_alone(opening, end, draw);
+// It guesses that the source is mapped, and that the first port to be tried is free.
+[[gnu::flatten]] void Mapper::prefetch(const Preview& preview, const Tuple4& tuple) const {
+  if (shared_) return;
+  const auto term_at = [&](Be32 address) {
+    return steering_->term_to_reach(preview.packet().shard,
+                                    with_endpoint(tuple, End::kSource, {address, Be16{0}}));
+  };
+  pool_.offer_first(tuple.source, preview.random(), term_at, [&](Endpoint4 outside) {
+    preview.prefetch_claim(with_endpoint(tuple, End::kSource, outside));
+  });
 }
 
-std::optional<Mapping> Mapper::map_alone(Opening& opening, End end, std::uint64_t draw) const {
+// Ports are drawn at random (RFC 6056).
+[[gnu::flatten]] bool Mapper::map(Opening& opening, End end, Mapping& mapping) const {
+  if (!shared_) return map_alone(opening, end, mapping);
+  const std::optional<Mapping> shared = map_shared(opening, end, opening.random());
+  if (shared) mapping = *shared;
+  return shared.has_value();
+}
+
+bool Mapper::map_alone(Opening& opening, End end, Mapping& mapping) const {
   const Tuple4 tuple = opening.tuple();
-  const Endpoint4 inside = endpoint_at(end, tuple);
-  if (const auto kept = reclaim_previous(opening, end)) {
-    return Mapping{.inside = inside, .outside = *kept};
+  const Be32 host = end == End::kSource ? tuple.source : tuple.destination;
+  const auto note = [&](const Endpoint4& outside) {
+    mapping.inside.address = host;
+    mapping.inside.port = end == End::kSource ? tuple.ports.source : tuple.ports.destination;
+    mapping.outside.address = outside.address;
+    mapping.outside.port = outside.port;
+    return true;
+  };
+  if (opening.previous() != nullptr) {
+    if (const auto kept = reclaim_previous(opening, end)) return note(*kept);
   }
   const auto term_at = [&](Be32 address) {
     const Endpoint4 portless{.address = address, .port = Be16{0}};
     return steering_->term_to_reach(opening.packet().shard, with_endpoint(tuple, end, portless));
   };
-  const auto outside = pool_.search(inside.address, draw, term_at, [&](Endpoint4 endpoint) {
-    return opening.claim(with_endpoint(tuple, end, endpoint));
-  });
-  if (!outside) return std::nullopt;
-  const Mapping mapping{.inside = inside, .outside = *outside};
+  const auto claim = [&](const Endpoint4& endpoint) {
+    return opening.claim(with_endpoint(tuple, end, endpoint)) && note(endpoint);
+  };
+  if (!pool_.search(host, opening.random(), term_at, claim)) return false;
   note_creation(opening, end, mapping);
-  return mapping;
+  return true;
 }
 
 // A new connection on an old one's tuple goes on with its mapping. The server then sees that too,
 // and ignores a forged SYN as it would without a NAT.
-std::optional<Endpoint4> Mapper::reclaim_previous(Opening& opening, End end) const {
+[[gnu::noinline]] std::optional<Endpoint4> Mapper::reclaim_previous(Opening& opening,
+                                                                    End end) const {
   const Flow* previous = opening.previous();
-  if (previous == nullptr || previous->ipv4.key != opening.flow().ipv4.key) return std::nullopt;
+  if (previous->ipv4.key != opening.flow().ipv4.key) return std::nullopt;
   const Endpoint4 outside = endpoint_at(end, previous->ipv4.alias);
   const bool is_kept = pool_.number_of(outside.address) &&
                        opening.claim(with_endpoint(opening.tuple(), end, outside));
   return is_kept ? std::optional(outside) : std::nullopt;
 }
 
-std::optional<Mapping> Mapper::map_shared(Opening& opening, End end, std::uint64_t draw) const {
+[[gnu::noinline]] std::optional<Mapping> Mapper::map_shared(Opening& opening, End end,
+                                                            std::uint64_t draw) const {
   const Tuple4 tuple = opening.tuple();
   const Endpoint4 inside = endpoint_at(end, tuple);
   const ShardId shard = opening.packet().shard;
   const std::uint8_t protocol = opening.flow().protocol;
-  if (const auto likely = pool_.first_offer(inside.address, draw, shard)) {
-    shared_->prefetch(*likely, protocol);
-  }
+  const auto term_at = [shard](Be32 /*address*/) { return shard; };
+  pool_.offer_first(inside.address, draw, term_at,
+                    [&](Endpoint4 likely) { shared_->prefetch(likely, protocol); });
   // Between two such mappings each direction is a flow in its sender's shard, and needs no alias.
   const bool is_one_way = inside_of(endpoint_at(other(end), tuple), opening.flow()).has_value();
   const auto claim = [&](Endpoint4 endpoint) {
@@ -113,11 +141,10 @@ std::optional<Mapping> Mapper::map_shared(Opening& opening, End end, std::uint64
   auto outside = shared_->outside_of(shard, inside, protocol, opening.flow().space);
   if (outside && !claim(*outside)) return std::nullopt;
   if (!outside) {
-    outside = pool_.search(
-        inside.address, draw, [&](Be32 /*address*/) { return shard; },
-        [&](Endpoint4 endpoint) {
-          return shared_->is_free(endpoint, protocol) && claim(endpoint);
-        });
+    pool_.search(inside.address, draw, term_at, [&](Endpoint4 endpoint) {
+      if (shared_->is_free(endpoint, protocol) && claim(endpoint)) outside = endpoint;
+      return outside.has_value();
+    });
   }
   if (!outside) return std::nullopt;
 

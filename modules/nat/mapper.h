@@ -32,7 +32,8 @@ class Mapper {
   Mapper& operator=(const Mapper&) = delete;
 
   // For a new flow that has an inside endpoint at `end`. Nothing if no port is free.
-  std::optional<Mapping> map(Opening& opening, End end, std::uint64_t draw) const;
+  bool map(Opening& opening, End end, Mapping& mapping) const;
+  void prefetch(const Preview& preview, const Tuple4& tuple) const;
   // For a new flow to an outside endpoint. Nothing unless that has a mapping which lets it in.
   std::optional<Mapping> admit(Opening& opening, bool is_hairpin) const;
   // Whether admit() lets it in under a `filtering` that the operator has asked for.
@@ -48,7 +49,7 @@ class Mapper {
   }
 
  private:
-  std::optional<Mapping> map_alone(Opening& opening, End end, std::uint64_t draw) const;
+  bool map_alone(Opening& opening, End end, Mapping& mapping) const;
   std::optional<Endpoint4> reclaim_previous(Opening& opening, End end) const;
   std::optional<Mapping> find_shared(const Opening& opening, Endpoint4 outside) const;
   std::optional<Mapping> map_shared(Opening& opening, End end, std::uint64_t draw) const;

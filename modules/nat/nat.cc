@@ -47,10 +47,6 @@ class Nat final : public Translator {
   };
   static_assert(sizeof(FlowState) <= 16);
 
-  struct ShardState {
-    std::uint64_t draws;
-  };
-
   explicit Nat(Setup& setup)
       : services_(&setup.steering().services()),
         sides_(&setup.inside().sides()),
@@ -76,7 +72,12 @@ class Nat final : public Translator {
     setup.follow_connections();
   }
 
-  Verdict open(Opening& opening, FlowState& flow, ShardState& shard) const {
+  void prefetch(const Preview& preview) const {
+    const Tuple4 tuple = tuple4_of(preview.packet().data, preview.packet().layout);
+    if (is_inside(tuple.source)) mapper_.prefetch(preview, tuple);
+  }
+
+  [[gnu::flatten]] Verdict open(Opening& opening, FlowState& flow, NoState& /*shard*/) const {
     if (opening.packet().layout.network != Network::kIpv4) return Verdict::kForward;
     const Ipv4Header& ip = ip_of(opening.packet());
     if (is_for_the_link(ip.destination)) return Verdict::kForward;
@@ -86,7 +87,7 @@ class Nat final : public Translator {
       if (is_inside(ip.source) && is_balanced(endpoint_at(End::kSource, opening.tuple()))) {
         return untranslatable_;
       }
-      return map(opening, flow, shard);
+      return map(opening, flow);
     }
     // The uplink's own subnet may be in an inside prefix, so the port has the last word.
     const bool is_from_outside =
@@ -95,12 +96,12 @@ class Nat final : public Translator {
     if (is_from_outside && direct_inbound_ != Verdict::kForward) return direct_inbound_;
     // This packet needs no mapping, but its flow's next may: a capture from the inside can begin
     // with a reply, and a static host's two addresses share their flows.
-    const Verdict verdict = map(opening, flow, shard);
+    const Verdict verdict = map(opening, flow);
     return is_inside(ip.source) || verdict == untranslatable_ ? Verdict::kForward : verdict;
   }
 
   // Only a mapping from the pool was a choice. The others follow from the flow's key.
-  bool resume(Opening& opening, FlowState& flow, ShardState& /*shard*/) const {
+  bool resume(Opening& opening, FlowState& flow, NoState& /*shard*/) const {
     if (flow.kind == Kind::kPooled) {
       return is_inside(flow.mapping.inside.address) &&
              mapper_.restore(opening, flow.mapped_end, flow.mapping, !flow.is_plain);
@@ -152,7 +153,7 @@ class Nat final : public Translator {
     if (flow.is_plain) counters.add_packets_to(is_outbound(flow, direction) ? outbound_ : inbound_);
   }
 
-  void close(FlowState& flow, ShardState& /*shard*/, Closing& closing) const {
+  void close(FlowState& flow, NoState& /*shard*/, Closing& closing) const {
     if (flow.kind == Kind::kPooled) mapper_.release(closing, flow.mapped_end, flow.mapping);
   }
 
@@ -173,10 +174,13 @@ class Nat final : public Translator {
             {"inside_port", std::uint64_t{flow.mapping.inside.port.value()}}};
   }
 
-  Endpoint4 inside_of(Endpoint4 seen, const Flow& entry, const std::byte* state) const override {
+  void untranslate(Endpoint4& seen, const Flow& entry, const std::byte* state) const override {
     const auto& flow = *reinterpret_cast<const FlowState*>(state);
-    if (flow.kind != Kind::kUnmapped && seen == flow.mapping.outside) return flow.mapping.inside;
-    return is_outside(seen.address) ? hairpin_target(seen, entry).value_or(seen) : seen;
+    if (flow.kind != Kind::kUnmapped && seen == flow.mapping.outside) {
+      seen = flow.mapping.inside;
+    } else if (is_outside(seen.address)) {
+      seen = hairpin_target(seen, entry).value_or(seen);
+    }
   }
 
   bool invites(const Opening& opening) const override {
@@ -213,11 +217,11 @@ class Nat final : public Translator {
   }
 
   // It goes by the flow's key, in which a static host has its outside endpoint.
-  Verdict map(Opening& opening, FlowState& flow, ShardState& shard) const {
+  Verdict map(Opening& opening, FlowState& flow) const {
     const Tuple4 key = opening.tuple();
     const bool from_inside = is_inside(key.source);
     if (from_inside != is_inside(key.destination)) {
-      return map_inside_end(opening, from_inside ? End::kSource : End::kDestination, flow, shard);
+      return map_inside_end(opening, from_inside ? End::kSource : End::kDestination, flow);
     }
     if (!is_outside(key.destination)) {
       adopt_static(opening, End::kSource, flow);
@@ -232,16 +236,16 @@ class Nat final : public Translator {
     return Verdict::kForward;
   }
 
-  Verdict map_inside_end(Opening& opening, End end, FlowState& flow, ShardState& shard) const {
+  Verdict map_inside_end(Opening& opening, End end, FlowState& flow) const {
     const Tuple4 key = opening.tuple();
     if (!knows_ports(opening.packet().layout)) return untranslatable_;
     const Endpoint4 peer = endpoint_at(other(end), key);
-    if (is_mapped_here(peer) && !hairpin_target(peer, opening.flow())) return no_mapping_;
-    // Unpredictable from outside (RFC 6056), and another port each time a tuple comes back.
-    const std::uint64_t draw = mix(opening.flow().id, ++shard.draws << 32U | 1U) >> 8U;
-    const auto mapping = mapper_.map(opening, end, draw);
-    if (!mapping) return ports_exhausted_;
-    flow = state_of(key, end, *mapping, Kind::kPooled);
+    const bool is_hairpin = is_mapped_here(peer);
+    if (is_hairpin && !hairpin_target(peer, opening.flow())) return no_mapping_;
+    if (!mapper_.map(opening, end, flow.mapping)) return ports_exhausted_;
+    flow.kind = Kind::kPooled;
+    flow.mapped_end = end;
+    flow.is_plain = !is_hairpin;
     return Verdict::kForward;
   }
 

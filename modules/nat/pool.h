@@ -24,24 +24,25 @@ class Pool {
   // Offers endpoints for `host` to `take`, until it takes one. At each address it offers only the
   // ports whose Steering::port_term() is `term_at(address)`. `draw` picks the first of them.
   template <typename TermAt, typename Take>
-  std::optional<Endpoint4> search(Be32 host, std::uint64_t draw, TermAt term_at, Take take) const {
+  bool search(Be32 host, std::uint64_t draw, TermAt term_at, Take take) const {
     for (std::size_t turn = 0; turn < addresses_tried_; ++turn) {
       const Be32 address = address_for(host, turn);
       const std::vector<Be16>& ports = ports_by_term_[term_at(address)];
       const std::size_t attempts = std::min(ports.size(), kMaxAttempts / addresses_tried_);
       for (std::size_t i = 0; i < attempts; ++i) {
         const Endpoint4 endpoint{.address = address, .port = ports[(draw + i) % ports.size()]};
-        if (!services_->is_front(address, endpoint.port) && take(endpoint)) return endpoint;
+        if (!services_->is_front(address, endpoint.port) && take(endpoint)) return true;
       }
     }
-    return std::nullopt;
+    return false;
   }
 
   // Where such a search begins, for prefetching.
-  std::optional<Endpoint4> first_offer(Be32 host, std::uint64_t draw, ShardId term) const {
-    const std::vector<Be16>& ports = ports_by_term_[term];
-    if (address_count_ == 0 || ports.empty()) return std::nullopt;
-    return Endpoint4{.address = address_for(host, 0), .port = ports[draw % ports.size()]};
+  void offer_first(Be32 host, std::uint64_t draw, auto term_at, auto look) const {
+    if (address_count_ == 0) return;
+    const Be32 address = address_for(host, 0);
+    const std::vector<Be16>& ports = ports_by_term_[term_at(address)];
+    if (!ports.empty()) look(Endpoint4{.address = address, .port = ports[draw % ports.size()]});
   }
 
  private:

@@ -126,7 +126,7 @@ class TrafficIo final : public ThreadIo {
     return count;
   }
 
-  std::size_t transmit(Batch packets) override {
+  std::size_t transmit(const TxBatch& packets) override {
     for (const Packet* packet : packets) {
       const auto& buffer = *static_cast<Buffer*>(packet->buffer);
       std::uint32_t& in_order = traffic_->sent_in_order[buffer.flow];

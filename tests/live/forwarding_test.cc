@@ -89,7 +89,7 @@ class Hop : public testing::Test {
     Packet packet = packet_of(std::move(frame), port);
     if (router.admit({&packet, 1}, tx_ports, now) == 0) return;
     chain(packet);
-    EXPECT_EQ(router.send(std::array{&packet}, tx_ports, now), 1);
+    EXPECT_EQ(router.send(Batch(std::array{&packet}), tx_ports, now), 1);
   }
 
   void wait(Nanos duration) { router.admit({}, tx_ports, now += duration); }
@@ -304,7 +304,7 @@ TEST_F(Hop, AQueueOfScreenedFramesDoesNotSeemEmpty) {
   InputQueue queue(0, ports);
   std::array<Packet, kBatch> packets;
   ASSERT_EQ(queue.receive(0, packets, router, tx_ports, now), 1);
-  router.send(std::array{packets.data()}, tx_ports, now);
+  router.send(Batch(std::array{packets.data()}), tx_ports, now);
   EXPECT_EQ(queue.status().delivered, 1);
   EXPECT_EQ(queue.status().screened, 3 * kBatch);
 }
@@ -337,7 +337,7 @@ TEST_F(Hop, AFlowKeepsItsOrderAcrossCoresWhileItsNeighbourAnswers) {
       while (turn < id) std::this_thread::yield();
       Packet packet =
           packet_of(with_word(with_word(inbound, 18, id), 32, 256 + id / kEach), kOutside);
-      router.send(std::array{&packet}, own, now);
+      router.send(Batch(std::array{&packet}), own, now);
       ++turn;
     }
   };
@@ -413,7 +413,7 @@ TEST(Wires, APacketLeavesByItsChainsPairOrTurnsBack) {
     Packet packet = packet_of(frame, in);
     packet.chain = chain;
     packet.turns_back = turns_back;
-    port_map.send(std::array{&packet}, tx_ports, 0);
+    port_map.send(Batch(std::array{&packet}), tx_ports, 0);
     EXPECT_THAT(ports[out].take_sent(),
                 ElementsAre(turns_back ? addressed(frame, station(2), station(1)) : frame));
   }
@@ -428,7 +428,8 @@ TEST(Wires, APortThatIsFullCostsTheOthersNothing) {
   TxPorts tx_ports(0, driver, ports);
   const Bytes frame = Datagram{}.frame();
   std::array packets{packet_of(frame, 0), packet_of(frame, 1)};
-  EXPECT_EQ(PortMap(2, {}).send(std::array{&packets.front(), &packets.back()}, tx_ports, 0), 2);
+  EXPECT_EQ(PortMap(2, {}).send(Batch(std::array{&packets.front(), &packets.back()}), tx_ports, 0),
+            2);
   EXPECT_THAT(open.take_sent(), ElementsAre(frame));
   EXPECT_EQ(tx_ports.packets_out(), 1);
   EXPECT_EQ(tx_ports.dropped(Drop::kTransmitFull), 1);

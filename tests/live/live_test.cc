@@ -142,7 +142,7 @@ struct Wire {
 
   void forward_from(std::uint8_t port) {
     Packet packet{.port = port};
-    io.transmit(std::array{&packet});
+    io.transmit(Batch(std::array{&packet}));
   }
 
   SlowPort inside;

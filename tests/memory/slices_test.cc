@@ -4,7 +4,6 @@
 #include "experiments/memory/placement.h"
 #include "tests/memory/fake_machine.h"
 #include "workers/base/reservation.h"
-#include "workers/memory/line_allocator.h"
 
 namespace flowshift::test {
 namespace {
@@ -72,22 +71,6 @@ TEST_F(Slices, PlacementNeedsPinnedCoresAndPhysicalAddresses) {
   EXPECT_THAT(why_not("haswell-8"), HasSubstr("not resident"));
   write("proc/self/pagemap", "");
   EXPECT_THAT(why_not("haswell-8"), HasSubstr("cannot read"));
-}
-
-TEST_F(Slices, TheLineAllocatorIssuesEachLineOnceInItsSlice) {
-  LineAllocator lines(memory_, actual_);
-  std::set<void*> issued;
-  for (unsigned slice = 0; slice < 8; ++slice) {
-    while (void* line = lines.take(slice)) {
-      ASSERT_EQ(haswell_slice(actual_.pages.address_of(line)), slice);
-      ASSERT_TRUE(issued.insert(line).second);
-      std::memset(line, 0xff, kCacheLine);
-    }
-  }
-  EXPECT_EQ(issued.size(), memory_.size() / kCacheLine);
-  lines.give_back(memory_.data());
-  EXPECT_EQ(lines.take(actual_.slice_of(memory_.data())), memory_.data());
-  EXPECT_EQ(lines.take(8), nullptr);
 }
 
 }  // namespace

@@ -3,7 +3,9 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <optional>
+#include <span>
 
 #include "workers/base/reservation.h"
 
@@ -30,6 +32,22 @@ class NumberPool {
   std::optional<std::uint32_t> take() {
     const std::optional<std::uint32_t> used = take_used();
     return used ? used : take_fresh();
+  }
+
+  // Fills `numbers` from the front, and returns how many it got. Fresh ones take one step for all.
+  std::size_t take(std::span<std::uint32_t> numbers) {
+    for (std::size_t count = 0; count < numbers.size(); ++count) {
+      std::optional<std::uint32_t> number = take_used();
+      if (const auto first =
+              number ? std::nullopt : claim(ever_used_, numbers.size() - count, capacity_)) {
+        std::iota(numbers.begin() + count, numbers.end(), *first);
+        break;
+      }
+      if (!number) number = take_fresh();
+      if (!number) return count;
+      numbers[count] = *number;
+    }
+    return numbers.size();
   }
 
   // One that was given back.

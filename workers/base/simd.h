@@ -38,14 +38,6 @@ Words where(const auto& comparison) {
   return reinterpret_cast<Words>(comparison);
 }
 
-// The same for the lanes whose bit is set.
-template <typename Words>
-Words where_set(std::uint64_t bits) {
-  static constexpr std::array<std::uint32_t, kMostLanes> kBits{1, 2, 4, 8, 16, 32, 64, 128};
-  const auto own_bits = load<Words>(kBits.data());
-  return where<Words>((own_bits & static_cast<std::uint32_t>(bits)) == own_bits);
-}
-
 // A bit for each lane that is all ones.
 #ifdef __x86_64__
 inline std::uint64_t bits_of(const Words4& lanes) {

@@ -1,8 +1,8 @@
 # `flowshift compile` builds these again, so they must make an object of their own.
-set(fast_path action_cache.cc burst_parser.cc fast_path.cc)
+set(fast_path action_cache.cc burst_hasher.cc burst_parser.cc fast_path.cc)
 set(packet_path
   core.cc executor.cc lookup.cc ring_writer.cc owner.cc receiver.cc reframer.cc sharder.cc
-  slow_lookup.cc flow_ager.cc transmitter.cc)
+  slow_lookup.cc flow_ager.cc transmitter.cc tag_lookup.cc fragment_steering.cc)
 set(tables_and_protocols
   address_spaces.cc shared_state.cc flow_index.cc flow_memory.cc flow_table.cc fragment_ids.cc
   inspector.cc keepers.cc nic_requests.cc port_sides.cc queue_protocol.cc shard_protocol.cc

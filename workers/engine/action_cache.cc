@@ -30,7 +30,7 @@ void note_changes(const Tuple<Address>& before, const Tuple<Address>& after, Cac
 
 }  // namespace
 
-ActionCache::ActionCache(SharedState& shared_state, CoreId self)
+ActionCache::ActionCache(SharedState& shared_state, CoreId self, bool has_wide_vectors)
     : shared_state_(&shared_state),
       self_(self),
       chains_(&shared_state.chains),
@@ -39,25 +39,29 @@ ActionCache::ActionCache(SharedState& shared_state, CoreId self)
       tallies_(shared_state.core_context(self).stats.tallies.data()),
       order_check_(shared_state.core_context(self)),
       shortest_timeout_(to_millis(chains_->shortest_timeout())),
-      has_wide_vectors_(shared_state.config.allows_wide_vectors && simd::has_wide_vectors()) {}
+      has_wide_vectors_(has_wide_vectors) {}
 
 BurstMask ActionCache::match(Burst& burst, BurstMask wanted) const {
   return simd::run(has_wide_vectors_, [=, this, &burst]<typename Words> {
-    const Directions ipv6 = match_ipv6_tuples(burst);
     const std::size_t count = burst.packets.size();
     BurstMask hits = 0;
     for (std::size_t i = 0; i < count; i += simd::kLanes<Words>) {
       if ((wanted >> i & first_bits(simd::kLanes<Words>)) != 0) {
-        hits |= match_lanes<Words>(burst, i, ipv6) << i;
+        hits |= match_lanes<Words>(burst, i) << i;
       }
     }
-    return hits & wanted;
+    hits &= wanted;
+    for_each_bit(hits & burst.ipv6, [&](std::size_t i) {
+      if (!has_ipv6_addresses(burst, i)) [[unlikely]]
+        hits ^= bit_at(i);
+    });
+    return hits;
   });
 }
 
 // Requests and replies alternate at random, as do TCP and UDP, so nothing here branches on those.
 template <typename Words>
-BurstMask ActionCache::match_lanes(Burst& burst, std::size_t first, Directions ipv6) const {
+BurstMask ActionCache::match_lanes(Burst& burst, std::size_t first) const {
   const auto where = [](const auto& comparison) { return simd::where<Words>(comparison); };
   const auto column = [first](const auto& values) { return simd::load<Words>(&values[first]); };
   const auto words_at = [&](std::size_t offset) {
@@ -79,17 +83,10 @@ BurstMask ActionCache::match_lanes(Burst& burst, std::size_t first, Directions i
                                 column(burst.ports)};
   const Words ip_word = column(burst.ttl_protocol_checksum);
   const Words checksum = column(burst.checksum);
-  Words is_forward = where(tuple.difference_from(forward) == 0);
-  Words is_reply = where(tuple.difference_from(reply) == 0);
-  Words has_negative_zero = where(ip_word >> 16U == kNegativeZero);
-  if (burst.ipv6 != 0) {
-    const Words is_ipv4 = ~simd::where_set<Words>(burst.ipv6 >> first);
-    is_forward = (is_forward & is_ipv4) | simd::where_set<Words>(ipv6.forward >> first);
-    is_reply = (is_reply & is_ipv4) | simd::where_set<Words>(ipv6.reply >> first);
-    has_negative_zero &= is_ipv4;
-  }
-  is_reply &= ~is_forward;
-  has_negative_zero |= where(checksum == kNegativeZero);
+  const Words is_forward = where(tuple.difference_from(forward) == 0);
+  const Words is_reply = where(tuple.difference_from(reply) == 0) & ~is_forward;
+  const Words has_negative_zero =
+      where(ip_word >> 16U == kNegativeZero) | where(checksum == kNegativeZero);
 
   const Words ingress = column(burst.ingress);
   const Words forward_side = ingress & CachedAction::kSides;
@@ -133,23 +130,13 @@ Endpoint6 ActionCache::member_of(const CachedAction& action, const Tuple6& key) 
   return action.member == 0 ? front : services_->member_for(front, action.member - 1);
 }
 
-// An action has no room for IPv6 addresses, so they come from the flow's key.
-ActionCache::Directions ActionCache::match_ipv6_tuples(const Burst& burst) const {
-  Directions directions;
-  for_each_bit(burst.ipv6, [&](std::size_t i) {
-    const CachedAction& action = *burst.action[i];
-    if ((action.ingress & CachedAction::kIsIpv6) == 0) return;
-    const Tuple6& key = entries_.flow_of(action).ipv6_key;
-    const Tuple6& tuple = burst.tuple6(i);
-    if (std::memcmp(&tuple, &key, sizeof(key)) == 0) {
-      directions.forward |= bit_at(i);
-    } else {
-      const Endpoint6 member = member_of(action, key);
-      const Tuple6 reply{member.address, key.source, {member.port, key.ports.source}};
-      directions.reply |= BurstMask{tuple == reply} << i;
-    }
-  });
-  return directions;
+// An action has room only for folded addresses, so the whole ones come from the flow's key.
+bool ActionCache::has_ipv6_addresses(const Burst& burst, std::size_t i) const {
+  const CachedAction& action = *burst.action[i];
+  const Tuple6& key = entries_.flow_of(action).ipv6_key;
+  const Tuple6& tuple = burst.tuple6(i);
+  if (burst.is_reply[i] == 0) return std::memcmp(&tuple, &key, offsetof(Tuple6, ports)) == 0;
+  return tuple.destination == key.source && tuple.source == member_of(action, key).address;
 }
 
 void ActionCache::apply(const Burst& burst, BurstMask hits) const {
@@ -192,14 +179,11 @@ void ActionCache::rewrite_ipv6(const Burst& burst, std::size_t i) const {
   if (action.member == 0) return;
   Tuple6& tuple = burst.tuple6(i);
   if (burst.is_reply[i] != 0) {
-    const Tuple6& key = entries_.flow_of(action).ipv6_key;
-    tuple.source = key.destination;
-    tuple.ports.source = key.ports.destination;
+    tuple.source = entries_.flow_of(action).ipv6_key.destination;
   } else {
-    const Endpoint6 member = member_of(action, tuple);
-    tuple.destination = member.address;
-    tuple.ports.destination = member.port;
+    tuple.destination = member_of(action, tuple).address;
   }
+  simd::store(&tuple.ports, std::uint32_t{burst.new_tuple_row[i][3]});
 }
 
 bool ActionCache::install(const Packet& packet, std::uint32_t ingress, Flow& flow,
@@ -237,27 +221,28 @@ bool ActionCache::install(const Packet& packet, std::uint32_t ingress, Flow& flo
   return true;
 }
 
-// These two take the change to forward packets. All sides of a flow have to agree on it.
-bool ActionCache::fit(const Tuple4& before, const Tuple4& after, const Flow& flow,
+// It takes the change to forward packets. All sides of a flow have to agree on that.
+template <typename Address>
+bool ActionCache::fit(const Tuple<Address>& before, const Tuple<Address>& after, const Flow& flow,
                       CachedAction& action) const {
-  if (flow.has_action()) return action.forward == before && action.reply == after.reversed();
-  action.forward = before;
-  action.reply = after.reversed();
-  note_changes(before, after, action);
-  return true;
-}
-
-bool ActionCache::fit(const Tuple6& before, const Tuple6& after, const Flow& flow,
-                      CachedAction& action) const {
-  const Endpoint6 target{after.destination, after.ports.destination};
   if (!flow.has_action()) {
-    const auto number =
-        before == after ? std::nullopt : services_->number_of(target, flow.protocol);
-    action.member = number ? *number + 1 : 0;
+    action.forward = lanes_of(before);
+    action.reply = lanes_of(after.reversed());
     note_changes(before, after, action);
   }
-  return before == flow.ipv6_key && after.source == before.source &&
-         after.ports.source == before.ports.source && member_of(action, before) == target;
+  if constexpr (std::is_same_v<Address, Ipv6Address>) {
+    const Endpoint6 target{after.destination, after.ports.destination};
+    if (!flow.has_action()) {
+      const auto number =
+          before == after ? std::nullopt : services_->number_of(target, flow.protocol);
+      action.member = number ? *number + 1 : 0;
+    }
+    if (before != flow.ipv6_key || after.source != before.source ||
+        after.ports.source != before.ports.source || member_of(action, before) != target) {
+      return false;
+    }
+  }
+  return action.forward == lanes_of(before) && action.reply == lanes_of(after.reversed());
 }
 
 }  // namespace flowshift

@@ -21,7 +21,7 @@ struct Burst : ParsedBurst {
 // path looks up a packet of its flow, or any function is adjusted.
 class ActionCache {
  public:
-  ActionCache(SharedState& shared_state, CoreId self);
+  ActionCache(SharedState& shared_state, CoreId self, bool has_wide_vectors);
 
   // Before each burst.
   void notice_adjustments() { stamp_ = chains_->adjustments() << CachedAction::kCounterSetBits; }
@@ -38,20 +38,15 @@ class ActionCache {
   bool install(const Packet& packet, std::uint32_t ingress, Flow& flow, Direction direction) const;
 
  private:
-  // The packets that have a flow's forward tuple, and those that have that of its replies.
-  struct Directions {
-    BurstMask forward = 0;
-    BurstMask reply = 0;
-  };
-
-  Directions match_ipv6_tuples(const Burst& burst) const;
   template <typename Words>
-  BurstMask match_lanes(Burst& burst, std::size_t first, Directions ipv6) const;
+  BurstMask match_lanes(Burst& burst, std::size_t first) const;
+  bool has_ipv6_addresses(const Burst& burst, std::size_t i) const;
   void rewrite_ipv6(const Burst& burst, std::size_t i) const;
   Endpoint6 member_of(const CachedAction& action, const Tuple6& key) const;
 
-  bool fit(const Tuple4& before, const Tuple4& after, const Flow& flow, CachedAction& action) const;
-  bool fit(const Tuple6& before, const Tuple6& after, const Flow& flow, CachedAction& action) const;
+  template <typename Address>
+  bool fit(const Tuple<Address>& before, const Tuple<Address>& after, const Flow& flow,
+           CachedAction& action) const;
 
   SharedState* shared_state_;
   CoreId self_;

@@ -25,7 +25,7 @@ void for_each_bit(BurstMask mask, Visitor visitor) {
 template <typename Visitor>
 void for_each_bit(BurstMask mask, std::size_t count, Visitor visitor) {
   if (mask != first_bits(count)) return for_each_bit(mask, visitor);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
   for (std::size_t i = 0; i < count; ++i) visitor(i);
 }
 

@@ -19,26 +19,11 @@ std::uint32_t ingress_of(AddressSpace space) {
   return static_cast<std::uint32_t>(scope) | (scope >> 32U != 0 ? CachedAction::kHasLongScope : 0);
 }
 
-template <typename Words>
-Words protocol_in(const Words& ingress) {
-  static_assert(protocol::kUdp % 2 == CachedAction::kIsUdp && protocol::kTcp % 2 == 0);
-  const Words is_udp = -(ingress & CachedAction::kIsUdp);
-  return protocol::kTcp + (is_udp & std::uint32_t{protocol::kUdp - protocol::kTcp});
-}
-
-// The low half of the KeyScope.
-template <typename Words>
-Words scope_in(const Words& ingress) {
-  return (ingress & 0xffff'0000U) | protocol_in(ingress);
-}
-
 }  // namespace
 
-BurstParser::BurstParser(const SharedState& shared_state, const Sharder& sharder)
-    : sharder_(&sharder),
-      steering_(&shared_state.chains.steering()),
-      hasher_(shared_state.hasher),
-      has_wide_vectors_(shared_state.config.allows_wide_vectors && simd::has_wide_vectors()) {
+BurstParser::BurstParser(const SharedState& shared_state, const Sharder& sharder,
+                         bool has_wide_vectors)
+    : sharder_(&sharder), has_wide_vectors_(has_wide_vectors) {
   const AddressSpaces& spaces = shared_state.chains.spaces();
   for (std::size_t port = 0; port < ingress_of_port_.size(); ++port) {
     const bool is_outside = shared_state.chains.sides().is_outside(port);
@@ -65,15 +50,13 @@ void BurstParser::parse(Batch packets, bool have_shards, ParsedBurst& burst) {
     burst.simple = simple & first_bits(count);
     if (burst.simple != first_bits(count)) shard_the_others(first_bits(count) & ~simple, burst);
     burst.ipv6 &= burst.simple;
-    if (burst.simple != burst.ipv6) hash_ipv4<Words>(burst);
-    for_each_bit(burst.ipv6, [&](std::size_t i) { hash_ipv6(i, burst); });
   });
 }
 
 // Every row that this finds has its 16 bytes, and those of the shortest UDP header, in its frame.
 std::size_t BurstParser::find_rows(Batch packets, ParsedBurst& burst) {
   std::size_t i = 0;
-#pragma GCC unroll 2
+#pragma GCC unroll 4
   for (; i < packets.size(); ++i) {
     Packet& packet = *packets[i];
     std::uint8_t* const frame = packet.data;
@@ -89,36 +72,37 @@ std::size_t BurstParser::find_rows(Batch packets, ParsedBurst& burst) {
     }
   }
   for (std::size_t spare = i; spare % simd::kMostLanes != 0; ++spare) {
-    burst.tuple_row[spare] = &no_frame_[kIpv4ToRow];
+    burst.tuple_row[spare] = &no_frame_[kEthernetBytes + kIpv4ToRow];
     burst.ingress[spare] = 0;
   }
   return i;
 }
 
 bool BurstParser::find_other_row(std::size_t i, Packet& packet, ParsedBurst& burst) {
-  std::size_t ip = sizeof(EthernetHeader);
+  std::uint8_t* ip = packet.data + sizeof(EthernetHeader);
+  std::uint32_t length = packet.length;
   const auto type_before_ip = [&] {
-    return packet.length >= ip + kShortestDatagram
-               ? header_at<Be16>(packet.data + ip - sizeof(Be16))
-               : Be16{0};
+    return length >= kEthernetBytes + kShortestDatagram ? header_at<Be16>(ip - sizeof(Be16))
+                                                        : Be16{0};
   };
-  if (type_before_ip() == Be16{ether_type::kVlan}) {
-    burst.ingress[i] += ingress_of_vlan_[header_at<VlanTag>(packet.data + ip - sizeof(Be16)).id()];
+  Be16 type = type_before_ip();
+  if (type == Be16{ether_type::kVlan}) {
+    burst.ingress[i] += ingress_of_vlan_[header_at<VlanTag>(ip - sizeof(Be16)).id()];
     ip += sizeof(VlanTag);
-    captured_[i] -= sizeof(VlanTag);
-    if (type_before_ip() == Be16{ether_type::kIpv4}) {
-      burst.tuple_row[i] = packet.data + ip + kIpv4ToRow;
+    captured_[i] = length -= sizeof(VlanTag);
+    type = type_before_ip();
+    if (type == Be16{ether_type::kIpv4}) {
+      burst.tuple_row[i] = ip + kIpv4ToRow;
       return true;
     }
   }
-  const auto& header = header_at<Ipv6Header>(packet.data + ip);
-  if (type_before_ip() == Be16{ether_type::kIpv6} && is_plain(header, packet.length - ip)) {
-    burst.tuple_row[i] = packet.data + ip + kIpv6ToRow;
+  const auto& header = header_at<Ipv6Header>(ip);
+  if (type == Be16{ether_type::kIpv6} && is_plain(header, length - kEthernetBytes)) {
     burst.ingress[i] |= CachedAction::kIsIpv6 | (header.next_header & CachedAction::kIsUdp);
-    burst.ipv6 |= bit_at(i);
+    burst.tuple_row[i] = ip + kIpv6ToRow;
     return true;
   }
-  burst.tuple_row[i] = &no_frame_[kIpv4ToRow];
+  burst.tuple_row[i] = &no_frame_[kEthernetBytes + kIpv4ToRow];
   const bool has_shard = (burst.sharded & bit_at(i)) != 0 || sharder_->assign_any(packet);
   burst.sharded |= bit_at(i);
   return has_shard;
@@ -138,22 +122,23 @@ BurstMask BurstParser::load_columns(std::size_t first, ParsedBurst& burst) const
       words_from_row([](std::size_t) { return -std::ptrdiff_t{kIpv4ToRow}; });
   const auto [source, destination, ports, udp_word] =
       words_from_row([](std::size_t) { return sizeof(std::uint32_t); });
-  simd::store(&burst.ttl_protocol_checksum[first], protocol_word);
   simd::store(&burst.source[first], source);
   simd::store(&burst.destination[first], destination);
   simd::store(&burst.ports[first], ports);
 
   const Words is_ipv6 = where((column(burst.ingress) & CachedAction::kIsIpv6) != 0);
+  simd::store(&burst.ttl_protocol_checksum[first], protocol_word & ~is_ipv6);
   const Words protocol = protocol_word >> 8U & 0xffU;
   const Words ingress = column(burst.ingress) | (protocol & CachedAction::kIsUdp & ~is_ipv6);
   simd::store(&burst.ingress[first], ingress);
+  burst.ipv6 |= simd::bits_of(is_ipv6) << first;
 
   const Words is_tcp = where((ingress & CachedAction::kIsUdp) == 0);
   const Words shortest = kShortestDatagram + (is_tcp & kTcpOverUdp);
   const Words total_length = (version_and_length >> 8U & 0xff00U) | version_and_length >> 24U;
   const Words flaws =
       ((version_and_length & 0xffU) ^ 0x45U) | (fragment & kFragmentBits) |
-      (protocol ^ protocol_in(ingress)) |
+      (protocol ^ CachedAction::protocol_in(ingress)) |
       ((total_length - shortest) | (column(captured_) - (shortest + kEthernetBytes))) >> 31U;
   Words is_simple = (is_ipv6 | where(flaws == 0)) &
                     where(column(burst.wire_length) / CachedAction::kManyBytes == 0);
@@ -186,72 +171,6 @@ BurstMask BurstParser::load_columns(std::size_t first, ParsedBurst& burst) const
     }
     burst.sharded |= bit_at(i);
   }
-}
-
-template <typename Words>
-void BurstParser::hash_ipv4(ParsedBurst& burst) const {
-  const std::size_t count = burst.packets.size();
-  const std::uint32_t* sources = burst.source.data();
-  const std::uint32_t* all_ports = burst.ports.data();
-
-  // A member's answers are keyed by its front. Requests and answers alternate at random, so the
-  // answers are first marked without a branch.
-  const Services& services = steering_->services();
-  BurstMask answers = 0;
-  for (std::size_t i = 0; i < count && !services.empty(); i += simd::kLanes<Words>) {
-    const auto source = simd::load<Words>(&sources[i]);
-    answers |= simd::bits_of(simd::where<Words>(services.may_be_ipv4_member(source))) << i;
-  }
-  Column<std::uint32_t> fronted_sources;
-  Column<std::uint32_t> fronted_ports;
-  if (answers &= burst.simple& ~burst.ipv6; answers != 0) {
-    sources = (fronted_sources = burst.source).data();
-    all_ports = (fronted_ports = burst.ports).data();
-    for_each_bit(answers, [&](std::size_t i) {
-      const auto protocol = static_cast<std::uint8_t>(burst.ttl_protocol_checksum[i] >> 8U);
-      services.replace_member(header_at<Be32>(reinterpret_cast<std::uint8_t*>(&fronted_sources[i])),
-                              header_at<Be16>(reinterpret_cast<std::uint8_t*>(&fronted_ports[i])),
-                              protocol);
-    });
-  }
-
-  const auto key_at = [&](std::size_t i) {
-    return TupleLanes<Words>{.source = simd::load<Words>(&sources[i]),
-                             .destination = simd::load<Words>(&burst.destination[i]),
-                             .ports = simd::load<Words>(&all_ports[i])};
-  };
-  const FlowHasher hasher = hasher_;
-  for (std::size_t i = 0; i < count; i += simd::kLanes<Words>) {
-    const Words scope = scope_in(simd::load<Words>(&burst.ingress[i]));
-    simd::store(&burst.tag[i], hasher.low_half(key_at(i), scope) | FlowIndex::tag_of(0));
-  }
-  if (steering_->is_grouped()) {
-    for (std::size_t i = 0; i < count; ++i) {
-      burst.shard[i] = steering_->shard_of(
-          std::bit_cast<Tuple4>(std::array{sources[i], burst.destination[i], all_ports[i]}));
-    }
-    return;
-  }
-  for (std::size_t i = 0; i < count; i += simd::kLanes<Words>) {
-    simd::store(&burst.shard[i], steering_->ungrouped_shard_of(key_at(i)));
-  }
-}
-
-void BurstParser::hash_ipv6(std::size_t i, ParsedBurst& burst) const {
-  const KeyScope scope = scope_in(burst.ingress[i]);
-  const auto hash = [&](const Tuple6& key) {
-    burst.tag[i] = FlowIndex::tag_of(hasher_.in_scope(key, scope));
-    burst.shard[i] = steering_->shard_of(key);
-  };
-  const Tuple6& tuple = burst.tuple6(i);
-  if (!steering_->services().may_be_member(tuple.source)) {
-    hash(tuple);
-    return;
-  }
-  Tuple6 key = tuple;
-  steering_->services().replace_member(key.source, key.ports.source,
-                                       static_cast<std::uint8_t>(scope));
-  hash(key);
 }
 
 }  // namespace flowshift

@@ -34,7 +34,7 @@ struct ParsedBurst {
   Column<std::uint32_t> checksum_at;  // From the row.
   Column<std::uint32_t> wire_length;
   Column<std::uint32_t> ingress;  // See CachedAction. It has the forward bit of its port's side.
-  // These two are wrong for a packet that is addressed to a service's member.
+  // BurstHasher adds these, and folds the addresses of IPv6 into the columns above.
   Column<FlowIndex::Tag> tag;
   Column<std::uint32_t> shard;
 
@@ -46,7 +46,7 @@ struct ParsedBurst {
 
 class BurstParser {
  public:
-  BurstParser(const SharedState& shared_state, const Sharder& sharder);
+  BurstParser(const SharedState& shared_state, const Sharder& sharder, bool has_wide_vectors);
 
   // Like Sharder::assign(), it stops at a fragment and at a frame that is not IP, unless the
   // packets have their shards already.
@@ -58,14 +58,9 @@ class BurstParser {
   template <typename Words>
   BurstMask load_columns(std::size_t first, ParsedBurst& burst) const;
   void shard_the_others(BurstMask others, ParsedBurst& burst) const;
-  template <typename Words>
-  void hash_ipv4(ParsedBurst& burst) const;
-  void hash_ipv6(std::size_t i, ParsedBurst& burst) const;
 
   Column<std::uint32_t> captured_{};  // Each frame's length without a VLAN tag.
   const Sharder* sharder_;
-  const Steering* steering_;
-  FlowHasher hasher_;
   bool has_wide_vectors_;
   std::array<std::uint32_t, 256> ingress_of_port_;
   std::vector<std::uint32_t> ingress_of_vlan_;  // To be added to that.

@@ -30,6 +30,13 @@ struct alignas(kCacheLine) CachedAction {
   static constexpr unsigned kClassShift = 1;
   static constexpr std::uint32_t kClass = 0x7fU << kClassShift;
 
+  // These two are for one word, or for a vector of them.
+  static auto protocol_in(const auto& word) {
+    static_assert(protocol::kUdp % 2 == kIsUdp && protocol::kTcp % 2 == 0);
+    return protocol::kTcp + (-(word & kIsUdp) & std::uint32_t{protocol::kUdp - protocol::kTcp});
+  }
+  static auto scope_in(const auto& word) { return (word & 0xffff'0000U) | protocol_in(word); }
+
   // A stamp has the number of the action's counters in its low bits; see CounterSets. The rest
   // tell how many adjustments came before it.
   static constexpr unsigned kCounterSetBits = 14;
@@ -39,19 +46,19 @@ struct alignas(kCacheLine) CachedAction {
   static constexpr std::uint32_t kManyBytes = kOnePacket / 2;
   static constexpr std::uint32_t kPendingIsFull = 1U << 31U | kManyBytes;
 
-  // For IPv4: the tuples that forward packets and replies come with.
-  Tuple4 forward;
+  // The tuples that forward packets and replies come with. IPv6 addresses are folded.
+  TupleLanes<std::uint32_t> forward;
   std::uint32_t ingress;  // With a bit for each side that has the action.
-  union {
-    Tuple4 reply;
-    // For IPv6, where the only rewrite puts a service's member in the place of its front. It is the
-    // member's number plus 1, or else 0.
-    std::uint32_t member;
-  };
+  TupleLanes<std::uint32_t> reply;
   std::uint32_t stamp;
 
-  // What a forward packet's rewrite adds to the sums of its IP and transport checksums.
-  std::uint16_t address_change;
+  // The changes are what a forward packet's rewrite adds to the sums of its two checksums.
+  union {
+    std::uint16_t address_change;
+    // For IPv6, where the only rewrite puts a service's member in the place of its front. It is the
+    // member's number plus 1, or else 0.
+    std::uint16_t member;
+  };
   std::uint16_t tuple_change;
 
   Millis last_seen;

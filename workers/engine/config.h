@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -16,14 +17,11 @@
 namespace flowshift {
 
 class FileAccess;
+class Function;
 
 struct FunctionConfig {
   std::string type;
   std::string arguments_json = "{}";
-  // Spent on each packet, and on each captured byte from its transport header on. For a host whose
-  // clock does not run by itself.
-  Nanos modelled_cost = 0;
-  double modelled_byte_cost = 0;
 };
 
 enum class ShardKey : std::uint8_t { kFiveTuple, kInsideAddress, kSubscriber };
@@ -108,6 +106,13 @@ struct Config {
   // Whether regular packets wait in their class queue while priority ones go by.
   bool serves_priority_first() const { return !priority_match.empty() && !first_come_first_served; }
 
+  // A scheduler keeps each class in tasks of its own, and Hermes each chain too.
+  std::size_t chains_told_apart() const {
+    return scheduling.mode == SchedulingConfig::Mode::kHermes ? chains.size() : 1;
+  }
+  std::size_t task_kinds() const {
+    return chains_told_apart() * (serves_priority_first() && !scheduling.unordered ? 2 : 1);
+  }
   // Whether flows end only while the host has stopped the input for that; see FullSweep.
   bool sweeps_in_steps() const { return lossless && replay_speed; }
 
@@ -115,6 +120,9 @@ struct Config {
 
   // Null allows every file.
   std::shared_ptr<FileAccess> file_access;
+  // If set, each function is handed to it with its type, and what it returns runs in its place.
+  std::function<std::unique_ptr<Function>(std::unique_ptr<Function>, const std::string&)>
+      wrap_function;
   // The packets come from a network, and not from a capture.
   bool is_live = false;
   // Set in a replay, where each packet brings its own time for Io::flow_time(). If the replay is
@@ -134,8 +142,6 @@ struct Config {
   bool allows_action_cache = true;
   // Tests turn it off, to run the fast path as processors without AVX2 do.
   bool allows_wide_vectors = true;
-  // See Io::receive_in_place().
-  bool overlay = false;
 };
 
 // A place in the configuration, as the YAML file spells it.

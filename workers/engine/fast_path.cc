@@ -10,9 +10,10 @@ FastPath::FastPath(SharedState& shared_state, CoreId self, Executor& executor)
       executor_(&executor),
       has_wide_vectors_(shared_state.config.allows_wide_vectors && simd::has_wide_vectors()),
       sharder_(shared_state),
-      parser_(shared_state, sharder_),
+      parser_(shared_state, sharder_, has_wide_vectors_),
+      hasher_(shared_state, has_wide_vectors_),
       established_(shared_state.chains),
-      cache_(shared_state, self),
+      cache_(shared_state, self, has_wide_vectors_),
       entries_(shared_state.memory.entries()),
       indexes_(shared_state.config.shards),
       gates_(shared_state.config.shards) {}
@@ -35,6 +36,7 @@ void FastPath::set_gate(ShardId shard, Gate gate) {
 
 std::size_t FastPath::parse(Batch packets, bool have_shards) {
   parser_.parse(packets, have_shards, burst_);
+  hasher_.hash(burst_);
   return burst_.packets.size();
 }
 
@@ -75,11 +77,23 @@ void FastPath::guess_actions() {
     for (std::size_t i = 0; i < count; ++i) {
       __builtin_prefetch(buckets[i] = &indexes[burst_.shard[i]].bucket_of(burst_.tag[i]));
     }
+    BurstMask spilled = 0;
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < count; ++i) {
-      const auto number = FlowTable::likely_number(*buckets[i], burst_.tag[i]);
-      __builtin_prefetch(burst_.action[i] = number ? &actions[*number] : &no_action_);
+      if (const std::uint32_t number = FlowTable::number_in(*buckets[i], burst_.tag[i]);
+          number != kNoFlow) [[likely]] {
+        __builtin_prefetch(burst_.action[i] = &actions[number]);
+      } else {
+        burst_.action[i] = &no_action_;
+        if (buckets[i]->spilled == 0) continue;
+        __builtin_prefetch(&FlowIndex::next_after(*buckets[i], burst_.tag[i]));
+        spilled |= bit_at(i);
+      }
     }
+    for_each_bit(spilled, [&](std::size_t i) {
+      const std::uint32_t number = FlowTable::likely_number(*buckets[i], burst_.tag[i]);
+      if (number != kNoFlow) __builtin_prefetch(burst_.action[i] = &actions[number]);
+    });
     for (std::size_t i = count; i % simd::kMostLanes != 0; ++i) burst_.action[i] = &no_action_;
     for_each_bit(burst_.ipv6, [&](std::size_t i) {
       if (burst_.action[i] != &no_action_) __builtin_prefetch(&entries_.flow_of(*burst_.action[i]));

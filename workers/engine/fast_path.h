@@ -1,6 +1,7 @@
 #pragma once
 
 #include "workers/engine/action_cache.h"
+#include "workers/engine/burst_hasher.h"
 #include "workers/engine/established.h"
 #include "workers/engine/executor.h"
 
@@ -58,6 +59,7 @@ class FastPath {
   bool has_wide_vectors_;
   Sharder sharder_;
   BurstParser parser_;
+  BurstHasher hasher_;
   Established established_;
   ActionCache cache_;
   FlowEntries entries_;

@@ -34,7 +34,6 @@ class FlowIndex {
     std::array<Tag, kSlots> tags;
     std::uint32_t spilled;  // Entries that found this bucket full and lie further on.
     std::array<std::uint32_t, kSlots> values;
-    std::uint32_t spare;  // See size_of() and depth_of().
 
     // A bit for each slot that holds `tag`.
     unsigned slots_with(Tag tag) const {
@@ -127,9 +126,22 @@ class FlowIndex {
   static const std::array<Bucket, kBucketsPerSegment> kEmptySegment;
   static const Bucket* const kEmptyDirectory;
 
-  static std::uint32_t& size_of(Bucket* segment) { return segment[0].spare; }
-  // So many leading bits are common to all its tags.
-  static std::uint32_t& depth_of(Bucket* segment) { return segment[1].spare; }
+  // There is one for each slot of the directory, and they lie behind it. So an insert reads no
+  // other line of the segment than its bucket.
+  struct SegmentInfo {
+    std::uint16_t size;   // Only in the first of the slots that point to the segment.
+    std::uint16_t depth;  // So many leading bits are common to all its tags.
+  };
+  SegmentInfo* infos() const {
+    return reinterpret_cast<SegmentInfo*>(directory_ + (std::size_t{1} << depth()));
+  }
+  std::uint32_t depth_at(Tag tag) const { return infos()[directory_slot(tag)].depth; }
+  std::size_t first_slot(Tag tag) const {
+    const std::uint32_t spare_bits = depth() - depth_at(tag);
+    return directory_slot(tag) >> spare_bits << spare_bits;
+  }
+  std::uint16_t& size_at(Tag tag) const { return infos()[first_slot(tag)].size; }
+  Bucket** take_directory(std::size_t slots);
 
   std::uint32_t depth() const { return kTagBits - unused_bits_; }
   std::size_t directory_slot(Tag tag) const { return std::uint64_t{tag} >> unused_bits_; }
@@ -137,16 +149,16 @@ class FlowIndex {
 
   Tag further(Tag at, unsigned buckets) const {
     if (at % kBucketsPerSegment + buckets < kBucketsPerSegment) return at + buckets;
-    const std::uint64_t span = std::uint64_t{1} << (kTagBits - depth_of(segment_of(at)));
+    const std::uint64_t span = std::uint64_t{1} << (kTagBits - depth_at(at));
     return static_cast<Tag>(at + buckets - kBucketsPerSegment + span);
   }
 
-  static void place(Bucket* segment, Tag tag, std::uint32_t value);
+  void place(Tag tag, std::uint32_t value);
   bool is_ripe(Tag tag) const;
   void split(Tag tag);
   bool double_directory();
 
-  Bucket** directory_;
+  Bucket** directory_ = nullptr;
   FlowMemory* memory_;
   std::uint32_t unused_bits_ = kTagBits;  // By the directory.
   std::uint32_t segments_ = 1;

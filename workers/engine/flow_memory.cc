@@ -31,11 +31,9 @@ void FlowMemory::prepare_to_replace(const FlowMemory& other) {
 }
 
 std::optional<std::uint32_t> FlowMemory::take_flow() {
-  if (const auto reused = numbers_.take_used()) {
-    std::memset(flow(*reused).at(0), 0, flow_size_);
-    return reused;
-  }
-  return numbers_.take_fresh();
+  const std::optional<std::uint32_t> number = numbers_.take();
+  if (number) clear(*number);
+  return number;
 }
 
 std::byte* FlowMemory::take_index(std::size_t bytes) {

@@ -14,6 +14,9 @@
 
 namespace flowshift {
 
+// In place of an entry's number. GCC passes an optional through memory, which stalls hot loops.
+constexpr std::uint32_t kNoFlow = ~0U;
+
 // Where the entries lie. A loop takes a copy, which stays in registers.
 struct FlowEntries {
   // Larger state is seldom all read for one packet.
@@ -74,6 +77,9 @@ class FlowMemory {
 
   // The number of a zeroed entry, or nothing at the flow limit.
   std::optional<std::uint32_t> take_flow();
+  // Its two steps.
+  std::size_t take_numbers(std::span<std::uint32_t> numbers) { return numbers_.take(numbers); }
+  void clear(std::uint32_t number) const { std::memset(flow(number).at(0), 0, flow_size_); }
   void give_back(std::uint32_t number) { numbers_.give_back(number); }
 
   // A table that has refused a flow counts as crowded for a while.

@@ -3,7 +3,8 @@
 namespace flowshift {
 
 std::optional<std::uint32_t> FlowTable::find(FlowId id) const {
-  for (std::uint32_t each = first_ended_; each != kNone; each = index_.memory().annex(each).link) {
+  for (std::uint32_t each = first_ended_; each != kNoFlow;
+       each = index_.memory().annex(each).link) {
     if (flow_of(each).is_on_nic && flow_of(each).id == id) return each;
   }
   std::optional<std::uint32_t> number;
@@ -23,6 +24,7 @@ bool FlowTable::insert(std::uint32_t number) {
     return false;
   }
   size_.add();
+  ++insertions_;
   unplaced_ += flow.space.is_unknown;
   return true;
 }

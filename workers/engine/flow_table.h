@@ -46,17 +46,23 @@ class FlowTable {
 
   // The two steps of a lookup that can miss the cache, for a batch to take one at a time.
   FlowIndex::View index_view() const { return index_.view(); }
-  static std::optional<std::uint32_t> likely_number(const FlowIndex::Bucket& first,
-                                                    FlowIndex::Tag tag) {
-    const FlowIndex::Bucket* bucket = &first;
-    unsigned slots = bucket->slots_with(tag);
-    if (slots == 0) [[unlikely]] {
-      if (bucket->spilled == 0) return std::nullopt;
-      bucket = &FlowIndex::next_after(first, tag);
-      slots = bucket->slots_with(tag);
-      if (slots == 0) return std::nullopt;
+  static std::uint32_t number_in(const FlowIndex::Bucket& bucket, FlowIndex::Tag tag) {
+    const unsigned slots = bucket.slots_with(tag);
+    return slots == 0 ? kNoFlow : bucket.values[std::countr_zero(slots)] & ~kAlias;
+  }
+  // The first flow with that tag, from its own bucket on. If there is none, no flow has the key.
+  static std::uint32_t likely_number(const FlowIndex::Bucket& own, FlowIndex::Tag tag) {
+    const FlowIndex::Bucket* bucket = &own;
+    for (FlowIndex::Tag place = tag;; ++place) {
+      const std::uint32_t number = number_in(*bucket, tag);
+      if (number != kNoFlow || bucket->spilled == 0) return number;
+      bucket = &FlowIndex::next_after(*bucket, place);
+      if (bucket == &own) return kNoFlow;
     }
-    return bucket->values[std::countr_zero(slots)] & ~kAlias;
+  }
+  bool lacks(std::uint64_t hash) const {
+    const FlowIndex::Tag tag = FlowIndex::tag_of(hash);
+    return likely_number(index_.view().bucket_of(tag), tag) == kNoFlow;
   }
 
   // Makes a filled-in entry findable. False, with nothing changed, if the index has no room.
@@ -75,13 +81,13 @@ class FlowTable {
   // Packets that were looked up may still point to the flow, so its entry stays for close_ended().
   void end(Flow& flow, Ending ending, Millis now);
   void end_tentative_flows(Millis now);
-  bool has_ended_flows() const { return first_ended_ != kNone; }
+  bool has_ended_flows() const { return first_ended_ != kNoFlow; }
   std::size_t ended_flows() const { return ended_; }
   // Offers each of those to `close` with its ending, and frees it if that returns true. Its
   // `last_seen` is when it ended.
   template <typename Close>
   void close_ended(Close close) {
-    for (std::uint32_t* link = &first_ended_; *link != kNone;) {
+    for (std::uint32_t* link = &first_ended_; *link != kNoFlow;) {
       FlowAnnex& annex = index_.memory().annex(*link);
       if (close(flow_of(*link), annex.ending)) {
         index_.memory().give_back(std::exchange(*link, annex.link));
@@ -129,12 +135,13 @@ class FlowTable {
   }
 
   std::size_t size() const { return size_.get(); }
+  std::uint32_t insertions() const { return insertions_; }
+  const FlowHasher& hasher() const { return *hasher_; }
 
  private:
   // Set in the index value of a flow's second key.
   static constexpr std::uint32_t kAlias = 1U << 31U;
 
-  static constexpr std::uint32_t kNone = ~0U;
   static constexpr unsigned kSweepAhead = 8;
 
   // Not the aliases. A mask, since a branch on each slot would often miss.
@@ -159,10 +166,11 @@ class FlowTable {
   FlowIndex index_;
   const FlowHasher* hasher_;
   Counter size_;
-  std::uint32_t first_ended_ = kNone;
+  std::uint32_t first_ended_ = kNoFlow;
   std::uint32_t ended_ = 0;
   std::uint32_t unplaced_ = 0;
   std::uint32_t rivalries_ = 0;
+  std::uint32_t insertions_ = 0;
 };
 
 }  // namespace flowshift

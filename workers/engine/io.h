@@ -7,6 +7,7 @@
 #include <span>
 
 #include "workers/base/time.h"
+#include "workers/engine/chain/context.h"
 #include "workers/engine/packet.h"
 #include "workers/engine/types.h"
 
@@ -16,16 +17,14 @@ enum class Work : std::uint8_t { kCacheHit, kLookup, kTagCheck, kOpen, kRingPush
 
 // All that one core needs from its host. Only that core calls it, except for wake(). No call may
 // block, lock or allocate.
-class Io {
+class Io : public FunctionHost {
  public:
-  virtual ~Io() = default;
-
   virtual Nanos now() = 0;
-  // Since the Unix epoch, for logs. A replay keeps the trace's time. Any thread may ask the first.
+  // Since the Unix epoch, for logs. A replay keeps the trace's time. Any thread may ask.
   virtual Nanos time_of_day() {
     return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
   }
-  virtual Nanos time_of(const Packet& /*packet*/) { return time_of_day(); }
+  Nanos time_of(const Packet& /*packet*/) override { return time_of_day(); }
   // The clock by which flows and fragments age. No packet that has yet to be received is earlier.
   // Any thread may ask.
   virtual Nanos flow_time() { return now(); }
@@ -41,10 +40,12 @@ class Io {
 
   // Fills in the host's fields of up to packets.size() packets. One core at a time reads a queue.
   virtual std::size_t receive(QueueId queue, std::span<Packet> packets) = 0;
-  // In its place under Config::overlay: the descriptors lie in the buffers. The host must leave a
-  // buffer that this core is rid of alone until the poll has ended.
-  virtual std::size_t receive_in_place(QueueId /*queue*/, std::span<Packet*> /*packets*/) {
-    return 0;
+  // What the core calls. `burst` points to the descriptors in `own`, unless the host has one in
+  // each buffer and points it to those. Then it must leave a buffer that this core is rid of alone
+  // until the poll has ended.
+  virtual std::size_t receive_burst(QueueId queue, std::span<Packet> own,
+                                    std::span<Packet*> /*burst*/) {
+    return receive(queue, own);
   }
   // When to look at an empty queue again: kNever if the host wakes its reader on arrival.
   virtual Nanos next_arrival(QueueId queue) = 0;
@@ -53,18 +54,12 @@ class Io {
   virtual std::size_t queue_depth() const { return 0; }
 
   // Takes the first packets of the batch, and returns how many.
-  virtual std::size_t transmit(Batch packets) = 0;
+  virtual std::size_t transmit(const TxBatch& packets) = 0;
   virtual void discard(const Packet& packet) = 0;
   // Whether the first `count` packets that this core transmitted are past the point where another
   // core's could overtake them. A host that says so too early keeps only the order of processing.
   virtual bool is_on_wire(std::uint64_t /*count*/) { return true; }
 
-  // The frame will lie at `to`, which begins at most kHeadroom before the place where it was
-  // received, and ends no later. False if its buffer does not allow that.
-  virtual bool reshape(const Packet& /*packet*/, const Extent& /*to*/) { return false; }
-
-  // Uses that much of the core's time.
-  virtual void spend(Nanos duration) = 0;
   // Reports the engine's own work, for a host whose clock does not run by itself.
   virtual void account(Work /*work*/, std::size_t /*count*/) {}
 

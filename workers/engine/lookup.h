@@ -3,6 +3,7 @@
 #include <array>
 
 #include "workers/engine/executor.h"
+#include "workers/engine/sharder.h"
 #include "workers/engine/shared_state.h"
 #include "workers/engine/slow_lookup.h"
 
@@ -35,6 +36,7 @@ class Lookup {
   Millis shortest_timeout_;
   Io* io_;
   NicTable::Channel* channel_;  // Null without a SmartNIC.
+  Sharder sharder_;
   Established established_;
   SlowLookup slow_;
 };

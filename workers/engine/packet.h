@@ -113,21 +113,28 @@ struct Extent {
 
 using Batch = std::span<Packet* const>;
 
-// What the packets of a batch that is leaving have in common, and their sums. It takes one loop
-// without branches, so it is the quickest way to find that they all go the same way.
-class BatchSummary {
+// A batch that is leaving, with its sums and with what its packets have in common. One loop without
+// branches finds all that, so no layer on the way out needs a loop of its own.
+class TxBatch : public Batch {
  public:
-  explicit BatchSummary(Batch packets) {
+  // NOLINTNEXTLINE(google-explicit-constructor): it is the same batch.
+  TxBatch(Batch packets) : Batch(packets) {
+    if (packets.empty()) return;
     const std::uint64_t first = packets.front()->departure_word();
+    const Nanos arrival = packets.front()->arrival;
 #pragma GCC unroll 4
     for (const Packet* packet : packets) {
       const std::uint64_t word = packet->departure_word();
       differences_ |= word ^ first;
+      other_arrivals_ |= packet->arrival ^ arrival;
       sums_ += word & (kPriority | kWireLength);
     }
   }
 
   bool has_one_port_and_path() const { return (differences_ & (kPort | kChainAndPath)) == 0; }
+  bool has_one_arrival_and_chain() const {
+    return (other_arrivals_ | (differences_ & kChain)) == 0;
+  }
   std::uint64_t bytes() const { return sums_ % kPriority; }
   std::size_t with_priority() const { return sums_ / kPriority; }
 
@@ -137,9 +144,11 @@ class BatchSummary {
   static constexpr std::uint64_t kWireLength = 0xffff'ffff;
   static constexpr std::uint64_t kPort = std::uint64_t{0xff} << 32U;
   static constexpr std::uint64_t kChainAndPath = std::uint64_t{Packet::kChainAndPath} << 48U;
+  static constexpr std::uint64_t kChain = std::uint64_t{0xff} << 48U;
   static constexpr std::uint64_t kPriority = std::uint64_t{Packet::kPriorityFlag} << 48U;
 
   std::uint64_t differences_ = 0;
+  std::uint64_t other_arrivals_ = 0;
   std::uint64_t sums_ = 0;
 };
 

@@ -50,7 +50,7 @@ class Receiver {
   void forward(const Packet& packet, CoreId owner);
 
   std::array<Packet, kBatch> descriptors_;
-  std::array<Packet*, kBatch> burst_;  // Those, except under Config::overlay.
+  std::array<Packet*, kBatch> burst_;  // See Io::receive_burst().
   SharedState* shared_state_;
   CoreId self_;
   Io* io_;

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "workers/engine/config.h"
-#include "workers/engine/task_map.h"
+#include "workers/engine/types.h"
 
 namespace flowshift {
 namespace {
@@ -61,8 +61,7 @@ void lay_out_tasks(Config& config) {
   const std::size_t planned = count_planned_cores(config);
   const std::size_t pools = settings.has_dispatchers() ? 1 : planned;
   const std::size_t runners = settings.has_dispatchers() ? config.cores - planned : settings.group;
-  const std::size_t least =
-      settings.unordered ? runners : std::max(runners, TaskMap::kinds(config));
+  const std::size_t least = settings.unordered ? runners : std::max(runners, config.task_kinds());
   const bool is_limited = settings.most_tasks < kMaxCores - planned;
   const std::size_t room = std::min(settings.most_tasks, kMaxCores - planned) / pools;
   insist(least <= room,
@@ -93,7 +92,7 @@ void check_shares(const Config& config) {
     insist(promised <= lendable, path / "guaranteed",
            fmt::format("brings the guarantees to {}, but the dispatchers leave {} of {} cores",
                        promised, lendable, settings.threads));
-    const std::size_t tasks = settings.tasks / TaskMap::kinds(config);
+    const std::size_t tasks = settings.tasks / config.task_kinds();
     insist(chain.guaranteed_cores <= tasks, path / "guaranteed",
            fmt::format("is more than the {} tasks that each chain and class can have", tasks));
   }

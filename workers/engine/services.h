@@ -47,15 +47,10 @@ class EndpointIndex {
   static constexpr std::size_t kSlotsPerKey = 8;
   static constexpr std::uint64_t kMultiplier = 0x9e3779b97f4a7c15;
 
-  static std::uint64_t fold(Be32 address) { return address.raw(); }
-  static std::uint64_t fold(const Ipv6Address& address) {
-    return address.high.raw() * kMultiplier ^ address.low.raw();
-  }
-
   // The key's slot, or the free one that it would take.
   std::size_t place_of(const Key& key) const {
     const std::uint64_t rest = std::uint64_t{key.endpoint.port.raw()} << 8U | key.protocol;
-    for (std::size_t at = mix(fold(key.endpoint.address) ^ rest << 32U, kMultiplier);; ++at) {
+    for (std::size_t at = mix(folded(key.endpoint.address) ^ rest << 32U, kMultiplier);; ++at) {
       at &= slots_.size() - 1;
       if (slots_[at] == 0 || keys_[slots_[at] - 1] == key) return at;
     }
@@ -82,7 +77,7 @@ class Services {
     if (table.front_of[number] != front) return false;
     table.fronts.add({front, kAny});
     table.addresses.add({{member.address, Be16{0}}, kAny});
-    table.common_bits.add(member.address);
+    table.common_bits.add(folded(member.address));
     is_empty_ = false;
     return true;
   }
@@ -92,12 +87,13 @@ class Services {
   // This is quicker than any search, but may be true in vain.
   template <typename Address>
   bool may_be_member(const Address& address) const {
-    return table<Address>().common_bits.allow(address);
+    return may_be_folded_member<Address>(folded(address));
   }
 
-  // The same for a vector of addresses, in the order of a frame's bytes.
-  auto may_be_ipv4_member(const auto& addresses) const {
-    return (addresses & table<Be32>().common_bits.mask) == table<Be32>().common_bits.value;
+  // The same for a folded address, or for a vector of them.
+  template <typename Address>
+  auto may_be_folded_member(const auto& words) const {
+    return (words & table<Address>().common_bits.mask) == table<Address>().common_bits.value;
   }
 
   // Whether some member has either of its addresses.
@@ -131,6 +127,15 @@ class Services {
            (fronts.find({{address, port}, kAny}) || fronts.find({{address, Be16{0}}, kAny}));
   }
 
+  template <typename Address>
+  std::vector<std::pair<Endpoint<Address>, Endpoint<Address>>> members_and_fronts() const {
+    std::vector<std::pair<Endpoint<Address>, Endpoint<Address>>> pairs;
+    for (const Endpoint<Address>& front : table<Address>().front_of) {
+      pairs.emplace_back(table<Address>().members[pairs.size()].endpoint, front);
+    }
+    return pairs;
+  }
+
   // Members are numbered within each version of IP.
   template <typename Address>
   std::optional<std::size_t> number_of(Endpoint<Address> member, std::uint8_t protocol) const {
@@ -149,28 +154,20 @@ class Services {
  private:
   static constexpr std::uint8_t kAny = 0;
 
-  // The bits that all members' addresses have in common. Members mostly lie in one subnet.
-  template <typename Word>
+  // The bits that all members' folded addresses have in common. Members mostly lie in one subnet.
   struct CommonBits {
-    Word mask = 0;
-    Word value = 1;  // No address is allowed at first.
+    std::uint32_t mask = 0;
+    std::uint32_t value = 1;  // No address has them at first.
 
-    void add(const auto& address) {
-      mask = (value & ~mask) != 0 ? ~Word{0} : mask & ~(value ^ word_of(address));
-      value = word_of(address) & mask;
-    }
-    bool allow(const auto& address) const { return (word_of(address) & mask) == value; }
-
-    static Word word_of(Be32 address) { return address.raw(); }
-    static Word word_of(const Ipv6Address& address) {
-      return address.high.raw() ^ address.low.raw();
+    void add(std::uint32_t address) {
+      mask = (value & ~mask) != 0 ? ~0U : mask & ~(value ^ address);
+      value = address & mask;
     }
   };
 
   template <typename Address>
   struct Table {
-    CommonBits<std::conditional_t<std::is_same_v<Address, Be32>, std::uint32_t, std::uint64_t>>
-        common_bits;
+    CommonBits common_bits;
     EndpointIndex<Address> members;
     std::vector<Endpoint<Address>> front_of;  // By the member's number.
     EndpointIndex<Address> addresses;         // Of the members.

@@ -4,6 +4,7 @@
 
 #include "workers/engine/chain/tcp_state.h"
 #include "workers/engine/synthetic_packet.h"
+#include "workers/engine/table_keys.h"
 
 namespace flowshift {
 namespace {
@@ -25,11 +26,11 @@ SlowLookup::SlowLookup(SharedState& shared_state, CoreId self, Executor& executo
       self_(self),
       core_context_(&shared_state.core_context(self)),
       executor_(&executor),
-      established_(shared_state.chains) {}
+      established_(shared_state.chains),
+      entries_(shared_state.memory) {}
 
-[[gnu::noinline]] bool SlowLookup::resolve(Packet& packet, Millis now) {
-  const Verdict verdict = packet.layout.network == Network::kLine ? find_line(packet, now)
-                                                                  : find_connection(packet, now);
+[[gnu::noinline]] bool SlowLookup::resolve(Packet& packet, Flow* guess, Millis now) {
+  const Verdict verdict = find_or_open(packet, guess, now);
   if (verdict != Verdict::kForward) {
     if (verdict == Verdict::kFlowLimit)
       shared_state_->memory.note_refusal(core_context_->io->flow_time());
@@ -48,10 +49,26 @@ SlowLookup::SlowLookup(SharedState& shared_state, CoreId self, Executor& executo
   return true;
 }
 
-// Lookup's guess is in `flow` already, and mostly right.
-Verdict SlowLookup::find_line(Packet& packet, Millis now) {
+// The next new flow is likely to take the chain of the last, and a wrong guess costs only time.
+void SlowLookup::prefetch_open(const Packet& packet) const {
+  if (last_opened_ == nullptr || !packet.layout.is_plain) return;
+  last_opened_->prefetch(
+      {packet, TableKeys(table_of(packet)), shared_state_->chains.spaces().scope_of(packet)});
+}
+
+Verdict SlowLookup::find_or_open(Packet& packet, Flow* guess, Millis now) {
+  if (packet.layout.network == Network::kLine) return find_line(packet, guess, now);
+  // An earlier packet of the batch may have opened the flow since the guess.
+  const FlowTable& table = table_of(packet);
+  const bool is_new = guess == nullptr && !packet.layout.is_related &&
+                      !table.has_unplaced_flows() && table.lacks(packet.hash);
+  return is_new ? open(packet, shared_state_->chains.spaces().of(packet), now)
+                : find_connection(packet, now);
+}
+
+// The guess is mostly right.
+Verdict SlowLookup::find_line(Packet& packet, Flow* flow, Millis now) {
   const Tuple4 key = shared_state_->chains.steering().lines().key_of(packet);
-  Flow* flow = packet.flow;
   if (flow == nullptr || flow->match(key, Lines::kProtocol, {}) != Direction::kForward) {
     flow = table_of(packet).find(key, Lines::kProtocol, {}).flow;
   }
@@ -233,14 +250,15 @@ Verdict SlowLookup::classify(Packet& packet) const {
              : Verdict::kForward;
 }
 
-Verdict SlowLookup::open(Packet& packet, AddressSpace space, Millis now, const Flow* previous) {
+[[gnu::flatten]] Verdict SlowLookup::open(Packet& packet, AddressSpace space, Millis now,
+                                          const Flow* previous) {
   core_context_->io->account(Work::kOpen, 1);
   if (const Verdict verdict = classify(packet); verdict != Verdict::kForward) return verdict;
-  const auto number = shared_state_->memory.take_flow();
-  if (!number) return Verdict::kFlowLimit;
+  const std::uint32_t number = entries_.take();
+  if (number == kNoFlow) return Verdict::kFlowLimit;
 
   const ChainSet& chains = shared_state_->chains;
-  Flow& flow = shared_state_->memory.flow(*number);
+  Flow& flow = shared_state_->memory.flow(number);
   const auto set_key = [&](const auto& tuple, std::uint8_t protocol) {
     flow.set_key(tuple);
     flow.protocol = protocol;
@@ -261,19 +279,21 @@ Verdict SlowLookup::open(Packet& packet, AddressSpace space, Millis now, const F
 
   FlowTable& table = table_of(packet);
   const Chain& chain = chains[flow.chain];
-  Opening opening(executor_->context(), packet, flow, table, chains.steering(), previous);
+  const TableKeys keys(table);
+  Opening opening(executor_->context(), packet, flow, keys, chains.steering(), previous);
   Verdict verdict = chain.open(opening, flow);
-  if (verdict == Verdict::kForward && !table.insert(*number)) {
+  if (verdict == Verdict::kForward && !table.insert(number)) {
     chain.abandon(opening, flow);
     verdict = Verdict::kFlowLimit;
   }
+  last_opened_ = verdict == Verdict::kForward ? &chain : nullptr;
   if (verdict != Verdict::kForward) {
-    shared_state_->memory.give_back(*number);
+    entries_.put_back(number);
     return verdict;
   }
 
   if (flow.protocol == protocol::kTcp) {
-    TcpHistory& history = shared_state_->memory.annex(*number).tcp = {};
+    TcpHistory& history = shared_state_->memory.annex(number).tcp = {};
     if (const auto segment = segment_of(packet)) history.note(*segment, Direction::kForward);
   }
   core_context_->stats.flows.add();

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "workers/engine/entry_cache.h"
 #include "workers/engine/established.h"
 #include "workers/engine/executor.h"
 #include "workers/engine/shared_state.h"
@@ -21,7 +22,10 @@ class SlowLookup {
   SlowLookup(SharedState& shared_state, CoreId self, Executor& executor);
 
   // `now` is the packet's flow time. False if it has dropped the packet, whose `flow` is then null.
-  bool resolve(Packet& packet, Millis now);
+  bool resolve(Packet& packet, Flow* guess, Millis now);
+  // For a packet that seems to have no flow, some packets before its turn.
+  void prefetch_open(const Packet& packet) const;
+  void end_batch() { entries_.end_batch(); }
 
  private:
   using Match = FlowTable::Match;
@@ -30,7 +34,8 @@ class SlowLookup {
     return shared_state_->shard(packet.shard).table;
   }
 
-  Verdict find_line(Packet& packet, Millis now);
+  Verdict find_or_open(Packet& packet, Flow* guess, Millis now);
+  Verdict find_line(Packet& packet, Flow* flow, Millis now);
   Verdict find_connection(Packet& packet, Millis now);
   Match search(const Packet& packet, AddressSpace space, Millis now);
   Match find(const Packet& packet, AddressSpace space) const;
@@ -49,6 +54,8 @@ class SlowLookup {
   CoreContext* core_context_;
   Executor* executor_;
   Established established_;
+  EntryCache entries_;
+  const Chain* last_opened_ = nullptr;  // Null after a refusal.
 };
 
 }  // namespace flowshift

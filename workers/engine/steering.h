@@ -66,10 +66,10 @@ class Steering {
     if (is_grouped_) [[unlikely]] {
       if (const auto shard = group_of(tuple)) return *shard;
     }
-    return ungrouped_shard_of(tuple);
+    return ungrouped_shard_of(lanes_of(tuple));
   }
 
-  // For one IPv4 tuple, or for a vector of them.
+  // For one tuple, or for a vector of them.
   template <typename Words>
   Words ungrouped_shard_of(const TupleLanes<Words>& tuple) const {
     const std::uint32_t mask = mask_;
@@ -97,15 +97,6 @@ class Steering {
   std::size_t shards() const { return mask_ + std::size_t{1}; }
 
  private:
-  ShardId ungrouped_shard_of(const Tuple4& tuple) const {
-    return ungrouped_shard_of(lanes_of(tuple));
-  }
-  ShardId ungrouped_shard_of(const Tuple6& tuple) const {
-    if (toeplitz_) return toeplitz::hash(tuple) & mask_;
-    const auto ports = std::bit_cast<std::uint32_t>(tuple.ports);
-    return (pair_term(tuple.source, tuple.destination) + fold_both(ports)) & mask_;
-  }
-
   template <typename Address>
   [[gnu::noinline]] std::optional<ShardId> group_of(Tuple<Address> tuple) const {
     const bool from_inside = inside_.contains(tuple.source);
@@ -137,24 +128,24 @@ class Steering {
   static std::uint32_t pair_term(std::uint32_t a, std::uint32_t b) {
     return (std::uint64_t{a} + b) * kMultiplier >> 52U;
   }
-  // The same by long multiplication, since vectors have no product of 64 bits.
+  // The high half of each lane's product.
+  template <typename Words>
+  static Words high_product(const Words& words, std::uint32_t factor) {
+    const Words upper = words >> 16U;
+    const Words lower = words & 0xffffU;
+    const Words middle = upper * (factor & 0xffffU) + (lower * (factor & 0xffffU) >> 16U);
+    const Words carried = (middle & 0xffffU) + lower * (factor >> 16U);
+    return upper * (factor >> 16U) + (middle >> 16U) + (carried >> 16U);
+  }
+  // The same in halves, for vectors.
   template <typename Words>
   static Words pair_term(const Words& a, const Words& b) {
     constexpr std::uint32_t kHigh = kMultiplier >> 32U;
     constexpr std::uint32_t kLow = kMultiplier & 0xffff'ffffU;
     const Words sum = a + b;
-    const Words upper = sum >> 16U;
-    const Words lower = sum & 0xffffU;
-    const Words middle = upper * (kLow & 0xffffU) + (lower * (kLow & 0xffffU) >> 16U);
-    const Words carried = (middle & 0xffffU) + lower * (kLow >> 16U);
-    const Words sum_by_low = upper * (kLow >> 16U) + (middle >> 16U) + (carried >> 16U);
-    return (sum_by_low + sum * kHigh + (reinterpret_cast<Words>(sum < a) & kLow)) >> 20U;
+    return (high_product(sum, kLow) + sum * kHigh + (reinterpret_cast<Words>(sum < a) & kLow)) >>
+           20U;
   }
-  static unsigned pair_term(const Ipv6Address& a, const Ipv6Address& b) {
-    const std::uint64_t highs = mix(a.high.raw() + b.high.raw(), kMultiplier);
-    return mix(highs ^ (a.low.raw() + b.low.raw()), kMultiplier) >> 20U;
-  }
-
   static ShardId address_term(Be32 address) { return spread(address.value()); }
   static ShardId address_term(const Ipv6Address& address) {
     return spread(mix(address.high.value(), kMultiplier) ^ address.low.value());

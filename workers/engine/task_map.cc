@@ -1,28 +1,16 @@
 #include "workers/engine/task_map.h"
 
 namespace flowshift {
-namespace {
-
-std::size_t chains_told_apart(const Config& config) {
-  return config.scheduling.mode == SchedulingConfig::Mode::kHermes ? config.chains.size() : 1;
-}
-
-}  // namespace
-
-std::size_t TaskMap::kinds(const Config& config) {
-  const bool has_classes = config.serves_priority_first() && !config.scheduling.unordered;
-  return chains_told_apart(config) * (has_classes ? 2 : 1);
-}
 
 TaskMap::TaskMap(const Config& config)
     : first_(config.planned_cores()),
       pools_(config.scheduling.has_dispatchers() ? 1 : first_),
       per_pool_(config.scheduling.tasks / pools_),
-      chains_(chains_told_apart(config)),
-      classes_(kinds(config) / chains_) {
+      chains_(config.chains_told_apart()),
+      classes_(config.task_kinds() / chains_) {
   if (empty()) return;
   const SchedulingConfig& settings = config.scheduling;
-  if (!settings.unordered) per_kind_ = per_pool_ / kinds(config);
+  if (!settings.unordered) per_kind_ = per_pool_ / config.task_kinds();
   // A dispatcher's tasks are dealt to its threads, and each should get as many.
   if (const std::size_t threads = settings.threads - first_;
       settings.mode == SchedulingConfig::Mode::kDispatcher && per_kind_ > threads) {

@@ -21,9 +21,6 @@ class TaskMap {
  public:
   explicit TaskMap(const Config& config);
 
-  // Classes, times chains under Hermes.
-  static std::size_t kinds(const Config& config);
-
   bool empty() const { return per_pool_ == 0; }
 
   // For a packet that has been looked up, and that the plan gives to `planned`.

@@ -46,30 +46,37 @@ void Transmitter::end_burst() {
 }
 
 void Transmitter::send(Batch packets) {
-  const Batch sent = packets.first(io_->transmit(packets));
-  record_departures(sent);
+  const TxBatch offered(packets);
+  const Batch sent = packets.first(io_->transmit(offered));
+  record_departures(sent.size() == packets.size() ? offered : TxBatch(sent));
   stats_->packets_out.add(sent.size());
   for (const Packet* refused : packets.subspan(sent.size())) drop(*refused, Verdict::kTransmitFull);
 }
 
-// Neighbours often came in one burst and took one chain, and are then recorded at once.
-void Transmitter::record_departures(Batch packets) {
+// Neighbours mostly came in one burst and took one chain, and are then recorded at once.
+void Transmitter::record_departures(const TxBatch& sent) {
+  if (sent.empty()) return;
   const Nanos now = io_->now();
-  while (!packets.empty()) {
-    const Packet& first = *packets.front();
-    const auto is_alike = [arrival = first.arrival, chain = first.chain](const Packet* each) {
-      return each->arrival == arrival && each->chain == chain;
-    };
-    const Batch alike(packets.begin(), std::find_if_not(packets.begin(), packets.end(), is_alike));
-    const BatchSummary summary(alike);
+  const auto record = [&](const TxBatch& alike) {
+    const Packet& first = *alike.front();
     for (const bool priority : {false, true}) {
       const std::size_t count =
-          priority ? summary.with_priority() : alike.size() - summary.with_priority();
+          priority ? alike.with_priority() : alike.size() - alike.with_priority();
       if (count == 0) continue;
       stats_->latencies[CoreStats::latency_index(first.chain, priority)].record(
           elapsed(first.arrival, now), count);
     }
-    stats_->bytes_out.add(summary.bytes());
+  };
+  stats_->bytes_out.add(sent.bytes());
+  if (sent.has_one_arrival_and_chain()) return record(sent);
+
+  const auto differ = [](const Packet* a, const Packet* b) {
+    return a->arrival != b->arrival || a->chain != b->chain;
+  };
+  for (Batch packets = sent; !packets.empty();) {
+    const std::size_t last = std::ranges::adjacent_find(packets, differ) - packets.begin();
+    const Batch alike = packets.first(std::min(last + 1, packets.size()));
+    record(alike);
     packets = packets.subspan(alike.size());
   }
 }

@@ -31,7 +31,7 @@ class Transmitter {
 
  private:
   void send(Batch packets);
-  void record_departures(Batch packets);
+  void record_departures(const TxBatch& sent);
   void discard(const Packet& packet, Verdict reason);
 
   const SharedState* shared_state_;

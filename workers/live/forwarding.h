@@ -18,7 +18,7 @@ class Forwarding {
   // chains, and returns how many those are. The rest are dropped.
   virtual std::size_t admit(std::span<Packet> packets, TxPorts& tx_ports, Nanos now) = 0;
   // After the chains. Takes them all, and returns how many. Only TxPorts knows what went out.
-  virtual std::size_t send(Batch packets, TxPorts& tx_ports, Nanos now) = 0;
+  virtual std::size_t send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) = 0;
 
   // For the control thread; see Host::hop_for().
   virtual std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) = 0;

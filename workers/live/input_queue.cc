@@ -60,8 +60,9 @@ std::size_t InputQueue::read_ports(CoreId core, std::span<Packet> packets, Nanos
     const std::size_t end =
         count + ports_[port].port->receive(core, id_, packets.subspan(count), now);
     const PortId id = ports_[port].id;
-#pragma GCC unroll 4
-    for (; count < end; ++count) packets[count].port = id;
+#pragma GCC unroll 8
+    for (Packet& packet : packets.subspan(count, end - count)) packet.port = id;
+    count = end;
     port = after(port);
   } while (port != first_port_ && count < packets.size());
   return count;

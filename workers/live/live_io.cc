@@ -14,7 +14,7 @@ LiveIo::LiveIo(CoreId core, Driver& driver, const Driver::Opened& opened, Forwar
       queues_(&queues),
       longest_transmission_(opened.longest_transmission) {}
 
-std::size_t LiveIo::transmit(Batch packets) {
+std::size_t LiveIo::transmit(const TxBatch& packets) {
   const std::size_t taken = forwarding_->send(packets, tx_ports_, latest());
   transmitted_ += taken;
   return taken;

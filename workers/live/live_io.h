@@ -29,7 +29,7 @@ class LiveIo final : public ThreadIo {
   bool came_out_of_order(const Packet& packet) override {
     return ports_[packet.port]->came_out_of_order(packet);
   }
-  std::size_t transmit(Batch packets) override;
+  std::size_t transmit(const TxBatch& packets) override;
   bool reshape(const Packet& packet, const Extent& to) override {
     return driver_->reshape(packet, to);
   }

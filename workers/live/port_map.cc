@@ -55,11 +55,11 @@ std::optional<Hop> PortMap::hop_for(const Tuple4& /*before*/, const Tuple4& /*af
 
 // Ports are read in bursts, so a batch holds few runs of packets for the same port. A port that
 // refuses its run must not cost the others theirs.
-std::size_t PortMap::send(Batch packets, TxPorts& tx_ports, Nanos /*now*/) {
+std::size_t PortMap::send(const TxBatch& packets, TxPorts& tx_ports, Nanos /*now*/) {
   if (packets.empty()) return 0;
   const Packet& first = *packets.front();
-  if (const BatchSummary summary(packets); summary.has_one_port_and_path() && !first.turns_back) {
-    tx_ports.forward(exit_for(first), packets, summary.bytes());
+  if (packets.has_one_port_and_path() && !first.turns_back) {
+    tx_ports.forward(exit_for(first), packets, packets.bytes());
     return packets.size();
   }
 

@@ -18,7 +18,7 @@ class PortMap final : public Forwarding {
   std::size_t admit(std::span<Packet> packets, TxPorts& /*tx_ports*/, Nanos /*now*/) override {
     return packets.size();
   }
-  std::size_t send(Batch packets, TxPorts& tx_ports, Nanos now) override;
+  std::size_t send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) override;
   std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) override;
   void serve(const SharedState& shared_state) override {
     *this = PortMap(ports_, shared_state.config.chains);

@@ -1,4 +1,4 @@
 add_library(flowshift_memory STATIC
-  arena.cc arena_pages.cc cache_slices.cc line_allocator.cc physical_pages.cc processors.cc
+  arena.cc arena_pages.cc cache_slices.cc physical_pages.cc processors.cc
   arena_pool.cc)
 target_link_libraries(flowshift_memory PUBLIC flowshift_base)

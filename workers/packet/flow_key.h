@@ -76,13 +76,24 @@ struct TupleLanes {
   Words destination;
   Words ports;
 
+  friend bool operator==(const TupleLanes&, const TupleLanes&) = default;
+
   Words difference_from(const TupleLanes& other) const {
     return (source ^ other.source) | (destination ^ other.destination) | (ports ^ other.ports);
   }
 };
 
-inline TupleLanes<std::uint32_t> lanes_of(const Tuple4& tuple) {
-  return {tuple.source.raw(), tuple.destination.raw(), std::bit_cast<std::uint32_t>(tuple.ports)};
+// An IPv6 address is folded into a word, as RSS with a symmetric key does.
+inline std::uint32_t folded(Be32 address) { return address.raw(); }
+inline std::uint32_t folded(const Ipv6Address& address) {
+  const std::uint64_t half = address.high.raw() ^ address.low.raw();
+  return static_cast<std::uint32_t>(half ^ half >> 32U);
+}
+
+template <typename Address>
+TupleLanes<std::uint32_t> lanes_of(const Tuple<Address>& tuple) {
+  return {folded(tuple.source), folded(tuple.destination),
+          tuple.ports.source.raw() | std::uint32_t{tuple.ports.destination.raw()} << 16U};
 }
 
 // Calls `visitor` with an IP packet's Tuple4 or Tuple6.
@@ -120,6 +131,9 @@ class FlowHasher {
     return in_scope(tuple, scope_of(protocol, space));
   }
 
+  // For other uses of the same seed.
+  std::uint64_t secret() const { return ipv6_key_; }
+
   // A product does not depend on the order of its factors.
   template <typename Address>
   std::uint64_t in_scope(const Tuple<Address>& tuple, KeyScope scope) const {
@@ -127,13 +141,27 @@ class FlowHasher {
     const std::uint64_t b = endpoint(tuple.destination, tuple.ports.destination);
     const std::uint64_t hash =
         mix(mix(a ^ key_, b ^ key_) ^ (scope & ~KeyScope{kPortBits}), kGolden);
-    if constexpr (std::is_same_v<Address, Be32>) {
-      const auto upper_scope = static_cast<std::uint32_t>(scope >> 32U);
-      const std::uint32_t short_scope = static_cast<std::uint32_t>(scope) ^ upper_scope * word_key_;
-      return hash << 32U | low_half(lanes_of(tuple), short_scope);
-    }
-    return hash;
+    const auto upper_scope = static_cast<std::uint32_t>(scope >> 32U);
+    const std::uint32_t short_scope = static_cast<std::uint32_t>(scope) ^ upper_scope * word_key_;
+    return hash << 32U | low_half(lanes_of(tuple), short_scope ^ salt_of(tuple));
   }
+
+  // It tells apart the IPv6 addresses that fold alike, which anyone could find. Those differ in
+  // more than their last word.
+  template <typename Words>
+  Words salt_of(const std::array<Words, 4>& address) const {
+    const auto term = [&](const Words& word, std::uint64_t key) {
+      return stir(stir(word ^ static_cast<std::uint32_t>(key), word_key_), 0x85eb'ca6b);
+    };
+    return term(address[0], ipv6_key_) + term(address[1], ipv6_key_ >> 16U) +
+           term(address[2], ipv6_key_ >> 32U);
+  }
+  std::uint32_t salt_of(const Tuple6& tuple) const {
+    using Words = std::array<std::uint32_t, 4>;
+    return salt_of(std::bit_cast<Words>(tuple.source)) +
+           salt_of(std::bit_cast<Words>(tuple.destination));
+  }
+  static std::uint32_t salt_of(const Tuple4& /*tuple*/) { return 0; }
 
   // Its low half is that of in_scope(), and its high half is not zero.
   template <typename Address>
@@ -144,10 +172,6 @@ class FlowHasher {
   // The part that finds a flow in its index. It has only operations that vectors have too.
   template <typename Words>
   Words low_half(const TupleLanes<Words>& tuple, const Words& scope) const {
-    const auto stir = [](const Words& word, std::uint32_t factor) {
-      const Words product = word * factor;
-      return product ^ product >> 16U;
-    };
     const auto end = [&](const Words& address, const Words& port) {
       return stir(stir(address ^ static_cast<std::uint32_t>(key_), word_key_) ^ port, 0x85eb'ca6b);
     };
@@ -163,6 +187,12 @@ class FlowHasher {
   static constexpr std::uint32_t kPortBits = 0xf000'0000;
   // No IPv4 endpoint has this bit, so none can cancel the key and zero the product.
   static constexpr std::uint64_t kTopBit = std::uint64_t{1} << 63U;
+
+  template <typename Words>
+  static Words stir(const Words& word, std::uint32_t factor) {
+    const Words product = word * factor;
+    return product ^ product >> 16U;
+  }
 
   static std::uint64_t endpoint(Be32 address, Be16 port) {
     return std::uint64_t{address.raw()} << 16U | port.raw();

@@ -38,23 +38,7 @@ constexpr std::uint16_t hash(std::uint16_t word) {
   return detail::kLowByte[word & 0xffU] ^ detail::kHighByte[word >> 8U];
 }
 
-inline std::uint16_t fold(Be32 address) {
-  return static_cast<std::uint16_t>(address.value() ^ address.value() >> 16U);
-}
-
-inline std::uint16_t fold(const Ipv6Address& address) {
-  const std::uint64_t half = address.high.value() ^ address.low.value();
-  return fold(Be32{static_cast<std::uint32_t>(half ^ half >> 32U)});
-}
-
-template <typename Address>
-std::uint16_t hash(const Tuple<Address>& tuple) {
-  const std::uint16_t addresses = fold(tuple.source) ^ fold(tuple.destination);
-  const std::uint16_t ports = tuple.ports.source.value() ^ tuple.ports.destination.value();
-  return hash(static_cast<std::uint16_t>(addresses ^ ports));
-}
-
-// For one IPv4 tuple, or for a vector of them.
+// For one tuple, or for a vector of them.
 template <typename Words>
 Words hash(const TupleLanes<Words>& tuple) {
   const auto hash_of = [](std::uint32_t word) {
@@ -67,6 +51,11 @@ Words hash(const TupleLanes<Words>& tuple) {
     for (std::size_t i = 0; i < sizeof(words) / sizeof(words[0]); ++i) words[i] = hash_of(words[i]);
     return words;
   }
+}
+
+template <typename Address>
+std::uint16_t hash(const Tuple<Address>& tuple) {
+  return hash(lanes_of(tuple));
 }
 
 }  // namespace flowshift::toeplitz

@@ -19,12 +19,14 @@ class ReplayIo final : public ThreadIo {
   std::size_t receive(QueueId /*queue*/, std::span<Packet> packets) override {
     return port_->receive(core_, packets, latest());
   }
-  std::size_t receive_in_place(QueueId /*queue*/, std::span<Packet*> packets) override {
-    return port_->receive_in_place(core_, packets, latest());
+  std::size_t receive_burst(QueueId queue, std::span<Packet> own,
+                            std::span<Packet*> burst) override {
+    return port_->has_overlay() ? port_->receive_in_place(core_, burst, latest())
+                                : receive(queue, own);
   }
   void end_poll() override { port_->end_poll(core_); }
   Nanos next_arrival(QueueId /*queue*/) override { return port_->next_arrival(now()); }
-  std::size_t transmit(Batch packets) override {
+  std::size_t transmit(const TxBatch& packets) override {
     port_->transmit(core_, packets);
     return packets.size();
   }
@@ -51,7 +53,6 @@ ReplayHost::ReplayHost(const ReplayOptions& options, std::unique_ptr<FrameStore>
 std::vector<Io*> ReplayHost::prepare(Config& config) {
   thread_group_->check(config);
   files_.configure(config);
-  config.overlay = metadata_ == Metadata::kOverlay;
   std::optional<std::size_t> window;
   if (!paced_) window = SharedState::make_lossless(config, queue_count());
   frames_->prepare(config);

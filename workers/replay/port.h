@@ -76,6 +76,7 @@ class ReplayPort {
 
   // For cores; see Io.
   std::size_t receive(CoreId core, std::span<Packet> packets, Nanos now);
+  bool has_overlay() const { return metadata_ == Metadata::kOverlay; }
   std::size_t receive_in_place(CoreId core, std::span<Packet*> packets, Nanos now);
   void end_poll(CoreId core);
   Nanos next_arrival(Nanos now);

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "workers/sim/modelled_function.h"
 #include "workers/sim/virtual_thread.h"
 
 namespace flowshift {
@@ -42,7 +43,7 @@ class Simulator::VirtualCore final : public Io {
   Nanos next_arrival(QueueId queue) override { return simulator_.nic_->visible_from(queue); }
   std::size_t queue_depth() const override { return simulator_.nic_->queue_depth(); }
 
-  std::size_t transmit(Batch packets) override {
+  std::size_t transmit(const TxBatch& packets) override {
     work(0);
     simulator_.nic_->transmit(id_, packets, now());
     return packets.size();
@@ -125,20 +126,24 @@ void Simulator::price_functions(Config& config) {
     warnings_.emplace_back(
         "the simulated port has no RETA, so packets reach their shards' owners through rings");
   }
-  for (ChainConfig& chain : config.chains) {
-    for (FunctionConfig& function : chain.functions) {
-      if (model_.costs.functions_per_byte.contains(function.type)) {
-        function.modelled_byte_cost = model_.costs.functions_per_byte.at(function.type);
-      }
-      if (const auto cost = model_.costs.functions.find(function.type);
-          cost != model_.costs.functions.end()) {
-        function.modelled_cost = std::llround(cost->second);
-      } else {
-        warnings_.push_back(
-            fmt::format("the cost model does not list '{}', so it takes no time", function.type));
-      }
+  for (const ChainConfig& chain : config.chains) {
+    for (const FunctionConfig& function : chain.functions) {
+      if (model_.costs.functions.contains(function.type)) continue;
+      warnings_.push_back(
+          fmt::format("the cost model does not list '{}', so it takes no time", function.type));
     }
   }
+  config.wrap_function = [costs = model_.costs](std::unique_ptr<Function> function,
+                                                const std::string& type) {
+    const auto cost_in = [&](const std::map<std::string, double>& table) {
+      return table.contains(type) ? table.at(type) : 0;
+    };
+    const Nanos cost = std::llround(cost_in(costs.functions));
+    const double byte_cost = cost_in(costs.functions_per_byte);
+    if (cost != 0 || byte_cost != 0)
+      function = std::make_unique<ModelledFunction>(std::move(function), cost, byte_cost);
+    return function;
+  };
 }
 
 void Simulator::start(Engine& engine) {

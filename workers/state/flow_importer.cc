@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "workers/engine/synthetic_packet.h"
+#include "workers/engine/table_keys.h"
 
 namespace flowshift {
 namespace {
@@ -109,7 +110,8 @@ bool FlowImporter::take_in(const Flow& former, const TcpHistory& history, const 
   const SyntheticPacket first = flow.visit_key(
       [&, at = shard](const auto& key) { return SyntheticPacket(key, flow.protocol, at); });
   const Chain& chain = shared_state_->chains[flow.chain];
-  Opening opening(context_, first.packet(), flow, table, steering);
+  const TableKeys keys(table);
+  Opening opening(context_, first.packet(), flow, keys, steering);
   if (first.packet().layout.is_ip() && chain.resume(opening, flow, successor->inherited_states,
                                                     states, taken) == Verdict::kForward) {
     if (table.insert(*number))

@@ -66,7 +66,7 @@ class Ours final : public Contestant, ThreadIo {
     received_ += packets.size();
     return packets.size();
   }
-  std::size_t transmit(Batch packets) override {
+  std::size_t transmit(const TxBatch& packets) override {
     std::array<rte_mbuf*, kBatch> mbufs;
     std::ranges::transform(packets, mbufs.begin(), [](const Packet* packet) {
       return static_cast<rte_mbuf*>(packet->buffer);

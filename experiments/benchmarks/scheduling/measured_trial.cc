@@ -89,7 +89,7 @@ class RingIo final : public ThreadIo {
     return port_->receive(packets, latest());
   }
   Nanos next_arrival(QueueId /*queue*/) override { return port_->next_arrival(now()); }
-  std::size_t transmit(Batch packets) override { return packets.size(); }
+  std::size_t transmit(const TxBatch& packets) override { return packets.size(); }
   void discard(const Packet& /*packet*/) override {}
 
  private:

@@ -129,7 +129,7 @@ class MemoryHost final : public Host {
       return count;
     }
 
-    std::size_t transmit(Batch packets) override {
+    std::size_t transmit(const TxBatch& packets) override {
       const Batch taken = packets.first(std::min(packets.size(), faults.transmit_room));
       faults.transmit_room -= taken.size();
       for (const Packet* packet : taken)

@@ -90,6 +90,9 @@ class Chain {
   }
 
   // For the shard's owner.
+  void prefetch(const Preview& preview) const {
+    for (const Step& step : forward_) step.function->prefetch(preview);
+  }
   Verdict open(Opening& opening, Flow& flow) const;
   // Undoes an open() that passed.
   void abandon(const Opening& opening, Flow& flow) const {

@@ -6,21 +6,47 @@
 #include <cstring>
 
 #include "workers/base/counter.h"
+#include "workers/base/prefetch.h"
 #include "workers/base/ring.h"
 #include "workers/engine/counter_registry.h"
 #include "workers/engine/flow.h"
-#include "workers/engine/flow_table.h"
-#include "workers/engine/io.h"
 #include "workers/engine/log/log.h"
 #include "workers/engine/packet.h"
 #include "workers/engine/steering.h"
 
 namespace flowshift {
 
+// What a function may ask of the program that runs its core. No call may block, lock or allocate.
+class FunctionHost {
+ public:
+  virtual ~FunctionHost() = default;
+
+  // When the packet came, since the Unix epoch. A replay keeps the trace's time.
+  virtual Nanos time_of(const Packet& packet) = 0;
+  // The frame will lie at `to`, which begins at most kHeadroom before the place where it was
+  // received, and ends no later. False if its buffer does not allow that.
+  virtual bool reshape(const Packet& /*packet*/, const Extent& /*to*/) { return false; }
+  // Uses that much of the core's time.
+  virtual void spend(Nanos duration) = 0;
+};
+
+// What a new flow may ask of its shard's table.
+class ShardKeys {
+ public:
+  // Whether a flow other than `except` has this tuple, in the protocol and address space of `flow`.
+  virtual bool is_taken(const Tuple4& tuple, const Flow& flow, const Flow* except) const = 0;
+  virtual void prefetch(const Tuple4& tuple, KeyScope scope) const = 0;
+  // From a flow's hash. It is another each time that the shard has opened a flow.
+  virtual std::uint64_t random_for(std::uint64_t hash) const = 0;
+
+ protected:
+  ~ShardKeys() = default;
+};
+
 class Context {
  public:
-  Context(CoreId core, Io& io, Counter* counters, Ring<LogEntry>& log)
-      : io_(&io), counters_(counters), log_(&log), core_(core) {}
+  Context(CoreId core, FunctionHost& host, Counter* counters, Ring<LogEntry>& log)
+      : host_(&host), counters_(counters), log_(&log), core_(core) {}
 
   // Below Config::cores. It may index scratch space, but not state: flows change cores.
   CoreId core() const { return core_; }
@@ -40,7 +66,7 @@ class Context {
   // the layout is stale afterwards, so only a chain's last function may. False if the buffer has no
   // room.
   [[nodiscard]] bool reshape(Packet& packet, const Extent& to) {
-    if (!io_->reshape(packet, to)) return false;
+    if (!host_->reshape(packet, to)) return false;
     packet.data = to.data;
     packet.length = to.length;
     packet.wire_length = to.wire_length;
@@ -48,12 +74,12 @@ class Context {
   }
 
   // When the packet came, since the Unix epoch. In a replay that is the trace's time.
-  Nanos time_of(const Packet& packet) const { return io_->time_of(packet); }
+  Nanos time_of(const Packet& packet) const { return host_->time_of(packet); }
   // Uses that much of the core's time, real or simulated.
-  void spend(Nanos duration) { io_->spend(duration); }
+  void spend(Nanos duration) { host_->spend(duration); }
 
  private:
-  Io* io_;
+  FunctionHost* host_;
   Counter* counters_;
   Ring<LogEntry>* log_;
   CoreId core_;
@@ -61,12 +87,12 @@ class Context {
 
 class Opening : public Context {
  public:
-  Opening(const Context& context, const Packet& packet, Flow& flow, const FlowTable& table,
+  Opening(const Context& context, const Packet& packet, Flow& flow, const ShardKeys& keys,
           const Steering& steering, const Flow* previous = nullptr)
       : Context(context),
         packet_(&packet),
         flow_(&flow),
-        table_(&table),
+        keys_(&keys),
         steering_(&steering),
         previous_(previous) {}
 
@@ -77,6 +103,9 @@ class Opening : public Context {
   // alias may be read. The new one may claim that alias too.
   const Flow* previous() const { return previous_; }
 
+  // Nobody outside can predict it, and it differs each time that a tuple comes back.
+  std::uint64_t random() const { return keys_->random_for(flow_->id); }
+
   // For an IPv4 flow: its forward tuple, with the rewrites that earlier functions have claimed.
   // Like the flow's key, it has a service's front in place of its member.
   const Tuple4& tuple() const { return flow_->ipv4.alias; }
@@ -84,8 +113,8 @@ class Opening : public Context {
   // Says that this function makes the flow appear as `rewritten`, so that packets addressed that
   // way find it. False if another flow has that tuple, or its packets would reach another shard.
   bool claim(const Tuple4& rewritten) {
-    if (steering_->shard_of(rewritten) != packet_->shard || is_taken(rewritten, flow_->space) ||
-        (table_->has_unplaced_flows() && is_taken(rewritten, AddressSpace::unknown()))) {
+    if (steering_->shard_of(rewritten) != packet_->shard ||
+        keys_->is_taken(rewritten, *flow_, previous_)) {
       return false;
     }
     flow_->ipv4.alias = rewritten;
@@ -94,16 +123,29 @@ class Opening : public Context {
   }
 
  private:
-  bool is_taken(const Tuple4& tuple, AddressSpace space) const {
-    const Flow* holder = table_->find(tuple, flow_->protocol, space).flow;
-    return holder != nullptr && holder != previous_;
-  }
-
   const Packet* packet_;
   Flow* flow_;
-  const FlowTable* table_;
+  const ShardKeys* keys_;
   const Steering* steering_;
   const Flow* previous_;
+};
+
+// A packet that will probably open a flow, some packets from now.
+class Preview {
+ public:
+  Preview(const Packet& packet, const ShardKeys& keys, KeyScope scope)
+      : packet_(&packet), keys_(&keys), scope_(scope) {}
+
+  const Packet& packet() const { return *packet_; }
+  // What Opening::random() will probably give.
+  std::uint64_t random() const { return keys_->random_for(packet_->hash); }
+  // Starts to load what Opening::claim() will read.
+  void prefetch_claim(const Tuple4& rewritten) const { keys_->prefetch(rewritten, scope_); }
+
+ private:
+  const Packet* packet_;
+  const ShardKeys* keys_;
+  KeyScope scope_;
 };
 
 class Closing : public Context {

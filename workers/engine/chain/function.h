@@ -20,6 +20,9 @@
 //     Verdict open(Opening& opening, FlowState& flow, ShardState& shard) const;
 //     void close(FlowState& flow, ShardState& shard, Closing& closing) const;
 //
+//     // Optional: starts to load what open() will need for such a packet. It changes nothing.
+//     void prefetch(const Preview& preview) const;
+//
 //     // Optional. How long the flow may be idle: a value from Setup::timeout(), or 0 for no wish.
 //     // The chain's longest wish wins. In a crowded table, a flow may go early if it had no reply,
 //     // or if some function finds it expendable.
@@ -116,6 +119,7 @@ class Function : public Stage {
   virtual std::size_t state_alignment() const = 0;
   virtual std::uint32_t state_version() const = 0;
 
+  virtual void prefetch(const Preview& preview) const = 0;
   virtual Verdict open(Opening& opening, std::byte* state) = 0;
   virtual void close(Closing& closing, std::byte* state) = 0;
   // False, with `state` still zeroed, if it has no use for what was saved.
@@ -230,6 +234,10 @@ class TypedFunction final : public Function {
   }
 
   // The hooks are found by name, so that one with the wrong parameters fails to compile.
+  void prefetch(const Preview& preview) const override {
+    if constexpr (requires { &T::prefetch; }) function_.prefetch(preview);
+  }
+
   Verdict open(Opening& opening, std::byte* state) override {
     if constexpr (requires { &T::open; }) {
       return function_.open(opening, typed(state), shards_[opening.packet().shard].state);

@@ -31,19 +31,10 @@ bool Inside::claims_to_be_inside(const Packet& packet, const Flow* flow,
   return has_inside_source && !is_answer && !(sides_->is_wire() && is_link_control(packet));
 }
 
-Tuple4 Inside::untranslated(Tuple4 tuple, Flow& flow) const {
+void Inside::untranslate(Endpoint4& seen, Flow& flow) const {
   for (const Member& member : translators_) {
-    const auto inside_of = [&](Be32 address, Be16 port) {
-      return member.translator->inside_of({.address = address, .port = port}, flow,
-                                          flow.at(member.offset));
-    };
-    const Endpoint4 source = inside_of(tuple.source, tuple.ports.source);
-    const Endpoint4 destination = inside_of(tuple.destination, tuple.ports.destination);
-    tuple = {.source = source.address,
-             .destination = destination.address,
-             .ports = {.source = source.port, .destination = destination.port}};
+    member.translator->untranslate(seen, flow, flow.at(member.offset));
   }
-  return tuple;
 }
 
 bool Inside::is_invited(const Opening& opening) const {

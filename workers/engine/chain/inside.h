@@ -13,8 +13,8 @@ namespace flowshift {
 // throw.
 class Translator {
  public:
-  // The inside endpoint that `seen` stands for, or else `seen`. `state` is the function's own.
-  virtual Endpoint4 inside_of(Endpoint4 seen, const Flow& flow, const std::byte* state) const = 0;
+  // Makes `seen` the inside endpoint that it stands for, if any. `state` is the function's own.
+  virtual void untranslate(Endpoint4& seen, const Flow& flow, const std::byte* state) const = 0;
   // Whether its arguments promise to let this new flow in from outside.
   virtual bool invites(const Opening& opening) const = 0;
 
@@ -55,7 +55,13 @@ class Inside {
   }
 
   // Addresses and ports of the flow, with each inside host as it knows itself.
-  Tuple4 untranslated(Tuple4 tuple, Flow& flow) const;
+  Tuple4 untranslated(const Tuple4& tuple, Flow& flow) const {
+    Endpoint4 source{tuple.source, tuple.ports.source};
+    Endpoint4 destination{tuple.destination, tuple.ports.destination};
+    untranslate(source, flow);
+    untranslate(destination, flow);
+    return {source.address, destination.address, {source.port, destination.port}};
+  }
   static Tuple6 untranslated(const Tuple6& tuple, Flow& /*flow*/) { return tuple; }
 
   bool is_invited(const Opening& opening) const;
@@ -73,6 +79,7 @@ class Inside {
     std::size_t offset;    // Of its state in a Flow.
   };
 
+  void untranslate(Endpoint4& seen, Flow& flow) const;
   bool claims_to_be_inside(const Packet& packet, const Flow* flow, Direction direction) const;
 
   const PortSides* sides_;

@@ -61,6 +61,26 @@ std::uint16_t find_device(const PortConfig& port, const std::string& description
                                      : "DPDK made no Ethernet device of this name");
 }
 
+// Null on failure. Only a NIC needs each buffer in one piece of physical memory. On small pages
+// that gives every mbuf a page of its own, and then all packets compete for one set of the cache.
+rte_mempool* make_mbuf_pool(std::size_t mbufs, int node, bool has_nic) {
+  rte_mempool* pool = rte_mempool_create_empty(
+      "packets", mbufs, sizeof(rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, kMbufsCachedPerCore,
+      sizeof(rte_pktmbuf_pool_private), node, has_nic ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+  if (pool == nullptr) return nullptr;
+  // In the default ring, a core that loses its CPU in mid-call stops all the others.
+  int result = rte_mempool_set_ops_byname(pool, "lf_stack", nullptr);
+  rte_pktmbuf_pool_init(pool, nullptr);
+  if (result == 0) result = rte_mempool_populate_default(pool);
+  if (result < 0) {
+    rte_mempool_free(pool);
+    rte_errno = -result;
+    return nullptr;
+  }
+  rte_mempool_obj_iter(pool, rte_pktmbuf_init, nullptr);
+  return pool;
+}
+
 class DpdkDriver final : public Driver {
  public:
   explicit DpdkDriver(std::vector<PortConfig> configs)
@@ -154,10 +174,7 @@ class DpdkDriver final : public Driver {
       mbufs += readers * port.queue_size + config.cores * EthdevPort::kTransmitDescriptors +
                threads * 2 * kMbufsCachedPerCore;
     }
-    // In the default ring, a core that loses its CPU in mid-call stops all the others.
-    pool_ = rte_pktmbuf_pool_create_by_ops("packets", mbufs, kMbufsCachedPerCore, 0,
-                                           RTE_MBUF_DEFAULT_BUF_SIZE,
-                                           rte_eth_dev_socket_id(ids_[0]), "lf_stack");
+    pool_ = make_mbuf_pool(mbufs, rte_eth_dev_socket_id(ids_[0]), has_nic);
     if (pool_ == nullptr) {
       throw PortError(configs_[0], fmt::format("cannot make {} packet buffers: {}", mbufs,
                                                rte_strerror(rte_errno)));

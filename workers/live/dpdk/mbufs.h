@@ -12,6 +12,7 @@ namespace flowshift {
 // Fills in a descriptor for each, and numbers them from `sequence`.
 inline void describe(std::span<rte_mbuf* const> mbufs, Packet* packets, Nanos now,
                      std::uint64_t sequence) {
+#pragma GCC unroll 4
   for (rte_mbuf* mbuf : mbufs) {
     Packet& packet = *packets++;
     packet.buffer = mbuf;

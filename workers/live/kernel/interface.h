@@ -6,18 +6,10 @@
 #include <string>
 
 #include "workers/live/kernel/descriptor.h"
+#include "workers/live/kernel/interface_info.h"
 #include "workers/live/port.h"
 
 namespace flowshift {
-
-// One of the kernel's network interfaces.
-struct Interface {
-  int index;
-  std::size_t mtu;
-  MacAddress mac;
-  std::size_t receive_queues;
-  bool strips_vlan_tags;
-};
 
 // Throws PortError, with the remedy, unless the port's device is fit to forward on.
 Interface find_interface(const PortConfig& port);

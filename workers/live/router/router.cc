@@ -158,7 +158,7 @@ Drop Router::take_arp(const Packet& packet, TxPorts& tx_ports) {
   return Drop::kArp;
 }
 
-std::size_t Router::send(Batch packets, TxPorts& tx_ports, Nanos now) {
+std::size_t Router::send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) {
   Departures departures(tx_ports);
   for (Packet* packet : packets) {
     const std::variant<Neighbour, Drop> way = route(*packet, tx_ports, now);

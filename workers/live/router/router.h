@@ -24,7 +24,7 @@ class Router final : public Forwarding {
   explicit Router(std::span<Port* const> ports);
 
   std::size_t admit(std::span<Packet> packets, TxPorts& tx_ports, Nanos now) override;
-  std::size_t send(Batch packets, TxPorts& tx_ports, Nanos now) override;
+  std::size_t send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) override;
   std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) override;
   void serve(const SharedState& shared_state) override;
   void abandon(TxPorts& tx_ports) override { resolver_.abandon(tx_ports); }

@@ -13,6 +13,6 @@ struct Origin {
 };
 
 // One origin for each packet of `out`. A packet that nothing explains stays in its own flow.
-std::vector<Origin> attribute(const FlowTable& flows, Packets in, Packets out);
+std::vector<Origin> attribute(const FlowTable& flows, const Packets& in, const Packets& out);
 
 }  // namespace flowshift::verify

@@ -14,8 +14,9 @@ namespace flowshift::verify {
 struct Captures {
   Rules rules;
   FlowTable flows;
-  std::vector<Packet> in;
-  std::vector<Packet> out;
+  Packets in;
+  Packets out;
+  bool share_timestamps = false;  // OUT has packets, and only timestamps that IN has too.
   std::vector<std::string> warnings;
 };
 

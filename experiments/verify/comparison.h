@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "experiments/verify/packet.h"
+#include "experiments/verify/capture.h"
 
 namespace flowshift::verify {
 
@@ -26,7 +26,7 @@ struct Counts {
   Counts& operator+=(const Counts& other);
 };
 
-// A packet's place in each capture.
+// A packet's position in each capture.
 struct Passage {
   Position in;
   Position out;
@@ -50,6 +50,7 @@ struct Comparison {
   }
 };
 
-Comparison compare(const FlowTable& flows, Packets in, Packets out);
+// It may mix the packets' timestamps into their contents.
+Comparison compare(Captures& captures);
 
 }  // namespace flowshift::verify

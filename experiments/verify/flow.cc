@@ -3,6 +3,9 @@
 #include <arpa/inet.h>
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <bit>
+
 namespace flowshift::verify {
 namespace {
 
@@ -29,6 +32,14 @@ std::string protocol_name(const Flow& flow) {
   return fmt::format("ip-{}", flow.protocol);
 }
 
+Digest hash_of(const Flow& flow) {
+  const auto source = std::bit_cast<std::array<std::uint64_t, 2>>(flow.source.address);
+  const auto destination = std::bit_cast<std::array<std::uint64_t, 2>>(flow.destination.address);
+  const std::uint64_t ports = std::uint64_t{flow.source.port} << 16U | flow.destination.port;
+  return combine(source[0], source[1], ports << 16U | flow.protocol) +
+         combine(flow.address_space, destination[0], destination[1]);
+}
+
 }  // namespace
 
 std::string to_string(const Flow& flow) {
@@ -36,15 +47,21 @@ std::string to_string(const Flow& flow) {
                      describe(flow.destination, flow.network));
 }
 
-Digest FlowHash::operator()(const Flow& flow) const {
-  return combine(digest_of(std::span(&flow.source, 1)), digest_of(std::span(&flow.destination, 1)),
-                 flow.protocol, flow.address_space);
+FlowId FlowTable::id_of(const Flow& flow) {
+  if (slots_.size() <= 2 * flows_.size()) {
+    slots_.assign(std::max<std::size_t>(2 * slots_.size(), 1024), kFreeSlot);
+    for (FlowId id = 0; id < size(); ++id) slot_of(flows_[id]) = id;
+  }
+  FlowId& slot = slot_of(flow);
+  if (slot == kFreeSlot) {
+    slot = size();
+    flows_.push_back(flow);
+  }
+  return slot;
 }
 
-FlowId FlowTable::id_of(const Flow& flow) {
-  const auto [entry, is_new] = ids_.try_emplace(flow, size());
-  if (is_new) flows_.push_back(&entry->first);
-  return entry->second;
+FlowId& FlowTable::slot_of(const Flow& flow) {
+  return find_slot(slots_, hash_of(flow), [&](FlowId id) { return flows_[id] == flow; });
 }
 
 }  // namespace flowshift::verify

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <limits>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "experiments/verify/digest.h"
@@ -33,10 +32,6 @@ struct Flow {
 // Such as "udp 10.0.0.7:5000 > 192.0.2.1:53".
 std::string to_string(const Flow& flow);
 
-struct FlowHash {
-  Digest operator()(const Flow& flow) const;
-};
-
 using FlowId = std::uint32_t;
 constexpr FlowId kNoFlow = std::numeric_limits<FlowId>::max();
 
@@ -44,12 +39,14 @@ constexpr FlowId kNoFlow = std::numeric_limits<FlowId>::max();
 class FlowTable {
  public:
   FlowId id_of(const Flow& flow);
-  const Flow& operator[](FlowId id) const { return *flows_[id]; }
+  const Flow& operator[](FlowId id) const { return flows_[id]; }
   FlowId size() const { return flows_.size(); }
 
  private:
-  std::unordered_map<Flow, FlowId, FlowHash> ids_;
-  std::vector<const Flow*> flows_;
+  FlowId& slot_of(const Flow& flow);
+
+  std::vector<Flow> flows_;
+  std::vector<FlowId> slots_;
 };
 
 }  // namespace flowshift::verify

@@ -51,10 +51,10 @@ void write_flows(const std::string& path, const Captures& captures, const Compar
 }
 
 void verify(const Options& options) {
-  const Captures captures =
+  Captures captures =
       read_captures(options.in_path, options.out_path, Filter(options.filter), options.matchers);
   for (const std::string& warning : captures.warnings) std::cerr << "warning: " << warning << '\n';
-  const Comparison comparison = compare(captures.flows, captures.in, captures.out);
+  const Comparison comparison = compare(captures);
   if (!options.flows_path.empty()) write_flows(options.flows_path, captures, comparison);
   if (!(std::cout << summary_json(captures, comparison) << '\n' << std::flush))
     throw std::runtime_error("cannot write to standard output");

@@ -3,46 +3,58 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 namespace flowshift::verify {
 namespace {
 
 constexpr std::size_t kWorstFlows = 10;
 
-struct Samples {
-  std::vector<std::int64_t> delays_ns;
-  std::vector<std::int64_t> variations_ns;
-  std::vector<std::int64_t> gaps;
-
-  // Differences are taken unsigned, so that no timestamp, however wild, overflows them.
-  void add_flow(const Captures& captures, std::span<const Passage> passages) {
-    const auto delay = [&](Passage passage) {
-      return captures.out[passage.out].timestamp_ns - captures.in[passage.in].timestamp_ns;
-    };
-    for (std::size_t i = 0; i < passages.size(); ++i) {
-      delays_ns.push_back(static_cast<std::int64_t>(delay(passages[i])));
-      if (i == 0) continue;
-      const std::uint64_t change = delay(passages[i]) - delay(passages[i - 1]);
-      variations_ns.push_back(static_cast<std::int64_t>(std::min(change, -change)));
-      gaps.push_back(passages[i].out - passages[i - 1].out - 1);
-    }
-  }
-};
-
-// Percentiles by nearest rank, so each is a value that occurred.
-std::string spread_json(std::vector<std::int64_t> values) {
+// Percentiles by nearest rank, so each is a value that occurred. Reorders the values.
+std::string spread_json(std::span<std::int64_t> values) {
   if (values.empty()) return "null";
-  std::ranges::sort(values);
-  const auto percentile = [&](std::size_t p) { return values[(values.size() * p - 1) / 100]; };
-  return fmt::format(R"({{"min":{},"p25":{},"p50":{},"p75":{},"p99":{},"max":{}}})", values.front(),
-                     percentile(25), percentile(50), percentile(75), percentile(99), values.back());
+  const auto [min, max] = std::ranges::minmax(values);
+  // Each search leaves the larger values behind its result, so the next one starts there.
+  auto from = values.begin();
+  const auto percentile = [&](std::ptrdiff_t p) {
+    const auto nth = values.begin() + (std::ssize(values) * p - 1) / 100;
+    std::nth_element(std::exchange(from, nth), nth, values.end());
+    return *nth;
+  };
+  const std::array ranks{percentile(25), percentile(50), percentile(75), percentile(99)};
+  return fmt::format(R"({{"min":{},"p25":{},"p50":{},"p75":{},"p99":{},"max":{}}})", min, ranks[0],
+                     ranks[1], ranks[2], ranks[3], max);
 }
 
-std::string members(Samples samples) {
-  return fmt::format(R"("delay_ns":{},"delay_variation_ns":{},"gap_packets":{})",
-                     spread_json(std::move(samples.delays_ns)),
-                     spread_json(std::move(samples.variations_ns)),
-                     spread_json(std::move(samples.gaps)));
+// Differences are taken unsigned, so that no timestamp, however wild, overflows them.
+std::string spread_members(const Captures& captures, const Comparison& comparison,
+                           std::span<const FlowResult> flows, const Counts& counts) {
+  const auto delay = [&](Passage passage) {
+    return captures.out.timestamps_ns[passage.out] - captures.in.timestamps_ns[passage.in];
+  };
+  // The spreads take turns with one buffer, to save memory.
+  std::vector<std::int64_t> values;
+  values.reserve(counts.matched);
+  const auto spread = [&](std::size_t first, auto sample) {
+    values.clear();
+    for (const FlowResult& flow : flows) {
+      const auto passages = comparison.passages_of(flow);
+      for (std::size_t i = first; i < passages.size(); ++i)
+        values.push_back(static_cast<std::int64_t>(sample(passages, i)));
+    }
+    return spread_json(values);
+  };
+  const std::string delays = spread(0, [&](auto passages, auto i) { return delay(passages[i]); });
+  const std::string variations = spread(1, [&](auto passages, auto i) {
+    const std::uint64_t change = delay(passages[i]) - delay(passages[i - 1]);
+    return std::min(change, -change);
+  });
+  const std::string gaps = spread(1, [&](auto passages, auto i) {
+    return captures.out.numbers[passages[i].out] - captures.out.numbers[passages[i - 1].out] - 1;
+  });
+  return fmt::format(R"("delay_ns":{},"delay_variation_ns":{},"gap_packets":{})", delays,
+                     variations, gaps);
 }
 
 std::string members(const Counts& counts) {
@@ -81,10 +93,8 @@ std::string worst_flow_list(const Captures& captures, const Comparison& comparis
 }  // namespace
 
 std::string summary_json(const Captures& captures, const Comparison& comparison) {
-  Samples samples;
   std::size_t translated = 0;
   for (const FlowResult& flow : comparison.flows) {
-    samples.add_flow(captures, comparison.passages_of(flow));
     if (flow.left_as != flow.flow) ++translated;
   }
   return fmt::format(
@@ -92,20 +102,19 @@ std::string summary_json(const Captures& captures, const Comparison& comparison)
       R"("matchers":[{}],"checksums_compared":{},"timestamps_kept":{},{},"worst_flows":[{}]}})",
       captures.in.size(), captures.out.size(), members(comparison.totals), comparison.flows.size(),
       translated, matcher_list(captures.rules.matchers), captures.rules.compare_checksums,
-      comparison.timestamps_kept, members(std::move(samples)),
+      comparison.timestamps_kept,
+      spread_members(captures, comparison, comparison.flows, comparison.totals),
       worst_flow_list(captures, comparison));
 }
 
 std::string flow_json(const Captures& captures, const Comparison& comparison,
                       const FlowResult& flow) {
-  Samples samples;
-  samples.add_flow(captures, comparison.passages_of(flow));
   const std::string left_as = flow.left_as == flow.flow
                                   ? "null"
                                   : fmt::format(R"("{}")", to_string(captures.flows[flow.left_as]));
   return fmt::format(R"({{"flow":"{}","translated_to":{},{},{}}})",
                      to_string(captures.flows[flow.flow]), left_as, members(flow.counts),
-                     members(std::move(samples)));
+                     spread_members(captures, comparison, std::span(&flow, 1), flow.counts));
 }
 
 }  // namespace flowshift::verify

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "experiments/verify/packet.h"
@@ -12,55 +13,65 @@ namespace flowshift::verify {
 // The packets of IN that no packet of OUT has claimed yet, counted by flow and content.
 class Stock {
  public:
-  struct Item {
-    Digest content;
-    std::uint32_t left;
-    bool later_fragment;
-  };
+  Stock(const Packets& in, FlowId flows)
+      : in_(&in), left_(in.size(), 1), slots_(kSlots * in.size(), kFreeSlot), indexed_(flows) {}
 
-  Stock(Packets in, const PositionsByFlow& positions, FlowId flows) {
-    items_.reserve(in.size());
-    std::vector<Packet> packets;
-    for (FlowId flow = 0; flow < flows; ++flow) {
-      packets.clear();
-      for (const Position at : positions[flow]) packets.push_back(in[at]);
-      std::ranges::sort(packets, {}, &Packet::content);
-      for (const Packet& packet : packets) {
-        if (items_.size() == starts_.back() || items_.back().content != packet.content)
-          items_.push_back({.content = packet.content, .later_fragment = packet.later_fragment});
-        ++items_.back().left;
-      }
-      starts_.push_back(items_.size());
-    }
-  }
-
-  std::span<Item> of(FlowId flow) {
-    return std::span(items_).subspan(starts_[flow], starts_[flow + 1] - starts_[flow]);
-  }
-
-  // Null if the flow never had such a packet.
-  Item* find(FlowId flow, Digest content) {
-    const auto items = of(flow);
-    const auto item = std::ranges::lower_bound(items, content, {}, &Item::content);
-    return item != items.end() && item->content == content ? &*item : nullptr;
-  }
+  bool ever_had(FlowId flow, Digest content) { return find(flow, content) != kFreeSlot; }
 
   std::uint32_t left(FlowId flow, Digest content) {
-    const Item* item = find(flow, content);
-    return item == nullptr ? 0 : item->left;
+    const Position first = find(flow, content);
+    return first == kFreeSlot ? 0 : left_[first];
+  }
+
+  // True for one packet of each content that the flow has left.
+  bool stands_for_content(FlowId flow, Position at) {
+    if (left_[at] > 0) index(flow);
+    return left_[at] > 0;
   }
 
   // False if none is left.
   bool take(FlowId flow, Digest content) {
-    Item* item = find(flow, content);
-    if (item == nullptr || item->left == 0) return false;
-    --item->left;
+    const Position first = find(flow, content);
+    if (first == kFreeSlot || left_[first] == 0) return false;
+    --left_[first];
     return true;
   }
 
+  void take_all(FlowId flow) { std::fill_n(left_.begin() + in_->begin(flow), in_->count(flow), 0); }
+
  private:
-  std::vector<Item> items_;
-  std::vector<std::uint32_t> starts_{0};
+  static constexpr std::size_t kSlots = 2;  // For each packet.
+
+  // The flow's first packet with that content.
+  Position find(FlowId flow, Digest content) {
+    if (in_->count(flow) == 0) return kFreeSlot;
+    index(flow);
+    return slot_of(flow, content);
+  }
+
+  // This waits until it is needed, because a flow that arrives intact is never searched.
+  void index(FlowId flow) {
+    if (indexed_[flow]) return;
+    indexed_[flow] = true;
+    for (Position at = in_->begin(flow); at < in_->end(flow); ++at) {
+      Position& first = slot_of(flow, in_->contents[at]);
+      if (first == kFreeSlot)
+        first = at;
+      else
+        left_[first] += std::exchange(left_[at], 0);
+    }
+  }
+
+  Position& slot_of(FlowId flow, Digest content) {
+    return find_slot(
+        std::span(slots_).subspan(kSlots * in_->begin(flow), kSlots * in_->count(flow)), content,
+        [&](Position at) { return in_->contents[at] == content; });
+  }
+
+  const Packets* in_;
+  std::vector<std::uint32_t> left_;  // By packet. Indexing adds equal packets to the first of them.
+  std::vector<Position> slots_;      // A hash table for each flow.
+  std::vector<bool> indexed_;        // By flow.
 };
 
 }  // namespace flowshift::verify

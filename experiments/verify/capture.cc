@@ -33,13 +33,14 @@ struct Loaded {
 };
 
 // Stops at `count`, in case the file has grown since its survey.
-Loaded load(const std::string& path, const Filter& filter, std::size_t count, Dissector dissector) {
+Loaded load(const std::string& path, const Filter& filter, std::size_t count, const Rules& rules,
+            FlowTable& flows) {
+  Dissector dissector(rules, flows);
   Loaded loaded;
   Packets& packets = loaded.packets;
   packets.contents.reserve(count);
   packets.timestamps_ns.reserve(count);
   packets.flags.reserve(count);
-  loaded.flows.reserve(count);
   const auto reader = CaptureReader::open(path);
   while (packets.size() < count) {
     const auto record = reader->next();
@@ -50,8 +51,8 @@ Loaded load(const std::string& path, const Filter& filter, std::size_t count, Di
     packets.timestamps_ns.push_back(packet.timestamp_ns);
     packets.flags.push_back(
         {.later_fragment = packet.later_fragment, .opens_connection = packet.opens_connection});
-    loaded.flows.push_back(packet.flow);
   }
+  loaded.flows = flows.take_ids();
   return loaded;
 }
 
@@ -101,8 +102,8 @@ Captures read_captures(const std::string& in_path, const std::string& out_path,
   if (in.packets + out.packets == 0) captures.warnings.emplace_back("no packets to compare");
 
   captures.rules = agree_on_rules(in, out, matchers);
-  Loaded sent = load(in_path, filter, in.packets, {captures.rules, captures.flows});
-  Loaded received = load(out_path, filter, out.packets, {captures.rules, captures.flows});
+  Loaded sent = load(in_path, filter, in.packets, captures.rules, captures.flows);
+  Loaded received = load(out_path, filter, out.packets, captures.rules, captures.flows);
   captures.share_timestamps =
       !received.flows.empty() &&
       has_only_timestamps_of(received.packets.timestamps_ns, sent.packets.timestamps_ns);

@@ -33,11 +33,15 @@ Digest combine(Parts... parts) {
 
 constexpr std::uint32_t kFreeSlot = std::numeric_limits<std::uint32_t>::max();
 
+inline std::size_t home_slot(Digest key, std::size_t slots) {
+  return static_cast<__uint128_t>(key) * slots >> 64U;
+}
+
 // Searches a hash table whose slots hold indexes into the caller's array. Returns the slot that
 // `is_wanted` accepts, or else the free slot to put it in. The table must have a free slot.
 template <typename IsWanted>
 std::uint32_t& find_slot(std::span<std::uint32_t> slots, Digest key, IsWanted is_wanted) {
-  std::size_t at = static_cast<__uint128_t>(key) * slots.size() >> 64U;
+  std::size_t at = home_slot(key, slots.size());
   while (slots[at] != kFreeSlot && !is_wanted(slots[at])) {
     if (++at == slots.size()) at = 0;
   }

@@ -49,18 +49,17 @@ PortFields port_fields(const Datagram& datagram) {
   return {.source = ports.destination, .destination = ports.source};
 }
 
-Endpoint endpoint(Bytes address, Bytes port = {}) {
-  Endpoint end;
+void set_endpoint(Endpoint& end, Bytes address, Bytes port = {}) {
   std::ranges::copy(address, end.address.begin());
   if (!port.empty()) end.port = word_at(port, 0);
-  return end;
 }
 
 Flow link_flow(Bytes frame, const Datagram& datagram) {
   if (frame.size() < kEtherTypeAt) return {};
-  return {.source = endpoint(frame.subspan(kMacBytes, kMacBytes)),
-          .destination = endpoint(frame.first(kMacBytes)),
-          .protocol = datagram.ether_type};
+  Flow flow{.protocol = datagram.ether_type};
+  set_endpoint(flow.source, frame.subspan(kMacBytes, kMacBytes));
+  set_endpoint(flow.destination, frame.first(kMacBytes));
+  return flow;
 }
 
 Bytes ipv4_checksum(const Datagram& datagram) { return datagram.bytes.subspan(10, 2); }
@@ -76,12 +75,15 @@ Packet Dissector::dissect(Record record) {
   cut_to_common_bytes(record);
   const Datagram datagram = rules_->matchers.gre ? inner_datagram(record) : outer_datagram(record);
   const bool is_ip = datagram.network != Network::kOther;
-  const FlowId flow = is_ip ? ip_flow(datagram) : flows_->id_of(link_flow(record.frame, datagram));
-  const Digest bytes = is_ip ? ip_content(datagram) : combine(digest_of(datagram.bytes), flow);
+  if (is_ip)
+    add_ip_flow(datagram);
+  else
+    flows_->add_packet(link_flow(record.frame, datagram));
+  const Digest bytes =
+      is_ip ? ip_content(datagram) : combine(digest_of(datagram.bytes), flows_->last_id());
   const Digest tags = datagram.tagged && !rules_->matchers.vlan ? digest_of(datagram.tags) : 0;
   return {.content = combine(bytes, tags, datagram.length),
           .timestamp_ns = record.timestamp_ns,
-          .flow = flow,
           .later_fragment = datagram.later_fragment,
           .opens_connection = is_syn(datagram)};
 }
@@ -95,7 +97,7 @@ void Dissector::cut_to_common_bytes(Record& record) const {
 }
 
 // A later fragment has no ports, so it joins the flow of its first fragment if that came before.
-FlowId Dissector::ip_flow(const Datagram& datagram) {
+void Dissector::add_ip_flow(const Datagram& datagram) {
   const std::uint64_t space = rules_->matchers.vlan ? 0 : address_space_of(datagram);
   const auto fragment_key = [&] {
     // IPv6 fragments of one datagram can name different protocols.
@@ -104,18 +106,18 @@ FlowId Dissector::ip_flow(const Datagram& datagram) {
   };
   if (datagram.later_fragment) {
     const auto first = flows_of_fragments_.find(fragment_key());
-    if (first != flows_of_fragments_.end()) return first->second;
+    if (first != flows_of_fragments_.end()) {
+      flows_->add_packet((*flows_)[first->second]);
+      return;
+    }
   }
   const PortFields ports = port_fields(datagram);
   const std::size_t size = datagram.addresses.size() / 2;
-  const FlowId flow =
-      flows_->id_of({.source = endpoint(datagram.addresses.first(size), ports.source),
-                     .destination = endpoint(datagram.addresses.last(size), ports.destination),
-                     .protocol = datagram.protocol,
-                     .network = datagram.network,
-                     .address_space = space});
-  if (datagram.first_fragment) flows_of_fragments_[fragment_key()] = flow;
-  return flow;
+  Flow flow{.protocol = datagram.protocol, .network = datagram.network, .address_space = space};
+  set_endpoint(flow.source, datagram.addresses.first(size), ports.source);
+  set_endpoint(flow.destination, datagram.addresses.last(size), ports.destination);
+  flows_->add_packet(flow);
+  if (datagram.first_fragment) flows_of_fragments_[fragment_key()] = flows_->last_id();
 }
 
 // A right update leaves the sum of a checksum and the rewritten fields as it was (RFC 1624). That

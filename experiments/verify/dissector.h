@@ -9,7 +9,8 @@
 
 namespace flowshift::verify {
 
-// Reduces the frames of one capture, in order, to their flow and a digest of their content.
+// Reduces the frames of one capture, in order, to a digest of their content. Each frame's flow
+// goes to the flow table.
 class Dissector {
  public:
   Dissector(const Rules& rules, FlowTable& flows) : rules_(&rules), flows_(&flows) {}
@@ -18,7 +19,7 @@ class Dissector {
 
  private:
   void cut_to_common_bytes(Record& record) const;
-  FlowId ip_flow(const Datagram& datagram);
+  void add_ip_flow(const Datagram& datagram);
   Digest ip_content(const Datagram& datagram);
   std::uint32_t blank_quote(const Datagram& datagram);
   std::uint32_t blank(const Datagram& datagram, Bytes field);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace flowshift::verify {
 namespace {
@@ -47,21 +48,50 @@ std::string to_string(const Flow& flow) {
                      describe(flow.destination, flow.network));
 }
 
-FlowId FlowTable::id_of(const Flow& flow) {
-  if (slots_.size() <= 2 * flows_.size()) {
-    slots_.assign(std::max<std::size_t>(2 * slots_.size(), 1024), kFreeSlot);
-    for (FlowId id = 0; id < size(); ++id) slot_of(flows_[id]) = id;
-  }
-  FlowId& slot = slot_of(flow);
-  if (slot == kFreeSlot) {
-    slot = size();
-    flows_.push_back(flow);
-  }
-  return slot;
+void FlowTable::add_packet(const Flow& flow) {
+  batch_.push_back(flow);
+  if (batch_.size() == kBatch) look_up_batch();
 }
 
-FlowId& FlowTable::slot_of(const Flow& flow) {
-  return find_slot(slots_, hash_of(flow), [&](FlowId id) { return flows_[id] == flow; });
+FlowId FlowTable::last_id() {
+  look_up_batch();
+  return ids_.back();
+}
+
+std::vector<FlowId> FlowTable::take_ids() {
+  look_up_batch();
+  return std::exchange(ids_, {});
+}
+
+void FlowTable::look_up_batch() {
+  if (slots_.size() < 2 * (flows_.size() + kBatch)) grow();
+  std::array<Digest, kBatch> hashes;
+  for (std::size_t i = 0; i < batch_.size(); ++i) {
+    hashes[i] = hash_of(batch_[i]);
+    __builtin_prefetch(&slots_[home_slot(hashes[i], slots_.size())]);
+  }
+  for (std::size_t i = 0; i < batch_.size(); ++i) {
+    const FlowId likely = slots_[home_slot(hashes[i], slots_.size())];
+    if (likely == kFreeSlot) continue;
+    // A flow can lie across two cache lines.
+    __builtin_prefetch(&flows_[likely].source);
+    __builtin_prefetch(&flows_[likely].address_space);
+  }
+  for (std::size_t i = 0; i < batch_.size(); ++i) {
+    FlowId& slot = find_slot(slots_, hashes[i], [&](FlowId id) { return flows_[id] == batch_[i]; });
+    if (slot == kFreeSlot) {
+      slot = size();
+      flows_.push_back(batch_[i]);
+    }
+    ids_.push_back(slot);
+  }
+  batch_.clear();
+}
+
+void FlowTable::grow() {
+  slots_.assign(std::max<std::size_t>(4 * slots_.size(), 1024), kFreeSlot);
+  for (FlowId id = 0; id < size(); ++id)
+    find_slot(slots_, hash_of(flows_[id]), [](FlowId) { return false; }) = id;
 }
 
 }  // namespace flowshift::verify

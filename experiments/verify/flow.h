@@ -36,17 +36,28 @@ using FlowId = std::uint32_t;
 constexpr FlowId kNoFlow = std::numeric_limits<FlowId>::max();
 
 // Numbers the flows of both captures in order of appearance. An unchanged flow has one number.
+// Packets are looked up in batches, so that their cache misses overlap.
 class FlowTable {
  public:
-  FlowId id_of(const Flow& flow);
+  void add_packet(const Flow& flow);
+  // The flow of the packet that was added last.
+  FlowId last_id();
+  // The flow of each packet that was added since the previous call.
+  std::vector<FlowId> take_ids();
+
   const Flow& operator[](FlowId id) const { return flows_[id]; }
   FlowId size() const { return flows_.size(); }
 
  private:
-  FlowId& slot_of(const Flow& flow);
+  static constexpr std::size_t kBatch = 64;
+
+  void look_up_batch();
+  void grow();
 
   std::vector<Flow> flows_;
   std::vector<FlowId> slots_;
+  std::vector<Flow> batch_;
+  std::vector<FlowId> ids_;
 };
 
 }  // namespace flowshift::verify

@@ -111,24 +111,20 @@ Datagram read_datagram(std::uint16_t type, Bytes bytes, std::size_t missing) {
   return datagram;
 }
 
+// With one return statement, the datagram is built in place. Copying it is slower than parsing.
 Datagram read_ethernet(Bytes frame, std::size_t missing) {
-  if (frame.size() < kEtherTypeAt + 2) return {.bytes = frame, .length = frame.size() + missing};
-  Datagram datagram =
-      read_datagram(word_at(frame, kEtherTypeAt), frame.subspan(kEtherTypeAt + 2), missing);
-  datagram.tags = {&frame[kEtherTypeAt], datagram.bytes.data()};
+  const bool has_header = frame.size() >= kEtherTypeAt + 2;
+  Datagram datagram = has_header ? read_datagram(word_at(frame, kEtherTypeAt),
+                                                 frame.subspan(kEtherTypeAt + 2), missing)
+                                 : Datagram{.bytes = frame, .length = frame.size() + missing};
+  if (has_header) datagram.tags = {&frame[kEtherTypeAt], datagram.bytes.data()};
   return datagram;
 }
 
-}  // namespace
-
-Datagram outer_datagram(const Record& record) {
-  return read_ethernet(record.frame, record.wire_length - record.frame.size());
-}
-
-Datagram inner_datagram(const Record& record) {
-  const Datagram outer = outer_datagram(record);
+// What a GRE packet carries, or the packet itself if that is not IP.
+Datagram read_gre(const Datagram& outer) {
   const Bytes gre = outer.transport;
-  if (outer.protocol != kGre || outer.first_fragment || gre.size() < 4) return outer;
+  if (outer.first_fragment || gre.size() < 4) return outer;
 
   // A checksum, a key and a sequence number take four bytes each (RFC 2890).
   constexpr unsigned kOptionalFields = 0xb000;
@@ -144,6 +140,18 @@ Datagram inner_datagram(const Record& record) {
   inner.tagged = outer.tagged;
   inner.tunnelled = true;
   return inner;
+}
+
+}  // namespace
+
+Datagram outer_datagram(const Record& record) {
+  return read_ethernet(record.frame, record.wire_length - record.frame.size());
+}
+
+Datagram inner_datagram(const Record& record) {
+  Datagram datagram = outer_datagram(record);
+  if (datagram.protocol == kGre) datagram = read_gre(datagram);
+  return datagram;
 }
 
 std::uint64_t address_space_of(const Datagram& datagram) {
@@ -163,21 +171,6 @@ std::optional<Datagram> quoted_datagram(const Datagram& datagram) {
   const Datagram quoted = read_datagram(kIpv4Type, datagram.transport.subspan(kIcmpBytes), 0);
   if (quoted.network != Network::kIpv4) return std::nullopt;
   return quoted;
-}
-
-std::optional<std::size_t> transport_checksum_at(const Datagram& datagram) {
-  std::size_t offset = 0;
-  if (datagram.protocol == kTcp) offset = 16;
-  if (datagram.protocol == kUdp) offset = 6;
-  if (datagram.protocol == kIcmp || datagram.protocol == kIcmpv6) offset = 2;
-  if (offset == 0 || datagram.transport.size() < offset + 2) return std::nullopt;
-  return offset;
-}
-
-std::uint32_t ones_complement_sum(Bytes bytes, std::uint32_t start) {
-  std::uint64_t sum = start;
-  for (std::size_t at = 0; at + 2 <= bytes.size(); at += 2) sum += word_at(bytes, at);
-  return sum % 0xffff;
 }
 
 }  // namespace flowshift::verify

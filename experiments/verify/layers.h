@@ -60,9 +60,20 @@ std::uint64_t address_space_of(const Datagram& datagram);
 std::optional<Datagram> quoted_datagram(const Datagram& datagram);
 
 // Where the checksum lies in `transport`. Nothing if it is of an unknown kind or was not captured.
-std::optional<std::size_t> transport_checksum_at(const Datagram& datagram);
+inline std::optional<std::size_t> transport_checksum_at(const Datagram& datagram) {
+  std::size_t offset = 0;
+  if (datagram.protocol == kTcp) offset = 16;
+  if (datagram.protocol == kUdp) offset = 6;
+  if (datagram.protocol == kIcmp || datagram.protocol == kIcmpv6) offset = 2;
+  if (offset == 0 || datagram.transport.size() < offset + 2) return std::nullopt;
+  return offset;
+}
 
 // The Internet checksum's sum (RFC 1071) of whole words, with its two zeros made one.
-std::uint32_t ones_complement_sum(Bytes bytes, std::uint32_t start = 0);
+inline std::uint32_t ones_complement_sum(Bytes bytes, std::uint32_t start = 0) {
+  std::uint64_t sum = start;
+  for (std::size_t at = 0; at + 2 <= bytes.size(); at += 2) sum += word_at(bytes, at);
+  return sum % 0xffff;
+}
 
 }  // namespace flowshift::verify

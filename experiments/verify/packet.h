@@ -12,11 +12,10 @@
 
 namespace flowshift::verify {
 
-// All that is kept of a captured packet.
+// All that is kept of a captured packet, apart from its flow.
 struct Packet {
   Digest content;  // Of everything that the device must leave alone.
   std::uint64_t timestamp_ns;
-  FlowId flow;
   bool later_fragment;
   bool opens_connection;
 };

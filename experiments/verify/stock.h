@@ -29,11 +29,14 @@ class Stock {
     return left_[at] > 0;
   }
 
-  // False if none is left.
+  // False if none is left. Most packets follow the one before, which saves the search.
   bool take(FlowId flow, Digest content) {
-    const Position first = find(flow, content);
+    const bool is_next = next_ >= in_->begin(flow) && next_ < in_->end(flow) &&
+                         in_->contents[next_] == content && stands_for_content(flow, next_);
+    const Position first = is_next ? next_ : find(flow, content);
     if (first == kFreeSlot || left_[first] == 0) return false;
     --left_[first];
+    next_ = first + 1;
     return true;
   }
 
@@ -72,6 +75,7 @@ class Stock {
   std::vector<std::uint32_t> left_;  // By packet. Indexing adds equal packets to the first of them.
   std::vector<Position> slots_;      // A hash table for each flow.
   std::vector<bool> indexed_;        // By flow.
+  Position next_ = 0;
 };
 
 }  // namespace flowshift::verify

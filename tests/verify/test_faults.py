@@ -91,6 +91,20 @@ def test_kept_timestamps_reveal_a_swap_of_equal_packets(flowshift):
     assert verify(flowshift, sent, received, reordered=1)["timestamps_kept"]
 
 
+def test_kept_timestamps_need_not_be_in_order(flowshift):
+    frames = on_ethernet([udp(0)]) * 3
+    sent = write_frames(flowshift.folder / "in.pcap", frames, [3, 1, 2])
+    received = write_frames(flowshift.folder / "out.pcap", frames, [1, 3, 2])
+    assert verify(flowshift, sent, received, reordered=1)["timestamps_kept"]
+
+
+def test_timestamps_that_coincide_are_not_taken_for_kept(flowshift):
+    frames = on_ethernet(map(udp, range(3)))
+    sent = write_frames(flowshift.folder / "in.pcap", frames, [1, 2, 3])
+    received = write_frames(flowshift.folder / "out.pcap", frames[:2], [2, 3])
+    assert not verify(flowshift, sent, received, lost=1)["timestamps_kept"]
+
+
 def test_delay_variation_and_gap_with_a_clock_that_is_behind(flowshift):
     a0, a1, a2, a3, a4 = on_ethernet(map(udp, range(5)))
     b0, b1, b2 = on_ethernet(udp(n, port=1) for n in range(3))

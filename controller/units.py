@@ -1,6 +1,6 @@
 """Numbers, durations, sizes and rates as people write them.
 
-Letter case matters only where it tells bytes from bits. workers/engine/chain/argument.cc reads the
+Letter case matters only where it tells bytes from bits. workers/nf/argument.cc reads the
 functions' arguments by the same rules.
 """
 

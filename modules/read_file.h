@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "workers/engine/chain/setup.h"
+#include "workers/nf/setup.h"
 
 namespace flowshift {
 

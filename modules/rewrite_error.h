@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <span>
 
-#include "workers/packet/quote.h"
-#include "workers/packet/rewrite.h"
+#include "workers/net/quote.h"
+#include "workers/net/rewrite.h"
 
 namespace flowshift {
 

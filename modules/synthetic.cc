@@ -9,7 +9,7 @@
 
 #include "workers/base/random.h"
 #include "workers/base/reservation.h"
-#include "workers/engine/chain/function.h"
+#include "workers/nf/function.h"
 
 namespace flowshift::synthetic {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "workers/engine/chain/setup.h"
-#include "workers/engine/chain/tcp_state.h"
+#include "workers/nf/setup.h"
+#include "workers/nf/tcp_state.h"
 
 namespace flowshift {
 

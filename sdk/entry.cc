@@ -1,6 +1,6 @@
 // What a worker looks for in a plugin. The SDK's link flags pull it in.
 
-#include "workers/engine/chain/function.h"
+#include "workers/nf/function.h"
 
 extern "C" {
 

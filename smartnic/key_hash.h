@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "workers/agent/smart_nic.h"
+#include "workers/host/smart_nic.h"
 
 namespace flowshift {
 

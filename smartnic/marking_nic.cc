@@ -9,7 +9,7 @@
 #include <stdexcept>
 #include <tuple>
 
-#include "workers/engine/nic_table.h"
+#include "workers/engine/stages/nic_table.h"
 
 namespace flowshift {
 namespace {

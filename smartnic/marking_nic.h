@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "smartnic/key_hash.h"
-#include "workers/agent/smart_nic.h"
+#include "workers/host/smart_nic.h"
 
 struct rte_flow;
 

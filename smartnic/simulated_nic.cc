@@ -1,6 +1,6 @@
 #include "smartnic/simulated_nic.h"
 
-#include "workers/packet/rewrite.h"
+#include "workers/net/rewrite.h"
 
 namespace flowshift {
 namespace {

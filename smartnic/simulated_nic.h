@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "smartnic/key_hash.h"
-#include "workers/agent/smart_nic.h"
+#include "workers/host/smart_nic.h"
 
 namespace flowshift {
 

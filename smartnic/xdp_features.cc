@@ -8,7 +8,7 @@
 #include <cstring>
 #include <optional>
 
-#include "workers/live/kernel/descriptor.h"
+#include "workers/base/file_descriptor.h"
 
 namespace flowshift::xdp {
 namespace {
@@ -23,7 +23,7 @@ constexpr std::uint64_t kRedirectsAndTransmits = 2U | 4U;
 template <typename Answer, typename Value>
 std::optional<Answer> ask(std::uint16_t family, std::uint8_t command, std::uint16_t attribute,
                           const Value& value, std::uint16_t wanted) {
-  const Descriptor netlink(
+  const FileDescriptor netlink(
       socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_GENERIC));
   const struct {
     nlmsghdr header;

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <span>
 
-#include "workers/agent/smart_nic.h"
-#include "workers/packet/headers.h"
+#include "workers/host/smart_nic.h"
+#include "workers/net/headers.h"
 
 namespace flowshift::xdp {
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "smartnic/xdp_features.h"
-#include "workers/packet/checksum.h"
+#include "workers/net/checksum.h"
 
 namespace flowshift {
 namespace {
@@ -59,7 +59,7 @@ void XdpNic::attach() {
 }
 
 std::unique_ptr<BpfReta> XdpNic::make_reta() const {
-  Descriptor map(checked(fcntl(queues_.get(), F_DUPFD_CLOEXEC, 0), "cannot share an eBPF map"));
+  FileDescriptor map(checked(fcntl(queues_.get(), F_DUPFD_CLOEXEC, 0), "cannot share an eBPF map"));
   return std::make_unique<BpfReta>(buckets_, std::move(map),
                                    bpf::load(BPF_PROG_TYPE_SOCKET_FILTER, xdp::fanout_program()));
 }

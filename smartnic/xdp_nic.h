@@ -9,9 +9,9 @@
 
 #include "smartnic/xdp_formats.h"
 #include "smartnic/xdp_program.h"
-#include "workers/live/kernel/bpf_reta.h"
-#include "workers/live/kernel/interface_info.h"
-#include "workers/live/port_config.h"
+#include "workers/bpf/bpf_reta.h"
+#include "workers/bpf/interface.h"
+#include "workers/host/port_config.h"
 
 namespace flowshift {
 
@@ -31,7 +31,7 @@ class XdpNic final : public SmartNic {
   std::unique_ptr<BpfReta> make_reta() const;
   // Any thread: a frame came with a VLAN tag that the program could not see.
   void note_hidden_vlan_tag() { has_hidden_tags_.store(true, std::memory_order_relaxed); }
-  const Descriptor& program(std::size_t device) const { return programs_[device]; }
+  const FileDescriptor& program(std::size_t device) const { return programs_[device]; }
 
   std::string_view backend() const override { return card_ != 0 ? "xdp_offload" : "xdp"; }
   std::string obstacle_to_running() const override;
@@ -49,11 +49,11 @@ class XdpNic final : public SmartNic {
   std::size_t buckets_;
   int card_;  // The interface that holds the maps, or 0 for the kernel.
   xdp::MapShapes shapes_;
-  Descriptor entries_;
-  Descriptor counters_;
-  Descriptor queues_;
-  std::vector<Descriptor> programs_;
-  std::vector<Descriptor> links_;
+  FileDescriptor entries_;
+  FileDescriptor counters_;
+  FileDescriptor queues_;
+  std::vector<FileDescriptor> programs_;
+  std::vector<FileDescriptor> links_;
   std::string obstacle_;
   std::atomic<bool> has_hidden_tags_{false};
 };

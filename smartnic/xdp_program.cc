@@ -11,8 +11,8 @@
 #include <algorithm>
 
 #include "smartnic/xdp_formats.h"
-#include "workers/live/kernel/assembler.h"
-#include "workers/live/kernel/rss_program.h"
+#include "workers/bpf/assembler.h"
+#include "workers/bpf/rss_program.h"
 
 namespace flowshift::xdp {
 namespace {

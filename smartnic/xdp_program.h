@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "workers/live/kernel/bpf.h"
+#include "workers/bpf/bpf.h"
 
 namespace flowshift::xdp {
 

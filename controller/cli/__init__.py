@@ -8,8 +8,8 @@ import gc
 import os
 import sys
 
-from flowshift.controller.cli.messages import print_error
 from flowshift.controller.errors import FlowshiftError
+from flowshift.controller.messages import print_error
 from flowshift.controller.signals import Interrupted, StopSignals
 
 

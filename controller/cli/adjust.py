@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.cli.messages import print_fields, printable
 from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
 from flowshift.controller.errors import InputError, suggest
+from flowshift.controller.messages import print_fields, printable
 
 if TYPE_CHECKING:
     from flowshift.controller.config.document import Value

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.cli.messages import print_error, print_warning, printable
 from flowshift.controller.cli.options import AsJson, ConfigFile, load_overridden_source
 from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, reach
 from flowshift.controller.errors import FlowshiftError
+from flowshift.controller.messages import print_error, print_warning, printable
 
 if TYPE_CHECKING:
     from flowshift.controller.apply import Change

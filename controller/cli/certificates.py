@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from flowshift.controller.cli.messages import print_fields
 from flowshift.controller.cli.options import blaming, whole_number
 from flowshift.controller.errors import InputError, choose
+from flowshift.controller.messages import print_fields
 from flowshift.controller.roles import Role
 
 _PURPOSES = {

@@ -3,8 +3,8 @@
 import json
 from typing import TYPE_CHECKING
 
-from flowshift.controller.cli.messages import counted, print_warning, printable
 from flowshift.controller.cli.options import AsJson, ConfigFile
+from flowshift.controller.messages import counted, print_warning, printable
 from flowshift.controller.units import format_duration
 
 if TYPE_CHECKING:

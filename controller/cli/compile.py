@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flowshift.controller.cli.messages import print_warning
 from flowshift.controller.cli.options import AsJson, ConfigFile, load_overridden
 from flowshift.controller.errors import InputError
+from flowshift.controller.messages import print_warning
 
 if TYPE_CHECKING:
     from flowshift.controller.compiler import Compiled

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.cli.messages import counted, printable
 from flowshift.controller.cli.options import AsJson
+from flowshift.controller.messages import counted, printable
 
 if TYPE_CHECKING:
     from flowshift.controller.doctor.checks import Result

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.cli.messages import (
+from flowshift.controller.cli.options import load_overridden, whole_number
+from flowshift.controller.errors import InputError
+from flowshift.controller.messages import (
     counted,
     in_columns,
     print_fields,
     print_warning,
     printable,
 )
-from flowshift.controller.cli.options import load_overridden, whole_number
-from flowshift.controller.errors import InputError
 
 if TYPE_CHECKING:
-    from flowshift.experiments.lab.campaign import Campaign, Run
-    from flowshift.experiments.lab.design import Point
-    from flowshift.experiments.lab.notebook import Entry, Notebook
-    from flowshift.experiments.lab.results import Results
+    from flowshift.controller.lab.campaign import Campaign, Run
+    from flowshift.controller.lab.design import Point
+    from flowshift.controller.lab.notebook import Entry, Notebook
+    from flowshift.controller.lab.results import Results
 
 
 def experiment(
@@ -61,13 +61,13 @@ def experiment(
     """Run an experiment, or resume it, and write its data and plots."""
     from flowshift.controller.config.other_files import CommandFiles
     from flowshift.controller.config.subscribers import has_subscribers
-    from flowshift.experiments.lab import design
-    from flowshift.experiments.lab.campaign import Campaign, Options
-    from flowshift.experiments.lab.notebook import Notebook
-    from flowshift.experiments.lab.outputs import NOTEBOOK, check_result_files
-    from flowshift.experiments.lab.results import Results
-    from flowshift.experiments.scheduling import sweep as scheduling
-    from flowshift.experiments.scheduling.text import conclusions
+    from flowshift.controller.lab import design
+    from flowshift.controller.lab.campaign import Campaign, Options
+    from flowshift.controller.lab.notebook import Notebook
+    from flowshift.controller.lab.outputs import NOTEBOOK, check_result_files
+    from flowshift.controller.lab.results import Results
+    from flowshift.controller.scheduling import sweep as scheduling
+    from flowshift.controller.scheduling.text import conclusions
 
     if name is None:
         print_fields((each, design.title_of(file)) for each, file in design.built_in().items())
@@ -137,7 +137,7 @@ def _carry_out(campaign: "Campaign", notebook: "Notebook") -> None:
 
 
 def _conclude(results: "Results", lines: Iterable[str], folder: Path) -> None:
-    from flowshift.experiments.lab.figures import draw
+    from flowshift.controller.lab.figures import draw
 
     results.write(folder)
     pictures = list(draw(results, folder))

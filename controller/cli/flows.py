@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.cli.messages import in_columns, print_warning, printable
 from flowshift.controller.cli.options import AsJson, blaming, whole_number
 from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
 from flowshift.controller.errors import choose
+from flowshift.controller.messages import in_columns, print_warning, printable
 from flowshift.controller.units import SECOND, format_duration
 
 if TYPE_CHECKING:

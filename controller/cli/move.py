@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from flowshift.controller.cli.messages import print_warning
 from flowshift.controller.cli.options import AsJson, whole_number
 from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
 from flowshift.controller.errors import InputError
+from flowshift.controller.messages import print_warning
 
 _MOST_TICKS = 5
 

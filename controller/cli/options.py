@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.cli.messages import print_warning
 from flowshift.controller.errors import InputError, choose
+from flowshift.controller.messages import print_warning
 from flowshift.controller.units import MOST_LOOPS, parse_count, parse_size
 
 if TYPE_CHECKING:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.cli.messages import print_warning
 from flowshift.controller.cli.options import (
     AsJson,
     ConfigFile,
@@ -17,6 +16,7 @@ from flowshift.controller.cli.options import (
     whole_number,
 )
 from flowshift.controller.errors import FlowshiftError, InputError
+from flowshift.controller.messages import print_warning
 from flowshift.controller.units import SECOND, Rate, parse_duration, parse_rate
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from flowshift.controller.cli.messages import print_warning, printable
 from flowshift.controller.cli.options import AsJson, ConfigFile, TraceFiles
 from flowshift.controller.errors import InputError, suggest
 from flowshift.controller.files import write_atomically
+from flowshift.controller.messages import print_warning, printable
 from flowshift.controller.traces import expand, is_pipe
 
 

@@ -6,8 +6,8 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from flowshift.controller.cli.messages import counted, print_warning, printable
 from flowshift.controller.journal import DecisionRecord, cores_in
+from flowshift.controller.messages import counted, print_warning, printable
 from flowshift.controller.units import SECOND
 from flowshift.v1.telemetry_pb2 import Telemetry
 

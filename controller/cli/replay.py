@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from flowshift.controller.cli.compile import program_for
-from flowshift.controller.cli.messages import print_warning
 from flowshift.controller.cli.options import (
     Compiled,
     ConfigFile,
@@ -26,6 +25,7 @@ from flowshift.controller.cli.options import (
     whole_number,
 )
 from flowshift.controller.errors import InputError, choose
+from flowshift.controller.messages import print_warning
 from flowshift.controller.traces import expand
 from flowshift.controller.units import MINUTE, parse_duration, parse_load, parse_rate, parse_share
 

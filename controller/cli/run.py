@@ -7,7 +7,6 @@ import typer
 
 from flowshift.controller.cli.apply import reload
 from flowshift.controller.cli.compile import program_for
-from flowshift.controller.cli.messages import counted, print_warning, printable
 from flowshift.controller.cli.options import (
     Compiled,
     ConfigFile,
@@ -21,6 +20,7 @@ from flowshift.controller.cli.options import (
     load_overridden_source,
     seed_or_random,
 )
+from flowshift.controller.messages import counted, print_warning, printable
 from flowshift.controller.signals import on_hangup
 from flowshift.controller.units import parse_duration
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from flowshift.controller.cli.messages import print_warning
 from flowshift.controller.cli.options import blaming, whole_number
 from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import read_text
+from flowshift.controller.messages import print_warning
 
 _MAX_CASE_MIB = 16
 

@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.cli.messages import (
+from flowshift.controller.cli.options import AsJson, blaming, whole_number
+from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
+from flowshift.controller.errors import InputError
+from flowshift.controller.messages import (
     counted,
     describe_scheduling,
     describe_smartnic,
@@ -17,9 +20,6 @@ from flowshift.controller.cli.messages import (
     listed,
     printable,
 )
-from flowshift.controller.cli.options import AsJson, blaming, whole_number
-from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
-from flowshift.controller.errors import InputError
 from flowshift.controller.units import (
     MICROSECOND,
     MILLISECOND,

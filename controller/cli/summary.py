@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from flowshift.controller.cli.messages import (
+from flowshift.controller.drops import lost_in
+from flowshift.controller.files import write_atomically
+from flowshift.controller.messages import (
     counted,
     describe_scheduling,
     describe_smartnic,
     listed,
     print_fields,
 )
-from flowshift.controller.drops import lost_in
-from flowshift.controller.files import write_atomically
 from flowshift.controller.page import Page
 from flowshift.controller.report import Report
 from flowshift.controller.run import Outcome

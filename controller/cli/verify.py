@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from flowshift.controller import programs
-from flowshift.controller.cli.messages import counted, print_fields, print_warning
 from flowshift.controller.cli.options import AsJson, blaming
 from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import check_outputs, is_descriptor
+from flowshift.controller.messages import counted, print_fields, print_warning
 from flowshift.controller.units import format_duration
 
 _PROGRAM = "flowshift-verify"

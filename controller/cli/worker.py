@@ -7,7 +7,6 @@ from typing import Annotated, NoReturn
 import typer
 
 from flowshift.controller.cli.compile import program_for
-from flowshift.controller.cli.messages import print_warning
 from flowshift.controller.cli.options import (
     Compiled,
     ConfigFile,
@@ -18,6 +17,7 @@ from flowshift.controller.cli.options import (
 )
 from flowshift.controller.cli.reaching import TlsFolder
 from flowshift.controller.errors import InputError
+from flowshift.controller.messages import print_warning
 
 _UNPRIVILEGED_USER = "nobody"
 

@@ -17,10 +17,11 @@ _FUNCTIONS = {
     "synthetic": ("synthetic.cc", "synthetic::Synthetic"),
 }
 _PACKET_PATH = (
-    *(f"engine/{name}" for name in ("core", "executor", "lookup", "ring_writer", "owner")),
-    *(f"engine/{name}" for name in ("receiver", "reframer", "sharder", "slow_lookup", "flow_ager")),
-    *(f"engine/{name}" for name in ("transmitter", "tag_lookup", "fragment_steering")),
-    "threads/poller",
+    *(f"engine/{name}" for name in ("core", "receiver", "transmitter", "handoff/ring_writer")),
+    *(f"engine/slow_path/{name}" for name in ("executor", "flow_ager", "lookup", "owner")),
+    *(f"engine/slow_path/{name}" for name in ("sharder", "slow_lookup")),
+    *(f"engine/stages/{name}" for name in ("fragment_steering", "reframer", "tag_lookup")),
+    "sched/poller",
 )
 
 
@@ -37,7 +38,7 @@ def chains_source(chains: Sequence[Chain]) -> str:
         f"const Fusion<{', '.join(_FUNCTIONS[name][1] for name in shape)}> kChain{number};"
         for number, shape in enumerate(shapes)
     ]
-    includes = _includes([*files, "workers/engine/chain/fusion.h"])
+    includes = _includes([*files, "workers/chain/fusion.h"])
     return "\n".join([includes, "namespace flowshift { namespace {", *fusions, "}}", ""])
 
 

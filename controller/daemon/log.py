@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal
 
-from flowshift.controller.cli.messages import printable
+from flowshift.controller.messages import printable
 
 Level = Literal["info", "warning", "error"]
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from flowshift.controller.cli.messages import counted
 from flowshift.controller.doctor.checks import HostCheck
 from flowshift.controller.doctor.files import cpu_list, cpu_set, matching
 from flowshift.controller.doctor.findings import Finding, ok, unavailable, warning
 from flowshift.controller.doctor.host import CPUS, Host
+from flowshift.controller.messages import counted
 
 
 def start_on(cpus: set[int]) -> str:
@@ -17,7 +17,7 @@ def enough(host: Host) -> Iterator[Finding]:
     usable, cores = host.usable_cpus(), host.worker.cores
     seen = f"{counted(len(usable), 'usable CPU')} ({cpu_list(usable)}) for {counted(cores, 'core')}"
     seen += "" if host.config else ", the default"
-    # As must_share_cpus in workers/threads/poller.h.
+    # As must_share_cpus in workers/sched/poller.h.
     if len(usable) > cores:
         yield ok(seen)
         return

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from shlex import join
 
-from flowshift.controller.cli.messages import counted
 from flowshift.controller.config.scheduling import planned_cores
 from flowshift.controller.config.schema import Config, Port
 from flowshift.controller.doctor import pci
@@ -17,6 +16,7 @@ from flowshift.controller.doctor.checks import HostCheck
 from flowshift.controller.doctor.files import cpu_list, matching
 from flowshift.controller.doctor.findings import Finding, UnavailableError, ok, unavailable, warning
 from flowshift.controller.doctor.host import Host
+from flowshift.controller.messages import counted
 from flowshift.controller.units import format_size
 
 #: It has a bit for each way that devices may fill (Farshin et al., USENIX ATC 2020).

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from shlex import quote
 
-from flowshift.controller.cli.messages import counted
 from flowshift.controller.config.schema import Port
 from flowshift.controller.doctor import pci
 from flowshift.controller.doctor.checks import HostCheck, PortCheck
 from flowshift.controller.doctor.ethtool import Rss
 from flowshift.controller.doctor.findings import Finding, UnavailableError, ok, unavailable, warning
 from flowshift.controller.doctor.host import Host
+from flowshift.controller.messages import counted
 
 _HASHES = {
     True: "a symmetric hash",

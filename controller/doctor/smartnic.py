@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from shlex import quote
 
-from flowshift.controller.cli.messages import counted
 from flowshift.controller.config.schema import Port, SmartNic
 from flowshift.controller.doctor.checks import HostCheck, PortCheck
 from flowshift.controller.doctor.files import hexadecimal, matching
 from flowshift.controller.doctor.findings import Finding, ok, unavailable, warning
 from flowshift.controller.doctor.host import Host
+from flowshift.controller.messages import counted
 
 _DPDK = ("pci", "vdev")
 #: From linux/capability.h. CAP_SYS_ADMIN includes CAP_BPF and CAP_PERFMON.

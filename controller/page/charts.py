@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex, to_rgb
 
-from flowshift.controller.cli.messages import counted
 from flowshift.controller.journal import DecisionRecord
+from flowshift.controller.messages import counted
 from flowshift.controller.page import words
 from flowshift.controller.page.canvas import Chart, Key, Label, drawing
 from flowshift.controller.page.delays import Group

@@ -11,9 +11,9 @@ import jinja2
 from markupsafe import Markup
 
 import flowshift
-from flowshift.controller.cli.messages import counted, printable
 from flowshift.controller.config import Config
 from flowshift.controller.latency import Distribution
+from flowshift.controller.messages import counted, printable
 from flowshift.controller.page import words
 from flowshift.controller.page.canvas import Chart
 from flowshift.controller.page.charts import Charts

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from flowshift.controller.cli.messages import counted, print_fields
+from flowshift.controller.messages import counted, print_fields
 from flowshift.controller.sizing.estimate import Estimate
 from flowshift.controller.sizing.profile import BASE_SIZE, Anchor, Profile
 from flowshift.controller.sizing.wire import Wire

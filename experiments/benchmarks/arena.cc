@@ -4,10 +4,10 @@
 #include "experiments/memory/iotlb.h"
 #include "experiments/memory/placement.h"
 #include "experiments/memory/refills.h"
-#include "experiments/rig/series.h"
 #include "workers/live/kernel/buffer_pool.h"
 #include "workers/memory/arena.h"
-#include "workers/threads/cycle_clock.h"
+#include "workers/sched/cycle_clock.h"
+#include "workers/tools/rig/series.h"
 
 namespace flowshift::benchmarks {
 namespace {

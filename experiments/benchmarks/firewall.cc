@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "experiments/benchmarks/benchmarks.h"
-#include "experiments/rig/rig.h"
-#include "experiments/rig/series.h"
 #include "workers/base/random.h"
-#include "workers/packet/address.h"
+#include "workers/net/address.h"
+#include "workers/tools/rig/rig.h"
+#include "workers/tools/rig/series.h"
 
 namespace flowshift::benchmarks {
 namespace {

@@ -1,9 +1,9 @@
 #include <utility>
 
 #include "experiments/benchmarks/benchmarks.h"
-#include "experiments/rig/rig.h"
-#include "experiments/rig/series.h"
 #include "workers/agent/coordinator.h"
+#include "workers/tools/rig/rig.h"
+#include "workers/tools/rig/series.h"
 
 namespace flowshift::benchmarks {
 namespace {
@@ -46,7 +46,7 @@ class Shuttle {
   }
 
   // The second queue is empty, but its reader takes part in each move.
-  Placement placement_{.routes = {Route{}}, .readers = {0, 1}};
+  Placement placement_{.routes = {ShardAssignment{}}, .readers = {0, 1}};
   Rig rig_;
   Coordinator coordinator_;
   Nanos paused_before_ = 0;

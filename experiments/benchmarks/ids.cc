@@ -7,9 +7,9 @@
 #include <stdexcept>
 
 #include "experiments/benchmarks/benchmarks.h"
-#include "experiments/rig/series.h"
-#include "experiments/rig/streams.h"
 #include "modules/ids/rule_parser.h"
+#include "workers/tools/rig/series.h"
+#include "workers/tools/rig/streams.h"
 
 namespace flowshift::benchmarks {
 namespace detection {

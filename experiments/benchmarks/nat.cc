@@ -1,6 +1,6 @@
 #include "experiments/benchmarks/benchmarks.h"
-#include "experiments/rig/rig.h"
-#include "experiments/rig/series.h"
+#include "workers/tools/rig/rig.h"
+#include "workers/tools/rig/series.h"
 
 namespace flowshift::benchmarks {
 namespace {

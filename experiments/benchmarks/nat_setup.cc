@@ -2,8 +2,8 @@
 #include <string>
 
 #include "experiments/benchmarks/benchmarks.h"
-#include "experiments/rig/rig.h"
-#include "experiments/rig/series.h"
+#include "workers/tools/rig/rig.h"
+#include "workers/tools/rig/series.h"
 
 namespace flowshift::benchmarks {
 namespace {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "experiments/benchmarks/benchmarks.h"
-#include "experiments/rig/series.h"
 #include "workers/live/pipe/pipe_file.h"
+#include "workers/tools/rig/series.h"
 
 namespace flowshift::benchmarks {
 namespace {

@@ -5,11 +5,11 @@
 #include <future>
 
 #include "experiments/benchmarks/benchmarks.h"
-#include "experiments/rig/rig.h"
-#include "experiments/rig/series.h"
 #include "workers/agent/coordinator.h"
 #include "workers/base/random.h"
-#include "workers/threads/cycle_clock.h"
+#include "workers/sched/cycle_clock.h"
+#include "workers/tools/rig/rig.h"
+#include "workers/tools/rig/series.h"
 
 namespace flowshift::benchmarks {
 namespace {

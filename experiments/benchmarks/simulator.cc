@@ -3,10 +3,10 @@
 #include <memory>
 
 #include "experiments/benchmarks/benchmarks.h"
-#include "experiments/calibration/calibration.h"
-#include "experiments/rig/rig.h"
-#include "experiments/rig/series.h"
-#include "workers/threads/cycle_clock.h"
+#include "workers/sched/cycle_clock.h"
+#include "workers/tools/calibrate/calibration.h"
+#include "workers/tools/rig/rig.h"
+#include "workers/tools/rig/series.h"
 
 namespace flowshift::benchmarks {
 namespace {

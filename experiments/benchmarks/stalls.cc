@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "experiments/benchmarks/benchmarks.h"
-#include "experiments/rig/workload.h"
 #include "workers/engine/engine.h"
-#include "workers/threads/cycle_clock.h"
+#include "workers/sched/cycle_clock.h"
+#include "workers/tools/rig/workload.h"
 
 namespace flowshift::benchmarks {
 namespace {

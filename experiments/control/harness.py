@@ -12,10 +12,10 @@ from typing import TypeVar
 from flowshift.controller import programs
 from flowshift.controller.config.schema import Config, usable_cpus
 from flowshift.controller.journal import DecisionRecord
+from flowshift.controller.lab import estimates
 from flowshift.controller.replay import Replay, run_replay
 from flowshift.controller.report import Report
 from flowshift.controller.signals import StopSignals
-from flowshift.experiments.lab import estimates
 from flowshift.v1.telemetry_pb2 import Telemetry, Totals
 
 _Task = TypeVar("_Task")

@@ -1,4 +1,4 @@
-# The designs that Demieagle compares, and Hermes. experiments/scheduling adds the workloads and
+# The designs that Demieagle compares, and Hermes. controller/scheduling adds the workloads and
 # the loads, which depend on what a packet costs, and judges the results.
 version: 1
 title: Scheduling designs on 8 cores

@@ -23,7 +23,7 @@
 #include "experiments/peers/frames.h"
 #include "experiments/peers/network.h"
 #include "workers/base/random.h"
-#include "workers/threads/cycle_clock.h"
+#include "workers/sched/cycle_clock.h"
 
 namespace flowshift::peers {
 namespace {

@@ -7,8 +7,8 @@
 #include <span>
 
 #include "experiments/peers/network.h"
-#include "workers/packet/checksum.h"
-#include "workers/packet/flow_key.h"
+#include "workers/net/checksum.h"
+#include "workers/net/flow_key.h"
 
 namespace flowshift::peers {
 

@@ -17,8 +17,8 @@
 
 #include "experiments/peers/network.h"
 #include "workers/base/reservation.h"
-#include "workers/packet/checksum.h"
-#include "workers/packet/flow_key.h"
+#include "workers/net/checksum.h"
+#include "workers/net/flow_key.h"
 
 namespace flowshift::peers {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "workers/packet/headers.h"
+#include "workers/net/headers.h"
 
 namespace flowshift::peers {
 

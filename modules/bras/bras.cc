@@ -8,7 +8,7 @@
 #include "modules/bras/hosts.h"
 #include "modules/bras/tunnel.h"
 #include "modules/subscribers/directory.h"
-#include "workers/engine/chain/function.h"
+#include "workers/nf/function.h"
 
 namespace flowshift::bras {
 namespace {

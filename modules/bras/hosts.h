@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "workers/packet/line.h"
+#include "workers/net/line.h"
 
 namespace flowshift::bras {
 

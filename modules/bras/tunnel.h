@@ -4,9 +4,9 @@
 #include <bit>
 #include <cstdint>
 
-#include "workers/engine/chain/argument.h"
-#include "workers/packet/checksum.h"
-#include "workers/packet/line.h"
+#include "workers/net/checksum.h"
+#include "workers/net/line.h"
+#include "workers/nf/argument.h"
 
 namespace flowshift::bras {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "workers/engine/chain/filter_boxes.h"
+#include "workers/nf/filter_boxes.h"
 
 namespace flowshift::firewall {
 

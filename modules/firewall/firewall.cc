@@ -4,7 +4,7 @@
 #include "modules/firewall/rules.h"
 #include "modules/firewall/validity.h"
 #include "modules/timeouts.h"
-#include "workers/engine/chain/function.h"
+#include "workers/nf/function.h"
 
 namespace flowshift::firewall {
 namespace {

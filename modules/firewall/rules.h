@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "modules/firewall/classifier.h"
-#include "workers/engine/chain/setup.h"
+#include "workers/nf/setup.h"
 
 namespace flowshift::firewall {
 

@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "workers/engine/chain/tcp_state.h"
-#include "workers/engine/packet.h"
-#include "workers/packet/quote.h"
+#include "workers/net/quote.h"
+#include "workers/nf/packet.h"
+#include "workers/nf/tcp_state.h"
 
 namespace flowshift::firewall {
 

@@ -1,7 +1,7 @@
 #include "modules/ids/alert.h"
 
-#include "workers/engine/log/json_line.h"
-#include "workers/packet/address.h"
+#include "workers/net/address.h"
+#include "workers/nf/json_line.h"
 
 namespace flowshift::ids {
 namespace {

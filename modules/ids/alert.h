@@ -6,9 +6,9 @@
 
 #include "modules/ids/rule_set.h"
 #include "workers/base/time.h"
-#include "workers/engine/log/sink.h"
-#include "workers/packet/address_space.h"
-#include "workers/packet/parser.h"
+#include "workers/net/address_space.h"
+#include "workers/net/parser.h"
+#include "workers/nf/sink.h"
 
 namespace flowshift::ids {
 

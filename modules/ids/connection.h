@@ -7,7 +7,7 @@
 #include "modules/ids/defragmenter.h"
 #include "modules/ids/reassembler.h"
 #include "modules/ids/rule.h"
-#include "workers/engine/packet.h"
+#include "workers/nf/packet.h"
 
 namespace flowshift::ids {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "workers/packet/fragment_tracker.h"
+#include "workers/net/fragment_tracker.h"
 
 namespace flowshift::ids {
 namespace {

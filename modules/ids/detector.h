@@ -11,8 +11,8 @@
 #include "modules/ids/alert.h"
 #include "modules/ids/connection.h"
 #include "modules/ids/rule_set.h"
-#include "workers/engine/chain/setup.h"
-#include "workers/engine/chain/tcp_state.h"
+#include "workers/nf/setup.h"
+#include "workers/nf/tcp_state.h"
 
 namespace flowshift::ids {
 

@@ -6,7 +6,7 @@
 
 #include "modules/ids/inspection.h"
 #include "modules/timeouts.h"
-#include "workers/engine/chain/function.h"
+#include "workers/nf/function.h"
 
 namespace flowshift::ids {
 namespace {

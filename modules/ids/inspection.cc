@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "modules/ids/payload.h"
-#include "workers/engine/chain/function.h"
-#include "workers/packet/fragment_tracker.h"
+#include "workers/net/fragment_tracker.h"
+#include "workers/nf/function.h"
 
 namespace flowshift::ids {
 namespace {

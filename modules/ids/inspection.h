@@ -1,7 +1,7 @@
 #pragma once
 
 #include "modules/ids/detector.h"
-#include "workers/engine/chain/context.h"
+#include "workers/nf/context.h"
 
 namespace flowshift::ids {
 

@@ -7,7 +7,7 @@
 #include <optional>
 #include <span>
 
-#include "workers/engine/packet.h"
+#include "workers/nf/packet.h"
 
 namespace flowshift::ids {
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "workers/packet/headers.h"
+#include "workers/net/headers.h"
 
 namespace flowshift::ids {
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "modules/ids/rule_set.h"
-#include "workers/engine/chain/setup.h"
+#include "workers/nf/setup.h"
 
 namespace flowshift::ids {
 

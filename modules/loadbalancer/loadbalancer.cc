@@ -10,7 +10,7 @@
 #include "modules/loadbalancer/service.h"
 #include "modules/loadbalancer/translate.h"
 #include "modules/timeouts.h"
-#include "workers/engine/chain/function.h"
+#include "workers/nf/function.h"
 
 namespace flowshift::loadbalancer {
 namespace {

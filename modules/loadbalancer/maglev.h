@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "workers/packet/address.h"
-#include "workers/packet/flow_key.h"
+#include "workers/net/address.h"
+#include "workers/net/flow_key.h"
 
 namespace flowshift::maglev {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "modules/loadbalancer/maglev.h"
-#include "workers/engine/chain/setup.h"
+#include "workers/nf/setup.h"
 
 namespace flowshift::loadbalancer {
 

@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "modules/rewrite_error.h"
-#include "workers/packet/address.h"
-#include "workers/packet/flow_key.h"
+#include "workers/net/address.h"
+#include "workers/net/flow_key.h"
 
 namespace flowshift::loadbalancer {
 

@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "modules/monitor/record.h"
-#include "workers/engine/chain/context.h"
-#include "workers/engine/chain/setup.h"
-#include "workers/engine/chain/tcp_state.h"
+#include "workers/nf/context.h"
+#include "workers/nf/setup.h"
+#include "workers/nf/tcp_state.h"
 
 namespace flowshift::monitor {
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "modules/monitor/record.h"
-#include "workers/engine/log/sink.h"
+#include "workers/nf/sink.h"
 
 namespace flowshift::monitor {
 

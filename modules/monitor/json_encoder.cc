@@ -3,8 +3,8 @@
 #include <array>
 #include <string_view>
 
-#include "workers/engine/log/json_line.h"
-#include "workers/packet/address.h"
+#include "workers/net/address.h"
+#include "workers/nf/json_line.h"
 
 namespace flowshift::monitor {
 namespace {

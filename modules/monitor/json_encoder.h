@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "modules/monitor/record.h"
-#include "workers/engine/log/sink.h"
+#include "workers/nf/sink.h"
 
 namespace flowshift::monitor {
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "modules/monitor/exporter.h"
-#include "workers/engine/chain/function.h"
+#include "workers/nf/function.h"
 
 namespace flowshift::monitor {
 namespace {

@@ -5,7 +5,7 @@
 #include <variant>
 
 #include "workers/base/time.h"
-#include "workers/packet/flow_key.h"
+#include "workers/net/flow_key.h"
 
 namespace flowshift::monitor {
 

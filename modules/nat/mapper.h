@@ -9,7 +9,7 @@
 #include "modules/nat/realms.h"
 #include "modules/nat/shared_mappings.h"
 #include "modules/nat/static_mappings.h"
-#include "workers/packet/rewrite.h"
+#include "workers/net/rewrite.h"
 
 namespace flowshift::nat {
 

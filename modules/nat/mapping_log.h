@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "modules/nat/shared_mappings.h"
-#include "workers/engine/chain/context.h"
-#include "workers/engine/log/json_line.h"
+#include "workers/nf/context.h"
+#include "workers/nf/json_line.h"
 
 namespace flowshift::nat {
 

@@ -13,7 +13,7 @@
 #include "modules/nat/mapper.h"
 #include "modules/rewrite_error.h"
 #include "modules/timeouts.h"
-#include "workers/engine/chain/function.h"
+#include "workers/nf/function.h"
 
 namespace flowshift::nat {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "workers/engine/chain/setup.h"
+#include "workers/nf/setup.h"
 
 namespace flowshift::nat {
 

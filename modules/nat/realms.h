@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "workers/engine/chain/setup.h"
+#include "workers/nf/setup.h"
 
 namespace flowshift::nat {
 

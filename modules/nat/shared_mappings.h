@@ -8,8 +8,8 @@
 
 #include "modules/nat/pool.h"
 #include "workers/base/reservation.h"
-#include "workers/engine/flow_index.h"
-#include "workers/engine/flow_memory.h"
+#include "workers/flow/flow_index.h"
+#include "workers/flow/flow_memory.h"
 
 namespace flowshift::nat {
 

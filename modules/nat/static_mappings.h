@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "modules/nat/realms.h"
-#include "workers/engine/chain/setup.h"
+#include "workers/nf/setup.h"
 
 namespace flowshift::nat {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "workers/engine/chain/argument.h"
+#include "workers/nf/argument.h"
 
 namespace flowshift::policer {
 

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "modules/policer/limit.h"
-#include "workers/engine/chain/function.h"
-#include "workers/packet/checksum.h"
+#include "workers/net/checksum.h"
+#include "workers/nf/function.h"
 
 namespace flowshift::policer {
 namespace {

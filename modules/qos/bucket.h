@@ -11,7 +11,7 @@
 
 #include "workers/base/reservation.h"
 #include "workers/base/time.h"
-#include "workers/engine/types.h"
+#include "workers/nf/types.h"
 
 namespace flowshift::qos {
 

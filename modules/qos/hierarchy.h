@@ -11,7 +11,7 @@
 
 #include "modules/qos/lane.h"
 #include "modules/subscribers/listing.h"
-#include "workers/engine/chain/setup.h"
+#include "workers/nf/setup.h"
 
 namespace flowshift::qos {
 

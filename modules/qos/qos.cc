@@ -7,7 +7,7 @@
 #include "modules/qos/hierarchy.h"
 #include "modules/qos/shaper.h"
 #include "modules/subscribers/directory.h"
-#include "workers/engine/chain/function.h"
+#include "workers/nf/function.h"
 
 namespace flowshift::qos {
 namespace {

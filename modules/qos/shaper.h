@@ -8,7 +8,7 @@
 #include "modules/qos/hierarchy.h"
 #include "modules/qos/store.h"
 #include "modules/qos/wheel.h"
-#include "workers/engine/chain/keeper.h"
+#include "workers/nf/keeper.h"
 
 namespace flowshift::qos {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "workers/base/number_pool.h"
-#include "workers/engine/packet.h"
+#include "workers/nf/packet.h"
 
 namespace flowshift::qos {
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "modules/qos/hierarchy.h"
-#include "workers/packet/line.h"
+#include "workers/net/line.h"
 
 namespace flowshift::qos {
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "modules/subscribers/listing.h"
-#include "workers/engine/chain/setup.h"
-#include "workers/packet/line.h"
+#include "workers/net/line.h"
+#include "workers/nf/setup.h"
 
 namespace flowshift::subscribers {
 

@@ -12,7 +12,7 @@
 
 #include "modules/subscribers/csv.h"
 #include "modules/subscribers/words.h"
-#include "workers/packet/line.h"
+#include "workers/net/line.h"
 
 namespace flowshift::subscribers {
 namespace {

@@ -1,9 +1,9 @@
-// All that a network function needs. workers/engine/chain/function.h describes the hooks.
+// All that a network function needs. workers/nf/function.h describes the hooks.
 #pragma once
 
-#include "workers/engine/chain/filter.h"
-#include "workers/engine/chain/function.h"
-#include "workers/engine/chain/tcp_state.h"
-#include "workers/engine/log/json_line.h"
-#include "workers/packet/quote.h"
-#include "workers/packet/rewrite.h"
+#include "workers/net/quote.h"
+#include "workers/net/rewrite.h"
+#include "workers/nf/filter.h"
+#include "workers/nf/function.h"
+#include "workers/nf/json_line.h"
+#include "workers/nf/tcp_state.h"

@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "workers/live/kernel/descriptor.h"
+#include "workers/base/file_descriptor.h"
 
 namespace flowshift {
 namespace {
@@ -17,13 +17,13 @@ TEST(LocalUsers, ACallerThatHasClosedItsSocketIsNotAdmitted) {
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof(address);
   auto* generic = reinterpret_cast<sockaddr*>(&address);
-  const Descriptor listener(socket(AF_INET, SOCK_STREAM, 0));
+  const FileDescriptor listener(socket(AF_INET, SOCK_STREAM, 0));
   ASSERT_EQ(bind(listener.get(), generic, size), 0);
   ASSERT_EQ(listen(listener.get(), 1), 0);
   ASSERT_EQ(getsockname(listener.get(), generic, &size), 0);
-  std::optional<Descriptor> caller(socket(AF_INET, SOCK_STREAM, 0));
+  std::optional<FileDescriptor> caller(socket(AF_INET, SOCK_STREAM, 0));
   ASSERT_EQ(connect(caller->get(), generic, size), 0);
-  const Descriptor connection(accept(listener.get(), nullptr, nullptr));
+  const FileDescriptor connection(accept(listener.get(), nullptr, nullptr));
   EXPECT_TRUE(is_from_admitted_user(connection.get()));
 
   caller.reset();

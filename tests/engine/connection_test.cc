@@ -5,8 +5,8 @@
 #include <fstream>
 
 #include "tests/engine/support/rig.h"
-#include "workers/engine/chain/tcp_state.h"
-#include "workers/engine/log/json_line.h"
+#include "workers/nf/json_line.h"
+#include "workers/nf/tcp_state.h"
 
 namespace flowshift::test {
 namespace {

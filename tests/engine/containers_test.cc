@@ -7,8 +7,8 @@
 #include "workers/base/random.h"
 #include "workers/base/ring.h"
 #include "workers/base/stagger.h"
-#include "workers/engine/flow_table.h"
-#include "workers/engine/hold_buffer.h"
+#include "workers/engine/handoff/hold_buffer.h"
+#include "workers/flow/flow_table.h"
 
 namespace flowshift::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <new>
 
 #include "tests/engine/support/rig.h"
-#include "workers/scheduling/scheduler.h"
+#include "workers/sched/scheduler.h"
 
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #define FLOWSHIFT_COUNTS_ALLOCATIONS
@@ -31,7 +31,7 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 using testing::Pair;
 
-constexpr Route kOffloadAll{.offloader = 1, .threshold = kSlices};
+constexpr ShardAssignment kOffloadAll{.offloader = 1, .threshold = kSlices};
 
 Config plain(std::size_t cores) { return config_of({{"monitor"}}, cores); }
 
@@ -41,7 +41,7 @@ Config with_classes(std::size_t cores) {
   return config;
 }
 
-Route pinning(const Rig& rig, const Bytes& frame, CoreId core) {
+ShardAssignment pinning(const Rig& rig, const Bytes& frame, CoreId core) {
   Layout layout{};
   parse(frame, frame.size(), layout);
   const FlowId flow =
@@ -94,11 +94,11 @@ TEST(Handoff, AShardMovesInFiveSteps) {
 }
 
 TEST(Handoff, EveryKindWaitsForAStalledOldExecutor) {
-  const Route pinned = pinning(Rig(plain(1)), udp_from(1), 1);
+  const ShardAssignment pinned = pinning(Rig(plain(1)), udp_from(1), 1);
   const struct {
     const char* name;
-    Route from;
-    Route to;
+    ShardAssignment from;
+    ShardAssignment to;
     int new_executor;
   } cases[] = {
       {"shard move", {.owner = 1}, {.owner = 2}, 2},

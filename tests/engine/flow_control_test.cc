@@ -170,7 +170,8 @@ TEST(Backpressure, PacketsThatWaitOnPurposeDoNotStopReception) {
 TEST(Backpressure, PacketsWaitInThePortWhileACoreIsStalled) {
   constexpr std::size_t kPackets = 3000;
   for (const bool backpressure : {false, true}) {
-    for (const Route& route : {Route{.owner = 1}, Route{.offloader = 1, .threshold = kSlices}}) {
+    for (const ShardAssignment& route :
+         {ShardAssignment{.owner = 1}, ShardAssignment{.offloader = 1, .threshold = kSlices}}) {
       Config config = config_of({{"monitor"}}, 2);
       config.ring_size = 64;
       config.backpressure = backpressure;

@@ -1,5 +1,5 @@
 // The interface that functions are written to, and their configuration.
-#include "workers/engine/chain/function.h"
+#include "workers/nf/function.h"
 
 #include <gmock/gmock.h>
 

@@ -6,10 +6,10 @@
 
 #include "tests/engine/support/frames.h"
 #include "workers/base/random.h"
-#include "workers/engine/steering.h"
-#include "workers/packet/fragment_tracker.h"
-#include "workers/packet/parser.h"
-#include "workers/packet/rewrite.h"
+#include "workers/net/fragment_tracker.h"
+#include "workers/net/parser.h"
+#include "workers/net/rewrite.h"
+#include "workers/nf/steering.h"
 
 namespace flowshift::test {
 namespace {

@@ -8,11 +8,11 @@
 #include <ranges>
 #include <thread>
 
-#include "experiments/rig/claim_race.h"
 #include "tests/engine/support/rig.h"
 #include "workers/base/random.h"
-#include "workers/engine/chain/function.h"
-#include "workers/threads/core_thread.h"
+#include "workers/nf/function.h"
+#include "workers/sched/core_thread.h"
+#include "workers/tools/rig/claim_race.h"
 
 namespace flowshift::test {
 namespace {
@@ -152,7 +152,7 @@ Placement random_placement(Random& random, const std::vector<FlowId>& flows, std
   Placement placement;
   while (placement.readers.size() < kQueues) placement.readers.push_back(any_core());
   while (placement.routes.size() < kShards) {
-    Route& route = placement.routes.emplace_back(Route{.owner = any_core()});
+    ShardAssignment& route = placement.routes.emplace_back(ShardAssignment{.owner = any_core()});
     route.threshold = random.below(3) * kSlices / 2;
     if (route.threshold != 0) route.offloader = (route.owner + 1 + random.below(cores - 1)) % cores;
     route.pin_slots[route.pin_count++] = {.flow = flows[random.below(flows.size())],

@@ -1,6 +1,6 @@
 // The trees follow the kernel's Documentation/ABI/stable/sysfs-devices-system-cpu, and
 // ABI/testing/sysfs-devices-system-cpu for the link to a node.
-#include "workers/threads/topology.h"
+#include "workers/sched/topology.h"
 
 #include <gmock/gmock.h>
 #include <sched.h>

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "tests/faults/ledger.h"
-#include "workers/packet/flow_key.h"
+#include "workers/net/flow_key.h"
 
 namespace flowshift::faults {
 

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "workers/engine/flow.h"
+#include "workers/nf/flow.h"
 
 namespace flowshift::faults {
 

@@ -19,10 +19,10 @@ class Mutant(NamedTuple):
         return self.wrong.join(parts)
 
 
-SHARDS = "workers/engine/shard_protocol.cc"
-QUEUES = "workers/engine/queue_protocol.cc"
-OWNER = "workers/engine/owner.cc"
-FLOW_AGER = "workers/engine/flow_ager.cc"
+SHARDS = "workers/engine/handoff/shard_protocol.cc"
+QUEUES = "workers/engine/handoff/queue_protocol.cc"
+OWNER = "workers/engine/slow_path/owner.cc"
+FLOW_AGER = "workers/engine/slow_path/flow_ager.cc"
 FAST_PATH = "workers/engine/fast_path.cc"
 ACTION_CACHE = "workers/engine/action_cache.cc"
 COORDINATOR = "workers/agent/coordinator.cc"
@@ -77,7 +77,7 @@ MUTANTS = {
         "if (is_running_[shard] && shared_state_->handoffs[shard].to == goal) {",
     ),
     "DROP_MARK": Mutant(
-        "workers/engine/ring_writer.cc",
+        "workers/engine/handoff/ring_writer.cc",
         "require_room(push(to, {.shard = subject}, marker, ring_to(to).capacity()));",
         "push(to, {.shard = subject}, marker, shared_state_->priority_limit());",
     ),
@@ -118,18 +118,18 @@ MUTANTS = {
 SCHEDULED_MUTANTS = {
     "TASKS_UNFENCED": Mutant(SHARDS, "shared_state_->tasks.with_tasks(planned, shard)", "planned"),
     "TWO_HOLDERS": Mutant(
-        "workers/scheduling/sharing.cc",
+        "workers/sched/sharing.cc",
         "return run_queue_.ring(task) ?",
         "run_queue_.ring(task); run_queue_.post(task, threads().now()); return true ?",
     ),
     "LOST_RING": Mutant(
-        "workers/scheduling/hermes.cc",
+        "workers/sched/hermes.cc",
         "if (note.parks && run_queue_.park(note.task))",
         "if (note.parks && run_queue_.slots_[note.task].state.exchange({}) == RunQueue::State{})",
     ),
-    "NO_LOCK": Mutant("workers/scheduling/metronome.cc", "!beat.lock.try_take()", "false"),
+    "NO_LOCK": Mutant("workers/sched/metronome.cc", "!beat.lock.try_take()", "false"),
     "EARLY_TAIL": Mutant(
-        "workers/scheduling/corec.cc",
+        "workers/sched/corec.cc",
         "hand.queue = &queue;",
         "hand.queue = &queue; queue.complete(hand.claim);",
     ),
@@ -153,7 +153,7 @@ CACHED_MUTANTS = {
         "workers/engine/transmitter.cc", "if (burst_.empty()) {", "if (true) {"
     ),
     "NO_REVOKE": Mutant(
-        "workers/engine/lookup.cc", "shared_state_->revoke_action(self_, *flow);", ""
+        "workers/engine/slow_path/lookup.cc", "shared_state_->revoke_action(self_, *flow);", ""
     ),
     "FREE_WITH_ACTION": Mutant(FLOW_AGER, "shared_state_->revoke_action(self_, flow);", ""),
     "OPEN_AFTER_MARK": Mutant("workers/engine/receiver.cc", "owner_->close_fast_path(shard);", ""),

@@ -184,7 +184,7 @@ class Trial {
   void check_plan_is_in_force() const {
     const SharedState& shared_state = agent_.shared_state();
     for (int shard = 0; shard < plan_.owners_size(); ++shard) {
-      const Route& route = shared_state.shard(shard).route;
+      const ShardAssignment& route = shared_state.shard(shard).route;
       require(route.owner == plan_.owners(shard) && route.threshold == plan_.thresholds(shard),
               "the last plan is not in force");
       for (std::size_t queue = 0; queue < shared_state.queue_count(); ++queue) {

@@ -6,7 +6,7 @@
 #include "tests/faults/frames.h"
 #include "tests/faults/ledger.h"
 #include "workers/base/random.h"
-#include "workers/engine/chain/function.h"
+#include "workers/nf/function.h"
 
 namespace flowshift::faults {
 namespace {

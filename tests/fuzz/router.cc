@@ -8,7 +8,7 @@
 #include "tests/fuzz/frames.h"
 #include "tests/fuzz/target.h"
 #include "tests/live/memory_port.h"
-#include "workers/packet/checksum.h"
+#include "workers/net/checksum.h"
 
 namespace flowshift::test::forwarding {
 namespace {

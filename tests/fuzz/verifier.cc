@@ -1,8 +1,8 @@
 // The input is a few frames, for the parser that `flowshift verify` has to itself.
 
-#include "experiments/verify/dissector.h"
 #include "tests/fuzz/frames.h"
 #include "tests/fuzz/target.h"
+#include "workers/tools/verify/dissector.h"
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace flowshift;

@@ -8,9 +8,9 @@ from contextlib import closing
 
 import pytest
 
-from flowshift.experiments.lab import design
-from flowshift.experiments.lab.campaign import Campaign, Options
-from flowshift.experiments.lab.notebook import Notebook
+from flowshift.controller.lab import design
+from flowshift.controller.lab.campaign import Campaign, Options
+from flowshift.controller.lab.notebook import Notebook
 
 OWN = """
 title: "$x^$"

@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowshift.controller.errors import InputError
+from flowshift.controller.lab import design
+from flowshift.controller.lab.estimates import estimate
+from flowshift.controller.lab.notebook import Entry, Notebook
+from flowshift.controller.lab.recorder import Recorder
+from flowshift.controller.lab.schema import WarmUp
+from flowshift.controller.lab.trial import highest_passing
 from flowshift.controller.units import MILLISECOND, SECOND
-from flowshift.experiments.lab import design
-from flowshift.experiments.lab.estimates import estimate
-from flowshift.experiments.lab.notebook import Entry, Notebook
-from flowshift.experiments.lab.recorder import Recorder
-from flowshift.experiments.lab.schema import WarmUp
-from flowshift.experiments.lab.trial import highest_passing
 from flowshift.v1.telemetry_pb2 import Telemetry, Totals
 from tests.support.command import ROOT
 

@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from flowshift.experiments.scheduling.advice import advise
-from flowshift.experiments.scheduling.curves import Curves, Reading
-from flowshift.experiments.scheduling.findings import findings_in
+from flowshift.controller.scheduling.advice import advise
+from flowshift.controller.scheduling.curves import Curves, Reading
+from flowshift.controller.scheduling.findings import findings_in
 
 # Each design's tail when busy, and its peak rate.
 AS_PUBLISHED = {

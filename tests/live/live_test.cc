@@ -7,11 +7,11 @@
 #include <random>
 
 #include "tests/engine/support/frames.h"
-#include "workers/engine/steering.h"
-#include "workers/live/kernel/bpf_reta.h"
-#include "workers/live/kernel/rss_program.h"
+#include "workers/bpf/bpf_reta.h"
+#include "workers/bpf/rss_program.h"
 #include "workers/live/live_io.h"
 #include "workers/live/port_map.h"
+#include "workers/nf/steering.h"
 
 namespace flowshift::test {
 namespace {

@@ -9,7 +9,7 @@
 #include "workers/live/mixed_driver.h"
 #include "workers/live/pipe/driver.h"
 #include "workers/live/pipe/pipe_file.h"
-#include "workers/threads/core_thread.h"
+#include "workers/sched/core_thread.h"
 
 namespace flowshift::test {
 namespace {

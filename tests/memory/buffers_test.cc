@@ -7,7 +7,7 @@
 #include "workers/base/random.h"
 #include "workers/live/kernel/buffer_pool.h"
 #include "workers/replay/arena_frames.h"
-#include "workers/threads/topology.h"
+#include "workers/sched/topology.h"
 #include "workers/trace/pcap_writer.h"
 
 namespace flowshift::test {

@@ -68,7 +68,7 @@
 #endif
 
 mtype = {
-  SOUND,  /* The port keeps the promises of workers/agent/reta.h. */
+  SOUND,  /* The port keeps the promises of workers/host/reta.h. */
   LATE,   /* Writes outlast the deadline, and packets the grace period. Strays may reorder. */
   RANDOM  /* Any packet goes to any queue. Order is not checked. */
 };

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "workers/engine/types.h"
+#include "workers/nf/types.h"
 
 namespace flowshift::nfp {
 namespace {

@@ -9,7 +9,7 @@
 #include "smartnic/xdp_nic.h"
 #include "tests/engine/support/frames.h"
 #include "workers/base/random.h"
-#include "workers/live/kernel/rss_program.h"
+#include "workers/bpf/rss_program.h"
 
 namespace flowshift::test {
 namespace {

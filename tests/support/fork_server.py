@@ -36,8 +36,8 @@ PRELOADED = (
     "flowshift.controller.sizing.text",
     "flowshift.controller.status",
     "flowshift.controller.target",
-    "flowshift.experiments.lab.figures",
-    "flowshift.experiments.scheduling.text",
+    "flowshift.controller.lab.figures",
+    "flowshift.controller.scheduling.text",
     "flowshift.solver.backends.cp_sat",
 )
 _CLONE_NEWNET = 0x40000000

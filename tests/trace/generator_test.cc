@@ -1,4 +1,4 @@
-#include "experiments/traces/generator.h"
+#include "workers/tools/trace/generator.h"
 
 #include <gtest/gtest.h>
 

@@ -25,7 +25,7 @@ constexpr int kStream = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
 // Data that a caller leaves unacknowledged for this long ends its connection.
 constexpr int kUserTimeoutMs = 5000;
 
-void set_option(const Descriptor& socket, int level, int name, int value) {
+void set_option(const FileDescriptor& socket, int level, int name, int value) {
   setsockopt(socket.get(), level, name, &value, sizeof(value));
 }
 
@@ -64,7 +64,7 @@ void Acceptor::add_unix(const std::string& name) {
   }
   name.copy(address.sun_path, name.size());
   Socket added{
-      .descriptor = Descriptor(checked(socket(AF_UNIX, kStream, 0), "socket")),
+      .descriptor = FileDescriptor(checked(socket(AF_UNIX, kStream, 0), "socket")),
       .address_size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + name.size())};
   std::memcpy(&added.address, &address, sizeof(address));
   sockets_.push_back(std::move(added));
@@ -79,7 +79,7 @@ void Acceptor::add_tcp(const std::string& address) {
   const int unknown = getaddrinfo(host.c_str(), address.substr(colon + 1).c_str(), &hints, &found);
   if (unknown != 0) throw std::runtime_error(gai_strerror(unknown));
   for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
-    Socket added{.descriptor = Descriptor(socket(each->ai_family, kStream, 0)),
+    Socket added{.descriptor = FileDescriptor(socket(each->ai_family, kStream, 0)),
                  .address_size = each->ai_addrlen};
     std::memcpy(&added.address, each->ai_addr, each->ai_addrlen);
     const bool is_repeated = std::ranges::any_of(sockets_, [&](const Socket& earlier) {

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "workers/live/kernel/descriptor.h"
+#include "workers/base/file_descriptor.h"
 
 namespace flowshift {
 
@@ -26,7 +26,7 @@ class Acceptor {
 
  private:
   struct Socket {
-    Descriptor descriptor;
+    FileDescriptor descriptor;
     sockaddr_storage address;
     socklen_t address_size;
   };
@@ -37,7 +37,7 @@ class Acceptor {
 
   std::vector<Socket> sockets_;
   std::string path_;  // Empty unless the socket is a file.
-  Descriptor stop_;
+  FileDescriptor stop_;
   std::thread thread_;
 };
 

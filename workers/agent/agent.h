@@ -13,10 +13,10 @@
 #include "workers/agent/coordinator.h"
 #include "workers/agent/engine_instance.h"
 #include "workers/agent/flow_search.h"
-#include "workers/agent/host.h"
 #include "workers/agent/load_meter.h"
 #include "workers/agent/nic_manager.h"
 #include "workers/agent/scheduling_meter.h"
+#include "workers/host/host.h"
 #include "workers/state/flow_importer.h"
 
 namespace flowshift {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "flowshift/v1/config.pb.h"
-#include "workers/engine/chain/chain_set.h"
+#include "workers/chain/chain_set.h"
 
 namespace flowshift {
 

@@ -6,7 +6,7 @@
 namespace flowshift {
 namespace {
 
-std::size_t pins_changed(const Route& from, const Route& to) {
+std::size_t pins_changed(const ShardAssignment& from, const ShardAssignment& to) {
   const auto is_new = [&](const Pin& pin) { return std::ranges::count(from.pins(), pin) == 0; };
   const auto is_lifted = [&](const Pin& pin) {
     return std::ranges::count(to.pins(), pin.flow, &Pin::flow) == 0;
@@ -92,7 +92,7 @@ bool Coordinator::start_handoffs() {
   for (const CoreId reader : current_.readers) readers.add(reader);
   bool some_wait = false;
   for (std::size_t shard = 0; shard < goal_.routes.size(); ++shard) {
-    const Route& goal = goal_.routes[shard];
+    const ShardAssignment& goal = goal_.routes[shard];
     if (is_running_[shard]) {
       some_wait = some_wait || shared_state_->handoffs[shard].to != goal;
     } else if (current_.routes[shard] != goal) {

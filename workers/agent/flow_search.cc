@@ -23,7 +23,7 @@ void describe_state(const Chain& chain, Flow& flow, google::protobuf::Struct& fu
   }
 }
 
-void describe_place(const Flow& flow, const Route& route, v1::Flow& message) {
+void describe_place(const Flow& flow, const ShardAssignment& route, v1::Flow& message) {
   message.set_slice(slice_of(flow.id));
   message.set_threshold(route.threshold);
   message.set_owner(route.owner);

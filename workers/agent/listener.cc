@@ -27,7 +27,7 @@
 #include "workers/agent/local_users.h"
 #include "workers/agent/roles.h"
 #include "workers/agent/user.h"
-#include "workers/packet/address.h"
+#include "workers/net/address.h"
 
 namespace flowshift {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "flowshift/v1/telemetry.pb.h"
-#include "workers/agent/host.h"
 #include "workers/agent/poll_fit.h"
 #include "workers/engine/shared_state.h"
+#include "workers/host/host.h"
 
 namespace flowshift {
 

@@ -21,7 +21,7 @@
 #include <vector>
 
 #include "workers/agent/user.h"
-#include "workers/live/kernel/descriptor.h"
+#include "workers/base/file_descriptor.h"
 
 namespace flowshift {
 namespace {
@@ -96,7 +96,7 @@ std::optional<uid_t> tcp_peer_user(int connection) {
     nlmsghdr header;
     inet_diag_msg body;
   } answer{};
-  const Descriptor kernel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  const FileDescriptor kernel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
   if (send(kernel.get(), &request, sizeof(request), 0) < 0 ||
       recv(kernel.get(), &answer, sizeof(answer), MSG_DONTWAIT) != sizeof(answer) ||
       answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) {

@@ -10,7 +10,7 @@
 
 #include "workers/agent/requests.h"
 #include "workers/base/text.h"
-#include "workers/engine/nic_requests.h"
+#include "workers/engine/stages/nic_requests.h"
 
 namespace flowshift {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "flowshift/v1/telemetry.pb.h"
 #include "workers/agent/flow_ranking.h"
-#include "workers/agent/host.h"
+#include "workers/host/host.h"
 
 namespace flowshift {
 

@@ -94,7 +94,7 @@ class PlanReader {
  public:
   PlanReader(v1::Plan& plan, const Config& config) : plan_(plan), config_(config) {}
 
-  std::vector<Route> routes() {
+  std::vector<ShardAssignment> routes() {
     const auto shards = static_cast<int>(config_.shards);
     if (plan_.thresholds().empty()) plan_.mutable_thresholds()->Resize(shards, 0);
     require(plan_.owners_size() == shards, "owners: {} entries for {} shards", plan_.owners_size(),
@@ -105,7 +105,7 @@ class PlanReader {
       require(core(worker, "offloaders") != core(offloader, "offloaders"),
               "offloaders: core {} offloads to itself", worker);
     }
-    std::vector<Route> routes;
+    std::vector<ShardAssignment> routes;
     routes.reserve(shards);
     for (int shard = 0; shard < shards; ++shard) routes.push_back(route_of(shard));
     for (const v1::Pin& pin : plan_.pins()) {
@@ -134,12 +134,12 @@ class PlanReader {
     return static_cast<CoreId>(number);
   }
 
-  Route route_of(int shard) const {
+  ShardAssignment route_of(int shard) const {
     const std::uint32_t threshold = plan_.thresholds(shard);
     require(threshold <= kSlices, "thresholds: shard {} has {}, above {}", shard, threshold,
             kSlices);
-    Route route{.owner = core(plan_.owners(shard), "owners"),
-                .threshold = static_cast<std::uint16_t>(threshold)};
+    ShardAssignment route{.owner = core(plan_.owners(shard), "owners"),
+                          .threshold = static_cast<std::uint16_t>(threshold)};
     if (threshold != 0) {
       const auto link = plan_.offloaders().find(route.owner);
       require(link != plan_.offloaders().end(),
@@ -150,9 +150,9 @@ class PlanReader {
     return route;
   }
 
-  void add_pin(Route& route, const v1::Pin& pin) const {
-    require(route.pin_count < Route::kMaxPins, "pins: shard {} has more than {}", pin.shard(),
-            Route::kMaxPins);
+  void add_pin(ShardAssignment& route, const v1::Pin& pin) const {
+    require(route.pin_count < ShardAssignment::kMaxPins, "pins: shard {} has more than {}",
+            pin.shard(), ShardAssignment::kMaxPins);
     require(std::ranges::count(route.pins(), pin.flow(), &Pin::flow) == 0,
             "pins: flow {:#x} is pinned twice", pin.flow());
     route.pin_slots[route.pin_count++] = {.flow = pin.flow(), .core = core(pin.core(), "pins")};

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "flowshift/v1/worker.pb.h"
-#include "workers/engine/config.h"
 #include "workers/engine/shared_state.h"
+#include "workers/nf/config.h"
 
 namespace flowshift {
 

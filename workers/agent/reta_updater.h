@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "workers/agent/reta.h"
 #include "workers/engine/shared_state.h"
+#include "workers/host/reta.h"
 
 namespace flowshift {
 

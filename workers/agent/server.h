@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "workers/agent/host.h"
 #include "workers/agent/server_options.h"
+#include "workers/host/host.h"
 
 namespace flowshift {
 

@@ -7,7 +7,7 @@
 
 #include "workers/agent/check.h"
 #include "workers/base/text.h"
-#include "workers/engine/file_access.h"
+#include "workers/nf/file_access.h"
 
 namespace flowshift {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "flowshift/v1/telemetry.pb.h"
-#include "workers/agent/host.h"
 #include "workers/engine/shared_state.h"
+#include "workers/host/host.h"
 
 namespace flowshift {
 

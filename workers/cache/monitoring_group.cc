@@ -51,14 +51,14 @@ bool holds_this_process(const fs::path& group) {
   return lists(group / "tasks", std::to_string(getpid()));
 }
 
-std::optional<Descriptor> try_lock(const fs::path& folder) {
-  Descriptor opened(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+std::optional<FileDescriptor> try_lock(const fs::path& folder) {
+  FileDescriptor opened(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (opened.get() < 0 || flock(opened.get(), LOCK_EX | LOCK_NB) != 0) return std::nullopt;
   return opened;
 }
 
 // Any user can hold such a lock, and must not keep a worker from starting.
-Descriptor lock_soon(const fs::path& folder) {
+FileDescriptor lock_soon(const fs::path& folder) {
   using namespace std::chrono_literals;
   const auto deadline = std::chrono::steady_clock::now() + 2s;
   while (true) {
@@ -112,7 +112,7 @@ void make_group(const fs::path& group) {
 
 void move_threads_into(const fs::path& group) {
   const fs::path file = group / "tasks";
-  const Descriptor tasks(open(file.c_str(), O_WRONLY | O_CLOEXEC));
+  const FileDescriptor tasks(open(file.c_str(), O_WRONLY | O_CLOEXEC));
   ensure_on(file, "open", tasks.get() >= 0);
   // Older kernels take only one ID in a write.
   for (const fs::path& thread : fs::directory_iterator("/proc/self/task")) {
@@ -129,7 +129,7 @@ MonitoringGroup::MonitoringGroup(const fs::path& resctrl) {
         fmt::format("{} is not a mounted resctrl with llc_occupancy", resctrl.string()));
   }
   // Users of resctrl take turns by this lock. It also covers a new group until that has its own.
-  const Descriptor turn = lock_soon(resctrl);
+  const FileDescriptor turn = lock_soon(resctrl);
   const std::vector<fs::path> controls = control_groups(resctrl);
   std::ranges::for_each(controls, remove_stale_groups);
   folder_ = place_for_group(controls) / new_group_name();

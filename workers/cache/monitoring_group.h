@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <optional>
 
+#include "workers/base/file_descriptor.h"
 #include "workers/cache/remover.h"
-#include "workers/live/kernel/descriptor.h"
 
 namespace flowshift {
 
@@ -23,7 +23,7 @@ class MonitoringGroup {
 
  private:
   std::filesystem::path folder_;
-  std::optional<Descriptor> lock_;
+  std::optional<FileDescriptor> lock_;
   std::optional<Remover> remover_;
 };
 

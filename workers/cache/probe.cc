@@ -11,7 +11,7 @@
 #include "workers/base/json.h"
 #include "workers/base/time.h"
 #include "workers/cache/pointer_chase.h"
-#include "workers/threads/cycle_clock.h"
+#include "workers/sched/cycle_clock.h"
 
 namespace flowshift {
 namespace {

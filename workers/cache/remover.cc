@@ -27,7 +27,7 @@ namespace {
 Remover::Remover(const std::filesystem::path& directory) {
   std::array<int, 2> ends{};
   checked(pipe2(ends.data(), O_CLOEXEC), "cannot make a pipe");
-  const Descriptor watched(ends[0]);
+  const FileDescriptor watched(ends[0]);
   lifeline_.emplace(ends[1]);
   // A terminal or a service manager signals the worker and its child together.
   const BlockedStopSignals blocked;

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "workers/live/kernel/descriptor.h"
+#include "workers/base/file_descriptor.h"
 
 namespace flowshift {
 
@@ -22,7 +22,7 @@ class Remover {
   ~Remover();
 
  private:
-  std::optional<Descriptor> lifeline_;  // A pipe's end, whose closing wakes the child.
+  std::optional<FileDescriptor> lifeline_;  // A pipe's end, whose closing wakes the child.
   pid_t child_;
 };
 

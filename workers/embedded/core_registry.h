@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "workers/embedded/core_slot.h"
-#include "workers/threads/thread_group.h"
+#include "workers/sched/thread_group.h"
 
 namespace flowshift::embedded {
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "workers/embedded/worker.h"
-#include "workers/threads/poller.h"
+#include "workers/sched/poller.h"
 
 namespace flowshift::embedded {
 

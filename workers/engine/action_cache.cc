@@ -1,6 +1,6 @@
 #include "workers/engine/action_cache.h"
 
-#include "workers/packet/checksum.h"
+#include "workers/net/checksum.h"
 
 namespace flowshift {
 namespace {

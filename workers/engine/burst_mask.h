@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "workers/engine/packet.h"
+#include "workers/nf/packet.h"
 
 namespace flowshift {
 

@@ -2,7 +2,7 @@
 
 #include "workers/base/simd.h"
 #include "workers/engine/burst_mask.h"
-#include "workers/engine/sharder.h"
+#include "workers/engine/slow_path/sharder.h"
 
 namespace flowshift {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "workers/engine/inspector.h"
-#include "workers/engine/nic_requests.h"
+#include "workers/engine/stages/inspector.h"
+#include "workers/engine/stages/nic_requests.h"
 
 namespace flowshift {
 namespace {

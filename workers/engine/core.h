@@ -3,14 +3,14 @@
 #include <cstddef>
 #include <vector>
 
-#include "workers/engine/executor.h"
-#include "workers/engine/flow_ager.h"
-#include "workers/engine/owner.h"
-#include "workers/engine/queue_protocol.h"
+#include "workers/engine/handoff/queue_protocol.h"
+#include "workers/engine/handoff/ring_writer.h"
+#include "workers/engine/handoff/shard_protocol.h"
 #include "workers/engine/receiver.h"
-#include "workers/engine/ring_writer.h"
-#include "workers/engine/shard_protocol.h"
 #include "workers/engine/shared_state.h"
+#include "workers/engine/slow_path/executor.h"
+#include "workers/engine/slow_path/flow_ager.h"
+#include "workers/engine/slow_path/owner.h"
 
 namespace flowshift {
 

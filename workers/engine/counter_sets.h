@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "workers/base/counter.h"
-#include "workers/engine/chain/delegation.h"
-#include "workers/packet/flow_key.h"
+#include "workers/net/flow_key.h"
+#include "workers/nf/delegation.h"
 
 namespace flowshift {
 

@@ -2,8 +2,8 @@
 
 #include "workers/engine/action_cache.h"
 #include "workers/engine/burst_hasher.h"
-#include "workers/engine/established.h"
-#include "workers/engine/executor.h"
+#include "workers/engine/slow_path/established.h"
+#include "workers/engine/slow_path/executor.h"
 
 namespace flowshift {
 

@@ -7,9 +7,9 @@
 #include <span>
 
 #include "workers/base/time.h"
-#include "workers/engine/chain/context.h"
-#include "workers/engine/packet.h"
-#include "workers/engine/types.h"
+#include "workers/nf/context.h"
+#include "workers/nf/packet.h"
+#include "workers/nf/types.h"
 
 namespace flowshift {
 

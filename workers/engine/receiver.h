@@ -4,12 +4,12 @@
 #include <cstddef>
 #include <vector>
 
-#include "workers/engine/executor.h"
-#include "workers/engine/owner.h"
-#include "workers/engine/ring_writer.h"
-#include "workers/engine/sharder.h"
+#include "workers/engine/handoff/ring_writer.h"
 #include "workers/engine/shared_state.h"
-#include "workers/engine/throttle.h"
+#include "workers/engine/slow_path/executor.h"
+#include "workers/engine/slow_path/owner.h"
+#include "workers/engine/slow_path/sharder.h"
+#include "workers/engine/stages/throttle.h"
 
 namespace flowshift {
 

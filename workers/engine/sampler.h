@@ -6,9 +6,9 @@
 
 #include "workers/base/random.h"
 #include "workers/base/time.h"
-#include "workers/engine/flow.h"
-#include "workers/engine/packet.h"
 #include "workers/engine/stats.h"
+#include "workers/nf/flow.h"
+#include "workers/nf/packet.h"
 
 namespace flowshift {
 

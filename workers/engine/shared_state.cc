@@ -50,7 +50,7 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
       handoffs(config.shards),
       rehome_targets(config.buckets, kNoQueue) {
   std::vector<CoreId> owners;
-  for (const Route& route : placement.routes) {
+  for (const ShardAssignment& route : placement.routes) {
     shards_.emplace_back(memory, hasher).route = route;
     owners.push_back(route.owner);
   }

@@ -9,27 +9,27 @@
 #include <vector>
 
 #include "workers/base/ring.h"
-#include "workers/engine/chain/chain_set.h"
-#include "workers/engine/config.h"
-#include "workers/engine/early_fragments.h"
-#include "workers/engine/flow_scan.h"
-#include "workers/engine/flow_table.h"
-#include "workers/engine/fragment_ids.h"
-#include "workers/engine/full_sweep.h"
-#include "workers/engine/hold_buffer.h"
+#include "workers/chain/chain_set.h"
+#include "workers/engine/handoff/hold_buffer.h"
+#include "workers/engine/handoff/shard_assignment.h"
 #include "workers/engine/io.h"
-#include "workers/engine/nic_table.h"
-#include "workers/engine/route.h"
-#include "workers/engine/scheduler_stats.h"
+#include "workers/engine/stages/early_fragments.h"
+#include "workers/engine/stages/flow_scan.h"
+#include "workers/engine/stages/fragment_ids.h"
+#include "workers/engine/stages/full_sweep.h"
+#include "workers/engine/stages/nic_table.h"
+#include "workers/engine/stages/scheduler_stats.h"
+#include "workers/engine/stages/task_map.h"
 #include "workers/engine/stats.h"
-#include "workers/engine/task_map.h"
-#include "workers/packet/fragment_tracker.h"
+#include "workers/flow/flow_table.h"
+#include "workers/net/fragment_tracker.h"
+#include "workers/nf/config.h"
 
 namespace flowshift {
 
 // Belongs to its owner, and changes hands with Message::kGrant.
 struct alignas(kCacheLine) Shard {
-  Route route;
+  ShardAssignment route;
   FlowTable table;
   // The latest round of FullSweep that is done with it, and how far the next has come.
   std::uint64_t full_sweeps = 0;
@@ -123,7 +123,7 @@ struct CoreContext {
 
 // Where shards and receive queues are, or should be.
 struct Placement {
-  std::vector<Route> routes;
+  std::vector<ShardAssignment> routes;
   std::vector<CoreId> readers;
 };
 

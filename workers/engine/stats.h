@@ -9,9 +9,9 @@
 #include "workers/base/reservation.h"
 #include "workers/base/ring.h"
 #include "workers/base/time.h"
-#include "workers/engine/counter_registry.h"
 #include "workers/engine/counter_sets.h"
-#include "workers/engine/types.h"
+#include "workers/nf/counter_registry.h"
+#include "workers/nf/types.h"
 
 namespace flowshift {
 

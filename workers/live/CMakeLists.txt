@@ -14,12 +14,12 @@ add_library(flowshift_pipe_file STATIC pipe/pipe_file.cc)
 add_library(flowshift_live STATIC
   drivers.cc tx_ports.cc input_queue.cc live_host.cc live_io.cc mixed_driver.cc threaded_reta.cc
   port_map.cc
-  kernel/bpf.cc kernel/bpf_reta.cc kernel/core_pools.cc kernel/device_losses.cc kernel/driver.cc
-  kernel/interface.cc kernel/kernel_port.cc kernel/receive_ring.cc kernel/rss_program.cc
+  kernel/core_pools.cc kernel/device_losses.cc kernel/driver.cc
+  kernel/interface.cc kernel/kernel_port.cc kernel/receive_ring.cc
   kernel/socket_port.cc kernel/tap_device.cc kernel/tap_port.cc kernel/wire_port.cc
   kernel/xdp_port.cc kernel/xdp_socket.cc
   pipe/driver.cc pipe/pipe_port.cc
   router/link.cc router/messages.cc router/resolver.cc router/route_table.cc router/router.cc)
 target_link_libraries(flowshift_live PUBLIC
-  flowshift_dpdk flowshift_memory flowshift_pipe_file flowshift_threads)
+  flowshift_dpdk flowshift_memory flowshift_pipe_file flowshift_sched)
 flowshift_use_engine_headers(flowshift_live)

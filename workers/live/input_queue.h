@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "workers/agent/host.h"
 #include "workers/base/counter.h"
+#include "workers/host/host.h"
 #include "workers/live/forwarding.h"
 #include "workers/live/port.h"
 

@@ -7,12 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "workers/agent/host.h"
+#include "workers/host/host.h"
 #include "workers/live/input_queue.h"
 #include "workers/live/live_io.h"
 #include "workers/live/port.h"
 #include "workers/live/threaded_reta.h"
-#include "workers/threads/thread_group.h"
+#include "workers/sched/thread_group.h"
 
 namespace flowshift {
 

@@ -8,7 +8,7 @@
 #include "workers/live/input_queue.h"
 #include "workers/live/port.h"
 #include "workers/live/tx_ports.h"
-#include "workers/threads/thread_io.h"
+#include "workers/sched/thread_io.h"
 
 namespace flowshift {
 

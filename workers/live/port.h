@@ -8,11 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "workers/agent/reta.h"
-#include "workers/agent/smart_nic.h"
-#include "workers/engine/config.h"
-#include "workers/engine/packet.h"
-#include "workers/live/port_config.h"
+#include "workers/host/port_config.h"
+#include "workers/host/reta.h"
+#include "workers/host/smart_nic.h"
+#include "workers/nf/config.h"
+#include "workers/nf/packet.h"
 
 namespace flowshift {
 

@@ -4,7 +4,7 @@
 #include <ranges>
 #include <utility>
 
-#include "workers/packet/headers.h"
+#include "workers/net/headers.h"
 
 namespace flowshift {
 namespace {

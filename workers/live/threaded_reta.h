@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "workers/agent/reta.h"
+#include "workers/host/reta.h"
 #include "workers/live/port.h"
 
 namespace flowshift {

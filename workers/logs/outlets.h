@@ -4,8 +4,8 @@
 #include <memory>
 #include <utility>
 
-#include "workers/engine/log/destination.h"
-#include "workers/engine/log/sink.h"
+#include "workers/nf/destination.h"
+#include "workers/nf/sink.h"
 
 namespace flowshift {
 

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "workers/base/reservation.h"
-#include "workers/engine/packet.h"
 #include "workers/memory/cache_slices.h"
 #include "workers/memory/free_map.h"
+#include "workers/nf/packet.h"
 
 namespace flowshift {
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "workers/base/poison.h"
-#include "workers/threads/topology.h"
+#include "workers/sched/topology.h"
 
 namespace flowshift {
 namespace {

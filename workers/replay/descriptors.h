@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "workers/engine/packet.h"
+#include "workers/nf/packet.h"
 
 namespace flowshift {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "workers/agent/host.h"
+#include "workers/host/host.h"
 #include "workers/replay/flow_renewer.h"
 #include "workers/replay/options.h"
 #include "workers/replay/priority_marker.h"

@@ -1,6 +1,6 @@
 #include "workers/replay/flow_listing.h"
 
-#include "workers/engine/log/json_line.h"
+#include "workers/nf/json_line.h"
 
 namespace flowshift {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <utility>
 
-#include "workers/packet/checksum.h"
-#include "workers/packet/quote.h"
+#include "workers/net/checksum.h"
+#include "workers/net/quote.h"
 
 namespace flowshift {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "workers/packet/fragment_tracker.h"
+#include "workers/net/fragment_tracker.h"
 #include "workers/trace/record.h"
 
 namespace flowshift {

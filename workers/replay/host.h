@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include "workers/agent/host.h"
+#include "workers/host/host.h"
 #include "workers/replay/files.h"
 #include "workers/replay/port.h"
-#include "workers/threads/thread_group.h"
+#include "workers/sched/thread_group.h"
 
 namespace flowshift {
 

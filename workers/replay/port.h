@@ -14,7 +14,7 @@
 #include "workers/base/ring.h"
 #include "workers/replay/descriptors.h"
 #include "workers/replay/files.h"
-#include "workers/threads/doorbell.h"
+#include "workers/sched/doorbell.h"
 
 namespace flowshift {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "workers/packet/fragment_tracker.h"
+#include "workers/net/fragment_tracker.h"
 #include "workers/replay/flow_sizes.h"
 #include "workers/replay/options.h"
 #include "workers/trace/trace_sequence.h"

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "workers/agent/host.h"
+#include "workers/host/host.h"
 #include "workers/replay/clock.h"
 #include "workers/trace/record.h"
 

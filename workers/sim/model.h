@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "workers/base/time.h"
-#include "workers/engine/types.h"
+#include "workers/nf/types.h"
 #include "workers/sim/costs.h"
 
 namespace flowshift {

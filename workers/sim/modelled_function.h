@@ -1,6 +1,6 @@
 #pragma once
 
-#include "workers/engine/chain/function.h"
+#include "workers/nf/function.h"
 
 namespace flowshift {
 

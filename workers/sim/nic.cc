@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "workers/packet/toeplitz.h"
+#include "workers/net/toeplitz.h"
 
 namespace flowshift {
 

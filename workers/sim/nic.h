@@ -10,7 +10,7 @@
 
 #include "smartnic/simulated_nic.h"
 #include "workers/base/random.h"
-#include "workers/packet/fragment_tracker.h"
+#include "workers/net/fragment_tracker.h"
 #include "workers/replay/traffic.h"
 #include "workers/sim/model.h"
 #include "workers/sim/reta.h"

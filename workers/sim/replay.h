@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "workers/agent/host.h"
+#include "workers/host/host.h"
 #include "workers/replay/options.h"
 
 namespace flowshift {

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "workers/agent/reta.h"
 #include "workers/base/random.h"
+#include "workers/host/reta.h"
 #include "workers/sim/model.h"
 
 namespace flowshift {

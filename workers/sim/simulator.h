@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "workers/agent/host.h"
 #include "workers/base/random.h"
+#include "workers/host/host.h"
 #include "workers/replay/traffic.h"
-#include "workers/scheduling/scheduler.h"
+#include "workers/sched/scheduler.h"
 #include "workers/sim/model.h"
 #include "workers/sim/nic.h"
 

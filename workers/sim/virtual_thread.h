@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "workers/scheduling/booking.h"
+#include "workers/sched/booking.h"
 #include "workers/sim/simulator.h"
 
 namespace flowshift {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "workers/engine/chain/chain_set.h"
+#include "workers/chain/chain_set.h"
 
 namespace flowshift {
 

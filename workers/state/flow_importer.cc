@@ -4,8 +4,8 @@
 
 #include <numeric>
 
-#include "workers/engine/synthetic_packet.h"
-#include "workers/engine/table_keys.h"
+#include "workers/chain/synthetic_packet.h"
+#include "workers/flow/table_keys.h"
 
 namespace flowshift {
 namespace {

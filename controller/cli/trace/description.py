@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from flowshift.controller.cli.messages import print_fields
+from flowshift.controller.messages import print_fields
 from flowshift.controller.units import MICROSECOND, SECOND, format_duration
 
 Facts = Mapping[str, Any]

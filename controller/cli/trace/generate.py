@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 from flowshift.controller import programs
-from flowshift.controller.cli.messages import counted, printable
 from flowshift.controller.cli.options import blaming, byte_count, whole_number
 from flowshift.controller.cli.trace import native
 from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import check_outputs, is_descriptor
+from flowshift.controller.messages import counted, printable
 from flowshift.controller.traces import expand
 from flowshift.controller.units import load_argument, parse_load
 

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from flowshift.controller.cli.messages import printable
 from flowshift.controller.cli.options import AsJson, TraceFiles, whole_number
 from flowshift.controller.cli.trace import native
 from flowshift.controller.cli.trace.description import print_description
 from flowshift.controller.errors import InputError
 from flowshift.controller.files import check_outputs
+from flowshift.controller.messages import printable
 from flowshift.controller.traces import expand
 
 _LIST_OF_NUMBERS = re.compile(r"\[[-+.,\de\s]+\]")

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from flowshift.controller import programs
-from flowshift.controller.cli.messages import print_warning
 from flowshift.controller.files import descriptors_of
+from flowshift.controller.messages import print_warning
 from flowshift.controller.signals import Interrupted, StopSignals
 
 

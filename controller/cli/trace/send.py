@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from flowshift.controller import programs
-from flowshift.controller.cli.messages import counted, print_fields, print_warning
 from flowshift.controller.cli.options import (
     AsJson,
     FreshFlows,
@@ -20,6 +19,7 @@ from flowshift.controller.cli.options import (
 from flowshift.controller.cli.trace import native
 from flowshift.controller.cli.trace.description import Facts, scaled
 from flowshift.controller.errors import FlowshiftError, InputError
+from flowshift.controller.messages import counted, print_fields, print_warning
 from flowshift.controller.traces import expand
 from flowshift.controller.units import (
     MICROSECOND,

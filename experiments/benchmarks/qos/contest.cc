@@ -5,10 +5,10 @@
 #include <stdexcept>
 
 #include "experiments/benchmarks/benchmarks.h"
-#include "experiments/rig/series.h"
 #include "workers/base/random.h"
 #include "workers/live/dpdk/eal.h"
-#include "workers/threads/cycle_clock.h"
+#include "workers/sched/cycle_clock.h"
+#include "workers/tools/rig/series.h"
 
 namespace flowshift::benchmarks {
 namespace {

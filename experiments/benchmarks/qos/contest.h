@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "experiments/rig/workload.h"
+#include "workers/tools/rig/workload.h"
 
 struct rte_mbuf;
 struct rte_mempool;

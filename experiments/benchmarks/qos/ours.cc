@@ -9,7 +9,7 @@
 #include "experiments/benchmarks/qos/contest.h"
 #include "workers/engine/engine.h"
 #include "workers/live/dpdk/mbufs.h"
-#include "workers/threads/thread_io.h"
+#include "workers/sched/thread_io.h"
 
 namespace flowshift::benchmarks {
 namespace {

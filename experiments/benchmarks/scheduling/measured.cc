@@ -4,9 +4,9 @@
 
 #include "experiments/benchmarks/benchmarks.h"
 #include "experiments/benchmarks/scheduling/trial.h"
-#include "experiments/rig/claim_race.h"
-#include "experiments/rig/series.h"
-#include "workers/threads/topology.h"
+#include "workers/sched/topology.h"
+#include "workers/tools/rig/claim_race.h"
+#include "workers/tools/rig/series.h"
 
 namespace flowshift::benchmarks {
 namespace {

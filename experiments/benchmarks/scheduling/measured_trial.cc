@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "experiments/benchmarks/scheduling/trial.h"
-#include "workers/threads/core_thread.h"
-#include "workers/threads/topology.h"
+#include "workers/sched/core_thread.h"
+#include "workers/sched/topology.h"
 
 namespace flowshift::benchmarks {
 namespace {

@@ -1,7 +1,7 @@
 #include <stdexcept>
 
 #include "experiments/benchmarks/scheduling/trial.h"
-#include "workers/scheduling/metronome.h"
+#include "workers/sched/metronome.h"
 #include "workers/sim/simulator.h"
 
 namespace flowshift::benchmarks {

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "workers/engine/chain/function.h"
+#include "workers/nf/function.h"
 
 namespace flowshift::benchmarks {
 namespace {
@@ -128,7 +128,7 @@ void Umpire::step(Nanos now) {
   // Two shards trade places, so that the load stays even.
   if (trial_->migrates && now >= next_move_) {
     next_move_ = now + kTimeBetweenMoves;
-    std::vector<Route>& routes = placement_.routes;
+    std::vector<ShardAssignment>& routes = placement_.routes;
     std::swap(routes[random_.below(routes.size())], routes[random_.below(routes.size())]);
     coordinator_.aim_for(placement_);
   }

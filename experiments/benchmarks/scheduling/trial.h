@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "experiments/rig/workload.h"
 #include "workers/agent/coordinator.h"
 #include "workers/base/random.h"
 #include "workers/engine/engine.h"
 #include "workers/sim/costs.h"
+#include "workers/tools/rig/workload.h"
 
 namespace flowshift::benchmarks {
 

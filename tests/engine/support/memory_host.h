@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "tests/engine/support/frames.h"
-#include "workers/agent/host.h"
 #include "workers/engine/engine.h"
+#include "workers/host/host.h"
 
 namespace flowshift::test {
 

@@ -31,7 +31,7 @@ inline std::string problems_of(const Config& config) {
 
 // An engine and its coordinator on a MemoryHost. Every shard starts on `route`.
 struct Rig {
-  explicit Rig(Config config, Route route = {}, const std::vector<CoreId>& readers = {0},
+  explicit Rig(Config config, ShardAssignment route = {}, const std::vector<CoreId>& readers = {0},
                Reta* reta = nullptr)
       : host(readers.size()),
         placement{.routes = std::vector(config.shards, route), .readers = readers},
@@ -41,7 +41,7 @@ struct Rig {
   }
 
   // Starts the hand-offs, and polls no core.
-  void aim_for(Route route) {
+  void aim_for(ShardAssignment route) {
     std::ranges::fill(placement.routes, route);
     aim_for_readers(placement.readers);
   }

@@ -8,7 +8,7 @@
 #include <bit>
 
 #include "workers/live/dpdk/mbufs.h"
-#include "workers/packet/toeplitz.h"
+#include "workers/net/toeplitz.h"
 
 namespace flowshift {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "workers/engine/packet.h"
+#include "workers/nf/packet.h"
 
 namespace flowshift {
 

@@ -8,7 +8,7 @@
 #include <charconv>
 #include <sstream>
 
-#include "workers/engine/types.h"
+#include "workers/nf/types.h"
 
 namespace flowshift {
 namespace {

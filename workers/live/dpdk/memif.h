@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <string>
 
-#include "workers/live/port_config.h"
+#include "workers/host/port_config.h"
 
 namespace flowshift {
 

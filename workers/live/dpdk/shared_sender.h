@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <span>
 
-#include "workers/engine/types.h"
 #include "workers/live/mailbox.h"
+#include "workers/nf/types.h"
 
 namespace flowshift {
 

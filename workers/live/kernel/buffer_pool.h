@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "workers/base/reservation.h"
-#include "workers/engine/packet.h"
 #include "workers/memory/arena_pool.h"
+#include "workers/nf/packet.h"
 
 namespace flowshift {
 

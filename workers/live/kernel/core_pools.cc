@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "workers/engine/types.h"
-#include "workers/threads/topology.h"
+#include "workers/nf/types.h"
+#include "workers/sched/topology.h"
 
 namespace flowshift {
 

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "workers/engine/config.h"
 #include "workers/live/kernel/buffer_pool.h"
 #include "workers/memory/arena.h"
+#include "workers/nf/config.h"
 
 namespace flowshift {
 

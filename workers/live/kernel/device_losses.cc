@@ -3,7 +3,7 @@
 #include <linux/if_link.h>
 #include <linux/rtnetlink.h>
 
-#include "workers/threads/cycle_clock.h"
+#include "workers/sched/cycle_clock.h"
 
 namespace flowshift {
 

@@ -9,7 +9,7 @@
 #include "workers/live/kernel/socket_port.h"
 #include "workers/live/kernel/tap_port.h"
 #include "workers/live/kernel/xdp_port.h"
-#include "workers/threads/cycle_clock.h"
+#include "workers/sched/cycle_clock.h"
 
 namespace flowshift {
 namespace {

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <string>
 
-#include "workers/live/kernel/descriptor.h"
-#include "workers/live/kernel/interface_info.h"
+#include "workers/base/file_descriptor.h"
+#include "workers/bpf/interface.h"
 #include "workers/live/port.h"
 
 namespace flowshift {
@@ -26,7 +26,7 @@ class DeviceControl {
 
  private:
   std::string device_;
-  Descriptor socket_;
+  FileDescriptor socket_;
 };
 
 }  // namespace flowshift

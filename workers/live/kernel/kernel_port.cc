@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "workers/live/kernel/rss_program.h"
-#include "workers/packet/headers.h"
+#include "workers/bpf/rss_program.h"
+#include "workers/net/headers.h"
 
 namespace flowshift {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "workers/base/counter.h"
-#include "workers/live/kernel/bpf_reta.h"
+#include "workers/bpf/bpf_reta.h"
 #include "workers/live/kernel/buffer_pool.h"
 #include "workers/live/kernel/device_losses.h"
 #include "workers/live/kernel/interface.h"

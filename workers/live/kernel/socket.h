@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "workers/live/kernel/descriptor.h"
+#include "workers/base/file_descriptor.h"
 
 namespace flowshift {
 
@@ -31,7 +31,7 @@ class Socket {
   }
 
  private:
-  Descriptor descriptor_;
+  FileDescriptor descriptor_;
 };
 
 // It receives nothing until it is bound to a protocol.

@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "smartnic/xdp_nic.h"
-#include "workers/live/kernel/rss_program.h"
-#include "workers/packet/headers.h"
-#include "workers/threads/cycle_clock.h"
+#include "workers/bpf/rss_program.h"
+#include "workers/net/headers.h"
+#include "workers/sched/cycle_clock.h"
 
 namespace flowshift {
 namespace {

@@ -29,7 +29,7 @@ TapDevice::TapDevice(PortConfig port) : port_(std::move(port)) {
 
 bool TapDevice::add_queue() {
   // NOLINTNEXTLINE(bugprone-signed-bitwise): the flags are the kernel's.
-  Descriptor queue(
+  FileDescriptor queue(
       checked(open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC), "cannot open /dev/net/tun"));
   ifreq request{};
   port_.device.copy(request.ifr_name, IFNAMSIZ - 1);

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <deque>
 
-#include "workers/live/kernel/descriptor.h"
-#include "workers/live/port_config.h"
+#include "workers/base/file_descriptor.h"
+#include "workers/host/port_config.h"
 
 namespace flowshift {
 
@@ -35,7 +35,7 @@ class TapDevice {
   PortConfig port_;
   bool has_many_queues_ = true;
   std::size_t depth_ = 0;
-  std::deque<Descriptor> queues_;
+  std::deque<FileDescriptor> queues_;
 };
 
 }  // namespace flowshift

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "workers/live/kernel/assembler.h"
-#include "workers/live/kernel/bpf.h"
-#include "workers/packet/checksum.h"
+#include "workers/bpf/assembler.h"
+#include "workers/bpf/bpf.h"
+#include "workers/net/checksum.h"
 
 namespace flowshift {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 // One right checksum in 65,536 looks unfinished, so only a queue's first packets are judged.
 constexpr std::uint64_t kPacketsJudged = 64;
 
-std::vector<bpf_insn> redirect_program(const Descriptor& sockets) {
+std::vector<bpf_insn> redirect_program(const FileDescriptor& sockets) {
   constexpr Assembler::Register kContextThenMap{1};
   constexpr Assembler::Register kQueue{2};
   constexpr Assembler::Register kWithoutSocket{3};
@@ -52,7 +52,7 @@ XdpPort::XdpPort(PortConfig config, const Interface& interface, const Shared& sh
                     fmt::format("af_xdp takes an MTU of at most {}, not {}",
                                 XdpSocket::kLongestFrame - longest_frame(0), interface.mtu));
   }
-  const Descriptor map = bpf::make_map({.type = BPF_MAP_TYPE_XSKMAP, .entries = queue_count()});
+  const FileDescriptor map = bpf::make_map({.type = BPF_MAP_TYPE_XSKMAP, .entries = queue_count()});
   for (std::size_t queue = 0; queue < queue_count(); ++queue) {
     const XdpSocket& socket = sockets_.emplace_back(interface.index, queue, queue_depth(), longest);
     ensure(bpf::update(map, queue, socket.descriptor()), "cannot write to an eBPF map");

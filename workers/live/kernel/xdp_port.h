@@ -25,7 +25,7 @@ class XdpPort final : public WirePort {
 
   bool strips_vlan_tags_;
   std::deque<XdpSocket> sockets_;
-  std::optional<Descriptor> attachment_;
+  std::optional<FileDescriptor> attachment_;
 };
 
 }  // namespace flowshift

@@ -44,11 +44,11 @@ bool is_pipe_size(std::uint32_t slots) {
          slots <= PipeFile::kMostSlots;
 }
 
-bool write_header(const Descriptor& file, const Header& header) {
+bool write_header(const FileDescriptor& file, const Header& header) {
   return pwrite(file.get(), &header, sizeof(header), 0) == sizeof(header);
 }
 
-Header read_header(const Descriptor& file) {
+Header read_header(const FileDescriptor& file) {
   Header header;
   if (pread(file.get(), &header, sizeof(header), 0) != sizeof(header) || header.magic != kMagic) {
     throw std::runtime_error("the file is not a pipe file; remove it, or choose another path");
@@ -63,7 +63,8 @@ Header read_header(const Descriptor& file) {
 // The file gets its name only once it has its header, and never in place of another.
 void make_file(const std::string& path) {
   std::string draft = path + ".XXXXXX";
-  const Descriptor file(checked(mkostemp(draft.data(), O_CLOEXEC), "cannot make the pipe file"));
+  const FileDescriptor file(
+      checked(mkostemp(draft.data(), O_CLOEXEC), "cannot make the pipe file"));
   const bool exists =
       write_header(file, {}) && (link(draft.c_str(), path.c_str()) == 0 || errno == EEXIST);
   const int error = errno;
@@ -80,34 +81,35 @@ void check_kind_and_owner(const struct stat& status) {
   }
 }
 
-struct stat status_of(const Descriptor& file) {
+struct stat status_of(const FileDescriptor& file) {
   struct stat status{};
   checked(fstat(file.get(), &status), "cannot examine the pipe file");
   return status;
 }
 
-Descriptor open_file(const std::string& path) {
+FileDescriptor open_file(const std::string& path) {
   // It looks first, since merely opening a device may act on it.
   if (struct stat status{}; lstat(path.c_str(), &status) == 0) {
     check_kind_and_owner(status);
   } else {
     make_file(path);
   }
-  Descriptor file(checked(open(path.c_str(), O_RDWR | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC),
-                          "cannot open the pipe file"));
+  FileDescriptor file(checked(open(path.c_str(), O_RDWR | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC),
+                              "cannot open the pipe file"));
   check_kind_and_owner(status_of(file));
   return file;
 }
 
 // False if another holds one of the bytes.
-bool set_lock(const Descriptor& file, decltype(flock::l_type) type, off_t first, off_t bytes = 1) {
+bool set_lock(const FileDescriptor& file, decltype(flock::l_type) type, off_t first,
+              off_t bytes = 1) {
   const struct flock lock{.l_type = type, .l_whence = SEEK_SET, .l_start = first, .l_len = bytes};
   if (fcntl(file.get(), F_OFD_SETLK, &lock) == 0) return true;
   ensure(errno == EAGAIN || errno == EACCES, "cannot lock the pipe file");
   return false;
 }
 
-void lock_door(const Descriptor& file) {
+void lock_door(const FileDescriptor& file) {
   for (int knocks = 0; !set_lock(file, F_WRLCK, kDoor); ++knocks) {
     if (knocks == kMostKnocks) throw std::runtime_error("another process keeps the file locked");
     std::this_thread::sleep_for(kKnockPause);
@@ -115,7 +117,7 @@ void lock_door(const Descriptor& file) {
 }
 
 // The header stays throughout, so that a crash leaves a pipe file.
-void empty_pipes(const Descriptor& file, std::uint32_t slots) {
+void empty_pipes(const FileDescriptor& file, std::uint32_t slots) {
   ensure(ftruncate(file.get(), sizeof(Header)) == 0 && write_header(file, {.slots = slots}) &&
              ftruncate(file.get(), file_bytes(slots)) == 0,
          "cannot size the pipe file");
@@ -128,7 +130,7 @@ PipeFile::PipeFile(const std::string& path, std::uint32_t slots)
       end_(take_end(file_, slots)),
       memory_(file_.get(), file_bytes(end_.slots), 0) {}
 
-PipeFile::End PipeFile::take_end(const Descriptor& file, std::uint32_t slots) {
+PipeFile::End PipeFile::take_end(const FileDescriptor& file, std::uint32_t slots) {
   if (!is_pipe_size(slots)) {
     throw std::runtime_error("a pipe's slots must be a power of two from 64 to 32768");
   }

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "workers/live/kernel/descriptor.h"
+#include "workers/base/file_descriptor.h"
 #include "workers/live/kernel/mapping.h"
 #include "workers/live/pipe/byte_pipe.h"
 
@@ -30,10 +30,10 @@ class PipeFile {
     std::uint32_t slots;
   };
 
-  static End take_end(const Descriptor& file, std::uint32_t slots);
+  static End take_end(const FileDescriptor& file, std::uint32_t slots);
   Pipes written_by(std::size_t end) const;
 
-  Descriptor file_;
+  FileDescriptor file_;
   End end_;
   Mapping memory_;
 };

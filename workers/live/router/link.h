@@ -3,7 +3,7 @@
 #include <string>
 
 #include "workers/live/port.h"
-#include "workers/packet/address.h"
+#include "workers/net/address.h"
 
 namespace flowshift {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "workers/packet/checksum.h"
+#include "workers/net/checksum.h"
 
 namespace flowshift {
 namespace {

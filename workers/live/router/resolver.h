@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "workers/engine/hold_buffer.h"
+#include "workers/engine/handoff/hold_buffer.h"
 #include "workers/live/mailbox.h"
 #include "workers/live/router/link.h"
 #include "workers/live/router/neighbour_table.h"

@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "workers/packet/checksum.h"
+#include "workers/net/checksum.h"
 
 namespace flowshift {
 namespace {

@@ -1,3 +1,0 @@
-add_library(flowshift_rig STATIC rig.cc)
-target_link_libraries(flowshift_rig PUBLIC flowshift_generator flowshift_threads)
-flowshift_use_engine_headers(flowshift_rig)

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+
+#include "workers/net/headers.h"
+
+namespace flowshift {
+
+// One of the kernel's network interfaces.
+struct Interface {
+  int index;
+  std::size_t mtu;
+  MacAddress mac;
+  std::size_t receive_queues;
+  bool strips_vlan_tags;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,3 @@
+add_library(flowshift_flow STATIC flow_index.cc flow_memory.cc flow_table.cc)
+target_link_libraries(flowshift_flow PUBLIC flowshift_nf)
+flowshift_use_engine_headers(flowshift_flow)

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "workers/base/number_pool.h"
+#include "workers/base/reservation.h"
+#include "workers/flow/cached_action.h"
+#include "workers/flow/tcp_history.h"
+#include "workers/nf/flow.h"
+
+namespace flowshift {
+
+// In place of an entry's number. GCC passes an optional through memory, which stalls hot loops.
+constexpr std::uint32_t kNoFlow = ~0U;
+
+// Where the entries lie. A loop takes a copy, which stays in registers.
+struct FlowEntries {
+  // Larger state is seldom all read for one packet.
+  static constexpr std::size_t kMostPrefetched = 5 * kCacheLine;
+
+  std::byte* first;
+  std::size_t size;
+  CachedAction* actions;  // By the same numbers, if the engine has any.
+
+  Flow& operator[](std::uint32_t number) const {
+    return *reinterpret_cast<Flow*>(first + number * size);
+  }
+  std::uint32_t number_of(const Flow& flow) const {
+    return (reinterpret_cast<const std::byte*>(&flow) - first) / size;
+  }
+  Flow& flow_of(const CachedAction& action) const { return (*this)[&action - actions]; }
+  CachedAction& action_of(const Flow& flow) const { return actions[number_of(flow)]; }
+
+  void prefetch(Flow& flow) const {
+    __builtin_prefetch(&flow);
+    prefetch_state(flow);
+  }
+
+  void prefetch_state(Flow& flow) const {
+    __builtin_prefetch(flow.at(kCacheLine));
+    for (std::size_t line = 2 * kCacheLine; line < kMostPrefetched; line += kCacheLine) {
+      if (line >= size) break;
+      __builtin_prefetch(flow.at(line));
+    }
+  }
+};
+
+// What the owner seldom needs of a flow, and so keeps out of its entry. It is not zeroed.
+struct FlowAnnex {
+  [[no_unique_address]] TcpHistory tcp;  // So that the next two lie in its padding.
+  bool leaves_alias;                     // It has ended, and its rival went on with the same alias.
+  Ending ending;
+  std::uint32_t link;  // The number of its rival, or once it has ended, of the next ended flow.
+};
+
+// The memory behind all shards' tables. It is shared so that the flow limit is exact however
+// unevenly flows fall. Any core may call it; it is lock-free, and only new and ended flows do.
+class FlowMemory {
+ public:
+  FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t index_bytes,
+             bool has_actions = false);
+
+  FlowEntries entries() const {
+    return {.first = flows_.data(), .size = flow_size_, .actions = actions_.data<CachedAction>()};
+  }
+  std::span<CachedAction> actions_ever_used() const {
+    return {entries().actions, action_size_ != 0 ? numbers_.ever_used() : 0};
+  }
+  Flow& flow(std::uint32_t number) const { return entries()[number]; }
+
+  std::uint32_t number_of(const Flow& flow) const { return entries().number_of(flow); }
+  FlowAnnex& annex(std::uint32_t number) const { return annexes_.data<FlowAnnex>()[number]; }
+
+  // The number of a zeroed entry, or nothing at the flow limit.
+  std::optional<std::uint32_t> take_flow();
+  // Its two steps.
+  std::size_t take_numbers(std::span<std::uint32_t> numbers) { return numbers_.take(numbers); }
+  void clear(std::uint32_t number) const { std::memset(flow(number).at(0), 0, flow_size_); }
+  void give_back(std::uint32_t number) { numbers_.give_back(number); }
+
+  // A table that has refused a flow counts as crowded for a while.
+  void note_refusal(Nanos now) {
+    if (!is_crowded(now + kCrowdedFor / 2)) {
+      crowded_until_.store(now + kCrowdedFor, std::memory_order_relaxed);
+    }
+  }
+  bool is_crowded(Nanos now) const { return now < crowded_until_.load(std::memory_order_relaxed); }
+
+  // Zeroed cache lines for a table's index, never given back. Null when there are none left.
+  std::byte* take_index(std::size_t bytes);
+
+  // For the control thread, every few milliseconds. The kernel takes up to a millisecond to clear a
+  // huge page, so this gets the next ones ready before a core needs them.
+  void prepare_for_growth();
+  // Likewise, for as many flows as `other` has had.
+  void prepare_to_replace(const FlowMemory& other);
+
+  std::size_t bytes_in_use() const {
+    return numbers_.ever_used() * (flow_size_ + sizeof(FlowAnnex) + action_size_) +
+           index_used_.load(std::memory_order_relaxed);
+  }
+
+ private:
+  static constexpr Nanos kCrowdedFor = 20 * kSecond;
+
+  std::size_t flow_size_;
+  std::size_t action_size_;  // 0 without actions.
+  Reservation flows_;
+  Reservation actions_;
+  Reservation annexes_;
+  Reservation index_;
+  std::atomic<Nanos> crowded_until_{0};
+  NumberPool numbers_;
+  std::atomic<std::size_t> index_used_{0};
+};
+
+}  // namespace flowshift

@@ -1,0 +1,91 @@
+#include "workers/main/serving.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <ctime>
+#include <stdexcept>
+
+#include "workers/agent/server.h"
+#include "workers/base/text.h"
+#include "workers/sched/core_thread.h"
+
+namespace flowshift {
+namespace {
+
+// SIGINT, SIGTERM, or the end of `parent`. Make it before any thread, so that all block those.
+class Dismissal {
+ public:
+  explicit Dismissal(int parent = -1) : parent_(parent) {
+    std::signal(SIGPIPE, SIG_IGN);
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    signals_ = signalfd(-1, &signals, SFD_CLOEXEC);
+  }
+
+  void wait() const {
+    std::array<pollfd, 2> watched{
+        {{.fd = signals_, .events = POLLIN}, {.fd = parent_, .events = POLLIN}}};
+    std::array<char, 256> ignored{};
+    while (poll(watched.data(), watched.size(), -1) < 0 ||
+           (watched[0].revents == 0 && read(parent_, ignored.data(), ignored.size()) > 0)) {
+    }
+  }
+
+ private:
+  int parent_;
+  int signals_;
+};
+
+void log_event(std::string_view event, const std::string& message) {
+  timespec now{};
+  std::tm parts{};
+  std::array<char, 32> seconds{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  std::strftime(seconds.data(), seconds.size(), "%FT%T", gmtime_r(&now.tv_sec, &parts));
+  const std::string line =
+      fmt::format(R"({{"time": "{}.{:03}Z", "level": "{}", "event": "{}", "message": {}}})"
+                  "\n",
+                  seconds.data(), now.tv_nsec / 1'000'000, event == "warning" ? event : "info",
+                  event, json_string(message));
+  std::fputs(line.c_str(), stderr);
+}
+
+}  // namespace
+
+void serve_parent(const ServerOptions& options, const MakeHost& make_host) {
+  // A copy, so that a trace can take over standard input.
+  const Dismissal dismissal(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
+  OwnThreads thread_group;
+  const std::unique_ptr<Host> host = make_host(thread_group);
+  const Server server(*host, options);
+  fmt::print("ready\n");
+  std::fflush(stdout);
+  dismissal.wait();
+}
+
+void serve_as_daemon(ServerOptions options, const MakeHost& make_host) {
+  const Dismissal dismissal;
+  std::signal(SIGHUP, SIG_IGN);
+  options.on_event = [](std::string_view event, const std::string& message) {
+    log_event(event, message);
+    if (event == "finished") kill(getpid(), SIGTERM);
+  };
+  OwnThreads thread_group;
+  const std::unique_ptr<Host> host = make_host(thread_group);
+  Server server(*host, options);
+  dismissal.wait();
+  server.close();
+  if (const auto failure = server.failure()) throw std::runtime_error(failure->message);
+}
+
+}  // namespace flowshift

@@ -1,0 +1,62 @@
+// The Internet checksum (RFC 1071) and its incremental update (RFC 1624).
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+#include "workers/net/headers.h"
+
+namespace flowshift {
+
+// A ones' complement sum. Byte order does not matter to it, so it works on raw words.
+class Checksum {
+ public:
+  Checksum& add(Be16 word) { return add_raw(word.raw()); }
+  Checksum& add(Be32 word) { return add_raw(word.raw()); }
+
+  // Only the last span added may have an odd length.
+  Checksum& add(std::span<const std::uint8_t> bytes) {
+    for (std::size_t i = 0; i < bytes.size(); i += 2) {
+      const unsigned low = i + 1 < bytes.size() ? bytes[i + 1] : 0;
+      add(Be16{static_cast<std::uint16_t>(unsigned{bytes[i]} << 8U | low)});
+    }
+    return *this;
+  }
+
+  template <typename T>
+  Checksum& replace(BigEndian<T> before, BigEndian<T> after) {
+    return add_raw(std::numeric_limits<T>::max() - before.raw()).add_raw(after.raw());
+  }
+
+  Checksum& replace(const Ipv6Address& before, const Ipv6Address& after) {
+    const auto old_words = std::bit_cast<std::array<Be32, 4>>(before);
+    const auto new_words = std::bit_cast<std::array<Be32, 4>>(after);
+    for (std::size_t i = 0; i < old_words.size(); ++i) replace(old_words[i], new_words[i]);
+    return *this;
+  }
+
+  // The value for a checksum field that covers what was added. The product's top word is the sum of
+  // all four words with their carries, for any sum below 2^48.
+  Be16 field() const {
+    std::uint64_t every_word = 0x0001'0001'0001'0001;
+    asm("" : "+r"(every_word));  // Or GCC would spend six instructions to avoid the product.
+    return std::bit_cast<Be16>(static_cast<std::uint16_t>(~(sum_ * every_word) >> 48U));
+  }
+
+  // `before`, adjusted for the replacements. A wrong checksum stays wrong by as much.
+  Be16 applied_to(Be16 before) const {
+    return Checksum(*this).add_raw(0xffffU - before.raw()).field();
+  }
+
+ private:
+  Checksum& add_raw(std::uint32_t word) {
+    sum_ += word;
+    return *this;
+  }
+
+  std::uint64_t sum_ = 0;
+};
+
+}  // namespace flowshift

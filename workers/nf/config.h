@@ -1,0 +1,196 @@
+// What an engine runs. proto/flowshift/v1/config.proto describes each field.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "workers/base/time.h"
+#include "workers/net/address.h"
+#include "workers/nf/scheduling_config.h"
+
+namespace flowshift {
+
+class FileAccess;
+class Function;
+
+struct FunctionConfig {
+  std::string type;
+  std::string arguments_json = "{}";
+};
+
+enum class ShardKey : std::uint8_t { kFiveTuple, kInsideAddress, kSubscriber };
+
+struct ChainConfig {
+  std::string name;
+  std::string match;
+  std::vector<FunctionConfig> functions;
+  ShardKey shard_key = ShardKey::kFiveTuple;
+  std::vector<std::string> inside;
+  std::vector<std::uint8_t> ports;
+  std::size_t guaranteed_cores = 0;
+  std::size_t max_cores = 0;
+};
+
+enum class PortSide : std::uint8_t { kDefault, kInside, kOutside };
+
+// What the engine knows of a live port.
+struct PortTraits {
+  std::string name;
+  PortSide side = PortSide::kDefault;
+  // The host fills in the rest, on a routed hop.
+  bool is_routed = false;
+  bool has_default_route = false;
+  PrefixSet networks;  // Its subnet and its other routes.
+};
+
+// Things that count as one address space. Only one of the three is given.
+struct AddressSpaceConfig {
+  std::vector<std::string> vlans;
+  std::vector<std::uint8_t> ports;
+  bool all_pppoe_sessions = false;
+};
+
+struct ReframerConfig {
+  Nanos timeout = 64 * kMicrosecond;
+  std::size_t burst = 32;
+  std::size_t capacity = 4096;
+};
+
+struct SmartNicConfig {
+  enum class Mode : std::uint8_t { kSoftware, kHardware, kHybrid };
+
+  Mode mode = Mode::kSoftware;
+  std::size_t table = 12'000;
+  std::size_t updates = 2000;
+  double rate = 10e6;
+  bool offload = false;
+};
+
+// A file that the run uses besides those of its functions, such as a capture or a report.
+struct OtherFile {
+  std::string name;
+  std::string role;  // Such as "the output of --out".
+  bool is_written = false;
+};
+
+struct Config {
+  std::size_t cores = 1;
+  std::size_t shards = 128;
+  std::size_t max_flows = 4'000'000;
+  Nanos flow_timeout = 5 * kMinute;
+  std::size_t ring_size = 4096;
+  std::size_t hold_size = 524'288;
+  std::size_t batch = 64;
+  bool backpressure = false;
+  std::optional<ReframerConfig> reframer;
+  std::optional<SmartNicConfig> smartnic;
+  std::uint64_t seed = 0;
+  std::vector<ChainConfig> chains;
+  std::vector<PortTraits> ports;
+  std::vector<AddressSpaceConfig> address_spaces;
+  std::string priority_match;
+  bool first_come_first_served = false;
+  std::string directory;
+  std::vector<OtherFile> other_files;
+  std::vector<std::string> plugins;
+  SchedulingConfig scheduling;
+
+  // The cores that own shards and read queues. The others are tasks; see TaskMap.
+  std::size_t planned_cores() const { return cores - scheduling.tasks; }
+  // Whether regular packets wait in their class queue while priority ones go by.
+  bool serves_priority_first() const { return !priority_match.empty() && !first_come_first_served; }
+
+  // A scheduler keeps each class in tasks of its own, and Hermes each chain too.
+  std::size_t chains_told_apart() const {
+    return scheduling.mode == SchedulingConfig::Mode::kHermes ? chains.size() : 1;
+  }
+  std::size_t task_kinds() const {
+    return chains_told_apart() * (serves_priority_first() && !scheduling.unordered ? 2 : 1);
+  }
+  // Whether flows end only while the host has stopped the input for that; see FullSweep.
+  bool sweeps_in_steps() const { return lossless && replay_speed; }
+
+  // The rest is for hosts, not for users.
+
+  // Null allows every file.
+  std::shared_ptr<FileAccess> file_access;
+  // If set, each function is handed to it with its type, and what it returns runs in its place.
+  std::function<std::unique_ptr<Function>(std::unique_ptr<Function>, const std::string&)>
+      wrap_function;
+  // The packets come from a network, and not from a capture.
+  bool is_live = false;
+  // Set in a replay, where each packet brings its own time for Io::flow_time(). If the replay is
+  // paced, that time runs so much faster than the host's clock.
+  std::optional<double> replay_speed;
+  // The size of the port's RETA, or 0 without one.
+  std::size_t buckets = 0;
+  // The size of the SmartNIC's table, or 0 without one.
+  std::size_t nic_slots = 0;
+  // Find shards with the hash that RSS uses, so that a RETA's buckets line up with them.
+  bool toeplitz_shards = false;
+  // The input can wait, so it does while a log is behind.
+  bool lossless = false;
+  // Under back-pressure, readers stop at so many packets inside the engine. SharedState sets it.
+  std::size_t window = 0;
+  // Off only to compare with the slow path, and for a cost model that knows no other.
+  bool allows_action_cache = true;
+  // Tests turn it off, to run the fast path as processors without AVX2 do.
+  bool allows_wide_vectors = true;
+};
+
+// A place in the configuration, as the YAML file spells it.
+class ConfigPath {
+ public:
+  ConfigPath operator/(std::string key) const;
+  ConfigPath operator/(std::size_t index) const { return *this / std::to_string(index); }
+  const std::vector<std::string>& parts() const { return parts_; }
+
+ private:
+  std::vector<std::string> parts_;
+};
+
+struct ConfigProblem {
+  ConfigPath path;
+  std::string cause;
+};
+
+class ConfigError : public std::invalid_argument {
+ public:
+  explicit ConfigError(std::vector<ConfigProblem> problems);
+  ConfigError(ConfigPath path, std::string cause);
+  const std::vector<ConfigProblem>& problems() const { return problems_; }
+
+ private:
+  std::vector<ConfigProblem> problems_;
+};
+
+// Runs `step`, and adds its ConfigError to `problems`, so that one pass reports many.
+template <typename Step>
+void collect_problems(std::vector<ConfigProblem>& problems, Step step) {
+  try {
+    step();
+  } catch (const ConfigError& error) {
+    problems.insert(problems.end(), error.problems().begin(), error.problems().end());
+  }
+}
+
+enum class FileUse : std::uint8_t { kRead, kWrite, kLoad };
+
+// The file `name`, which may be relative to the configuration. Throws ConfigError.
+std::string file_for(FileUse use, const std::string& name, const Config& config,
+                     const ConfigPath& path);
+
+constexpr std::size_t kMaxRingSize = 1U << 20U;
+constexpr Nanos kMinFlowTimeout = kMillisecond;
+constexpr Nanos kMaxFlowTimeout = 14 * 24 * kHour;
+
+// Throws ConfigError for sizes out of range.
+void check_limits(const Config& config);
+
+}  // namespace flowshift

@@ -1,0 +1,178 @@
+// What a network function may ask of the engine: on every packet (Context), on a flow's first
+// (Opening), and at its end (Closing).
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "workers/base/counter.h"
+#include "workers/base/prefetch.h"
+#include "workers/base/ring.h"
+#include "workers/nf/counter_registry.h"
+#include "workers/nf/flow.h"
+#include "workers/nf/log.h"
+#include "workers/nf/packet.h"
+#include "workers/nf/steering.h"
+
+namespace flowshift {
+
+// What a function may ask of the program that runs its core. No call may block, lock or allocate.
+class FunctionHost {
+ public:
+  virtual ~FunctionHost() = default;
+
+  // When the packet came, since the Unix epoch. A replay keeps the trace's time.
+  virtual Nanos time_of(const Packet& packet) = 0;
+  // The frame will lie at `to`, which begins at most kHeadroom before the place where it was
+  // received, and ends no later. False if its buffer does not allow that.
+  virtual bool reshape(const Packet& /*packet*/, const Extent& /*to*/) { return false; }
+  // Uses that much of the core's time.
+  virtual void spend(Nanos duration) = 0;
+};
+
+// What a new flow may ask of its shard's table.
+class ShardKeys {
+ public:
+  // Whether a flow other than `except` has this tuple, in the protocol and address space of `flow`.
+  virtual bool is_taken(const Tuple4& tuple, const Flow& flow, const Flow* except) const = 0;
+  virtual void prefetch(const Tuple4& tuple, KeyScope scope) const = 0;
+  // From a flow's hash. It is another each time that the shard has opened a flow.
+  virtual std::uint64_t random_for(std::uint64_t hash) const = 0;
+
+ protected:
+  ~ShardKeys() = default;
+};
+
+class Context {
+ public:
+  Context(CoreId core, FunctionHost& host, Counter* counters, Ring<LogEntry>& log)
+      : host_(&host), counters_(counters), log_(&log), core_(core) {}
+
+  // Below Config::cores. It may index scratch space, but not state: flows change cores.
+  CoreId core() const { return core_; }
+
+  void count(CounterId id, std::uint64_t amount = 1) {
+    counters_[static_cast<std::size_t>(id)].add(amount);
+  }
+
+  template <typename Record>
+  void write(const Log<Record>& log, const Record& record) {
+    LogEntry entry{.stream = log.stream};
+    std::memcpy(entry.record.data(), &record, sizeof(record));
+    if (!log_->try_send(entry)) count(log.lost);
+  }
+
+  // Moves a frame's start, by at most kHeadroom outwards, and may cut its end. No byte moves, and
+  // the layout is stale afterwards, so only a chain's last function may. False if the buffer has no
+  // room.
+  [[nodiscard]] bool reshape(Packet& packet, const Extent& to) {
+    if (!host_->reshape(packet, to)) return false;
+    packet.data = to.data;
+    packet.length = to.length;
+    packet.wire_length = to.wire_length;
+    return true;
+  }
+
+  // When the packet came, since the Unix epoch. In a replay that is the trace's time.
+  Nanos time_of(const Packet& packet) const { return host_->time_of(packet); }
+  // Uses that much of the core's time, real or simulated.
+  void spend(Nanos duration) { host_->spend(duration); }
+
+ private:
+  FunctionHost* host_;
+  Counter* counters_;
+  Ring<LogEntry>* log_;
+  CoreId core_;
+};
+
+class Opening : public Context {
+ public:
+  Opening(const Context& context, const Packet& packet, Flow& flow, const ShardKeys& keys,
+          const Steering& steering, const Flow* previous = nullptr)
+      : Context(context),
+        packet_(&packet),
+        flow_(&flow),
+        keys_(&keys),
+        steering_(&steering),
+        previous_(previous) {}
+
+  // As received: no function has processed it yet.
+  const Packet& packet() const { return *packet_; }
+  const Flow& flow() const { return *flow_; }
+  // The TCP connection that had these addresses and ports until now, or null. Only its key and
+  // alias may be read. The new one may claim that alias too.
+  const Flow* previous() const { return previous_; }
+
+  // Nobody outside can predict it, and it differs each time that a tuple comes back.
+  std::uint64_t random() const { return keys_->random_for(flow_->id); }
+
+  // For an IPv4 flow: its forward tuple, with the rewrites that earlier functions have claimed.
+  // Like the flow's key, it has a service's front in place of its member.
+  const Tuple4& tuple() const { return flow_->ipv4.alias; }
+
+  // Says that this function makes the flow appear as `rewritten`, so that packets addressed that
+  // way find it. False if another flow has that tuple, or its packets would reach another shard.
+  bool claim(const Tuple4& rewritten) {
+    if (steering_->shard_of(rewritten) != packet_->shard ||
+        keys_->is_taken(rewritten, *flow_, previous_)) {
+      return false;
+    }
+    flow_->ipv4.alias = rewritten;
+    flow_->has_alias = true;
+    return true;
+  }
+
+ private:
+  const Packet* packet_;
+  Flow* flow_;
+  const ShardKeys* keys_;
+  const Steering* steering_;
+  const Flow* previous_;
+};
+
+// A packet that will probably open a flow, some packets from now.
+class Preview {
+ public:
+  Preview(const Packet& packet, const ShardKeys& keys, KeyScope scope)
+      : packet_(&packet), keys_(&keys), scope_(scope) {}
+
+  const Packet& packet() const { return *packet_; }
+  // What Opening::random() will probably give.
+  std::uint64_t random() const { return keys_->random_for(packet_->hash); }
+  // Starts to load what Opening::claim() will read.
+  void prefetch_claim(const Tuple4& rewritten) const { keys_->prefetch(rewritten, scope_); }
+
+ private:
+  const Packet* packet_;
+  const ShardKeys* keys_;
+  KeyScope scope_;
+};
+
+class Closing : public Context {
+ public:
+  Closing(const Context& context, ShardId shard, const Flow& flow, Ending ending, Nanos time,
+          bool leaves_alias = false)
+      : Context(context),
+        flow_(&flow),
+        time_(time),
+        shard_(shard),
+        ending_(ending),
+        leaves_alias_(leaves_alias) {}
+
+  ShardId shard() const { return shard_; }
+  const Flow& flow() const { return *flow_; }
+  Ending ending() const { return ending_; }
+  // On the clock of time_of().
+  Nanos time() const { return time_; }
+  // Another connection on the same tuple goes on with this flow's alias; see Opening::previous().
+  bool leaves_alias() const { return leaves_alias_; }
+
+ private:
+  const Flow* flow_;
+  Nanos time_;
+  ShardId shard_;
+  Ending ending_;
+  bool leaves_alias_;
+};
+
+}  // namespace flowshift

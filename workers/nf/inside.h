@@ -1,0 +1,91 @@
+// The network that a chain protects or hides, as all of its functions see it, whatever their order.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "workers/nf/context.h"
+#include "workers/nf/port_sides.h"
+
+namespace flowshift {
+
+// A function that makes inside hosts appear under other addresses. No call may allocate, block or
+// throw.
+class Translator {
+ public:
+  // Makes `seen` the inside endpoint that it stands for, if any. `state` is the function's own.
+  virtual void untranslate(Endpoint4& seen, const Flow& flow, const std::byte* state) const = 0;
+  // Whether its arguments promise to let this new flow in from outside.
+  virtual bool invites(const Opening& opening) const = 0;
+
+ protected:
+  ~Translator() = default;
+};
+
+// DHCP's answers and IPv6 neighbour discovery. A gateway sends them from its address on the inside
+// subnet, although it is on the outside of a wire.
+bool is_link_control(const Packet& packet);
+
+class Inside {
+ public:
+  explicit Inside(const PortSides& sides) : sides_(&sides) {}
+
+  // The chain's `inside`, and those that its functions translate.
+  const PrefixSet& prefixes() const { return prefixes_; }
+  const PortSides& sides() const { return *sides_; }
+
+  // By the packet's port where that tells, or else by the source that it was received with.
+  template <typename Address>
+  bool is_inbound(const Packet& packet, const Address& source) const {
+    return sides_->are_known() ? sides_->is_outside(packet.port) : !prefixes_.contains(source);
+  }
+
+  // Whether the packet came from outside with the very tuple that its flow began with from inside.
+  // Then it is forged, or its sender shares an address such as 0.0.0.0, or a router has sent it
+  // back. Each of those needs a verdict, and so a flow, of its own.
+  bool is_reflected(const Packet& packet, const Flow& flow, Direction direction) const {
+    return is_guarded_ && flow.began_inside && direction == Direction::kForward &&
+           sides_->is_outside(packet.port);
+  }
+
+  // For a packet that no function has processed. `flow` is null for a flow's first.
+  bool is_spoofed(const Packet& packet, const Flow* flow, Direction direction) const {
+    return is_guarded_ && sides_->is_outside(packet.port) && !prefixes_.empty() &&
+           claims_to_be_inside(packet, flow, direction);
+  }
+
+  // Addresses and ports of the flow, with each inside host as it knows itself.
+  Tuple4 untranslated(const Tuple4& tuple, Flow& flow) const {
+    Endpoint4 source{tuple.source, tuple.ports.source};
+    Endpoint4 destination{tuple.destination, tuple.ports.destination};
+    untranslate(source, flow);
+    untranslate(destination, flow);
+    return {source.address, destination.address, {source.port, destination.port}};
+  }
+  static Tuple6 untranslated(const Tuple6& tuple, Flow& /*flow*/) { return tuple; }
+
+  bool is_invited(const Opening& opening) const;
+
+  // The rest is for the chain, while it is built.
+  void add(const PrefixSet& prefixes) { prefixes_.add(prefixes); }
+  void guard() { is_guarded_ = true; }
+  void add_translator(const Translator& translator, std::size_t function);
+  void place_state(std::size_t function, std::size_t offset);
+
+ private:
+  struct Member {
+    const Translator* translator;
+    std::size_t function;  // Its place in the chain.
+    std::size_t offset;    // Of its state in a Flow.
+  };
+
+  void untranslate(Endpoint4& seen, Flow& flow) const;
+  bool claims_to_be_inside(const Packet& packet, const Flow* flow, Direction direction) const;
+
+  const PortSides* sides_;
+  PrefixSet prefixes_;
+  std::vector<Member> translators_;  // The outermost comes first.
+  bool is_guarded_ = false;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,217 @@
+// What a network function may ask of the engine while it is built.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "workers/nf/argument.h"
+#include "workers/nf/config.h"
+#include "workers/nf/counter_registry.h"
+#include "workers/nf/file_claims.h"
+#include "workers/nf/inside.h"
+#include "workers/nf/keeper.h"
+#include "workers/nf/log.h"
+#include "workers/nf/steering.h"
+
+namespace flowshift {
+
+// What the functions of all chains have told the engine.
+struct Declarations {
+  Steering steering;
+  Nanos shortest_timeout;
+  FileClaims files;
+  PortSides sides;  // Complete only once every chain has been built.
+  CounterRegistry counter_registry;
+  PrefixSet translated;  // The outside addresses that inside hosts appear as.
+  std::vector<std::unique_ptr<LogStream>> logs;
+  std::vector<ConfigProblem> warnings;
+  std::size_t table_bytes = 0;
+  bool follows_connections = false;
+  bool reads_files = false;
+};
+
+// What the functions of one chain have.
+struct ChainDeclarations {
+  Inside& inside;
+  std::vector<Argument> arguments;                      // Each function's.
+  std::size_t building = 0;                             // The one whose constructor is running.
+  PrefixSet hidden;                                     // The prefixes that they translate.
+  std::vector<std::pair<Endpoint4, Endpoint4>> served;  // Fronts, and their members.
+  std::optional<ConfigPath> needs_sides;
+  std::optional<Be32> tunnel_end;
+  Keeper* keeper = nullptr;
+};
+
+class Setup {
+ public:
+  Setup(Argument arguments, std::string name, const Config& config, const ChainConfig& chain,
+        Declarations& declarations, ChainDeclarations& own)
+      : arguments_(std::move(arguments)),
+        name_(std::move(name)),
+        config_(&config),
+        chain_(&chain),
+        declarations_(&declarations),
+        own_(&own) {}
+
+  const Argument& arguments() const { return arguments_; }
+  // "chain/function".
+  const std::string& name() const { return name_; }
+  // Like the arguments, these two last only as long as the constructor runs.
+  const Config& config() const { return *config_; }
+  const ChainConfig& chain() const { return *chain_; }
+  // It outlives the function, and is complete only once every function has been built.
+  const Steering& steering() const { return declarations_->steering; }
+
+  // These hold what the chain's earlier functions have declared.
+  const PrefixSet& hidden_so_far() const { return own_->hidden; }
+  const std::vector<std::pair<Endpoint4, Endpoint4>>& served_so_far() const { return own_->served; }
+  // Like steering().
+  const Inside& inside() const { return own_->inside; }
+
+  // From now on the chain drops what comes by an outside port with an inside source.
+  void guard_inside() { own_->inside.guard(); }
+  // `argument` speaks of inbound or outbound, which is refused if nothing tells those apart.
+  void require_sides(const Argument& argument) { own_->needs_sides = argument.path(); }
+
+  // The file that an argument names, for reading. It is relative to the configuration.
+  std::string file(const Argument& argument) const {
+    declarations_->reads_files = true;
+    std::string file = file_for(FileUse::kRead, argument.text(), *config_, argument.path());
+    declarations_->files.claim(file, FileClaims::Kind::kRead, "read by " + name_, argument.path());
+    return file;
+  }
+  // Something that the operator should know, but that need not stop the worker.
+  void warn(const Argument& argument, std::string cause) {
+    declarations_->warnings.push_back({.path = argument.path(), .cause = std::move(cause)});
+  }
+
+  // Before filling a table whose size an argument gives. A whole configuration has 1 GiB for those.
+  void budget_table(const Argument& size, std::size_t bytes) {
+    constexpr std::size_t kBudget = 1U << 30U;
+    if (bytes > kBudget - declarations_->table_bytes) {
+      size.refuse("the tables of all functions together may take at most 1GiB");
+    }
+    declarations_->table_bytes += bytes;
+  }
+
+  // Reported under `functions`.
+  CounterId counter(std::string_view name) {
+    return declarations_->counter_registry.counter(name_, name);
+  }
+  // One of thousands: it is reported only once it has counted something.
+  CounterId sparse_counter(std::string_view name) {
+    return declarations_->counter_registry.sparse_counter(name_, name);
+  }
+  // Reported under `dropped`. By custom the name begins with the function's.
+  Verdict drop_reason(std::string_view name) {
+    return declarations_->counter_registry.drop_reason(name);
+  }
+
+  // A log at the file or udp://ADDRESS:PORT that `destination` names; see log.h. Records that find
+  // their core's ring full, or that cannot be written, are counted as `log_lost`.
+  template <typename Encoder>
+  Log<typename Encoder::Record> log(const Argument& destination, Encoder encoder) {
+    auto& logs = declarations_->logs;
+    const CounterId lost = counter("log_lost");
+    logs.push_back(std::make_unique<TypedLogStream<Encoder>>(
+        Destination::from(destination, *config_), destination.path(), lost, std::move(encoder)));
+    if (const Destination& place = logs.back()->destination(); place.is_file()) {
+      const bool is_binary = logs.back()->is_binary();
+      declarations_->files.claim(
+          place.name, is_binary ? FileClaims::Kind::kAppendBinary : FileClaims::Kind::kAppendLines,
+          (is_binary ? "the binary log of " : "the log of ") + name_, destination.path());
+    }
+    return {.stream = static_cast<std::uint32_t>(logs.size() - 1), .lost = lost};
+  }
+
+  // Reads an optional argument that idle_limit() may return. No flow is asked for its limit until
+  // it has been idle for the shortest of these. A default must not outlast what the operator has
+  // written, so another function's value for that key comes before `fallback`.
+  Nanos timeout(std::string_view key, Nanos fallback) {
+    const auto given = arguments_.optional(key);
+    const Nanos value = given ? given->duration(kMinFlowTimeout, kMaxFlowTimeout)
+                              : given_elsewhere(key).value_or(fallback);
+    declarations_->shortest_timeout = std::min(declarations_->shortest_timeout, value);
+    return value;
+  }
+
+  // From now on, in every chain, an ICMP error takes the flow of the packet that it quotes, and a
+  // fragment that comes before its datagram's first waits for it.
+  void follow_connections() { declarations_->follows_connections = true; }
+
+  // Says that the function makes `inside` addresses appear as `outside` ones.
+  void translates(const PrefixSet& inside, const PrefixSet& outside) {
+    own_->hidden.add(inside);
+    own_->inside.add(inside);
+    own_->inside.guard();
+    declarations_->translated.add(outside);
+    declarations_->steering.divide_ports_of(outside);
+  }
+
+  // So that the chain's other functions can see through that. It must last as long as the function.
+  void add_translator(const Translator& translator) {
+    own_->inside.add_translator(translator, own_->building);
+  }
+
+  // See Services::add().
+  template <typename Address>
+  [[nodiscard]] bool serves(Endpoint<Address> front, Endpoint<Address> member,
+                            std::uint8_t protocol) {
+    if constexpr (std::is_same_v<Address, Be32>) own_->served.emplace_back(front, member);
+    return declarations_->steering.services().add(front, member, protocol);
+  }
+
+  // Under `shard_key: subscriber`, packets are of Network::kLine, and flows are subscribers; see
+  // lines.h. Such a chain takes only functions that call one of these.
+  void allow_lines() { takes_lines_ = true; }
+  void require_lines() {
+    allow_lines();
+    if (chain_->shard_key != ShardKey::kSubscriber) {
+      arguments_.refuse(
+          "keeps state for each subscriber, so its chain needs 'shard_key: subscriber'");
+    }
+  }
+  bool takes_lines() const { return takes_lines_; }
+  // GRE to this address belongs to the subscriber that its key names.
+  void end_tunnels_at(Be32 address) { own_->tunnel_end = address; }
+
+  // The keeper must last as long as the function, which must be its chain's first.
+  void keep_packets(Keeper& keeper) {
+    if (config_->backpressure) {
+      arguments_.refuse(
+          "cannot go with 'worker.rings: backpressure', since its queues would stop the ports");
+    }
+    own_->keeper = &keeper;
+  }
+
+ private:
+  std::optional<Nanos> given_elsewhere(std::string_view key) const {
+    std::optional<Nanos> longest;
+    std::vector<ConfigProblem> theirs;  // Their own function reports them.
+    for (const Argument& other : own_->arguments) {
+      collect_problems(theirs, [&] {
+        if (const auto given = other.optional(key)) {
+          longest =
+              std::max(longest.value_or(0), given->duration(kMinFlowTimeout, kMaxFlowTimeout));
+        }
+      });
+    }
+    return longest;
+  }
+
+  Argument arguments_;
+  std::string name_;
+  const Config* config_;
+  const ChainConfig* chain_;
+  Declarations* declarations_;
+  ChainDeclarations* own_;
+  bool takes_lines_ = false;
+};
+
+}  // namespace flowshift

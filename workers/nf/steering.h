@@ -1,0 +1,168 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "workers/net/address.h"
+#include "workers/net/flow_key.h"
+#include "workers/net/quote.h"
+#include "workers/net/toeplitz.h"
+#include "workers/nf/lines.h"
+#include "workers/nf/services.h"
+#include "workers/nf/types.h"
+
+namespace flowshift {
+
+// Maps a packet to its shard, from addresses and ports alone: the chain is not known until the
+// shard's owner has looked the flow up. Both directions of a tuple get the same shard.
+class Steering {
+ public:
+  // With `toeplitz`, a shard is the low bits of the RSS hash. That saves packets a hop where the
+  // port has a RETA, but spreads regular patterns of addresses and ports less well.
+  explicit Steering(std::size_t shards, bool toeplitz = false)
+      : mask_(static_cast<ShardId>(shards - 1)), toeplitz_(toeplitz) {}
+
+  // Keeps all flows of an address in `inside` in one shard.
+  void group_by_address(const PrefixSet& inside) {
+    inside_.add(inside);
+    is_grouped_ = !inside_.empty();
+  }
+  // Replies to translated flows hide their inside address. Where flows are grouped by it, each
+  // shard gets a share of the ports at these addresses instead.
+  void divide_ports_of(const PrefixSet& outside) { outside_.add(outside); }
+
+  Services& services() { return services_; }
+  const Services& services() const { return services_; }
+  Lines& lines() { return lines_; }
+  const Lines& lines() const { return lines_; }
+
+  // Calls `visitor` with the tuple and protocol by which an IP packet finds its flow. They are the
+  // packet's own, except for a related ICMP error and for a member of a service.
+  template <typename Visitor>
+  decltype(auto) visit_key(std::span<std::uint8_t> frame, const Layout& layout,
+                           Visitor visitor) const {
+    if (!layout.has_other_key) [[likely]] {
+      return visit_tuple(frame.data(), layout,
+                         [&](const auto& tuple) { return visitor(tuple, layout.protocol); });
+    }
+    if (layout.is_related) [[unlikely]] {
+      if (const std::optional<Quote> quote = quote_of(frame, layout)) {
+        const std::uint8_t protocol = quote->layout.protocol;
+        return visit_tuple(quote->bytes.data(), quote->layout, [&](const auto& tuple) {
+          return visitor(services_.fronted(tuple.reversed(), protocol), protocol);
+        });
+      }
+    }
+    return visit_tuple(frame.data(), layout, [&](const auto& tuple) {
+      return visitor(services_.fronted(tuple, layout.protocol), layout.protocol);
+    });
+  }
+
+  template <typename Address>
+  ShardId shard_of(const Tuple<Address>& tuple) const {
+    if (is_grouped_) [[unlikely]] {
+      if (const auto shard = group_of(tuple)) return *shard;
+    }
+    return ungrouped_shard_of(lanes_of(tuple));
+  }
+
+  // For one tuple, or for a vector of them.
+  template <typename Words>
+  Words ungrouped_shard_of(const TupleLanes<Words>& tuple) const {
+    const std::uint32_t mask = mask_;
+    if (toeplitz_) return toeplitz::hash(tuple) & mask;
+    return (pair_term(tuple.source, tuple.destination) + fold_both(tuple.ports)) & mask;
+  }
+
+  // A port's part in the shard, whatever the rest of the tuple.
+  ShardId port_term(Be16 port) const {
+    return (toeplitz_ ? toeplitz::hash(port.value()) : fold_both(std::uint32_t{port.raw()})) &
+           mask_;
+  }
+
+  // The term of the ports that take a tuple to shard `wanted`, when put in place of its port 0. So
+  // a NAT can choose a port whose replies reach a given shard, without searching.
+  ShardId term_to_reach(ShardId wanted, const Tuple4& with_port_zero) const {
+    const unsigned rest = shard_of(with_port_zero);
+    return toeplitz_ ? wanted ^ rest : (wanted - rest) & mask_;
+  }
+
+  // Whether shards go by inside address. Then port_term() is the shard of an outside port.
+  bool is_grouped() const { return is_grouped_; }
+  bool is_toeplitz() const { return toeplitz_; }
+
+  std::size_t shards() const { return mask_ + std::size_t{1}; }
+
+ private:
+  template <typename Address>
+  [[gnu::noinline]] std::optional<ShardId> group_of(Tuple<Address> tuple) const {
+    const bool from_inside = inside_.contains(tuple.source);
+    if (from_inside != inside_.contains(tuple.destination)) {
+      return address_term(from_inside ? tuple.source : tuple.destination) & mask_;
+    }
+    if (is_divided(tuple.destination, tuple.ports.destination)) {
+      return port_term(tuple.ports.destination);
+    }
+    if (is_divided(tuple.source, tuple.ports.source)) return port_term(tuple.ports.source);
+    return std::nullopt;
+  }
+
+  template <typename Address>
+  bool is_divided(Address address, Be16 port) const {
+    return outside_.contains(address) && !services_.is_front(address, port);
+  }
+
+  // The sum of a term for each port. Any aligned run of as many ports as there are shards reaches
+  // each shard once, and ports that are all even still reach every shard.
+  template <typename Words>
+  static Words fold_both(const Words& ports) {
+    Words both = (ports & 0x00ff'00ffU) << 8U | (ports >> 8U & 0x00ff'00ffU);
+    both ^= (both >> 5U & 0x07ff'07ffU) ^ (both >> 10U & 0x003f'003fU);
+    return both + (both >> 16U);
+  }
+
+  // A saved NAT mapping's port was chosen by this term, so it must never change.
+  static std::uint32_t pair_term(std::uint32_t a, std::uint32_t b) {
+    return (std::uint64_t{a} + b) * kMultiplier >> 52U;
+  }
+  // The high half of each lane's product.
+  template <typename Words>
+  static Words high_product(const Words& words, std::uint32_t factor) {
+    const Words upper = words >> 16U;
+    const Words lower = words & 0xffffU;
+    const Words middle = upper * (factor & 0xffffU) + (lower * (factor & 0xffffU) >> 16U);
+    const Words carried = (middle & 0xffffU) + lower * (factor >> 16U);
+    return upper * (factor >> 16U) + (middle >> 16U) + (carried >> 16U);
+  }
+  // The same in halves, for vectors.
+  template <typename Words>
+  static Words pair_term(const Words& a, const Words& b) {
+    constexpr std::uint32_t kHigh = kMultiplier >> 32U;
+    constexpr std::uint32_t kLow = kMultiplier & 0xffff'ffffU;
+    const Words sum = a + b;
+    return (high_product(sum, kLow) + sum * kHigh + (reinterpret_cast<Words>(sum < a) & kLow)) >>
+           20U;
+  }
+  static ShardId address_term(Be32 address) { return spread(address.value()); }
+  static ShardId address_term(const Ipv6Address& address) {
+    return spread(mix(address.high.value(), kMultiplier) ^ address.low.value());
+  }
+  static ShardId spread(std::uint64_t value) {
+    return static_cast<ShardId>(mix(mix(value ^ kMultiplier, kMultiplier), kMultiplier));
+  }
+
+  static constexpr std::uint64_t kMultiplier = 0x9e3779b97f4a7c15;
+
+  ShardId mask_;
+  bool toeplitz_;
+  bool is_grouped_ = false;
+  PrefixSet inside_;
+  PrefixSet outside_;
+  Services services_;
+  Lines lines_;
+};
+
+}  // namespace flowshift

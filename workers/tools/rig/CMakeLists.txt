@@ -1,0 +1,3 @@
+add_library(flowshift_rig STATIC rig.cc)
+target_link_libraries(flowshift_rig PUBLIC flowshift_generator flowshift_sched)
+flowshift_use_engine_headers(flowshift_rig)

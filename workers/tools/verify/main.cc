@@ -1,0 +1,97 @@
+// flowshift-verify: the native half of `flowshift verify`. It prints one JSON object, and succeeds
+// whenever it could compare the captures, whatever it found.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <fstream>
+#include <iostream>
+#include <stdexcept>
+#include <system_error>
+
+#include "workers/tools/verify/report.h"
+#include "workers/trace/trace_error.h"
+
+namespace flowshift::verify {
+namespace {
+
+constexpr int kBadInput = 2;
+
+struct Options {
+  std::optional<Matchers> matchers;
+  std::string filter;
+  std::string flows_path;
+  std::string in_path;
+  std::string out_path;
+};
+
+Matchers matchers_named(const std::vector<std::string>& names) {
+  const auto has = [&](const char* name) { return std::ranges::count(names, name) > 0; };
+  return {.nat = has("nat"), .vlan = has("vlan"), .gre = has("gre")};
+}
+
+void add_options(CLI::App& app, Options& options) {
+  app.add_option("IN", options.in_path, "A capture of what went in")->required();
+  app.add_option("OUT", options.out_path, "A capture of what came out")->required();
+  app.add_option_function<std::vector<std::string>>(
+         "--matcher", [&options](const auto& names) { options.matchers = matchers_named(names); },
+         "What may change; repeat it to combine them")
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember({"identity", "nat", "vlan", "gre"}));
+  app.add_option("--filter", options.filter, "A pcap filter for both captures");
+  app.add_option("--flows", options.flows_path, "A file for every flow's result, as JSON lines");
+}
+
+void write_flows(const std::string& path, const Captures& captures, const Comparison& comparison) {
+  std::ofstream file(path);
+  for (const FlowResult& flow : comparison.flows)
+    file << flow_json(captures, comparison, flow) << '\n';
+  file.close();
+  if (!file) throw std::system_error(errno, std::generic_category(), path + ": cannot write it");
+}
+
+void verify(const Options& options) {
+  Captures captures =
+      read_captures(options.in_path, options.out_path, Filter(options.filter), options.matchers);
+  for (const std::string& warning : captures.warnings) std::cerr << "warning: " << warning << '\n';
+  const Comparison comparison = compare(captures);
+  if (!options.flows_path.empty()) write_flows(options.flows_path, captures, comparison);
+  if (!(std::cout << summary_json(captures, comparison) << '\n' << std::flush))
+    throw std::runtime_error("cannot write to standard output");
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Compares two captures.", "flowshift-verify");
+  Options options;
+  add_options(app, options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ParseError& error) {
+    throw std::invalid_argument(error.what());
+  }
+  verify(options);
+  return EXIT_SUCCESS;
+}
+
+int fail(const std::exception& error, int status) {
+  std::cerr << error.what() << '\n';
+  return status;
+}
+
+}  // namespace
+}  // namespace flowshift::verify
+
+int main(int argc, char** argv) {
+  using namespace flowshift::verify;
+  try {
+    return run(argc, argv);
+  } catch (const flowshift::TraceError& error) {
+    return fail(error, kBadInput);
+  } catch (const std::invalid_argument& error) {
+    return fail(error, kBadInput);
+  } catch (const std::exception& error) {
+    return fail(error, EXIT_FAILURE);
+  }
+}

@@ -166,6 +166,7 @@ struct Setting {
   SchedulingConfig scheduling;
   const char* priority_match = "udp port 53";
   bool is_shaped = false;
+  bool is_cached = false;
 };
 
 class Churn : public testing::TestWithParam<Setting> {};
@@ -179,6 +180,12 @@ INSTANTIATE_TEST_SUITE_P(
     testing::ValuesIn<Setting>({
         {"WithoutClasses", {}, ""},
         {"WithClasses", {}},
+        {"Cached", {}, "", false, true},
+        {"CachedUnderMetronome",
+         {.mode = kMetronome, .vacation = 20 * kMicrosecond},
+         "",
+         false,
+         true},
         {"Shaped", {}, "", true},
         {"ShapedAndStolen", {.mode = kStealing}, "", true},
         {"Metronome", {.mode = kMetronome, .vacation = 20 * kMicrosecond}},
@@ -201,6 +208,7 @@ Config churned_config(const Setting& setting) {
                              {"nat", R"({"inside": "10.0.0.0/8", "addresses": "203.0.113.1"})"},
                              {"monitor"}},
                             kCores, kShards);
+  if (setting.is_cached) config.chains[0].functions.erase(config.chains[0].functions.begin());
   config.scheduling = setting.scheduling;
   if (config.scheduling.unordered)
     config.chains[0].functions = {{"synthetic", R"({"randoms": 9})"}};
@@ -283,14 +291,17 @@ TEST_P(Churn, LosesReordersAndLeaksNothing) {
             kPackets - refused);
   std::uint64_t opened = 0;
   std::uint64_t dropped = 0;
+  std::uint64_t cached = 0;
   for (CoreId core = 0; core < config.cores; ++core) {
     const CoreStats& stats = engine.shared_state().core_context(core).stats;
     EXPECT_EQ(stats.reordered.get(), 0);
     opened += stats.flows.get();
     dropped += stats.dropped.get();
+    cached += stats.cached.get();
   }
   EXPECT_EQ(opened, kFlows - kFlows / 8);
   EXPECT_EQ(dropped, refused);
+  EXPECT_EQ(cached > kFlows, GetParam().is_cached) << cached;
 }
 
 TEST(Claims, DeliverEachItemOnceAcrossAWrapAndStalls) {

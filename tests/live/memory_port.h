@@ -47,7 +47,7 @@ class MemoryPort final : public Port {
                       Nanos /*now*/) override {
     std::size_t count = 0;
     for (; count < packets.size() && !arriving.empty(); arriving.pop_front()) {
-      packets[count++] = packet_of(arriving.front(), 0);
+      packets[count++] = packet_of(arriving.front(), number());
     }
     return count;
   }

@@ -38,7 +38,7 @@ class GatePort final : public Port {
     if (input.source == nullptr) return 0;
     std::array<rte_mbuf*, kBatch> mbufs;
     const std::size_t count = input.source->receive(mbufs.data(), std::min(packets.size(), kBatch));
-    describe({mbufs.data(), count}, packets.data(), now,
+    describe({mbufs.data(), count}, packets.data(), number(), now,
              sequence_number(queue * kGates + gate_, input.received));
     input.received += count;
     return count;

@@ -139,11 +139,12 @@ bool ActionCache::has_ipv6_addresses(const Burst& burst, std::size_t i) const {
   return tuple.destination == key.source && tuple.source == member_of(action, key).address;
 }
 
-void ActionCache::apply(const Burst& burst, BurstMask hits) const {
+void ActionCache::apply(const Burst& burst, BurstMask hits, Counter* shard_counts) const {
   Packet* const* const packets = burst.packets.data();
   Tally* const tallies = tallies_;
   // It reads all that it needs first, since a store to a frame might change anything.
-  const auto finish = [&, packets, tallies](std::size_t i, auto rewrite_tuple) {
+  const auto finish = [&burst, this, packets, tallies, shard_counts](std::size_t i,
+                                                                     auto rewrite_tuple) {
     Packet& packet = *packets[i];
     CachedAction& action = *burst.action[i];
     std::uint8_t* const row = burst.tuple_row[i];
@@ -156,6 +157,7 @@ void ActionCache::apply(const Burst& burst, BurstMask hits) const {
     packet.set_chain_and_flags(simd::load<std::uint16_t>(halves + sizeof(Be16)));
     action.last_seen = burst.time[i];
     order_check_.check(packet, action.last_sequence[is_reply]);
+    shard_counts[burst.shard[i]].add();
     Tally& tally = tallies[burst.tally[i]];
     tally.packets.add();
     tally.bytes.add(wire_length);

@@ -30,7 +30,7 @@ class ActionCache {
   // and no action.
   BurstMask match(Burst& burst, BurstMask wanted) const;
   // Rewrites and counts packets that have matched.
-  void apply(const Burst& burst, BurstMask hits) const;
+  void apply(const Burst& burst, BurstMask hits, Counter* shard_counts) const;
 
   // Asks the chain for the action on packets like this one, which must be simple and must have been
   // shown to belong to the flow. No packet of the flow may be waiting for its chain. False if the

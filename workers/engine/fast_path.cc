@@ -2,6 +2,19 @@
 
 namespace flowshift {
 
+namespace {
+
+// FlowTable::number_in(), with one comparison where a vector is as wide as a bucket's tags.
+template <typename Words>
+std::uint32_t number_in(const FlowIndex::Bucket& bucket, FlowIndex::Tag tag) {
+  if constexpr (simd::kLanes<Words> < FlowIndex::Bucket::kSlots)
+    return FlowTable::number_in(bucket, tag);
+  const BurstMask slots = simd::bits_of(simd::where<Words>(simd::load<Words>(&bucket) == tag));
+  return FlowTable::number_in_first(bucket, slots & first_bits(FlowIndex::Bucket::kSlots));
+}
+
+}  // namespace
+
 FastPath::FastPath(SharedState& shared_state, CoreId self, Executor& executor)
     : shared_state_(&shared_state),
       self_(self),
@@ -16,12 +29,19 @@ FastPath::FastPath(SharedState& shared_state, CoreId self, Executor& executor)
       cache_(shared_state, self, has_wide_vectors_),
       entries_(shared_state.memory.entries()),
       indexes_(shared_state.config.shards),
-      gates_(shared_state.config.shards) {}
+      sole_segments_(shared_state.config.shards),
+      gates_(shared_state.config.shards),
+      unread_counts_(shared_state.config.shards) {}
 
 void FastPath::open(ShardId shard) {
-  const Shard& own = shared_state_->shard(shard);
-  indexes_[shard] = own.table.index_view();
-  set_gate(shard, own.route.stays_on_owner() ? Gate::kOpen : Gate::kDiverting);
+  renew_view(shard);
+  set_gate(shard,
+           shared_state_->shard(shard).route.stays_on_owner() ? Gate::kOpen : Gate::kDiverting);
+}
+
+void FastPath::renew_view(ShardId shard) {
+  indexes_[shard] =
+      shared_state_->shard(shard).table.index_view().packed_into(sole_segments_[shard]);
 }
 
 void FastPath::close(ShardId shard) {
@@ -40,7 +60,7 @@ std::size_t FastPath::parse(Batch packets, bool have_shards) {
   return burst_.packets.size();
 }
 
-Batch FastPath::forward(Nanos now) {
+Batch FastPath::forward(Nanos now, Counter* shard_counts) {
   const Batch packets = burst_.packets;
   const BurstMask all = first_bits(packets.size());
   cache_.notice_adjustments();
@@ -59,7 +79,7 @@ Batch FastPath::forward(Nanos now) {
   }
   if (hits_ == 0) return packets;
 
-  cache_.apply(burst_, hits_);
+  cache_.apply(burst_, hits_, shard_counts != nullptr ? shard_counts : unread_counts_.data());
   report_hits(now);
   executor_->transmitter().begin_burst(packets, hits_);
   return select(packets, all & ~hits_, rest_);
@@ -80,7 +100,7 @@ void FastPath::guess_actions() {
     BurstMask spilled = 0;
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < count; ++i) {
-      if (const std::uint32_t number = FlowTable::number_in(*buckets[i], burst_.tag[i]);
+      if (const std::uint32_t number = number_in<Words>(*buckets[i], burst_.tag[i]);
           number != kNoFlow) [[likely]] {
         __builtin_prefetch(burst_.action[i] = &actions[number]);
       } else {
@@ -131,7 +151,7 @@ BurstMask FastPath::install_actions(BurstMask misses) {
   for_each_bit(misses, [&](std::size_t i) {
     const ShardId shard = burst_.packets[i]->shard;
     if (gates_[shard] == Gate::kClosed) return;
-    indexes_[shard] = shared_state_->shard(shard).table.index_view();
+    renew_view(shard);
     if (burst_.action[i] == &no_action_) return;
     entries_.prefetch(entries_.flow_of(*burst_.action[i]));
     candidates |= bit_at(i);
@@ -187,10 +207,6 @@ void FastPath::report_hits(Nanos start) {
                    *end - elapsed(start, *end) / count, *end);
   }
   sampler.skip(std::popcount(left));
-}
-
-void FastPath::count_by_shard(Counter* counts) const {
-  for_each_bit(hits_, burst_.packets.size(), [&](std::size_t i) { counts[burst_.shard[i]].add(); });
 }
 
 }  // namespace flowshift

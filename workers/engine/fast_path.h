@@ -27,9 +27,8 @@ class FastPath {
   // Returns how many of the packets it has taken; see BurstParser.
   std::size_t parse(Batch packets, bool have_shards);
   // Returns the packets that are left, which have been through the Sharder.
-  Batch forward(Nanos now);
-  // Adds the packets that forward() has finished to the counts of their shards.
-  void count_by_shard(Counter* counts) const;
+  // It adds the others to `shard_counts`, unless the core that read them has counted them.
+  Batch forward(Nanos now, Counter* shard_counts = nullptr);
   void finish() { executor_->transmitter().end_burst(); }
 
  private:
@@ -40,6 +39,7 @@ class FastPath {
   };
 
   void set_gate(ShardId shard, Gate gate);
+  void renew_view(ShardId shard);
   void guess_actions();
   void forget_diverted_flows();
   void assign_shards(BurstMask packets);
@@ -65,7 +65,9 @@ class FastPath {
   FlowEntries entries_;
   // By shard. A closed one has an empty index, and an open one's view is renewed at each miss.
   std::vector<FlowIndex::View> indexes_;
+  std::vector<const FlowIndex::Bucket*> sole_segments_;
   std::vector<Gate> gates_;
+  std::vector<Counter> unread_counts_;
   std::size_t diverting_shards_ = 0;
   CachedAction no_action_{};  // The guess for a packet that has no other.
 };

@@ -127,10 +127,7 @@ std::size_t Receiver::steer_whole_packets(ReceiveQueue& queue, Batch packets, Na
   Nanos now = io_->now();
   Nanos busy = elapsed(start, now);
   Batch rest = packets.first(count);
-  if (fast_path != nullptr) {
-    rest = fast_path->forward(now);
-    fast_path->count_by_shard(queue.shard_packets.data());
-  }
+  if (fast_path != nullptr) rest = fast_path->forward(now, queue.shard_packets.data());
 
   std::array<Packet*, kBatch> room;
   if (count_for_others(queue, rest) != 0) {

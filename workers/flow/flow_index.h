@@ -70,6 +70,13 @@ class FlowIndex {
       return directory_[std::uint64_t{tag} >> unused_bits_][tag % kBucketsPerSegment];
     }
 
+    // The same, but a directory of one slot is copied to `room`. Many such then share a cache line.
+    View packed_into(const Bucket*& room) const {
+      if (unused_bits_ != kTagBits) return *this;
+      room = directory_[0];
+      return {&room, kTagBits};
+    }
+
    private:
     const Bucket* const* directory_ = &kEmptyDirectory;
     std::uint32_t unused_bits_ = kTagBits;

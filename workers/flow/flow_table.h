@@ -47,7 +47,9 @@ class FlowTable {
   // The two steps of a lookup that can miss the cache, for a batch to take one at a time.
   FlowIndex::View index_view() const { return index_.view(); }
   static std::uint32_t number_in(const FlowIndex::Bucket& bucket, FlowIndex::Tag tag) {
-    const unsigned slots = bucket.slots_with(tag);
+    return number_in_first(bucket, bucket.slots_with(tag));
+  }
+  static std::uint32_t number_in_first(const FlowIndex::Bucket& bucket, unsigned slots) {
     return slots == 0 ? kNoFlow : bucket.values[std::countr_zero(slots)] & ~kAlias;
   }
   // The first flow with that tag, from its own bucket on. If there is none, no flow has the key.

@@ -15,8 +15,8 @@ constexpr Nanos kBacklogPeriod = kMillisecond;
 InputQueue::InputQueue(QueueId id, std::span<Port* const> ports) : id_(id) {
   for (std::size_t index = 0; index < ports.size(); ++index) {
     Port* port = ports[index];
-    if (id < port->queue_count())
-      ports_.push_back({.port = port, .id = static_cast<PortId>(index)});
+    port->set_number(static_cast<PortId>(index));
+    if (id < port->queue_count()) ports_.push_back(port);
     // While the deepest port is emptied, each of the others gets as many turns.
     depth_ = std::max(depth_, (port->queue_depth() + kBatch) * ports.size());
   }
@@ -57,12 +57,7 @@ std::size_t InputQueue::read_ports(CoreId core, std::span<Packet> packets, Nanos
   std::size_t count = 0;
   std::size_t port = first_port_ = after(first_port_);
   do {
-    const std::size_t end =
-        count + ports_[port].port->receive(core, id_, packets.subspan(count), now);
-    const PortId id = ports_[port].id;
-#pragma GCC unroll 8
-    for (Packet& packet : packets.subspan(count, end - count)) packet.port = id;
-    count = end;
+    count += ports_[port]->receive(core, id_, packets.subspan(count), now);
     port = after(port);
   } while (port != first_port_ && count < packets.size());
   return count;
@@ -72,7 +67,7 @@ void InputQueue::measure_backlog(Nanos now) {
   if (elapsed(last_measured_, now) < kBacklogPeriod) return;
   last_measured_ = now;
   std::size_t backlog = 0;
-  for (const Source& source : ports_) backlog += source.port->backlog(id_);
+  for (Port* port : ports_) backlog += port->backlog(id_);
   backlog_.set(backlog);
 }
 
@@ -84,8 +79,8 @@ Nanos InputQueue::next_arrival(Nanos now) const {
 
 void InputQueue::count_losses() {
   losses_ = {};
-  for (const Source& source : ports_) {
-    const Losses losses = source.port->losses(id_);
+  for (Port* port : ports_) {
+    const Losses losses = port->losses(id_);
     losses_.missed += losses.missed;
     losses_.too_long += losses.too_long;
   }

@@ -31,16 +31,11 @@ class alignas(kCacheLine) InputQueue {
   QueueStatus status() const;
 
  private:
-  struct Source {
-    Port* port;
-    PortId id;
-  };
-
   std::size_t read_ports(CoreId core, std::span<Packet> packets, Nanos now);
   void measure_backlog(Nanos now);
 
   QueueId id_;
-  std::vector<Source> ports_;
+  std::vector<Port*> ports_;
   std::size_t depth_ = 0;
   std::atomic<bool> stopped_{false};
   Losses losses_;

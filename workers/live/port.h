@@ -38,6 +38,9 @@ class Port {
   virtual ~Port() = default;
 
   const PortConfig& config() const { return config_; }
+  // Its place among the host's ports, which it gives to each packet that it receives.
+  PortId number() const { return number_; }
+  void set_number(PortId number) { number_ = number; }
   virtual bool is_connected() const { return true; }
   // It is asked only about receive queues below this.
   virtual std::size_t queue_count() const = 0;
@@ -47,7 +50,7 @@ class Port {
   virtual MacAddress mac() const { return {}; }
   virtual std::size_t mtu() const { return 0; }
 
-  // For cores; see Io. `receive` sets all the host's fields but `port`.
+  // For cores; see Io.
   virtual std::size_t receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) = 0;
   virtual bool came_out_of_order(const Packet& /*packet*/) const { return false; }
   virtual std::size_t backlog(QueueId queue) = 0;
@@ -65,6 +68,7 @@ class Port {
 
  private:
   PortConfig config_;
+  PortId number_ = 0;
 };
 
 // Ports, and what they share: a RETA, and buffers that any of them can transmit.

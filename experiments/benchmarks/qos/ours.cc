@@ -61,7 +61,7 @@ class Ours final : public Contestant, ThreadIo {
     std::array<rte_mbuf*, kBatch> room;
     const std::span mbufs(room.data(), packets.size());
     flood_->receive(mbufs);
-    describe(mbufs, packets.data(), latest(), received_);
+    describe(mbufs, packets.data(), 0, latest(), received_);
     for (Packet& packet : packets) packet.port = 0;
     received_ += packets.size();
     return packets.size();

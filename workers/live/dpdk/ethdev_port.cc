@@ -149,7 +149,7 @@ std::size_t EthdevPort::receive(CoreId /*core*/, QueueId queue, std::span<Packet
   // Nothing tells the order of packets in different queues.
   const std::uint64_t first = sequence_number(id_ * kMaxCores + queue, queues_[queue].received);
   queues_[queue].received += count;
-  describe({mbufs.data(), count}, packets.data(), now, first);
+  describe({mbufs.data(), count}, packets.data(), number(), now, first);
   for (std::size_t i = 0; reads_marks_ && i < count; ++i) {
     const bool is_marked = (mbufs[i]->ol_flags & RTE_MBUF_F_RX_FDIR_ID) != 0;
     packets[i].tag = is_marked ? mbufs[i]->hash.fdir.hi : 0;

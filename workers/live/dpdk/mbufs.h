@@ -10,8 +10,8 @@
 namespace flowshift {
 
 // Fills in a descriptor for each, and numbers them from `sequence`.
-inline void describe(std::span<rte_mbuf* const> mbufs, Packet* packets, Nanos now,
-                     std::uint64_t sequence) {
+inline void describe(std::span<rte_mbuf* const> mbufs, Packet* packets, std::uint8_t port,
+                     Nanos now, std::uint64_t sequence) {
 #pragma GCC unroll 4
   for (rte_mbuf* mbuf : mbufs) {
     Packet& packet = *packets++;
@@ -21,6 +21,7 @@ inline void describe(std::span<rte_mbuf* const> mbufs, Packet* packets, Nanos no
     packet.sequence = sequence++;
     packet.length = mbuf->data_len;
     packet.wire_length = mbuf->pkt_len;
+    packet.port = port;
   }
 }
 

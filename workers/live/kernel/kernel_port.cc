@@ -33,6 +33,7 @@ bool KernelPort::make_room(CoreId core, QueueId queue, std::size_t length, Be16 
   packet.buffer = buffer;
   packet.data = buffer->data();
   packet.length = packet.wire_length = length;
+  packet.port = number();
   return true;
 }
 

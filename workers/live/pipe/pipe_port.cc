@@ -59,6 +59,7 @@ bool PipePort::copy_in(CoreId core, const PipeFrame& frame, Nanos now, Packet& p
   packet.data = buffer->data();
   packet.length = packet.wire_length = frame.size();
   packet.arrival = now;
+  packet.port = number();
   packet.sequence = sequence_number(1, received_++);  // Source 0 is for timestamps.
   return true;
 }

@@ -26,8 +26,8 @@ sweeps:
   - name: load
     label: Offered load (Mpps)
     key: replay.load
-    values: ["5Mpps:200ms", "10Mpps:200ms", "15Mpps:200ms", "20Mpps:200ms", "25Mpps:200ms", "30Mpps:200ms"]
-    at: [5, 10, 15, 20, 25, 30]
+    values: ["10Mpps:200ms", "20Mpps:200ms", "30Mpps:200ms", "40Mpps:200ms", "50Mpps:200ms", "60Mpps:200ms"]
+    at: [10, 20, 30, 40, 50, 60]
 plots:
   - {name: latency, metrics: [priority_p99_us, regular_p99_us]}
   - {name: loss, metrics: [priority_loss_percent, regular_loss_percent]}
@@ -37,4 +37,4 @@ small:
     traffic: {packets: 50000, flows: 1000}
     warm_up: 0s
   sweeps:
-    - {name: load, label: Offered load (Mpps), key: replay.load, values: ["30Mpps:15ms"], at: [30]}
+    - {name: load, label: Offered load (Mpps), key: replay.load, values: ["70Mpps:8ms"], at: [70]}

@@ -31,7 +31,7 @@ class Mapper {
   Mapper(const Mapper&) = delete;
   Mapper& operator=(const Mapper&) = delete;
 
-  // For a new flow that has an inside endpoint at `end`. Nothing if no port is free.
+  // For a new flow that has an inside endpoint at `end`. False if no port is free.
   bool map(Opening& opening, End end, Mapping& mapping) const;
   void prefetch(const Preview& preview, const Tuple4& tuple) const;
   // For a new flow to an outside endpoint. Nothing unless that has a mapping which lets it in.

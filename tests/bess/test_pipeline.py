@@ -29,10 +29,10 @@ def gated(flowshift, bessd, address):
 
 
 def in_two(packets):
-    """Each flow in one of two lists."""
-    halves, flows = ([], []), {}
+    """Each pair of hosts in one of two lists, so that no fragment overtakes its datagram's first."""
+    halves, pairs = ([], []), {}
     for packet in packets:
-        halves[flows.setdefault(flow_of(packet.data), len(flows) % 2)].append(packet)
+        halves[pairs.setdefault(flow_of(packet.data)[0], len(pairs) % 2)].append(packet)
     return halves
 
 

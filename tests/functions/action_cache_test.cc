@@ -267,6 +267,46 @@ TEST(ActionCache, TakesAllButTheFirstPacketsOfAConnection) {
   }
 }
 
+TEST(ActionCache, TakesFlowsThatOnlyShareAnAddressWithABackend) {
+  const FunctionConfig tcp_only{
+      "loadbalancer",
+      R"({"address": "198.51.100.1:80", "protocol": "tcp", "backends": ["192.0.2.1"]})"};
+  const FunctionConfig all_ports{"loadbalancer",
+                                 R"({"address": "198.51.100.1", "backends": ["192.0.2.1"]})"};
+  const std::pair<FunctionConfig, Datagram> cases[] = {
+      {tcp_only, {.destination = "192.0.2.1", .protocol = kTcp}},
+      {tcp_only, {.destination = "192.0.2.1"}},
+      {all_ports, {.source = "192.0.2.1", .destination = "10.0.0.1"}}};
+  for (const auto& [balancer, request] : cases) {
+    Rig rig(config_of({balancer}, 1, 16));
+    for (int turn = 0; turn < 100; ++turn) {
+      EXPECT_EQ(rig.pass(request.frame()), request.frame());
+      EXPECT_EQ(rig.pass(request.reversed().frame()), request.reversed().frame());
+    }
+    EXPECT_GE(rig.total(&CoreStats::cached), 197) << request.source;
+  }
+}
+
+// The first uplink's own subnet lies within the inside prefix, so its neighbours may have such
+// sources.
+TEST(ActionCache, APacketFromOneUplinkDoesNotVouchForAForgeryOnAnother) {
+  for (const bool has_service : {false, true}) {
+    Config config = config_of({{"firewall", R"({"default": "allow"})"}});
+    if (has_service) config.chains[0].functions.push_back(kBalancer);
+    config.chains[0].inside = {"10.0.0.0/8"};
+    config.ports = {{.name = "lan", .side = PortSide::kInside, .is_routed = true},
+                    {.name = "a", .side = PortSide::kOutside, .is_routed = true},
+                    {.name = "b", .side = PortSide::kOutside, .is_routed = true}};
+    config.ports[1].networks.add("10.9.0.0/24");
+    Rig rig(config);
+    for (const std::uint8_t port : {1, 1, 1, 2}) {
+      rig.host.offer_on(port, Datagram{.source = "10.9.0.2", .destination = "10.0.0.1"}.frame());
+      rig.run();
+    }
+    EXPECT_EQ(rig.drops(), (Counts{{"spoofed_source", 1}}));
+  }
+}
+
 TEST(ActionCache, KeepsCountOfALongFlow) {
   Rig rig(config_of({kMonitor}));
   for (int i = 0; i < 5000; ++i) rig.pass(udp_from(1), i < 3000 ? 64 : 65'000);

@@ -202,7 +202,7 @@ def test_cache_occupancy_has_a_figure_only_when_all_is_well(state):
 def test_no_cache_metrics_unless_they_are_asked_for():
     view = led()
     view.telemetry.ClearField("cache")
-    assert "flowshift_cache" not in text_of(view)
+    assert "flowshift_cache_" not in text_of(view)
 
 
 def test_the_manual_lists_every_metric_with_its_type_and_labels():

@@ -5,6 +5,7 @@
 
 #include "workers/agent/requests.h"
 #include "workers/base/text.h"
+#include "workers/flow/cached_action.h"
 
 namespace flowshift {
 
@@ -21,30 +22,31 @@ void copy(const std::vector<ConfigProblem>& problems,
 
 }  // namespace
 
-void add_warnings(const std::vector<ConfigProblem>& warnings, v1::ConfigProblems& opinion) {
-  copy(warnings, *opinion.mutable_warnings());
+void add_warnings(const std::vector<ConfigProblem>& warnings, v1::ConfigProblems& result) {
+  copy(warnings, *result.mutable_warnings());
 }
 
-void judge(const std::function<const ChainSet&()>& build, v1::ConfigProblems& opinion) {
+void judge(const std::function<const ChainSet&()>& build, v1::ConfigProblems& result) {
   std::vector<ConfigProblem> problems;
   collect_problems(problems, [&] {
     const ChainSet& chains = build();
-    add_warnings(chains.warnings(), opinion);
-    opinion.set_flow_bytes(chains.flow_size());
+    add_warnings(chains.warnings(), result);
+    result.set_flow_bytes(chains.flow_size() +
+                          (chains.has_cacheable_chain() ? sizeof(CachedAction) : 0));
     for (std::size_t i = 0; i < chains.size(); ++i) {
-      if (chains[i].is_fused()) opinion.add_fused_chains(chains[i].name());
+      if (chains[i].is_fused()) result.add_fused_chains(chains[i].name());
     }
   });
-  copy(problems, *opinion.mutable_problems());
+  copy(problems, *result.mutable_problems());
 }
 
 void check_config(std::istream& in, std::ostream& out) {
   v1::Config message;
   if (!message.ParseFromIstream(&in)) throw std::runtime_error("the input is not a Config message");
-  v1::ConfigProblems opinion;
+  v1::ConfigProblems result;
   std::optional<ChainSet> chains;
-  judge([&]() -> const ChainSet& { return chains.emplace(config_from(message)); }, opinion);
-  opinion.SerializeToOstream(&out);
+  judge([&]() -> const ChainSet& { return chains.emplace(config_from(message)); }, result);
+  result.SerializeToOstream(&out);
 }
 
 }  // namespace flowshift

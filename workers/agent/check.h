@@ -11,9 +11,9 @@
 namespace flowshift {
 
 // Runs `build`, which returns the ChainSet that it made, and notes what there is to say of that.
-void judge(const std::function<const ChainSet&()>& build, v1::ConfigProblems& opinion);
+void judge(const std::function<const ChainSet&()>& build, v1::ConfigProblems& result);
 
-void add_warnings(const std::vector<ConfigProblem>& warnings, v1::ConfigProblems& opinion);
+void add_warnings(const std::vector<ConfigProblem>& warnings, v1::ConfigProblems& result);
 
 // Reads a serialised Config, tries it as Configure would, and writes a serialised ConfigProblems.
 void check_config(std::istream& in, std::ostream& out);

@@ -114,7 +114,10 @@ Chain::Chain(const Config& config, std::size_t index, const FunctionRegistry& re
   choose_stages();
   for (std::size_t i = 0; i < forward_.size(); ++i) inside_->place_state(i, forward_[i].offset);
   keeper_ = own.keeper;
-  if (keeper_ != nullptr) keeper_->place_state(forward_.front().offset);
+  if (keeper_ != nullptr) {
+    keeper_->place_state(forward_.front().offset);
+    is_cacheable_ = false;
+  }
   choose_shard_key(config, chain, path, own, declarations.steering);
 }
 

@@ -194,6 +194,8 @@ bool ActionCache::install(const Packet& packet, std::uint32_t ingress, Flow& flo
   CachedAction& cached = entries_.action_of(flow);
   if (((cached.stamp ^ stamp_) & ~kCounterSetMask) != 0) shared_state_->revoke_action(self_, flow);
 
+  if (flow.has_action()) shared_state_->credit_pending(self_, cached);
+
   const Chain& chain = (*chains_)[flow.chain];
   CachedAction action = cached;
   const bool fits =

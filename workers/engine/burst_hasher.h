@@ -4,8 +4,8 @@
 
 namespace flowshift {
 
-// Gives each simple packet of a burst the tag and the shard of its flow. They are wrong for a
-// packet that is addressed to a service's member, and then it finds no action.
+// Gives each simple packet of a burst the tag and the shard of its flow. They may be wrong for a
+// packet that has the address of a service's member and is not that member's answer.
 class BurstHasher {
  public:
   BurstHasher(const SharedState& shared_state, bool has_wide_vectors);

@@ -22,6 +22,7 @@ FastPath::FastPath(SharedState& shared_state, CoreId self, Executor& executor)
       stats_(&shared_state.core_context(self).stats),
       executor_(&executor),
       has_wide_vectors_(shared_state.config.allows_wide_vectors && simd::has_wide_vectors()),
+      has_services_(!shared_state.chains.steering().services().empty()),
       sharder_(shared_state),
       parser_(shared_state, sharder_, has_wide_vectors_),
       hasher_(shared_state, has_wide_vectors_),
@@ -71,6 +72,9 @@ Batch FastPath::forward(Nanos now, Counter* shard_counts) {
   hits_ = cache_.match(burst_, burst_.simple);
   if (hits_ != all) {
     assign_shards(all & ~hits_);
+    if (const BurstMask guessed = guess_again(burst_.simple & ~hits_); guessed != 0) {
+      hits_ |= cache_.match(burst_, guessed);
+    }
     if (const BurstMask installed = install_actions(all & ~hits_); installed != 0) {
       hits_ |= cache_.match(burst_, installed);
     }
@@ -127,20 +131,40 @@ void FastPath::forget_diverted_flows() {
   const std::size_t count = burst_.packets.size();
 #pragma GCC unroll 4
   for (std::size_t i = 0; i < count; ++i) {
-    if (gates[burst_.shard[i]] != Gate::kDiverting || burst_.action[i] == &no_action_) [[likely]]
-      continue;
-    const Flow& flow = entries_.flow_of(*burst_.action[i]);
-    if (shared_state_->shard(burst_.shard[i]).route.executor(flow.id, flow.priority) != self_) {
-      burst_.action[i] = &no_action_;
-    }
+    if (gates[burst_.shard[i]] == Gate::kDiverting) [[unlikely]]
+      forget_if_diverted(i);
   }
 }
 
-// The burst's own shards are only good enough to find a flow.
+void FastPath::forget_if_diverted(std::size_t i) {
+  if (burst_.action[i] == &no_action_) return;
+  const Flow& flow = entries_.flow_of(*burst_.action[i]);
+  if (shared_state_->shard(burst_.shard[i]).route.executor(flow.id, flow.priority) != self_) {
+    burst_.action[i] = &no_action_;
+  }
+}
+
 void FastPath::assign_shards(BurstMask packets) {
   for_each_bit(packets & ~burst_.sharded,
                [&](std::size_t i) { sharder_.assign(*burst_.packets[i]); });
   burst_.sharded |= packets;
+}
+
+// For the few packets whose hash was wrong; see BurstHasher. Returns those that have a new guess.
+BurstMask FastPath::guess_again(BurstMask misses) {
+  BurstMask guessed = 0;
+  for_each_bit(has_services_ ? misses : 0, [&](std::size_t i) {
+    const Packet& packet = *burst_.packets[i];
+    const FlowIndex::Tag tag = FlowIndex::tag_of(packet.hash);
+    if (tag == burst_.tag[i] && packet.shard == burst_.shard[i]) return;
+    burst_.shard[i] = packet.shard;
+    const std::uint32_t number =
+        FlowTable::likely_number(indexes_[packet.shard].bucket_of(tag), tag);
+    burst_.action[i] = number == kNoFlow ? &no_action_ : &entries_.actions[number];
+    forget_if_diverted(i);
+    guessed |= bit_at(i);
+  });
+  return guessed;
 }
 
 // Returns the packets whose flow has got an action. No flow that is left has a packet in a ring:

@@ -42,6 +42,8 @@ class FastPath {
   void renew_view(ShardId shard);
   void guess_actions();
   void forget_diverted_flows();
+  void forget_if_diverted(std::size_t i);
+  BurstMask guess_again(BurstMask misses);
   void assign_shards(BurstMask packets);
   BurstMask install_actions(BurstMask misses);
   BurstMask behind_misses(BurstMask misses) const;
@@ -57,6 +59,7 @@ class FastPath {
   CoreStats* stats_;
   Executor* executor_;
   bool has_wide_vectors_;
+  bool has_services_;
   Sharder sharder_;
   BurstParser parser_;
   BurstHasher hasher_;

@@ -106,10 +106,14 @@ bool Receiver::screen(ReceiveQueue& queue, const Packet& packet) {
 // Packets that have no shard yet cut the batch, so that one core's output does not depend on its
 // batches.
 void Receiver::steer(ReceiveQueue& queue, Batch packets, Nanos start) {
-  while (true) {
+  // The fast path parses all that is left of a batch, which is a waste if that is cut again and
+  // again.
+  constexpr std::size_t kMostCuts = 4;
+  for (std::size_t cuts = 0;; ++cuts) {
+    FastPath* const fast_path = cuts < kMostCuts ? owner_->fast_path() : nullptr;
     const std::size_t most =
         queue.early.empty() ? packets.size() : count_until_overdue(queue, packets, start);
-    const std::size_t count = steer_whole_packets(queue, packets.first(most), start);
+    const std::size_t count = steer_whole_packets(queue, packets.first(most), fast_path, start);
     if (count == packets.size()) return;
 
     start = io_->now();
@@ -119,9 +123,9 @@ void Receiver::steer(ReceiveQueue& queue, Batch packets, Nanos start) {
 }
 
 // Stops at a fragment or a frame that is not IP, and returns how many came before it.
-std::size_t Receiver::steer_whole_packets(ReceiveQueue& queue, Batch packets, Nanos start) {
+std::size_t Receiver::steer_whole_packets(ReceiveQueue& queue, Batch packets, FastPath* fast_path,
+                                          Nanos start) {
   const Nanos longest = packets.size() * kLongestPerPacket;
-  FastPath* const fast_path = owner_->fast_path();
   const std::size_t count =
       fast_path != nullptr ? fast_path->parse(packets, false) : sharder_.assign(queue.id, packets);
   Nanos now = io_->now();

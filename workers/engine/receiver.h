@@ -38,7 +38,8 @@ class Receiver {
   std::size_t receive_from(ReceiveQueue& queue);
   Batch read(QueueId queue);
   bool screen(ReceiveQueue& queue, const Packet& packet);
-  std::size_t steer_whole_packets(ReceiveQueue& queue, Batch packets, Nanos start);
+  std::size_t steer_whole_packets(ReceiveQueue& queue, Batch packets, FastPath* fast_path,
+                                  Nanos start);
   std::size_t count_for_others(ReceiveQueue& queue, Batch packets) const;
   Batch forward_others(ReceiveQueue& queue, Batch packets, std::span<Packet*, kBatch> room);
   void set_aside(ReceiveQueue& queue, Packet& packet, Nanos now);

@@ -24,7 +24,6 @@ bool FlowTable::insert(std::uint32_t number) {
     return false;
   }
   size_.add();
-  ++insertions_;
   unplaced_ += flow.space.is_unknown;
   return true;
 }

@@ -137,7 +137,9 @@ class FlowTable {
   }
 
   std::size_t size() const { return size_.get(); }
-  std::uint32_t insertions() const { return insertions_; }
+  // It counts the flows that a chain has been asked to open, whatever the answer.
+  void count_opening() { ++openings_; }
+  std::uint32_t openings() const { return openings_; }
   const FlowHasher& hasher() const { return *hasher_; }
 
  private:
@@ -172,7 +174,7 @@ class FlowTable {
   std::uint32_t ended_ = 0;
   std::uint32_t unplaced_ = 0;
   std::uint32_t rivalries_ = 0;
-  std::uint32_t insertions_ = 0;
+  std::uint32_t openings_ = 0;
 };
 
 }  // namespace flowshift

@@ -26,7 +26,7 @@ class TableKeys final : public ShardKeys {
 
   std::uint64_t random_for(std::uint64_t hash) const override {
     const std::uint64_t draw =
-        std::uint64_t{table_->insertions()} << 32U | static_cast<std::uint32_t>(hash);
+        std::uint64_t{table_->openings()} << 32U | static_cast<std::uint32_t>(hash);
     return mix(draw ^ table_->hasher().secret(), 0x9e37'79b9'7f4a'7c15);
   }
 

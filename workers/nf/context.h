@@ -36,7 +36,7 @@ class ShardKeys {
   // Whether a flow other than `except` has this tuple, in the protocol and address space of `flow`.
   virtual bool is_taken(const Tuple4& tuple, const Flow& flow, const Flow* except) const = 0;
   virtual void prefetch(const Tuple4& tuple, KeyScope scope) const = 0;
-  // From a flow's hash. It is another each time that the shard has opened a flow.
+  // From a flow's hash. It is another for each flow that the shard tries to open.
   virtual std::uint64_t random_for(std::uint64_t hash) const = 0;
 
  protected:

@@ -44,11 +44,8 @@
 //     bool delegate(Delegation& packets, const FlowState& flow) const;
 //     void credit(FlowState& flow, Direction direction, NicCount count, Context& context) const;
 //
-//     // Optional: the counters that such packets add to. The engine keeps those up to date,
-//     whereas
-//     // credit() may come as late as the flow's end.
-//     void name_counters(const FlowState& flow, Direction direction, PacketCounters& counters)
-//     const;
+//     // Optional: the counters that such packets add to. The engine keeps those up to date.
+//     void name_counters(const FlowState& flow, Direction direction, PacketCounters& list) const;
 //
 //     // Optional: the engine may do the same, in its action cache. For that, delegate() must take
 //     // a Delegation6 too, and its answer must hold until process() or adjust() next runs.

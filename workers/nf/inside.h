@@ -54,6 +54,16 @@ class Inside {
            claims_to_be_inside(packet, flow, direction);
   }
 
+  // Whether only the routes of its own port keep is_spoofed() from being true. Then it does not
+  // vouch for a packet that comes by another outside port.
+  bool is_excused_by_port(const Packet& packet) const {
+    return is_guarded_ && sides_->is_outside(packet.port) && !sides_->is_wire() &&
+           visit_tuple(packet.data, packet.layout, [&](const auto& tuple) {
+             return prefixes_.contains(tuple.source) &&
+                    !sides_->rules_out(packet.port, tuple.source);
+           });
+  }
+
   // Addresses and ports of the flow, with each inside host as it knows itself.
   Tuple4 untranslated(const Tuple4& tuple, Flow& flow) const {
     Endpoint4 source{tuple.source, tuple.ports.source};

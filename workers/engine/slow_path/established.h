@@ -21,8 +21,9 @@ class Established {
     const std::optional<Direction> direction = usual_direction_of(packet, flow);
     if (!direction || (flow.checked_sides & side_bit(packet, *direction)) == 0) return std::nullopt;
     // A member's address is no part of the key, so an earlier packet does not vouch for the source.
+    const Inside& inside = (*chains_)[flow.chain].inside();
     if (!chains_->steering().services().empty() &&
-        (*chains_)[flow.chain].inside().is_spoofed(packet, &flow, *direction)) {
+        (inside.is_spoofed(packet, &flow, *direction) || inside.is_excused_by_port(packet))) {
       return std::nullopt;
     }
     return direction;
@@ -32,7 +33,8 @@ class Established {
   void note(const Packet& packet) const {
     Flow& flow = *packet.flow;
     if (is_whole_with_ports(packet.layout) && flow.phase == FlowPhase::kActive &&
-        usual_direction_of(packet, flow) == packet.direction) {
+        usual_direction_of(packet, flow) == packet.direction &&
+        !(*chains_)[flow.chain].inside().is_excused_by_port(packet)) {
       flow.checked_sides |= side_bit(packet, packet.direction);
     }
   }

@@ -282,6 +282,7 @@ Verdict SlowLookup::classify(Packet& packet) const {
   const TableKeys keys(table);
   Opening opening(executor_->context(), packet, flow, keys, chains.steering(), previous);
   Verdict verdict = chain.open(opening, flow);
+  table.count_opening();
   if (verdict == Verdict::kForward && !table.insert(number)) {
     chain.abandon(opening, flow);
     verdict = Verdict::kFlowLimit;

@@ -66,8 +66,9 @@ def _start(
     config = config_for(task).overridden(host=host)
     cleanup.enter_context(process := launch_live(config, program))
     with WorkerClient(process.address) as worker:
-        worker.configure(to_message(config, live=True))
-        worker.start(tick_ns=100 * MILLISECOND, plan=_plan_for(task, config.worker.shards))
+        # A plan that came later would hold the first packets in its hand-offs.
+        worker.configure(to_message(config, live=True), _plan_for(task, config.worker.shards))
+        worker.start(tick_ns=100 * MILLISECOND)
 
 
 def _plan_for(task: Task, shards: int) -> Plan:

@@ -28,9 +28,10 @@ def _parse() -> argparse.Namespace:
     add("--mixes", nargs="+", choices=MIXES, default=["plain"])
     add("--flows", nargs="+", type=int, default=[1000, 1_000_000, 10_000_000])
     add("--skews", nargs="+", choices=SKEWS, default=list(SKEWS))
-    add("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    add("--sizes", nargs="+", choices=SIZES, default=["64"])
     add("--turns", type=int, default=5)
-    add("--packets", type=int, default=300_000, help="timed in each turn")
+    # A short turn would be spent on ending flows, to catch up with the pause before it.
+    add("--packets", type=int, default=3_000_000, help="timed in each turn")
     options = parser.parse_args()
     if not all(1 <= flows <= MOST_FLOWS for flows in options.flows):
         parser.error(f"--flows must be from 1 to {MOST_FLOWS}")

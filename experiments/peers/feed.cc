@@ -136,12 +136,14 @@ class Feed {
     frames_ = Frames(turn_.framing);
     if (flows_ == 0) as_sent_.resize(flows_ = turn_.untimed);
     const bool opens = turn_.first == 0;
+    // A flow's first reply changes its state, and so belongs to opening it.
+    const bool answers = opens && ++openings_ == 2 && turn_.replies != 0;
     headers_.clear();
     for (const Cue cue : std::span(script_ + turn_.first, turn_.untimed + turn_.timed)) {
       const std::uint64_t draw = opens ? 100 : random_.below(100);
       const std::uint32_t flow = draw < turn_.new_flows ? flows_++ : cue.flow;
       Role role = draw < turn_.denied ? Role::kDenied : Role::kRequest;
-      if (draw < turn_.replies) role = Role::kReply;
+      if (answers || draw < turn_.replies) role = Role::kReply;
       const Tuple4 tuple =
           role == Role::kReply
               ? as_sent_[flow].reversed()
@@ -189,6 +191,7 @@ class Feed {
   const Header* end_ = nullptr;
   std::vector<Tuple4> as_sent_;  // By flow, so that it can be answered.
   std::uint32_t flows_ = 0;
+  unsigned openings_ = 0;
   Random random_{1};
   std::thread::id receiver_;
   std::atomic<std::uint64_t> sent_elsewhere_ = 0;

@@ -51,8 +51,9 @@ def race(
             )
             with feed.preloaded():
                 start(own, cleanup)
-            # Twice, so that no contender has work left over from opening its flows.
-            for _ in range(2):
+            # Requests, replies if the mix has any, and requests again. So no contender has work left
+            # over from opening its flows.
+            for _ in range(3):
                 feed.play(0, task.flows, 0, cpu)
 
         costs: dict[Traffic, Costs] = {kind: {name: [] for name in feeds} for kind in kinds}

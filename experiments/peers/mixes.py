@@ -24,7 +24,7 @@ class Mix:
 
     @property
     def times_the_core_alone(self) -> bool:
-        """A second core mostly spins, and a table that only grows keeps the kernel clearing pages."""
+        """A second core mostly spins, and a growing table keeps the kernel clearing pages."""
         return self.has_second_core or self.new_flows == 100
 
 

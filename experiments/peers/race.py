@@ -51,8 +51,8 @@ def race(
             )
             with feed.preloaded():
                 start(own, cleanup)
-            # Requests, replies if the mix has any, and requests again. So no contender has work left
-            # over from opening its flows.
+            # Requests, replies if the mix has any, and requests again. So no contender has work
+            # left over from opening its flows.
             for _ in range(3):
                 feed.play(0, task.flows, 0, cpu)
 

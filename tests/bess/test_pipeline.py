@@ -29,7 +29,7 @@ def gated(flowshift, bessd, address):
 
 
 def in_two(packets):
-    """Each pair of hosts in one of two lists, so that no fragment overtakes its datagram's first."""
+    """Each pair of hosts in one of two lists, so no fragment overtakes its datagram's first."""
     halves, pairs = ([], []), {}
     for packet in packets:
         halves[pairs.setdefault(flow_of(packet.data)[0], len(pairs) % 2)].append(packet)

@@ -37,15 +37,17 @@ def test_small_pages_are_mentioned(machine):
 
 
 def test_flows_that_just_fit_and_just_do_not(machine):
-    machine.configure(max_flows=131_072)
+    machine.configure(max_flows=87_381)
     assert machine.statuses("cache.usable") == ["ok", "ok"]
-    machine.configure(max_flows=131_073)
-    assert "holds 131,072 flows of 128 bytes" in machine.only("cache.usable", "warning").seen
+    machine.configure(max_flows=87_382)
+    assert "holds 87,381 flows of 192 bytes" in machine.only("cache.usable", "warning").seen
 
 
 def test_the_functions_state_counts(machine):
     nat = {"nat": {"inside": ["10.0.0.0/8"], "addresses": ["203.0.113.0/28"]}}
-    machine.configure(max_flows=131_072, functions=["monitor", nat, {"policer": {"rate": "1Mbps"}}])
+    machine.configure(
+        max_flows=87_381, functions=["monitor", nat, {"firewall": {"default": "allow"}}]
+    )
     machine.only("cache.usable", "warning")
 
 

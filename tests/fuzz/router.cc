@@ -74,7 +74,8 @@ class Subject {
     now_ += kMillisecond;
     Packet packet = packet_of(std::move(frame), port);
     if (router_.admit({&packet, 1}, exits_, now_) == 0) return;
-    router_.send(std::array{&packet}, exits_, now_);
+    const std::array batch{&packet};
+    router_.send(TxBatch(batch), exits_, now_);
   }
 
   std::uint64_t accounted() const {

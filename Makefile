@@ -98,6 +98,7 @@ soak: test-programs sanitized
 	build/release/tests/faults/fault_search 0 10000 scheduled
 	build/release/tests/faults/fault_search 0 10000 shaped
 	build/release/tests/faults/fault_search 0 10000 cached
+	build/release/tests/faults/fault_search 0 10000 reflex
 	$(BIN)/pytest -s --new-processes -m long
 
 FUZZ_SECONDS ?= 60

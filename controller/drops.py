@@ -2,8 +2,15 @@
 
 from collections.abc import Mapping
 
-#: A queue was full.
-OVERLOAD = ("rx_queue_full", "ring_full", "hold_full", "class_queue_full", "tx_queue_full")
+#: A queue was full, or about to be.
+OVERLOAD = (
+    "rx_queue_full",
+    "ring_full",
+    "hold_full",
+    "class_queue_full",
+    "tx_queue_full",
+    "regular_shed",
+)
 #: A table or a pool was full.
 LIMITS = ("flow_limit", "nat_ports_exhausted", "ids_no_room", "neighbour_hold_full")
 #: These can happen where a packet's class is not known.

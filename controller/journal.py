@@ -87,5 +87,7 @@ class Journal:
 
 def cores_in(plan: Plan) -> int:
     """How many cores a plan keeps awake."""
+    if plan.HasField("reflex"):
+        return plan.reflex.cores
     pinned = (pin.core for pin in plan.pins)
     return len({*plan.owners, *plan.readers, *plan.offloaders.values(), *pinned})

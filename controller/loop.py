@@ -110,8 +110,8 @@ class ControlLoop:
         return telemetry
 
     def _take_over(self, telemetry: Telemetry) -> None:
-        """The plan stays as it is. The policy's clock starts now, so that it does not take the
-        time before for a calm spell."""
+        """The placement stays as it is. The policy's clock starts now, so that it does not take
+        the time before for a calm spell."""
         if self._renew:
             former, self.policy = self.policy, self._renew()
             self.policy.solves, self.policy.solve_seconds = former.solves, former.solve_seconds
@@ -119,7 +119,12 @@ class ControlLoop:
         ticks = Ticks(
             tick_ns=self.policy.settings.short_ns, tick_when_settled=self.policy.tick_when_settled
         )
-        self._submit(telemetry, None, ticks)
+        decision = None
+        if telemetry.plan.HasField("reflex") and not self.policy.initial_plan().HasField("reflex"):
+            decision = Decision(deepcopy(telemetry.plan), "The reflex is off under these settings.")
+            decision.plan.ClearField("reflex")
+        if self._submit(telemetry, decision, ticks) and decision:
+            self._journal.decide(telemetry.time_ns, decision.plan, decision.reason)
 
     def _answer(self, telemetry: Telemetry) -> None:
         decision = self._ask(self.policy.decide, self._on_policy_clock(telemetry))

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from flowshift.controller.units import MICROSECOND, format_duration
@@ -27,6 +28,16 @@ def describe_smartnic(nic: Mapping[str, Any]) -> str:
     flows = listed({"in its table": nic["flows"], "ever entered": nic["insertions"]})
     fallbacks = listed({cause: count for cause, count in nic["fallbacks"].items() if count})
     return f"{nic['backend']}; packets: {packets}; flows: {flows}; fallbacks: {fallbacks or 'none'}"
+
+
+def describe_reflex(reflex: Mapping[str, int]) -> str:
+    woken, passed = counted(reflex["recruitments"], "time"), counted(reflex["passes"], "time")
+    return f"woke sleeping cores {woken}, and passed a core's queues and shards {passed}"
+
+
+def timestamp() -> str:
+    """The time for a line of a log, as a worker writes it."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def describe_scheduling(scheduling: Mapping[str, Any]) -> str:

@@ -10,13 +10,14 @@ from flowshift.controller.bess.pipeline import Pipeline
 from flowshift.controller.bess.worker import BessWorker
 from flowshift.controller.config import Config
 from flowshift.controller.config.arena import arena_arguments
+from flowshift.controller.config.policy_settings import policy_settings
 from flowshift.controller.errors import InputError
 from flowshift.controller.files import descriptors_of, is_descriptor
 from flowshift.controller.journal import Observer
 from flowshift.controller.policies.base import Policy, PolicySettings
 from flowshift.controller.process import WorkerProcess
 from flowshift.controller.programs import flags
-from flowshift.controller.run import Job, Outcome, policy_settings, run_job
+from flowshift.controller.run import Job, Outcome, run_job
 from flowshift.controller.signals import StopSignals
 from flowshift.controller.units import Load, Rate, load_argument
 from flowshift.v1.telemetry_pb2 import Telemetry
@@ -81,11 +82,15 @@ class Replay:
 def run_replay(config: Config, replay: Replay, observer: Observer, signals: StopSignals) -> Outcome:
     """Replays until the traces end or a signal comes. Raises if there is nothing to report."""
     _check_paths(replay)
-    # No live traffic is at stake, so a replay starts small and shows the scaling.
-    settings = policy_settings(config, replay.seed, initial_cores=1)
+    settings = policy_settings(config, replay.seed)
     if replay.simulation:
         settings = replace(settings, solver_work=_SIMULATED_SOLVER_WORK)
     paced = bool(replay.rate or replay.load)
+    if not paced:
+        # The input waits for the worker, so too few cores can neither delay nor lose a packet.
+        first = min(config.control.initial_cores or 1, settings.cores)
+        initial_cores = settings.cores if settings.layout.is_pool else first
+        settings = replace(settings, reflex=False, initial_cores=initial_cores)
     launch = partial(_launch, config, replay)
     job = Job(
         launch,

@@ -1,16 +1,16 @@
 """A run's report, as docs/commands.md describes it. Within a version, fields are only added."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from flowshift.controller.drops import UNCLASSIFIED, lost_in
+from flowshift.controller.drops import lost_in
 from flowshift.controller.journal import Journal
 from flowshift.controller.latency import Distribution, nearest_rank
 from flowshift.controller.layout import Layout
 from flowshift.controller.policies.base import Policy, PolicySettings, Slo
+from flowshift.controller.policies.verdicts import drops_in, meets, share_lost_unclassified
 from flowshift.controller.units import MICROSECOND, SECOND
 from flowshift.v1.telemetry_pb2 import Latency, Telemetry, Totals
 
@@ -73,6 +73,7 @@ def build_report(
             "added": journal.cores_added,
             "removed": journal.cores_removed,
         },
+        "reflex": reflex_in(last),
         "throughput": {
             "mpps": _ratio(totals.packets_out * 1000, last.time_ns),
             "gbps": _ratio(totals.bytes_out * 8, last.time_ns),
@@ -114,7 +115,7 @@ class _Verdicts:
                 by_slo[slo].append(each)
         if not by_slo and self.settings:
             by_slo[self.settings.slo_of(chain or "", priority=priority)] = []
-        met = [self._meets(group, slo) for slo, group in by_slo.items() if slo]
+        met = [self._meets(group, slo, priority=priority) for slo, group in by_slo.items() if slo]
         parts = [each for group in by_slo.values() for each in group]
         latency = Distribution(each.histogram for each in parts)
         return {
@@ -124,30 +125,10 @@ class _Verdicts:
             "latency_us": microseconds(latency),
         }
 
-    def _meets(self, parts: Sequence[Latency], slo: Slo) -> bool:
-        """A packet that was lost for lack of room counts as infinitely late."""
+    def _meets(self, parts: Sequence[Latency], slo: Slo, *, priority: bool) -> bool:
         latency, lost = Distribution(each.histogram for each in parts), lost_in(drops_in(parts))
-        kept = latency.packets / (latency.packets + lost) if lost else 1.0
-        kept *= 1 - self._share_lost_unclassified
-        if slo.percentile is None:
-            return kept == 1 and latency.mean_ns <= slo.latency_ns
-        if slo.percentile > 100 * kept:
-            return False
-        return latency.percentile_ns(slo.percentile / kept) <= slo.latency_ns
-
-    @cached_property
-    def _share_lost_unclassified(self) -> float:
-        """Nobody knows the class of what a live port never received, so all classes share it."""
-        dropped, known = self.totals.dropped, drops_in(self.totals.latencies)
-        lost = sum(dropped.get(reason, 0) - known.get(reason, 0) for reason in UNCLASSIFIED)
-        return lost / self.totals.packets_in if lost > 0 else 0.0
-
-
-def drops_in(parts: Iterable[Latency]) -> dict[str, int]:
-    dropped = Counter[str]()
-    for each in parts:
-        dropped.update(dict(each.dropped))
-    return by_name(dropped)
+        unclassified = share_lost_unclassified(self.totals, Totals(), priority=priority)
+        return meets(slo, latency, lost, unclassified)
 
 
 def smartnic_in(totals: Totals) -> Report | None:
@@ -171,6 +152,13 @@ def scheduling_in(totals: Totals, layout: Layout) -> Report | None:
         "ordering": "none" if layout.unordered else "per_flow",
         "reordered_ratio": reordered_ratio if layout.unordered else None,
     }
+
+
+def reflex_in(tick: Telemetry) -> Report | None:
+    totals = tick.totals.reflex
+    if not (tick.plan.HasField("reflex") or totals.passes):
+        return None
+    return {"recruitments": totals.recruitments, "passes": totals.passes}
 
 
 def moves_in(totals: Totals) -> dict[str, int]:

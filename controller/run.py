@@ -14,12 +14,14 @@ from flowshift.controller.config import Config, schema
 from flowshift.controller.config.kept import KeptFile
 from flowshift.controller.config.live import live_arguments
 from flowshift.controller.config.message import to_message
-from flowshift.controller.config.scheduling import as_running, layout_of, planned_cores
+from flowshift.controller.config.policy_settings import policy_settings
+from flowshift.controller.config.scheduling import as_running
 from flowshift.controller.errors import FlowshiftError, InputError
 from flowshift.controller.journal import Journal, Observer
 from flowshift.controller.loop import ControlLoop
 from flowshift.controller.policies import make_policy
-from flowshift.controller.policies.base import Policy, PolicySettings, Slo
+from flowshift.controller.policies.base import Policy, PolicySettings
+from flowshift.controller.policies.verdicts import SloWatch, Verdict
 from flowshift.controller.process import SocketFolder, WorkerProcess
 from flowshift.controller.report import Conditions, Report, build_report
 from flowshift.controller.signals import StopSignals
@@ -50,6 +52,8 @@ class Job:
     kept: KeptFile | None = None
     #: No later change may name one of these as a log.
     other_files: Sequence[config_pb2.OtherFile] = ()
+    #: Hears when an SLO begins to be missed, and when it is met again.
+    on_verdict: Callable[[Verdict], None] | None = None
     #: In force while packets flow.
     attend: Callable[[WorkerClient], AbstractContextManager[None]] = lambda _: nullcontext()
 
@@ -69,11 +73,9 @@ def live_job(
     program: Path | None = None,
 ) -> Job:
     """Forwarding between the configured ports."""
-    # The load is unknown at first, and too few cores would lose real packets.
-    settings = policy_settings(config, seed, initial_cores=config.worker.cores)
     return Job(
         lambda: launch_live(config, program),
-        settings,
+        policy_settings(config, seed),
         paced=True,
         endless=True,
         duration_ns=duration_ns,
@@ -95,6 +97,14 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
             return policy_for(running, description.telemetry, job.settings.seed, name)
 
         loop = ControlLoop(client, policy, journal, renew if job.kept else None)
+        slos = SloWatch()
+
+        def until(tick: Telemetry) -> bool:
+            if job.on_verdict:
+                for verdict in slos.changes(loop.policy.settings, tick):
+                    job.on_verdict(verdict)
+            return job.until(tick)
+
         try:
             client.lead()
             message = to_message(
@@ -116,7 +126,7 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
                 _calling_after(job.duration_ns, loop.stop),
             ):
                 job.on_start()
-                last = loop.run(job.until)
+                last = loop.run(until)
         except WorkerError as error:
             raise process.cause_of_death() or error from None
         cut_short = signals.received is not None and not job.endless
@@ -145,40 +155,8 @@ def policy_for(running: Config, telemetry: Telemetry, seed: int, name: str | Non
     """For a worker that is configured already."""
     cores, shards = len(telemetry.cores), len(telemetry.shards)
     config = as_running(running, telemetry).overridden(policy=name)
-    settings = policy_settings(config, seed, initial_cores=cores)
-    settings = replace(settings, cores=cores, shards=shards)
+    settings = replace(policy_settings(config, seed), cores=cores, shards=shards)
     return make_policy(config.control.policy, settings)
-
-
-def policy_settings(config: Config, seed: int, initial_cores: int = 1) -> PolicySettings:
-    """`initial_cores` applies unless the configuration gives a number."""
-    control, cores, layout = config.control, planned_cores(config), layout_of(config)
-    initial_cores = cores if layout.is_pool else control.initial_cores or initial_cores
-    return PolicySettings(
-        cores=cores,
-        shards=config.worker.shards,
-        initial_cores=min(initial_cores, cores),
-        long_ns=control.long_ns,
-        short_ns=control.short_ns,
-        priority_slo=_policy_slo(config.classes.priority.slo),
-        regular_slo=_policy_slo(config.classes.regular.slo),
-        chain_slos={
-            (chain.name, priority): slo
-            for chain in config.chains
-            for priority, traffic in (
-                (True, chain.classes.priority),
-                (False, chain.classes.regular),
-            )
-            if (slo := _policy_slo(traffic.slo))
-        },
-        reframing_ns=config.worker.reframer.timeout_ns if config.worker.reframer else 0,
-        layout=layout,
-        in_core_priority=control.in_core_priority,
-        max_utilisation=control.max_utilisation,
-        min_fan_in=control.min_fan_in,
-        solver=control.solver,
-        seed=seed,
-    )
 
 
 def launch_live(config: Config, program: Path | None = None) -> WorkerProcess | BessWorker:
@@ -195,10 +173,6 @@ def configure(
         return loop.configure(message, kept.text() if kept else "")
     except RefusedError as refusal:
         raise InputError(str(refusal)) from None
-
-
-def _policy_slo(slo: schema.Slo | None) -> Slo | None:
-    return Slo(slo.latency_ns, slo.percentile) if slo else None
 
 
 def _warn_of_shared_cpus(config: Config, journal: Journal) -> None:

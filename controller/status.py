@@ -3,19 +3,21 @@
 from collections import Counter
 
 from flowshift.controller.config.kept import KeptFile
+from flowshift.controller.config.policy_settings import policy_settings
 from flowshift.controller.config.scheduling import as_running, layout_of
 from flowshift.controller.latency import Distribution
 from flowshift.controller.layout import Layout
+from flowshift.controller.policies.verdicts import drops_in, judge
 from flowshift.controller.report import (
     Report,
     by_name,
-    drops_in,
     microseconds,
     moves_in,
+    reflex_in,
     scheduling_in,
     smartnic_in,
 )
-from flowshift.controller.units import SECOND
+from flowshift.controller.units import MICROSECOND, SECOND
 from flowshift.v1.telemetry_pb2 import CoreLoad, Histogram, Telemetry
 from flowshift.v1.worker_pb2 import Description
 
@@ -23,7 +25,8 @@ VERSION = 1
 
 
 def build_status(address: str, worker: Description, since: Telemetry | None = None) -> Report:
-    """Latencies are those after `since`, or else of the worker's whole life."""
+    """Latencies are those after `since`, or else of the worker's whole life. The SLOs are judged
+    after `since` too, or else over the last few seconds."""
     status = {
         "version": VERSION,
         "address": address,
@@ -58,7 +61,12 @@ def build_status(address: str, worker: Description, since: Telemetry | None = No
         "smartnic": smartnic_in(totals),
         "scheduling": scheduling_in(totals, layout),
         "plan": {"settled": tick.settled, "reason": worker.plan_reason or None},
+        "decisions": [
+            {"time_s": each.time_ns / SECOND, "reason": each.reason} for each in worker.decisions
+        ],
+        "reflex": reflex_in(tick),
         "cores": _cores(tick, layout.width),
+        "slos": _slos(kept, tick, since or worker.earlier) if kept else [],
         "classes": {
             "priority": _traffic_class(tick, since, priority=True),
             "regular": _traffic_class(tick, since, priority=False),
@@ -84,8 +92,26 @@ def _cores(tick: Telemetry, width: float) -> list[Report]:
             "packets_per_second": _per_second(core.packets, tick),
             "shards": shards[number],
             "offloads_to": plan.offloaders.get(number),
+            "polled_by": core.polled_by if plan.HasField("reflex") else number,
         }
         for number, core in enumerate(tick.cores)
+    ]
+
+
+def _slos(kept: KeptFile, tick: Telemetry, since: Telemetry) -> list[Report]:
+    return [
+        {
+            "chain": each.chain,
+            "class": each.traffic_class,
+            "statistic": each.slo.statistic,
+            "bound_us": each.slo.latency_ns / MICROSECOND,
+            "window_s": (tick.time_ns - since.time_ns) / SECOND,
+            "packets": each.latency.packets,
+            "lost": each.lost,
+            "measured_us": round(each.measured_ns) / MICROSECOND,
+            "met": each.is_met if each.latency.packets or each.lost else None,
+        }
+        for each in judge(policy_settings(kept.config, seed=0), tick.totals, since.totals)
     ]
 
 

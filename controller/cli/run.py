@@ -1,5 +1,6 @@
 """`flowshift run`"""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,7 +21,7 @@ from flowshift.controller.cli.options import (
     load_overridden_source,
     seed_or_random,
 )
-from flowshift.controller.messages import counted, print_warning, printable
+from flowshift.controller.messages import counted, print_warning, printable, timestamp
 from flowshift.controller.signals import on_hangup
 from flowshift.controller.units import parse_duration
 
@@ -68,6 +69,7 @@ def run(
         job,
         kept=KeptFile.of(source, has_ports=True, policy=policy and config.control.policy),
         other_files=source.other_files,
+        on_verdict=_log,
         attend=lambda worker: on_hangup(lambda: reload(worker, file)),
     )
     view = LiveView(show_decisions=config.control.policy != "churn")
@@ -76,6 +78,12 @@ def run(
         outcome = run_job(config, job, observer, signals=context.obj)
     context.obj.accept()
     conclude(outcome, report, verb="Received", page=page)
+
+
+def _log(verdict: object) -> None:
+    """Traffic matters more than a reader of the log that has gone."""
+    with suppress(OSError):
+        print(printable(f"{timestamp()} {verdict}"), flush=True)
 
 
 def _announce(config: "Config") -> None:

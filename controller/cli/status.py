@@ -14,6 +14,7 @@ from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFi
 from flowshift.controller.errors import InputError
 from flowshift.controller.messages import (
     counted,
+    describe_reflex,
     describe_scheduling,
     describe_smartnic,
     in_columns,
@@ -125,8 +126,14 @@ def _fields(now: "Report") -> Iterator[tuple[str, str]]:
         yield "NIC", describe_smartnic(now["smartnic"])
     if now["scheduling"]:
         yield "scheduling", describe_scheduling(now["scheduling"])
-    if plan["reason"]:
-        yield "plan", plan["reason"]
+    if now["reflex"]:
+        yield "reflex", describe_reflex(now["reflex"])
+    for slo in now["slos"]:
+        yield "SLO", _slo(slo)
+    for decision in now["decisions"]:
+        if decision["reason"]:
+            ago = timedelta(seconds=int(now["uptime_s"] - decision["time_s"]))
+            yield "plan", f"{ago} ago: {decision['reason']}"
     for name, traffic in now["classes"].items():
         times = (
             f"{statistic} {format_duration(traffic['latency_us'][statistic] * MICROSECOND)}"
@@ -141,8 +148,20 @@ def _fields(now: "Report") -> Iterator[tuple[str, str]]:
         yield "warning", warning
 
 
+def _slo(slo: "Report") -> str:
+    bound, measured = (
+        format_duration(slo[key] * MICROSECOND) for key in ("bound_us", "measured_us")
+    )
+    start = f"{slo['chain']}, {slo['class']}, {slo['statistic']} within {bound}"
+    window = f"in the last {slo['window_s']:.1f} s"
+    if slo["met"] is None:
+        return f"{start}: no packets {window}"
+    lost = f" and {counted(slo['lost'], 'packet')} lost" if slo["lost"] else ""
+    return f"{start}: {'met' if slo['met'] else 'MISSED'}, with {measured}{lost} {window}"
+
+
 def _cores(now: "Report") -> Iterator[tuple[str, ...]]:
-    yield "core", "role", "busy", "packets/s", "shards", "offloads to"
+    yield "core", "role", "busy", "packets/s", "shards", "offloads to", "polled by"
     for core in now["cores"]:
         yield (
             str(core["core"]),
@@ -151,4 +170,5 @@ def _cores(now: "Report") -> Iterator[tuple[str, ...]]:
             f"{core['packets_per_second']:,}",
             str(core["shards"]),
             "" if core["offloads_to"] is None else str(core["offloads_to"]),
+            "" if core["polled_by"] == core["core"] else str(core["polled_by"]),
         )

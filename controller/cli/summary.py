@@ -8,6 +8,7 @@ from flowshift.controller.drops import lost_in
 from flowshift.controller.files import write_atomically
 from flowshift.controller.messages import (
     counted,
+    describe_reflex,
     describe_scheduling,
     describe_smartnic,
     listed,
@@ -74,6 +75,8 @@ def _fields(report: Report) -> Iterator[tuple[str, str]]:
         f"{cores['mean']:.2f} on average, {cores['max']} at most; "
         f"{cores['added']:,} added, {cores['removed']:,} removed",
     )
+    if report["reflex"]:
+        yield "reflex", describe_reflex(report["reflex"])
     yield "moves", listed(report["moves"])
     if (steering := report["steering"])["reta_writes"]:
         line = "{reta_writes:,} RETA writes, {reta_failures:,} failed, {strays:,} stray packets"

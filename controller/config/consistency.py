@@ -22,9 +22,11 @@ def inconsistencies(config: Config) -> Iterator[Problem]:
         short, long = format_duration(control.short_ns), format_duration(control.long_ns)
         yield Problem(f"'short' ({short}) must not exceed 'long' ({long})", ("control", "short"))
     # The default number of cores depends on the machine; a file's validity must not.
-    if "cores" in worker.model_fields_set and (control.initial_cores or 1) > worker.cores:
-        cause = f"must be at most worker.cores, which is {worker.cores}"
-        yield Problem(cause, ("control", "initial_cores"))
+    for key, cores in (("initial_cores", control.initial_cores), ("min_cores", control.min_cores)):
+        if "cores" in worker.model_fields_set and (cores or 1) > worker.cores:
+            yield Problem(
+                f"must be at most worker.cores, which is {worker.cores}", ("control", key)
+            )
     yield from _reframer_against_slos(config)
     yield from _exposure(worker)
     if worker.cache_monitoring and worker.host == "bess":

@@ -356,13 +356,23 @@ class Control(Section):
     )
     initial_cores: Cores | None = Field(
         default=None,
-        description="The cores that `slo` and `rss++` start on, at most `worker.cores`. "
-        "Default: 1 for `replay`, all for `run`.",
+        description="The cores that `rss++` starts on, and `slo` without its reflex. At most "
+        "`worker.cores`. Default: all, or 1 in a replay that is not paced.",
+    )
+    min_cores: Cores = Field(
+        default=1,
+        description="The cores that `slo` keeps awake at any load, at most `worker.cores`.",
+    )
+    reflex: bool = Field(
+        default=True,
+        description="Under `slo`, the worker wakes sleeping cores by itself when packets begin to "
+        "wait (docs/control.md#the-reflex). With `false`, only the controller's plans add cores.",
     )
     max_utilisation: Share | None = Field(
         default=None,
         description="The most of a core that a plan may fill. "
-        "Default: 0.99 with a regular SLO, else 0.85.",
+        "Default: 0.99 with a regular SLO, else 0.85. Unless it is given, the reflex fills cores "
+        "to at most 0.9.",
     )
     min_fan_in: int = Field(
         default=1,

@@ -4,10 +4,9 @@ import json
 import sys
 import threading
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Literal
 
-from flowshift.controller.messages import printable
+from flowshift.controller.messages import printable, timestamp
 
 Level = Literal["info", "warning", "error"]
 
@@ -21,12 +20,14 @@ class Log:
         self._lock = threading.Lock()
 
     def write(self, level: Level, worker: str, event: str, message: str, **fields: object) -> None:
+        time = timestamp()
         if self._as_json:
-            time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
             record = {"time": time, "level": level, "worker": worker, "event": event}
             text, stream = json.dumps({**record, "message": message, **fields}), sys.stderr
         else:
-            prefix = f"{level}: " * (level != "info") + f"{worker}: " * self._name_workers
+            prefix = (
+                f"{time} " + f"{level}: " * (level != "info") + f"{worker}: " * self._name_workers
+            )
             text = "\n".join(printable(prefix + line) for line in message.split("\n"))
             stream = sys.stdout if level == "info" else sys.stderr
         with self._lock, suppress(OSError):

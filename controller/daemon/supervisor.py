@@ -16,12 +16,14 @@ from flowshift.controller.config.kept import KeptFile
 from flowshift.controller.config.loader import Source, load_source
 from flowshift.controller.config.message import to_message
 from flowshift.controller.config.other_files import CommandFiles
+from flowshift.controller.config.policy_settings import policy_settings
 from flowshift.controller.daemon.log import Log
 from flowshift.controller.daemon.view import WorkerView
 from flowshift.controller.errors import FlowshiftError, InputError
 from flowshift.controller.journal import DecisionRecord, Journal
 from flowshift.controller.loop import ControlLoop
 from flowshift.controller.policies import Policy, make_policy
+from flowshift.controller.policies.verdicts import SloWatch
 from flowshift.controller.report import Conditions, build_report
 from flowshift.controller.run import (
     Outcome,
@@ -29,7 +31,6 @@ from flowshift.controller.run import (
     configure,
     failure_in,
     policy_for,
-    policy_settings,
 )
 from flowshift.controller.target import Target
 from flowshift.controller.units import SECOND
@@ -77,6 +78,7 @@ class Supervisor:
         self._is_unfit = False
         self._tick_came = 0.0
         self._failed_reloads = 0
+        self._slos = SloWatch()
         self._view = WorkerView(name_of(source))
 
     @property
@@ -197,7 +199,7 @@ class Supervisor:
                 self._compare(KeptFile.parse(found.settings))
                 self._loop = loop = ControlLoop(worker, renew(), journal, renew, _TURN)
             else:
-                settings = policy_settings(config, overrides.seed, config.worker.cores)
+                settings = policy_settings(config, overrides.seed)
                 policy = make_policy(config.control.policy, settings)
                 self._loop = loop = ControlLoop(worker, policy, journal, renew, _TURN)
                 self._view = replace(self._view, max_flows=config.worker.max_flows)
@@ -277,6 +279,11 @@ class Supervisor:
             answer_seconds=view.answer_seconds + seconds,
             late_answers=view.late_answers + (seconds * SECOND > settings.short_ns),
         )
+        for verdict in self._slos.changes(settings, telemetry):
+            if verdict.is_met:
+                self._say("info", event="slo_met", message=str(verdict))
+            else:
+                self._say("warning", event="slo_missed", message=str(verdict))
 
     def decided(self, decision: DecisionRecord) -> None:
         assert self._loop

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from flowshift.controller.config import Config
+from flowshift.controller.config.policy_settings import policy_settings
 from flowshift.controller.errors import FlowshiftError
 from flowshift.controller.files import write_atomically
 from flowshift.controller.journal import Journal, Observer, Observers
 from flowshift.controller.policies import make_policy
 from flowshift.controller.report import Conditions, build_report
-from flowshift.controller.run import Outcome, policy_settings
+from flowshift.controller.run import Outcome
 
 
 class Page:

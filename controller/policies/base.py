@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from flowshift.controller.layout import Layout
 from flowshift.controller.policies.smartnic import plan_nic
+from flowshift.controller.units import format_duration
 from flowshift.solver.program import Notices
 from flowshift.v1.config_pb2 import Config
 from flowshift.v1.plan_pb2 import NicPlan, Plan
@@ -25,6 +26,13 @@ class Slo:
     latency_ns: int
     percentile: float | None = None
 
+    @property
+    def statistic(self) -> str:
+        return "mean" if self.percentile is None else f"p{self.percentile:g}"
+
+    def __str__(self) -> str:
+        return f"{self.statistic} within {format_duration(self.latency_ns)}"
+
 
 @dataclass(frozen=True)
 class PolicySettings:
@@ -34,6 +42,9 @@ class PolicySettings:
     cores: int
     shards: int
     initial_cores: int
+    min_cores: int = 1
+    #: The operator allows it; see `make_policy` for where it applies.
+    reflex: bool = False
     long_ns: int = 1_000_000_000
     short_ns: int = 100_000_000
     priority_slo: Slo | None = None

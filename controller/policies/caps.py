@@ -85,12 +85,16 @@ def caps_for(settings: PolicySettings, service: Service, servers: float = 1) -> 
 class CapEstimator:
     """The caps for the service time and variation that the worker measures."""
 
-    def __init__(self, settings: PolicySettings) -> None:
+    def __init__(self, settings: PolicySettings, *, allows_for_bursts: bool = True) -> None:
         self._settings = settings
+        self._allows_for_bursts = allows_for_bursts
         self._services: deque[Service] = deque(maxlen=SERVICE_TICKS)
+        #: The typical one behind the latest caps. Its mean is 0 before any packet.
+        self.service = Service(0)
 
     def update(self, telemetry: Telemetry) -> Caps:
-        measured = telemetry.arrival_cv2 if telemetry.HasField("arrival_cv2") else 1.0
+        is_known = self._allows_for_bursts and telemetry.HasField("arrival_cv2")
+        measured = telemetry.arrival_cv2 if is_known else 1.0
         # However even the whole stream is, the hash deals it to cores at random.
         arrival_cv2 = max(measured, 1 - 1 / self._settings.cores)
         absence_ns = telemetry.scheduling.residual_vacation_ns
@@ -100,6 +104,7 @@ class CapEstimator:
         if not self._services:
             return Caps(*[limit_for(self._settings)] * 3)
         typical = Service(*map(median, zip(*self._services, strict=True)))
+        self.service = typical
         floor = min(MIN_CAP, limit_for(self._settings))
         caps = caps_for(self._settings, typical, self._settings.layout.width)
         return Caps(*(max(cap, floor) for cap in caps))

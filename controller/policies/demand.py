@@ -13,7 +13,9 @@ from flowshift.controller.policies.base import SLICES
 from flowshift.solver.arrays import Floats
 from flowshift.v1.telemetry_pb2 import Telemetry
 
-MAX_FLOWS = 64
+#: Telemetry lists at most this many heavy flows.
+LISTED_FLOWS = 32
+MAX_FLOWS = 2 * LISTED_FLOWS
 #: Telemetry weighs each shard's slices in this many runs.
 RUNS = 32
 #: By threshold and run: the share of the run's slices that are below the threshold.

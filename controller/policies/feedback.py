@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-from flowshift.controller.latency import Distribution
-from flowshift.controller.policies.base import PolicySettings, Slo
+from flowshift.controller.policies.base import PolicySettings
 from flowshift.controller.policies.caps import MIN_CAP, Caps, limit_for
-from flowshift.controller.units import format_duration
-from flowshift.v1.telemetry_pb2 import Histogram, Telemetry
+from flowshift.controller.policies.verdicts import judge
+from flowshift.v1.telemetry_pb2 import Telemetry
 
 # How far the caps may lie from the estimate, in cores, and the steps that take them there.
 MOST_TIGHTENED = 0.4
@@ -21,8 +20,6 @@ COMFORTABLE = 0.5
 NEAR_THE_CAP = 0.7
 # After a change, queues need this long to show what the new plan is worth.
 SETTLING_NS = 300_000_000
-# A percentile is believed once this many packets lie beyond it.
-TAIL_PACKETS = 10
 
 
 class Reading(NamedTuple):
@@ -91,22 +88,10 @@ class LatencyFeedback:
         if telemetry.time_ns - opening.time_ns < self._settings.long_ns:
             return None
         self._opening = telemetry
-        before = {(each.chain, each.priority): each.histogram for each in opening.totals.latencies}
-        readings = []
-        for each in telemetry.totals.latencies:
-            if each.chain and (slo := self._settings.slo_of(each.chain, priority=each.priority)):
-                earlier = before.get((each.chain, each.priority), Histogram())
-                name = f"{'priority' if each.priority else 'regular'} traffic of {each.chain}"
-                readings.append(_read(Distribution([each.histogram], less=[earlier]), slo, name))
-        return max(filter(None, readings), default=None)
-
-
-def _read(latency: Distribution, slo: Slo, name: str) -> Reading | None:
-    if latency.packets * (1 - (slo.percentile or 90) / 100) < TAIL_PACKETS:
-        return None
-    if slo.percentile is None:
-        statistic, measured = "mean", latency.mean_ns
-    else:
-        statistic, measured = f"p{slo.percentile:g}", latency.percentile_ns(slo.percentile)
-    text = f"{name} missed its {statistic} SLO of {format_duration(slo.latency_ns)}"
-    return Reading(measured / slo.latency_ns, text)
+        verdicts = judge(self._settings, telemetry.totals, opening.totals)
+        readings = (
+            Reading(each.measured_ns / each.slo.latency_ns, str(each))
+            for each in verdicts
+            if each.has_enough_packets
+        )
+        return max(readings, default=None)

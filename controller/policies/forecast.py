@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from flowshift.controller.policies.base import PolicySettings
-from flowshift.controller.policies.demand import Demand
+from flowshift.controller.policies.demand import LISTED_FLOWS, Demand
 from flowshift.controller.policies.placement import Placement
 from flowshift.v1.telemetry_pb2 import Telemetry
 
@@ -20,6 +20,8 @@ NOISE_MEMORY_TICKS = 10
 # Lighter cores are noisier, and do not matter.
 BUSY = 0.5
 MOST_THRIFT = 1.15
+# In cores. A flow of this weight is sampled many times in the shortest tick.
+NOTICEABLE_FLOW = 0.05
 
 
 class Forecast:
@@ -67,7 +69,7 @@ class Forecast:
         known = self._shape
         # Arrivals give the shards' loads, but flows are sampled as they run, which a backlog skews.
         was_skewed, self._is_skewed = self._is_skewed, telemetry.congested or not telemetry.settled
-        if known and len(known.loads) != len(shape.loads):
+        if known and (len(known.loads) != len(shape.loads) or self._has_other_flows(known, tick)):
             known = None
         trusted = (
             known.stretched_to(shape.loads) if known and (was_skewed or self._is_skewed) else shape
@@ -78,6 +80,17 @@ class Forecast:
             self._shape, self._shape_weight, self.has_changed = shape, work, True
             self._level, self._level_weight = self.latest, interval_ns
         return self._shape.scaled(self._level)
+
+    def _has_other_flows(self, shape: Demand, tick: Demand) -> bool:
+        """A heavy flow has ended or begun, which averaging would take half a second to show."""
+        known = {
+            flow for flow, share in shape.flows.items() if share * tick.total > NOTICEABLE_FLOW
+        }
+        seen = {flow for flow, load in tick.flows.items() if load > NOTICEABLE_FLOW}
+        # A tick lists only the heaviest flows, so among many alike some come and go by chance.
+        if len(seen) > len(tick.flows) / 2 and len(tick.flows) >= LISTED_FLOWS:
+            return False
+        return not (known <= tick.flows.keys() and seen <= shape.flows.keys())
 
     def _thrift(self, telemetry: Telemetry) -> float:
         """A swamped core reads larger batches, so its packets seem cheaper than they will be."""

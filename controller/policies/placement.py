@@ -56,6 +56,12 @@ class Placement:
             readers=self.owners[self.shards :],
         )
 
+    def dealt(self, cores: int) -> "Placement":
+        """With the shards and the queues dealt over the first cores, as static RSS has them."""
+        queues = len(self.owners) - self.shards
+        owners = tuple(item % cores for item in (*range(self.shards), *range(queues)))
+        return Placement(self.shards, owners, (0,) * len(owners), {})
+
     @property
     def workers(self) -> list[int]:
         return sorted({*self.owners, *self.pins.values()})

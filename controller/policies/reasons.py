@@ -1,8 +1,10 @@
 """The sentences in which a policy explains itself."""
 
+from flowshift.controller.policies.base import PolicySettings
 from flowshift.controller.policies.caps import Caps
 from flowshift.controller.policies.demand import Demand
 from flowshift.controller.policies.placement import Placement
+from flowshift.controller.units import format_duration
 
 
 def describe_change(old: Placement, new: Placement) -> str:
@@ -25,9 +27,34 @@ def describe_change(old: Placement, new: Placement) -> str:
     return f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
-def describe_overload(placement: Placement, demand: Demand, caps: Caps, cores: int) -> str:
+def describe_cap(
+    settings: PolicySettings, cap: float, service_ns: float, *, for_priority: bool = False
+) -> str:
+    """Such as "the regular SLO (p99 within 2ms) lets a core be 95% busy at 2.1us a packet"."""
+    classes = {
+        "priority": for_priority or not settings.in_core_priority,
+        "regular": not for_priority,
+    }
+    slos = [
+        (name, slo)
+        for name, counts in classes.items()
+        for slo in settings.slos(priority=name == "priority") * counts
+    ]
+    if settings.max_utilisation and cap >= settings.max_utilisation:
+        return f"control.max_utilisation lets a core be {cap:.0%} busy"
+    if not slos:
+        return f"without a regular SLO a core may be {cap:.0%} busy"
+    name, slo = min(slos, key=lambda each: each[1].latency_ns)
+    cost = f" at {format_duration(service_ns)} a packet" if service_ns else ""
+    return f"the {name} SLO ({slo}) lets a core be {cap:.0%} busy{cost}"
+
+
+def describe_overload(
+    placement: Placement, demand: Demand, caps: Caps, cores: int, why_capped: str
+) -> str:
     """Why some core stays over its cap."""
-    too_few = f"A load of {demand.total:.2f} cores does not fit the caps of {_count(cores, 'core')}"
+    too_few = f"A load of {demand.total:.2f} cores does not fit {_count(cores, 'core')}"
+    too_few += f", since {why_capped}"
     if placement.cores == cores and demand.total - demand.loads.max() > cores * max(caps):
         return too_few
     for flow, load in sorted(demand.flows.items(), key=lambda entry: -entry[1]):

@@ -14,7 +14,7 @@ from flowshift.controller.policies.forecast import Forecast
 from flowshift.controller.policies.hysteresis import Hysteresis
 from flowshift.controller.policies.placement import Placement
 from flowshift.controller.policies.planning import PlanningPolicy
-from flowshift.controller.policies.reasons import describe_change, describe_overload
+from flowshift.controller.policies.reasons import describe_cap, describe_change, describe_overload
 from flowshift.controller.policies.translation import Translation
 from flowshift.solver.arrays import Floats
 from flowshift.v1.plan_pb2 import Plan
@@ -32,6 +32,9 @@ RELIEF = 0.05
 # A load that has stood for two calm periods needs this much more room to lose a core. Otherwise
 # noise would sooner or later tip one that lies on the edge.
 STEADY_ROOM = 0.03
+# A load leaves out what small batches cost, since fewer cores read larger ones. That is an
+# extrapolation, so a plan for fewer cores expects this much of the saving not to come.
+DOUBT_OF_BATCHING = 0.3
 # A spell of overload is reported again only after this many long periods without one.
 QUIET_PERIODS = 2
 
@@ -44,6 +47,8 @@ class Situation:
     caps: Caps
     #: The share of its cap that a new plan may fill a core to.
     fill: float
+    #: The share of the cores' busy time that the load leaves out.
+    batching_gain: float
 
 
 class SloPolicy(PlanningPolicy):
@@ -62,7 +67,9 @@ class SloPolicy(PlanningPolicy):
 
     def initial_plan(self) -> Plan:
         settings = self.settings
-        return deal_shards(settings.shards, min(settings.initial_cores, settings.cores))
+        return deal_shards(
+            settings.shards, min(max(settings.initial_cores, settings.min_cores), settings.cores)
+        )
 
     def answer(self, telemetry: Telemetry, placement: Placement, tick: Demand) -> Decision | None:
         now, worst = self._observe(telemetry, placement, tick)
@@ -70,6 +77,10 @@ class SloPolicy(PlanningPolicy):
             self._feedback.disturb(now.now_ns)
             if decision := self._repair(now):
                 return decision
+        if placement.cores < (least := self.settings.min_cores):
+            dealt = placement.dealt(least)
+            if self._worst(now, dealt) <= 1:
+                return self._adopt(now, dealt, f"control.min_cores is {least}")
         return self._shrink(now) if self._is_long_model_due(now) else None
 
     def _observe(
@@ -90,7 +101,10 @@ class SloPolicy(PlanningPolicy):
             self.warn(f"{feedback.beyond_help}, although its cores are far below their caps")
         self._warn_of_a_serial_shard(demand, placement)
         fill = min(max(1 - NOISE_SIGMAS * forecast.noise, LEAST_FILL), FILL)
-        now = Situation(now_ns, placement, demand, caps, fill - DRAINING_ROOM * telemetry.congested)
+        fill -= DRAINING_ROOM * telemetry.congested
+        busy = sum(core.busy_ns for core in telemetry.cores) / telemetry.interval_ns
+        gain = max(1 - tick.total * self.settings.layout.width / busy, 0) if busy else 0
+        now = Situation(now_ns, placement, demand, caps, fill, gain)
         return now, float(placement.pressure(demand, caps, self.settings.cores, utilisation).max())
 
     def _warn_of_a_serial_shard(self, demand: Demand, placement: Placement) -> None:
@@ -119,16 +133,19 @@ class SloPolicy(PlanningPolicy):
         """Solves the long model for the highest load of the last calm period."""
         total = now.demand.total
         peak = max(total, self._hysteresis.peak)
-        at_peak = replace(now, demand=now.demand.scaled(peak / total)) if total else now
+        predicted = peak * (1 + DOUBT_OF_BATCHING * now.batching_gain)
+        at_peak = replace(now, demand=now.demand.scaled(predicted / total)) if total else now
         room = STEADY_ROOM * (now.now_ns - self._changed_ns > 2 * self._hysteresis.calm_ns)
         new = self.solve(solver.solve_long, self._translate(at_peak, now.fill - room))
+        if new and new.cores < self.settings.min_cores:
+            new = now.placement.dealt(self.settings.min_cores)
         if not new or new.cores >= now.placement.cores:
             return None
         # The solver sees neither whole slices nor the true size of what it had to clip.
         is_worse = self._worst(now, new) > 1 and self._change(now, new) > 0
         if is_worse or not self._hysteresis.allows_shrinking(now.now_ns):
             return None
-        because = f"The load has stayed at or below {peak:.2f} cores"
+        because = f"The load has stayed at or below {peak:.2f} cores, and {self._why_capped(now)}"
         return self._adopt(now, self._levelled(now, new), because)
 
     def _repair(self, now: Situation) -> Decision | None:
@@ -140,17 +157,33 @@ class SloPolicy(PlanningPolicy):
         new = self._levelled(now, new) if new else self.solve_overload(translation)
         if self._worst(now, new) > 1:
             return self._endure(now, new)
-        pressure = self._pressure(now, now.placement)
-        because = f"Core {pressure.argmax()} is at {pressure.max():.0%} of its cap"
+        return self._adopt(now, new, self._describe_strain(now))
+
+    def _describe_strain(self, now: Situation) -> str:
+        placement, cores = now.placement, self.settings.cores
+        pressure = self._pressure(now, placement)
+        core = int(pressure.argmax())
+        load = placement.utilisation(now.demand, cores)[core]
+        urgent = placement.priority_pressure(now.demand, now.caps, cores)[core]
+        if now.caps.priority < now.caps.working and urgent >= pressure[core]:
+            cap = now.caps.priority
+            why = describe_cap(self.settings, cap, self._caps.service.mean_ns, for_priority=True)
+            return f"Priority traffic and lookups need {urgent * cap:.0%} of core {core}, and {why}"
+        return f"The load is {load:.0%} of core {core}, and {self._why_capped(now)}"
+
+    def _why_capped(self, now: Situation, cap: float | None = None) -> str:
+        cap = cap or now.caps.working
         if complaint := self._feedback.complaint:
-            because += f", which fell to {now.caps.working:.2f} because {complaint}"
-        return self._adopt(now, new, because)
+            return f"a core may now be only {cap:.0%} busy, because {complaint}"
+        return describe_cap(self.settings, cap, self._caps.service.mean_ns)
 
     def _endure(self, now: Situation, new: Placement) -> Decision | None:
         """No plan is within the caps. Takes `new` if it helps, and says why once for each spell."""
         is_news = now.now_ns >= self._quiet_until_ns
         self._quiet_until_ns = now.now_ns + QUIET_PERIODS * self.settings.long_ns
-        cause = describe_overload(new, now.demand, now.caps, self.settings.cores)
+        cause = describe_overload(
+            new, now.demand, now.caps, self.settings.cores, self._why_capped(now)
+        )
         if self._change(now, new) < 0:
             return self._adopt(now, new, cause)
         return self._adopt(now, now.placement, cause) if is_news else None

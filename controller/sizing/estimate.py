@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from flowshift.controller.config import Config
+from flowshift.controller.config.policy_settings import policy_settings
 from flowshift.controller.config.schema import MAX_CORES
 from flowshift.controller.config.vacation import vacation_for
 from flowshift.controller.policies.caps import Caps
-from flowshift.controller.run import policy_settings
 from flowshift.controller.sizing import obstacles
 from flowshift.controller.sizing.planner import Allocation, Planner
 from flowshift.controller.sizing.workload import Workload

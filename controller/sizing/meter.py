@@ -12,6 +12,8 @@ from flowshift.v1.telemetry_pb2 import Telemetry, Totals
 WARM_UP_NS = 3 * SECOND
 # Packets finish in batches, so a costly chain needs a longer window.
 _FEWEST_PACKETS = 200
+# Of the packets that open the flows. Drawn at random, so many more reach 95% of them.
+_SETTLING_FACTOR = 4
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Meter:
     """An observer that waits for the flows to open, and then watches for `window_ns`.
 
     They are open after `warm_up_packets`, or without that number, after one pass over the traces.
+    A flow gets its cached action from a later packet, so the meter lets some more go by.
     """
 
     def __init__(self, window_ns: int, warm_up_packets: int | None = None) -> None:
@@ -58,9 +61,10 @@ class Meter:
     def ticked(self, telemetry: Telemetry) -> None:
         if telemetry.state != Telemetry.STATE_RUNNING or self.has_enough():
             return
+        passes = self._passes(telemetry)
         if not self._ticks:
-            self._warm = self._is_warm(telemetry)
-        if self._ticks or self._warm or telemetry.time_ns >= WARM_UP_NS:
+            self._warm = passes >= 1
+        if self._ticks or passes >= _SETTLING_FACTOR or telemetry.time_ns >= WARM_UP_NS:
             self._ticks.append(telemetry)
 
     def decided(self, decision: DecisionRecord) -> None:
@@ -115,10 +119,11 @@ class Meter:
             warm=self._warm,
         )
 
-    def _is_warm(self, telemetry: Telemetry) -> bool:
+    def _passes(self, telemetry: Telemetry) -> float:
+        """How many times as many packets have finished as it takes to open the flows."""
         if self._warm_up_packets is None:
-            return telemetry.progress * MOST_LOOPS >= 1
-        return _finished(telemetry.totals) >= self._warm_up_packets
+            return telemetry.progress * MOST_LOOPS
+        return _finished(telemetry.totals) / self._warm_up_packets
 
 
 def _finished(totals: Totals) -> int:

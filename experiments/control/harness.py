@@ -34,12 +34,16 @@ RING_SIZE = 1024
 class Recording:
     #: The time and the totals of each tick.
     ticks: list[tuple[int, Totals]] = field(default_factory=list)
+    #: Each tick's packets, and what one costs on a core whose batches are full.
+    costs: list[tuple[int, float]] = field(default_factory=list)
     report: Report = field(default_factory=dict)
 
     def ticked(self, telemetry: Telemetry) -> None:
         totals = Totals()
         totals.CopyFrom(telemetry.totals)
         self.ticks.append((telemetry.time_ns, totals))
+        packets = sum(shard.packets for shard in telemetry.shards)
+        self.costs.append((packets, telemetry.service_mean_ns))
 
     def decided(self, decision: DecisionRecord) -> None: ...
 

@@ -5,7 +5,7 @@ title: "Traffic classes: NAT and IDS on 8 cores"
 repeats: 3
 setup:
   config:
-    worker: {cores: 8, shards: 16, ring_size: 1024, max_flows: 16000000}
+    worker: {cores: 8, shards: 16, max_flows: 16000000}
     chains:
       - name: edge
         functions:

@@ -70,8 +70,9 @@ Mapper::Mapper(Setup& setup, const Realms& realms, const StaticMappings& statics
 [[gnu::flatten]] void Mapper::prefetch(const Preview& preview, const Tuple4& tuple) const {
   if (shared_) return;
   const auto term_at = [&](Be32 address) {
-    return steering_->term_to_reach(preview.packet().shard,
-                                    with_endpoint(tuple, End::kSource, {address, Be16{0}}));
+    return steering_->term_to_reach(
+        preview.packet().shard,
+        with_endpoint(tuple, End::kSource, {.address = address, .port = Be16{0}}));
   };
   pool_.offer_first(tuple.source, preview.random(), term_at, [&](Endpoint4 outside) {
     preview.prefetch_claim(with_endpoint(tuple, End::kSource, outside));

@@ -1,5 +1,7 @@
 """A pipeline such as a BESS user would lay out, with capture files for ports."""
 
+import re
+
 from tests.support.captures import read_capture, write_pcap
 from tests.support.command import NAT, wait_until
 
@@ -20,7 +22,8 @@ class Controller:
         worker = f"worker: {{address: '{address}', cores: {cores}, ring_size: {ROOM}}}\n"
         file = flowshift.write("attached.yaml", config.read_text() + worker)
         self.process = flowshift.start("controller", file, *options, "--json", "report.json")
-        assert self.process.stdout.readline().startswith("Controlling"), self.process.stderr.read()
+        greeting = self.process.stdout.readline() or self.process.stderr.read()
+        assert re.match(r"\d{4}-\d\d-\d\dT[\d:.]+Z Controlling ", greeting), greeting
 
     def finish(self, status=0):
         return self._flowshift.finish(self.process, status)

@@ -8,9 +8,9 @@ from pydantic import ValidationError
 
 from flowshift.controller.config import ConfigError, document, load_config
 from flowshift.controller.config.message import to_message
+from flowshift.controller.config.policy_settings import policy_settings
 from flowshift.controller.config.schema import usable_cpus
 from flowshift.controller.policies.base import PolicySettings, Slo
-from flowshift.controller.replay import policy_settings
 from flowshift.v1.config_pb2 import Chain
 from tests.support.command import ROOT
 
@@ -49,6 +49,8 @@ control:
   short: 50ms
   solver: ortools
   initial_cores: 3
+  min_cores: 2
+  reflex: false
   max_utilisation: 0.7
   min_fan_in: 2
   in_core_priority: false
@@ -79,7 +81,9 @@ def test_defaults(load):
     config = load(CHAINS + "worker:\ncontrol:\n")
     assert config.control.policy == "slo"
     cores = min(4, usable_cpus())
-    assert policy_settings(config, 0) == PolicySettings(cores=cores, shards=128, initial_cores=1)
+    assert policy_settings(config, 0) == PolicySettings(
+        cores, 128, initial_cores=cores, reflex=True
+    )
 
 
 def test_every_setting_reaches_the_policy(load):
@@ -87,6 +91,8 @@ def test_every_setting_reaches_the_policy(load):
         cores=6,
         shards=64,
         initial_cores=3,
+        min_cores=2,
+        reflex=False,
         long_ns=2_000_000_000,
         short_ns=50_000_000,
         priority_slo=Slo(200_000, 99.5),

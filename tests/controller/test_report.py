@@ -49,6 +49,7 @@ def test_a_run_without_packets_has_every_field():
         "handoff_pause_us": zeros,
         "smartnic": None,
         "scheduling": None,
+        "reflex": None,
         "steering": {"reta_writes": 0, "reta_failures": 0, "buckets_moved": 0, "strays": 0},
         "cached_packets": 0,
         "offloaded_packets": 0,

@@ -7,9 +7,10 @@ from flowshift.controller.config import Config
 from flowshift.controller.config.changes import needing_restart
 from flowshift.controller.config.kept import KeptFile
 from flowshift.controller.config.message import to_message
+from flowshift.controller.config.policy_settings import policy_settings
 from flowshift.controller.config.scheduling_rules import scheduling_problems
 from flowshift.controller.layout import Claim
-from flowshift.controller.run import config_in_force, policy_for, policy_settings
+from flowshift.controller.run import config_in_force, policy_for
 from flowshift.controller.status import build_status
 from flowshift.v1.config_pb2 import Scheduling
 from flowshift.v1.worker_pb2 import Description

@@ -24,8 +24,9 @@ def simulate(trace, steps, cores=8, cost="5us", **control):
     return harness.record(harness.configure(cores, 16, cost, control), replay)
 
 
-def test_the_slos_hold_again_soon_after_a_doubling(trace):
-    recording = simulate(trace, [(1.6 * CORE_PPS, 2 * SECOND), (3.2 * CORE_PPS, 2 * SECOND)])
+def test_without_the_reflex_the_slos_hold_again_soon_after_a_doubling(trace):
+    steps = [(1.6 * CORE_PPS, 2 * SECOND), (3.2 * CORE_PPS, 2 * SECOND)]
+    recording = simulate(trace, steps, reflex=False, initial_cores=1)
     score = scoring.score(recording, steps=2, step_ns=2 * SECOND)
     assert 0 < score.recovery_ms[1] <= 300
     assert score.windows_met == score.windows == 4
@@ -35,18 +36,21 @@ def test_the_slos_hold_again_soon_after_a_doubling(trace):
 
 
 def test_a_cheap_chain_in_small_batches_is_not_taken_for_a_full_core(trace):
-    assert simulate(trace, [(5e6, SECOND // 2)], cost=None).report["cores"]["max"] == 1
+    steps = [(5e6, SECOND // 2)]
+    assert simulate(trace, steps, cost=None).report["cores"]["mean"] < 1.2
+    planned = simulate(trace, steps, cost=None, reflex=False, initial_cores=1).report
+    assert planned["cores"]["max"] == 1
 
 
 def test_overload_sheds_regular_traffic_first(trace):
     calm = simulate(trace, [(CORE_PPS, SECOND)], cores=8, policy="rss").report
     swamped = simulate(trace, [(5 * CORE_PPS, SECOND // 5)], cores=2).report
-    assert set(drops(swamped)) <= {"class_queue_full", "ring_full"}
+    assert set(drops(swamped)) <= {"class_queue_full", "ring_full", "regular_shed"}
     assert swamped["packets"]["out"] < 0.5 * calm["packets"]["out"]
     # A packet on its way to its owner has no class yet, so a full ring may take a priority one.
     offered, sent = (report["classes"]["priority"]["packets"] for report in (calm, swamped))
     assert offered - sent <= min(drops(swamped).get("ring_full", 0), offered // 1000)
-    assert "does not fit the caps of 2 cores" in swamped["decisions"][0]["reason"]
+    assert "does not fit 2 cores, since the regular SLO" in swamped["decisions"][0]["reason"]
 
 
 def test_balance_does_not_chase_its_own_moves_in_overload(trace):
@@ -112,4 +116,4 @@ def test_an_elephant_flow_is_named_and_gets_no_useless_cores(flowshift):
     load = f"{2 * CORE_PPS}pps:2s"
     report = flowshift.replay(config, tunnel, "--simulate", "--cores", 8, "--load", load)
     assert any("One flow in shard" in decision["reason"] for decision in report["decisions"])
-    assert report["cores"]["max"] <= 2
+    assert report["cores"]["mean"] <= 2.1

@@ -15,8 +15,7 @@ def assert_scaled_out(report):
     assert report["policy"] == "slo"
     assert report["cores"]["max"] >= 2
     assert report["cores"]["added"] >= 1
-    assert report["moves"]["shard"] >= 1
-    assert report["solver"]["solves"] >= 1
+    assert report["reflex"]["passes"] >= 1
     assert report["reordered"] == 0
 
 

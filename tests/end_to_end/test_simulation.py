@@ -39,9 +39,9 @@ def simulate(flowshift, *arguments):
 @pytest.mark.new_process  # Forks would share the seed of Python's hashes.
 def test_the_seed_decides_the_report(flowshift, trace, policy):
     config = flowshift.write("costly.yaml", COSTLY)
-    options = (config, trace, "--cores", 8, "--rate", "600kpps", "--loops", 3, "--policy", policy)
+    options = (config, trace, "--cores", 8, "--load", "600kpps:500ms", "--policy", policy)
     first, again, other = (simulate(flowshift, *options, "--seed", seed) for seed in (1, 1, 2))
-    assert first["moves"]["shard"] > 0
+    assert (first["reflex"]["passes"] if policy == "slo" else first["moves"]["shard"]) > 0
     assert first == again
     assert first != other
 

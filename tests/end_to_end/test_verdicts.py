@@ -24,7 +24,7 @@ def run(flowshift, function, flows, priority, rate, **worker):
 def test_a_class_whose_flows_find_no_room_misses_its_slo(flowshift):
     flows = [0, *range(1, 3000), *[0] * 100]
     classes = run(flowshift, "monitor", flows, "src port 10000", "100kpps", max_flows=2000)
-    assert classes["regular"]["dropped"] == {"flow_limit": 1000}
+    assert classes["regular"]["dropped"] == {"flow_limit": 3000 - 2000 * 15 // 16}
     assert (classes["priority"]["slo_met"], classes["regular"]["slo_met"]) == (True, False)
 
 

@@ -167,6 +167,7 @@ struct Setting {
   const char* priority_match = "udp port 53";
   bool is_shaped = false;
   bool is_cached = false;
+  bool has_reflex = false;
 };
 
 class Churn : public testing::TestWithParam<Setting> {};
@@ -186,6 +187,11 @@ INSTANTIATE_TEST_SUITE_P(
          "",
          false,
          true},
+        {.name = "WithTheReflex", .has_reflex = true},
+        {.name = "CachedWithTheReflex",
+         .priority_match = "",
+         .is_cached = true,
+         .has_reflex = true},
         {"Shaped", {}, "", true},
         {"ShapedAndStolen", {.mode = kStealing}, "", true},
         {"Metronome", {.mode = kMetronome, .vacation = 20 * kMicrosecond}},
@@ -254,6 +260,8 @@ TEST_P(Churn, LosesReordersAndLeaksNothing) {
   const Placement start = random_placement(random, flows, planned);
   Engine engine(config, pointers, start);
   Coordinator coordinator(engine.shared_state(), start);
+  Reflex& reflex = engine.shared_state().reflex;
+  if (GetParam().has_reflex) reflex.set_limits({.input = kMicrosecond, .regular = kMicrosecond});
   {
     std::vector<ThreadIo*> thread_ios;
     for (TrafficIo& io : ios) thread_ios.push_back(&io);
@@ -267,6 +275,10 @@ TEST_P(Churn, LosesReordersAndLeaksNothing) {
       if (coordinator.is_settled() && allowed < kPackets) {
         coordinator.aim_for(random_placement(random, flows, planned));
         allowed = std::min(offered + kPacketsPerPlan, kPackets);
+        if (GetParam().has_reflex) {
+          reflex.change_awake(reflex.awake(), 1 + random.below(kCores));
+          for (TrafficIo& io : ios) io.wake();
+        }
       }
       for (; offered < std::min(allowed, departed + window); ++offered) {
         traffic.queues[traffic.buffers[offered].flow % kQueues].arrived.fetch_add(
@@ -274,7 +286,7 @@ TEST_P(Churn, LosesReordersAndLeaksNothing) {
         if (offered % 8 == 0) coordinator.step();
       }
       coordinator.step();
-      for (const CoreId core : core_ids(planned)) ios[core].wake();
+      engine.shared_state().wake_planned_cores();
       std::this_thread::sleep_for(std::chrono::microseconds(20));
       departed = traffic.departed.load(std::memory_order_relaxed);
     }
@@ -284,6 +296,7 @@ TEST_P(Churn, LosesReordersAndLeaksNothing) {
   const Coordinator::Moves& moves = coordinator.moves();
   EXPECT_THAT((std::array{moves.shard, moves.ratio, moves.flow, moves.queue}),
               testing::Each(testing::Gt(50)));
+  EXPECT_EQ(reflex.thread(0).passes.get() > 10, GetParam().has_reflex);
   if (config.scheduling.unordered) return;
 
   const std::size_t refused = std::ranges::count_if(traffic.buffers, is_stranger, &Buffer::flow);

@@ -7,15 +7,17 @@ if(FLOWSHIFT_SANITIZE)
   add_test(NAME fault_search_scheduled COMMAND fault_search 1000 80 scheduled)
   add_test(NAME fault_search_shaped COMMAND fault_search 1000 60 shaped)
   add_test(NAME fault_search_cached COMMAND fault_search 1000 60 cached)
+  add_test(NAME fault_search_reflex COMMAND fault_search 1000 60 reflex)
 else()
   add_test(NAME fault_search COMMAND fault_search 0 1000)
   add_test(NAME fault_search_scheduled COMMAND fault_search 0 640 scheduled)
   add_test(NAME fault_search_shaped COMMAND fault_search 0 300 shaped)
   add_test(NAME fault_search_cached COMMAND fault_search 0 500 cached)
+  add_test(NAME fault_search_reflex COMMAND fault_search 0 500 reflex)
 endif()
 
 flowshift_test(incident_tests
-  SOURCES incident_test.cc scheduling_test.cc
+  SOURCES incident_test.cc reflex_test.cc scheduling_test.cc
   LIBRARIES flowshift_agent flowshift_functions flowshift_sim)
 
 # A hand-off that lasts many flow timeouts.

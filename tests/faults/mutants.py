@@ -25,6 +25,7 @@ OWNER = "workers/engine/slow_path/owner.cc"
 FLOW_AGER = "workers/engine/slow_path/flow_ager.cc"
 FAST_PATH = "workers/engine/fast_path.cc"
 ACTION_CACHE = "workers/engine/action_cache.cc"
+POLL_LIST = "workers/sched/poll_list.cc"
 COORDINATOR = "workers/agent/coordinator.cc"
 RETA_UPDATER = "workers/agent/reta_updater.cc"
 
@@ -54,16 +55,23 @@ MUTANTS = {
         "const CoreSet planned = shared_state_->handoffs[shard].from.executors();",
         "CoreSet planned; planned.add(self_);",
     ),
+    "NO_PRIORITY_FENCE": Mutant(
+        SHARDS,
+        "ring_writer_->send_marker(core, Message::kFence, shard); });",
+        "count_ack(shard, RingKind::kPriority); });",
+    ),
+    "EARLY_RELEASE": Mutant(OWNER, "may_release_regular = false;", "may_release_regular = true;"),
+    "LATE_GRANT": Mutant(SHARDS, "if (grants_early_ ?", "if (false ?"),
     "NO_HOLD": Mutant(
         OWNER,
-        "shared_state_->handoffs[packet.shard].reroutes(packet.flow->id, packet.priority)",
+        "handoff.reroutes(packet.flow->id, packet.priority)",
         "false",
     ),
     "NO_OWN_FENCE": Mutant(
         SHARDS,
-        "ring_writer_->send_marker(core, Message::kFence, shard);",
-        """if (core == self_) handle(Message::kFence, shard, core);
-        else ring_writer_->send_marker(core, Message::kFence, shard);""",
+        "ring_writer_->send_marker(core, Message::kFence, shard, RingKind::kRegular);",
+        """if (core == self_) handle(Message::kFence, shard, core, RingKind::kRegular);
+        else ring_writer_->send_marker(core, Message::kFence, shard, RingKind::kRegular);""",
     ),
     "NO_TX_WAIT": Mutant(SHARDS, "!io_->is_on_wire(ack.transmitted)", "false"),
     "OVERTAKE": Mutant(
@@ -78,8 +86,8 @@ MUTANTS = {
     ),
     "DROP_MARK": Mutant(
         "workers/engine/handoff/ring_writer.cc",
-        "require_room(push(to, {.shard = subject}, marker, ring_to(to).capacity()));",
-        "push(to, {.shard = subject}, marker, shared_state_->priority_limit());",
+        "require_room(push(to, kind, {.shard = subject}, marker, ring_to(to, kind).capacity()));",
+        "push(to, kind, {.shard = subject}, marker, shared_state_->priority_limit());",
     ),
     "NO_ALLOWANCE": Mutant(
         "workers/engine/shared_state.cc",
@@ -105,7 +113,7 @@ MUTANTS = {
     "NO_DRAIN": Mutant(QUEUES, "left_to_drain = io_->queue_depth();", "left_to_drain = 0;"),
     "DRAIN_NO_RINGS": unflushed("drain", "core != self_"),
     "DRAIN_NO_TX": unflushed("drain", "core == self_"),
-    "RELEASE_IN_MOVE": Mutant(RETA_UPDATER, "stage_ = handoffs_running ?", "stage_ = false ?"),
+    "RELEASE_IN_MOVE": Mutant(RETA_UPDATER, "stage_ = owners_changing ?", "stage_ = false ?"),
     "BUCKET_OVERTAKE": Mutant(
         QUEUES,
         "ReceiveQueue& target = shared_state_->queue(queue);",
@@ -161,6 +169,15 @@ CACHED_MUTANTS = {
         OWNER, "close_fast_path(shard);\n  holding_since_[shard]", "holding_since_[shard]"
     ),
     "CACHE_DIVERTED": Mutant(FAST_PATH, "if (diverting_shards_ != 0) forget", "if (false) forget"),
+}
+
+#: Faults that show only where the reflex passes cores between threads.
+REFLEX_MUTANTS = {
+    "POLLED_TWICE": Mutant(POLL_LIST, "std::erase(cores_, core);", ""),
+    "PASSED_ASLEEP": Mutant(POLL_LIST, "engine_->shared_state().core_context(to).io->wake();", ""),
+    "WAKES_OWN_THREAD": Mutant(
+        "workers/engine/shared_state.cc", "core_context(thread).io->", "core_context(core).io->"
+    ),
 }
 
 #: Faults in an action itself. A comparison with the slow path finds these, on one core.

@@ -275,6 +275,17 @@ v1::Plan random_plan(const v1::Telemetry& telemetry, const v1::Plan& previous, R
   return plan;
 }
 
+v1::Plan with_random_reflex(v1::Plan plan, std::uint32_t cores, Random& random) {
+  plan.clear_reflex();
+  if (random.chance(0.05)) return plan;
+  v1::Reflex& reflex = *plan.mutable_reflex();
+  reflex.set_cores(one_of<std::uint32_t>(random, {1, 1, 1, 2, cores - 1}));
+  reflex.set_utilisation(one_of(random, {0.5, 1.0}));
+  reflex.set_input_delay_ns(one_of<Nanos>(random, {1, 30, 300}) * kMicrosecond);
+  reflex.set_regular_delay_ns(one_of<Nanos>(random, {1, 30, 300}) * kMicrosecond);
+  return plan;
+}
+
 v1::Plan rotated(v1::Plan plan, std::uint32_t cores) {
   for (std::uint32_t& owner : *plan.mutable_owners()) owner = (owner + 1) % cores;
   return plan;

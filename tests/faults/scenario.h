@@ -11,8 +11,8 @@ namespace flowshift::faults {
 // A machine, a configuration, traffic and a controller's temper, all drawn from one seed.
 struct Scenario {
   // Scheduled: threads are shared among the cores. Shaped: flows are subscribers, behind a `qos`.
-  // Cached: most packets take the fast path.
-  enum class Kind : std::uint8_t { kPlain, kScheduled, kShaped, kCached };
+  // Cached: most packets take the fast path. Reflex: threads sleep, and pass their cores to others.
+  enum class Kind : std::uint8_t { kPlain, kScheduled, kShaped, kCached, kReflex };
 
   Scenario(std::uint64_t its_seed, Kind its_kind);
 
@@ -45,6 +45,8 @@ struct Scenario {
 
 // Any valid plan, or one near `previous`.
 v1::Plan random_plan(const v1::Telemetry& telemetry, const v1::Plan& previous, Random& random);
+// Mostly with a reflex, whose delays are so short that it has much to do.
+v1::Plan with_random_reflex(v1::Plan plan, std::uint32_t cores, Random& random);
 v1::Plan rotated(v1::Plan plan, std::uint32_t cores);
 // `plan`, with one thing wrong.
 v1::Plan spoiled(v1::Plan plan, std::uint32_t cores, Random& random);

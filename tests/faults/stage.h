@@ -20,13 +20,17 @@ class Script final : public Traffic {
   std::function<Tuple4(std::uint64_t index)> tuple_at;
   std::uint64_t packets = 0;
   Nanos gap = kMicrosecond;
+  // If set, the time before packet `index`, in place of `gap`.
+  std::function<Nanos(std::uint64_t index)> gap_before;
   std::vector<Tuple4> sent;
 
   std::optional<Scheduled> read() override {
     if (offered_ == packets) return std::nullopt;
     frame_ = StampedFrame(tuple_at(offered_), {});
+    due_ += gap_before ? gap_before(offered_) : gap;
+    ++offered_;
     return Scheduled{.record = {.frame = frame_.bytes(), .wire_length = sizeof(frame_)},
-                     .due = ++offered_ * gap};
+                     .due = due_};
   }
   void write(const Record& record) override {
     sent.push_back(StampedFrame::tuple_of(record.frame));
@@ -34,6 +38,7 @@ class Script final : public Traffic {
 
  private:
   std::uint64_t offered_ = 0;
+  Nanos due_ = 0;
   StampedFrame frame_;
 };
 

@@ -12,6 +12,7 @@ from tests.faults.mutants import (
     ACTION_MUTANTS,
     CACHED_MUTANTS,
     MUTANTS,
+    REFLEX_MUTANTS,
     SCHEDULED_MUTANTS,
     SHAPED_MUTANTS,
 )
@@ -21,8 +22,13 @@ BUILD = ROOT / "build/release"
 SEARCH = "tests/faults/fault_search"
 COMPARED = "tests/functions/function_tests"
 STAGED = "tests/engine/engine_tests"
-#: Their races are too narrow for random schedules, so tests stage them poll by poll.
-NEED_STAGING = ["DRAIN_NO_RINGS", "RELEASE_IN_MOVE"]
+#: A random schedule is unlikely to show them, so tests stage them poll by poll. Each has the check
+#: that it must fail.
+NEED_STAGING = {
+    "DRAIN_NO_RINGS": "CoreStats::reordered",
+    "RELEASE_IN_MOVE": "CoreStats::reordered",
+    "LATE_GRANT": "priority_sent()",
+}
 SEEDS = 1000
 #: Each with the search's options.
 SEARCHED = {
@@ -32,6 +38,7 @@ SEARCHED = {
         (SCHEDULED_MUTANTS, ["scheduled"]),
         (SHAPED_MUTANTS, ["shaped"]),
         (CACHED_MUTANTS, ["cached"]),
+        (REFLEX_MUTANTS, ["reflex"]),
     )
     for name, mutant in mutants.items()
 }
@@ -88,10 +95,10 @@ def test_a_staged_race_catches_its_fault(name, tmp_path):
     mutant = MUTANTS[name]
     text = mutant.apply((ROOT / mutant.source).read_text())
     program = relink(STAGED, mutant.source, text, tmp_path)
-    arguments = [program, "--gtest_filter=Rehome.*"]
+    arguments = [program, "--gtest_filter=Rehome.*:Backlog.*"]
     result = subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT_S)
     assert result.returncode == 1
-    assert "CoreStats::reordered" in result.stdout
+    assert NEED_STAGING[name] in result.stdout
 
 
 @pytest.mark.long

@@ -144,6 +144,8 @@ class Trial {
       v1::SubmitPlanRequest request;
       plan_ = scenario_.is_carousel ? rotated(plan_, planned_cores())
                                     : random_plan(*agent_.telemetry(), plan_, random_);
+      if (scenario_.kind == Scenario::Kind::kReflex)
+        plan_ = with_random_reflex(plan_, planned_cores(), random_);
       *request.mutable_plan() = plan_;
       agent_.submit(request);
       last_plan_at_ = simulator_.now();
@@ -242,6 +244,9 @@ class Trial {
       for (const char* reason : {"qos_queue_full", "qos_no_buffer"}) {
         coverage_[std::string("dropped as ") + reason] += totals.dropped().at(reason);
       }
+    } else if (scenario_.kind == Scenario::Kind::kReflex) {
+      coverage_["recruitments"] += totals.reflex().recruitments();
+      coverage_["cores passed"] += totals.reflex().passes();
     } else if (scenario_.kind == Scenario::Kind::kCached) {
       coverage_["cached packets"] += totals.cached_packets();
     } else {

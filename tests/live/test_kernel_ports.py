@@ -80,7 +80,7 @@ def test_a_port_without_a_reta_says_so_and_still_moves_shards(flowshift, traffic
 
 
 def test_the_reta_follows_the_slo_policy(flowshift, traffic):
-    control = "control: {long: 100ms, short: 20ms}"
+    control = "control: {long: 100ms, short: 20ms, reflex: false}"
     run = Run(flowshift, flowshift.write("c.yaml", config(*VETHS, rest=control)), "--cores", 2)
     require_reta(run)
     # One core can take this load, so the other's half of the table has to move.
@@ -90,6 +90,19 @@ def test_the_reta_follows_the_slo_policy(flowshift, traffic):
     assert report["cores"]["removed"] >= 1
     assert report["packets"]["out"] == traffic.sent
     assert "plan" not in result.stderr
+
+
+def test_a_sleeping_cores_queue_is_read_by_another_without_a_reta_write(flowshift, traffic):
+    run = Run(flowshift, flowshift.write("c.yaml", config(*VETHS)), "--cores", 3)
+    require_reta(run)
+    send_until(traffic, lambda: {core.polled_by for core in run.telemetry().cores} == {0})
+    enough = traffic.sent + 2000
+    send_until(traffic, lambda: traffic.sent >= enough)
+    _, report = run.stop()
+
+    assert_verified(flowshift, traffic)
+    assert report["reflex"]["passes"] >= 2
+    assert report["moves"]["shard"] == report["steering"]["reta_writes"] == 0
 
 
 def test_frames_cross_unchanged_or_are_counted(flowshift, network, traffic):
@@ -112,6 +125,27 @@ def test_frames_cross_unchanged_or_are_counted(flowshift, network, traffic):
     assert report["packets"]["out"] == traffic.collect()
     assert drops(report) == {"rx_queue_full": 200 - 64, "too_long": 1}
     assert "port p0 (veth0): dropping frames too long for an MTU of 1000" in result.stderr
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_flood_leaves_priority_packets_their_room_and_order(flowshift, traffic, cores):
+    small_queues = (f"{port}, queue_size: 64" for port in VETHS)
+    classes = "classes: {priority: {match: udp src port 10001, slo: {latency: 10min}}}"
+    file = flowshift.write("c.yaml", config(*small_queues, rest=classes))
+    run = Run(flowshift, file, "--cores", cores, "--policy", "rss")
+    require_reta(run)
+    frames = [udp_frame(int(n % 10 == 0), n) for n in range(500)]
+    with run.frozen():
+        traffic.client.send(frames)
+        traffic.server.send(udp_frame(int(n >= 100), n, reply=True) for n in range(110))
+    _, report = run.stop()
+
+    traffic.collect()
+    assert report["classes"]["priority"]["packets"] == 50 + 10
+    assert report["classes"]["priority"]["slo_met"]
+    assert drops(report) == {"rx_queue_full": 450 - 64 + 100 - 64}
+    received = [frame for _, frame in traffic.server.received]
+    assert cores > 1 or received == sorted(received, key=frames.index)
 
 
 def test_the_kernels_tcp_works_through_nat(flowshift, network):

@@ -42,6 +42,8 @@ def test_a_workers_plain_figures():
         "cache_occupancy_bytes": 31_023_000,
         "core_used_seconds_total": 7.25,
         "core_busy_seconds_total": 1.5,
+        "reflex_recruitments_total": 61,
+        "reflex_passes_total": 62,
         "handoff_pause_seconds_count": 5,
         "handoff_pause_seconds_sum": 0.0002,
         "steering_writes_total": 54,

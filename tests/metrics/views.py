@@ -47,6 +47,7 @@ def led(name="edge", settings=SETTINGS, revision=1, **changes):
         "offloaded_packets": 32,
         "busy_ns": 1_500_000_000,
         "core_ns": 7_250_000_000,
+        "reflex": {"recruitments": 61, "passes": 62},
         "latencies": [
             {"chain": "web", "priority": True, "histogram": latency},
             {

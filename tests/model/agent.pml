@@ -51,6 +51,7 @@ inline start_handoff() {
     }
     is_running[chosen] = true;
     handoffs_running++;
+    handoffs_ungranted++;
     command(handoff[chosen].to, BEGIN, chosen)
   }
 }
@@ -137,7 +138,7 @@ end:
   /* The code also holds new hand-offs back here, so that it gets its turn. */
   :: d_step {
        rehome == AWAITING_DRAIN && reports_due == 0 &&
-       (handoffs_running == 0 || MUTATED(RELEASE_IN_MOVE)) ->
+       (handoffs_ungranted == 0 || MUTATED(RELEASE_IN_MOVE)) ->
        command_queues(RELEASE, IS_TARGET(q));
        rehome = AWAITING_RELEASE
      }

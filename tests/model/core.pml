@@ -21,22 +21,26 @@ end:
 inline finish_slot() {
   for (f : 0 .. FLOWS - 1) {
     if
-    :: flow[f].position_ring == RING_ID(sender, me) -> count_down(flow[f].position_behind)
+    :: flow[f].position_ring == RING_ID(sender, me, kind) -> count_down(flow[f].position_behind)
     :: else
     fi;
     if :: flow[f].position_behind == 0 -> flow[f].position_ring = 0 :: else fi
   }
   for (q : 0 .. QUEUES - 1) {
-    if :: queue[q].reader == sender && sender != me -> count_down(queue[q].behind[me]) :: else fi
+    if
+    :: queue[q].reader == sender && sender != me && kind == PRIORITY ->
+       count_down(queue[q].behind[me])
+    :: else
+    fi
   }
 }
 
-proctype read_ring(byte sender, me) {
+proctype read_ring(byte sender, me, kind) {
 end:
   do
   :: d_step {
-       len(RING(sender, me)) > 0 ->
-       RING(sender, me)?message, subject;
+       len(RING(sender, me, kind)) > 0 && !(BACKLOG && kind == REGULAR) ->
+       RING(sender, me, kind)?message, subject;
        packet = subject;
        finish_slot();
        if
@@ -44,12 +48,14 @@ end:
        :: message == EXECUTE -> run_from_ring()
        :: message == SWITCH -> switch_and_mark()
        :: message == MARK -> count_mark()
-       :: message == FENCE -> owe_ack(sender)
-       :: message == ACK -> count_ack(subject)
+       :: message == FENCE -> owe_ack(sender, kind)
+       :: message == ACK -> count_ack(subject, PRIORITY)
+       :: message == REGULAR_ACK -> count_ack(subject, REGULAR)
        :: message == GRANT ->
           CHECK(EXCLUSIVE_TABLE, table_at[subject] == NOBODY);
           table_at[subject] = me;
-          release(subject)
+          take_over(subject)
+       :: message == RELEASE_REGULAR -> SHARD_STATE(subject).may_release_regular = true
        :: message == ADOPT -> adopt()
        fi
      }

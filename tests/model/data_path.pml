@@ -8,13 +8,17 @@ inline count_down(counter) {
 
 /* RingWriter */
 
-inline send_marker(receiver, marker, about) {
+inline send_by(which, receiver, marker, about) {
   if
-  :: MUTATED(DROP_MARK) && !HAS_ROOM(RING(me, receiver))
+  :: MUTATED(DROP_MARK) && !HAS_ROOM(RING(me, receiver, which))
   :: else ->
-     CHECK(MARKER_ROOM, len(RING(me, receiver)) < RING_SLOTS);
-     RING(me, receiver)!marker, about
+     CHECK(MARKER_ROOM, len(RING(me, receiver, which)) < RING_SLOTS);
+     RING(me, receiver, which)!marker, about
   fi
+}
+
+inline send_marker(its_receiver, its_kind, its_subject) {
+  send_by(PRIORITY, its_receiver, its_kind, its_subject)
 }
 
 /* Executor */
@@ -48,27 +52,28 @@ inline look_up() {
 /* No two cores can run a flow at once, as long as all of its packets wait in one ring. */
 inline send_to_executor() {
   target = flow[f].executor;
+  ring_kind = HAS_PRIORITY(f);
   if
   :: target == me && f >= PARKED ->
      CHECK(EXCLUSIVE_STATE, history[f].waiting == 0);
      transmit()
   :: else ->
      CHECK(EXCLUSIVE_STATE,
-           history[f].waiting == 0 || history[f].waiting_in == RING_ID(me, target));
+           history[f].waiting == 0 || history[f].waiting_in == RING_ID(me, target, ring_kind));
      if
-     :: HAS_ROOM(RING(me, target)) ->
-        RING(me, target)!EXECUTE, packet;
-        flow[f].position_ring = RING_ID(me, target);
-        flow[f].position_behind = len(RING(me, target));
+     :: HAS_ROOM(RING(me, target, ring_kind)) ->
+        RING(me, target, ring_kind)!EXECUTE, packet;
+        flow[f].position_ring = RING_ID(me, target, ring_kind);
+        flow[f].position_behind = len(RING(me, target, ring_kind));
         history[f].waiting++;
-        history[f].waiting_in = RING_ID(me, target)
+        history[f].waiting_in = RING_ID(me, target, ring_kind)
      :: else -> drop()
      fi
   fi
 }
 
 /* All of a core's holds share one pool. */
-#define FOR_SHARD(n) ((n < SHARDS) * len(HELD(me, n % SHARDS)))
+#define FOR_SHARD(n) ((n < SHARDS) * (len(HELD(me, n % SHARDS)) + len(URGENT(me, n % SHARDS))))
 #define FOR_QUEUE(n) ((n < QUEUES && queue[n % QUEUES].reader == me) * len(bucket_hold[n % QUEUES]))
 #define HELD_HERE (FOR_SHARD(0) + FOR_SHARD(1) + FOR_QUEUE(0) + FOR_QUEUE(1) + FOR_QUEUE(2))
 
@@ -79,25 +84,34 @@ inline keep(buffer) {
 #define HOLDS(s, which) \
   (SHARD_STATE(s).phase == which && !(MUTATED(OVERTAKE) && SHARD_STATE(s).is_releasing))
 
+inline hold_by_class() {
+  if :: HAS_PRIORITY(f) -> keep(URGENT(me, s)) :: else -> keep(HELD(me, s)) fi
+}
+
+#define IS_REGULAR_AND_AFFECTED \
+  (!HAS_PRIORITY(f) && (MOVES_SHARD(s) || (REROUTES(f) && !MUTATED(NO_HOLD))))
+
 inline admit() {
   s = SHARD_OF(FLOW(packet));
   if
-  :: HOLDS(s, HOLDING_ALL) -> keep(HELD(me, s))
+  :: HOLDS(s, HOLDING_ALL) -> if :: PARKED > 0 -> keep(URGENT(me, s)) :: else -> keep(HELD(me, s)) fi
   :: else ->
      look_up();
      if
-     :: HOLDS(s, HOLDING_REROUTED) && REROUTES(f) && !MUTATED(NO_HOLD) -> keep(HELD(me, s))
+     :: HOLDS(s, HOLDING_REROUTED) && REROUTES(f) && !MUTATED(NO_HOLD) -> hold_by_class()
+     :: HOLDS(s, HOLDING_REGULAR) && IS_REGULAR_AND_AFFECTED -> keep(HELD(me, s))
      :: else -> send_to_executor()
      fi
   fi
 }
 
 /* Step 5. The shard goes on holding until advance_shard() finds nothing left. */
-inline release(shard_id) {
+inline take_over(shard_id) {
   for (f : 0 .. FLOWS - 1) {
     if :: SHARD_OF(f) == shard_id -> flow[f].executor = reroute[f].to :: else fi
   }
-  SHARD_STATE(shard_id).is_releasing = true
+  SHARD_STATE(shard_id).is_releasing = true;
+  handoffs_ungranted--
 }
 
 /* Receiver */
@@ -111,7 +125,8 @@ inline steer(from_queue) {
   :: else ->
      if
      :: target == me -> admit()
-     :: target != me && HAS_ROOM(RING(me, target)) -> RING(me, target)!ADMIT, packet
+     :: target != me && HAS_ROOM(RING(me, target, PRIORITY)) ->
+        RING(me, target, PRIORITY)!ADMIT, packet
      :: else -> drop()
      fi
   fi

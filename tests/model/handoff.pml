@@ -48,7 +48,7 @@ inline start_processes() {
   for (n : 0 .. CORES - 1) {
     run read_commands(n);
     for (other : 0 .. QUEUES - 1) { run receive(n, other); run advance_queue(n, other) }
-    for (other : 0 .. CORES - 1) { run read_ring(other, n) }
+    for (other : 0 .. CORES - 1) { run read_ring(other, n, REGULAR); run read_ring(other, n, PRIORITY) }
     for (other : 0 .. SHARDS - 1) { run advance_shard(n, other) }
     for (other : 0 .. EXPIRY * FLOWS - 1) { run sweep(n, other) }
     if :: WIRE -> run wire(n) :: else fi
@@ -65,7 +65,7 @@ inline check_at_rest() {
   CHECK(ALL_FINISHED, handoffs_running == 0 && queues_moving == 0 && rehome == IDLE);
   for (s : 0 .. SHARDS - 1) {
     for (c : 0 .. CORES - 1) {
-      CHECK(NOTHING_HELD, !IS_HOLDING(c, s) && len(HELD(c, s)) == 0);
+      CHECK(NOTHING_HELD, !IS_HOLDING(c, s) && len(HELD(c, s)) + len(URGENT(c, s)) == 0);
       CHECK(ALL_AGREE, (core[c].shard[s].phase == OWNED) == (c == handoff[s].to))
     }
     for (q : 0 .. QUEUES - 1) { CHECK(ALL_AGREE, queue[q].owner[s] == handoff[s].to) }
@@ -76,9 +76,13 @@ inline check_at_rest() {
   CHECK(ALL_COUNTED, departed == PACKETS)
 }
 
+inline check_priority_has_left() {
+  for (f : PARKED .. FLOWS - 1) { CHECK(PRIORITY_PASSES, history[f].last_run == history[f].arrived) }
+}
+
 init {
   byte n, other, choice;
   atomic { read_choice(); choose_placement(); start_processes(); choice = 0 }
   /* Every step uses up something finite, so every run gets here. */
-  timeout -> d_step { check_at_rest() }
+  timeout -> d_step { if :: BACKLOG -> check_priority_has_left() :: else -> check_at_rest() fi }
 }

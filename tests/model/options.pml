@@ -52,9 +52,15 @@
 #define LOSSLESS 0
 #endif
 
-/* The first PARKED flows are regular ones on cores that serve priority first. */
+/* Above 0, cores serve priority first. The first PARKED flows are regular, and the rest have it. */
 #ifndef PARKED
 #define PARKED 0
+#endif
+#define HAS_PRIORITY(f) (PARKED > 0 && (f) >= PARKED)
+
+/* 1: no core ever gets to its regular rings, as behind an endless backlog. */
+#ifndef BACKLOG
+#define BACKLOG 0
 #endif
 
 /* The first NOT_IP flows take no chain, and leave from the core that reads them. */
@@ -86,6 +92,7 @@ mtype = {
   ENTRY_ALIVE,      /* No packet points to a freed entry. */
   MARKER_ROOM,      /* Markers and commands always fit. */
   NOTHING_LOST,     /* No packet is dropped, unless buffers are small and arrivals unchecked. */
+  PRIORITY_PASSES,  /* Every priority packet leaves, even behind an endless regular backlog. */
   ALL_FINISHED,     /* At rest: every hand-off, pass and rehome has ended, */
   NOTHING_HELD,     /* nothing holds or is held, */
   ALL_AGREE,        /* all cores and queues know each shard's owner, */
@@ -97,6 +104,9 @@ mtype = {
   NONE,
   NO_MARK,            /* The old owner fences at the first MARK. */
   NO_ACK,             /* The old owner grants without waiting for ACKs. */
+  NO_PRIORITY_FENCE,  /* It grants without fencing the priority rings. */
+  EARLY_RELEASE,      /* Regular packets leave the hold at GRANT. */
+  LATE_GRANT,         /* GRANT waits for the regular rings too. */
   NO_HOLD,            /* Flows that only change executor are not held. */
   NO_OWN_FENCE,       /* The old owner's FENCE to itself skips its class queue. */
   NO_TX_WAIT,         /* ACK does not wait for the wire. */
@@ -114,7 +124,7 @@ mtype = {
   NO_DRAIN,           /* DRAIN does not read the queues... */
   DRAIN_NO_RINGS,     /* ...or does not wait for the rings... */
   DRAIN_NO_TX,        /* ...or for the wire. */
-  RELEASE_IN_MOVE,    /* RELEASE is sent while a hand-off runs. */
+  RELEASE_IN_MOVE,    /* A rehome's RELEASE is sent before a hand-off's GRANT. */
   BUCKET_OVERTAKE     /* Arrivals go past a bucket's held packets during their release. */
 };
 

@@ -55,7 +55,10 @@ end:
        len(tx[me]) > 0 ->
        tx[me]?packet;
        check_order(IN_WIRE_ORDER, history[FLOW(packet)].last_on_wire);
-       for (s : 0 .. SHARDS - 1) { count_down(SHARD_STATE(s).ack_behind) }
+       for (s : 0 .. SHARDS - 1) {
+         count_down(SHARD_STATE(s).ack_behind[REGULAR]);
+         count_down(SHARD_STATE(s).ack_behind[PRIORITY])
+       }
        for (q : 0 .. QUEUES - 1) {
          if :: queue[q].reader == me -> count_down(queue[q].behind[me]) :: else fi
        }

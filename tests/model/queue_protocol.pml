@@ -4,7 +4,7 @@ inline note_last_pushed(n, skips_rings, skips_wire) {
   for (c : 0 .. CORES - 1) {
     if
     :: c == me && !skips_wire -> queue[n].behind[c] = len(tx[me])
-    :: c != me && !skips_rings -> queue[n].behind[c] = len(RING(me, c))
+    :: c != me && !skips_rings -> queue[n].behind[c] = len(RING(me, c, PRIORITY))
     :: else
     fi
   }

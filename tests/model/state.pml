@@ -12,9 +12,9 @@
 #define SHARD_OF(f) ((f) % SHARDS)
 #define BUCKET_OF(f) ((f) % BUCKETS)
 
-/* Rings, in shared_state.h. A core's ring to itself is its class queue. */
+/* Rings, in shared_state.h. A core's regular ring to itself is its class queue. */
 
-mtype = { ADMIT, EXECUTE, SWITCH, MARK, FENCE, ACK, GRANT, ADOPT };
+mtype = { ADMIT, EXECUTE, SWITCH, MARK, FENCE, ACK, REGULAR_ACK, GRANT, RELEASE_REGULAR, ADOPT };
 mtype = { BEGIN, PASS_QUEUE, ARM, DRAIN, RELEASE };
 
 /* The code reserves the sum of the two. Passes and hand-offs never overlap, so either will do. */
@@ -32,10 +32,12 @@ mtype = { BEGIN, PASS_QUEUE, ARM, DRAIN, RELEASE };
 #define RING_LIMIT (ROOM + (LOSSLESS && !MUTATED(NO_ALLOWANCE)) * MARKER_SLOTS)
 #define HAS_ROOM(channel) (ROOM == 0 || len(channel) < RING_LIMIT)
 
-chan ring[CORES * CORES] = [RING_SLOTS] of { mtype, byte };
+#define REGULAR 0
+#define PRIORITY 1
+chan ring[2 * CORES * CORES] = [RING_SLOTS] of { mtype, byte };
 chan commands[CORES] = [SHARDS + QUEUES] of { mtype, byte };
-#define RING_ID(from, to) ((from) * CORES + (to))
-#define RING(from, to) ring[RING_ID(from, to)]
+#define RING_ID(from, to, kind) (2 * ((from) * CORES + (to)) + (kind))
+#define RING(from, to, kind) ring[RING_ID(from, to, kind)]
 
 /* Written by the agent, and only read by cores. */
 
@@ -49,20 +51,23 @@ Reroute reroute[FLOWS];
 /* A core's own, in owner.h and shard_protocol.h. */
 
 #define ELSEWHERE 0
-mtype = { OWNED, HOLDING_ALL, HOLDING_REROUTED };
+mtype = { OWNED, HOLDING_ALL, HOLDING_REROUTED, HOLDING_REGULAR };
 
 typedef ShardState {
   mtype phase;
-  byte marks_received, acks_due;
-  byte ack_to, ack_behind;  /* The owed ACK waits for that many packets to reach the wire. */
-  bool owes_ack, is_releasing
+  byte marks_received;
+  /* By kind of ring. An owed ACK waits for `ack_behind` packets to reach the wire. */
+  byte acks_due[2], ack_to[2], ack_behind[2];
+  bool owes_ack[2];
+  bool is_releasing, may_release_regular
 };
 typedef Core { ShardState shard[SHARDS] };
 Core core[CORES];
 chan held[CORES * SHARDS] = [PACKETS] of { byte };
+chan urgent[CORES * SHARDS] = [PACKETS] of { byte };
 #define HELD(c, s) held[(c) * SHARDS + (s)]
-#define IS_HOLDING(c, s) \
-  (core[c].shard[s].phase == HOLDING_ALL || core[c].shard[s].phase == HOLDING_REROUTED)
+#define URGENT(c, s) urgent[(c) * SHARDS + (s)]
+#define IS_HOLDING(c, s) (core[c].shard[s].phase != OWNED && core[c].shard[s].phase != ELSEWHERE)
 
 /* A flow's part of its shard's table and route, which change hands with GRANT. */
 
@@ -84,7 +89,7 @@ typedef Queue {
   byte owner[SHARDS];
   byte arriving, gone;  /* Sets of buckets. */
   byte left_to_drain;
-  byte behind[CORES]    /* In the reader's ring to each core. For itself, short of the wire. */
+  byte behind[CORES]    /* In the reader's priority ring to each core. For itself, short of the wire. */
 };
 Queue queue[QUEUES];
 chan bucket_hold[QUEUES] = [PACKETS] of { byte };
@@ -96,7 +101,7 @@ mtype = { ARMING, WRITING, AWAITING_DRAIN, AWAITING_RELEASE };
 
 byte handoffs_left = HANDOFFS, passes_left = PASSES, rehomes_left = REHOMES;
 bool is_running[SHARDS];
-byte handoffs_running, queues_moving;
+byte handoffs_running, handoffs_ungranted, queues_moving;
 mtype rehome;
 byte reports_due;
 
@@ -137,6 +142,6 @@ inline check_order(property, latest) {
 }
 
 /* Scratch within one step, and no part of the state. */
-hidden byte message, subject, packet, target, reader_id, b, c, f, q, s;
+hidden byte message, subject, packet, target, reader_id, ring_kind, b, c, f, q, s;
 hidden int cores;
 #define BIT(n) (1 << (n))

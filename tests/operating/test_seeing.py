@@ -53,6 +53,39 @@ def test_status_and_top(flowshift, worker):
     assert f"no worker answers at {ADDRESS}" in flowshift.run("status", status=1).stderr
 
 
+def test_a_missed_slo_is_logged_and_shown_with_the_last_decisions(flowshift, traffic):
+    rest = """
+classes: {regular: {slo: {latency: 100us}}, priority: {match: tcp, slo: {latency: 1s}}}
+control: {long: 200ms}
+"""
+    file = flowshift.write("wire.yaml", wire("synthetic: {cost: 200us}", rest=rest))
+    start_worker(flowshift, file)
+    controller = start_controller(flowshift, file)
+
+    def send_until_logged():
+        for _ in range(16):
+            traffic.send_burst()
+        return controller.messages("slo_missed")
+
+    message = wait_until(send_until_logged)[0]
+    assert message.startswith("regular traffic of c missed its SLO (mean within 100us): its mean")
+    status = as_json(flowshift, "status")
+    verdicts = {slo["class"]: slo["met"] for slo in status["slos"]}
+    assert verdicts == {"priority": None, "regular": False}
+    assert status["decisions"][-1]["reason"] == status["plan"]["reason"]
+    assert "c, regular, mean within 100us: MISSED, with " in flowshift.run("status").stdout
+
+
+def test_another_policy_ends_the_reflex(flowshift, worker):
+    controller = start_controller(flowshift, "wire.yaml")
+    wait_until(lambda: [core.polled_by for core in telemetry().cores] == [0, 0])
+    assert as_json(flowshift, "status")["cores"][1]["role"] == "asleep"
+    flowshift.run("apply", flowshift.write("wire.yaml", wire(rest="control: {policy: rss}")))
+    assert controller.await_event("planned")
+    wait_until(lambda: not telemetry().plan.HasField("reflex"))
+    wait_until(lambda: [core.polled_by for core in telemetry().cores] == [0, 1])
+
+
 def test_a_flow_is_found_moved_and_pinned(flowshift, worker):
     def find():
         (flow,) = as_json(flowshift, "flows", "10.0.0.1:10003", "--protocol", "UDP")["flows"]

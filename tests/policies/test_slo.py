@@ -161,7 +161,7 @@ def test_what_cannot_be_split_is_named_once_and_gets_one_core(traffic, cause):
 def test_overload_uses_all_cores_evenly_and_ends():
     worker = slo_worker(cores=4)
     decisions = worker.run(skewed(6), seconds=3)
-    assert "does not fit the caps of 4 cores" in decisions[0].reason
+    assert "does not fit 4 cores, since without a regular SLO" in decisions[0].reason
     assert worker.utilisation(skewed(6)) == pytest.approx([6.18 / 4] * 4, rel=0.08)
     worker.run(skewed(0.3), seconds=4)
     assert worker.cores_in_use == 1
@@ -239,7 +239,7 @@ def test_a_missed_slo_lowers_the_caps_until_it_is_met():
     worker = slo_worker(regular_slo=Slo(2_000_000, 99))
     traffic = Traffic(2.6, latency_ns=lambda hottest: 5e6 if hottest > 0.75 else 1e5)
     *_, last = worker.run(traffic, seconds=12)
-    assert "because regular traffic of edge missed its p99 SLO of 2ms" in last.reason
+    assert "because regular traffic of edge missed its SLO (p99 within 2ms)" in last.reason
     assert worker.utilisation(traffic).max() <= 0.75
     assert worker.run(traffic, seconds=20) == []
 

@@ -98,7 +98,11 @@ def test_a_brief_measurement_of_dropped_packets_is_refused(monkeypatch):
 @pytest.mark.parametrize("warm_up_packets", [1000, None])
 def test_the_meter_leaves_out_the_opening_of_flows(warm_up_packets):
     meter = Meter(window_ns=20, warm_up_packets=warm_up_packets)
-    ticks = [(500, 450_000), (1000, 900_000), (2000, 1_000_000), (3000, 1_100_000)]
+    ticks = [
+        (1000, 900_000),
+        (2000, 1_200_000),
+        *((n, 1_000_000 + 100 * n) for n in (4000, 5000, 6000)),
+    ]
     for number, (packets, busy_ns) in enumerate(ticks):
         assert not meter.has_enough()
         meter.ticked(

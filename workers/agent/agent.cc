@@ -22,6 +22,11 @@ constexpr std::size_t kLongQueue = 256;
 
 constexpr std::size_t kLongestReason = 1000;
 
+// A rehome holds its packets for as long as the write takes, whatever their class. The reflex's
+// layouts mostly end with the skew that they were made for, so only a lasting one is worth that.
+constexpr Nanos kRehomeDelayWithReflex = kSecond;
+
+constexpr Nanos kStepInRehome = 25 * kMicrosecond;
 constexpr Nanos kStepWhileMoving = 200 * kMicrosecond;
 constexpr Nanos kStepAtRest = 2 * kMillisecond;
 
@@ -74,6 +79,7 @@ Agent::Agent(Host& host, const v1::ConfigureRequest& request, const AgentOptions
       plan_(instance_->spec.plan),
       settings_(request.settings()),
       state_file_(agent_options.state_file) {
+  scaler_.follow(plan_);
   if (const auto& nic = shared_state().config.smartnic)
     nic_.emplace(host, instance_->engine.shared_state(), *nic);
   if (!state_file_.empty()) {
@@ -117,6 +123,7 @@ void Agent::start(const v1::StartRequest& request) {
   is_answered_ = true;
   started_ = last_tick_ = last_step_ = host_->now();
   coordinator_.step(started_);
+  scaler_.step(instance_->engine.shared_state(), started_);
   count_core_time(started_);
   // In virtual time a thread's pace would change the results, so step() writes the logs.
   if (!host_->is_simulated()) {
@@ -139,7 +146,8 @@ void Agent::submit(const v1::SubmitPlanRequest& request) {
   check_guarantees(request, shared_state().config);
   if (request.has_plan()) {
     accept(request.plan(), host_->controller_delay());
-    plan_reason_ = valid_utf8(request.reason().substr(0, kLongestReason));
+    history_.note_decision(telemetry_->time_ns(),
+                           valid_utf8(request.reason().substr(0, kLongestReason)));
   }
   if (nic_) nic_->follow(request.nic());
   set_guarantees(request, instance_->engine.shared_state().scheduler_stats);
@@ -150,13 +158,14 @@ void Agent::submit(const v1::SubmitPlanRequest& request) {
 void Agent::move(const v1::MoveRequest& request) {
   if (!is_running()) throw OutOfTurn("the worker is not running");
   accept(amended(plan_, request), 0);
-  plan_reason_ = "An operator moved a shard or a flow.";
+  history_.note_decision(telemetry_->time_ns(), "An operator moved a shard or a flow.");
 }
 
 void Agent::accept(v1::Plan plan, Nanos delay) {
   Placement goal = complete_plan(plan, shared_state().config, shared_state().queue_count());
   if (delay == 0) {
     coordinator_.aim_for(std::move(goal));
+    scaler_.follow(plan);
   } else {
     delayed_goal_ = std::move(goal);
     goal_due_ = host_->now() + delay;
@@ -195,11 +204,14 @@ Nanos Agent::step() {
   const bool drained = is_drained(shared_state(), input);
   if (delayed_goal_ && now >= goal_due_) {
     coordinator_.aim_for(std::move(*delayed_goal_));
+    scaler_.follow(plan_);
     delayed_goal_.reset();
   }
   if (drained) coordinator_.abandon_goal();
+  coordinator_.delay_rehomes(scaler_.is_enabled() ? kRehomeDelayWithReflex : 0);
   coordinator_.step(now);
   count_core_time(now);
+  scaler_.step(instance_->engine.shared_state(), now);
   if (nic_) nic_->step(now, coordinator_.placement());
   meter_.collect_samples();
   if (host_->is_simulated()) {
@@ -216,15 +228,40 @@ Nanos Agent::step() {
     return kNever;
   }
   if (is_tick_due(now, input)) tick(now, input);
+  if (coordinator_.awaits_rehome_step()) return kStepInRehome;
   if (!coordinator_.is_idle() || delayed_goal_ || input.ended) return kStepWhileMoving;
   const Nanos period = ticks_when_settled_ ? kShortestTick : tick_period_;
   return now < last_tick_ + period ? std::min(last_tick_ + period - now, kStepAtRest) : kStepAtRest;
 }
 
+// A thread that was recruited since the last step counts for all of that time.
 void Agent::count_core_time(Nanos now) {
-  core_time_ += cores_in_use_ * elapsed(std::exchange(last_step_, now), now);
-  cores_in_use_ = cpus_behind(coordinator_.cores_in_use().size(), shared_state().config);
-  max_cores_ = std::max(max_cores_, cores_in_use_);
+  const unsigned cores = cpus_behind(cores_awake().size(), shared_state().config);
+  const unsigned since = scaler_.is_enabled() ? std::max(cores, cores_in_use_) : cores_in_use_;
+  core_time_ += since * elapsed(std::exchange(last_step_, now), now);
+  cores_in_use_ = cores;
+  max_cores_ = std::max(max_cores_, cores);
+}
+
+CoreSet Agent::cores_awake() const {
+  return scaler_.is_enabled() ? shared_state().reflex.threads_in_use()
+                              : coordinator_.cores_in_use();
+}
+
+void Agent::describe_cores(v1::Telemetry& telemetry) const {
+  const CoreSet working = coordinator_.working_cores();
+  cores_awake().for_each([&](CoreId core) {
+    const bool only_offloads = !scaler_.is_enabled() && !working.contains(core);
+    telemetry.mutable_cores(core)->set_role(only_offloads ? v1::CoreLoad::ROLE_OFFLOADING
+                                                          : v1::CoreLoad::ROLE_WORKING);
+  });
+  const Reflex& reflex = shared_state().reflex;
+  v1::ReflexTotals& totals = *telemetry.mutable_totals()->mutable_reflex();
+  for (const CoreId core : core_ids(reflex.size())) {
+    telemetry.mutable_cores(core)->set_polled_by(reflex.thread_of(core));
+    totals.set_recruitments(totals.recruitments() + reflex.thread(core).recruitments.get());
+    totals.set_passes(totals.passes() + reflex.thread(core).passes.get());
+  }
 }
 
 bool Agent::is_congested(const InputStatus& input) const {
@@ -234,10 +271,14 @@ bool Agent::is_congested(const InputStatus& input) const {
   const CoreSet cores = coordinator_.cores_in_use();
   const CoreSet tasks = shared_state().tasks.tasks();
   cores.for_each([&](CoreId from) {
-    cores.for_each(
-        [&](CoreId to) { longest = std::max(longest, shared_state().ring(from, to).backlog()); });
+    cores.for_each([&](CoreId to) {
+      for (const RingKind kind : {RingKind::kRegular, RingKind::kPriority})
+        longest = std::max(longest, shared_state().ring(from, to, kind).backlog());
+    });
     std::size_t in_tasks = 0;
-    tasks.for_each([&](CoreId to) { in_tasks += shared_state().ring(from, to).backlog(); });
+    tasks.for_each([&](CoreId to) {
+      in_tasks += shared_state().ring(from, to, RingKind::kRegular).backlog();
+    });
     longest = std::max(longest, in_tasks);
   });
   return longest > std::min(kLongQueue, std::max(shared_state().config.ring_size / 2, kBatch));
@@ -265,11 +306,7 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   telemetry->set_congested(is_congested(input));
   arrivals_.end_interval(*telemetry);
   meter_.end_interval(input, *telemetry);
-  const CoreSet working = coordinator_.working_cores();
-  coordinator_.cores_in_use().for_each([&](CoreId core) {
-    telemetry->mutable_cores(core)->set_role(
-        working.contains(core) ? v1::CoreLoad::ROLE_WORKING : v1::CoreLoad::ROLE_OFFLOADING);
-  });
+  describe_cores(*telemetry);
 
   v1::Totals& totals = *telemetry->mutable_totals();
   add_up(shared_state(), input, totals);
@@ -308,6 +345,7 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   }
 
   telemetry_ = std::move(telemetry);
+  history_.note_tick(telemetry_);
   last_tick_ = now;
   is_answered_ = false;
   early_tick_wait_ = telemetry_->congested() ? std::min(2 * early_tick_wait_, tick_period_) : 0;

@@ -11,8 +11,10 @@
 #include "flowshift/v1/worker.pb.h"
 #include "workers/agent/arrival_meter.h"
 #include "workers/agent/coordinator.h"
+#include "workers/agent/core_scaler.h"
 #include "workers/agent/engine_instance.h"
 #include "workers/agent/flow_search.h"
+#include "workers/agent/history.h"
 #include "workers/agent/load_meter.h"
 #include "workers/agent/nic_manager.h"
 #include "workers/agent/scheduling_meter.h"
@@ -80,7 +82,8 @@ class Agent {
   const Adjustments& adjustments() const { return instance_->adjustments; }
   const std::string& settings() const { return settings_; }
   std::uint64_t revision() const { return revision_; }
-  const std::string& plan_reason() const { return plan_reason_; }
+  // Adds the latest decisions, and a tick of some seconds ago.
+  void describe_history(v1::Description& description) const { history_.describe(description); }
   // From and to the state file.
   const std::optional<Inheritance>& restored() const { return restored_; }
   std::optional<std::uint64_t> saved() const { return saved_; }
@@ -93,6 +96,8 @@ class Agent {
   void wait_until(const std::function<bool()>& is_so);
   void halt();
   void count_core_time(Nanos now);
+  CoreSet cores_awake() const;
+  void describe_cores(v1::Telemetry& telemetry) const;
   bool is_congested(const InputStatus& input) const;
   bool is_tick_due(Nanos now, const InputStatus& input) const;
   void tick(Nanos now, const InputStatus& input);
@@ -100,6 +105,7 @@ class Agent {
   Host* host_;
   std::unique_ptr<EngineInstance> instance_;
   Coordinator coordinator_;
+  CoreScaler scaler_;
   std::optional<NicManager> nic_;  // If the configuration asks for a SmartNIC.
   LoadMeter meter_;
   ArrivalMeter arrivals_;
@@ -111,7 +117,7 @@ class Agent {
 
   std::string settings_;
   std::uint64_t revision_ = 1;
-  std::string plan_reason_;
+  History history_;
   std::map<std::string, std::uint64_t> retired_drops_;  // Of reasons that earlier chains had.
 
   std::string state_file_;

@@ -33,12 +33,14 @@ void Coordinator::step(Nanos now) {
   for (const CoreId core : core_ids(shared_state_->config.cores)) {
     shared_state_->core_context(core).reports.drain([&](const Report& report) { finish(report); });
   }
-  reta_updater_.step(now, running_ != 0);
+  reta_updater_.step(now, ungranted_ != 0);
   if (is_abandoned_) return;
-  if (running_ == 0 && current_.readers == goal_.readers && queues_moving_ == 0) {
+  if (running_ == 0 && current_.readers == goal_.readers && queues_moving_ == 0 &&
+      elapsed(last_moving_, now) >= rehome_delay_) {
     reta_updater_.consider(current_, now);
   }
   if (has_work_) has_work_ = pursue_goal();
+  if (running_ != 0) last_moving_ = now;
 }
 
 // True if some of it has to wait. Hand-offs and rehomes each need a fixed set of readers; a slow
@@ -57,6 +59,10 @@ bool Coordinator::pursue_goal() {
 void Coordinator::finish(const Report& report) {
   if (report.kind == Report::Kind::kRehomeStepDone) {
     reta_updater_.count_report();
+    return;
+  }
+  if (report.kind == Report::Kind::kGranted) {
+    --ungranted_;
     return;
   }
   if (report.kind == Report::Kind::kQueueAdopted) {
@@ -79,10 +85,9 @@ void Coordinator::move_queues() {
   for (std::size_t queue = 0; queue < next_readers_.size(); ++queue) {
     if (current_.readers[queue] == next_readers_[queue]) continue;
     ++queues_moving_;
-    shared_state_->core_context(current_.readers[queue])
-        .command({.kind = Command::Kind::kPassQueue,
-                  .core = next_readers_[queue],
-                  .subject = static_cast<QueueId>(queue)});
+    shared_state_->command(current_.readers[queue], {.kind = Command::Kind::kPassQueue,
+                                                     .core = next_readers_[queue],
+                                                     .subject = static_cast<QueueId>(queue)});
   }
 }
 
@@ -100,8 +105,9 @@ bool Coordinator::start_handoffs() {
           .from = current_.routes[shard], .to = goal, .readers = readers};
       is_running_[shard] = true;
       ++running_;
-      shared_state_->core_context(goal.owner)
-          .command({.kind = Command::Kind::kBegin, .subject = static_cast<ShardId>(shard)});
+      ++ungranted_;
+      shared_state_->command(
+          goal.owner, {.kind = Command::Kind::kBegin, .subject = static_cast<ShardId>(shard)});
     }
   }
   return some_wait;

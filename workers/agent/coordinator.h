@@ -31,6 +31,8 @@ class Coordinator {
   }
 
   void aim_for(Placement goal);
+  // The RETA follows a placement only once that has stood for so long.
+  void delay_rehomes(Nanos delay) { rehome_delay_ = delay; }
   // Starts nothing more, and lets what runs finish.
   void abandon_goal() { is_abandoned_ = true; }
 
@@ -44,6 +46,7 @@ class Coordinator {
     return running_ == 0 && queues_moving_ == 0 && !reta_updater_.is_running() &&
            (!has_work_ || is_abandoned_);
   }
+  bool awaits_rehome_step() const { return reta_updater_.is_between_writes(); }
   const RetaUpdater::Tally& rehomes() const { return reta_updater_.tally(); }
   const Placement& placement() const { return current_; }
   const Moves& moves() const { return moves_; }
@@ -64,9 +67,12 @@ class Coordinator {
   std::vector<bool> is_running_;  // By shard.
   std::vector<CoreId> next_readers_;
   std::size_t running_ = 0;
+  std::size_t ungranted_ = 0;  // Of those, the ones in which readers may disagree about the owner.
   std::size_t queues_moving_ = 0;
   bool has_work_ = false;
   bool is_abandoned_ = false;
+  Nanos rehome_delay_ = 0;
+  Nanos last_moving_ = 0;
   RetaUpdater reta_updater_;
   Moves moves_;
 };

@@ -91,7 +91,7 @@ bool FlowSearch::advance(SharedState& shared_state, const Placement& placement, 
   flow_scan.shard = static_cast<ShardId>(shard_);
   flow_scan.cursor = flow_scan.found = 0;
   flow_scan.asked.store(owner, std::memory_order_release);
-  shared_state.core_context(owner).io->wake();
+  shared_state.wake(owner);
   return false;
 }
 

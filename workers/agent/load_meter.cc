@@ -119,23 +119,6 @@ LoadMeter::Tally LoadMeter::reweighted(const std::vector<double>& arrivals) cons
   return sum.packets != 0 ? sum : all_;
 }
 
-PollFit LoadMeter::fit_polls() {
-  PollFit fit;
-  for (const CoreId core : core_ids(cores_.size())) {
-    const PollSums& sums = shared_state_->core_context(core).stats.polls;
-    Delta* delta = cores_[core].polls.data();
-    const auto growth = [&](const Counter& sum) {
-      return static_cast<double>(delta++->to(sum.get()));
-    };
-    fit.polls += growth(sums.polls);
-    fit.packets += growth(sums.packets);
-    fit.squared_packets += growth(sums.squared_packets);
-    fit.nanos += growth(sums.nanos);
-    fit.packet_nanos += growth(sums.packet_nanos);
-  }
-  return fit;
-}
-
 void LoadMeter::measure_costs(Reception reception, const Tally& chains, v1::Telemetry& telemetry) {
   double busy_ns = 0;
   double executed = 0;
@@ -147,10 +130,10 @@ void LoadMeter::measure_costs(Reception reception, const Tally& chains, v1::Tele
     busy_ns += static_cast<double>(load.busy_ns());
     executed += static_cast<double>(load.packets());
   }
-  const PollFit polls = fit_polls();
+  const PollFit polls = polls_.read(*shared_state_);
   if (executed == 0 || chains.packets == 0) return;
   const double chain_ns = chains.nanos / chains.packets;
-  const double full_batch = std::clamp<double>(std::floor(kQuantum / (chain_ns + 1)), 1, kBatch);
+  const double full_batch = PollFit::full_batch_at(chain_ns);
   // An overloaded core looks up packets that it never runs.
   const double outside_chains =
       (busy_ns - reception.nanos - polls.spare_ns(full_batch) - executed * chain_ns) /

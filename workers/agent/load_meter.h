@@ -61,7 +61,6 @@ class LoadMeter {
   struct CoreDeltas {
     Delta busy_ns;
     Delta executed;
-    std::array<Delta, 5> polls;
   };
 
   struct QueueDeltas {
@@ -84,7 +83,6 @@ class LoadMeter {
     return shards_[shard].packets != 0 ? shards_[shard] : all_;
   }
   Tally reweighted(const std::vector<double>& arrivals) const;
-  PollFit fit_polls();
   void measure_costs(Reception reception, const Tally& chains, v1::Telemetry& telemetry);
   void measure_shards(const std::vector<double>& arrivals, v1::Telemetry& telemetry) const;
   void list_heavy_flows(v1::Telemetry& telemetry) const;
@@ -96,6 +94,7 @@ class LoadMeter {
   double cycles_per_ns_;
   std::function<void(const Sample&)> on_sample_;
   std::vector<CoreDeltas> cores_;
+  PollMeter polls_;
   std::vector<QueueDeltas> queues_;
 
   Tally all_;

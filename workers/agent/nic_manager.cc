@@ -153,7 +153,7 @@ void NicManager::visit(Slot& slot, Nanos now, const Placement& placement) {
   read_counters(slot);
   const CoreId owner = placement.routes[slot.shard].owner;
   require_room(shared_state_->nic->channel(owner).asked.try_send(request_for(slot)));
-  shared_state_->core_context(owner).io->wake();
+  shared_state_->wake(owner);
   ++requests_out_;
 }
 

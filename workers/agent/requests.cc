@@ -90,6 +90,19 @@ void require(bool holds, fmt::format_string<Arguments...> cause, Arguments&&... 
     throw std::invalid_argument(fmt::format(cause, std::forward<Arguments>(arguments)...));
 }
 
+void check_reflex(const v1::Reflex& reflex, const Config& config) {
+  require(config.scheduling.mode == SchedulingConfig::Mode::kDedicated,
+          "reflex: the scheduling mode shares the threads in its own way");
+  require(reflex.cores() >= 1 && reflex.cores() <= config.cores,
+          "reflex.cores: must be from 1 to {}, not {}", config.cores, reflex.cores());
+  require(reflex.utilisation() >= 0.01 && reflex.utilisation() <= 1,
+          "reflex.utilisation: must be from 0.01 to 1, not {}", reflex.utilisation());
+  for (const auto& [name, delay] : {std::pair("input_delay_ns", reflex.input_delay_ns()),
+                                    {"regular_delay_ns", reflex.regular_delay_ns()}}) {
+    require(delay >= kMicrosecond && delay <= kSecond, "reflex.{}: must be from 1 us to 1 s", name);
+  }
+}
+
 class PlanReader {
  public:
   PlanReader(v1::Plan& plan, const Config& config) : plan_(plan), config_(config) {}
@@ -277,6 +290,7 @@ v1::Plan amended(v1::Plan plan, const v1::MoveRequest& move) {
 }
 
 Placement complete_plan(v1::Plan& plan, const Config& config, std::size_t queues) {
+  if (plan.has_reflex()) check_reflex(plan.reflex(), config);
   PlanReader reader(plan, config);
   return {.routes = reader.routes(), .readers = reader.readers(queues)};
 }

@@ -39,7 +39,7 @@ void RetaUpdater::consider(const Placement& placement, Nanos now) {
   stage_ = Stage::kArming;
 }
 
-void RetaUpdater::step(Nanos now, bool handoffs_running) {
+void RetaUpdater::step(Nanos now, bool owners_changing) {
   collect_outcome(now);
   if (reports_due_ != 0) return;
   if (stage_ == Stage::kArming) {
@@ -57,7 +57,7 @@ void RetaUpdater::step(Nanos now, bool handoffs_running) {
   } else if (stage_ == Stage::kDraining || stage_ == Stage::kAwaitingQuiet) {
     // In the middle of a move, the old queue may have sent a packet to the new owner while the new
     // queue would still send the next one to the old owner.
-    stage_ = handoffs_running ? Stage::kAwaitingQuiet : Stage::kReleasing;
+    stage_ = owners_changing ? Stage::kAwaitingQuiet : Stage::kReleasing;
     if (stage_ == Stage::kReleasing) command_queues(Command::Kind::kRelease, true);
   } else if (stage_ == Stage::kReleasing) {
     stage_ = Stage::kIdle;
@@ -82,8 +82,7 @@ void RetaUpdater::command_queues(Command::Kind kind, bool targets_only) {
   for (std::size_t queue = 0; queue < readers_.size(); ++queue) {
     if (targets_only && std::ranges::count(entries_, queue, &RetaEntry::queue) == 0) continue;
     ++reports_due_;
-    shared_state_->core_context(readers_[queue])
-        .command({.kind = kind, .subject = static_cast<QueueId>(queue)});
+    shared_state_->command(readers_[queue], {.kind = kind, .subject = static_cast<QueueId>(queue)});
   }
 }
 

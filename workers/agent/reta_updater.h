@@ -27,9 +27,11 @@ class RetaUpdater {
   void consider(const Placement& placement, Nanos now);
   void switch_to(SharedState& shared_state) { shared_state_ = &shared_state; }
   void count_report() { --reports_due_; }
-  void step(Nanos now, bool handoffs_running);
+  void step(Nanos now, bool owners_changing);
 
   bool is_running() const { return stage_ != Stage::kIdle; }
+  // Packets are held, and only for the next step.
+  bool is_between_writes() const { return is_running() && !write_pending_; }
   // While true, no hand-off may begin.
   bool needs_quiet() const { return stage_ == Stage::kAwaitingQuiet; }
   const Tally& tally() const { return tally_; }

@@ -183,7 +183,7 @@ grpc::Status WorkerService::Describe(Call* /*call*/, const v1::DescribeRequest* 
     *response->mutable_telemetry() = *agent_->telemetry();
     response->set_settings(agent_->settings());
     response->set_revision(agent_->revision());
-    response->set_plan_reason(agent_->plan_reason());
+    agent_->describe_history(*response);
   });
 }
 

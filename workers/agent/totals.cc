@@ -85,6 +85,7 @@ void add_up(const SharedState& shared_state, const InputStatus& input, v1::Total
                           queue.screened);
     if (queue.too_long != 0) (*totals.mutable_dropped())["too_long"] += queue.too_long;
     (*totals.mutable_dropped())["rx_queue_full"] += queue.missed;
+    totals.set_missed_regular(totals.missed_regular() + queue.missed_regular);
   }
   if (input.totals) {
     totals.set_packets_out(input.totals->packets_out);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -26,7 +27,7 @@ inline std::optional<std::size_t> claim(std::atomic<std::size_t>& used, std::siz
 class NumberPool {
  public:
   explicit NumberPool(std::size_t capacity)
-      : capacity_(capacity), links_(capacity * sizeof(std::uint32_t)) {}
+      : capacity_(capacity), links_(std::max<std::size_t>(capacity, 1) * sizeof(std::uint32_t)) {}
 
   // Used numbers go first, so that memory is touched only as it is needed.
   std::optional<std::uint32_t> take() {
@@ -40,7 +41,8 @@ class NumberPool {
       std::optional<std::uint32_t> number = take_used();
       if (const auto first =
               number ? std::nullopt : claim(ever_used_, numbers.size() - count, capacity_)) {
-        std::iota(numbers.begin() + count, numbers.end(), *first);
+        const std::span rest = numbers.subspan(count);
+        std::iota(rest.begin(), rest.end(), *first);
         break;
       }
       if (!number) number = take_fresh();

@@ -3,6 +3,8 @@
 #include <linux/membarrier.h>
 #include <sys/syscall.h>
 
+#include <system_error>
+
 #include "workers/bpf/bpf.h"
 #include "workers/bpf/rss_program.h"
 
@@ -17,6 +19,20 @@ BpfReta::BpfReta(std::size_t buckets)
 FileDescriptor BpfReta::program_for_frames() const {
   return bpf::load(BPF_PROG_TYPE_SOCKET_FILTER,
                    rss_program(map_.get(), size_, PacketStart::kEthernet));
+}
+
+FileDescriptor BpfReta::program_with_priority(const PriorityPorts& ports,
+                                              std::size_t queues) const {
+  std::vector<std::uint8_t> flags(PriorityPorts::kPorts);
+  for (std::size_t port = 0; port < flags.size(); ++port)
+    flags[port] = ports.contains(port) ? 1 : 0;
+  const FileDescriptor map =
+      bpf::make_map({.type = BPF_MAP_TYPE_ARRAY, .entries = 1, .value_bytes = flags.size()});
+  if (const std::uint32_t key = 0; !bpf::update(map, &key, flags.data()))
+    throw std::system_error(errno, std::generic_category(), "cannot write to an eBPF map");
+  const PrioritySteering steering{.map_descriptor = map.get(), .offset = queues};
+  return bpf::load(BPF_PROG_TYPE_SOCKET_FILTER,
+                   rss_program(map_.get(), size_, PacketStart::kNetwork, steering));
 }
 
 bool BpfReta::write(std::span<const RetaEntry> entries) {

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "workers/base/file_descriptor.h"
+#include "workers/chain/priority_ports.h"
 #include "workers/host/reta.h"
 
 namespace flowshift {
@@ -21,6 +22,8 @@ class BpfReta {
   // For a group of packet sockets, and for a tap.
   int program() const { return program_.get(); }
   FileDescriptor program_for_frames() const;
+  // For a group that has `queues` sockets, and then as many more for priority packets.
+  FileDescriptor program_with_priority(const PriorityPorts& ports, std::size_t queues) const;
 
   // Returns once every packet that an old entry steered is in its queue.
   bool write(std::span<const RetaEntry> entries);

@@ -17,6 +17,8 @@ constexpr Register kContext{6};
 constexpr Register kTuple{7};  // The XOR of its 32-bit words.
 constexpr Register kPortsOffset{8};
 constexpr Register kLength{9};
+// Once the tuple has been read: its ports, or 0.
+constexpr Register kPorts{8};
 constexpr Register kStack{10};
 
 // The IP header begins at `ip`, and ends with the addresses.
@@ -80,7 +82,12 @@ void read_tuple(Assembler& code, PacketStart start) {
   code.compute(BPF_ADD, kPortsOffset, ip);
   code.load_packet(BPF_W, kPortsOffset);
   code.compute(BPF_XOR, kTuple, kResult);
+  code.move(kPorts, kResult);
+  Label end;
+  code.jump(end);
   code.bind(done);
+  code.move(kPorts, 0);
+  code.bind(end);
 }
 
 // Without branches, each of which would double the paths that the verifier walks.
@@ -113,6 +120,36 @@ void look_up_queue(Assembler& code, int map_descriptor, std::size_t buckets) {
   code.bind(absent);
 }
 
+// Moves the queue in kResult up if one of kPorts has priority.
+void steer_priority(Assembler& code, PrioritySteering priority) {
+  constexpr Register kQueue{9};
+  constexpr Register kFlag{3};
+  constexpr std::int16_t kKey = -4;
+  Label regular;
+  Label urgent;
+  code.move(kQueue, kResult);
+  code.move(kResult, 0);
+  code.store(BPF_W, kStack, kKey, kResult);
+  code.load_map(kFirstArgument, priority.map_descriptor);
+  code.move(kSecondArgument, kStack);
+  code.compute(BPF_ADD, kSecondArgument, kKey);
+  code.call(BPF_FUNC_map_lookup_elem);
+  code.jump_if(kResult, BPF_JEQ, 0, regular);
+  for (const int shift : {0, 16}) {
+    code.move(kFirstArgument, kPorts);
+    code.compute(BPF_RSH, kFirstArgument, shift);
+    code.compute(BPF_AND, kFirstArgument, 0xffff);
+    code.compute(BPF_ADD, kFirstArgument, kResult);
+    code.load(BPF_B, kFlag, kFirstArgument, 0);
+    code.jump_if(kFlag, BPF_JNE, 0, urgent);
+  }
+  code.jump(regular);
+  code.bind(urgent);
+  code.compute(BPF_ADD, kQueue, static_cast<std::int32_t>(priority.offset));
+  code.bind(regular);
+  code.move(kResult, kQueue);
+}
+
 template <typename Header>
 std::uint16_t hash_of(std::span<const std::uint8_t> packet) {
   if (packet.size() < sizeof(Header)) return 0;
@@ -140,11 +177,13 @@ void choose_queue(Assembler& code, Register tuple, int map_descriptor, std::size
   look_up_queue(code, map_descriptor, buckets);
 }
 
-std::vector<bpf_insn> rss_program(int map_descriptor, std::size_t buckets, PacketStart start) {
+std::vector<bpf_insn> rss_program(int map_descriptor, std::size_t buckets, PacketStart start,
+                                  std::optional<PrioritySteering> priority) {
   Assembler code;
   code.move(kContext, kFirstArgument);
   read_tuple(code, start);
   choose_queue(code, kTuple, map_descriptor, buckets);
+  if (priority) steer_priority(code, *priority);
   code.exit();
   return code.finish();
 }

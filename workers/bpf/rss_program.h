@@ -9,6 +9,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -19,8 +20,16 @@ namespace flowshift {
 // Where the kernel shows a program its packet from.
 enum class PacketStart : std::uint8_t { kNetwork, kEthernet };
 
+// For a packet whose source or destination port is set in the map, the queue is so much higher. The
+// map's one entry has a byte for each port.
+struct PrioritySteering {
+  int map_descriptor;
+  std::size_t offset;
+};
+
 // A socket filter that returns entry `hash % buckets` of an array map of 32-bit numbers.
-std::vector<bpf_insn> rss_program(int map_descriptor, std::size_t buckets, PacketStart start);
+std::vector<bpf_insn> rss_program(int map_descriptor, std::size_t buckets, PacketStart start,
+                                  std::optional<PrioritySteering> priority = {});
 
 // Its last step: from the XOR of the tuple's 32-bit words to that entry, in register 0. It uses the
 // top 4 bytes of the stack.

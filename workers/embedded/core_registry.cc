@@ -12,7 +12,7 @@ CoreSlot& CoreRegistry::add(std::optional<Sources> sources) {
     throw std::invalid_argument(fmt::format("a worker has at most {} cores", kMaxCores));
   }
   if (sources) queues_.push_back(std::move(*sources));
-  return core_slots_.emplace_back(core_slots_.size());
+  return core_slots_.emplace_back(core_slots_.size(), core_slots_);
 }
 
 void CoreRegistry::blame(std::string why) {
@@ -40,6 +40,7 @@ void CoreRegistry::check(const Config& config) const {
 }
 
 void CoreRegistry::start(Engine& engine, std::span<ThreadIo* const> ios) {
+  reflex_ = &engine.shared_state().reflex;
   for (const Sources& sources : queues_) {
     for (const auto& source : sources) {
       if (source) source->open();
@@ -52,6 +53,11 @@ void CoreRegistry::start(Engine& engine, std::span<ThreadIo* const> ios) {
 
 void CoreRegistry::halt() {
   for (CoreSlot& core_slot : core_slots_) core_slot.dismiss();
+  // A core may have been on its way from one thread to another.
+  if (const Reflex* reflex = std::exchange(reflex_, nullptr)) {
+    for (const CoreId thread : core_ids(reflex->size()))
+      core_slots_[thread].keep_exits_of(reflex->cores_of(thread));
+  }
 }
 
 std::optional<Failure> CoreRegistry::failure() const {

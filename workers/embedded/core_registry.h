@@ -33,6 +33,7 @@ class CoreRegistry final : public ThreadGroup {
  private:
   mutable std::mutex mutex_;  // Guards the failure.
   std::optional<Failure> failure_;
+  const Reflex* reflex_ = nullptr;  // While the cores run.
   std::deque<CoreSlot> core_slots_;
   std::vector<Sources> queues_;
 };

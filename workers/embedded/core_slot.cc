@@ -43,7 +43,7 @@ void CoreSlot::run(bool may_sleep) {
   const bool is_assigned = is_assigned_.load();
   if (is_assigned) poll(may_sleep);
   is_inside_.store(false, std::memory_order_release);
-  if (!is_assigned && may_sleep && waiting() == 0) {
+  if (!is_assigned && may_sleep && waiting_for_this_thread() == 0) {
     std::this_thread::sleep_for(std::chrono::nanoseconds(kLongestSleep));
   }
 }
@@ -51,13 +51,38 @@ void CoreSlot::run(bool may_sleep) {
 void CoreSlot::poll(bool may_sleep) {
   if (!poller_) poller_.emplace(*engine_, id_, *io_, shares_cpu_);
   bool has_sent = false;
-  for (Exit& exit : exits_) has_sent = exit.confirm() || has_sent;
+  polled_.load().for_each([&](CoreId core) {
+    for (Exit& exit : (*all_)[core].exits_) has_sent = exit.confirm() || has_sent;
+  });
   // What the program does with the packets moves with them, so it is part of the load.
   if (has_sent) poller_->count_as_work();
 
   std::size_t polls = 0;
-  while (polls < kMostPolls && waiting() < kBurst && poller_->poll()) ++polls;
-  if (polls == 0 && may_sleep && waiting() == 0) poller_->rest(kLongestSleep);
+  while (polls < kMostPolls && waiting_for_this_thread() < kBurst && poll_once()) ++polls;
+  if (polls == 0 && may_sleep && waiting_for_this_thread() == 0) poller_->rest(kLongestSleep);
+}
+
+bool CoreSlot::poll_once() {
+  const bool worked = poller_->poll();
+  CoreSet polled;
+  for (const CoreId core : poller_->cores()) polled.add(core);
+  polled_.store(polled, std::memory_order_release);
+  return worked;
+}
+
+std::size_t CoreSlot::waiting_for_this_thread() const {
+  std::size_t count = 0;
+  polled_.load().for_each([&](CoreId core) { count += (*all_)[core].waiting(); });
+  return count;
+}
+
+// A thread polls again only when few packets wait, so no core's exit starves another's.
+std::size_t CoreSlot::take(std::size_t gate, rte_mbuf** packets, std::size_t most) {
+  std::size_t count = 0;
+  polled_.load().for_each([&](CoreId core) {
+    count += (*all_)[core].exits_[gate].take(packets + count, most - count);
+  });
+  return count;
 }
 
 void CoreSlot::assign(Engine& engine, ThreadIo& io, bool shares_cpu) {

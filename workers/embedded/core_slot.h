@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <deque>
 #include <optional>
 #include <utility>
 
@@ -36,16 +37,15 @@ class Exit {
   std::uint64_t sent_ = 0;
 };
 
-// Where one of the program's threads meets one of the engine's cores, if it has been given one.
+// Where one of the program's threads meets the engine. Each core has its exits here, and whichever
+// thread polls the core empties them.
 class alignas(kCacheLine) CoreSlot final : public Core {
  public:
-  explicit CoreSlot(CoreId id) : id_(id) {}
+  CoreSlot(CoreId id, std::deque<CoreSlot>& all) : id_(id), all_(&all) {}
 
   std::size_t number() const override { return id_; }
   void run(bool may_sleep) override;
-  std::size_t take(std::size_t gate, rte_mbuf** packets, std::size_t most) override {
-    return exits_[gate].take(packets, most);
-  }
+  std::size_t take(std::size_t gate, rte_mbuf** packets, std::size_t most) override;
 
   Exit& exit(std::size_t gate) { return exits_[gate]; }
   std::size_t waiting() const { return exits_[0].waiting() + exits_[1].waiting(); }
@@ -53,11 +53,17 @@ class alignas(kCacheLine) CoreSlot final : public Core {
   // For the control thread, in turn. `dismiss` waits for a run in progress.
   void assign(Engine& engine, ThreadIo& io, bool shares_cpu);
   void dismiss();
+  // Once all are dismissed: the thread goes on emptying the exits of these cores.
+  void keep_exits_of(CoreSet cores) { polled_ = cores; }
 
  private:
   void poll(bool may_sleep);
+  bool poll_once();
+  std::size_t waiting_for_this_thread() const;
 
   CoreId id_;
+  std::deque<CoreSlot>* all_;
+  std::atomic<CoreSet> polled_{};
   Engine* engine_ = nullptr;
   ThreadIo* io_ = nullptr;
   bool shares_cpu_ = false;

@@ -126,7 +126,7 @@ BurstMask ActionCache::match_lanes(Burst& burst, std::size_t first) const {
 }
 
 Endpoint6 ActionCache::member_of(const CachedAction& action, const Tuple6& key) const {
-  const Endpoint6 front{key.destination, key.ports.destination};
+  const Endpoint6 front{.address = key.destination, .port = key.ports.destination};
   return action.member == 0 ? front : services_->member_for(front, action.member - 1);
 }
 
@@ -213,8 +213,9 @@ bool ActionCache::install(const Packet& packet, std::uint32_t ingress, Flow& flo
     const std::optional<CounterSet> counters = chain.counters_of(flow);
     const auto number = counters ? shared_state_->counter_sets.number_of(*counters) : std::nullopt;
     if (!number) return false;
-    action.ingress = (ingress & ~CachedAction::kSides) |
-                     (flow.chain << 1U | unsigned{flow.priority}) << CachedAction::kClassShift;
+    action.ingress =
+        (ingress & ~CachedAction::kSides) | (unsigned{flow.chain} << 1U | unsigned{flow.priority})
+                                                << CachedAction::kClassShift;
     action.stamp = stamp_ | *number;
     action.last_seen = flow.last_seen;
     action.last_sequence = flow.last_sequence;

@@ -19,8 +19,7 @@ Core::Core(SharedState& shared_state, CoreId self, const Placement& placement)
     : shared_state_(&shared_state),
       self_(self),
       core_context_(&shared_state.core_context(self)),
-      senders_(self < shared_state.config.planned_cores() ? shared_state.config.cores
-                                                          : shared_state.config.planned_cores()),
+      inbox_(shared_state, self),
       hold_buffer_(shared_state.config.hold_size),
       ring_writer_(shared_state, self),
       executor_(shared_state, self),
@@ -29,33 +28,27 @@ Core::Core(SharedState& shared_state, CoreId self, const Placement& placement)
       shard_protocol_(shared_state, self, receiver_, owner_, executor_, ring_writer_),
       queue_protocol_(shared_state, self, receiver_, executor_, ring_writer_, hold_buffer_),
       flow_ager_(shared_state, self, owner_, executor_) {
-  for (const CoreId from : core_ids(shared_state.config.cores)) {
-    inbox_.push_back(shared_state.has_ring(from, self) ? &shared_state.ring(from, self) : nullptr);
-  }
   for (std::size_t queue = 0; queue < placement.readers.size(); ++queue) {
     if (placement.readers[queue] == self) receiver_.start_reading(shared_state.queue(queue));
   }
 }
 
-bool Core::poll() {
+bool Core::poll(bool runs_regular) {
   std::size_t work = core_context_->commands.drain([&](const Command& command) { obey(command); });
+  inbox_.age();
 
-  const bool are_chains_cheap = executor_.are_chains_cheap();
-  const bool seeks_priority = shared_state_->config.serves_priority_first() && !are_chains_cheap;
-  const std::size_t rounds = seeks_priority ? kDrainRounds : 1;
-  const std::size_t full = shared_state_->config.batch;
-  for (std::size_t round = 0, largest = full; round < rounds && largest == full; ++round) {
-    work += largest = read_inputs(seeks_priority);
+  is_behind_ = true;
+  for (std::size_t rounds = seeks_priority() ? kDrainRounds : 1; rounds != 0 && is_behind_;
+       --rounds) {
+    const std::size_t largest = read_inputs();
+    is_behind_ = largest == shared_state_->config.batch;
+    work += largest;
   }
 
   if (owner_.may_delay()) work += owner_.send_delayed(core_context_->io->now());
-
-  // Regular packets get their quantum at every poll, so priority traffic cannot starve them. Cheap
-  // ones get more than has come, so that their queue empties.
-  const std::size_t share = are_chains_cheap ? (senders_ + 1) * kBatch : executor_.quantum();
-  for (std::size_t left = share, taken = 1; left != 0 && taken != 0; left -= taken) {
-    work += taken = read_ring(self_, left);
-  }
+  // Regular packets get their quantum whatever else has come, so priority traffic cannot starve
+  // them.
+  if (runs_regular) work += run_regular();
 
   if (shard_protocol_.is_waiting() && shard_protocol_.advance()) ++work;
   if (queue_protocol_.is_waiting() && queue_protocol_.advance()) ++work;
@@ -77,10 +70,18 @@ Nanos Core::next_poll() const {
 
 Nanos Core::oldest_arrival() const {
   Nanos oldest = kNever;
-  for (Ring<Packet>* ring : std::span(inbox_).first(senders_)) {
-    if (ring->available() != 0) oldest = std::min(oldest, ring->peek(0).arrival);
-  }
+  inbox_.senders().for_each([&](CoreId from) {
+    Ring<Packet>& ring = inbox_.ring_from(from, RingKind::kRegular);
+    if (ring.available() != 0) oldest = std::min(oldest, ring.peek(0).arrival);
+  });
   return oldest;
+}
+
+std::size_t Core::regular_backlog() const {
+  std::size_t packets = 0;
+  inbox_.senders().for_each(
+      [&](CoreId from) { packets += inbox_.ring_from(from, RingKind::kRegular).available(); });
+  return packets;
 }
 
 void Core::obey(const Command& command) {
@@ -104,27 +105,64 @@ void Core::obey(const Command& command) {
 }
 
 // Returns the most that it took from one input.
-std::size_t Core::read_inputs(bool seeks_priority) {
+std::size_t Core::read_inputs() {
   std::size_t largest = receiver_.receive();
-  for (std::size_t from = 0; from < senders_; ++from) {
-    if (from != self_ && inbox_[from]->available() != 0) {
-      largest = std::max(largest, read_ring(from, executor_.quantum()));
-      // So that a priority packet waits for one quantum, however many rings bring work.
-      if (seeks_priority) largest = std::max(largest, receiver_.receive());
-    }
-  }
+  inbox_.senders().for_each([&](CoreId from) {
+    const std::size_t backlog = inbox_.ring_from(from, RingKind::kPriority).available();
+    if (backlog == 0) return;
+    if (is_nearly_full(backlog, shared_state_->regular_limit())) [[unlikely]]
+      owner_.load_shedder().begin_overloaded_burst();
+    largest = std::max(largest, read_ring(from, RingKind::kPriority, shared_state_->config.batch));
+    owner_.load_shedder().end_burst();
+  });
   return largest;
 }
 
-// Takes up to a batch of packets, or up to and including a marker.
-std::size_t Core::read_ring(CoreId from, std::size_t most_executed) {
-  Ring<Packet>& ring = *inbox_[from];
-  const std::size_t available = std::min(ring.available(), shared_state_->config.batch);
+std::size_t Core::run_regular() {
+  const CoreSet senders = inbox_.senders();
+  // Cheap packets in the class queue get more than can have come, so that it empties.
+  const std::size_t own_share =
+      executor_.are_chains_cheap() ? (senders.size() + 1) * kBatch : executor_.quantum();
+  std::size_t work = 0;
+  senders.for_each([&](CoreId from) {
+    if (inbox_.ring_from(from, RingKind::kRegular).available() == 0) return;
+    // So that a priority packet waits for one quantum, however many rings bring work.
+    if (work != 0 && seeks_priority()) work += read_inputs();
+    work += read_ring(from, RingKind::kRegular, from == self_ ? own_share : executor_.quantum());
+  });
+  return work;
+}
+
+// Takes at most so many packets and markers, a batch at a time.
+std::size_t Core::read_ring(CoreId from, RingKind kind, std::size_t most) {
+  Ring<Packet>& ring = inbox_.ring_from(from, kind);
+  const std::size_t count = std::min(ring.available(), most);
+  for (std::size_t left = count; left != 0;) {
+    if (const std::size_t packets = take_packets(ring, from, left); packets != 0) {
+      left -= packets;
+      continue;
+    }
+    // The marker's slot is freed before its handler can cause the next one to be sent.
+    const Packet marker = ring.peek(0);
+    ring.finish(1);
+    --left;
+    if (marker.message == Message::kAdopt) {
+      queue_protocol_.adopt(marker.shard);
+    } else {
+      shard_protocol_.handle(marker.message, marker.shard, from, kind);
+    }
+  }
+  return count;
+}
+
+// Takes a batch, or the packets before the next marker.
+std::size_t Core::take_packets(Ring<Packet>& ring, CoreId from, std::size_t most) {
+  most = std::min(most, shared_state_->config.batch);
   std::array<Packet*, kBatch> to_admit;
   std::array<Packet*, kBatch> to_run;
   std::size_t admitted = 0;
   std::size_t executed = 0;
-  while (admitted + executed < available && executed < most_executed) {
+  while (admitted + executed < most) {
     Packet& packet = ring.peek(admitted + executed);
     if (packet.message == Message::kAdmit) {
       to_admit[admitted++] = &packet;
@@ -136,24 +174,13 @@ std::size_t Core::read_ring(CoreId from, std::size_t most_executed) {
     }
     __builtin_prefetch(packet.data);
   }
-  if (from != self_) core_context_->io->account(Work::kRingPop, admitted + executed);
+  const std::size_t taken = admitted + executed;
+  if (taken == 0) return 0;
+  if (from != self_) core_context_->io->account(Work::kRingPop, taken);
   if (admitted != 0) owner_.admit_from_ring({to_admit.data(), admitted}, core_context_->io->now());
   if (executed != 0) executor_.run({to_run.data(), executed});
-
-  const std::size_t taken = admitted + executed;
-  if (taken == available || executed == most_executed) {
-    if (taken != 0) ring.finish(taken);
-    return taken;
-  }
-  // The marker's slot is freed before its handler can cause the next one to be sent.
-  const Packet marker = ring.peek(taken);
-  ring.finish(taken + 1);
-  if (marker.message == Message::kAdopt) {
-    queue_protocol_.adopt(marker.shard);
-  } else {
-    shard_protocol_.handle(marker.message, marker.shard, from);
-  }
-  return taken + 1;
+  ring.finish(taken);
+  return taken;
 }
 
 }  // namespace flowshift

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
 
+#include "workers/engine/handoff/inbox.h"
 #include "workers/engine/handoff/queue_protocol.h"
 #include "workers/engine/handoff/ring_writer.h"
 #include "workers/engine/handoff/shard_protocol.h"
@@ -22,9 +22,10 @@ class alignas(kCacheLine) Core {
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
 
-  // A bounded amount of work, without locks or allocation. False if it found none.
-  bool poll();
-  // After a poll that found nothing: when to poll again, unless Io::wake() comes first.
+  // A bounded amount of work, without locks or allocation. False if it found none. Without
+  // `runs_regular`, the packets in its regular rings wait for a later poll.
+  bool poll(bool runs_regular = true);
+  // After a poll that found nothing: when to poll again, unless SharedState::wake() comes first.
   Nanos next_poll() const;
 
   // For a scheduler, between polls.
@@ -33,18 +34,28 @@ class alignas(kCacheLine) Core {
   bool is_waiting() const { return shard_protocol_.is_waiting() || queue_protocol_.is_waiting(); }
   // The arrival of the oldest packet that other cores have sent it; kNever if there is none.
   Nanos oldest_arrival() const;
+  // Regular packets wait in its class queue, while it looks for priority ones.
+  bool seeks_priority() const {
+    return shared_state_->config.serves_priority_first() && !executor_.are_chains_cheap();
+  }
+  // Its last poll left packets in an input, before their class was known.
+  bool is_behind() const { return is_behind_; }
+  // How many packets wait in its regular rings.
+  std::size_t regular_backlog() const;
   Executor& executor() { return executor_; }
 
  private:
   void obey(const Command& command);
-  std::size_t read_inputs(bool seeks_priority);
-  std::size_t read_ring(CoreId from, std::size_t most_executed);
+  std::size_t read_inputs();
+  std::size_t run_regular();
+  std::size_t read_ring(CoreId from, RingKind kind, std::size_t most);
+  std::size_t take_packets(Ring<Packet>& ring, CoreId from, std::size_t most);
 
   SharedState* shared_state_;
   CoreId self_;
   CoreContext* core_context_;
-  std::vector<Ring<Packet>*> inbox_;  // By sender.
-  std::size_t senders_;               // A task hears only from the planned cores.
+  bool is_behind_ = false;
+  Inbox inbox_;
   HoldBuffer hold_buffer_;
   RingWriter ring_writer_;
   Executor executor_;

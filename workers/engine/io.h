@@ -13,7 +13,20 @@
 
 namespace flowshift {
 
-enum class Work : std::uint8_t { kCacheHit, kLookup, kTagCheck, kOpen, kRingPush, kRingPop };
+enum class Work : std::uint8_t {
+  kCacheHit,
+  kLookup,
+  kTagCheck,
+  kClassify,
+  kOpen,
+  kRingPush,
+  kRingPop,
+  kTakeCore
+};
+
+constexpr bool is_nearly_full(std::size_t backlog, std::size_t capacity) {
+  return backlog > capacity - capacity / 8;
+}
 
 // All that one core needs from its host. Only that core calls it, except for wake(). No call may
 // block, lock or allocate.
@@ -53,6 +66,9 @@ class Io : public FunctionHost {
   // Only a port with a RETA is asked.
   virtual std::size_t queue_depth() const { return 0; }
 
+  // Asked after full bursts: whether the queue is about to drop packets of either class alike.
+  virtual bool is_nearly_full(QueueId /*queue*/) { return false; }
+
   // Takes the first packets of the batch, and returns how many.
   virtual std::size_t transmit(const TxBatch& packets) = 0;
   virtual void discard(const Packet& packet) = 0;
@@ -63,7 +79,7 @@ class Io : public FunctionHost {
   // Reports the engine's own work, for a host whose clock does not run by itself.
   virtual void account(Work /*work*/, std::size_t /*count*/) {}
 
-  // Any thread, after publishing work for this core: ends its sleep.
+  // Any thread: ends the sleep of this core's own thread. See SharedState::wake().
   virtual void wake() = 0;
 };
 

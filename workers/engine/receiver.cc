@@ -67,12 +67,16 @@ std::size_t Receiver::receive_from(ReceiveQueue& queue) {
   queue.left_to_drain -=
       packets.empty() ? queue.left_to_drain : std::min(queue.left_to_drain, packets.size());
   if (packets.empty()) {
+    queue.full_bursts = 0;
     if (!queue.early.empty()) release_overdue(queue, start);
     return 0;
   }
   queue.last_read = start;
   queue.packets.add(packets.size());
   throttle_.spend(packets.size());
+  queue.full_bursts = packets.size() == shared_state_->config.batch ? queue.full_bursts + 1 : 0;
+  if (is_about_to_overflow(queue)) [[unlikely]]
+    owner_->load_shedder().begin_overloaded_burst();
 
   if (queue.buckets.empty()) {
     steer(queue, packets, start);
@@ -84,7 +88,15 @@ std::size_t Receiver::receive_from(ReceiveQueue& queue) {
     }
     steer(queue, {welcome.data(), count}, start);
   }
+  owner_->load_shedder().end_burst();
   return packets.size();
+}
+
+// A port's backlog can be slow to count, so it is asked only once the core has fallen behind.
+bool Receiver::is_about_to_overflow(const ReceiveQueue& queue) const {
+  constexpr std::size_t kFewestFullBursts = 4;
+  return queue.full_bursts >= kFewestFullBursts && owner_->load_shedder().is_enabled() &&
+         io_->is_nearly_full(queue.id);
 }
 
 Batch Receiver::read(QueueId queue) {
@@ -187,7 +199,8 @@ Batch Receiver::forward_others(ReceiveQueue& queue, Batch packets,
 
 // The class is not known until the lookup, so the packet may use the priority room.
 [[gnu::noinline]] void Receiver::forward(const Packet& packet, CoreId owner) {
-  if (!ring_writer_->push(owner, packet, Message::kAdmit, shared_state_->priority_limit())) {
+  if (!ring_writer_->push(owner, RingKind::kPriority, packet, Message::kAdmit,
+                          shared_state_->priority_limit())) {
     executor_->transmitter().drop_unclassified(packet, Verdict::kRingFull);
   }
 }

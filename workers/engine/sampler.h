@@ -45,6 +45,7 @@ class Sampler {
     untimed_ = random_.below(2 * stride_ - 1);
   }
 
+  Nanos typical_cost() const { return typical_cost_; }
   // How many packets typically take kQuantum.
   std::size_t quantum() const { return quantum_; }
 

@@ -25,6 +25,12 @@ Config with_room_for_backpressure(Config config, std::size_t queues) {
   return config;
 }
 
+// A flood of regular flows leaves this many entries to priority ones.
+std::size_t reserve_for_priority(const Config& config) {
+  constexpr std::size_t kOneIn = 16;
+  return config.serves_priority_first() ? config.max_flows / kOneIn : 0;
+}
+
 // A flow's set mostly differs from another's by one counter, such as that of its backend.
 std::size_t counter_sets_for(const ChainSet& chains) {
   return std::min(std::bit_ceil(8 * chains.counter_registry().entries().size()),
@@ -39,7 +45,8 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
       chains(config),
       hasher(config.seed),
       memory(config.max_flows, chains.flow_size(),
-             FlowIndex::bytes_for(2 * config.max_flows, config.shards), caches_actions()),
+             FlowIndex::bytes_for(2 * config.max_flows, config.shards), caches_actions(),
+             reserve_for_priority(config)),
       counter_sets(caches_actions() ? counter_sets_for(chains) : 0),
       fragments(hasher),
       fragment_ids(hasher),
@@ -47,6 +54,7 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
                                 : nullptr),
       tasks(config),
       scheduler_stats(config),
+      reflex(config.cores),
       handoffs(config.shards),
       rehome_targets(config.buckets, kNoQueue) {
   std::vector<CoreId> owners;
@@ -67,28 +75,44 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
         .io = io,
         .stats = CoreStats(chains.counter_registry(), chains.size(), counter_sets.capacity()),
         .commands = Ring<Command>(config.shards + queues),
-        .reports = Ring<Report>(config.shards + queues),
+        .reports = Ring<Report>(2 * config.shards + queues),
         .log = Ring<LogEntry>(chains.logs().empty() ? 1 : kLogEntries)});
   }
-  rings_.resize(config.cores * config.cores);
+  rings_.resize(2 * config.cores * config.cores);
   for (const CoreId from : core_ids(config.cores)) {
     for (const CoreId to : core_ids(config.cores)) {
       if (!has_ring(from, to)) continue;
-      rings_[from * config.cores + to] =
-          std::make_unique<Ring<Packet>>(priority_limit() + marker_slots(config, queues));
+      for (const RingKind kind : {RingKind::kRegular, RingKind::kPriority}) {
+        rings_[ring_index(from, to, kind)] =
+            std::make_unique<Ring<Packet>>(priority_limit() + marker_slots(config, queues));
+      }
     }
   }
+}
+
+// Io::wake() has a fence, so a thread that gets the core after the last look here sees the work.
+void SharedState::wake(CoreId core) const {
+  CoreId thread = 0;
+  do {
+    thread = reflex.thread_of(core);
+    core_context(thread).io->wake();
+  } while (thread != reflex.thread_of(core));
+}
+
+void SharedState::command(CoreId core, Command command) const {
+  require_room(core_context(core).commands.try_send(command));
+  wake(core);
 }
 
 void SharedState::set_rx_states(RxState rx_state) const {
   for (const CoreId core : core_ids(config.planned_cores())) {
     core_context(core).rx_state.store(rx_state);
-    core_context(core).io->wake();
+    wake(core);
   }
 }
 
 void SharedState::wake_planned_cores() const {
-  for (const CoreId core : core_ids(config.planned_cores())) core_context(core).io->wake();
+  for (const CoreId core : core_ids(config.planned_cores())) wake(core);
 }
 
 bool SharedState::caches_actions() const {

@@ -13,6 +13,7 @@
 #include "workers/engine/handoff/hold_buffer.h"
 #include "workers/engine/handoff/shard_assignment.h"
 #include "workers/engine/io.h"
+#include "workers/engine/reflex.h"
 #include "workers/engine/stages/early_fragments.h"
 #include "workers/engine/stages/flow_scan.h"
 #include "workers/engine/stages/fragment_ids.h"
@@ -57,6 +58,7 @@ struct alignas(kCacheLine) ReceiveQueue {
   std::vector<CoreId> owners;  // Where this queue's packets go, by shard.
   EarlyFragments early;
   Nanos last_read = 0;
+  std::size_t full_bursts = 0;  // In a row.
 
   std::vector<BucketState> buckets;  // Empty without a RETA.
   HoldBuffer::Queue held;
@@ -67,6 +69,12 @@ struct alignas(kCacheLine) ReceiveQueue {
   Counter packets;
   Counter busy_ns;
   std::vector<Counter> shard_packets;
+};
+
+// One core has two rings to another, so that nothing urgent waits behind a backlog.
+enum class RingKind : std::uint8_t {
+  kRegular,   // Regular packets that have been looked up. To the core itself, its class queue.
+  kPriority,  // Priority packets, packets whose class is not known yet, and markers.
 };
 
 // What the agent asks of a core.
@@ -86,7 +94,7 @@ struct Command {
 
 // What a core tells the agent.
 struct Report {
-  enum class Kind : std::uint8_t { kHandoffDone, kQueueAdopted, kRehomeStepDone };
+  enum class Kind : std::uint8_t { kGranted, kHandoffDone, kQueueAdopted, kRehomeStepDone };
   Kind kind;
   std::uint16_t subject;
 };
@@ -109,16 +117,12 @@ struct CoreContext {
   Ring<Report> reports;
   Ring<LogEntry> log;
   std::atomic<RxState> rx_state{RxState::kOpen};
+  // A bit for each core that has lately sent to this one; see Inbox.
+  alignas(kCacheLine) std::atomic<std::uint64_t> senders{0};
   std::vector<ShardId> shards_with_ended_flows;  // From its lookups to its FlowAger.
 
   // Work that may write to a log, and that can wait, should.
   bool is_log_behind() const { return log.backlog() > log.capacity() / 2; }
-
-  // For the agent.
-  void command(Command command) {
-    require_room(commands.try_send(command));
-    io->wake();
-  }
 };
 
 // Where shards and receive queues are, or should be.
@@ -137,11 +141,15 @@ class SharedState {
   bool has_ring(CoreId from, CoreId to) const {
     return from == to || std::min(from, to) < config.planned_cores();
   }
-  // A core's ring to itself is its queue of regular packets.
-  Ring<Packet>& ring(CoreId from, CoreId to) const { return *rings_[from * config.cores + to]; }
-  bool is_done(RingPosition ring_position) const {
-    return ring(ring_position.from, ring_position.to).done() >= ring_position.position;
+  Ring<Packet>& ring(CoreId from, CoreId to, RingKind kind) const {
+    return *rings_[ring_index(from, to, kind)];
   }
+  bool is_done(RingPosition last) const {
+    return ring(last.from, last.to, static_cast<RingKind>(last.is_priority_ring)).done() >=
+           last.position;
+  }
+  // A task runs one class only, so all of its packets can take the regular ring.
+  bool runs_priority_apart() const { return config.serves_priority_first() && tasks.empty(); }
   // Whether `owner` may use the state of a flow's functions.
   bool is_quiet_for(CoreId owner, const Flow& flow) const {
     const RingPosition last = flow.ring_position;
@@ -153,6 +161,8 @@ class SharedState {
   CoreContext& core_context(CoreId id) const { return *core_contexts_[id]; }
   std::size_t queue_count() const { return queues_.size(); }
 
+  // Any thread, after publishing work for the core: ends the sleep of the thread that polls it.
+  void wake(CoreId core) const;
   void wake_planned_cores() const;
 
   // Whether some chain is cacheable, and nothing else has to see every packet.
@@ -171,6 +181,7 @@ class SharedState {
   void count_for_likely_class(CoreId core, Packet packet, Verdict reason, bool is_marked) const;
 
   // For the agent.
+  void command(CoreId core, Command command) const;
   void set_rx_states(RxState rx_state) const;
   // Packets that have been read, and neither sent nor dropped. It may overstate while cores run.
   std::uint64_t packets_inside() const;
@@ -198,11 +209,15 @@ class SharedState {
   const std::unique_ptr<NicTable> nic;  // Null without a SmartNIC.
   const TaskMap tasks;
   SchedulerStats scheduler_stats;
+  Reflex reflex;
   // The agent writes these before a change begins, and leaves them until it has ended.
   std::vector<Handoff> handoffs;        // By shard.
   std::vector<QueueId> rehome_targets;  // By bucket; kNoQueue for one that stays.
 
  private:
+  std::size_t ring_index(CoreId from, CoreId to, RingKind kind) const {
+    return 2 * (from * config.cores + to) + static_cast<std::size_t>(kind);
+  }
   void settle(CoreId core, Flow& flow) const;
 
   mutable std::vector<Shard> shards_;

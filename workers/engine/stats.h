@@ -75,9 +75,10 @@ struct alignas(kCacheLine) CoreStats {
   Counter input_reordered;
   Counter flows;
   Counter evicted;
-  Counter busy_ns;             // Added by the host, which knows when the thread really ran.
-  PollSums polls;              // Likewise.
-  std::vector<Counter> named;  // See CounterRegistry.
+  // The host adds to these two for the core's own thread, whichever cores that polls.
+  alignas(kCacheLine) Counter busy_ns;
+  PollSums polls;
+  alignas(kCacheLine) std::vector<Counter> named;  // See CounterRegistry.
   std::vector<Tally> tallies;  // By the number of a CounterSet, and then by direction.
   std::vector<Histogram> latencies;
   // By latency_index(), and then by CounterRegistry::reasons().

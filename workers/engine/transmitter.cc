@@ -21,7 +21,7 @@ void Transmitter::transmit(Batch packets) {
 
 void Transmitter::pass(Packet& packet) {
   packet.set_class(static_cast<ChainId>(shared_state_->chains.size()), false, Direction::kForward);
-  send(std::array{&packet});
+  send_all(std::array{&packet});
 }
 
 void Transmitter::begin_burst(Batch burst, BurstMask ready) {
@@ -46,6 +46,23 @@ void Transmitter::end_burst() {
 }
 
 void Transmitter::send(Batch packets) {
+  sends_only_priority_ ? send_priority(packets) : send_all(packets);
+}
+
+[[gnu::noinline]] void Transmitter::send_priority(Batch packets) {
+  std::array<Packet*, kBatch> kept;
+  std::size_t count = 0;
+  for (Packet* packet : packets) {
+    if (packet->priority) {
+      kept[count++] = packet;
+    } else {
+      drop(*packet, Verdict::kShed);
+    }
+  }
+  if (count != 0) send_all({kept.data(), count});
+}
+
+void Transmitter::send_all(Batch packets) {
   const TxBatch offered(packets);
   const Batch sent = packets.first(io_->transmit(offered));
   record_departures(sent.size() == packets.size() ? offered : TxBatch(sent));
@@ -68,7 +85,10 @@ void Transmitter::record_departures(const TxBatch& sent) {
     }
   };
   stats_->bytes_out.add(sent.bytes());
-  if (sent.has_one_arrival_and_chain()) return record(sent);
+  if (sent.has_one_arrival_and_chain()) {
+    record(sent);
+    return;
+  }
 
   const auto differ = [](const Packet* a, const Packet* b) {
     return a->arrival != b->arrival || a->chain != b->chain;

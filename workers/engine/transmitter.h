@@ -27,10 +27,15 @@ class Transmitter {
   void drop(const Packet& packet, Verdict reason);
   void drop_unclassified(const Packet& packet, Verdict reason);
 
+  // While true, it drops the regular packets that it is given; see LoadShedder.
+  void send_only_priority(bool is_so) { sends_only_priority_ = is_so; }
+
   std::uint64_t transmitted() const { return stats_->packets_out.get(); }
 
  private:
   void send(Batch packets);
+  void send_all(Batch packets);
+  void send_priority(Batch packets);
   void record_departures(const TxBatch& sent);
   void discard(const Packet& packet, Verdict reason);
 
@@ -39,6 +44,7 @@ class Transmitter {
   Io* io_;
   CoreStats* stats_;
 
+  bool sends_only_priority_ = false;
   Batch burst_;
   BurstMask ready_ = 0;
   std::size_t passed_ = 0;  // Of the burst's packets. No later transmit() takes one of these.

@@ -12,15 +12,19 @@ class EntryCache {
   explicit EntryCache(FlowMemory& memory) : memory_(&memory) {}
 
   // The number of a zeroed entry, or kNoFlow at the flow limit.
-  std::uint32_t take() {
+  std::uint32_t take(bool has_priority) {
     if (first_ == end_) refill();
-    if (first_ == end_) return kNoFlow;
+    if (first_ == end_) return has_priority ? memory_->take_reserved().value_or(kNoFlow) : kNoFlow;
     ++used_;
     memory_->clear(numbers_[first_]);
     return numbers_[first_++];
   }
   // For the one that was taken last.
   void put_back(std::uint32_t number) {
+    if (memory_->is_reserved(number)) {
+      memory_->give_back(number);
+      return;
+    }
     --used_;
     numbers_[--first_] = number;
   }

@@ -5,35 +5,46 @@
 namespace flowshift {
 
 FlowMemory::FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t index_bytes,
-                       bool has_actions)
-    : flow_size_(flow_size),
+                       bool has_actions, std::size_t reserved)
+    : first_reserved_(max_flows - reserved),
+      flow_size_(flow_size),
       action_size_(has_actions ? sizeof(CachedAction) : 0),
       flows_(max_flows * flow_size, Reservation::Pages::kHugeIfAvailable),
       actions_(max_flows * action_size_, Reservation::Pages::kHugeIfAvailable),
       annexes_(max_flows * sizeof(FlowAnnex), Reservation::Pages::kHugeIfAvailable),
       index_(index_bytes, Reservation::Pages::kHugeIfAvailable),
-      numbers_(max_flows) {}
+      numbers_(first_reserved_),
+      reserve_(reserved) {}
 
 void FlowMemory::prepare_for_growth() {
   constexpr std::size_t kAhead = std::size_t{8} << 20U;
-  flows_.populate(numbers_.ever_used() * flow_size_ + kAhead);
-  annexes_.populate((numbers_.ever_used() + kAhead / flow_size_) * sizeof(FlowAnnex));
-  actions_.populate((numbers_.ever_used() + kAhead / flow_size_) * action_size_);
+  flows_.populate(ever_used() * flow_size_ + kAhead);
+  annexes_.populate((ever_used() + kAhead / flow_size_) * sizeof(FlowAnnex));
+  actions_.populate((ever_used() + kAhead / flow_size_) * action_size_);
   numbers_.prepare_returns();
+  reserve_.prepare_returns();
   index_.populate(index_used_.load(std::memory_order_relaxed) + kAhead);
 }
 
 void FlowMemory::prepare_to_replace(const FlowMemory& other) {
-  flows_.populate(other.numbers_.ever_used() * flow_size_);
-  annexes_.populate(other.numbers_.ever_used() * sizeof(FlowAnnex));
-  actions_.populate(other.numbers_.ever_used() * action_size_);
+  flows_.populate(other.ever_used() * flow_size_);
+  annexes_.populate(other.ever_used() * sizeof(FlowAnnex));
+  actions_.populate(other.ever_used() * action_size_);
   index_.populate(other.index_used_.load(std::memory_order_relaxed));
 }
 
 std::optional<std::uint32_t> FlowMemory::take_flow() {
   const std::optional<std::uint32_t> number = numbers_.take();
-  if (number) clear(*number);
+  if (!number) return take_reserved();
+  clear(*number);
   return number;
+}
+
+std::optional<std::uint32_t> FlowMemory::take_reserved() {
+  const std::optional<std::uint32_t> offset = reserve_.take();
+  if (!offset) return std::nullopt;
+  clear(first_reserved_ + *offset);
+  return first_reserved_ + *offset;
 }
 
 std::byte* FlowMemory::take_index(std::size_t bytes) {

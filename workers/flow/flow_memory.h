@@ -61,14 +61,15 @@ struct FlowAnnex {
 // unevenly flows fall. Any core may call it; it is lock-free, and only new and ended flows do.
 class FlowMemory {
  public:
+  // The last `reserved` of the entries are for priority flows that find no other.
   FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t index_bytes,
-             bool has_actions = false);
+             bool has_actions = false, std::size_t reserved = 0);
 
   FlowEntries entries() const {
     return {.first = flows_.data(), .size = flow_size_, .actions = actions_.data<CachedAction>()};
   }
   std::span<CachedAction> actions_ever_used() const {
-    return {entries().actions, action_size_ != 0 ? numbers_.ever_used() : 0};
+    return {entries().actions, action_size_ != 0 ? ever_used() : 0};
   }
   Flow& flow(std::uint32_t number) const { return entries()[number]; }
 
@@ -77,10 +78,15 @@ class FlowMemory {
 
   // The number of a zeroed entry, or nothing at the flow limit.
   std::optional<std::uint32_t> take_flow();
-  // Its two steps.
+  // The same from the reserve alone.
+  std::optional<std::uint32_t> take_reserved();
+  bool is_reserved(std::uint32_t number) const { return number >= first_reserved_; }
+  // Two steps that leave the reserve alone.
   std::size_t take_numbers(std::span<std::uint32_t> numbers) { return numbers_.take(numbers); }
   void clear(std::uint32_t number) const { std::memset(flow(number).at(0), 0, flow_size_); }
-  void give_back(std::uint32_t number) { numbers_.give_back(number); }
+  void give_back(std::uint32_t number) {
+    is_reserved(number) ? reserve_.give_back(number - first_reserved_) : numbers_.give_back(number);
+  }
 
   // A table that has refused a flow counts as crowded for a while.
   void note_refusal(Nanos now) {
@@ -100,13 +106,17 @@ class FlowMemory {
   void prepare_to_replace(const FlowMemory& other);
 
   std::size_t bytes_in_use() const {
-    return numbers_.ever_used() * (flow_size_ + sizeof(FlowAnnex) + action_size_) +
+    return ever_used() * (flow_size_ + sizeof(FlowAnnex) + action_size_) +
            index_used_.load(std::memory_order_relaxed);
   }
 
  private:
   static constexpr Nanos kCrowdedFor = 20 * kSecond;
 
+  // The reserve is touched only once all other entries have been.
+  std::size_t ever_used() const { return numbers_.ever_used() + reserve_.ever_used(); }
+
+  std::uint32_t first_reserved_;
   std::size_t flow_size_;
   std::size_t action_size_;  // 0 without actions.
   Reservation flows_;
@@ -115,6 +125,7 @@ class FlowMemory {
   Reservation index_;
   std::atomic<Nanos> crowded_until_{0};
   NumberPool numbers_;
+  NumberPool reserve_;
   std::atomic<std::size_t> index_used_{0};
 };
 

@@ -22,6 +22,7 @@ struct QueueStatus {
   std::uint64_t backlog = 0;
   std::uint64_t too_long = 0;  // Dropped because no port could send them.
   std::uint64_t screened = 0;  // Dropped by the host, which names the reasons in its HostTotals.
+  std::uint64_t missed_regular = 0;  // Of `missed`, those that a live port knows to be regular.
 };
 
 // The count of a host that drops packets itself, even some that it took from the engine.

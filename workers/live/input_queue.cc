@@ -26,21 +26,24 @@ std::size_t InputQueue::receive(CoreId core, std::span<Packet> packets, Forwardi
                                 TxPorts& tx_ports, Nanos now) {
   if (ended_.load(std::memory_order_relaxed)) return 0;
   const bool stopped = stopped_.load(std::memory_order_relaxed);
-  std::size_t burst = 0;
   std::size_t read = 0;
   std::size_t count = 0;
   const std::uint64_t local_before = tx_ports.local_packets();
-  // Packets that are not admitted must not make the queue seem empty, or keep the core for ever.
-  do {
-    read += burst = read_ports(core, packets, now);
-    count = forwarding.admit(packets.first(burst), tx_ports, now);
-  } while (count == 0 && burst != 0 && read < depth_);
+  // Packets that are not admitted must not make the queue seem empty or short, or keep the core
+  // for ever.
+  for (bool may_have_more = true; may_have_more && count < packets.size() && read < depth_;) {
+    const std::span room = packets.subspan(count);
+    const std::size_t burst = read_ports(core, room, now);
+    read += burst;
+    count += forwarding.admit(room.first(burst), tx_ports, now);
+    may_have_more = burst == room.size() || (burst != 0 && count == 0);
+  }
   if (read != 0) {
     delivered_.add(count);
     screened_.add(read - count - (tx_ports.local_packets() - local_before));
     last_arrival_ = now;
   }
-  if (burst == packets.size()) {
+  if (count == packets.size() || read >= depth_) {
     measure_backlog(now);
   } else {
     backlog_.set(0);
@@ -71,10 +74,23 @@ void InputQueue::measure_backlog(Nanos now) {
   backlog_.set(backlog);
 }
 
+bool InputQueue::is_nearly_full() const {
+  return std::ranges::any_of(ports_, [&](Port* port) {
+    if (port->steers_priority() && is_steering_current_) return false;
+    // One of its two rings may be empty.
+    const std::size_t room = port->queue_depth() / (port->steers_priority() ? 2 : 1);
+    return flowshift::is_nearly_full(port->backlog(id_) + kBatch, room);
+  });
+}
+
 // No port wakes its reader. Naps grow with the silence, so they add at most an eighth to it.
 Nanos InputQueue::next_arrival(Nanos now) const {
   if (ended_.load(std::memory_order_relaxed)) return kNever;
   return now + std::clamp(elapsed(last_arrival_, now) / 8, kShortestNap, kLongestNap);
+}
+
+void InputQueue::distrust_steering() {
+  if (std::exchange(is_steering_current_, false)) regular_before_change_ = losses_.missed_regular;
 }
 
 void InputQueue::count_losses() {
@@ -83,6 +99,7 @@ void InputQueue::count_losses() {
     const Losses losses = port->losses(id_);
     losses_.missed += losses.missed;
     losses_.too_long += losses.too_long;
+    losses_.missed_regular += losses.missed_regular;
   }
 }
 
@@ -91,7 +108,8 @@ QueueStatus InputQueue::status() const {
           .missed = losses_.missed,
           .backlog = backlog_.get(),
           .too_long = losses_.too_long,
-          .screened = screened_.get()};
+          .screened = screened_.get(),
+          .missed_regular = is_steering_current_ ? losses_.missed_regular : regular_before_change_};
 }
 
 }  // namespace flowshift

@@ -22,11 +22,14 @@ class alignas(kCacheLine) InputQueue {
   std::size_t receive(CoreId core, std::span<Packet> packets, Forwarding& forwarding,
                       TxPorts& tx_ports, Nanos now);
   Nanos next_arrival(Nanos now) const;
+  bool is_nearly_full() const;
   std::size_t depth() const { return depth_; }
 
   // For the control thread. A stopped queue still delivers what it holds, and then ends.
   void stop() { stopped_.store(true, std::memory_order_relaxed); }
   bool has_ended() const { return ended_.load(std::memory_order_acquire); }
+  // While no core reads it: the priority class is no longer the one that the ports steer by.
+  void distrust_steering();
   void count_losses();
   QueueStatus status() const;
 
@@ -39,6 +42,8 @@ class alignas(kCacheLine) InputQueue {
   std::size_t depth_ = 0;
   std::atomic<bool> stopped_{false};
   Losses losses_;
+  bool is_steering_current_ = true;
+  std::uint64_t regular_before_change_ = 0;
 
   // Written by the reader.
   std::size_t first_port_ = 0;

@@ -55,9 +55,11 @@ std::vector<Io*> LiveHost::prepare(Config& config) {
   forwarding_ = forwarding_for(opened.ports, config);
   describe_ports(opened.ports, config);
   ports_ = opened.ports;
+  steered_match_ = config.priority_match;
   smart_nic_ = opened.smart_nic;
   why_no_smart_nic_ = opened.why_no_smart_nic;
   if (once_open_) once_open_();
+  config.sends_by_system_call = opened.sends_by_system_call;
   config.toeplitz_shards = opened.buckets != 0;
   if (opened.buckets != 0) reta_.emplace(*driver_, opened.buckets, opened.reta_grace);
   for (std::size_t queue = 0; queue < opened.queues; ++queue) {
@@ -84,6 +86,9 @@ Driver::Opened LiveHost::open_ports(const Config& config) {
 }
 
 void LiveHost::start(Engine& engine) {
+  if (engine.shared_state().config.priority_match != steered_match_) {
+    for (InputQueue& queue : queues_) queue.distrust_steering();
+  }
   forwarding_->serve(engine.shared_state());
   std::vector<ThreadIo*> ios;
   ios.reserve(ios_.size());

@@ -54,7 +54,8 @@ class LiveHost final : public Host {
   std::unique_ptr<Driver> driver_;
   ThreadGroup* thread_group_;
   std::function<void()> once_open_;
-  std::vector<Port*> ports_;  // While they are open.
+  std::vector<Port*> ports_;   // While they are open.
+  std::string steered_match_;  // The priority class when they were opened.
   std::optional<ThreadedReta> reta_;
   SmartNic* smart_nic_ = nullptr;
   std::string why_no_smart_nic_;

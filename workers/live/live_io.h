@@ -24,6 +24,7 @@ class LiveIo final : public ThreadIo {
     return (*queues_)[queue].receive(core_, packets, *forwarding_, tx_ports_, latest());
   }
   Nanos next_arrival(QueueId queue) override { return (*queues_)[queue].next_arrival(now()); }
+  bool is_nearly_full(QueueId queue) override { return (*queues_)[queue].is_nearly_full(); }
   std::size_t queue_depth() const override { return queues_->front().depth(); }
 
   bool came_out_of_order(const Packet& packet) override {

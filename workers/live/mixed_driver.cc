@@ -19,6 +19,7 @@ Driver::Opened MixedDriver::open(const Config& config, Queues queues) {
       if (owners_[port] == driver) all.ports[port] = *next++;
     }
     all.queues = std::max(all.queues, part.queues);
+    all.sends_by_system_call = all.sends_by_system_call || part.sends_by_system_call;
     all.longest_transmission = std::max(all.longest_transmission, part.longest_transmission);
   }
   return all;

@@ -26,6 +26,7 @@ class NoReta : public PortError {
 struct Losses {
   std::uint64_t missed = 0;  // For lack of room.
   std::uint64_t too_long = 0;
+  std::uint64_t missed_regular = 0;  // Of `missed`, those that are known to have no priority.
 };
 
 // One device. Each core transmits on a queue of its own, and one core at a time reads a receive
@@ -46,6 +47,8 @@ class Port {
   virtual std::size_t queue_count() const = 0;
   // The most packets that a receive queue holds.
   virtual std::size_t queue_depth() const = 0;
+  // Priority packets have room of their own in each receive queue.
+  virtual bool steers_priority() const { return false; }
   // Only a port that can be routed has these, and transmit_copies().
   virtual MacAddress mac() const { return {}; }
   virtual std::size_t mtu() const { return 0; }
@@ -89,6 +92,7 @@ class Driver {
     Nanos reta_grace = 0;
     // After this long a packet is taken to have left, whatever its port says.
     Nanos longest_transmission = 0;
+    bool sends_by_system_call = false;
     // If the configuration asks for one. With it, the ports set each packet's tag.
     SmartNic* smart_nic = nullptr;
     std::string why_no_smart_nic = "these ports cannot have one";

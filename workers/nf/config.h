@@ -125,6 +125,8 @@ struct Config {
       wrap_function;
   // The packets come from a network, and not from a capture.
   bool is_live = false;
+  // Sending a packet costs far more than a cheap chain does.
+  bool sends_by_system_call = false;
   // Set in a replay, where each packet brings its own time for Io::flow_time(). If the replay is
   // paced, that time runs so much faster than the host's clock.
   std::optional<double> replay_speed;

@@ -25,6 +25,7 @@ enum class Verdict : std::uint32_t {
   kHoldFull,
   kTransmitFull,
   kReceiveFull,
+  kShed,
   kSpoofedSource,
   // Functions add their own; see Setup::drop_reason().
 };
@@ -41,7 +42,7 @@ class CounterRegistry {
   CounterRegistry() {
     for (const char* reason :
          {"", "malformed", "no_chain", "flow_limit", "ring_full", "class_queue_full", "hold_full",
-          "tx_queue_full", "rx_queue_full", "spoofed_source"}) {
+          "tx_queue_full", "rx_queue_full", "regular_shed", "spoofed_source"}) {
       drop_reason(reason);
     }
   }

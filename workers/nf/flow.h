@@ -17,7 +17,8 @@ namespace flowshift {
 
 // A place in one of the core-to-core rings. The flow is quiet once that ring is done up to there.
 struct RingPosition {
-  std::uint64_t position : 51;
+  std::uint64_t position : 50;
+  std::uint64_t is_priority_ring : 1;
   std::uint64_t from : 6;
   std::uint64_t to : 6;
   // In a Flow, in place of a position. A flow has a CachedAction only while it has no packet in a

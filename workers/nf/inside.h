@@ -66,11 +66,13 @@ class Inside {
 
   // Addresses and ports of the flow, with each inside host as it knows itself.
   Tuple4 untranslated(const Tuple4& tuple, Flow& flow) const {
-    Endpoint4 source{tuple.source, tuple.ports.source};
-    Endpoint4 destination{tuple.destination, tuple.ports.destination};
+    Endpoint4 source{.address = tuple.source, .port = tuple.ports.source};
+    Endpoint4 destination{.address = tuple.destination, .port = tuple.ports.destination};
     untranslate(source, flow);
     untranslate(destination, flow);
-    return {source.address, destination.address, {source.port, destination.port}};
+    return {.source = source.address,
+            .destination = destination.address,
+            .ports = {.source = source.port, .destination = destination.port}};
   }
   static Tuple6 untranslated(const Tuple6& tuple, Flow& /*flow*/) { return tuple; }
 

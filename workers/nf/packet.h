@@ -17,14 +17,16 @@ struct Flow;
 // What a slot of a core-to-core ring asks of its reader. All but the first two are markers, which
 // carry only a shard or queue number; docs/handoff.md has the protocol.
 enum class Message : std::uint8_t {
-  kAdmit,    // You own this packet's shard: look it up.
-  kExecute,  // Run this packet's chain.
-  kSwitch,   // Send the shard's packets to its new owner from now on.
-  kMark,     // I have sent you my last packet of the shard.
-  kFence,    // Tell me when the packets before this one have left.
-  kAck,      // They have.
-  kGrant,    // The shard's table is yours.
-  kAdopt,    // The receive queue is yours.
+  kAdmit,       // You own this packet's shard: look it up.
+  kExecute,     // Run this packet's chain.
+  kSwitch,      // Send the shard's packets to its new owner from now on.
+  kMark,        // I have sent you my last packet of the shard.
+  kFence,       // Tell me when the packets before this one in its ring have left.
+  kAck,         // Those in the priority ring have.
+  kRegularAck,  // Those in the regular ring have.
+  kGrant,       // The shard's table is yours, and its priority flows may run.
+  kRelease,     // So may its regular flows.
+  kAdopt,       // The receive queue is yours.
 };
 
 // A frame and what the engine knows of it. Packets are passed by value, in one cache line, so the

@@ -24,6 +24,7 @@ class ReplayIo final : public ThreadIo {
     return port_->has_overlay() ? port_->receive_in_place(core_, burst, latest())
                                 : receive(queue, own);
   }
+  bool is_nearly_full(QueueId /*queue*/) override { return port_->is_nearly_full(); }
   void end_poll() override { port_->end_poll(core_); }
   Nanos next_arrival(QueueId /*queue*/) override { return port_->next_arrival(now()); }
   std::size_t transmit(const TxBatch& packets) override {

@@ -80,6 +80,7 @@ class ReplayPort {
   std::size_t receive_in_place(CoreId core, std::span<Packet*> packets, Nanos now);
   void end_poll(CoreId core);
   Nanos next_arrival(Nanos now);
+  bool is_nearly_full() const { return flowshift::is_nearly_full(backlog_.get(), kQueueSize); }
   void transmit(CoreId core, Batch packets);
   void discard(CoreId core, const Packet& packet);
   bool is_on_wire(CoreId core, std::uint64_t count);

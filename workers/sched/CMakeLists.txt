@@ -1,5 +1,5 @@
 add_library(flowshift_sched STATIC
-  core_thread.cc cycle_clock.cc doorbell.cc poller.cc scheduled_threads.cc topology.cc
+  core_thread.cc cycle_clock.cc doorbell.cc poll_list.cc poller.cc scheduled_threads.cc topology.cc
   core_allocator.cc corec.cc hermes.cc metronome.cc run_queue.cc scheduler.cc sharing.cc
   thread_pool.cc)
 target_link_libraries(flowshift_sched PUBLIC flowshift_engine Threads::Threads)

@@ -10,7 +10,7 @@
 
 namespace flowshift {
 
-// Polls one core until destroyed. Without work it spins briefly, and then sleeps.
+// A core's own thread, until destroyed. Without work it spins briefly, and then sleeps.
 class CoreThread {
  public:
   CoreThread(Engine& engine, CoreId id, ThreadIo& io, bool shares_cpu,

@@ -27,7 +27,7 @@ Corec::Corec(Engine& engine, Threads& threads)
   for (const CoreId group : core_ids(home_count())) {
     for (const CoreId sender : core_ids(home_count())) {
       queues_[group].emplace_back(
-          shared_state.ring(sender, shared_state.tasks.first_of_pool(group)));
+          shared_state.ring(sender, shared_state.tasks.first_of_pool(group), RingKind::kRegular));
     }
   }
   for (std::size_t thread = 0; thread < thread_states_.size(); ++thread) {

@@ -4,6 +4,7 @@
 
 #include "workers/engine/engine.h"
 #include "workers/sched/busy_meter.h"
+#include "workers/sched/poll_list.h"
 #include "workers/sched/thread_io.h"
 
 namespace flowshift {
@@ -17,21 +18,25 @@ constexpr Nanos spin_before_sleep(bool shares_cpu) { return (shares_cpu ? 2 : 20
 // For this thread. By default the kernel adds 50 microseconds to every timed sleep.
 void sharpen_timers();
 
-// Polls one core from a real thread, and books its load. Make it on that thread.
+// Polls a real thread's cores, and books its load. Make it on that thread.
 class Poller {
  public:
   Poller(Engine& engine, CoreId id, ThreadIo& io, bool shares_cpu);
 
   // Whether there was work.
   bool poll();
-  // After a poll without work. It returns at once until the core has been idle for a while.
+  // After a poll without work. It returns at once until the thread has been idle for a while.
   void rest(Nanos at_most = kNever);
   // The time since the last poll went into the core's packets.
-  void count_as_work() { meter_.count_poll(true, last_poll_ = io_->now()); }
+  void count_as_work() { meter_.count_poll(true, last_poll_ = io_->own_time()); }
   void book() { meter_.book(); }
+  std::span<const CoreId> cores() const { return list_.cores(); }
 
  private:
-  Core* core_;
+  Nanos poll_core(CoreId core, bool runs_regular);
+
+  Engine* engine_;
+  PollList list_;
   CoreStats* stats_;
   ThreadIo* io_;
   Nanos spin_;

@@ -12,6 +12,8 @@ class Scheduler;
 class ThreadIo : public Io {
  public:
   Nanos now() final { return latest_ = clock_.now(); }
+  // For the core's own thread, while another may be polling the core.
+  Nanos own_time() const { return clock_.now(); }
   // What now() last returned. The engine asks just before it receives.
   Nanos latest() const { return latest_; }
   void wake() final { scheduler_ == nullptr ? doorbell_.ring() : notify_scheduler(); }

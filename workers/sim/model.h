@@ -29,7 +29,7 @@ struct RetaModel {
 };
 
 struct NicModel {
-  // With a RETA there is a queue for each core.
+  // With a RETA there is a queue for each core, and priority packets have room of their own in it.
   std::optional<RetaModel> reta;
   std::size_t queues_without_reta = 1;
   std::size_t queue_size = 8192;

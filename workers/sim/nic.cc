@@ -24,6 +24,7 @@ SimulatedNic::SimulatedNic(const NicModel& model, const Config& config,
     smart_latencies_ = std::vector<Histogram>(2 * config.chains.size() + 1);
   }
   if (!model.reta) return;
+  if (!config.smartnic) priority_ports_ = PriorityPorts::of(config);
   const std::size_t size = model.reta->size != 0 ? model.reta->size : config.shards;
   reta_.emplace(*model.reta, size, queues_.size(), now, random);
 }
@@ -69,11 +70,16 @@ QueueId SimulatedNic::admit_next() {
 }
 
 QueueId SimulatedNic::enqueue(const Traffic::Scheduled& packet, std::uint32_t tag) {
-  const std::uint16_t rss = queues_.size() == 1 ? 0 : hash(packet.record);
+  Layout layout{};
+  const bool looks_inside = queues_.size() != 1 || priority_ports_;
+  const std::uint16_t hashed = looks_inside ? hash(packet.record, layout) : 0;
+  const std::uint16_t rss = queues_.size() == 1 ? 0 : hashed;
   const BucketId bucket = reta_ ? rss % reta_->size() : 0;
   const QueueId id = reta_ ? reta_->queue_of(bucket) : rss % queues_.size();
   Queue& queue = queues_[id];
-  if (queue.packets.size() >= queue_depth()) {
+  const bool is_steered =
+      priority_ports_ && layout.has_ports && priority_ports_->contains(layout.ports);
+  if ((is_steered ? queue.steered : queue.packets.size() - queue.steered) >= room()) {
     count_missed(id, packet);
     return id;
   }
@@ -83,13 +89,15 @@ QueueId SimulatedNic::enqueue(const Traffic::Scheduled& packet, std::uint32_t ta
                            .sequence = sequence_number(0, arrivals_++),
                            .wire_length = packet.record.wire_length,
                            .tag = tag,
-                           .bucket = bucket});
+                           .bucket = bucket,
+                           .is_steered = is_steered});
+  queue.steered += is_steered ? 1 : 0;
   return id;
 }
 
 void SimulatedNic::forward(const Traffic::Scheduled& packet, const NicAction& action) {
   const auto now = static_cast<double>(*now_);
-  if (smart_busy_until_ - now > smart_gap_ * static_cast<double>(queue_depth())) {
+  if (smart_busy_until_ - now > smart_gap_ * static_cast<double>(room())) {
     count_missed(0, packet);
     return;
   }
@@ -122,8 +130,7 @@ SimulatedNic::Buffer* SimulatedNic::take_buffer(const Traffic::Scheduled& packet
 }
 
 // Unlike a real NIC, it keeps a datagram's fragments on their flow's queue.
-std::uint16_t SimulatedNic::hash(const Record& record) {
-  Layout layout;
+std::uint16_t SimulatedNic::hash(const Record& record, Layout& layout) {
   const std::uint8_t* frame = record.frame.data();
   parse(record.frame, record.wire_length, layout);
   if (!layout.is_ip()) return 0;
@@ -152,13 +159,14 @@ void SimulatedNic::stop() {
 }
 
 std::size_t SimulatedNic::receive(QueueId queue, std::span<Packet> packets, Nanos time) {
-  auto& [waiting, status] = queues_[queue];
+  auto& [waiting, status, steered] = queues_[queue];
   if (waiting.empty()) return 0;
   if (random_->chance(model_.short_read_share))
     packets = packets.first(std::min<std::size_t>(1 + random_->below(4), packets.size()));
   std::size_t count = 0;
   for (; count < packets.size() && visible_from(queue) <= time; waiting.pop_front()) {
     const Waiting& next = waiting.front();
+    steered -= next.is_steered ? 1 : 0;
     clock_.note_delivered(next.buffer->time);
     packets[count++] = {.buffer = next.buffer,
                         .data = next.buffer->frame().data(),

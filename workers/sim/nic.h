@@ -10,6 +10,7 @@
 
 #include "smartnic/simulated_nic.h"
 #include "workers/base/random.h"
+#include "workers/chain/priority_ports.h"
 #include "workers/net/fragment_tracker.h"
 #include "workers/replay/traffic.h"
 #include "workers/sim/model.h"
@@ -29,7 +30,7 @@ class SimulatedNic {
     return model.reta ? cores : model.queues_without_reta;
   }
   std::size_t queue_count() const { return queues_.size(); }
-  std::size_t queue_depth() const { return window_.value_or(model_.queue_size); }
+  std::size_t queue_depth() const { return room() * (priority_ports_ ? 2 : 1); }
   Reta* reta() { return reta_ ? &*reta_ : nullptr; }
   SmartNic* smart_nic() { return smart_ ? &*smart_ : nullptr; }
 
@@ -52,6 +53,10 @@ class SimulatedNic {
   // For cores; see Io. `time` is the core's own clock.
   std::size_t receive(QueueId queue, std::span<Packet> packets, Nanos time);
   Nanos visible_from(QueueId queue) const;
+  bool is_nearly_full(QueueId queue) const {
+    return !priority_ports_ &&
+           flowshift::is_nearly_full(queues_[queue].packets.size(), queue_depth());
+  }
   void transmit(CoreId core, Batch packets, Nanos time);
   void discard(const Packet& packet);
   const ReplayClock& clock() const { return clock_; }
@@ -81,11 +86,13 @@ class SimulatedNic {
     std::uint32_t wire_length;
     std::uint32_t tag;
     BucketId bucket;
+    bool is_steered;  // As a priority packet.
   };
 
   struct Queue {
     std::deque<Waiting> packets;
     QueueStatus status;
+    std::size_t steered = 0;
   };
 
   struct Sender {
@@ -105,6 +112,7 @@ class SimulatedNic {
     }
   };
 
+  std::size_t room() const { return window_.value_or(model_.queue_size); }
   std::size_t buffers_out() const { return buffers_.size() - free_.size(); }
   Nanos next_arrival() const {
     const bool has_room = !window_ || buffers_out() < *window_;
@@ -118,7 +126,7 @@ class SimulatedNic {
   QueueId enqueue(const Traffic::Scheduled& packet, std::uint32_t tag);
   void forward(const Traffic::Scheduled& packet, const NicAction& action);
   Buffer* take_buffer(const Traffic::Scheduled& packet);
-  std::uint16_t hash(const Record& record);
+  std::uint16_t hash(const Record& record, Layout& layout);
   void send_next();
   void give_back(Buffer* buffer);
   Nanos jitter(Nanos most) { return most == 0 ? 0 : random_->below(most + 1); }
@@ -129,6 +137,7 @@ class SimulatedNic {
   const Nanos* now_;
   Random* random_;
   std::optional<SimulatedReta> reta_;
+  std::optional<PriorityPorts> priority_ports_;
   std::optional<SimulatedSmartNic> smart_;
   double smart_gap_ = 0;  // Between two packets that it forwards, at the least.
   double smart_busy_until_ = 0;

@@ -13,6 +13,10 @@ namespace flowshift {
 namespace {
 
 constexpr std::size_t kMostTurnsInterleaved = 12;
+// Two assumptions: the filters' part in opening a flow, and how many cache lines a thread has to
+// fetch from another's CPU when it takes a core over.
+constexpr double kClassifyShareOfOpen = 0.125;
+constexpr double kHotLinesOfCore = 40;
 
 }  // namespace
 
@@ -41,6 +45,7 @@ class Simulator::VirtualCore final : public Io {
     return count;
   }
   Nanos next_arrival(QueueId queue) override { return simulator_.nic_->visible_from(queue); }
+  bool is_nearly_full(QueueId queue) override { return simulator_.nic_->is_nearly_full(queue); }
   std::size_t queue_depth() const override { return simulator_.nic_->queue_depth(); }
 
   std::size_t transmit(const TxBatch& packets) override {
@@ -66,8 +71,14 @@ class Simulator::VirtualCore final : public Io {
       case Work::kTagCheck:  // As a lookup whose table is all in the cache.
         work(costs_.lookups.front().per_packet * times);
         break;
+      case Work::kClassify:
+        work(costs_.open * kClassifyShareOfOpen * times);
+        break;
       case Work::kOpen:
-        work(costs_.open * times);
+        work(costs_.open * (1 - kClassifyShareOfOpen) * times);
+        break;
+      case Work::kTakeCore:
+        work(costs_.claim * kHotLinesOfCore * times);
         break;
       case Work::kRingPush:
         work(costs_.ring_push * times);
@@ -176,7 +187,8 @@ bool Simulator::take_turn(Nanos until) {
   now_ = std::max(now_, std::min({*first, nic_->next_event(), until}));
   nic_->catch_up([&](QueueId queue, Nanos time) {
     announced_arrival_ = time;
-    if (const std::optional<CoreId> reader = readers_[queue]) notify(*reader);
+    if (const std::optional<CoreId> reader = readers_[queue])
+      notify(engine_->shared_state().reflex.thread_of(*reader));
     announced_arrival_ = kNever;
   });
   if (now_ >= until) return false;

@@ -4,9 +4,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 #include <utility>
 
-#include "workers/sched/booking.h"
+#include "workers/sched/poll_list.h"
 #include "workers/sim/simulator.h"
 
 namespace flowshift {
@@ -14,7 +15,9 @@ namespace flowshift {
 class Simulator::VirtualThread {
  public:
   VirtualThread(Simulator& simulator, ThreadId id)
-      : simulator_(simulator), costs_(simulator.model_.costs), id_(id) {}
+      : simulator_(simulator), costs_(simulator.model_.costs), id_(id) {
+    if (!simulator.scheduler_) list_.emplace(*simulator.engine_, id);
+  }
 
   ThreadId id() const { return id_; }
   Nanos now() const { return clock_; }
@@ -25,7 +28,7 @@ class Simulator::VirtualThread {
     is_running_ = true;
     const Nanos start = clock_ = std::max(clock_, simulator_.now_);
     VirtualThread* outer = std::exchange(simulator_.running_, this);
-    const Turn turn = simulator_.scheduler_ ? simulator_.scheduler_->turn(id_) : poll_own_core();
+    const Turn turn = simulator_.scheduler_ ? simulator_.scheduler_->turn(id_) : poll_own_cores();
     simulator_.running_ = outer;
     clock_ = std::max(clock_, start + 1);
     if (turn.worked) last_work_ = clock_;
@@ -65,7 +68,8 @@ class Simulator::VirtualThread {
   // As on a real thread with a CPU to itself: it spins this long before it sleeps.
   static constexpr Nanos kSpin = 200 * kMicrosecond;
 
-  Turn poll_own_core();
+  Turn poll_own_cores();
+  Nanos poll(CoreId core, bool runs_regular);
 
   Nanos end_of(const Turn& turn) const {
     if (turn.rest == Turn::Rest::kNone) return clock_;
@@ -76,6 +80,7 @@ class Simulator::VirtualThread {
   Simulator& simulator_;
   const Costs& costs_;
   ThreadId id_;
+  std::optional<PollList> list_;  // Without a scheduler.
   Nanos clock_ = 0;
   Nanos last_work_ = 0;
   Nanos woken_at_ = kNever;
@@ -132,10 +137,30 @@ class Simulator::VirtualThreads final : public Threads {
   std::array<std::pair<ThreadId, Nanos>, kMaxCores> queues_{};
 };
 
-inline Turn Simulator::VirtualThread::poll_own_core() {
-  Engine& engine = *simulator_.engine_;
-  if (poll_core(id_, engine, *simulator_.host_of_scheduler_)) return {.worked = true};
-  return {.rest = Turn::Rest::kIdle, .until = engine.core(id_).next_poll()};
+inline Turn Simulator::VirtualThread::poll_own_cores() {
+  if (!list_) return {.rest = Turn::Rest::kParked};
+  const bool was_parked = list_->is_parked();
+  if (list_->poll_round(
+          [this](CoreId core, bool runs_regular) { return poll(core, runs_regular); }))
+    return {.worked = true};
+  if (list_->is_parked()) return {.rest = Turn::Rest::kParked};
+  // A thread that was woken to help spins until it has been given a core.
+  if (was_parked) last_work_ = clock_;
+  return {.rest = Turn::Rest::kIdle, .until = list_->next_poll(clock_)};
+}
+
+// Returns how long the core worked.
+inline Nanos Simulator::VirtualThread::poll(CoreId core, bool runs_regular) {
+  const SharedState& shared_state = simulator_.engine_->shared_state();
+  const Counter& executed = shared_state.core_context(core).stats.executed;
+  const std::uint64_t before = executed.get();
+  const Nanos start = clock_;
+  simulator_.host_of_scheduler_->account(Chore::kPoll, 1);
+  if (!simulator_.engine_->core(core).poll(runs_regular)) return 0;
+  CoreStats& own = shared_state.core_context(id_).stats;
+  own.busy_ns.add(clock_ - start);
+  own.polls.record(executed.get() - before, clock_ - start);
+  return clock_ - start;
 }
 
 }  // namespace flowshift

@@ -90,6 +90,7 @@ bool FlowImporter::take_in(const Flow& former, const TcpHistory& history, const 
   FlowTable& table = shared_state_->shard(shard).table;
   const bool is_taken = former.visit_key(
       [&](const auto& key) { return table.find(key, former.protocol, space).flow != nullptr; });
+  // A table that an earlier release filled has to fit whole, so any flow may take from the reserve.
   const auto number = is_taken ? std::nullopt : shared_state_->memory.take_flow();
   if (!number) return false;
 

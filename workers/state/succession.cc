@@ -49,6 +49,7 @@ void carry_counts(const SharedState& former, SharedState& next, const ChainMap& 
       (next.scheduler_stats.threads[i].*counter)
           .add((former.scheduler_stats.threads[i].*counter).get());
   }
+  next.reflex.take_over_from(former.reflex);
   next.scheduler_stats.most_lent.set(former.scheduler_stats.most_lent.get());
   const auto& names = former.chains.counter_registry().entries();
   const std::vector<std::uint64_t> totals = former.counter_totals();

@@ -127,6 +127,8 @@ def _add_cores(scrape: Scrape, worker: Labels, telemetry: Telemetry) -> None:
         worker,
         core_used_seconds=telemetry.totals.core_ns / SECOND,
         core_busy_seconds=telemetry.totals.busy_ns / SECOND,
+        reflex_recruitments=telemetry.totals.reflex.recruitments,
+        reflex_passes=telemetry.totals.reflex.passes,
     )
 
 

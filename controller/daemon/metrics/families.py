@@ -44,6 +44,8 @@ FAMILIES = {
     "cores": Family("gauge", "Cores in each role now.", ("role",)),
     "core_used_seconds": Family("counter", "Time that cores were working or offloading."),
     "core_busy_seconds": Family("counter", "CPU time on polls that found work."),
+    "reflex_recruitments": Family("counter", "Times that a core woke the sleeping ones."),
+    "reflex_passes": Family("counter", "Times that a core's queues passed to another thread."),
     "moves": Family("counter", "Finished hand-offs.", ("kind",)),
     "handoff_pause_seconds": Family("histogram", "How long hand-offs held their flows."),
     "steering_writes": Family("counter", "Writes to the RETA, failed ones included."),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 
 #include "workers/base/time.h"
 #include "workers/engine/handoff/hold_buffer.h"
@@ -15,20 +16,27 @@ class HoldDrainer {
  public:
   static constexpr std::size_t kMostExtra = 16;
 
-  HoldDrainer(HoldBuffer& buffer, HoldBuffer::Queue& held, std::size_t ring_size, Nanos now)
+  // An eager one lets a whole batch more go at each turn. It waits for room only if it has more
+  // packets than a ring takes, and so would drop most of them.
+  enum class Pace : std::uint8_t { kGradual, kEager };
+
+  HoldDrainer(HoldBuffer& buffer, HoldBuffer::Queue& held, std::size_t ring_size, Nanos now,
+              Pace pace = Pace::kGradual)
       : buffer_(&buffer),
         held_(&held),
         ring_size_(ring_size),
         left_(held.size()),
         fewest_left_(left_),
-        patience_ends_(now + kPatience) {}
+        patience_ends_(pace == Pace::kEager && left_ <= ring_size ? 0 : now + kPatience),
+        pace_(pace) {}
 
   // `has_room(limit, count)` asks that of every ring that `send(batch)` may push to.
   template <typename HasRoom, typename Send>
   std::size_t turn(std::size_t extra, Nanos now, HasRoom has_room, Send send) {
     const bool patient = now < patience_ends_;
     if (patient && left_ > kShortHold && !has_room(extra, 0)) extra = 0;
-    const std::size_t due = held_->size() - left_ + std::min({left_, extra, kMostExtra});
+    extra = pace_ == Pace::kEager ? kBatch : std::min(extra, kMostExtra);
+    const std::size_t due = held_->size() - left_ + std::min(left_, extra);
     std::size_t released = 0;
     while (released < due) {
       const std::size_t count = std::min({due - released, kBatch, ring_size_ / 2});
@@ -61,6 +69,7 @@ class HoldDrainer {
   std::size_t left_;  // After the last turn.
   std::size_t fewest_left_;
   Nanos patience_ends_;
+  Pace pace_;
 };
 
 }  // namespace flowshift

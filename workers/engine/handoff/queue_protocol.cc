@@ -43,10 +43,13 @@ void QueueProtocol::drain(QueueId queue) {
 
 void QueueProtocol::release(QueueId queue) {
   ReceiveQueue& target = shared_state_->queue(queue);
+  // Priority packets cannot be told from the others until they leave this hold.
+  const auto pace = shared_state_->config.serves_priority_first() ? HoldDrainer::Pace::kEager
+                                                                  : HoldDrainer::Pace::kGradual;
   tasks_.push_back({.queue = &target,
                     .stage = Stage::kReleasing,
                     .drainer = HoldDrainer(*hold_buffer_, target.held,
-                                           shared_state_->regular_limit(), io_->now())});
+                                           shared_state_->regular_limit(), io_->now(), pace)});
 }
 
 bool QueueProtocol::advance() {
@@ -78,14 +81,14 @@ bool QueueProtocol::advance(Task& task) {
       finish_step(task);
       return true;
     case Stage::kReleasing:
-      return drainer(task);
+      return release_some(task);
     case Stage::kDone:
       break;
   }
   return false;
 }
 
-bool QueueProtocol::drainer(Task& task) {
+bool QueueProtocol::release_some(Task& task) {
   if (!task.drainer) return false;
   const std::size_t released = task.drainer->turn(
       executor_->quantum(), io_->now(),
@@ -107,8 +110,9 @@ void QueueProtocol::finish_step(Task& task) {
 // For this core itself what matters is the wire: frames that are not IP leave from their reader.
 void QueueProtocol::note_last_pushed(ReceiveQueue& queue) const {
   for (const CoreId core : core_ids(shared_state_->config.cores)) {
-    queue.last_pushed[core] = core == self_ ? executor_->transmitter().transmitted()
-                                            : ring_writer_->ring_to(core).pushed();
+    queue.last_pushed[core] = core == self_
+                                  ? executor_->transmitter().transmitted()
+                                  : ring_writer_->ring_to(core, RingKind::kPriority).pushed();
   }
 }
 
@@ -116,7 +120,8 @@ bool QueueProtocol::is_flushed(const ReceiveQueue& queue) const {
   const auto cores = core_ids(shared_state_->config.cores);
   return std::ranges::all_of(cores, [&](CoreId core) {
     const std::uint64_t last = queue.last_pushed[core];
-    return core == self_ ? io_->is_on_wire(last) : ring_writer_->ring_to(core).done() >= last;
+    return core == self_ ? io_->is_on_wire(last)
+                         : ring_writer_->ring_to(core, RingKind::kPriority).done() >= last;
   });
 }
 

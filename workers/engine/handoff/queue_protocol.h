@@ -43,7 +43,7 @@ class QueueProtocol {
   };
 
   bool advance(Task& task);
-  bool drainer(Task& task);
+  bool release_some(Task& task);
   void note_last_pushed(ReceiveQueue& queue) const;
   bool is_flushed(const ReceiveQueue& queue) const;
   void finish_step(Task& task);

@@ -19,7 +19,7 @@ class ShardProtocol {
                 Executor& executor, RingWriter& ring_writer);
 
   void begin(ShardId shard);
-  void handle(Message marker, ShardId shard, CoreId from);
+  void handle(Message marker, ShardId shard, CoreId from, RingKind kind);
 
   // Takes the steps that wait for something other than a marker. True if it took any.
   bool advance();
@@ -29,14 +29,21 @@ class ShardProtocol {
   struct OwedAck {
     ShardId shard;
     CoreId to;
+    RingKind kind;  // Of the ring that its fence came by.
     std::uint64_t transmitted;
     RingPosition after;
+  };
+
+  struct AcksDue {
+    std::uint8_t priority = 0;
+    std::uint8_t regular = 0;
   };
 
   void switch_and_mark(ShardId shard);
   void count_mark(ShardId shard);
   void fence(ShardId shard);
-  void count_ack(ShardId shard);
+  void count_ack(ShardId shard, RingKind kind);
+  void tell_new_owner(Message marker, ShardId shard);
 
   SharedState* shared_state_;
   CoreId self_;
@@ -47,7 +54,9 @@ class ShardProtocol {
   RingWriter* ring_writer_;
   // By shard, at its old owner.
   std::vector<std::uint8_t> marks_received_;
-  std::vector<std::uint8_t> acks_due_;
+  std::vector<AcksDue> acks_due_;
+  // A keeper's queues go with the table, and it could send regular packets from them at once.
+  bool grants_early_;
   std::vector<OwedAck> owed_acks_;  // Reserved for all shards.
 };
 

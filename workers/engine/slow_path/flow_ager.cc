@@ -104,8 +104,10 @@ bool FlowAger::is_engine_empty() const {
     settled += shared_state_->queue(queue).early.size();
   }
   const auto is_done = [&](CoreId core) {
-    const Ring<Packet>& ring = shared_state_->ring(self_, core);
-    return ring.done() >= ring.pushed();
+    return std::ranges::all_of(std::array{RingKind::kRegular, RingKind::kPriority}, [&](auto kind) {
+      const Ring<Packet>& ring = shared_state_->ring(self_, core, kind);
+      return ring.done() >= ring.pushed();
+    });
   };
   return settled >= shared_state_->full_sweep.delivered() &&
          std::ranges::all_of(core_ids(shared_state_->config.cores), is_done);

@@ -28,6 +28,7 @@ Owner::Owner(SharedState& shared_state, CoreId self, Executor& executor, RingWri
                      ? std::make_unique<FastPath>(shared_state, self, executor)
                      : nullptr),
       lookup_(shared_state, self, executor),
+      load_shedder_(shared_state.config, executor),
       keepers_(Keepers::are_needed(shared_state.chains)
                    ? std::make_unique<Keepers>(shared_state, self, executor, ring_writer)
                    : nullptr),
@@ -59,7 +60,7 @@ void Owner::admit(Batch packets, Nanos now) {
   for (Packet* packet : packets) {
     if (ShardState& shard_state = shard_states_[packet->shard];
         shard_state.phase == Phase::kHoldingAll) {
-      if (!hold_buffer_->push(parks_regular_ ? shard_state.unsorted : shard_state.held, *packet)) {
+      if (!hold_buffer_->push(parks_regular_ ? shard_state.urgent : shard_state.held, *packet)) {
         executor_->transmitter().drop_unclassified(*packet, Verdict::kHoldFull);
       }
     } else {
@@ -82,14 +83,24 @@ void Owner::admit_from_ring(Batch packets, Nanos now) {
 // Whether regular packets wait in the class queue for now. None may overtake those that are there.
 bool Owner::queues_regular() const {
   if (!parks_regular_) return false;
-  const Ring<Packet>& queue = ring_writer_->ring_to(self_);
+  const Ring<Packet>& queue = ring_writer_->ring_to(self_, RingKind::kRegular);
   return !executor_->are_chains_cheap() || queue.done() < queue.pushed();
+}
+
+// False only if any regular packet would be dropped at the class queue.
+bool Owner::has_room_for_regular() const {
+  return !parks_regular_ || shards_diverting_ != 0 || has_tasks_ || keepers_ ||
+         ring_writer_->ring_to(self_, RingKind::kRegular).has_room(shared_state_->regular_limit());
 }
 
 void Owner::dispatch(Batch packets, Nanos now, Source source) {
   constexpr std::size_t kFewOfAll = 16;
   const bool most_stay = shards_diverting_ <= shard_states_.size() / kFewOfAll && !has_tasks_;
-  const bool found_all = lookup_.resolve(packets, now, most_stay);
+  const bool is_shedding = load_shedder_.is_shedding();
+  const bool opens_regular = source != Source::kArrival || (!is_shedding && has_room_for_regular());
+  bool found_all = lookup_.resolve(packets, now, most_stay, opens_regular);
+  if (is_shedding && load_shedder_.shed(packets)) [[unlikely]]
+    found_all = false;
   if (found_all && most_stay && shards_diverting_ == 0 && shards_holding_ == 0 && !keepers_ &&
       !queues_regular()) {
     executor_->run(packets);
@@ -142,18 +153,22 @@ void Owner::send_to_executor(const Packet& packet, CoreId executor) {
   const std::size_t limit =
       packet.priority ? shared_state_->priority_limit() : shared_state_->regular_limit();
   const CoreId to = has_tasks_ ? shared_state_->tasks.task_for(executor, packet) : executor;
-  if (!ring_writer_->push(to, packet, Message::kExecute, limit)) {
+  const RingKind kind =
+      packet.priority && parks_regular_ && !has_tasks_ ? RingKind::kPriority : RingKind::kRegular;
+  if (!ring_writer_->push(to, kind, packet, Message::kExecute, limit)) {
     executor_->transmitter().drop(packet,
                                   to == self_ ? Verdict::kClassQueueFull : Verdict::kRingFull);
     return;
   }
-  packet.flow->ring_position = ring_writer_->last_position(to);
+  packet.flow->ring_position = ring_writer_->last_position(to, kind);
   if (executor != self_) stats_->offloaded.add();
 }
 
 bool Owner::holds(Packet& packet, Source source) {
   if (!must_wait(packet, source)) return false;
-  if (!hold_buffer_->push(shard_states_[packet.shard].held, packet)) {
+  ShardState& shard_state = shard_states_[packet.shard];
+  if (!hold_buffer_->push(packet.priority && parks_regular_ ? shard_state.urgent : shard_state.held,
+                          packet)) {
     executor_->transmitter().drop(packet, Verdict::kHoldFull);
   }
   return true;
@@ -161,9 +176,11 @@ bool Owner::holds(Packet& packet, Source source) {
 
 bool Owner::must_wait(const Packet& packet, Source source) const {
   const Phase phase = shard_states_[packet.shard].phase;
-  if (source == Source::kUnsorted || phase == Phase::kHoldingRegular) return !packet.priority;
-  return phase == Phase::kHoldingRerouted &&
-         shared_state_->handoffs[packet.shard].reroutes(packet.flow->id, packet.priority);
+  const Handoff& handoff = shared_state_->handoffs[packet.shard];
+  if (source == Source::kUrgent || phase == Phase::kHoldingRegular) {
+    return !packet.priority && (handoff.moves_shard() || handoff.reroutes(packet.flow->id, false));
+  }
+  return phase == Phase::kHoldingRerouted && handoff.reroutes(packet.flow->id, packet.priority);
 }
 
 std::size_t Owner::send_delayed(Nanos now) {
@@ -208,36 +225,37 @@ void Owner::hold(ShardId shard, Nanos now) {
   if (reframer_) reframer_->flush();
   close_fast_path(shard);
   holding_since_[shard] = now;
+  shard_states_[shard].may_release_regular = false;
   shard_states_[shard].phase =
       shared_state_->handoffs[shard].moves_shard() ? Phase::kHoldingAll : Phase::kHoldingRerouted;
   ++shards_holding_;
 }
 
 // The shard goes on holding, so that new packets queue behind the old ones until none is left.
-void Owner::release(ShardId shard, Nanos now) {
+void Owner::take_over(ShardId shard, Nanos now) {
   shared_state_->shard(shard).route = shared_state_->handoffs[shard].to;
   note_route(shard, !shared_state_->shard(shard).route.stays_on_owner());
   if (keepers_) keepers_->resume(shard);
   releasing_.push_back({.shard = shard});
-  sort(releasing_.back(), now);
+  ring_writer_->report(Report::Kind::kGranted, shard);
+  release_urgent(shard, now);
 }
 
-// A long hold takes as long to empty as the core has time to spare, and priority packets need not
-// wait for that. So it is looked up first, a batch at a time, and only regular packets stay.
-std::size_t Owner::sort(Release& release, Nanos now) {
-  ShardState& shard_state = shard_states_[release.shard];
-  const std::size_t count = std::min(shard_state.unsorted.size(), kBatch);
+// Lets a batch of the urgent hold go. Those of a shard that has moved are looked up first, and the
+// regular ones among them join the other hold.
+std::size_t Owner::release_urgent(ShardId shard, Nanos now) {
+  ShardState& shard_state = shard_states_[shard];
+  const std::size_t count = std::min(shard_state.urgent.size(), kBatch);
   std::array<Packet, kBatch> packets;
   std::array<Packet*, kBatch> batch;
   for (std::size_t i = 0; i < count; ++i) {
-    batch[i] = &(packets[i] = hold_buffer_->pop(shard_state.unsorted));
+    batch[i] = &(packets[i] = hold_buffer_->pop(shard_state.urgent));
   }
-  if (count != 0) dispatch({batch.data(), count}, now, Source::kUnsorted);
-  if (shard_state.unsorted.size() == 0) {
-    if (parks_regular_ && shard_state.phase == Phase::kHoldingAll)
-      shard_state.phase = Phase::kHoldingRegular;
-    release.drainer.emplace(*hold_buffer_, shard_state.held, shared_state_->regular_limit(), now);
+  if (count != 0) {
+    shard_state.phase == Phase::kHoldingAll ? dispatch({batch.data(), count}, now, Source::kUrgent)
+                                            : send_on({batch.data(), count});
   }
+  if (parks_regular_ && shard_state.urgent.size() == 0) shard_state.phase = Phase::kHoldingRegular;
   return count;
 }
 
@@ -247,12 +265,14 @@ bool Owner::continue_releasing(Nanos now) {
   std::size_t released = 0;
   ++turns_;
   for (std::size_t i = 0; i < releasing_.size(); ++i) {
+    const ShardId shard = releasing_[i].shard;
     std::optional<HoldDrainer>& drainer = releasing_[i].drainer;
     if (!drainer) {
-      released += sort(releasing_[i], now);
-      continue;
+      released += release_urgent(shard, now);
+      ShardState& shard_state = shard_states_[shard];
+      if (shard_state.urgent.size() != 0 || !shard_state.may_release_regular) continue;
+      drainer.emplace(*hold_buffer_, shard_state.held, shared_state_->regular_limit(), now);
     }
-    const ShardId shard = releasing_[i].shard;
     // A lookup can open and end flows, so no packet gets a second. Their entries last meanwhile,
     // since only a shard at rest is swept.
     const bool are_looked_up = shard_states_[shard].phase != Phase::kHoldingAll;

@@ -14,6 +14,7 @@
 #include "workers/engine/slow_path/executor.h"
 #include "workers/engine/slow_path/lookup.h"
 #include "workers/engine/stages/keepers.h"
+#include "workers/engine/stages/load_shedder.h"
 #include "workers/engine/stages/reframer.h"
 
 namespace flowshift {
@@ -31,6 +32,7 @@ class Owner final : Reframer::Outlet {
   void admit(Batch packets, Nanos now);
   // The same for packets that the fast path has yet to see.
   void admit_from_ring(Batch packets, Nanos now);
+  LoadShedder& load_shedder() { return load_shedder_; }
 
   // Null if it has none, or while regular packets wait in the class queue.
   FastPath* fast_path() const { return queues_regular() ? nullptr : fast_path_.get(); }
@@ -38,12 +40,13 @@ class Owner final : Reframer::Outlet {
     if (fast_path_) fast_path_->close(shard);
   }
 
-  // The steps of a hand-off. The new owner holds, and later releases. The old one stops sending,
-  // and later gives up.
+  // The steps of a hand-off. The new owner holds, takes over, and releases the regular flows. The
+  // old one stops sending, and later gives up.
   void hold(ShardId shard, Nanos now);
   void stop_sending(ShardId shard);
   void give_up(ShardId shard);
-  void release(ShardId shard, Nanos now);
+  void take_over(ShardId shard, Nanos now);
+  void release_regular(ShardId shard) { shard_states_[shard].may_release_regular = true; }
 
   // Lets some held packets go, and reports each hand-off that has none left. True if any went.
   bool continue_releasing(Nanos now);
@@ -65,25 +68,27 @@ class Owner final : Reframer::Outlet {
     kElsewhere,
     kHoldingAll,       // The shard is moving here: there may be no table to look in yet.
     kHoldingRerouted,  // Only flows that change executor wait.
-    kHoldingRegular,   // It has arrived, and its priority packets have left the hold.
+    kHoldingRegular,   // Its priority packets have left the hold.
   };
 
   struct ShardState {
     HoldBuffer::Queue held;
-    // Where priority goes first, packets wait here until they can be told apart.
-    HoldBuffer::Queue unsorted;
+    // Where priority goes first, a packet that has it, or may have it, waits here instead.
+    HoldBuffer::Queue urgent;
     Phase phase = Phase::kElsewhere;
+    bool may_release_regular = false;
     bool diverts = false;  // It is owned here, and its route names another core.
   };
 
   struct Release {
     ShardId shard;
-    std::optional<HoldDrainer> drainer;  // Once no packet is unsorted.
+    std::optional<HoldDrainer> drainer;  // Once no packet is urgent, and regular ones may go.
   };
 
-  enum class Source : std::uint8_t { kArrival, kUnsorted, kHold };
+  enum class Source : std::uint8_t { kArrival, kUrgent, kHold };
 
   bool queues_regular() const;
+  bool has_room_for_regular() const;
   void dispatch(Batch packets, Nanos now, Source source);
   void send_on(Batch packets) override;
   void route_by_keepers(Batch packets, Nanos now, Source source);
@@ -93,7 +98,7 @@ class Owner final : Reframer::Outlet {
   void send_to_executor(const Packet& packet, CoreId executor);
   bool holds(Packet& packet, Source source);
   bool must_wait(const Packet& packet, Source source) const;
-  std::size_t sort(Release& release, Nanos now);
+  std::size_t release_urgent(ShardId shard, Nanos now);
 
   SharedState* shared_state_;
   CoreId self_;
@@ -102,6 +107,7 @@ class Owner final : Reframer::Outlet {
   CoreStats* stats_;
   std::unique_ptr<FastPath> fast_path_;
   Lookup lookup_;
+  LoadShedder load_shedder_;
   std::unique_ptr<Reframer> reframer_;  // It is empty while any shard is holding.
   std::unique_ptr<Keepers> keepers_;
   bool has_tasks_;

@@ -52,7 +52,9 @@ bool Sharder::assign(Packet& packet) const {
   if (!parse_plain(frame, packet.layout)) [[unlikely]]
     return assign_any(packet);
   const auto& ip = header_at<Ipv4Header>(&frame[sizeof(EthernetHeader)]);
-  const Tuple4 tuple{ip.source, ip.destination, header_at<Ports>(&frame[kPlainTransport])};
+  const Tuple4 tuple{.source = ip.source,
+                     .destination = ip.destination,
+                     .ports = header_at<Ports>(&frame[kPlainTransport])};
   const Steering& steering = chains_->steering();
   if (steering.services().may_have_member(tuple)) return assign_any(packet);
   packet.hash = hasher_.for_lookup(tuple, untagged_ | ip.protocol);

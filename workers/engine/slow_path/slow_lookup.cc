@@ -252,9 +252,11 @@ Verdict SlowLookup::classify(Packet& packet) const {
 
 [[gnu::flatten]] Verdict SlowLookup::open(Packet& packet, AddressSpace space, Millis now,
                                           const Flow* previous) {
-  core_context_->io->account(Work::kOpen, 1);
+  core_context_->io->account(Work::kClassify, 1);
   if (const Verdict verdict = classify(packet); verdict != Verdict::kForward) return verdict;
-  const std::uint32_t number = entries_.take();
+  if (!opens_regular_ && !packet.priority) return Verdict::kShed;
+  core_context_->io->account(Work::kOpen, 1);
+  const std::uint32_t number = entries_.take(packet.priority);
   if (number == kNoFlow) return Verdict::kFlowLimit;
 
   const ChainSet& chains = shared_state_->chains;

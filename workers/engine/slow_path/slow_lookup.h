@@ -25,6 +25,7 @@ class SlowLookup {
   bool resolve(Packet& packet, Flow* guess, Millis now);
   // For a packet that seems to have no flow, some packets before its turn.
   void prefetch_open(const Packet& packet) const;
+  void begin_batch(bool opens_regular) { opens_regular_ = opens_regular; }
   void end_batch() { entries_.end_batch(); }
 
  private:
@@ -55,6 +56,7 @@ class SlowLookup {
   Executor* executor_;
   Established established_;
   EntryCache entries_;
+  bool opens_regular_ = true;
   const Chain* last_opened_ = nullptr;  // Null after a refusal.
 };
 

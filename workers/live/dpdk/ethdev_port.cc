@@ -144,8 +144,13 @@ std::size_t EthdevPort::receive(CoreId /*core*/, QueueId queue, std::span<Packet
                                 Nanos now) {
   if (shared_sender_ && queue == 0) shared_sender_->flush();
   std::array<rte_mbuf*, kBatch> mbufs;
-  const std::size_t count =
-      rte_eth_rx_burst(id_, queue, mbufs.data(), std::min(packets.size(), kBatch));
+  const std::size_t most = std::min(packets.size(), kBatch);
+  std::size_t count = rte_eth_rx_burst(id_, queue, mbufs.data(), most);
+  // Many vector drivers stop there, and the engine takes a short burst for a queue that it has
+  // emptied.
+  constexpr std::size_t kVectorBurst = 32;
+  if (count == kVectorBurst && count < most)
+    count += rte_eth_rx_burst(id_, queue, &mbufs[count], most - count);
   // Nothing tells the order of packets in different queues.
   const std::uint64_t first = sequence_number(id_ * kMaxCores + queue, queues_[queue].received);
   queues_[queue].received += count;

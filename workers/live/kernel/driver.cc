@@ -76,11 +76,13 @@ class KernelDriver final : public Driver {
                                     .queues = reta_ ? config.planned_cores() : 1,
                                     .mtu = common_mtu(),
                                     .epoch = read_clock(CLOCK_REALTIME),
-                                    .nic = nic_.get()};
+                                    .nic = nic_.get(),
+                                    .priority_program = make_priority_program(config)};
     pools_.open(config, KernelPort::longest_frame(shared.mtu));
 
     Opened opened{.buckets = reta_ ? reta_->size() : 0,
                   .longest_transmission = kLongestTransmission,
+                  .sends_by_system_call = true,
                   .smart_nic = nic_.get(),
                   .why_no_smart_nic = why_no_nic};
     for (const Device& device : devices_) opened.add(*ports_.emplace_back(device.open(shared)));
@@ -89,6 +91,7 @@ class KernelDriver final : public Driver {
 
   std::size_t close() override {
     ports_.clear();
+    priority_program_.reset();
     reta_.reset();
     nic_.reset();
     return pools_.close();
@@ -154,9 +157,21 @@ class KernelDriver final : public Driver {
     }
   }
 
+  // Null if there can be none. The engine then sheds regular packets in an overload instead.
+  const FileDescriptor* make_priority_program(const Config& config) try {
+    const std::optional<PriorityPorts> ports = PriorityPorts::of(config);
+    if (!ports || nic_) return nullptr;
+    return &priority_program_.emplace(
+        reta_ ? reta_->program_with_priority(*ports, config.planned_cores())
+              : BpfReta(1).program_with_priority(*ports, 1));
+  } catch (const std::system_error&) {
+    return nullptr;
+  }
+
   std::deque<Device> devices_;
   std::unique_ptr<XdpNic> nic_;
   std::unique_ptr<BpfReta> reta_;
+  std::optional<FileDescriptor> priority_program_;
   CorePools pools_;
   std::vector<std::unique_ptr<Port>> ports_;
 };

@@ -37,6 +37,8 @@ class KernelPort : public Port {
     std::size_t mtu;
     Nanos epoch;  // A time on the kernel's clock before any packet.
     XdpNic* nic;  // Null without one. With one, each frame has an xdp::Shim in front.
+    // Null without one. It steers as the RETA does, and priority packets to rings of their own.
+    const FileDescriptor* priority_program = nullptr;
   };
 
   std::size_t queue_count() const final { return tallies_.size(); }
@@ -46,7 +48,7 @@ class KernelPort : public Port {
 
   std::size_t transmit(CoreId core, Batch packets) final;
 
-  Losses losses(QueueId queue) final;
+  Losses losses(QueueId queue) override;
   void stop_receiving() final { device_losses_.refresh(); }
   std::vector<std::string> warnings() const override;
 

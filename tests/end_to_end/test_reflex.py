@@ -103,16 +103,17 @@ def priority_share_sent(report):
 @pytest.mark.parametrize(
     ("function", "rate", "port"),
     [
-        ("synthetic: {cost: 2us}", "1Mpps", "none"),
-        ("synthetic: {cost: 200ns}", "7Mpps", "none"),
-        ("monitor", "62Mpps", "228us"),
+        ("synthetic: {cost: 2us}", "1Mpps:600ms", "none"),
+        ("synthetic: {cost: 200ns}", "7Mpps:85ms", "none"),
+        ("monitor", "62Mpps:10ms", "228us"),
     ],
     ids=["by the class queue", "by shedding", "by steering"],
 )
 def test_priority_survives_twice_a_cores_capacity(flowshift, trace, function, rate, port):
-    options = ("--simulate", "--cores", 1, "--reta", port, "--rate", rate, "--loops", 6)
+    """The first step opens the flows."""
+    options = ("--simulate", "--cores", 1, "--reta", port, "--load", f"250kpps:100ms,{rate}")
     report = flowshift.replay(configure(flowshift, function), trace, *options, "--preload")
-    assert 0.3 < report["packets"]["out"] / report["packets"]["in"] < 0.55
+    assert 0.3 < report["packets"]["out"] / report["packets"]["in"] < 0.6
     assert priority_share_sent(report) >= 0.999
 
 

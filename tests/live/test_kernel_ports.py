@@ -130,7 +130,7 @@ def test_frames_cross_unchanged_or_are_counted(flowshift, network, traffic):
 @pytest.mark.parametrize("cores", [1, 2])
 def test_a_flood_leaves_priority_packets_their_room_and_order(flowshift, traffic, cores):
     small_queues = (f"{port}, queue_size: 64" for port in VETHS)
-    classes = "classes: {priority: {match: udp src port 10001, slo: {latency: 10min}}}"
+    classes = "classes: {priority: {match: udp port 10001, slo: {latency: 10min}}}"
     file = flowshift.write("c.yaml", config(*small_queues, rest=classes))
     run = Run(flowshift, file, "--cores", cores, "--policy", "rss")
     require_reta(run)
@@ -145,7 +145,9 @@ def test_a_flood_leaves_priority_packets_their_room_and_order(flowshift, traffic
     assert report["classes"]["priority"]["slo_met"]
     assert drops(report) == {"rx_queue_full": 450 - 64 + 100 - 64}
     received = [frame for _, frame in traffic.server.received]
-    assert cores > 1 or received == sorted(received, key=frames.index)
+    assert [frame for frame in received if frame in frames[::10]] == frames[::10]
+    regular = [frame for frame in frames if frame not in frames[::10]]
+    assert [frame for frame in received if frame in regular] == regular[:64]
 
 
 def test_the_kernels_tcp_works_through_nat(flowshift, network):

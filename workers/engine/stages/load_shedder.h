@@ -18,10 +18,10 @@ class LoadShedder {
 
   bool is_enabled() const { return is_enabled_; }
 
-  // Around a burst from such an input. One in four runs whole, so that regular traffic goes on
+  // Around a burst from such an input. One in eight runs whole, so that regular traffic goes on
   // whatever the load.
   void begin_overloaded_burst() {
-    is_shedding_ = is_enabled_ && executor_->are_chains_cheap() && ++bursts_ % 4 != 0;
+    is_shedding_ = is_enabled_ && executor_->are_chains_cheap() && ++bursts_ % 8 != 0;
     executor_->transmitter().send_only_priority(is_shedding_ && is_sending_costly_);
   }
   void end_burst() {

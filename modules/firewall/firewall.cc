@@ -129,9 +129,8 @@ class Firewall {
   // Whether rules can tell apart packets that share this one's entry: ICMP messages of different
   // types, say, or SCTP's ports, which are no part of a flow's key.
   static bool is_connectionless(const Layout& layout) {
-    constexpr std::uint8_t kSctp = 132;
     if (layout.ports.source != Be16{0} || layout.ports.destination != Be16{0}) return false;
-    return should_have_ports(layout) || layout.protocol == kSctp;
+    return should_have_ports(layout) || layout.protocol == protocol::kSctp;
   }
 
   // A reply comes from where the first packet went, and goes to where that seemed to come from. But

@@ -1,6 +1,8 @@
 // The Internet checksum (RFC 1071) and its incremental update (RFC 1624).
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <limits>
@@ -18,11 +20,13 @@ class Checksum {
 
   // Only the last span added may have an odd length.
   Checksum& add(std::span<const std::uint8_t> bytes) {
-    for (std::size_t i = 0; i < bytes.size(); i += 2) {
-      const unsigned low = i + 1 < bytes.size() ? bytes[i + 1] : 0;
-      add(Be16{static_cast<std::uint16_t>(unsigned{bytes[i]} << 8U | low)});
-    }
-    return *this;
+    const std::size_t words = bytes.size() / sizeof(Be32);
+    std::uint64_t sum = 0;
+    for (std::size_t i = 0; i < words; ++i) sum += header_at<Be32>(&bytes[i * sizeof(Be32)]).raw();
+    std::array<std::uint8_t, sizeof(Be32)> rest{};
+    std::ranges::copy(bytes.subspan(words * sizeof(Be32)), rest.begin());
+    sum_ += (sum >> 32U) + static_cast<std::uint32_t>(sum);
+    return add(std::bit_cast<Be32>(rest));
   }
 
   template <typename T>

@@ -32,6 +32,7 @@ constexpr std::uint8_t kGre = 47;
 constexpr std::uint8_t kAuthentication = 51;
 constexpr std::uint8_t kIcmpv6 = 58;
 constexpr std::uint8_t kDestinationOptions = 60;
+constexpr std::uint8_t kSctp = 132;
 }  // namespace protocol
 
 using MacAddress = std::array<std::uint8_t, 6>;
@@ -123,7 +124,9 @@ struct TcpHeader {
   static constexpr std::uint8_t kFin = 0x01;
   static constexpr std::uint8_t kSyn = 0x02;
   static constexpr std::uint8_t kRst = 0x04;
+  static constexpr std::uint8_t kPsh = 0x08;
   static constexpr std::uint8_t kAck = 0x10;
+  static constexpr std::uint8_t kCwr = 0x80;
 
   Ports ports;
   Be32 sequence;
@@ -133,6 +136,8 @@ struct TcpHeader {
   Be16 window;
   Be16 checksum;
   Be16 urgent_pointer;
+
+  std::size_t header_length() const { return std::size_t{data_offset & 0xf0U} / 4; }
 };
 
 struct UdpHeader {

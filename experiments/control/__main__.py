@@ -2,12 +2,12 @@
 
 from argparse import ArgumentParser
 
-from flowshift.experiments.control import priority, search, skew, steps
+from flowshift.experiments.control import priority, search, skew, steps, surge
 
 
 def main() -> None:
     parser = ArgumentParser(description="Compare the policies, and print tables in Markdown.")
-    parser.add_argument("name", choices=["steps", "skew", "uniform", "priority", "search"])
+    parser.add_argument("name", choices=["steps", "skew", "uniform", "priority", "search", "surge"])
     parser.add_argument("--seeds", type=int, default=10, choices=range(1, 1001), metavar="N")
     arguments = parser.parse_args()
     match arguments.name:
@@ -19,6 +19,8 @@ def main() -> None:
             skew.measured()
         case "priority":
             priority.main()
+        case "surge":
+            surge.main()
         case "search":
             search.main(arguments.seeds)
 

@@ -86,6 +86,21 @@ def test_another_policy_ends_the_reflex(flowshift, worker):
     wait_until(lambda: [core.polled_by for core in telemetry().cores] == [0, 1])
 
 
+def test_the_reflex_outlives_its_controller(flowshift, traffic):
+    file = flowshift.write("wire.yaml", wire("synthetic: {cost: 200us}"))
+    start_worker(flowshift, file)
+    controller = start_controller(flowshift, file)
+    wait_until(lambda: [core.polled_by for core in telemetry().cores] == [0, 0])
+    controller.end(signal.SIGKILL)
+
+    before = telemetry().totals.reflex.recruitments
+    for _ in range(80):
+        traffic.send_burst()
+    traffic.wait()
+    assert telemetry().totals.reflex.recruitments > before
+    wait_until(lambda: [core.polled_by for core in telemetry().cores] == [0, 0])
+
+
 def test_a_flow_is_found_moved_and_pinned(flowshift, worker):
     def find():
         (flow,) = as_json(flowshift, "flows", "10.0.0.1:10003", "--protocol", "UDP")["flows"]

@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <span>
 
@@ -22,7 +23,12 @@ class Checksum {
   Checksum& add(std::span<const std::uint8_t> bytes) {
     const std::size_t words = bytes.size() / sizeof(Be32);
     std::uint64_t sum = 0;
-    for (std::size_t i = 0; i < words; ++i) sum += header_at<Be32>(&bytes[i * sizeof(Be32)]).raw();
+    for (std::size_t i = 0; i < words; ++i) {
+      // Read as another type, a field that was just written could still have its old value.
+      std::uint32_t word = 0;
+      std::memcpy(&word, &bytes[i * sizeof(word)], sizeof(word));
+      sum += word;
+    }
     std::array<std::uint8_t, sizeof(Be32)> rest{};
     std::ranges::copy(bytes.subspan(words * sizeof(Be32)), rest.begin());
     sum_ += (sum >> 32U) + static_cast<std::uint32_t>(sum);

@@ -22,3 +22,5 @@ flowshift_test(incident_tests
 
 # A hand-off that lasts many flow timeouts.
 add_test(NAME fault_search_long_hold COMMAND fault_search 3416 1)
+# A thread stalls with a claim in an unordered ring, during a replay that must lose nothing.
+add_test(NAME fault_search_stalled_claim COMMAND fault_search 5585 1 scheduled)

@@ -201,11 +201,16 @@ class Trial {
     if (last.has_failure()) throw Violation(last.failure().message());
     const v1::Totals& totals = last.totals();
     std::uint64_t dropped = 0;
-    for (const auto& [reason, count] : totals.dropped()) dropped += count;
+    std::string reasons;
+    for (const auto& [reason, count] : totals.dropped()) {
+      dropped += count;
+      if (count != 0) reasons += ", as " + reason;
+    }
     require(totals.packets_in() == scenario_.packets, "packets in were miscounted");
     require(totals.packets_out() == ledger_.sent, "packets out were miscounted");
     require(ledger_.sent + dropped == scenario_.packets, "a packet was neither sent nor counted");
-    require(dropped == 0 || !scenario_.is_roomy, "a packet was dropped although there was room");
+    if (dropped != 0 && scenario_.is_roomy)
+      throw Violation("a packet was dropped although there was room" + reasons);
     for (const char* reason : {"ring_full", "class_queue_full", "hold_full"}) {
       require(totals.dropped().at(reason) == 0 || !scenario_.config.backpressure(),
               "a packet was dropped inside, under back-pressure");

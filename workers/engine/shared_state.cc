@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "workers/engine/stages/unordered.h"
+
 namespace flowshift {
 namespace {
 
@@ -13,6 +15,11 @@ std::size_t marker_slots(const Config& config, std::size_t queues) {
   return 2 * config.shards + queues;
 }
 
+// Slots that hold no packet which is still inside the engine.
+std::size_t spare_slots(const Config& config, std::size_t queues) {
+  return marker_slots(config, queues) + kBatch + (config.scheduling.unordered ? kUnorderedLead : 0);
+}
+
 // Every reader may use up a credit that it took just before the window closed, and a batch more.
 Config with_room_for_backpressure(Config config, std::size_t queues) {
   if (!config.backpressure) return config;
@@ -20,8 +27,7 @@ Config with_room_for_backpressure(Config config, std::size_t queues) {
   config.window = std::min({config.ring_size, config.hold_size, kMaxRingSize / 2}) / 2;
   const std::size_t most_inside = 2 * config.window + config.cores * (kBatch + 1);
   config.hold_size = std::max(config.hold_size, most_inside);
-  config.ring_size =
-      std::max(config.ring_size, most_inside + kBatch + marker_slots(config, queues));
+  config.ring_size = std::max(config.ring_size, most_inside + spare_slots(config, queues));
   return config;
 }
 
@@ -208,7 +214,7 @@ std::size_t SharedState::make_lossless(Config& config, std::size_t queues) {
   check_limits(config);
   config.lossless = true;
   const std::size_t window = std::min({config.ring_size, config.hold_size, kMaxRingSize / 2});
-  config.ring_size = window + marker_slots(config, queues) + kBatch;
+  config.ring_size = window + spare_slots(config, queues);
   return window;
 }
 

@@ -26,22 +26,20 @@ class Claims {
     std::size_t count = 0;
   };
 
-  // Nothing else may consume from the ring.
-  explicit Claims(Ring<T>& ring)
+  // Nothing else may consume from the ring. No claim ends over `lead` slots past the oldest in use.
+  explicit Claims(Ring<T>& ring, std::size_t lead = SIZE_MAX)
       : ring_(&ring),
+        lead_(lead),
         completed_(std::max<std::size_t>(ring.capacity() / kWordBits, 1)),
         claimed_(ring.done()) {}
 
-  std::size_t unclaimed() const {
-    const std::uint64_t first = claimed_.load(std::memory_order_acquire);
-    return ring_->published() - first;
-  }
+  std::size_t unclaimed() const { return claimable_from(claimed_.load(std::memory_order_acquire)); }
 
   // Empty if there is nothing, or another thread was quicker. Positions never repeat, so a thread
   // that slept through a lap cannot win with an old one.
   Claim claim(std::size_t most) {
     std::uint64_t first = claimed_.load(std::memory_order_acquire);
-    const std::size_t count = std::min({ring_->published() - first, most, kMost});
+    const std::size_t count = std::min({claimable_from(first), most, kMost});
     if (count == 0 || !claimed_.compare_exchange_strong(first, first + count)) return {};
     return {.first = first, .count = count};
   }
@@ -62,6 +60,13 @@ class Claims {
 
  private:
   static constexpr std::size_t kWordBits = 64;
+
+  std::size_t claimable_from(std::uint64_t first) const {
+    const std::size_t waiting = ring_->published() - first;
+    if (lead_ == SIZE_MAX) return waiting;
+    const std::uint64_t end = ring_->done() + lead_;
+    return std::min(waiting, end - std::min(first, end));
+  }
 
   static std::uint64_t bits(std::uint64_t position, std::size_t count) {
     return ~std::uint64_t{0} >> (kWordBits - count) << position % kWordBits;
@@ -84,6 +89,7 @@ class Claims {
   }
 
   Ring<T>* ring_;
+  std::size_t lead_;
   std::vector<std::atomic<std::uint64_t>> completed_;
   alignas(kCacheLine) std::atomic<std::uint64_t> claimed_;
   alignas(kCacheLine) TryLock tail_lock_;

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <utility>
 
+#include "workers/engine/stages/unordered.h"
+
 namespace flowshift {
 namespace {
 
@@ -24,10 +26,13 @@ Corec::Corec(Engine& engine, Threads& threads)
       queues_(home_count()),
       thread_states_(engine.shared_state().config.scheduling.threads) {
   const SharedState& shared_state = engine.shared_state();
+  const bool may_fill = !shared_state.config.lossless && !shared_state.config.backpressure;
+  const std::size_t lead = may_fill ? SIZE_MAX : kUnorderedLead;
   for (const CoreId group : core_ids(home_count())) {
     for (const CoreId sender : core_ids(home_count())) {
       queues_[group].emplace_back(
-          shared_state.ring(sender, shared_state.tasks.first_of_pool(group), RingKind::kRegular));
+          shared_state.ring(sender, shared_state.tasks.first_of_pool(group), RingKind::kRegular),
+          lead);
     }
   }
   for (std::size_t thread = 0; thread < thread_states_.size(); ++thread) {

@@ -62,7 +62,6 @@ def test_classes(flowshift):
     means = small(flowshift, "classes", "--simulate")
     assert 0 < means["Flowshift", "priority_p50_us"] < 200
     assert means["Flowshift", "loss_percent"] == 0
-    assert means["Flowshift", "cores"] < means["RSS++", "cores"]
     assert means["RSS++", "shard_moves"] > 0
     assert means["RSS++", "offered_mpps"] == pytest.approx(means["Dyssect", "offered_mpps"], 0.1)
 

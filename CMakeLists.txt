@@ -47,6 +47,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
 
+include(cmake/bpf.cmake)
 include(cmake/compile_time.cmake)
 include(cmake/python_package.cmake)
 include(cmake/sdk_stamp.cmake)

@@ -13,6 +13,8 @@ OVERLOAD = (
 )
 #: A table or a pool was full.
 LIMITS = ("flow_limit", "nat_ports_exhausted", "ids_no_room", "neighbour_hold_full")
+#: The port was not up.
+LINK = ("link_down",)
 #: These can happen where a packet's class is not known.
 UNCLASSIFIED = ("rx_queue_full", "neighbour_hold_full")
 
@@ -23,4 +25,5 @@ def lost_in(dropped: Mapping[str, int]) -> int:
 
 
 def cause_of(reason: str) -> str:
-    return "overload" if reason in OVERLOAD else "limit" if reason in LIMITS else "policy"
+    causes = {"overload": OVERLOAD, "limit": LIMITS, "link": LINK}
+    return next((cause for cause, reasons in causes.items() if reason in reasons), "policy")

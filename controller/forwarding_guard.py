@@ -36,7 +36,9 @@ def guard_ports(config: Config, warn: Callable[[str], None]) -> None:
     for port in ports:
         # The worker says what is wrong with any other device.
         if (link := find_link(links, interface_of(port))) and link.is_ethernet:
-            _guard(port, link, links, warn)
+            guard = guard_port(port, link, links, warn)
+            if guard:
+                os.set_inheritable(guard.detach(), True)
 
 
 def forwarding_of(link: Link, links: Sequence[Link], is_on: Callable[[str], bool]) -> Iterator[str]:
@@ -57,9 +59,12 @@ def forwarding_of(link: Link, links: Sequence[Link], is_on: Callable[[str], bool
                 yield join(["sysctl", "-w", f"{switch}=0"])
 
 
-def _guard(port: Port, link: Link, links: Sequence[Link], warn: Callable[[str], None]) -> None:
+def guard_port(
+    port: Port, link: Link, links: Sequence[Link], warn: Callable[[str], None]
+) -> socket.socket | None:
+    """The guard lasts as long as the socket. Raises InputError if one is needed and refused."""
     try:
-        _install(link)
+        return _install(link)
     except OSError as error:
         place = f"port {port.name} ({link.name})"
         need = (
@@ -73,9 +78,10 @@ def _guard(port: Port, link: Link, links: Sequence[Link], warn: Callable[[str], 
                 f"stopping that needs {need}, or else run `{' && '.join(commands)}`"
             ) from None
         warn(f"{place}: keep the kernel's forwarding off; guarding against it needs {need}")
+        return None
 
 
-def _install(link: Link) -> None:
+def _install(link: Link) -> socket.socket:
     marked, entered = nft.mark_is(_MARK), nft.iif_is(link.index)
     # Only the second lookup knows the addresses of a VRF.
     for_another_host = b"".join(
@@ -88,7 +94,9 @@ def _install(link: Link) -> None:
     sort = [marked + for_another_host + nft.drop(), marked + nft.set_mark(0)]
     prerouting = nft.Chain("prerouting", nft.Hook.PREROUTING, _EARLY, sort)
     # This also stops multicast routing, and what the host's own NAT sends on.
-    rules = [entered + nft.drop(), marked + nft.drop()]
+    # The name covers a device that is made again, until it gets a guard of its own.
+    named = nft.iif_is_named(os.fsencode(link.name))
+    rules = [each + nft.drop() for each in (entered, named, marked)]
     forward = nft.Chain("forward", nft.Hook.FORWARD, _EARLY, rules)
 
     with netlink.connect(netlink.NETFILTER) as kernel:
@@ -96,7 +104,7 @@ def _install(link: Link) -> None:
         nft.add_table(kernel, nft.Family.INET, name, [prerouting, forward])
         nft.add_table(kernel, nft.Family.BRIDGE, name, [forward])
         nft.add_table(kernel, nft.Family.NETDEV, name, [ingress])
-        os.set_inheritable(kernel.detach(), True)
+        return kernel.dup()
 
 
 def _table_name(kernel: socket.socket) -> str:

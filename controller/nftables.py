@@ -17,7 +17,8 @@ _BATCH_BEGIN, _BATCH_END = 16, 17
 _NEW_TABLE, _NEW_CHAIN, _NEW_RULE = 0, 3, 6
 _OWNER = 2
 _VERDICT_REGISTER, _REGISTER = 0, 1
-_META_MARK, _META_IIF = 3, 4
+_META_MARK, _META_IIF, _META_IIF_NAME = 3, 4, 6
+_NAME_BYTES = 16
 _EQUAL, _NOT_EQUAL = 0, 1
 _FIB_ADDRESS_TYPE, _FIB_DESTINATION, _FIB_IIF = 3, 2, 8
 _DROP = 0
@@ -73,6 +74,12 @@ def add_table(kernel: socket.socket, family: Family, name: str, chains: Sequence
 
 def iif_is(index: int) -> bytes:
     return _load_meta(_META_IIF) + _compare(_EQUAL, index)
+
+
+def iif_is_named(name: bytes) -> bytes:
+    value = nested(3, attribute(1, name.ljust(_NAME_BYTES, b"\0")))
+    equals = _expression("cmp", _number(1, _REGISTER), _number(2, _EQUAL), value)
+    return _load_meta(_META_IIF_NAME) + equals
 
 
 def mark_is(mark: int) -> bytes:

@@ -11,6 +11,7 @@ from flowshift.controller.latency import Distribution, nearest_rank
 from flowshift.controller.layout import Layout
 from flowshift.controller.policies.base import Policy, PolicySettings, Slo
 from flowshift.controller.policies.verdicts import drops_in, meets, share_lost_unclassified
+from flowshift.controller.ports import ports_in
 from flowshift.controller.units import MICROSECOND, SECOND
 from flowshift.v1.telemetry_pb2 import Latency, Telemetry, Totals
 
@@ -74,6 +75,7 @@ def build_report(
             "removed": journal.cores_removed,
         },
         "reflex": reflex_in(last),
+        "ports": ports_in(last),
         "throughput": {
             "mpps": _ratio(totals.packets_out * 1000, last.time_ns),
             "gbps": _ratio(totals.bytes_out * 8, last.time_ns),

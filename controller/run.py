@@ -22,6 +22,7 @@ from flowshift.controller.loop import ControlLoop
 from flowshift.controller.policies import make_policy
 from flowshift.controller.policies.base import Policy, PolicySettings
 from flowshift.controller.policies.verdicts import SloWatch, Verdict
+from flowshift.controller.ports import PortWatch
 from flowshift.controller.process import SocketFolder, WorkerProcess
 from flowshift.controller.report import Conditions, Report, build_report
 from flowshift.controller.signals import StopSignals
@@ -54,6 +55,8 @@ class Job:
     other_files: Sequence[config_pb2.OtherFile] = ()
     #: Hears when an SLO begins to be missed, and when it is met again.
     on_verdict: Callable[[Verdict], None] | None = None
+    #: Hears when a port or a next hop goes down, and when it is back.
+    on_port_change: Callable[[str], None] = lambda _: None
     #: In force while packets flow.
     attend: Callable[[WorkerClient], AbstractContextManager[None]] = lambda _: nullcontext()
 
@@ -71,10 +74,11 @@ def live_job(
     duration_ns: int | None,
     on_start: Callable[[], None],
     program: Path | None = None,
+    helper: int | None = None,
 ) -> Job:
     """Forwarding between the configured ports."""
     return Job(
-        lambda: launch_live(config, program),
+        lambda: launch_live(config, program, helper),
         policy_settings(config, seed),
         paced=True,
         endless=True,
@@ -97,12 +101,14 @@ def run_job(config: Config, job: Job, observer: Observer, signals: StopSignals) 
             return policy_for(running, description.telemetry, job.settings.seed, name)
 
         loop = ControlLoop(client, policy, journal, renew if job.kept else None)
-        slos = SloWatch()
+        slos, ports = SloWatch(), PortWatch()
 
         def until(tick: Telemetry) -> bool:
             if job.on_verdict:
                 for verdict in slos.changes(loop.policy.settings, tick):
                     job.on_verdict(verdict)
+            for _event, message in ports.changes(tick):
+                job.on_port_change(message)
             return job.until(tick)
 
         try:
@@ -159,10 +165,13 @@ def policy_for(running: Config, telemetry: Telemetry, seed: int, name: str | Non
     return make_policy(config.control.policy, settings)
 
 
-def launch_live(config: Config, program: Path | None = None) -> WorkerProcess | BessWorker:
+def launch_live(
+    config: Config, program: Path | None = None, helper: int | None = None
+) -> WorkerProcess | BessWorker:
     if config.worker.host == "bess":
         return BessWorker(Pipeline(config.worker.cores, config.ports))
-    return WorkerProcess("live", list(live_arguments(config)), program=program)
+    inputs = set() if helper is None else {helper}
+    return WorkerProcess("live", list(live_arguments(config, helper)), inputs, program)
 
 
 def configure(

@@ -8,6 +8,7 @@ from flowshift.controller.config.scheduling import as_running, layout_of
 from flowshift.controller.latency import Distribution
 from flowshift.controller.layout import Layout
 from flowshift.controller.policies.verdicts import drops_in, judge
+from flowshift.controller.ports import ports_in
 from flowshift.controller.report import (
     Report,
     by_name,
@@ -50,6 +51,7 @@ def build_status(address: str, worker: Description, since: Telemetry | None = No
             "local": by_name(totals.local),
             "per_second": _per_second(sum(core.packets for core in tick.cores), tick),
         },
+        "ports": ports_in(tick),
         "flows": {
             "now": sum(shard.flows for shard in tick.shards),
             "limit": kept.config.worker.max_flows if kept else None,

@@ -4,6 +4,7 @@
 #include <rte_errno.h>
 #include <rte_flow.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <stdexcept>
@@ -86,7 +87,9 @@ std::error_code error_from(int code) {
 
 // A rule must leave the choice of queue to the RETA, if there is a choice. The RSS action would
 // not do that, since it has a table of its own.
-MarkingNic::MarkingNic(const std::vector<std::uint16_t>& devices, std::size_t queues) {
+MarkingNic::MarkingNic(const std::vector<std::uint16_t>& devices, std::size_t queues,
+                       std::mutex& control)
+    : control_(&control) {
   for (const std::uint16_t id : devices) {
     const bool passes_through = objection(id, true).empty();
     if (const std::string why = passes_through ? "" : objection(id, false); !why.empty()) {
@@ -101,23 +104,34 @@ MarkingNic::MarkingNic(const std::vector<std::uint16_t>& devices, std::size_t qu
 }
 
 MarkingNic::~MarkingNic() {
+  const std::scoped_lock lock(*control_);
   rte_flow_error error{};
   for (const Device& device : devices_) rte_flow_flush(device.id, &error);
+}
+
+void MarkingNic::forget_rules_of(std::uint16_t device) {
+  rte_flow_error error{};
+  rte_flow_flush(device, &error);
+  const std::size_t index = std::ranges::find(devices_, device, &Device::id) - devices_.begin();
+  for (auto& [key, mark] : marks_) {
+    if (index < mark.flows.size()) mark.flows[index] = nullptr;
+  }
 }
 
 // Drivers refuse a second rule for one pattern, so the old one goes first. Packets that meet
 // neither are looked up in full.
 std::error_code MarkingNic::write(const NicRule& rule) {
+  const std::scoped_lock lock(*control_);
   const auto found = marks_.find(rule.key);
   const auto before = found != marks_.end() ? std::optional(found->second.tag) : std::nullopt;
   const std::error_code failure = replace(rule.key, rule.tag);
   // A rule that will not go either gives only stale tags, until the flush.
-  if (failure && (!before || replace(rule.key, *before))) std::ignore = erase(rule.key);
+  if (failure && (!before || replace(rule.key, *before))) std::ignore = destroy(rule.key);
   return failure;
 }
 
 std::error_code MarkingNic::replace(const NicKey& key, std::uint32_t tag) {
-  if (const std::error_code failure = erase(key)) return failure;
+  if (const std::error_code failure = destroy(key)) return failure;
   Mark& mark = marks_[key] = {.tag = tag};
   for (const Device& device : devices_) {
     rte_flow_error error{};
@@ -132,7 +146,13 @@ std::error_code MarkingNic::replace(const NicKey& key, std::uint32_t tag) {
 }
 
 std::error_code MarkingNic::erase(const NicKey& key) {
+  const std::scoped_lock lock(*control_);
+  return destroy(key);
+}
+
+std::error_code MarkingNic::destroy(const NicKey& key) {
   for (std::vector<rte_flow*>& flows = marks_[key].flows; !flows.empty(); flows.pop_back()) {
+    if (flows.back() == nullptr) continue;
     rte_flow_error error{};
     if (const int result = rte_flow_destroy(devices_[flows.size() - 1].id, flows.back(), &error)) {
       return error_from(result);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <unordered_map>
 #include <vector>
 
@@ -15,11 +16,15 @@ namespace flowshift {
 class MarkingNic final : public SmartNic {
  public:
   // The devices have started, and `queues` is how many each receives on. Throws
-  // std::runtime_error if one cannot mark.
-  MarkingNic(const std::vector<std::uint16_t>& devices, std::size_t queues);
+  // std::runtime_error if one cannot mark. DPDK forbids other control calls beside those of
+  // rte_flow, so it makes its own under `control`.
+  MarkingNic(const std::vector<std::uint16_t>& devices, std::size_t queues, std::mutex& control);
   MarkingNic(const MarkingNic&) = delete;
   MarkingNic& operator=(const MarkingNic&) = delete;
   ~MarkingNic() override;
+
+  // Before a reset, under `control`. The flows that lose their marks are looked up in full.
+  void forget_rules_of(std::uint16_t device);
 
   std::string_view backend() const override { return "rte_flow"; }
   std::string obstacle_to_running() const override {
@@ -41,7 +46,9 @@ class MarkingNic final : public SmartNic {
   };
 
   std::error_code replace(const NicKey& key, std::uint32_t tag);
+  std::error_code destroy(const NicKey& key);
 
+  std::mutex* control_;
   std::vector<Device> devices_;
   std::unordered_map<NicKey, Mark, NicKeyHash> marks_;
 };

@@ -1,17 +1,23 @@
 #include "smartnic/xdp_nic.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/if_link.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <utility>
 
+#include "smartnic/card.bpf.h"
+#include "smartnic/nic.bpf.h"
 #include "smartnic/xdp_features.h"
 #include "workers/net/checksum.h"
 
 namespace flowshift {
 namespace {
+
+static_assert(sizeof(nic_key) == sizeof(NicKey) && sizeof(nic_count) == sizeof(NicCount));
+static_assert(NIC_MOST_PORTS == kMaxPorts);
 
 std::error_code error_unless(bool worked) {
   return worked ? std::error_code() : std::error_code(errno, std::generic_category());
@@ -23,45 +29,74 @@ std::uint16_t sum_of(const Checksum& change) {
 
 }  // namespace
 
+bpf::Object XdpNic::open_object(const SmartNicConfig& settings, std::size_t buckets) {
+  using File = std::span<const std::uint8_t>;
+  bpf::Object object(settings.offload ? File(bpf::kCardObject) : File(bpf::kNicObject));
+  object.resize("entries", 2 * settings.table);
+  object.resize("counters", 2 * settings.table);
+  object.resize("queues", std::max<std::size_t>(buckets, 1));
+  return object;
+}
+
 XdpNic::XdpNic(std::vector<Device> devices, const SmartNicConfig& settings, std::size_t buckets)
     : devices_(std::move(devices)),
       buckets_(buckets),
       card_(settings.offload ? devices_.front().interface.index : 0),
-      shapes_(xdp::map_shapes(settings.table, buckets)),
-      entries_(bpf::make_map(shapes_.entries, card_)),
-      counters_(bpf::make_map(shapes_.counters, card_)),
-      queues_(bpf::make_map(shapes_.queues, card_)) {
-  const auto mtu_of = [](const Device& device) { return device.interface.mtu; };
-  const std::size_t mtu = mtu_of(std::ranges::min(devices_, {}, mtu_of));
-  for (std::size_t i = 0; i < devices_.size(); ++i) {
-    const Interface& interface = devices_[i].interface;
-    const xdp::Setting setting{.entries = entries_.get(),
-                               .counters = counters_.get(),
-                               .queues = queues_.get(),
-                               .buckets = buckets,
-                               .is_offloaded = settings.offload,
-                               .is_routed = is_routed(),
-                               .mtu = mtu,
-                               .interface = interface.index,
-                               .mac = interface.mac,
-                               .partner = devices_[devices_.size() - 1 - i].interface.index};
-    programs_.push_back(bpf::load(BPF_PROG_TYPE_XDP, xdp::program(setting),
-                                  settings.offload ? interface.index : 0));
+      loaded_(devices_.size()) {
+  for (std::size_t device = 0; device < devices_.size(); ++device) load(device, settings);
+}
+
+// The first device's program makes the maps that all share.
+void XdpNic::load(std::size_t device, const SmartNicConfig& settings) {
+  std::vector<std::pair<const char*, FileDescriptor*>> shared{
+      {"entries", &entries_}, {"counters", &counters_}, {"queues", &queues_}};
+  if (card_ == 0) shared.emplace_back("devices", &exits_);
+  bpf::Object object = open_object(settings, buckets_);
+  for (const auto& [name, map] : shared) {
+    if (device != 0) object.share(name, *map);
   }
+  object.load(card_ != 0 ? devices_[device].interface.index : 0);
+  for (const auto& [name, map] : shared) *map = object.map(name);
+  bpf::set(object.map("settings"), settings_of(device));
+  fanout_ = object.program("follow_shim");
+  loaded_[device].program = object.program("smartnic");
+  if (card_ == 0) loaded_[device].sockets = object.map("sockets");
+}
+
+nic_settings XdpNic::settings_of(std::size_t device) const {
+  const auto mtu_of = [](const Device& each) { return each.interface.mtu; };
+  const std::size_t mtu = mtu_of(std::ranges::min(devices_, {}, mtu_of));
+  nic_settings settings{.bucket_mask = static_cast<__u32>(std::max<std::size_t>(buckets_, 1) - 1),
+                        .longest_frame = static_cast<__u32>(sizeof(EthernetHeader) + mtu),
+                        .port = static_cast<__u32>(device),
+                        .partner = static_cast<__u32>(devices_.size() - 1 - device),
+                        .is_routed = static_cast<__u8>(is_routed()),
+                        .feeds_af_xdp = static_cast<__u8>(devices_[device].port.type == "af_xdp")};
+  std::memcpy(settings.mac, devices_[device].interface.mac.data(), sizeof(settings.mac));
+  return settings;
 }
 
 void XdpNic::attach() {
-  const unsigned mode = card_ != 0 ? XDP_FLAGS_HW_MODE : XDP_FLAGS_DRV_MODE;
-  for (std::size_t i = 0; i < devices_.size(); ++i) {
-    links_.push_back(bpf::attach_xdp(programs_[i], devices_[i].interface.index, mode));
-  }
+  for (std::size_t i = 0; i < devices_.size(); ++i) attach_again(i, devices_[i].interface.index);
   obstacle_ = find_obstacle();  // Some drivers can redirect only once they have a program.
 }
 
+void XdpNic::attach_again(std::size_t device, int interface) {
+  Loaded& loaded = loaded_[device];
+  loaded.link = FileDescriptor(-1);
+  loaded.link = bpf::attach_xdp(loaded.program, interface,
+                                card_ != 0 ? XDP_FLAGS_HW_MODE : XDP_FLAGS_DRV_MODE);
+  set_exit(device, interface);
+}
+
+void XdpNic::set_exit(std::size_t device, int interface) {
+  if (card_ == 0)
+    ensure(bpf::update(exits_.get(), device, interface), "cannot write to an eBPF map");
+}
+
 std::unique_ptr<BpfReta> XdpNic::make_reta() const {
-  FileDescriptor map(checked(fcntl(queues_.get(), F_DUPFD_CLOEXEC, 0), "cannot share an eBPF map"));
-  return std::make_unique<BpfReta>(buckets_, std::move(map),
-                                   bpf::load(BPF_PROG_TYPE_SOCKET_FILTER, xdp::fanout_program()));
+  return std::make_unique<BpfReta>(buckets_, bpf::copy_of(queues_.get()),
+                                   bpf::copy_of(fanout_.get()));
 }
 
 std::string XdpNic::obstacle_to_running() const {
@@ -91,15 +126,17 @@ std::string XdpNic::find_obstacle() const {
 }
 
 std::error_code XdpNic::write(const NicRule& rule) {
-  xdp::Entry entry{.tag = rule.tag, .counter = xdp::Entry::kTagOnly};
+  nic_entry entry{.tag = rule.tag, .counter = NIC_TAG_ONLY};
   if (rule.action) describe(rule.key, *rule.action, entry);
-  entry.seal = xdp::seal_of(rule.key, entry);
-  return error_unless(bpf::update(entries_, &rule.key, &entry));
+  const auto key = std::bit_cast<nic_key>(rule.key);
+  entry.seal = nic_seal(&key, &entry);
+  return error_unless(bpf::update(entries_.get(), &key, &entry));
 }
 
-void XdpNic::describe(const NicKey& key, const NicAction& action, xdp::Entry& entry) const {
+void XdpNic::describe(const NicKey& key, const NicAction& action, nic_entry& entry) const {
   const Tuple4& before = key.tuple;
-  const Tuple4& after = entry.rewritten = action.rewritten;
+  const Tuple4& after = action.rewritten;
+  std::memcpy(entry.rewritten, &after, sizeof(entry.rewritten));
   entry.counter = action.counter;
   // Without a change the sums stay 0, which leaves both spellings of a checksum of zero alone.
   Checksum ip;
@@ -112,22 +149,21 @@ void XdpNic::describe(const NicKey& key, const NicAction& action, xdp::Entry& en
   }
   if (is_routed()) {
     ip.replace(Be16{0x100}, Be16{0});  // One hop less to live.
-    const Interface& exit = devices_[action.hop.exit].interface;
-    entry.entry = devices_[action.hop.entry].interface.index;
-    entry.exit = exit.index;
-    std::ranges::copy(exit.mac, std::ranges::copy(action.hop.next, entry.ethernet.begin()).out);
+    const std::array addresses{action.hop.next, devices_[action.hop.exit].interface.mac};
+    entry.entry = action.hop.entry;
+    entry.exit = action.hop.exit;
+    std::memcpy(entry.ethernet, addresses.data(), sizeof(entry.ethernet));
   }
-  entry.ip_change = sum_of(ip);
-  entry.transport_change = sum_of(transport);
+  entry.changes = sum_of(ip) | unsigned{sum_of(transport)} << 16U;
 }
 
 std::error_code XdpNic::erase(const NicKey& key) {
-  return error_unless(bpf::erase(entries_, &key) || errno == ENOENT);
+  return error_unless(bpf::erase(entries_.get(), &key) || errno == ENOENT);
 }
 
 std::optional<NicCount> XdpNic::read(std::uint32_t counter) {
   NicCount count;
-  return bpf::look_up(counters_, &counter, &count) ? std::optional(count) : std::nullopt;
+  return bpf::look_up(counters_.get(), &counter, &count) ? std::optional(count) : std::nullopt;
 }
 
 }  // namespace flowshift

@@ -18,6 +18,7 @@ from flowshift.controller.cli import (
     flows,
     move,
     plan,
+    prepare,
     profile,
     replay,
     run,
@@ -52,6 +53,7 @@ app.command()(move.move)
 app.command()(apply.apply)
 app.command()(adjust.adjust)
 app.command()(doctor.doctor)
+app.command()(prepare.prepare)
 app.command()(certificates.certificates)
 app.command()(schema.schema)
 app.command("compile")(compile.compile_)

@@ -51,6 +51,7 @@ def run(
     from flowshift.controller.forwarding_guard import guard_ports
     from flowshift.controller.locks import lock_ports_and_state
     from flowshift.controller.page import Page
+    from flowshift.controller.port_helper import start_port_helper
     from flowshift.controller.run import live_job, run_job
 
     with blaming("--duration"):
@@ -64,12 +65,16 @@ def run(
     guard_ports(config, print_warning)
 
     program = program_for(config, compiled)
-    job = live_job(config, seed_or_random(seed), duration_ns, lambda: _announce(config), program)
+    helper = start_port_helper(config)
+    job = live_job(
+        config, seed_or_random(seed), duration_ns, lambda: _announce(config), program, helper
+    )
     job = replace(
         job,
         kept=KeptFile.of(source, has_ports=True, policy=policy and config.control.policy),
         other_files=source.other_files,
         on_verdict=_log,
+        on_port_change=_log,
         attend=lambda worker: on_hangup(lambda: reload(worker, file)),
     )
     view = LiveView(show_decisions=config.control.policy != "churn")
@@ -80,10 +85,10 @@ def run(
     conclude(outcome, report, verb="Received", page=page)
 
 
-def _log(verdict: object) -> None:
+def _log(news: object) -> None:
     """Traffic matters more than a reader of the log that has gone."""
     with suppress(OSError):
-        print(printable(f"{timestamp()} {verdict}"), flush=True)
+        print(printable(f"{timestamp()} {news}"), flush=True)
 
 
 def _announce(config: "Config") -> None:

@@ -119,6 +119,8 @@ def _fields(now: "Report") -> Iterator[tuple[str, str]]:
     yield "drops", listed(drops) or "none"
     if packets["local"]:
         yield "for itself", listed(packets["local"])
+    for port in now["ports"]:
+        yield f"port {port['name']}", _port(port)
     limit = f" of at most {flows['limit']:,}" if flows["limit"] else ""
     yield "flows", f"{flows['now']:,}{limit}; {flows['opened']:,} opened"
     yield "moves", listed(now["moves"]) + ("" if plan["settled"] else "; more under way")
@@ -146,6 +148,15 @@ def _fields(now: "Report") -> Iterator[tuple[str, str]]:
             yield name, listed(used)
     for warning in now["warnings"]:
         yield "warning", warning
+
+
+def _port(port: "Report") -> str:
+    state = "up" if port["state"] == "up" else f"{port['state'].upper()} ({port['cause']})"
+    counts = {"in": port["packets_in"], "out": port["packets_out"]}
+    losses = {"dropped on the way in": port["rx_dropped"], "on the way out": port["tx_dropped"]}
+    parts = [state, listed(counts | losses if any(losses.values()) else counts)]
+    parts += [f"the next hop {address} is DOWN" for address in port["dead_next_hops"]]
+    return "; ".join(parts)
 
 
 def _slo(slo: "Report") -> str:

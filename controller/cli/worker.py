@@ -41,6 +41,7 @@ def worker(
     from flowshift.controller.config.other_files import CommandFiles
     from flowshift.controller.forwarding_guard import guard_ports
     from flowshift.controller.locks import lock_ports_and_state
+    from flowshift.controller.port_helper import start_port_helper
     from flowshift.controller.target import Target
     from flowshift.controller.tls import Identity, OutOfDateError
     from flowshift.v1.worker_pb2 import ConfigureRequest
@@ -74,7 +75,7 @@ def worker(
         *programs.flags(options),
         *["--insecure"] * settings.insecure,
         *(f"--directory={config.directory.absolute() / each}" for each in settings.directories),
-        *live_arguments(config),
+        *live_arguments(config, start_port_helper(config)),
     ]
     # No Python stays behind: the service manager watches and signals the worker itself.
     os.execv(program, [str(program), "live", *arguments])

@@ -26,9 +26,9 @@ def arena_problems(config: Config) -> Iterator[Problem]:
 
 
 def arena_warnings(config: Config) -> Iterator[Problem]:
-    names = [port.name for port in config.ports if port.type in DPDK_PORT_TYPES]
+    names = [port.name for port in config.ports if port.type in (*DPDK_PORT_TYPES, "af_xdp")]
     if config.worker.arena and names:
-        cause = f"does not hold what DPDK's ports receive ({', '.join(names)}); they keep its pool"
+        cause = f"does not hold what these ports receive: {', '.join(names)}; they have their own buffers"
         yield Problem(cause, _ARENA)
 
 

@@ -5,16 +5,19 @@ from collections.abc import Iterator, Sequence
 from flowshift.controller.address import is_local
 from flowshift.controller.config.problems import Problem
 from flowshift.controller.config.routing import routing_problems
-from flowshift.controller.config.schema import Chain, Config, Port, Worker
+from flowshift.controller.config.schema import DPDK_PORT_TYPES, Chain, Config, Port, Worker
 from flowshift.controller.config.subscribers import subscriber_problems
 from flowshift.controller.errors import suggest
 from flowshift.controller.units import format_duration
+
+_USUAL_MTU = 1500
 
 
 def inconsistencies(config: Config) -> Iterator[Problem]:
     yield from _duplicate_names("ports", config.ports)
     yield from _duplicate_names("chains", config.chains)
     yield from routing_problems(config.ports)
+    yield from _mtu_problems(config)
     yield from subscriber_problems(config)
 
     control, worker = config.control, config.worker
@@ -31,6 +34,20 @@ def inconsistencies(config: Config) -> Iterator[Problem]:
     yield from _exposure(worker)
     if worker.cache_monitoring and worker.host == "bess":
         yield Problem("only the stand-alone worker has it", ("worker", "cache_monitoring"))
+
+
+def _mtu_problems(config: Config) -> Iterator[Problem]:
+    first: Port | None = None
+    for index, port in enumerate(config.ports):
+        path, mtu = ("ports", index, "mtu"), port.mtu or _USUAL_MTU
+        if mtu != _USUAL_MTU and (port.type == "pipe" or config.worker.host == "bess"):
+            place = "a pipe" if port.type == "pipe" else "a port in BESS"
+            yield Problem(f"{place} has an MTU of {_USUAL_MTU}", path)
+        elif port.type in DPDK_PORT_TYPES and not port.address:
+            first = first or port
+            if mtu != (other := first.mtu or _USUAL_MTU):
+                cause = f"a wire needs one MTU, but port '{first.name}' has {other} and this {mtu}"
+                yield Problem(cause, path if port.mtu else path[:2])
 
 
 def _exposure(worker: Worker) -> Iterator[Problem]:

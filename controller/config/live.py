@@ -25,7 +25,7 @@ def obstacles_to_running(config: Config) -> Iterator[Problem]:
                 yield Problem(cause, ("ports", index))
 
 
-def live_arguments(config: Config) -> Iterator[str]:
+def live_arguments(config: Config, helper: int | None = None) -> Iterator[str]:
     """What the worker's `live` command needs to know before it is configured."""
     if config.worker.state:
         yield f"--state={config.directory.absolute() / config.worker.state}"
@@ -34,12 +34,16 @@ def live_arguments(config: Config) -> Iterator[str]:
     yield from arena_arguments(config)
     for port in config.ports:
         yield from port_arguments(port)
+    if helper is not None:
+        yield f"--helper={helper}"
 
 
 def port_arguments(port: Port) -> Iterator[str]:
     """The port, as the worker's `live` command takes it."""
     yield "--port"
     yield from map(str, (port.name, port.type, port.device, port.queue_size, int(port.wire_order)))
+    if port.mtu:
+        yield f"--mtu={port.mtu}"
     if port.address:
         yield f"--address={port.address}"
     if port.gateway:

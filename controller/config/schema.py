@@ -209,6 +209,13 @@ class Port(Section):
     queue_size: Annotated[int, Field(ge=64, le=32_768), AfterValidator(power_of_two)] = Field(
         default=4096, description="Packets that each receive queue holds."
     )
+    mtu: int | None = Field(
+        default=None,
+        ge=68,
+        le=16_000,
+        description="The longest payload of a frame, such as 9000 for jumbo frames "
+        "(docs/ports.md#mtu). Default: an interface's own, or else 1500.",
+    )
     wire_order: bool = Field(
         default=True,
         description="A flow changes core only once its earlier packets have left this port. "

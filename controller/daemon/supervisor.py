@@ -24,6 +24,7 @@ from flowshift.controller.journal import DecisionRecord, Journal
 from flowshift.controller.loop import ControlLoop
 from flowshift.controller.policies import Policy, make_policy
 from flowshift.controller.policies.verdicts import SloWatch
+from flowshift.controller.ports import PortWatch
 from flowshift.controller.report import Conditions, build_report
 from flowshift.controller.run import (
     Outcome,
@@ -79,6 +80,7 @@ class Supervisor:
         self._tick_came = 0.0
         self._failed_reloads = 0
         self._slos = SloWatch()
+        self._ports = PortWatch()
         self._view = WorkerView(name_of(source))
 
     @property
@@ -279,6 +281,8 @@ class Supervisor:
             answer_seconds=view.answer_seconds + seconds,
             late_answers=view.late_answers + (seconds * SECOND > settings.short_ns),
         )
+        for event, message in self._ports.changes(telemetry):
+            self._say("info" if event.endswith("_up") else "warning", event=event, message=message)
         for verdict in self._slos.changes(settings, telemetry):
             if verdict.is_met:
                 self._say("info", event="slo_met", message=str(verdict))

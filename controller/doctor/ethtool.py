@@ -13,8 +13,7 @@ from flowshift.controller.doctor.findings import UnavailableError
 
 # From linux/sockios.h and linux/ethtool.h.
 _SIOCETHTOOL = 0x8946
-_GDRVINFO, _GTXCSUM, _GFLAGS, _GGRO, _GCHANNELS, _GRSSH = 0x03, 0x16, 0x25, 0x2B, 0x3C, 0x46
-_GRINGPARAM = 0x10
+_GDRVINFO, _GRINGPARAM, _GFLAGS, _GCHANNELS, _GRSSH = 0x03, 0x10, 0x25, 0x3C, 0x46
 _IFREQ = struct.Struct("16sP16x")
 _VALUE = struct.Struct("II")
 _DRVINFO = struct.Struct("I32s32x32s96x")
@@ -26,9 +25,6 @@ _SYMMETRIC_TRANSFORMS = 0x3
 
 #: The question and the bits of its answer, by the offload's name in `ethtool -K`.
 _OFFLOADS = {
-    "tx": (_GTXCSUM, 1),
-    "gro": (_GGRO, 1),
-    "lro": (_GFLAGS, 1 << 15),
     "txvlan": (_GFLAGS, 1 << 7),
     "rxvlan": (_GFLAGS, 1 << 8),
 }

@@ -11,13 +11,13 @@ from flowshift.controller.doctor.checks import HostCheck
 from flowshift.controller.doctor.files import count, kernel_size, matching
 from flowshift.controller.doctor.findings import Finding, UnavailableError, ok, problem, warning
 from flowshift.controller.doctor.host import NODES, Host
-from flowshift.controller.sizing.wire import size_wire
+from flowshift.controller.sizing.wire import data_room, size_wire
 from flowshift.controller.units import KIB, format_size
 
 _ALL_NODES = "/sys/kernel/mm/hugepages"
 _TRANSPARENT = "/sys/kernel/mm/transparent_hugepage/enabled"
-#: An mbuf with its data is 2,304 bytes, and the pool adds a header and a stack entry.
-_BUFFER_BYTES = 2400
+#: An mbuf and its headroom are 256 bytes, and the pool adds a header and a stack entry.
+_BUFFER_OVERHEAD = 352
 _ARENA_PAGE_KIB = 2048
 
 
@@ -118,7 +118,7 @@ def needs_mib(host: Host) -> dict[int | None, int]:
 def _pool_mib(host: Host, config: Config) -> int:
     dpdk_only = config.model_copy(update={"ports": tuple(host.ports(*DPDK_PORT_TYPES))})
     buffers = size_wire(dpdk_only, link_bps=1e9, frame=64, pcie_bps=None).buffers
-    return math.ceil(buffers * _BUFFER_BYTES / 2**20)
+    return math.ceil(buffers * (data_room(dpdk_only) + _BUFFER_OVERHEAD) / 2**20)
 
 
 def pools_on(host: Host, node: int | None) -> list[Pool]:

@@ -16,11 +16,6 @@ from flowshift.controller.locks import interface_of
 _CAP_NET_ADMIN = 12
 _LONGEST_NAME = 15
 _LARGEST_XDP_MTU = 3822
-#: The offloads that harm a port, and how. XDP sees frames before GRO does.
-_HARMFUL = {
-    "af_packet": (("gro", "lro"), "frames get merged beyond the MTU and dropped"),
-    "af_xdp": (("lro", "rxvlan"), "the worker may not see frames as they were on the wire"),
-}
 
 
 def interface(host: Host, port: Port) -> Iterator[Finding]:
@@ -32,7 +27,10 @@ def interface(host: Host, port: Port) -> Iterator[Finding]:
         yield problem(f"{name} is not an Ethernet device", "name one that is", "ip link")
     elif not link.is_up:
         yield problem(f"{name} is down", "bring it up", f"{ip_link_set} up")
-    elif port.type == "af_xdp" and link.mtu > _LARGEST_XDP_MTU:
+    elif port.mtu and port.mtu > link.mtu:
+        seen = f"{name} has an MTU of {link.mtu:,}, and the port asks for {port.mtu:,}"
+        yield problem(seen, "raise it", f"{ip_link_set} mtu {port.mtu}")
+    elif port.type == "af_xdp" and (port.mtu or link.mtu) > _LARGEST_XDP_MTU:
         seen = f"{name} has an MTU of {link.mtu:,}, and af_xdp takes {_LARGEST_XDP_MTU:,} at most"
         yield problem(seen, "lower it, or use af_packet", f"{ip_link_set} mtu {_LARGEST_XDP_MTU}")
     elif not link.has_carrier:
@@ -64,32 +62,20 @@ def tap(host: Host, port: Port) -> Iterator[Finding]:
         yield ok(f"{name} is a tap")
 
 
-def offloads(host: Host, port: Port) -> Iterator[Finding]:
-    if not (link := host.link(port.device)):
-        return
-    harmful, harm = _HARMFUL[port.type]
-    if on := host.ethtool.enabled(link.name, *harmful):
-        seen = f"{link.name} has {' and '.join(on)} on, so {harm}"
-        yield warning(seen, "turn that off", _turn_off(link.name, on))
-    else:
-        yield ok(f"{link.name} has {' and '.join(harmful)} off")
-
-
 def peer(host: Host, port: Port) -> Iterator[Finding]:
-    """No hardware finishes what the other end of a veth leaves to its device."""
+    """The other end of a veth may pass a VLAN tag beside its frame, where XDP cannot see it."""
     link = host.link(port.device)
     if not link or link.kind != "veth":
         return
-    harmful = ["tx", "txvlan"] if port.type == "af_xdp" else ["tx"]
     other = next((each for each in host.links() if each.index == link.peer), None)
     if other is None:
         seen = f"the peer of {link.name} is in another namespace, so its offloads do not show"
-        yield unavailable(seen, f"there, run `{_turn_off('PEER', harmful)}`")
-    elif on := host.ethtool.enabled(other.name, *harmful):
-        seen = f"its peer {other.name} has {' and '.join(on)} on, so frames arrive unfinished"
-        yield warning(seen, "turn that off", _turn_off(other.name, on))
+        yield unavailable(seen, "if it sends VLAN tags, run `ethtool -K PEER txvlan off` there")
+    elif host.ethtool.enabled(other.name, "txvlan"):
+        seen = f"its peer {other.name} has txvlan on, so tagged frames would leave untagged"
+        yield warning(seen, "turn that off", f"ethtool -K {quote(other.name)} txvlan off")
     else:
-        yield ok(f"its peer {other.name} has {' and '.join(harmful)} off")
+        yield ok(f"its peer {other.name} has txvlan off")
 
 
 def forwarding(host: Host, port: Port) -> Iterator[Finding]:
@@ -115,14 +101,9 @@ def forwarding(host: Host, port: Port) -> Iterator[Finding]:
         yield warning(seen, grant)
 
 
-def _turn_off(device: str, names: list[str]) -> str:
-    return f"ethtool -K {quote(device)} {' '.join(f'{name} off' for name in names)}"
-
-
 CHECKS = [
     PortCheck("kernel.interface", interface, ("af_packet", "af_xdp")),
     PortCheck("kernel.tap", tap, ("tap",)),
-    PortCheck("kernel.offloads", offloads, ("af_packet", "af_xdp")),
-    PortCheck("kernel.peer", peer, ("af_packet", "af_xdp")),
+    PortCheck("kernel.peer", peer, ("af_xdp",)),
     PortCheck("kernel.forwarding", forwarding, GUARDED_TYPES),
 ]

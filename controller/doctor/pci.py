@@ -70,7 +70,7 @@ def driver(host: Host, port: Port) -> Iterator[Finding]:
         fix = "give an address as this lists it"
         yield problem(f"there is no PCI device {address}", fix, "lspci -D")
         return
-    if not _is_nic(host, folder):
+    if not is_nic(host, folder):
         # Advice to rebind it could take a disk away.
         yield problem(f"{address} is not a network device", "give a NIC's address", "lspci -D")
         return
@@ -88,7 +88,7 @@ def driver(host: Host, port: Port) -> Iterator[Finding]:
 
 
 def vfio(host: Host) -> Iterator[Finding]:
-    if host.config and not any(_needs_vfio(host, port) for port in host.ports("pci")):
+    if host.config and not any(needs_vfio(host, port) for port in host.ports("pci")):
         return
     # Unlike /proc/modules, this also shows a driver that is built into the kernel.
     if "vfio-pci" in host.files.names("/sys/bus/pci/drivers"):
@@ -102,7 +102,7 @@ def vfio(host: Host) -> Iterator[Finding]:
 def inventory(host: Host) -> Iterator[Finding]:
     if host.config:
         return
-    nics = [name for name in host.files.names(DEVICES) if _is_nic(host, f"{DEVICES}/{name}")]
+    nics = [name for name in host.files.names(DEVICES) if is_nic(host, f"{DEVICES}/{name}")]
     for address in nics:
         bound = host.files.link_name(f"{DEVICES}/{address}/driver")
         yield ok(f"{address} is bound to {bound or 'no driver'}")
@@ -110,7 +110,7 @@ def inventory(host: Host) -> Iterator[Finding]:
         yield unavailable("there is no PCI network device")
 
 
-def _is_nic(host: Host, folder: str) -> bool:
+def is_nic(host: Host, folder: str) -> bool:
     return host.files.read(f"{folder}/class", hexadecimal) >> 16 == _NETWORK_CLASS
 
 
@@ -121,7 +121,7 @@ def _wanted_driver(host: Host, folder: str) -> str:
     return "mlx4_core" if is_old else "mlx5_core"
 
 
-def _needs_vfio(host: Host, port: Port) -> bool:
+def needs_vfio(host: Host, port: Port) -> bool:
     folder = folder_of(host, port)
     return (
         folder is not None

@@ -67,10 +67,7 @@ def dpdk(host: Host, port: Port) -> Iterator[Finding]:
     if host.in_bess:
         yield ok("BESS turns RSS on, and does not steer with the RETA")
     elif host.files.link_name(f"{folder}/driver") == "mlx5_core" and cores > 1:
-        yield warning(
-            "mlx5 restarts the device to change its RETA, so one core receives all packets",
-            "if that core cannot keep up, use af_xdp, which reads every queue",
-        )
+        yield ok("mlx5 loses packets while its RETA changes, so the worker leaves that even")
     elif not (names := pci.interfaces_in(host, folder)):
         yield unavailable(
             f"only DPDK can read the RETA of {address}",
@@ -81,7 +78,9 @@ def dpdk(host: Host, port: Port) -> Iterator[Finding]:
         most = host.ethtool.queues(names[0]).most
         if most < cores:
             seen = f"the kernel's driver offers {counted(most, 'queue')} for {cores} cores"
-            yield warning(seen, f"if DPDK's offers no more, set worker.cores to {most}")
+            yield warning(
+                seen, "if DPDK's offers no more, some cores get their packets from others"
+            )
 
 
 def _described(host: Host, name: str, rss: Rss | None) -> Finding:

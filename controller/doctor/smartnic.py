@@ -30,11 +30,11 @@ def ports(host: Host) -> Iterator[Finding]:
         yield warning("BESS owns the ports, so no SmartNIC is used", "set worker.host: standalone")
     elif not types:
         yield warning("there are no ports, so only the simulator has a SmartNIC", "add ports")
-    elif types == {"af_packet"}:
+    elif _xdp_settings(host):
         yield ok("the ports take an XDP program")
     elif not types <= set(_DPDK):
         seen = f"no SmartNIC serves ports of {' and '.join(sorted(types))}"
-        yield warning(seen, "use only af_packet, for XDP, or only pci and vdev, for rte_flow")
+        yield warning(seen, "use only af_packet or only af_xdp, or else only pci and vdev")
     elif nic.mode != "software" or nic.offload:
         seen = "the ports use rte_flow, which only looks flows up"
         yield warning(seen, "use af_packet ports, or mode: software without offload")
@@ -66,7 +66,7 @@ def forwarding(host: Host) -> Iterator[Finding]:
             yield warning(f"under {name} XDP only looks flows up", "boot Linux 6.3 or later")
         else:
             yield ok(f"{name} is new enough for XDP to forward")
-    wire = [port for port in host.ports("af_packet") if not port.address]
+    wire = [port for port in host.ports("af_packet", "af_xdp") if not port.address]
     if nic.offload and len(wire) > 1:
         seen = "a card sends a frame only out of the port that it came in by"
         yield warning(seen, "use one port, or turn smartnic.offload off")
@@ -130,7 +130,9 @@ def _xdp_settings(host: Host) -> SmartNic | None:
     if not host.config or host.in_bess:
         return None
     types = {port.type for port in host.config.ports}
-    return host.config.smartnic if types == {"af_packet"} else None
+    nic = host.config.smartnic
+    serves = types == {"af_packet"} or (types == {"af_xdp"} and nic and not nic.offload)
+    return nic if serves else None
 
 
 def _version(release: str) -> tuple[int, ...]:
@@ -141,7 +143,7 @@ CHECKS = [
     HostCheck("smartnic.ports", ports),
     HostCheck("smartnic.privilege", privilege),
     HostCheck("smartnic.forwarding", forwarding),
-    PortCheck("smartnic.program", program, ("af_packet",)),
+    PortCheck("smartnic.program", program, ("af_packet", "af_xdp")),
     PortCheck("smartnic.vlan", vlan, ("af_packet",)),
     PortCheck("smartnic.card", card, ("af_packet",)),
 ]

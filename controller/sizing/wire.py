@@ -1,11 +1,12 @@
 """What ports at line rate ask of a host. It is arithmetic; nothing here is measured."""
 
+import math
 import re
 from dataclasses import dataclass
 
 from flowshift.controller.config.scheduling import engine_cores, planned_cores, threads_of
 from flowshift.controller.config.schema import Config, Port
-from flowshift.controller.units import SECOND
+from flowshift.controller.units import KIB, SECOND
 
 _LEAST_FRAME = 64
 #: The preamble and the gap between frames.
@@ -24,6 +25,7 @@ _PCIE = re.compile(r"(?:gen)?\s*([1-5])(?:\.0)?\s*x(1|2|4|8|16)")
 #: As in workers/live/dpdk/driver.cc, for each port.
 _TRANSMIT_QUEUE = 1024
 _CACHES_OF_A_THREAD = 2 * 256
+_USUAL_DATA_ROOM, _AROUND_PAYLOAD = 2048, 64
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,17 @@ def parse_pcie(text: str) -> float:
     return _PCIE_LANE[int(match[1])] * int(match[2])
 
 
+def data_room(config: Config) -> int:
+    """The bytes of a buffer that a frame can fill. Jumbo frames take more, in whole KiB."""
+    mtu = max((port.mtu or 0 for port in config.ports), default=0)
+    return max(math.ceil((mtu + _AROUND_PAYLOAD) / KIB) * KIB, _USUAL_DATA_ROOM)
+
+
 def _pool_size(config: Config, queues: list[int]) -> int:
     worker = config.worker
     per_reader = worker.batch + sum(queues) + (worker.reframer.capacity if worker.reframer else 0)
     return (
-        worker.hold_size
+        worker.hold_size * _USUAL_DATA_ROOM // data_room(config)
         + planned_cores(config) * per_reader
         + engine_cores(config) * (worker.ring_size + len(queues) * _TRANSMIT_QUEUE)
         + threads_of(config) * len(queues) * _CACHES_OF_A_THREAD

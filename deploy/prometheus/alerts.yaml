@@ -18,6 +18,20 @@ groups:
         annotations:
           summary: "No controller leads {{ $labels.worker }}."
 
+      - alert: FlowshiftPortDown
+        expr: flowshift_port_state{state="up"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Port '{{ $labels.port }}' of {{ $labels.worker }} is down."
+
+      - alert: FlowshiftNextHopDown
+        expr: flowshift_next_hop_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The next hop {{ $labels.address }} of {{ $labels.worker }} does not answer ARP."
+
       # An SLO has a percentile, or else bounds the mean. A trickle of packets is not judged.
       - alert: FlowshiftSloMissed
         expr: |

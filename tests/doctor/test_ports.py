@@ -89,13 +89,11 @@ def test_a_tap_that_cannot_be_made(machine):
     assert machine.only("kernel.tap", "problem").command == "modprobe tun"
 
 
-@pytest.mark.parametrize(
-    ("kind", "off"), [("af_packet", "gro off lro off"), ("af_xdp", "lro off rxvlan off")]
-)
-def test_offloads_hurt_by_port_type(machine, kind, off):
+@pytest.mark.parametrize("kind", ["af_packet", "af_xdp"])
+def test_offloads_need_no_remedy(machine, kind):
     machine.nics["eth1"] = Nic(gro=1, tx=1, flags=LRO | RXVLAN)
     machine.configure((kind, "eth1"))
-    assert machine.only("kernel.offloads", "warning").command == f"ethtool -K eth1 {off}"
+    assert {finding.status for finding in machine.survey()} == {"ok"}
 
 
 def test_names_in_commands_are_quoted(machine):
@@ -104,7 +102,7 @@ def test_names_in_commands_are_quoted(machine):
     machine.nics[name] = Nic(flags=LRO, queues=2, table=[0] * 128)
     machine.configure(("af_xdp", name), ("tap", f"{name}t"))
     commands = [finding.command for finding in machine.survey() if finding.command]
-    assert len(commands) == 5
+    assert len(commands) == 4
     assert all({name, f"{name}t"} & set(shlex.split(command)) for command in commands)
 
 
@@ -159,11 +157,11 @@ def test_what_can_be_known_of_a_pci_ports_reta(machine):
     machine.add_pci(ADDRESS, driver="i40e")
     machine.write(f"{NIC}/net/eth1/ifindex", 2)
     machine.nics["eth1"] = Nic(queues=2, most_queues=2)
-    assert "worker.cores to 2" in machine.only("reta.pci", "warning").fix
+    assert "2 queues for 3 cores" in machine.only("reta.pci", "warning").seen
     assert "takes eth1 from the kernel" in machine.only("pci.driver", "problem").fix
 
     machine.add_pci(ADDRESS, driver="mlx5_core", **MELLANOX)
-    assert "mlx5 restarts" in machine.only("reta.pci", "warning").seen
+    assert "leaves that even" in machine.only("reta.pci", "ok").seen
 
 
 @pytest.mark.parametrize("port", [("af_packet", "eth1"), ("vdev", "net_af_packet0,iface=eth1")])

@@ -40,12 +40,11 @@ def test_the_commands_mend_a_veth(machine, namespace, kind):
         "ip link add a;b type veth peer name far",
         "ip link set far up",
         "ip link property add dev a;b altname alias",
-        "ethtool -K a;b gro on",
     )
     machine.configure((kind, "alias"))
     mend(machine, "kernel.interface", "problem")
-    mend(machine, "kernel.offloads", "warning")
-    mend(machine, "kernel.peer", "warning")
+    if kind == "af_xdp":
+        mend(machine, "kernel.peer", "warning")
 
 
 def test_a_peer_elsewhere_and_the_queues_of_a_veth(machine, namespace):

@@ -32,7 +32,7 @@ def test_a_sound_machine(machine, offload):
         ([WIRE], {"host": "bess"}, "warning", "BESS"),
         ([WIRE, ("tap", "tap0")], {}, "warning", "af_packet and tap"),
         ([WIRE, ("pci", ADDRESS)], {}, "warning", "af_packet and pci"),
-        ([("af_xdp", "eth1")], {}, "warning", "af_xdp"),
+        ([("af_xdp", "eth1")], {"smartnic": {"offload": True}}, "warning", "af_xdp"),
         ([("pci", ADDRESS)], {"smartnic": {"mode": "hybrid"}}, "warning", "only looks flows up"),
         ([("pci", ADDRESS), ("vdev", "net_null0")], {}, "unavailable", "rte_flow"),
     ],

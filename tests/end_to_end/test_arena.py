@@ -54,7 +54,7 @@ def test_the_simulator_says_that_it_has_none(flowshift):
 def test_dpdk_ports_get_a_warning(flowshift):
     ports = "ports: [{name: a, type: tap, device: a}, {name: b, type: vdev, device: net_null0}]"
     said = flowshift.run("check", config(flowshift, "{}", ports)).stderr
-    assert "worker.arena: does not hold what DPDK's ports receive (b)" in said
+    assert "worker.arena: does not hold what these ports receive: b;" in said
 
 
 @pytest.mark.parametrize(

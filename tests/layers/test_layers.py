@@ -41,15 +41,17 @@ CXX_LAYERS = {
 
 #: Modules and packages of `flowshift.controller`. Each may import only from earlier rows.
 CONTROLLER_LAYERS = [
-    "address drops errors journal latency layout netlink plots roles signals units",
+    "address drops errors journal latency layout netlink plots ports roles signals units",
     "files links listeners messages nftables tls",
     "authority client policies programs traces",
     "config loop process report",
     "apply bess compiler locks status target",
     "forwarding_guard run",
+    "port_helper",
     "daemon page replay",
     "lab sizing",
     "doctor scheduling",
+    "preparation",
     "cli",
 ]
 

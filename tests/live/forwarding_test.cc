@@ -158,10 +158,21 @@ TEST_F(Hop, HoldsPacketsInOrderWhileItAsksOnce) {
 }
 
 TEST_F(Hop, GivesUpOnASilentNeighbourAfterThreeRequests) {
+  gateway_answers();
+  receive(kOutside, arriving_on(kOutside, {.source = "198.51.100.1", .destination = "10.0.0.9"}));
+  for (int second = 0; second < 5; ++second) wait(kSecond);
+  EXPECT_EQ(inside.take_sent().size(), 3);
+  EXPECT_EQ(drops(), (Counts{{"arp", 1}, {"no_neighbour", 1}}));
+}
+
+TEST_F(Hop, CallsASilentGatewayDeadAndKeepsAskingIt) {
   receive(kInside, outbound());
   for (int second = 0; second < 5; ++second) wait(kSecond);
-  EXPECT_EQ(outside.take_sent(), std::vector(3, request_for_gateway()));
+  EXPECT_EQ(outside.take_sent(), std::vector(6, request_for_gateway()));
   EXPECT_EQ(drops(), (Counts{{"no_neighbour", 1}}));
+  EXPECT_TRUE(router.next_hops(kOutside).front().is_dead);
+  gateway_answers();
+  EXPECT_FALSE(router.next_hops(kOutside).front().is_dead);
 }
 
 TEST_F(Hop, RefreshesANeighbourInUseWithoutAPauseAndForgetsAnIdleOne) {

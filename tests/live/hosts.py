@@ -3,10 +3,11 @@
 client 10.0.0.2 -- (the hop) -- 203.0.113.254 provider -- 198.51.100.2 server
 """
 
+import json
 import socket
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -26,7 +27,6 @@ class Hosts:
             f"ip address add {PROVIDER}/24 dev eth0",
             "ip address add 198.51.100.1/24 dev eth1",
             "sysctl net.ipv4.ip_forward=1 net.ipv4.icmp_ratelimit=0",
-            "ethtool -K eth0 tx off",
         )
         for host, address, router in (
             (self.client, "10.0.0.2", GATEWAY),
@@ -36,7 +36,6 @@ class Hosts:
                 "ip link set eth0 up",
                 f"ip address add {address}/24 dev eth0",
                 f"ip route add default via {router}",
-                "ethtool -K eth0 tx off",
             )
 
     def call(self, command, status=0):
@@ -48,6 +47,18 @@ class Hosts:
 
     def curl(self, path, options="", status=0):
         return self.call(f"curl -q --noproxy * -sSf {options} http://{SERVER}/{path}", status)
+
+    def iperf(self, options):
+        """The totals of a test from the client."""
+        command = ["iperf3", "-s", "-1", "--forceflush"]
+        with self.server.entered():
+            server = subprocess.Popen(command, stdout=subprocess.PIPE)
+        with server, ExitStack() as cleanup:
+            cleanup.callback(server.kill)
+            assert any(b"listening" in line for line in server.stdout)
+            result = json.loads(self.call(f"iperf3 -c {SERVER} {options} --json"))
+        assert "error" not in result
+        return result["end"]
 
     @contextmanager
     def serving(self, folder):

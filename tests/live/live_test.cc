@@ -8,9 +8,9 @@
 
 #include "tests/engine/support/frames.h"
 #include "workers/bpf/bpf_reta.h"
-#include "workers/bpf/rss_program.h"
 #include "workers/live/live_io.h"
 #include "workers/live/port_map.h"
+#include "workers/net/rss_hash.h"
 #include "workers/nf/steering.h"
 
 namespace flowshift::test {

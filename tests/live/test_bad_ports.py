@@ -65,10 +65,6 @@ def test_an_unfit_interface(network, refuse):
         ("type: pci, device: absent0", "port p0 (absent0): no such PCI device"),
         ("type: memif, device: 's,queue=2'", "'queue=2' is none of role=, id=, queues="),
         ("type: vdev, device: net_absent0", "port p0 (net_absent0): cannot start DPDK"),
-        (
-            "type: vdev, device: 'net_pcap0,tx_pcap=/dev/null'",
-            "each of 2 cores, and tasks of a scheduler, needs a transmit queue, but it has 1",
-        ),
     ],
 )
 def test_an_unfit_dpdk_device(refuse, port, message):

@@ -16,7 +16,6 @@ BALANCER = """{loadbalancer: {address: 192.0.2.1:80,
 def test_a_connection_outlives_draining_and_is_reset_once_its_backend_is_down(flowshift, network):
     for end, address in ((network.client, "198.51.100.7"), (network.server, "10.1.0.1")):
         end.run(
-            "ethtool -K eth0 tx off",
             "ip link set eth0 address 02:00:00:00:00:01 arp off",
             f"ip address add {address} dev eth0",
             "ip route add default dev eth0",

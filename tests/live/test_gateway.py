@@ -5,8 +5,6 @@ import json
 import random
 import shutil
 import socket
-import subprocess
-from contextlib import ExitStack
 
 from tests.live.hosts import GATEWAY, POOL, PROVIDER, SERVER
 from tests.live.running import Run
@@ -51,15 +49,9 @@ def check_download(hosts, folder):
 
 
 def check_iperf(hosts):
-    with hosts.server.entered():
-        server = subprocess.Popen(["iperf3", "-s", "-1", "--forceflush"], stdout=subprocess.PIPE)
-    with server, ExitStack() as cleanup:
-        cleanup.callback(server.kill)
-        assert any(b"listening" in line for line in server.stdout)
-        result = json.loads(hosts.call(f"iperf3 -c {SERVER} -t 10 -P 2 --bidir --json"))
-    assert "error" not in result
-    assert result["end"]["sum_received"]["bytes"] > 0
-    assert result["end"]["sum_received_bidir_reverse"]["bytes"] > 0
+    totals = hosts.iperf("-t 10 -P 2 --bidir")
+    assert totals["sum_received"]["bytes"] > 0
+    assert totals["sum_received_bidir_reverse"]["bytes"] > 0
 
 
 def check_refusals(hosts, folder):

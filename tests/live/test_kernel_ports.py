@@ -153,7 +153,6 @@ def test_a_flood_leaves_priority_packets_their_room_and_order(flowshift, traffic
 def test_the_kernels_tcp_works_through_nat(flowshift, network):
     for end, address in ((network.client, "10.0.0.1"), (network.server, "198.51.100.1")):
         end.run(
-            "ethtool -K eth0 tx off",
             "ip link set eth0 address 02:00:00:00:00:01 arp off",
             f"ip address add {address} dev eth0",
             "ip route add default dev eth0",

@@ -7,7 +7,7 @@ import pytest
 
 from tests.live.running import Run, config
 from tests.live.test_kernel_ports import CHURN, VETHS, assert_verified, require_reta, send_until
-from tests.live.test_routed_hop import OUTSIDE, SERVER, download_through, give_addresses, udp_socket
+from tests.live.test_routed_hop import OUTSIDE, download_through, give_addresses
 from tests.live.traffic import End, Traffic, udp_frame
 from tests.support.arena import assert_placed_if_allowed
 from tests.support.command import Flowshift, drops, wait_until
@@ -31,7 +31,6 @@ def overfill(run, end, count):
 
 @pytest.mark.parametrize("network", [4], indirect=True)
 def test_af_xdp_reads_every_queue_and_counts_its_drops(flowshift, network, traffic):
-    network.middle.run("ethtool -K veth0 rxvlan off")
     file = flowshift.write("c.yaml", config(*(f"{port}, queue_size: 1024" for port in XDP)))
     run = Run(flowshift, file, *CHURN)
     send_until(traffic, lambda: run.telemetry().totals.moves.shard >= 500)
@@ -43,8 +42,7 @@ def test_af_xdp_reads_every_queue_and_counts_its_drops(flowshift, network, traff
 
     assert report["packets"]["in"] == traffic.sent
     assert drops(report) == {"rx_queue_full": 100}
-    assert "ethtool -K veth1 rxvlan off" in result.stderr
-    assert "ethtool -K veth0 rxvlan off" not in result.stderr
+    assert "VLAN" not in result.stderr
     assert "xdp" not in subprocess.check_output(["ip", "link"], text=True)
 
 
@@ -83,7 +81,7 @@ def test_kernel_ports_forward_from_a_slice_aware_arena(flowshift, traffic):
 
 def wait_for_link(run, sender, receiver):
     def refused():
-        return run.telemetry().totals.dropped["tx_queue_full"]
+        return run.telemetry().totals.dropped["link_down"]
 
     while not receiver.received:
         before = refused()
@@ -98,7 +96,7 @@ def test_two_workers_joined_by_memif(flowshift, traffic, tmp_path_factory):
     memif = f"type: memif, device: '{socket},queues=2"
     near = Run(flowshift, flowshift.write("c.yaml", config(VETHS[0], f"{memif}'")), *CHURN)
     traffic.client.send([udp_frame(0, 0)])
-    wait_until(lambda: near.telemetry().totals.dropped["tx_queue_full"] == 1)
+    wait_until(lambda: near.telemetry().totals.dropped["link_down"] == 1)
 
     with Flowshift(tmp_path_factory.mktemp("far")) as other:
         file = other.write("c.yaml", config(f"{memif},role=client'", VETHS[1]))
@@ -125,9 +123,5 @@ def test_a_hop_between_three_types_of_port(flowshift, network):
         "ip route add 10.0.0.0/24 via 192.0.2.1",
         "ping -c 1 -W 30 10.0.0.7",
     )
-    network.client.run("ethtool -K eth0 tx on")
-    with udp_socket(network.client, "10.0.0.7") as client:
-        client.sendto(b"unfinished", (SERVER, 9))
-    network.client.run("ethtool -K eth0 tx off")
     assert download_through(network) == "10.0.0.7"
-    assert "port p0 (veth0): frames arrive with unfinished checksums" in run.stop()[0].stderr
+    assert run.stop()[1]["reordered"] == 0

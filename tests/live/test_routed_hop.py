@@ -20,12 +20,10 @@ _IP_RECVERR, _IP_RECVTTL = 11, 12
 
 def give_addresses(network):
     network.client.run(
-        "ethtool -K eth0 tx off",
         "ip address add 10.0.0.7/24 dev eth0",
         "ip route add default via 10.0.0.1",
     )
     network.server.run(
-        "ethtool -K eth0 tx off",
         "ip address add 203.0.113.254/24 dev eth0",
         f"ip address add {SERVER}/32 dev eth0",
     )

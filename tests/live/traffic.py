@@ -6,7 +6,7 @@ import struct
 import time
 from contextlib import contextmanager, suppress
 
-from tests.support.command import TIMEOUT_S
+from tests.support.command import TIMEOUT_S, wait_until
 
 _ETH_P_ALL = 3
 _SO_RCVBUFFORCE, _SO_TIMESTAMPNS = 33, 35
@@ -50,13 +50,16 @@ class End:
     def collect(self):
         with suppress(BlockingIOError):
             while True:
-                frame, notes, _, _ = self._socket.recvmsg(2048, 128, socket.MSG_DONTWAIT)
+                frame, notes, _, _ = self._socket.recvmsg(1 << 16, 128, socket.MSG_DONTWAIT)
                 (_, _, stamp), (_, _, details) = notes
                 seconds, ns = struct.unpack("qq", stamp)
                 status, tag, tag_type = struct.unpack("I12xHH", details)
                 if status & _TP_STATUS_VLAN_VALID:
                     frame = frame[:12] + struct.pack("!HH", tag_type, tag) + frame[12:]
                 self.received.append((seconds * 10**9 + ns, frame))
+
+    def await_frames(self, count):
+        wait_until(lambda: self.collect() or len(self.received) >= count, seconds=TIMEOUT_S / 10)
 
 
 class Traffic:

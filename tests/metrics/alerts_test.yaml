@@ -30,6 +30,28 @@ tests:
           - exp_labels: {severity: critical, worker: lost}
             exp_annotations: {summary: No controller leads lost.}
 
+  - name: Ports and next hops
+    interval: 1m
+    input_series:
+      - {series: 'flowshift_port_state{worker="edge",port="wan",state="up"}', values: 1x4 0x5}
+      - {series: 'flowshift_port_state{worker="edge",port="lan",state="up"}', values: 1x7 0 1}
+      - {series: 'flowshift_port_state{worker="edge",port="lan",state="gone"}', values: 0x10}
+      - {series: 'flowshift_next_hop_up{worker="edge",address="192.0.2.1"}', values: 1x4 0x5}
+      - {series: 'flowshift_next_hop_up{worker="edge",address="192.0.2.2"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: FlowshiftPortDown, eval_time: 4m, exp_alerts: []}
+      - alertname: FlowshiftPortDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, worker: edge, port: wan, state: up}
+            exp_annotations: {summary: Port 'wan' of edge is down.}
+      - {alertname: FlowshiftNextHopDown, eval_time: 4m, exp_alerts: []}
+      - alertname: FlowshiftNextHopDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, worker: edge, address: 192.0.2.1}
+            exp_annotations: {summary: The next hop 192.0.2.1 of edge does not answer ARP.}
+
   - name: SLOs at a percentile
     interval: 1m
     input_series:

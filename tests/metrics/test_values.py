@@ -86,6 +86,16 @@ def test_figures_with_labels():
     }
 
 
+def test_a_ports_state_and_counts():
+    text = text_of(led())
+    assert values(text, "port_state", "state") == {"up": 0, "down": 0, "gone": 1, "resetting": 0}
+    names = ("state_changes", "received_packets", "sent_packets", "sent_bytes")
+    counts = [values(text, f"port_{name}_total", "port")["wan"] for name in names]
+    assert counts == [91, 92, 93, 94]
+    assert values(text, "port_dropped_packets_total", "side") == {"rx": 95, "tx": 96}
+    assert values(text, "next_hop_up", "address") == {"192.0.2.1": 0, "192.0.2.2": 1}
+
+
 def test_a_smartnic_that_is_in_use_unavailable_or_off():
     lacking = led("lacking", nic={"fallbacks": {"unavailable": 1}})
     lacking.telemetry.ClearField("nic")

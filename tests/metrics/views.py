@@ -92,6 +92,19 @@ def led(name="edge", settings=SETTINGS, revision=1, **changes):
         shards=[{"flows": 100}, {"flows": 20}],
         nic={"settings": {"table": 900, "rate_pps": 8e6}, "run_pps": 1e6},
         cache={"state": "STATE_OK", "bytes": 31_023_000},
+        ports=[
+            {
+                "name": "wan",
+                "state": "STATE_GONE",
+                "state_changes": 91,
+                "packets_in": 92,
+                "packets_out": 93,
+                "bytes_out": 94,
+                "rx_dropped": 95,
+                "tx_dropped": 96,
+                "next_hops": [{"address": "192.0.2.1", "is_dead": True}, {"address": "192.0.2.2"}],
+            }
+        ],
         totals=totals | changes,
     )
     return WorkerView(

@@ -45,7 +45,11 @@ class Daemon:
             assert is_alive or len(messages) >= times, self._log.read_text()
             return messages[times - 1 :]
 
-        return wait_until(look)[0]
+        try:
+            return wait_until(look)[0]
+        except AssertionError as error:
+            error.add_note(self._log.read_text())
+            raise
 
     def end(self, number=signal.SIGTERM):
         self.process.send_signal(number)

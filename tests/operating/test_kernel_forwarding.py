@@ -32,7 +32,7 @@ class Lan:
         for side, (end, device) in enumerate([(network.client, inside), (network.server, "veth1")]):
             for host, space, name in ((1, network.middle, device), (2, end, "eth0")):
                 mac = f"02:00:00:00:0{side}:0"
-                space.run(f"ip link set {name} address {mac}{host}", f"ethtool -K {name} tx off")
+                space.run(f"ip link set {name} address {mac}{host}")
                 space.run(f"sysctl net.ipv6.conf.{name}.disable_ipv6=0")
                 for form, length in PREFIXES.items():
                     own, other = form.format(side, host), form.format(side, 3 - host)

@@ -36,7 +36,8 @@ def prepare_for_redirects(network, cleanup):
         with end.entered():
             link = _bpf(_LINK, "III", program, socket.if_nametoindex("eth0"), _XDP_HOOK)
             cleanup.callback(os.close, link)
-        end.run("ethtool -K eth0 gro off")
+        # The NIC leaves frames with unfinished checksums to the cores, and a wire has none.
+        end.run("ethtool -K eth0 gro off tx off")
 
 
 def devices_with_programs():

@@ -136,7 +136,10 @@ class Marking : public testing::Test {
   Marking() { flow_devices = {}; }
   ~Marking() override { EXPECT_EQ(marks(), "|"); }
 
-  static MarkingNic open(std::size_t queues = 4) { return {{2, 1}, queues}; }
+  static MarkingNic open(std::size_t queues = 4) {
+    static std::mutex control;
+    return {{2, 1}, queues, control};
+  }
 
   static std::string refusal(std::size_t queues) try {
     open(queues);

@@ -20,8 +20,6 @@
 #include <utility>
 #include <vector>
 
-#include "smartnic/xdp_program.h"
-
 namespace flowshift::nfp {
 
 constexpr std::size_t kMostEntries = 2'048'000;  // Of all maps together.
@@ -39,12 +37,21 @@ constexpr std::size_t kQueues = 64;
 
 using Faults = std::vector<std::string>;
 
-// As nfp_bpf_map_alloc(). It takes no flags either, and a MapShape has none.
-inline Faults check(const xdp::MapShapes& shapes) {
+struct MapShape {
+  bpf_map_type type;
+  std::size_t entries;
+  std::size_t key_bytes = 4;
+  std::size_t value_bytes = 4;
+  std::uint32_t flags = 0;
+};
+
+// As nfp_bpf_map_alloc().
+inline Faults check(const std::vector<MapShape>& shapes) {
   const auto padded = [](std::size_t bytes) { return (bytes + 7) / 8 * 8; };
   Faults faults;
   std::size_t total = 0;
-  for (const auto& [type, entries, key, value] : {shapes.entries, shapes.counters, shapes.queues}) {
+  for (const auto& [type, entries, key, value, flags] : shapes) {
+    if (flags != 0) faults.emplace_back("map flags");
     total += entries;
     if (type != BPF_MAP_TYPE_HASH && type != BPF_MAP_TYPE_ARRAY) faults.emplace_back("map type");
     if (std::max(key, value) > kLongestKeyOrValue || padded(key) + padded(value) > kLongestEntry) {
@@ -111,7 +118,9 @@ class Checker {
     std::uint64_t most = kAny;
     int map = 0;
   };
-  using Registers = std::array<Content, 16>;
+  // The registers, and then the stack in slots of 8 bytes, where a compiler spills them.
+  static constexpr std::size_t kRegisters = 16;
+  using Registers = std::array<Content, kRegisters + kStackBytes / 8>;
 
   static Content number(std::int64_t value) {
     return {.constant = value, .most = static_cast<std::uint64_t>(value)};
@@ -148,8 +157,8 @@ class Checker {
         compute(insn);
         break;
       case BPF_LD:
-        registers_[insn.dst_reg] = {.kind = insn.src_reg != 0 ? Kind::kMap : Kind::kNumber,
-                                    .map = insn.src_reg != 0 ? insn.imm : 0};
+        registers_[insn.dst_reg] =
+            insn.src_reg != 0 ? Content{.kind = Kind::kMap, .map = insn.imm} : wide_constant();
         next += BPF_SIZE(insn.code) == BPF_DW ? 1 : 0;
         break;
       case BPF_LDX:
@@ -163,6 +172,20 @@ class Checker {
         if (!jump(insn)) return;
     }
     go_to(next);
+  }
+
+  Content wide_constant() const {
+    const auto half = [&](std::size_t at) -> std::uint64_t {
+      return at < program_.size() ? static_cast<std::uint32_t>(program_[at].imm) : 0;
+    };
+    return number(static_cast<std::int64_t>(half(at_ + 1) << 32U | half(at_)));
+  }
+
+  // Null unless the access is to the stack.
+  Content* slot_of(const bpf_insn& insn, const Content& base) {
+    const std::int64_t offset = base.constant.value_or(kStackBytes) + insn.off;
+    if (base.kind != Kind::kStack || offset >= 0 || offset < -kStackBytes) return nullptr;
+    return &registers_[kRegisters + (offset + kStackBytes) / 8];
   }
 
   // Whether the next instruction can follow.
@@ -191,7 +214,8 @@ class Checker {
               "key not at a fixed, aligned place on the stack");
       result = {.kind = Kind::kValue, .constant = 0, .map = registers_[1].map};
     } else if (insn.imm == BPF_FUNC_xdp_adjust_head) {
-      require(second.constant >= -kHeadRoom && second.constant <= kLongestTrim, "head room");
+      const auto move = static_cast<std::int32_t>(second.constant.value_or(kStackBytes));
+      require(move >= -kHeadRoom && move <= kLongestTrim, "head room");
     } else {
       require(insn.imm == BPF_FUNC_xdp_adjust_tail || insn.imm == BPF_FUNC_get_prandom_u32,
               "helper");
@@ -241,8 +265,9 @@ class Checker {
       case BPF_MUL:
         return {.most = are_words ? left.most * right.most : kAny};
       case BPF_DIV:
-      case BPF_RSH:
         return {.most = left.most};
+      case BPF_RSH:
+        return {.most = left.most >> static_cast<std::uint64_t>(right.constant.value_or(0)) % 64};
       default:
         return {};
     }
@@ -252,6 +277,8 @@ class Checker {
     const Content base = registers_[insn.src_reg];
     access(insn, base);
     registers_[insn.dst_reg] = {.most = kAny >> static_cast<unsigned>(64 - 8 * bytes_of(insn))};
+    if (const Content* slot = slot_of(insn, base); slot != nullptr && bytes_of(insn) == 8)
+      registers_[insn.dst_reg] = *slot;
     if (base.kind != Kind::kContext) return;
     require(insn.off == offsetof(xdp_md, data) || insn.off == offsetof(xdp_md, data_end),
             "read of the context");
@@ -261,6 +288,8 @@ class Checker {
   void store(const bpf_insn& insn) {
     const Content& base = registers_[insn.dst_reg];
     access(insn, base);
+    if (Content* slot = slot_of(insn, base))
+      *slot = bytes_of(insn) == 8 ? registers_[insn.src_reg] : Content{};
     if (BPF_MODE(insn.code) == BPF_ATOMIC) {
       require(base.kind == Kind::kValue, "atomic add outside a map");
     } else if (base.kind == Kind::kContext) {
@@ -270,7 +299,7 @@ class Checker {
     }
   }
 
-  // As nfp_bpf_check_ptr(). A pointer that has been through the stack counts as unknown.
+  // As nfp_bpf_check_ptr().
   void access(const bpf_insn& insn, const Content& base) {
     require(base.kind != Kind::kVaries && base.kind != Kind::kNumber && base.kind != Kind::kMap,
             "pointer of no single kind");

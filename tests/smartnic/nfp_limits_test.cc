@@ -1,7 +1,15 @@
 #include "tests/smartnic/nfp_limits.h"
 
+#include <bpf/libbpf.h>
+#include <elf.h>
 #include <gtest/gtest.h>
 
+#include <cstring>
+#include <string_view>
+
+#include "smartnic/card.bpf.h"
+#include "smartnic/nic.bpf.h"
+#include "smartnic/xdp_nic.h"
 #include "workers/nf/types.h"
 
 namespace flowshift::nfp {
@@ -12,17 +20,44 @@ using Program = std::vector<bpf_insn>;
 constexpr std::size_t kLargestTable = 65'536;
 constexpr std::size_t kMostBuckets = kMaxShards;
 
-Program program_for(bool is_offloaded, bool is_routed, std::size_t buckets) {
-  return xdp::program({.entries = 3,
-                       .counters = 4,
-                       .queues = 5,
-                       .buckets = buckets,
-                       .is_offloaded = is_offloaded,
-                       .is_routed = is_routed,
-                       .mtu = 9000,
-                       .interface = 2,
-                       .mac = {2, 0xff, 0xff, 0xff, 0xff, 0xff},
-                       .partner = 2});
+template <typename Item>
+std::vector<Item> items_at(const std::uint8_t* start, std::size_t bytes) {
+  std::vector<Item> items(bytes / sizeof(Item));
+  std::memcpy(items.data(), start, bytes);
+  return items;
+}
+
+// The XDP program of an object, with its references to maps marked as a loader would mark them.
+Program program_in(std::span<const std::uint8_t> file) {
+  const auto header = items_at<Elf64_Ehdr>(file.data(), sizeof(Elf64_Ehdr)).front();
+  const auto sections =
+      items_at<Elf64_Shdr>(&file[header.e_shoff], header.e_shnum * sizeof(Elf64_Shdr));
+  const auto* names = reinterpret_cast<const char*>(&file[sections[header.e_shstrndx].sh_offset]);
+  const auto section = [&](std::string_view name) {
+    return *std::ranges::find(sections, name,
+                              [&](const Elf64_Shdr& each) { return names + each.sh_name; });
+  };
+  Program program = items_at<bpf_insn>(&file[section("xdp").sh_offset], section("xdp").sh_size);
+  const Elf64_Shdr references = section(".relxdp");
+  for (const auto& each : items_at<Elf64_Rel>(&file[references.sh_offset], references.sh_size)) {
+    bpf_insn& load = program.at(each.r_offset / sizeof(bpf_insn));
+    load.src_reg = BPF_PSEUDO_MAP_FD;
+    load.imm = static_cast<int>(ELF64_R_SYM(each.r_info));
+  }
+  return program;
+}
+
+std::vector<MapShape> maps_of(const bpf::Object& object) {
+  std::vector<MapShape> shapes;
+  bpf_map* map = nullptr;
+  bpf_object__for_each_map(map, &object.get()) {
+    shapes.push_back({.type = bpf_map__type(map),
+                      .entries = bpf_map__max_entries(map),
+                      .key_bytes = bpf_map__key_size(map),
+                      .value_bytes = bpf_map__value_size(map),
+                      .flags = bpf_map__map_flags(map)});
+  }
+  return shapes;
 }
 
 std::string text_of(const Faults& faults) {
@@ -33,24 +68,23 @@ std::string text_of(const Faults& faults) {
 
 TEST(NfpLimits, TheOffloadedProgramKeepsToThem) {
   static_assert(kMaxCores <= kQueues);
-  for (const bool is_routed : {false, true}) {
-    for (const std::size_t buckets : {std::size_t{0}, std::size_t{1}, kMostBuckets}) {
-      EXPECT_EQ(text_of(check(program_for(true, is_routed, buckets))), "");
-      EXPECT_EQ(text_of(check(xdp::map_shapes(kLargestTable, buckets))), "");
-    }
-  }
+  EXPECT_EQ(text_of(check(program_in(bpf::kCardObject))), "");
+  const auto maps =
+      maps_of(XdpNic::open_object({.table = kLargestTable, .offload = true}, kMostBuckets));
+  EXPECT_EQ(maps.size(), 4);
+  EXPECT_EQ(text_of(check(maps)), "");
 }
 
 TEST(NfpLimits, TheNativeProgramsRedirectBreaksThem) {
-  EXPECT_NE(text_of(check(program_for(false, true, 16))).find("helper"), std::string::npos);
+  EXPECT_NE(text_of(check(program_in(bpf::kNicObject))).find("helper"), std::string::npos);
+  EXPECT_EQ(text_of(check(maps_of(XdpNic::open_object({.table = 1}, 1)))), "map type\nmap type\n");
 }
 
 TEST(NfpLimits, FaultyMapsAreCaught) {
-  const auto with = [](const bpf::MapShape& entries) {
-    xdp::MapShapes shapes = xdp::map_shapes(1, 1);
-    shapes.entries = entries;
-    return text_of(check(shapes));
+  const auto with = [](const MapShape& entries) {
+    return text_of(check(std::vector<MapShape>{entries, {BPF_MAP_TYPE_ARRAY, 3}}));
   };
+  EXPECT_EQ(with({BPF_MAP_TYPE_HASH, 1, 4, 4, BPF_F_NO_PREALLOC}), "map flags\n");
   EXPECT_EQ(with({BPF_MAP_TYPE_HASH, kMostEntries - 3, 8, 56}), "");
   EXPECT_EQ(with({BPF_MAP_TYPE_HASH, kMostEntries - 2}), "too many entries\n");
   EXPECT_EQ(with({BPF_MAP_TYPE_LRU_HASH, 1}), "map type\n");
@@ -133,6 +167,9 @@ TEST(NfpLimits, EachSeededFaultIsCaughtAlone) {
       {"no single kind",
        {op(BPF_JMP | BPF_JEQ, kWord, 0, 1), with_register(BPF_MOV, kFrame, kValue),
         op(kLoad, 1, kFrame)}},
+      {"store into a map",
+       {op(BPF_STX | BPF_MEM | BPF_DW, kStack, kValue, -16),
+        op(BPF_LDX | BPF_MEM | BPF_DW, 1, kStack, -16), op(kStore, 1, kWord)}},
       {"key not", {with_register(BPF_MOV, 2, kFrame), call(BPF_FUNC_map_lookup_elem)}},
       {"key not",
        {with_register(BPF_MOV, 2, kStack), with_constant(BPF_ADD, 2, -6),

@@ -43,8 +43,9 @@ def cleanup():
         yield stack
 
 
-def with_nic(flowshift, settings="", functions="monitor"):
-    return flowshift.write("wire.yaml", wire(functions, rest=f"smartnic: {{{settings}}}"))
+def with_nic(flowshift, settings="", functions="monitor", kind="af_packet"):
+    text = wire(functions, rest=f"smartnic: {{{settings}}}")
+    return flowshift.write("wire.yaml", text.replace("af_packet", kind))
 
 
 def nic():
@@ -81,9 +82,12 @@ def test_tags_and_steering_keep_order_while_everything_moves(flowshift, traffic)
     wait_until(lambda: not kernel.devices_with_programs())
 
 
-def test_flows_come_back_with_their_counts_for_new_chains(flowshift, network, traffic, cleanup):
+@pytest.mark.parametrize("kind", ["af_packet", "af_xdp"])
+def test_flows_come_back_with_their_counts_for_new_chains(
+    flowshift, network, traffic, cleanup, kind
+):
     kernel.prepare_for_redirects(network, cleanup)
-    file = with_nic(flowshift, "mode: hardware")
+    file = with_nic(flowshift, "mode: hardware", kind=kind)
     run = Run(flowshift, file)
 
     def await_nic():
@@ -96,7 +100,7 @@ def test_flows_come_back_with_their_counts_for_new_chains(flowshift, network, tr
         traffic.wait()
 
     await_nic()
-    with_nic(flowshift, "mode: hardware", "monitor, {firewall: {default: allow}}")
+    with_nic(flowshift, "mode: hardware", "monitor, {firewall: {default: allow}}", kind)
     run.hang_up()
     wait_until(lambda: run.telemetry().revision == 2)
     await_nic()

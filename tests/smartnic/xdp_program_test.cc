@@ -1,6 +1,10 @@
 // Runs the real XDP program in the kernel, on no device, against the software that it stands in
 // for.
+#include <fcntl.h>
 #include <gtest/gtest.h>
+#include <linux/bpf.h>
+#include <net/if.h>
+#include <sched.h>
 #include <sys/syscall.h>
 
 #include <cstring>
@@ -9,7 +13,8 @@
 #include "smartnic/xdp_nic.h"
 #include "tests/engine/support/frames.h"
 #include "workers/base/random.h"
-#include "workers/bpf/rss_program.h"
+#include "workers/live/offload/checksums.h"
+#include "workers/net/rss_hash.h"
 
 namespace flowshift::test {
 namespace {
@@ -18,6 +23,23 @@ constexpr std::size_t kBuckets = 128;
 constexpr Tuple4 kInside{Be32{0x0a000001}, Be32{0xc6336401}, {Be16{5000}, Be16{80}}};
 constexpr Tuple4 kOutside{Be32{0xcb007105}, Be32{0xc6336401}, {Be16{40000}, Be16{80}}};
 constexpr MacAddress kOwnMac{2, 2, 2, 2, 2, 2};
+
+// A device map takes only a device that could send. This one is in a namespace of the test's own.
+class PrivateVeth {
+ public:
+  int index() {
+    if (home_.get() >= 0) return checked(static_cast<int>(if_nametoindex("exit0")), "no veth");
+    home_ = FileDescriptor(open("/proc/thread-self/ns/net", O_RDONLY));
+    checked(unshare(CLONE_NEWNET), "cannot make a namespace");
+    // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed.
+    ensure(std::system("PATH=$PATH:/usr/sbin ip link add exit0 type veth") == 0, "no veth");
+    return index();
+  }
+  ~PrivateVeth() { setns(home_.get(), CLONE_NEWNET); }
+
+ private:
+  FileDescriptor home_{-1};
+};
 
 class XdpProgram : public testing::Test {
  protected:
@@ -36,6 +58,7 @@ class XdpProgram : public testing::Test {
     const XdpNic::Device two{.port = {.address = address},
                              .interface = {.index = 2, .mtu = 1500, .mac = {4, 4, 4, 4, 4, 4}}};
     nic_.emplace(std::vector{one, two}, SmartNicConfig{.table = 4}, kBuckets);
+    for (const std::size_t device : {0, 1}) nic_->set_exit(device, veth_.index());
     std::vector<RetaEntry> identity;
     for (std::uint16_t i = 0; i < kBuckets; ++i) identity.push_back({.bucket = i, .queue = i});
     ASSERT_TRUE(nic_->make_reta()->write(identity));
@@ -54,6 +77,7 @@ class XdpProgram : public testing::Test {
     return {.verdict = request.test.retval, .frame = first(out, request.test.data_size_out)};
   }
 
+  PrivateVeth veth_;
   std::optional<XdpNic> nic_;
 };
 
@@ -102,8 +126,8 @@ TEST_F(XdpProgram, TreatsEveryFrameAsTheModelDoes) {
       continue;
     }
     const auto queue = static_cast<std::uint16_t>(rss_hash(frame) % kBuckets);
-    const auto shim = std::bit_cast<std::array<std::uint8_t, sizeof(xdp::Shim)>>(
-        xdp::Shim{.tag = tag, .type = xdp::Shim::kEtherType, .queue = Be16{queue}});
+    const auto shim = std::bit_cast<std::array<std::uint8_t, sizeof(nic_shim)>>(
+        nic_shim{.tag = tag, .type = Be16{NIC_SHIM_TYPE}.raw(), .queue = Be16{queue}.raw()});
     ASSERT_EQ(verdict, XDP_PASS) << i;
     ASSERT_EQ(out, Bytes(shim.begin(), shim.end()) + frame) << i;
   }
@@ -122,6 +146,19 @@ TEST_F(XdpProgram, KeepsAUdpChecksumFromBecomingZero) {
   const std::size_t opposite = ~(unsigned{sum[40]} << 8U | sum[41]) & 0xffffU;
   const Bytes out = run(with_word(frame, 40, opposite)).frame;
   EXPECT_EQ(out, with_word(out, 40, 0xffff));
+}
+
+TEST_F(XdpProgram, LeavesAnUnfinishedChecksumToACore) {
+  load();
+  for (const auto& [protocol, field] : {std::pair(kTcp, 50), std::pair(kUdp, 40)}) {
+    nic_->write({.key = {.tuple = kInside, .protocol = protocol},
+                 .tag = 1,
+                 .action = NicAction{.rewritten = kOutside}});
+    const Bytes frame = Datagram{.protocol = protocol}.frame();
+    const Be16 sum = unfinished_field(pseudo_header(&frame[14], protocol, frame.size() - 34));
+    EXPECT_EQ(run(frame).verdict, XDP_REDIRECT);
+    EXPECT_EQ(run(with_word(frame, field, sum.value())).verdict, XDP_PASS);
+  }
 }
 
 TEST_F(XdpProgram, RoutesOnlyWhatTheRouterWould) {

@@ -4,6 +4,7 @@
 #include <system_error>
 #include <utility>
 
+#include "workers/agent/port_reports.h"
 #include "workers/agent/requests.h"
 #include "workers/agent/state_file.h"
 #include "workers/agent/totals.h"
@@ -307,6 +308,7 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   arrivals_.end_interval(*telemetry);
   meter_.end_interval(input, *telemetry);
   describe_cores(*telemetry);
+  describe_ports(host_->ports(), telemetry_.get(), *telemetry);
 
   v1::Totals& totals = *telemetry->mutable_totals();
   add_up(shared_state(), input, totals);

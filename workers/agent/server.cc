@@ -18,7 +18,7 @@ Server::Server(Host& host, const ServerOptions& options)
     : parts_(std::make_unique<Parts>(host, options)) {
   Listener& listener = parts_->listener;
   listener.serve(parts_->service);
-  parts_->service.begin([&listener](bool is_running) { listener.set_serving(is_running); });
+  parts_->service.begin([&listener](bool is_well) { listener.set_serving(is_well); });
 }
 
 Server::~Server() { close(); }

@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "workers/agent/check.h"
+#include "workers/agent/port_reports.h"
 #include "workers/base/text.h"
 #include "workers/nf/file_access.h"
 
@@ -55,15 +56,16 @@ WorkerService::WorkerService(Host& host, ServerOptions options)
   if (agent_options_.file_access) agent_options_.file_access->seal();
 }
 
-void WorkerService::begin(std::function<void(bool)> on_running) {
+void WorkerService::begin(std::function<void(bool)> on_health) {
   locked([&] {
-    on_running_ = std::move(on_running);
+    on_health_ = std::move(on_health);
     if (options_.own_configuration && !agent().is_running()) {
       agent().start({});
       for (const std::string& warning : agent().telemetry()->warnings()) note("warning", warning);
+      note_port_events(0);
       note("started", "forwarding; the API is at " + options_.address);
     }
-    on_running_(agent_ && agent_->is_running());
+    on_health_(is_forwarding());
   });
   control_thread_ = std::thread([this] { control(); });
 }
@@ -111,7 +113,7 @@ grpc::Status WorkerService::Start(Call* /*call*/, const v1::StartRequest* reques
   return serve([&] {
     leadership_.admit(request->epoch());
     agent().start(*request);
-    if (on_running_) on_running_(true);
+    if (on_health_) on_health_(is_forwarding());
   });
 }
 
@@ -261,6 +263,10 @@ grpc::Status WorkerService::ListFlows(Call* call, const v1::ListFlowsRequest* re
   });
 }
 
+bool WorkerService::is_forwarding() const {
+  return agent_ && agent_->is_running() && are_ports_up(*agent_->telemetry());
+}
+
 Agent& WorkerService::agent() {
   if (!agent_) throw OutOfTurn("the worker is not configured yet");
   return *agent_;
@@ -316,13 +322,21 @@ void WorkerService::report_tick(const v1::Telemetry& before) {
   for (const std::string& warning : tick.warnings()) {
     if (std::ranges::count(before.warnings(), warning) == 0) note("warning", warning);
   }
-  if (tick.state() != v1::Telemetry::STATE_FINISHED) return;
-  on_running_(false);
+  note_port_events(port_events_in(before));
+  const bool has_finished = tick.state() == v1::Telemetry::STATE_FINISHED;
+  if (has_finished || are_ports_up(tick) != are_ports_up(before)) on_health_(is_forwarding());
+  if (!has_finished) return;
   if (const auto flows = agent().saved()) {
     note("saved", fmt::format("saved {} flows to {}", *flows, options_.state_file));
   }
   note("finished", fmt::format("{} packets in, {} out", tick.totals().packets_in(),
                                tick.totals().packets_out()));
+}
+
+void WorkerService::note_port_events(std::uint64_t after) {
+  for (const v1::PortEvent& event : agent().telemetry()->port_events()) {
+    if (event.number() > after) note(event.name(), event.message());
+  }
 }
 
 void WorkerService::note(std::string_view event, const std::string& message) const {

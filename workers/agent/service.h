@@ -22,8 +22,8 @@ class WorkerService final : public v1::Worker::Service {
   WorkerService(Host& host, ServerOptions options);
   ~WorkerService() override { close(); }
 
-  // Once, when the API is being served. `on_running` hears when traffic begins and ends.
-  void begin(std::function<void(bool)> on_running);
+  // Once, when the API is being served. `on_health` hears when traffic begins and ends.
+  void begin(std::function<void(bool)> on_health);
   // See Server.
   std::shared_ptr<const v1::Telemetry> telemetry();
   void unless_configured(const std::function<void()>& change);
@@ -58,6 +58,9 @@ class WorkerService final : public v1::Worker::Service {
   // The one that Lead keeps open is the last.
   static constexpr int kMostWatchers = 31;
 
+  void note_port_events(std::uint64_t after);
+  // What the health checks say.
+  bool is_forwarding() const;
   Agent& agent();
   void locked(const std::function<void()>& step);
   grpc::Status serve(const std::function<void()>& step);
@@ -71,7 +74,7 @@ class WorkerService final : public v1::Worker::Service {
   Host* host_;
   ServerOptions options_;
   AgentOptions agent_options_;
-  std::function<void(bool)> on_running_;
+  std::function<void(bool)> on_health_;
   std::counting_semaphore<> watchers_{kMostWatchers};
   std::timed_mutex slow_call_;  // Such a call needs the same engine throughout.
 

@@ -1,76 +1,78 @@
 #include "workers/bpf/bpf.h"
 
-#include <sys/syscall.h>
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <fcntl.h>
 
 #include <cstring>
 
 namespace flowshift::bpf {
 namespace {
 
-// The kernel refuses a request unless every byte that `fill` leaves alone is zero.
-template <typename Fill>
-int call(bpf_cmd command, Fill fill) {
-  bpf_attr request;
-  std::memset(&request, 0, sizeof(request));
-  fill(request);
-  return static_cast<int>(syscall(SYS_bpf, command, &request, sizeof(request)));
-}
-
-std::uint64_t address_of(const void* object) { return reinterpret_cast<std::uintptr_t>(object); }
-
-bool call_on_entry(bpf_cmd command, const FileDescriptor& map, const void* key, const void* value) {
-  const auto describe = [&](bpf_attr& request) {
-    request.map_fd = map.get();
-    request.key = address_of(key);
-    request.value = address_of(value);
-  };
-  return call(command, describe) == 0;
+bpf_object* open_object(std::span<const std::uint8_t> file) {
+  libbpf_set_print(nullptr);  // Its advice is for the program's author, not for an operator.
+  bpf_object* object = bpf_object__open_mem(file.data(), file.size(), nullptr);
+  ensure(object != nullptr, "cannot read an eBPF object");
+  return object;
 }
 
 }  // namespace
 
-FileDescriptor make_map(const MapShape& shape, int card) {
-  const auto describe = [&](bpf_attr& request) {
-    request.map_type = shape.type;
-    request.key_size = shape.key_bytes;
-    request.value_size = shape.value_bytes;
-    request.max_entries = shape.entries;
-    request.map_ifindex = card;
-  };
-  return FileDescriptor(checked(call(BPF_MAP_CREATE, describe), "cannot make an eBPF map"));
+Object::Object(std::span<const std::uint8_t> file)
+    : object_(open_object(file), bpf_object__close) {}
+
+bpf_map* Object::find(const char* map) const {
+  bpf_map* found = bpf_object__find_map_by_name(object_.get(), map);
+  ensure(found != nullptr, "cannot find an eBPF map");
+  return found;
 }
 
-bool update(const FileDescriptor& map, const void* key, const void* value) {
-  return call_on_entry(BPF_MAP_UPDATE_ELEM, map, key, value);
+void Object::resize(const char* map, std::size_t entries) {
+  checked(bpf_map__set_max_entries(find(map), entries), "cannot size an eBPF map");
 }
 
-bool look_up(const FileDescriptor& map, const void* key, void* value) {
-  return call_on_entry(BPF_MAP_LOOKUP_ELEM, map, key, value);
+void Object::share(const char* map, const FileDescriptor& existing) {
+  checked(bpf_map__reuse_fd(find(map), existing.get()), "cannot share an eBPF map");
 }
 
-bool erase(const FileDescriptor& map, const void* key) {
-  return call_on_entry(BPF_MAP_DELETE_ELEM, map, key, nullptr);
+void Object::load(int card) {
+  bpf_map* map = nullptr;
+  bpf_object__for_each_map(map, object_.get()) bpf_map__set_ifindex(map, card);
+  bpf_program* program = nullptr;
+  bpf_object__for_each_program(program, object_.get()) {
+    if (bpf_program__type(program) == BPF_PROG_TYPE_XDP) bpf_program__set_ifindex(program, card);
+  }
+  checked(bpf_object__load(object_.get()), "cannot load an eBPF program");
 }
 
-FileDescriptor load(bpf_prog_type type, std::span<const bpf_insn> instructions, int card) {
-  const auto describe = [&](bpf_attr& request) {
-    request.prog_ifindex = card;
-    request.prog_type = type;
-    request.insns = address_of(instructions.data());
-    request.insn_cnt = instructions.size();
-    request.license = address_of("");
-  };
-  return FileDescriptor(checked(call(BPF_PROG_LOAD, describe), "cannot load an eBPF program"));
+FileDescriptor Object::map(const char* name) const { return copy_of(bpf_map__fd(find(name))); }
+
+FileDescriptor Object::program(const char* name) const {
+  return copy_of(bpf_program__fd(bpf_object__find_program_by_name(object_.get(), name)));
+}
+
+bool update(int map, const void* key, const void* value) {
+  return bpf_map_update_elem(map, key, value, BPF_ANY) == 0;
+}
+
+bool look_up(int map, const void* key, void* value) {
+  return bpf_map_lookup_elem(map, key, value) == 0;
+}
+
+bool erase(int map, const void* key) { return bpf_map_delete_elem(map, key) == 0; }
+
+FileDescriptor copy_of(int descriptor) {
+  return FileDescriptor(
+      checked(fcntl(descriptor, F_DUPFD_CLOEXEC, 0), "cannot share an eBPF object"));
 }
 
 FileDescriptor attach_xdp(const FileDescriptor& program, int interface, unsigned mode) {
-  const auto describe = [&](bpf_attr& request) {
-    request.link_create.prog_fd = program.get();
-    request.link_create.target_ifindex = interface;
-    request.link_create.attach_type = BPF_XDP;
-    request.link_create.flags = mode;
-  };
-  return FileDescriptor(checked(call(BPF_LINK_CREATE, describe), "cannot attach an XDP program"));
+  bpf_link_create_opts options;
+  std::memset(&options, 0, sizeof(options));  // libbpf refuses padding that is not zero.
+  options.sz = sizeof(options);
+  options.flags = mode;
+  return FileDescriptor(checked(bpf_link_create(program.get(), interface, BPF_XDP, &options),
+                                "cannot attach an XDP program"));
 }
 
 }  // namespace flowshift::bpf

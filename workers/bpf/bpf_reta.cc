@@ -3,41 +3,37 @@
 #include <linux/membarrier.h>
 #include <sys/syscall.h>
 
-#include <system_error>
-
 #include "workers/bpf/bpf.h"
-#include "workers/bpf/rss_program.h"
+#include "workers/bpf/steering.bpf.h"
+#include "workers/bpf/steering_abi.h"
 
 namespace flowshift {
 
-BpfReta::BpfReta(std::size_t buckets)
-    : size_(buckets),
-      map_(bpf::make_map({.type = BPF_MAP_TYPE_ARRAY, .entries = buckets})),
-      program_(bpf::load(BPF_PROG_TYPE_SOCKET_FILTER,
-                         rss_program(map_.get(), buckets, PacketStart::kNetwork))) {}
-
-FileDescriptor BpfReta::program_for_frames() const {
-  return bpf::load(BPF_PROG_TYPE_SOCKET_FILTER,
-                   rss_program(map_.get(), size_, PacketStart::kEthernet));
+BpfReta::BpfReta(std::size_t buckets) : size_(buckets) {
+  bpf::Object object(bpf::kSteeringObject);
+  object.resize("queues", buckets);
+  object.load();
+  map_ = object.map("queues");
+  settings_ = object.map("settings");
+  priority_ports_ = object.map("priority_ports");
+  program_ = object.program("steer_packet");
+  frame_program_ = object.program("steer_frame");
+  bpf::set(settings_, steering_settings{.bucket_mask = static_cast<__u32>(size_ - 1)});
 }
 
-FileDescriptor BpfReta::program_with_priority(const PriorityPorts& ports,
-                                              std::size_t queues) const {
-  std::vector<std::uint8_t> flags(PriorityPorts::kPorts);
-  for (std::size_t port = 0; port < flags.size(); ++port)
-    flags[port] = ports.contains(port) ? 1 : 0;
-  const FileDescriptor map =
-      bpf::make_map({.type = BPF_MAP_TYPE_ARRAY, .entries = 1, .value_bytes = flags.size()});
-  if (const std::uint32_t key = 0; !bpf::update(map, &key, flags.data()))
-    throw std::system_error(errno, std::generic_category(), "cannot write to an eBPF map");
-  const PrioritySteering steering{.map_descriptor = map.get(), .offset = queues};
-  return bpf::load(BPF_PROG_TYPE_SOCKET_FILTER,
-                   rss_program(map_.get(), size_, PacketStart::kNetwork, steering));
+void BpfReta::steer_priority(const PriorityPorts& ports, std::size_t queues) {
+  for (std::uint32_t port = 0; port < PriorityPorts::kPorts; ++port) {
+    if (ports.contains(port))
+      ensure(bpf::update(priority_ports_.get(), port, 1), "cannot write to an eBPF map");
+  }
+  bpf::set(settings_, steering_settings{.bucket_mask = static_cast<__u32>(size_ - 1),
+                                        .priority_offset = static_cast<__u32>(queues)});
 }
 
 bool BpfReta::write(std::span<const RetaEntry> entries) {
   bool written = true;
-  for (const auto [bucket, queue] : entries) written = bpf::update(map_, bucket, queue) && written;
+  for (const auto [bucket, queue] : entries)
+    written = bpf::update(map_.get(), bucket, queue) && written;
   // The kernel steers and queues a packet in one RCU read-side section, and this call waits for all
   // that have begun. No fixed delay would do: a hypervisor can stop a CPU there for any time.
   if (syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) != 0) {

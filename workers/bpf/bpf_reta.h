@@ -21,17 +21,21 @@ class BpfReta {
   std::size_t size() const { return size_; }
   // For a group of packet sockets, and for a tap.
   int program() const { return program_.get(); }
-  FileDescriptor program_for_frames() const;
+  int program_for_frames() const { return frame_program_.get(); }
   // For a group that has `queues` sockets, and then as many more for priority packets.
-  FileDescriptor program_with_priority(const PriorityPorts& ports, std::size_t queues) const;
+  // Throws std::system_error.
+  void steer_priority(const PriorityPorts& ports, std::size_t queues);
 
   // Returns once every packet that an old entry steered is in its queue.
   bool write(std::span<const RetaEntry> entries);
 
  private:
   std::size_t size_;
-  FileDescriptor map_;
-  FileDescriptor program_;
+  FileDescriptor map_{-1};
+  FileDescriptor program_{-1};
+  FileDescriptor frame_program_{-1};
+  FileDescriptor settings_{-1};
+  FileDescriptor priority_ports_{-1};
 };
 
 }  // namespace flowshift

@@ -12,7 +12,9 @@ struct Interface {
   std::size_t mtu;
   MacAddress mac;
   std::size_t receive_queues;
+  std::size_t transmit_queues;
   bool strips_vlan_tags;
+  bool is_virtio;
 };
 
 }  // namespace flowshift

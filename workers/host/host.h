@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "workers/engine/engine.h"
+#include "workers/host/port_status.h"
 #include "workers/host/reta.h"
 #include "workers/host/smart_nic.h"
 
@@ -89,6 +90,8 @@ class Host {
 
   // At any time.
   virtual InputStatus input() = 0;
+  // Empty for a host without live ports of its own.
+  virtual std::vector<PortStatus> ports() { return {}; }
   virtual Nanos now() const = 0;
   virtual double cycles_per_ns() const = 0;
 

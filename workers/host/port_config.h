@@ -26,6 +26,8 @@ struct PortConfig {
   std::string device;
   std::size_t queue_size = 4096;
   bool wire_order = true;
+  std::size_t mtu = 0;  // 0 for the device's own.
+  int helper = -1;      // A socket to the port helper, if there is one; see kernel/port_helper.h.
 
   // The rest is for a routed hop. A gateway is a route to 0.0.0.0/0.
   std::string address;
@@ -45,7 +47,12 @@ struct PortConfig {
 class PortError : public std::invalid_argument {
  public:
   PortError(const PortConfig& port, std::string_view cause)
-      : std::invalid_argument(port.says(cause)) {}
+      : std::invalid_argument(port.says(cause)), cause_begins_(port.says("").size()) {}
+
+  const char* cause() const { return what() + cause_begins_; }
+
+ private:
+  std::size_t cause_begins_;
 };
 
 }  // namespace flowshift

@@ -7,6 +7,7 @@
 #include "workers/live/kernel/driver.h"
 #include "workers/live/mixed_driver.h"
 #include "workers/live/pipe/driver.h"
+#include "workers/live/xdp/driver.h"
 
 namespace flowshift {
 namespace {
@@ -14,10 +15,12 @@ namespace {
 constexpr std::size_t kInKernel = 0;
 constexpr std::size_t kInDpdk = 1;
 constexpr std::size_t kInPipes = 2;
-constexpr std::size_t kFamilies = 3;
+constexpr std::size_t kInXdp = 3;
+constexpr std::size_t kFamilies = 4;
 
 std::size_t family_of(const PortConfig& port) {
-  if (port.type == "af_packet" || port.type == "af_xdp" || port.type == "tap") return kInKernel;
+  if (port.type == "af_packet" || port.type == "tap") return kInKernel;
+  if (port.type == "af_xdp") return kInXdp;
   if (port.type == "pci" || port.type == "vdev" || port.type == "memif") return kInDpdk;
   if (port.type == "pipe") return kInPipes;
   throw PortError(port, "there is no port type " + port.type);
@@ -26,6 +29,7 @@ std::size_t family_of(const PortConfig& port) {
 std::unique_ptr<Driver> make_driver(std::size_t family, const std::vector<PortConfig>& ports,
                                     const ArenaConfig& arena) {
   if (family == kInDpdk) return dpdk_driver(ports);
+  if (family == kInXdp) return xdp_driver(ports);
   return family == kInKernel ? kernel_driver(ports, arena) : pipe_driver(ports, arena);
 }
 
@@ -55,10 +59,13 @@ std::unique_ptr<Driver> driver_for(const std::vector<PortConfig>& ports, const A
     }
     drivers.push_back(make_driver(family, members[family], share));
   }
-  const bool has_pipes = !members[kInPipes].empty();
-  return std::make_unique<MixedDriver>(
-      std::move(drivers), std::move(owners), members[has_pipes ? kInPipes : kInDpdk].front(),
-      has_pipes ? "pipes and other ports" : "DPDK's ports and the kernel's");
+  const auto mix = [&](std::size_t odd_family, const char* kinds) {
+    return std::make_unique<MixedDriver>(std::move(drivers), std::move(owners),
+                                         members[odd_family].front(), kinds);
+  };
+  if (!members[kInPipes].empty()) return mix(kInPipes, "pipes and other ports");
+  if (!members[kInXdp].empty()) return mix(kInXdp, "af_xdp ports and others");
+  return mix(kInDpdk, "DPDK's ports and the kernel's");
 }
 
 }  // namespace flowshift

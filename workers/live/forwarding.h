@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "workers/live/tx_ports.h"
 
@@ -22,6 +23,11 @@ class Forwarding {
 
   // For the control thread; see Host::hop_for().
   virtual std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) = 0;
+
+  // For the control thread.
+  virtual std::vector<NextHopStatus> next_hops(PortId /*port*/) const { return {}; }
+  // Any thread: the port's link has come back, perhaps to other neighbours.
+  virtual void on_link_up(PortId /*port*/) {}
 
   // Before an engine starts, while no core runs.
   virtual void serve(const SharedState& shared_state) = 0;

@@ -50,7 +50,8 @@ std::size_t InputQueue::receive(CoreId core, std::span<Packet> packets, Forwardi
   }
   if (stopped) [[unlikely]] {
     read_since_stop_ += read;
-    if (count == 0 || read_since_stop_ >= depth_) ended_.store(true, std::memory_order_release);
+    if (count == 0 || read_since_stop_ >= most_packets())
+      ended_.store(true, std::memory_order_release);
   }
   return count;
 }
@@ -60,7 +61,9 @@ std::size_t InputQueue::read_ports(CoreId core, std::span<Packet> packets, Nanos
   std::size_t count = 0;
   std::size_t port = first_port_ = after(first_port_);
   do {
-    count += ports_[port]->receive(core, id_, packets.subspan(count), now);
+    const std::size_t burst = ports_[port]->receive(core, id_, packets.subspan(count), now);
+    read_by_port_[ports_[port]->number()].add(burst);
+    count += burst;
     port = after(port);
   } while (port != first_port_ && count < packets.size());
   return count;
@@ -97,10 +100,15 @@ void InputQueue::count_losses() {
   losses_ = {};
   for (Port* port : ports_) {
     const Losses losses = port->losses(id_);
-    losses_.missed += losses.missed;
-    losses_.too_long += losses.too_long;
-    losses_.missed_regular += losses.missed_regular;
+    losses_ += losses;
+    lost_by_port_[port->number()] = losses.missed + losses.too_long;
+    most_segments_.set(std::max(most_segments_.get(), port->most_segments()));
   }
+}
+
+void InputQueue::describe(PortId port, PortStatus& status) const {
+  status.packets_in += read_by_port_[port].get() + lost_by_port_[port];
+  status.rx_dropped += lost_by_port_[port];
 }
 
 QueueStatus InputQueue::status() const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <span>
@@ -23,7 +25,8 @@ class alignas(kCacheLine) InputQueue {
                       TxPorts& tx_ports, Nanos now);
   Nanos next_arrival(Nanos now) const;
   bool is_nearly_full() const;
-  std::size_t depth() const { return depth_; }
+  // How many packets it takes to be sure that all that it holds now has been read.
+  std::size_t most_packets() const { return depth_ * std::max(most_segments_.get(), 1UL); }
 
   // For the control thread. A stopped queue still delivers what it holds, and then ends.
   void stop() { stopped_.store(true, std::memory_order_relaxed); }
@@ -32,6 +35,8 @@ class alignas(kCacheLine) InputQueue {
   void distrust_steering();
   void count_losses();
   QueueStatus status() const;
+  // Adds its share to the port's counts.
+  void describe(PortId port, PortStatus& status) const;
 
  private:
   std::size_t read_ports(CoreId core, std::span<Packet> packets, Nanos now);
@@ -42,6 +47,8 @@ class alignas(kCacheLine) InputQueue {
   std::size_t depth_ = 0;
   std::atomic<bool> stopped_{false};
   Losses losses_;
+  std::array<std::uint64_t, kMaxPorts> lost_by_port_{};
+  Counter most_segments_;
   bool is_steering_current_ = true;
   std::uint64_t regular_before_change_ = 0;
 
@@ -53,6 +60,7 @@ class alignas(kCacheLine) InputQueue {
   Counter delivered_;
   Counter screened_;
   Counter backlog_;
+  std::array<Counter, kMaxPorts> read_by_port_;
   std::atomic<bool> ended_{false};
 };
 

@@ -45,7 +45,9 @@ std::unique_ptr<Forwarding> forwarding_for(std::span<Port* const> ports, const C
 std::vector<Io*> LiveHost::prepare(Config& config) {
   check_limits(config);
   thread_group_->check(config);
+  monitor_.reset();
   reta_.reset();
+  answers_.clear();
   ios_.clear();
   queues_.clear();
   ports_.clear();
@@ -60,7 +62,8 @@ std::vector<Io*> LiveHost::prepare(Config& config) {
   why_no_smart_nic_ = opened.why_no_smart_nic;
   if (once_open_) once_open_();
   config.sends_by_system_call = opened.sends_by_system_call;
-  config.toeplitz_shards = opened.buckets != 0;
+  config.toeplitz_shards = opened.buckets != 0 || opened.has_toeplitz_rss;
+  config.hold_size = std::min(config.hold_size, std::max(opened.most_held / config.cores, kBatch));
   if (opened.buckets != 0) reta_.emplace(*driver_, opened.buckets, opened.reta_grace);
   for (std::size_t queue = 0; queue < opened.queues; ++queue) {
     queues_.emplace_back(queue, ports_);
@@ -69,6 +72,13 @@ std::vector<Io*> LiveHost::prepare(Config& config) {
   for (std::size_t core = 0; core < config.cores; ++core) {
     ios[core] = &ios_.emplace_back(core, *driver_, opened, *forwarding_, queues_);
   }
+  for (const Port* port : ports_) {
+    PortStatus& status = answers_.emplace_back().status;
+    status.name = port->config().name;
+    status.queues = port->queue_count();
+    status.mtu = port->mtu();
+  }
+  monitor_.emplace(ports_, [this](PortId port) { forwarding_->on_link_up(port); });
   return ios;
 }
 
@@ -109,6 +119,8 @@ void LiveHost::stop_input() {
 void LiveHost::halt() {
   thread_group_->halt();
   if (!ios_.empty()) forwarding_->abandon(ios_.front().tx_ports());
+  if (monitor_) monitor_->stop();
+  for (Port* port : ports_) port->finish();
   ask_ports();
   ports_.clear();
   if (const std::size_t lost = driver_->close(); lost != 0) {
@@ -128,19 +140,52 @@ InputStatus LiveHost::input() {
 
 HostTotals LiveHost::add_up_tx_ports() {
   HostTotals totals;
-  for (LiveIo& io : ios_) {
-    totals.packets_out += io.tx_ports().packets_out();
-    totals.bytes_out += io.tx_ports().bytes_out();
+  std::uint64_t unsent = 0;
+  for (std::size_t port = 0; port < answers_.size(); ++port) {
+    PortStatus status;
+    add_departures(port, status);
+    totals.packets_out += status.packets_out;
+    totals.bytes_out += status.bytes_out;
+    unsent += answers_[port].unsent.packets;
   }
   for (std::size_t i = 0; i < kDropNames.size(); ++i) {
     const auto reason = static_cast<Drop>(i);
-    std::uint64_t count = 0;
+    std::uint64_t count = reason == Drop::kTransmitFull ? unsent : 0;
     for (LiveIo& io : ios_) count += io.tx_ports().dropped(reason);
     // Most reasons mean nothing on a wire.
     if (count != 0)
       (is_local(reason) ? totals.local : totals.dropped).emplace_back(kDropNames[i], count);
   }
   return totals;
+}
+
+void LiveHost::add_departures(PortId port, PortStatus& status) {
+  for (LiveIo& io : ios_) {
+    status.packets_out += io.tx_ports().packets_out(port);
+    status.bytes_out += io.tx_ports().bytes_out(port);
+    status.tx_dropped += io.tx_ports().refused_by(port);
+  }
+  // A frame of the worker's own may be among the unsent.
+  const Unsent& unsent = answers_[port].unsent;
+  status.packets_out -= std::min(unsent.packets, status.packets_out);
+  status.bytes_out -= std::min(unsent.bytes, status.bytes_out);
+  status.tx_dropped += unsent.packets;
+}
+
+// The gates of an embedding program have no names, and their state is that program's business.
+std::vector<PortStatus> LiveHost::ports() {
+  std::vector<PortStatus> all;
+  for (std::size_t port = 0; monitor_ && port < answers_.size(); ++port) {
+    if (answers_[port].status.name.empty()) continue;
+    PortStatus& status = all.emplace_back(answers_[port].status);
+    PortMonitor::Finding finding = monitor_->finding(port);
+    status.link = std::move(finding.link);
+    status.link_changes = finding.changes;
+    status.next_hops = forwarding_->next_hops(port);
+    for (const InputQueue& queue : queues_) queue.describe(port, status);
+    add_departures(port, status);
+  }
+  return all;
 }
 
 void LiveHost::ask_ports() {
@@ -152,7 +197,11 @@ void LiveHost::ask_ports() {
     }
   };
   note(driver_->warnings());
-  for (const Port* port : ports_) note(port->warnings());
+  for (std::size_t port = 0; port < ports_.size(); ++port) {
+    note(ports_[port]->warnings());
+    answers_[port].unsent = ports_[port]->unsent();
+    answers_[port].status.is_zero_copy = ports_[port]->is_zero_copy();
+  }
 }
 
 }  // namespace flowshift

@@ -11,6 +11,7 @@
 #include "workers/live/input_queue.h"
 #include "workers/live/live_io.h"
 #include "workers/live/port.h"
+#include "workers/live/port_monitor.h"
 #include "workers/live/threaded_reta.h"
 #include "workers/sched/thread_group.h"
 
@@ -43,6 +44,7 @@ class LiveHost final : public Host {
   void resume(Engine& engine) override { start(engine); }
 
   InputStatus input() override;
+  std::vector<PortStatus> ports() override;
   Nanos now() const override { return CycleClock::calibrated().now(); }
   double cycles_per_ns() const override { return CycleClock::calibrated().cycles_per_ns(); }
 
@@ -50,6 +52,7 @@ class LiveHost final : public Host {
   Driver::Opened open_ports(const Config& config);
   void ask_ports();
   HostTotals add_up_tx_ports();
+  void add_departures(PortId port, PortStatus& status);
 
   std::unique_ptr<Driver> driver_;
   ThreadGroup* thread_group_;
@@ -62,8 +65,16 @@ class LiveHost final : public Host {
   std::unique_ptr<Forwarding> forwarding_;
   std::deque<InputQueue> queues_;
   std::deque<LiveIo> ios_;
+  std::optional<PortMonitor> monitor_;
+
+  // What the ports said when they were last asked. It outlasts them.
+  struct Answers {
+    PortStatus status;
+    Unsent unsent;
+  };
 
   Nanos last_asked_ = 0;
+  std::vector<Answers> answers_;
   std::vector<std::string> warnings_;
   std::optional<Failure> failure_;
 };

@@ -25,10 +25,11 @@ class LiveIo final : public ThreadIo {
   }
   Nanos next_arrival(QueueId queue) override { return (*queues_)[queue].next_arrival(now()); }
   bool is_nearly_full(QueueId queue) override { return (*queues_)[queue].is_nearly_full(); }
-  std::size_t queue_depth() const override { return queues_->front().depth(); }
+  // The first queue has every port.
+  std::size_t queue_depth() const override { return queues_->front().most_packets(); }
 
   bool came_out_of_order(const Packet& packet) override {
-    return ports_[packet.port]->came_out_of_order(packet);
+    return (packet.sequence & ports_[packet.port]->out_of_order_bit()) != 0;
   }
   std::size_t transmit(const TxBatch& packets) override;
   bool reshape(const Packet& packet, const Extent& to) override {

@@ -18,6 +18,7 @@ Driver::Opened MixedDriver::open(const Config& config, Queues queues) {
     for (std::size_t port = 0; port < owners_.size(); ++port) {
       if (owners_[port] == driver) all.ports[port] = *next++;
     }
+    all.most_held = std::min(all.most_held, part.most_held);
     all.queues = std::max(all.queues, part.queues);
     all.sends_by_system_call = all.sends_by_system_call || part.sends_by_system_call;
     all.longest_transmission = std::max(all.longest_transmission, part.longest_transmission);

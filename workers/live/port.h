@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -9,10 +10,12 @@
 #include <vector>
 
 #include "workers/host/port_config.h"
+#include "workers/host/port_status.h"
 #include "workers/host/reta.h"
 #include "workers/host/smart_nic.h"
 #include "workers/nf/config.h"
 #include "workers/nf/packet.h"
+#include "workers/sched/cycle_clock.h"
 
 namespace flowshift {
 
@@ -24,10 +27,34 @@ class NoReta : public PortError {
 
 // Packets that arrived for a queue, and will never be received.
 struct Losses {
+  Losses& operator+=(const Losses& more) {
+    missed += more.missed;
+    too_long += more.too_long;
+    missed_regular += more.missed_regular;
+    return *this;
+  }
+
   std::uint64_t missed = 0;  // For lack of room.
   std::uint64_t too_long = 0;
   std::uint64_t missed_regular = 0;  // Of `missed`, those that are known to have no priority.
 };
+
+// Packets that a port took for transmission, and then could not send.
+struct Unsent {
+  Unsent& operator+=(const Unsent& more) {
+    packets += more.packets;
+    bytes += more.bytes;
+    return *this;
+  }
+
+  std::uint64_t packets = 0;
+  std::uint64_t bytes = 0;
+};
+
+// Where a queue begins to number its packets. It is above any number from before a reopening.
+inline std::uint64_t first_packet_number() {
+  return read_clock(CLOCK_MONOTONIC) % sequence_number(1, 0);
+}
 
 // One device. Each core transmits on a queue of its own, and one core at a time reads a receive
 // queue. No call of a core blocks, locks or allocates.
@@ -41,7 +68,10 @@ class Port {
   const PortConfig& config() const { return config_; }
   // Its place among the host's ports, which it gives to each packet that it receives.
   PortId number() const { return number_; }
-  void set_number(PortId number) { number_ = number; }
+  virtual void set_number(PortId number) { number_ = number; }
+  // As its PortMonitor last found it.
+  bool is_up() const { return is_up_.load(std::memory_order_relaxed); }
+  void set_up(bool is_up) { is_up_.store(is_up, std::memory_order_relaxed); }
   virtual bool is_connected() const { return true; }
   // It is asked only about receive queues below this.
   virtual std::size_t queue_count() const = 0;
@@ -49,13 +79,14 @@ class Port {
   virtual std::size_t queue_depth() const = 0;
   // Priority packets have room of their own in each receive queue.
   virtual bool steers_priority() const { return false; }
+  // The bit of a sequence number that says that the packet came out of order, or 0.
+  virtual std::uint64_t out_of_order_bit() const { return 0; }
   // Only a port that can be routed has these, and transmit_copies().
   virtual MacAddress mac() const { return {}; }
   virtual std::size_t mtu() const { return 0; }
 
   // For cores; see Io.
   virtual std::size_t receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) = 0;
-  virtual bool came_out_of_order(const Packet& /*packet*/) const { return false; }
   virtual std::size_t backlog(QueueId queue) = 0;
   virtual std::size_t transmit(CoreId core, Batch packets) = 0;
   // Likewise, but it reads only `data` and `length`, and the buffers stay the caller's.
@@ -65,13 +96,23 @@ class Port {
 
   // For the control thread.
   virtual Losses losses(QueueId queue) = 0;
+  virtual Unsent unsent() const { return {}; }
+  // The most packets that one frame in a receive queue has been cut into.
+  virtual std::size_t most_segments() const { return 1; }
+  virtual bool is_zero_copy() const { return false; }
   // Its queues will be read only until they are empty.
   virtual void stop_receiving() {}
+  // No core will call it again, so it can make its counts exact.
+  virtual void finish() {}
   virtual std::vector<std::string> warnings() const { return {}; }
+
+  // For the PortMonitor's thread, every few milliseconds. It may block.
+  virtual LinkStatus probe() { return {}; }
 
  private:
   PortConfig config_;
   PortId number_ = 0;
+  std::atomic<bool> is_up_{true};
 };
 
 // Ports, and what they share: a RETA, and buffers that any of them can transmit.
@@ -93,6 +134,10 @@ class Driver {
     // After this long a packet is taken to have left, whatever its port says.
     Nanos longest_transmission = 0;
     bool sends_by_system_call = false;
+    // The devices spread packets by the symmetric Toeplitz hash, with a RETA or without.
+    bool has_toeplitz_rss = false;
+    // All cores together must hold no more, or the ports would have no buffers to receive into.
+    std::size_t most_held = SIZE_MAX;
     // If the configuration asks for one. With it, the ports set each packet's tag.
     SmartNic* smart_nic = nullptr;
     std::string why_no_smart_nic = "these ports cannot have one";

@@ -15,13 +15,6 @@ TxPorts::TxPorts(CoreId core, Driver& driver, std::span<Port* const> ports)
   for (Port* port : ports) ports_.push_back({.port = port});
 }
 
-std::size_t TxPorts::transmit(PortId port, Batch packets) {
-  TxPort& tx_port = ports_[port];
-  const std::size_t count = driver_->transmit(core_, port, *tx_port.port, packets);
-  tx_port.since_checkpoint += count;
-  return count;
-}
-
 void TxPorts::forward(PortId port, Batch packets) {
   std::uint64_t bytes = 0;
   for (const Packet* each : packets) bytes += each->wire_length;
@@ -29,28 +22,46 @@ void TxPorts::forward(PortId port, Batch packets) {
 }
 
 void TxPorts::forward(PortId port, Batch packets, std::uint64_t bytes) {
-  const std::size_t count = transmit(port, packets);
-  packets_out_.add(count);
-  for (const Packet* refused : packets.subspan(count)) {
-    bytes -= refused->wire_length;
-    // One that waited for ARP may be of a chain that has gone since.
-    if (shared_state_ != nullptr && refused->chain <= shared_state_->chains.size()) {
-      shared_state_->count_for_class(core_, *refused, Verdict::kTransmitFull);
-    }
-    drop(*refused, Drop::kTransmitFull);
+  TxPort& tx_port = ports_[port];
+  const std::size_t count =
+      tx_port.port->is_up() ? driver_->transmit(core_, port, *tx_port.port, packets) : 0;
+  if (count != packets.size()) [[unlikely]] {
+    for (const Packet* refused : packets.subspan(count)) bytes -= refused->wire_length;
+    drop_refused(tx_port, packets.subspan(count));
   }
-  bytes_out_.add(bytes);
+  tx_port.since_checkpoint += count;
+  tx_port.packets.add(count);
+  tx_port.bytes.add(bytes);
+}
+
+void TxPorts::drop_refused(TxPort& tx_port, Batch packets) {
+  const bool is_full = tx_port.port->is_up();
+  tx_port.refused.add(packets.size());
+  for (const Packet* packet : packets) {
+    // One that waited for ARP may be of a chain that has gone since.
+    if (is_full && shared_state_ != nullptr && packet->chain <= shared_state_->chains.size()) {
+      shared_state_->count_for_class(core_, *packet, Verdict::kTransmitFull);
+    }
+    drop(*packet, is_full ? Drop::kTransmitFull : Drop::kLinkDown);
+  }
 }
 
 void TxPorts::originate(PortId port, std::span<std::uint8_t> frame) {
   Packet packet{.data = frame.data(), .length = static_cast<std::uint32_t>(frame.size())};
   TxPort& tx_port = ports_[port];
+  if (!tx_port.port->is_up()) return;
   tx_port.since_checkpoint += tx_port.port->transmit_copies(core_, std::array{&packet});
 }
 
 void TxPorts::drop(const Packet& packet, Drop reason) {
   driver_->release(core_, packet);
   dropped_[static_cast<int>(reason)].add();
+}
+
+std::uint64_t TxPorts::packets_out() const {
+  std::uint64_t packets = 0;
+  for (const TxPort& tx_port : ports_) packets += tx_port.packets.get();
+  return packets;
 }
 
 void TxPorts::take_checkpoint() {
@@ -70,7 +81,8 @@ void TxPorts::linger(PortId port) const {
 }
 
 bool TxPorts::has_sent_all_but(const TxPort& tx_port, std::uint64_t recent) const {
-  return !tx_port.port->config().wire_order || tx_port.port->has_sent_all_but(core_, recent);
+  Port& port = *tx_port.port;
+  return !port.config().wire_order || !port.is_up() || port.has_sent_all_but(core_, recent);
 }
 
 }  // namespace flowshift

@@ -29,13 +29,14 @@ enum class Drop : std::uint8_t {
   kNoRoute,
   kNoNeighbour,
   kNeighbourHoldFull,
+  kLinkDown,
   kTransmitFull,
 };
 
-constexpr std::array<std::string_view, 14> kDropNames{
+constexpr std::array<std::string_view, 15> kDropNames{
     "arp",       "ping",         "for_router",          "other_host",   "not_ipv4",
     "malformed", "not_routable", "reverse_path",        "ttl_exceeded", "too_long",
-    "no_route",  "no_neighbour", "neighbour_hold_full", "tx_queue_full"};
+    "no_route",  "no_neighbour", "neighbour_hold_full", "link_down",    "tx_queue_full"};
 static_assert(kDropNames.size() == static_cast<std::size_t>(Drop::kTransmitFull) + 1);
 
 constexpr bool is_local(Drop reason) { return reason <= Drop::kPing; }
@@ -45,9 +46,7 @@ class alignas(kCacheLine) TxPorts {
  public:
   TxPorts(CoreId core, Driver& driver, std::span<Port* const> ports);
 
-  // Takes the first packets of the batch, and returns how many.
-  std::size_t transmit(PortId port, Batch packets);
-  // Takes them all: those that the port refuses are dropped.
+  // Takes them all: those that the port refuses are dropped, and all if it is not up.
   void forward(PortId port, Batch packets);
   // For a caller that has the sum of their wire lengths.
   void forward(PortId port, Batch packets, std::uint64_t bytes);
@@ -65,24 +64,28 @@ class alignas(kCacheLine) TxPorts {
 
   // For any thread.
   std::uint64_t local_packets() const { return dropped(Drop::kArp) + dropped(Drop::kPing); }
-  std::uint64_t packets_out() const { return packets_out_.get(); }
-  std::uint64_t bytes_out() const { return bytes_out_.get(); }
+  std::uint64_t packets_out() const;
+  std::uint64_t packets_out(PortId port) const { return ports_[port].packets.get(); }
+  std::uint64_t bytes_out(PortId port) const { return ports_[port].bytes.get(); }
+  std::uint64_t refused_by(PortId port) const { return ports_[port].refused.get(); }
   std::uint64_t dropped(Drop reason) const { return dropped_[static_cast<int>(reason)].get(); }
 
  private:
   struct alignas(kCacheLine) TxPort {
     Port* port;
     std::uint64_t since_checkpoint = 0;
+    Counter packets;
+    Counter bytes;
+    Counter refused;
   };
 
+  void drop_refused(TxPort& tx_port, Batch packets);
   bool has_sent_all_but(const TxPort& tx_port, std::uint64_t recent) const;
 
   CoreId core_;
   Driver* driver_;
   const SharedState* shared_state_ = nullptr;
   std::vector<TxPort> ports_;
-  Counter packets_out_;
-  Counter bytes_out_;
   std::array<Counter, kDropNames.size()> dropped_;
 };
 

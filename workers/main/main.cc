@@ -124,6 +124,15 @@ void add_live_command(CLI::App& app, ServerOptions& server, ArenaConfig& arena, 
       ->required()
       ->allow_extra_args(false)
       ->trigger_on_parse();
+  live.add_option_function<std::size_t>(
+          "--mtu", [port](std::size_t mtu) { port().mtu = mtu; }, "In place of the device's own")
+      ->trigger_on_parse();
+  live.add_option_function<int>(
+      "--helper",
+      [ports](int socket) {
+        for (PortConfig& each : *ports) each.helper = socket;
+      },
+      "The descriptor of a socket to the port helper");
   add("--address", "Such as 10.0.0.1/24", [port](Text text) { port().address = text; });
   add("--route", "A prefix", [port](Text text) { port().routes.push_back({.to = text}); });
   add("--via", "That route's next hop", [port](Text text) {

@@ -52,11 +52,12 @@ void log_event(std::string_view event, const std::string& message) {
   std::array<char, 32> seconds{};
   clock_gettime(CLOCK_REALTIME, &now);
   std::strftime(seconds.data(), seconds.size(), "%FT%T", gmtime_r(&now.tv_sec, &parts));
+  const bool is_warning = event == "warning" || event.ends_with("_down");
   const std::string line =
       fmt::format(R"({{"time": "{}.{:03}Z", "level": "{}", "event": "{}", "message": {}}})"
                   "\n",
-                  seconds.data(), now.tv_nsec / 1'000'000, event == "warning" ? event : "info",
-                  event, json_string(message));
+                  seconds.data(), now.tv_nsec / 1'000'000, is_warning ? "warning" : "info", event,
+                  json_string(message));
   std::fputs(line.c_str(), stderr);
 }
 

@@ -16,8 +16,16 @@ from flowshift.controller.daemon.view import WorkerView
 from flowshift.controller.drops import cause_of, lost_in
 from flowshift.controller.layout import Layout
 from flowshift.controller.policies.base import PolicySettings, Slo
+from flowshift.controller.ports import STATES
 from flowshift.controller.units import SECOND
-from flowshift.v1.telemetry_pb2 import CacheOccupancy, CoreLoad, Latency, Telemetry, Totals
+from flowshift.v1.telemetry_pb2 import (
+    CacheOccupancy,
+    CoreLoad,
+    Latency,
+    PortStatus,
+    Telemetry,
+    Totals,
+)
 
 Views = Callable[[], Sequence[WorkerView]]
 
@@ -53,6 +61,8 @@ class WorkerCollector(Collector):
             if (telemetry := view.telemetry) is None:
                 continue
             _add_packets(scrape, worker, telemetry.totals)
+            for port in telemetry.ports:
+                _add_port(scrape, worker | {"port": port.name}, port)
             _add_flows(scrape, worker, telemetry, view.max_flows)
             _add_cores(scrape, worker, telemetry)
             _add_handoffs(scrape, worker, telemetry.totals)
@@ -105,6 +115,22 @@ def _add_packets(scrape: Scrape, worker: Labels, totals: Totals) -> None:
         scrape.add("dropped_packets", labels, packets)
     for kind, packets in sorted(totals.local.items()):
         scrape.add("local_packets", worker | {"kind": kind}, packets)
+
+
+def _add_port(scrape: Scrape, labels: Labels, port: PortStatus) -> None:
+    for number, name in STATES.items():
+        scrape.add("port_state", labels | {"state": name}, int(port.state == number))
+    scrape.add_each(
+        labels,
+        port_state_changes=port.state_changes,
+        port_received_packets=port.packets_in,
+        port_sent_packets=port.packets_out,
+        port_sent_bytes=port.bytes_out,
+    )
+    for side, packets in (("rx", port.rx_dropped), ("tx", port.tx_dropped)):
+        scrape.add("port_dropped_packets", labels | {"side": side}, packets)
+    for hop in port.next_hops:
+        scrape.add("next_hop_up", labels | {"address": hop.address}, int(not hop.is_dead))
 
 
 def _add_flows(scrape: Scrape, worker: Labels, telemetry: Telemetry, limit: int) -> None:

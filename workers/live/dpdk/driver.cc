@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 #include <rte_ethdev.h>
+#include <rte_vect.h>
 
 #include <algorithm>
 #include <deque>
 #include <filesystem>
+#include <mutex>
 #include <optional>
 
 #include "smartnic/marking_nic.h"
@@ -13,6 +15,7 @@
 #include "workers/live/dpdk/ethdev_port.h"
 #include "workers/live/dpdk/mbufs.h"
 #include "workers/live/dpdk/memif.h"
+#include "workers/live/reopening_port.h"
 
 namespace flowshift {
 namespace {
@@ -22,9 +25,12 @@ constexpr std::size_t kPlainMemoryMib = 1024;
 constexpr std::size_t kVirtualPacketsInside = 16'384;
 constexpr unsigned kMbufsCachedPerCore = 256;
 
-// Neither was measured on a NIC. The second is a full transmit queue at 10 Gbps, and some margin.
+// It was not measured on a NIC.
 constexpr Nanos kRetaGrace = kMillisecond;
-constexpr Nanos kLongestTransmission = 2 * kMillisecond;
+// For a device that says that it still has a packet, as it may under flow control.
+constexpr Nanos kLongestTransmission = 100 * kMillisecond;
+// Vector drivers round a burst down to a multiple of this.
+constexpr std::size_t kVectorPackets = 8;
 
 bool is_pci(const PortConfig& port) { return port.type == "pci"; }
 bool is_memif(const PortConfig& port) { return port.type == "memif"; }
@@ -61,11 +67,19 @@ std::uint16_t find_device(const PortConfig& port, const std::string& description
                                      : "DPDK made no Ethernet device of this name");
 }
 
+// A frame fits one mbuf. Some NICs take a buffer's size in whole KiB, and add a header of their
+// own.
+std::size_t data_room_for(const std::vector<PortConfig>& ports) {
+  constexpr std::size_t kAroundPayload = 64;
+  const std::size_t mtu = std::ranges::max(ports, {}, &PortConfig::mtu).mtu;
+  return std::max<std::size_t>(round_up(mtu + kAroundPayload, 1024), RTE_MBUF_DEFAULT_DATAROOM);
+}
+
 // Null on failure. Only a NIC needs each buffer in one piece of physical memory. On small pages
 // that gives every mbuf a page of its own, and then all packets compete for one set of the cache.
-rte_mempool* make_mbuf_pool(std::size_t mbufs, int node, bool has_nic) {
+rte_mempool* make_mbuf_pool(std::size_t mbufs, std::size_t data_room, int node, bool has_nic) {
   rte_mempool* pool = rte_mempool_create_empty(
-      "packets", mbufs, sizeof(rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, kMbufsCachedPerCore,
+      "packets", mbufs, sizeof(rte_mbuf) + RTE_PKTMBUF_HEADROOM + data_room, kMbufsCachedPerCore,
       sizeof(rte_pktmbuf_pool_private), node, has_nic ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG);
   if (pool == nullptr) return nullptr;
   // In the default ring, a core that loses its CPU in mid-call stops all the others.
@@ -86,11 +100,11 @@ class DpdkDriver final : public Driver {
   explicit DpdkDriver(std::vector<PortConfig> configs)
       : configs_(std::move(configs)), eal_(start_eal(configs_)) {
     for (const PortConfig& config : configs_) {
-      const std::uint16_t id = find_device(config, description_of(configs_, ids_.size()));
-      if (std::ranges::count(ids_, id) != 0) {
+      const std::uint16_t id = find_device(config, description_of(configs_, devices_.size()));
+      if (std::ranges::count(devices_, id, &Ethdev::id) != 0) {
         throw PortError(config, "another port has this device already");
       }
-      ids_.push_back(id);
+      devices_.emplace_back(config, id);
     }
   }
 
@@ -100,31 +114,26 @@ class DpdkDriver final : public Driver {
   }
 
   Opened open(const Config& config, Queues queues) override {
-    nic_.reset();
-    ports_.clear();
-    Opened opened{
-        .buckets = queues == Queues::kOnePerCore ? common_reta_size(config.planned_cores()) : 0,
-        .reta_grace = kRetaGrace,
-        .longest_transmission = kLongestTransmission};
+    stop_devices();
+    const bool steers = queues == Queues::kOnePerCore;
+    if (steers) {
+      for (const Ethdev& device : devices_) device.check_steering(config.planned_cores());
+    }
+    if (config.batch % kVectorPackets != 0) rte_vect_set_max_simd_bitwidth(RTE_VECT_SIMD_DISABLED);
     // Stopped devices may still point into the pool, so it is made only once.
     if (pool_ == nullptr) make_pool(config);
-    for (std::size_t i = 0; i < configs_.size(); ++i) {
-      EthdevPort::Shape shape{.receive_queues = opened.buckets != 0 ? config.planned_cores() : 1,
-                              .transmit_queues = config.cores,
-                              .buckets = opened.buckets,
-                              .pool = pool_,
-                              .reads_marks = config.smartnic.has_value()};
-      if (is_memif(configs_[i])) {
-        shape.receive_queues = shape.transmit_queues = Memif(configs_[i], i).queues;
-        shape.shares_sender = true;
-      }
-      opened.add(ports_.emplace_back(configs_[i], ids_[i], shape));
-    }
-    try {
-      if (config.smartnic) opened.smart_nic = &nic_.emplace(ids_, opened.queues);
-    } catch (const std::runtime_error& error) {
-      opened.why_no_smart_nic = error.what();
-    }
+    for (std::size_t i = 0; i < devices_.size(); ++i) devices_[i].start(wishes_for(i, config));
+    if (steers) make_reta(config.planned_cores());
+
+    Opened opened{.buckets = reta_.size(),
+                  .reta_grace = kRetaGrace,
+                  .longest_transmission = kLongestTransmission,
+                  .has_toeplitz_rss = std::ranges::any_of(
+                      devices_, [](const Ethdev& device) { return device.shape().has_rss; }),
+                  .most_held = has_nic() ? most_held(config) : SIZE_MAX};
+    for (Ethdev& device : devices_)
+      opened.add(*ports_.emplace_back(port_for(device, config.cores)));
+    if (config.smartnic) make_smart_nic(opened);
     return opened;
   }
 
@@ -148,52 +157,108 @@ class DpdkDriver final : public Driver {
   }
 
   bool write_reta(std::span<const RetaEntry> entries) override {
+    const std::scoped_lock lock(control_);
+    if (reta_.empty()) return false;  // The devices have been closed meanwhile.
+    for (const RetaEntry& entry : entries) reta_[entry.bucket] = entry;
     bool written = true;
-    for (EthdevPort& port : ports_) written = port.write_reta(entries) && written;
+    for (Ethdev& device : devices_) written = device.write_reta(entries, reta_.size()) && written;
     return written;
   }
 
  private:
-  std::size_t common_reta_size(std::size_t queues) const {
-    std::size_t size = kMaxBuckets;
-    for (std::size_t i = 0; i < configs_.size(); ++i) {
-      size = std::min(size, EthdevPort::reta_size(configs_[i], ids_[i], queues));
+  bool has_nic() const { return std::ranges::any_of(configs_, is_pci); }
+
+  Ethdev::Wishes wishes_for(std::size_t index, const Config& config) const {
+    Ethdev::Wishes wishes{.receive_queues = config.planned_cores(),
+                          .transmit_queues = config.cores,
+                          .pool = pool_,
+                          .reads_marks = config.smartnic.has_value()};
+    if (is_memif(configs_[index])) {
+      wishes.receive_queues = wishes.transmit_queues = Memif(configs_[index], index).queues;
+      wishes.is_exact = true;
     }
-    return size;
+    return wishes;
+  }
+
+  void make_reta(std::size_t queues) {
+    std::size_t size = kMaxBuckets;
+    for (const Ethdev& device : devices_) size = std::min(size, device.reta_size());
+    reta_ = even_reta(size, queues);
+    for (Ethdev& device : devices_) fill_reta(device);
+  }
+
+  // Some drivers fill the table as they start, and others only claim to have one.
+  void fill_reta(Ethdev& device) const {
+    if (reta_.empty() || device.write_reta(reta_, reta_.size())) return;
+    throw NoReta(device.config(), "the device refuses to change its redirection table");
+  }
+
+  std::unique_ptr<Port> port_for(Ethdev& device, std::size_t cores) {
+    auto port = std::make_unique<EthdevPort>(device, control_, cores, reta_.size());
+    if (!device.is_nic()) return port;
+    return std::make_unique<ReopeningPort>(std::move(port), cores, [this, &device, cores] {
+      const std::scoped_lock lock(control_);
+      if (nic_) nic_->forget_rules_of(device.id());
+      device.stop();
+      device.restart();
+      fill_reta(device);
+      return std::make_unique<EthdevPort>(device, control_, cores, reta_.size());
+    });
+  }
+
+  void make_smart_nic(Opened& opened) try {
+    std::vector<std::uint16_t> ids;
+    for (const Ethdev& device : devices_) ids.push_back(device.id());
+    opened.smart_nic = &nic_.emplace(ids, opened.queues, control_);
+  } catch (const std::runtime_error& error) {
+    opened.why_no_smart_nic = error.what();
+  }
+
+  // Jumbo frames get fewer buffers, in as much memory.
+  std::size_t most_held(const Config& config) const {
+    return config.hold_size * RTE_MBUF_DEFAULT_DATAROOM / data_room_for(configs_);
   }
 
   // controller/sizing/wire.py reports this size.
   void make_pool(const Config& config) {
     const std::size_t readers = config.planned_cores();
     const std::size_t threads = std::max(readers, config.scheduling.threads);
-    const bool has_nic = std::ranges::any_of(configs_, is_pci);
     std::size_t mbufs =
-        has_nic ? config.hold_size + config.cores * config.ring_size : kVirtualPacketsInside;
+        has_nic() ? most_held(config) + config.cores * config.ring_size : kVirtualPacketsInside;
     mbufs += readers * (config.batch + (config.reframer ? config.reframer->capacity : 0));
     for (const PortConfig& port : configs_) {
-      mbufs += readers * port.queue_size + config.cores * EthdevPort::kTransmitDescriptors +
+      mbufs += readers * port.queue_size + config.cores * Ethdev::kTransmitDescriptors +
                threads * 2 * kMbufsCachedPerCore;
     }
-    pool_ = make_mbuf_pool(mbufs, rte_eth_dev_socket_id(ids_[0]), has_nic);
-    if (pool_ == nullptr) {
-      throw PortError(configs_[0], fmt::format("cannot make {} packet buffers: {}", mbufs,
-                                               rte_strerror(rte_errno)));
+    for (const int node : {rte_eth_dev_socket_id(devices_.front().id()), SOCKET_ID_ANY}) {
+      pool_ = make_mbuf_pool(mbufs, data_room_for(configs_), node, has_nic());
+      if (pool_ != nullptr) return;
     }
+    throw PortError(configs_[0], fmt::format("cannot make {} packet buffers: {}", mbufs,
+                                             rte_strerror(rte_errno)));
   }
 
-  // Some drivers give their mbufs back only here.
-  void close_devices() {
+  void stop_devices() {
     nic_.reset();
     ports_.clear();
-    for (const std::uint16_t id : ids_) rte_eth_dev_close(id);
-    ids_.clear();
+    const std::scoped_lock lock(control_);
+    reta_.clear();
+    for (Ethdev& device : devices_) device.stop();
+  }
+
+  void close_devices() {
+    stop_devices();
+    const std::scoped_lock lock(control_);
+    devices_.clear();
   }
 
   std::vector<PortConfig> configs_;
   Eal eal_;
-  std::vector<std::uint16_t> ids_;
   rte_mempool* pool_ = nullptr;
-  std::deque<EthdevPort> ports_;
+  std::mutex control_;  // For the RETA's thread, the monitor's and the agent's.
+  std::deque<Ethdev> devices_;
+  std::vector<RetaEntry> reta_;  // For a device that has been reset. Empty without a RETA.
+  std::vector<std::unique_ptr<Port>> ports_;
   std::optional<MarkingNic> nic_;
 };
 

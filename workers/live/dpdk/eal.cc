@@ -5,6 +5,9 @@
 #include <rte_errno.h>
 #include <sched.h>
 
+#include <filesystem>
+#include <fstream>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -13,12 +16,55 @@ namespace flowshift {
 
 namespace {
 
+namespace fs = std::filesystem;
+
+std::int64_t number_in(const fs::path& file) {
+  std::int64_t number = -1;
+  std::ifstream(file) >> number;
+  return number;
+}
+
+bool has_free_hugepages(const fs::path& node) {
+  std::error_code absent;
+  for (const fs::path& pool : fs::directory_iterator(node / "hugepages", absent)) {
+    if (number_in(pool / "free_hugepages") > 0) return true;
+  }
+  return false;
+}
+
+// One that this process may use.
+std::optional<int> cpu_of(const fs::path& node) {
+  cpu_set_t allowed;
+  sched_getaffinity(0, sizeof(allowed), &allowed);
+  std::optional<int> any;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!fs::exists(node / fmt::format("cpu{}", cpu))) continue;
+    if (CPU_ISSET(cpu, &allowed)) return cpu;
+    any = cpu;
+  }
+  return any;
+}
+
+// DPDK puts its tables on the NUMA node of its main lcore, and aborts if that has no hugepages.
+int main_lcore_for(const std::string& pci_device) {
+  const fs::path nodes = "/sys/devices/system/node";
+  if (!fs::exists(nodes)) return sched_getcpu();
+  const fs::path device = "/sys/bus/pci/devices/" + pci_device.substr(0, pci_device.find(','));
+  std::vector<fs::path> choices{nodes / fmt::format("node{}", number_in(device / "numa_node"))};
+  choices.insert(choices.end(), fs::directory_iterator(nodes), {});
+  for (const fs::path& node : choices) {
+    if (const auto cpu = has_free_hugepages(node) ? cpu_of(node) : std::nullopt) return *cpu;
+  }
+  throw std::runtime_error("there are no free hugepages; `flowshift prepare` reserves them");
+}
+
 std::vector<std::string> arguments_for(std::size_t memory_mib, const Eal::Devices& devices) {
   // A driver's log is often the only clue to why its device did not start.
   const bool has_devices = !devices.pci.empty() || !devices.virtual_devices.empty();
+  const int main_lcore = devices.pci.empty() ? sched_getcpu() : main_lcore_for(devices.pci.front());
   std::vector<std::string> arguments{"flowshift-worker", "--no-telemetry",
                                      has_devices ? "--log-level=*:error" : "--log-level=*:critical",
-                                     fmt::format("--lcores=0@{}", sched_getcpu())};
+                                     fmt::format("--lcores=0@{}", main_lcore)};
   if (devices.pci.empty()) {
     arguments.insert(arguments.end(),
                      {"--no-pci", "--no-huge", "--no-shconf", fmt::format("-m{}", memory_mib)});

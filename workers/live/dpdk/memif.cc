@@ -34,6 +34,8 @@ Memif::Memif(const PortConfig& port, std::size_t number) {
   virtual_device =
       fmt::format("net_memif_port{},socket={},socket-abstract=no,rsize={}", number, socket,
                   std::min(std::countr_zero(port.queue_size), kLargestRingLog));
+  if (constexpr std::size_t kUsualBuffer = 2048, kHeaders = 64; port.mtu + kHeaders > kUsualBuffer)
+    virtual_device += fmt::format(",bsize={}", port.mtu + kHeaders);
   bool has_role = false;
   for (std::string part; std::getline(parts, part, ',');) {
     const std::string key = part.substr(0, part.find('='));

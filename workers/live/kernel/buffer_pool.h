@@ -20,12 +20,13 @@ class BufferPool {
     BufferPool* home;
     Buffer* next_free;
     std::uint32_t slot;  // In the arena pool, if any.
-    std::uint32_t gap;   // Between this line and the frame.
+    std::uint16_t gap;   // Between this line and the frame.
+    bool is_segment;     // Of a frame that the kernel gave as a large one.
 
     std::uint8_t* data() { return reinterpret_cast<std::uint8_t*>(this + 1) + gap; }
   };
   // The rest of that line is headroom.
-  static constexpr std::size_t kHeaderBytes = offsetof(Buffer, gap) + sizeof(Buffer::gap);
+  static constexpr std::size_t kHeaderBytes = offsetof(Buffer, is_segment) + 2;
   static_assert(kHeaderBytes + kHeadroom <= sizeof(Buffer));
 
   // In memory of its own, which is used only as far as buffers have been out at once.
@@ -94,7 +95,7 @@ class BufferPool {
       return nullptr;
     }
     const auto gap =
-        static_cast<std::uint32_t>(arena_pool.lines_skipped(*slot, core_) * kCacheLine);
+        static_cast<std::uint16_t>(arena_pool.lines_skipped(*slot, core_) * kCacheLine);
     return new (arena_pool.header(*slot)) Buffer{.home = this, .slot = *slot, .gap = gap};
   }
 

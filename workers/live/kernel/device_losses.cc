@@ -2,13 +2,15 @@
 
 #include <linux/if_link.h>
 #include <linux/rtnetlink.h>
+#include <sys/socket.h>
 
 #include "workers/sched/cycle_clock.h"
 
 namespace flowshift {
 
 DeviceLosses::DeviceLosses(int interface, Side side)
-    : netlink_(AF_NETLINK, "cannot open a netlink socket"),
+    : netlink_(checked(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                       "cannot open a netlink socket")),
       interface_(interface),
       side_(side),
       last_answer_(ask().value_or(0)) {}

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "workers/base/file_descriptor.h"
 #include "workers/base/time.h"
-#include "workers/live/kernel/socket.h"
 
 namespace flowshift {
 
@@ -25,7 +25,7 @@ class DeviceLosses {
   // Nothing once the device has left this network namespace.
   std::optional<std::uint64_t> ask() const;
 
-  Socket netlink_;
+  FileDescriptor netlink_;
   int interface_;
   Side side_;
   std::uint64_t last_answer_;

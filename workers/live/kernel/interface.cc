@@ -35,15 +35,23 @@ Interface find_interface(const PortConfig& port) try {
   if (!control.is_up()) {
     throw PortError(port, fmt::format("the device is down; run `ip link set {} up`", port.device));
   }
+  const auto mtu = static_cast<std::size_t>(control.ask(SIOCGIFMTU).ifr_mtu);
+  if (port.mtu > mtu) {
+    throw PortError(port, fmt::format("the device has an MTU of {}; run `ip link set {} mtu {}`",
+                                      mtu, port.device, port.mtu));
+  }
   MacAddress mac;
   std::memcpy(mac.data(), hardware.sa_data, mac.size());
   const auto channels = ask_ethtool<ethtool_channels>(control, ETHTOOL_GCHANNELS);
+  const auto driver = ask_ethtool<ethtool_drvinfo>(control, ETHTOOL_GDRVINFO);
   const std::uint32_t offloads = ask_ethtool<ethtool_value>(control, ETHTOOL_GFLAGS).data;
   return {.index = static_cast<int>(index),
-          .mtu = static_cast<std::size_t>(control.ask(SIOCGIFMTU).ifr_mtu),
+          .mtu = port.mtu != 0 ? port.mtu : mtu,
           .mac = mac,
           .receive_queues = std::max(channels.rx_count + channels.combined_count, 1U),
-          .strips_vlan_tags = (offloads & unsigned{ETH_FLAG_RXVLAN}) != 0};
+          .transmit_queues = std::max(channels.tx_count + channels.combined_count, 1U),
+          .strips_vlan_tags = (offloads & unsigned{ETH_FLAG_RXVLAN}) != 0,
+          .is_virtio = std::string_view(driver.driver) == "virtio_net"};
 } catch (const std::system_error& error) {
   throw PortError(port, error.what());
 }
@@ -62,6 +70,19 @@ ifreq DeviceControl::ask(unsigned long question) const {
   ifreq request{};
   ensure(try_to(question, request), "cannot query the device");
   return request;
+}
+
+LinkStatus DeviceControl::link_of(int index) const {
+  ifreq request{};
+  request.ifr_ifindex = index;
+  if (ioctl(socket_.get(), SIOCGIFNAME, &request) != 0 ||
+      ioctl(socket_.get(), SIOCGIFFLAGS, &request) != 0) {
+    return {.state = LinkState::kGone, .cause = "the device is gone"};
+  }
+  const auto flags = static_cast<std::uint16_t>(request.ifr_flags);
+  if ((flags & unsigned{IFF_RUNNING}) != 0) return {};
+  return {.state = LinkState::kDown,
+          .cause = (flags & unsigned{IFF_UP}) != 0 ? "it has no carrier" : "it was set down"};
 }
 
 bool DeviceControl::is_up() const {

@@ -3,87 +3,133 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
-#include "workers/bpf/rss_program.h"
-#include "workers/net/headers.h"
+#include "workers/live/offload/checksums.h"
+#include "workers/net/rss_hash.h"
 
 namespace flowshift {
+namespace {
+
+BufferPool::Buffer* buffer_of(const Packet& packet) {
+  return static_cast<BufferPool::Buffer*>(packet.buffer);
+}
+
+}  // namespace
 
 KernelPort::KernelPort(PortConfig config, const Interface& interface, const Shared& shared,
-                       std::size_t queues, DeviceLosses::Side side)
+                       DeviceLosses::Side side)
     : Port(std::move(config)),
       interface_(interface),
       shared_(shared),
-      tallies_(queues),
+      intakes_(shared.queues),
+      control_(this->config().device),
       device_losses_(interface.index, side) {}
 
-bool KernelPort::make_room(CoreId core, QueueId queue, std::size_t length, Be16 type,
-                           Packet& packet) {
-  // A packet socket may send beyond the MTU only by one 802.1Q tag.
-  const std::size_t free_tag = type == Be16{ether_type::kVlan} ? kVlanTagBytes : 0;
-  if (length > ETH_HLEN + free_tag + shared_.mtu) [[unlikely]] {
-    tallies_[queue].too_long.add();
+std::size_t KernelPort::receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) {
+  Intake& from = intakes_[queue];
+  std::size_t count = 0;
+  // Frames that are dropped here must not make the queue seem empty, or keep the core for ever.
+  for (std::size_t left = queue_depth() + kBatch; left != 0 && count < packets.size(); --left) {
+    const bool has_segment = from.segmenter.has_more();
+    if (!has_segment && !read(queue, now)) break;
+    Packet& packet = packets[count];
+    if (has_segment ? take_segment(core, from, packet) : take_arrival(core, from, packet)) ++count;
+    if (!from.segmenter.has_more()) release_frame(queue);
+  }
+  return count;
+}
+
+bool KernelPort::take_arrival(CoreId core, Intake& intake, Packet& packet) {
+  const std::span frame = intake.arrival.frame;
+  const VirtioHeader& offloads = intake.arrival.offloads;
+  if (frame.empty()) return false;
+  if (shared_.steers) {
+    const std::size_t hidden = intake.arrival.was_untagged ? kVlanTagBytes : 0;
+    intake.bucket = rss_hash(frame.subspan(hidden)) & (shared_.reta->size() - 1);
+  }
+  if (offloads.is_large() && intake.segmenter.begin(frame, offloads)) {
+    intake.most_segments.set(
+        std::max(intake.most_segments.get(), intake.segmenter.segments_left()));
+    return take_segment(core, intake, packet);
+  }
+  if (!make_room(core, intake, frame.size(), packet)) return false;
+  std::memcpy(packet.data, frame.data(), frame.size());
+  if (offloads.needs_checksum())
+    finish_checksum(packet.frame(), offloads.checksum_start, offloads.checksum_offset);
+  return true;
+}
+
+bool KernelPort::take_segment(CoreId core, Intake& intake, Packet& packet) {
+  if (!make_room(core, intake, intake.segmenter.next_length(), packet)) {
+    intake.segmenter.skip_next();
+    return false;
+  }
+  intake.segmenter.write_next(packet.data);
+  buffer_of(packet)->is_segment = true;
+  return true;
+}
+
+bool KernelPort::make_room(CoreId core, Intake& intake, std::size_t length, Packet& packet) {
+  const Arrival& arrival = intake.arrival;
+  if (length > shared_.mtu &&
+      !fits_mtu(length, header_at<EthernetHeader>(arrival.frame.data()).type, shared_.mtu)) {
+    intake.too_long.add();
     return false;
   }
   BufferPool::Buffer* buffer = (*shared_.pools)[core].take();
   if (buffer == nullptr) [[unlikely]] {
-    tallies_[queue].without_buffer.add();
+    intake.without_buffer.add();
     return false;
   }
+  buffer->is_segment = false;
   packet.buffer = buffer;
   packet.data = buffer->data();
+  packet.arrival = arrival.time;
+  packet.sequence = arrival.sequence;
   packet.length = packet.wire_length = length;
   packet.port = number();
-  return true;
-}
-
-bool KernelPort::copy_in(CoreId core, QueueId queue, std::span<const std::uint8_t> frame, Nanos now,
-                         Packet& packet) {
-  const Be16 type =
-      frame.size() < ETH_HLEN ? Be16{0} : header_at<EthernetHeader>(frame.data()).type;
-  if (!make_room(core, queue, frame.size(), type, packet)) return false;
-  std::ranges::copy(frame, packet.data);
-  packet.arrival = now;
-  // Nothing tells the order of packets in different queues. Source 0 is for timestamps.
-  packet.sequence = sequence_number(1 + queue, tallies_[queue].received++);
-  if (shared_.reta != nullptr) packet.bucket = rss_hash(frame) & (shared_.reta->size() - 1);
+  packet.bucket = intake.bucket;
+  packet.tag = arrival.tag;
   return true;
 }
 
 std::size_t KernelPort::transmit(CoreId core, Batch packets) {
-  const std::size_t sent = transmit_copies(core, packets);
-  for (const Packet* packet : packets.first(sent)) {
-    (*shared_.pools)[core].give_back(static_cast<BufferPool::Buffer*>(packet->buffer));
+  std::uint64_t segments = 0;
+  for (std::size_t i = 0; i < std::min(packets.size(), kBatch); ++i) {
+    segments |= std::uint64_t{buffer_of(*packets[i])->is_segment} << i;
   }
+  const std::size_t sent = send(core, Coalescer(packets, segments).messages());
+  for (const Packet* packet : packets.first(sent))
+    (*shared_.pools)[core].give_back(buffer_of(*packet));
   return sent;
 }
 
+// The port's state tells of a device that is down or gone.
 void KernelPort::note_send_error() {
-  if (errno != EAGAIN && errno != ENOBUFS) send_error_.store(errno, std::memory_order_relaxed);
+  constexpr std::array kExpected{EAGAIN, ENOBUFS, ENETDOWN, ENXIO, EIO, EBADFD};
+  if (std::ranges::count(kExpected, errno) == 0)
+    send_error_.store(errno, std::memory_order_relaxed);
 }
 
 // A device counts for all its queues together.
 Losses KernelPort::losses(QueueId queue) {
   const std::uint64_t in_device = queue == 0 ? device_losses_.count() : 0;
-  return {.missed = in_device + overflows(queue) + tallies_[queue].without_buffer.get(),
-          .too_long = tallies_[queue].too_long.get()};
+  return {.missed = in_device + overflows(queue) + intakes_[queue].without_buffer.get(),
+          .too_long = intakes_[queue].too_long.get()};
+}
+
+std::size_t KernelPort::most_segments() const {
+  std::size_t most = 1;
+  for (const Intake& each : intakes_) most = std::max(most, each.most_segments.get());
+  return most;
 }
 
 std::vector<std::string> KernelPort::warnings() const {
-  const auto any = [&](Counter Tally::* counter) {
-    return std::ranges::any_of(tallies_, [&](const Tally& t) { return (t.*counter).get() != 0; });
-  };
   std::vector<std::string> lines;
-  if (any(&Tally::too_long)) {
-    lines.push_back(config().says(fmt::format(
-        "dropping frames too long for an MTU of {}; if offloads made them, run `ethtool -K {} gro "
-        "off lro off`, or `ethtool -K PEER tx off` for the peer of a veth",
-        shared_.mtu, config().device)));
-  }
-  if (any(&Tally::without_checksum)) {
-    lines.push_back(config().says(
-        "frames arrive with unfinished checksums, which their receivers will refuse; run `ethtool "
-        "-K PEER tx off` for the device that sends them"));
+  if (std::ranges::any_of(intakes_, [](const Intake& each) { return each.too_long.get() != 0; })) {
+    lines.push_back(
+        config().says(fmt::format("dropping frames too long for an MTU of {}", shared_.mtu)));
   }
   if (const int error = send_error_.load(std::memory_order_relaxed); error != 0) {
     lines.push_back(config().says("cannot transmit: " + std::generic_category().message(error)));

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <linux/if_ether.h>
-
 #include <atomic>
 #include <cstddef>
 #include <deque>
@@ -14,77 +12,100 @@
 #include "workers/live/kernel/buffer_pool.h"
 #include "workers/live/kernel/device_losses.h"
 #include "workers/live/kernel/interface.h"
+#include "workers/live/offload/coalescer.h"
+#include "workers/live/offload/segmenter.h"
 #include "workers/live/port.h"
 
 namespace flowshift {
 
 class XdpNic;
 
-// One of the kernel's network interfaces, however its frames are reached. They are copied into the
-// core's pool at once, so that one held during a hand-off does not stop a ring.
+// A packet socket or a tap. Frames are copied into the core's pool at once, so that one held during
+// a hand-off does not stop a ring. What offloads left undone is done in that copy.
 class KernelPort : public Port {
  public:
-  static constexpr std::size_t kVlanTagBytes = 4;
-  static constexpr std::size_t longest_frame(std::size_t mtu) {
-    return ETH_HLEN + kVlanTagBytes + mtu;
-  }
-
   // What the ports of a driver have in common.
   struct Shared {
     std::deque<BufferPool>* pools;  // One for each core.
-    const BpfReta* reta;            // Null without one.
-    std::size_t queues;             // With a RETA, one for each planned core.
+    const BpfReta* reta;            // Null unless one of the next two holds.
+    bool steers;
+    bool steers_priority;  // To rings of their own.
+    std::size_t queues;    // If it steers, one for each planned core.
     std::size_t mtu;
     Nanos epoch;  // A time on the kernel's clock before any packet.
-    XdpNic* nic;  // Null without one. With one, each frame has an xdp::Shim in front.
-    // Null without one. It steers as the RETA does, and priority packets to rings of their own.
-    const FileDescriptor* priority_program = nullptr;
+    XdpNic* nic;  // Null without one. With one, each frame has a shim in front.
   };
 
-  std::size_t queue_count() const final { return tallies_.size(); }
-  std::size_t queue_depth() const override { return config().queue_size; }
+  std::size_t queue_count() const final { return intakes_.size(); }
   MacAddress mac() const override { return interface_.mac; }
   std::size_t mtu() const final { return interface_.mtu; }
 
+  std::size_t receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) final;
   std::size_t transmit(CoreId core, Batch packets) final;
+  std::size_t transmit_copies(CoreId core, Batch packets) final {
+    return send(core, Coalescer(packets, 0).messages());
+  }
 
   Losses losses(QueueId queue) override;
+  std::size_t most_segments() const final;
   void stop_receiving() final { device_losses_.refresh(); }
   std::vector<std::string> warnings() const override;
+  LinkStatus probe() override { return control_.link_of(interface_.index); }
 
  protected:
-  // Written by the queue's reader.
-  struct alignas(kCacheLine) Tally {
-    std::uint64_t received = 0;
-    Nanos latest_timestamp = 0;
+  // The most that the kernel merges, with BIG TCP, and room for what comes before a frame.
+  static constexpr std::size_t kScratchBytes = 513 << 10U;
+
+  // A frame as the kernel gave it, with its VLAN tag in place.
+  struct Arrival {
+    std::span<const std::uint8_t> frame;
+    VirtioHeader offloads;
+    Nanos time;
+    std::uint64_t sequence;
+    std::uint64_t tag;
+    bool was_untagged;  // When the kernel steered it.
+  };
+
+  // A queue's reader writes it.
+  struct alignas(kCacheLine) Intake {
+    Reservation scratch{kScratchBytes};
+    Arrival arrival{};
+    Segmenter segmenter;
+    BucketId bucket = 0;
     Counter too_long;
     Counter without_buffer;
-    Counter without_checksum;
+    Counter most_segments;
   };
 
   // Throws std::system_error.
   KernelPort(PortConfig config, const Interface& interface, const Shared& shared,
-             std::size_t queues, DeviceLosses::Side side = DeviceLosses::Side::kReceive);
+             DeviceLosses::Side side = DeviceLosses::Side::kReceive);
 
   const Shared& shared() const { return shared_; }
-  Tally& tally(QueueId queue) { return tallies_[queue]; }
-
-  // Gives the packet a buffer for a frame of that length and outer EtherType. False if the frame
-  // is to be dropped, which is then counted.
-  bool make_room(CoreId core, QueueId queue, std::size_t length, Be16 type, Packet& packet);
-  // The same for a frame that has its VLAN tag in place and no timestamp. It fills in the packet.
-  bool copy_in(CoreId core, QueueId queue, std::span<const std::uint8_t> frame, Nanos now,
-               Packet& packet);
+  Intake& intake(QueueId queue) { return intakes_[queue]; }
   // After a failed system call.
   void note_send_error();
 
+  // Fills in the intake's arrival, whose frame must last until the next call. It is empty for a
+  // frame that was counted as lost. False if the queue is empty.
+  virtual bool read(QueueId queue, Nanos now) = 0;
+  // Returns how many packets the kernel took, of the first messages.
+  virtual std::size_t send(CoreId core, std::span<const Coalescer::Message> messages) = 0;
   // For the control thread. Frames that found the queue full.
   virtual std::uint64_t overflows(QueueId /*queue*/) { return 0; }
+  // The frame of the latest read() is not needed any more.
+  virtual void release_frame(QueueId /*queue*/) {}
 
  private:
+  // Each is false if there is no packet.
+  bool take_arrival(CoreId core, Intake& intake, Packet& packet);
+  bool take_segment(CoreId core, Intake& intake, Packet& packet);
+  bool make_room(CoreId core, Intake& intake, std::size_t length, Packet& packet);
+
   Interface interface_;
   Shared shared_;
-  std::vector<Tally> tallies_;
+  std::deque<Intake> intakes_;
+  DeviceControl control_;
   DeviceLosses device_losses_;
   std::atomic<int> send_error_{0};
 };

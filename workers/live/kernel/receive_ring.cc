@@ -8,6 +8,9 @@
 #include <array>
 #include <bit>
 #include <ranges>
+#include <utility>
+
+#include "workers/live/offload/virtio_header.h"
 
 namespace flowshift {
 namespace {
@@ -16,6 +19,7 @@ namespace {
 constexpr std::size_t kSlotHeaderBytes = 96;
 constexpr std::size_t kSmallestSlot = 1024;  // So that the smallest ring fills a block.
 constexpr std::size_t kSmallestBlock = 64 << 10U;
+constexpr int kLargeFrameBytes = 16 << 20U;
 // PACKET_FANOUT_FLAG_IGNORE_OUTGOING saves the filter some work. Linux before 6.2 ignores it.
 constexpr unsigned kIgnoreOutgoing = 0x4000;
 
@@ -35,8 +39,9 @@ void accept_only(const PacketSocket& socket, std::array<sock_filter, kLength> fi
 
 }  // namespace
 
-ReceiveRing::ReceiveRing(int interface, std::size_t slots, std::size_t longest_frame)
-    : slots_(slots),
+ReceiveRing::ReceiveRing(const PortConfig& port, int interface, std::size_t longest_frame)
+    : socket_(port),
+      slots_(port.queue_size),
       slot_bytes_(std::max(std::bit_ceil(kSlotHeaderBytes + longest_frame), kSmallestSlot)),
       memory_(socket_.get(), make_ring(), 0) {
   accept_only(socket_, kNothing);
@@ -51,6 +56,10 @@ std::size_t ReceiveRing::make_ring() const {
                          .tp_frame_nr = static_cast<unsigned>(slots_)};
   constexpr const char* kFailure = "cannot make a receive ring";
   socket_.set(SOL_PACKET, PACKET_VERSION, int{TPACKET_V2}, kFailure);
+  socket_.use_virtio_headers();
+  // A frame that is too large for its slot waits in the socket's buffer as well.
+  socket_.set(SOL_PACKET, PACKET_COPY_THRESH, 1, kFailure);
+  socket_.enlarge(SO_RCVBUF, SO_RCVBUFFORCE, kLargeFrameBytes);
   socket_.set(SOL_PACKET, PACKET_RX_RING, ring, kFailure);
   return slots_ * slot_bytes_;
 }
@@ -69,6 +78,21 @@ void ReceiveRing::join(std::uint16_t group, unsigned flags) {
 }
 
 void ReceiveRing::begin() { accept_only(socket_, kIncoming); }
+
+std::span<std::uint8_t> ReceiveRing::read_front(std::span<std::uint8_t> scratch) {
+  tpacket2_hdr& front = slot(head_);
+  if ((front.tp_status & TP_STATUS_COPY) == 0) {
+    if (front.tp_snaplen != front.tp_len) return {};
+    return {reinterpret_cast<std::uint8_t*>(&front) + front.tp_mac - sizeof(VirtioHeader),
+            sizeof(VirtioHeader) + front.tp_len};
+  }
+  // After the device has been down, the first call reports only that.
+  ssize_t length = recv(socket_.get(), scratch.data(), scratch.size(), 0);
+  if (length < 0 && errno == ENETDOWN)
+    length = recv(socket_.get(), scratch.data(), scratch.size(), 0);
+  const bool is_whole = std::cmp_equal(length, sizeof(VirtioHeader) + front.tp_len);
+  return scratch.first(is_whole ? length : 0);
+}
 
 void ReceiveRing::pop() {
   __atomic_store_n(&slot(head_++).tp_status, TP_STATUS_KERNEL, __ATOMIC_RELEASE);

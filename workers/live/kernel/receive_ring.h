@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "workers/base/reservation.h"
 #include "workers/live/kernel/mapping.h"
@@ -15,8 +16,8 @@ namespace flowshift {
 // version 3 keeps frames back until a block fills or a millisecond passes.
 class alignas(kCacheLine) ReceiveRing {
  public:
-  // `slots` is a power of two. Setting up throws std::system_error.
-  ReceiveRing(int interface, std::size_t slots, std::size_t longest_frame);
+  // Setting up throws std::system_error.
+  ReceiveRing(const PortConfig& port, int interface, std::size_t longest_frame);
 
   // In a group, an eBPF program picks one ring for each frame, by the order in which they joined.
   std::uint16_t found_group(int program);
@@ -26,6 +27,9 @@ class alignas(kCacheLine) ReceiveRing {
 
   // For one reader at a time. The oldest frame, or null.
   const tpacket2_hdr* front() const { return is_filled(head_) ? &slot(head_) : nullptr; }
+  // Once for each frame: its VirtioHeader and all its bytes. A frame that is larger than its slot
+  // goes to `scratch`. Empty if the kernel had no room to keep it.
+  std::span<std::uint8_t> read_front(std::span<std::uint8_t> scratch);
   void pop();
   std::size_t backlog() const;
 

@@ -5,15 +5,14 @@
 
 #include <cstdint>
 
-#include "workers/base/file_descriptor.h"
+#include "workers/live/kernel/port_helper.h"
 
 namespace flowshift {
 
 // A raw socket that never blocks. Its calls throw std::system_error.
 class Socket {
  public:
-  Socket(int family, const char* failure)
-      : descriptor_(checked(socket(family, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), failure)) {}
+  explicit Socket(FileDescriptor descriptor) : descriptor_(std::move(descriptor)) {}
 
   int get() const { return descriptor_.get(); }
 
@@ -30,6 +29,14 @@ class Socket {
     return value;
   }
 
+  // Only a privileged process may exceed net.core.wmem_max or rmem_max. The port helper has.
+  void enlarge(int buffer, int forced, int bytes) const {
+    if (option<int>(SOL_SOCKET, buffer) >= 2 * bytes) return;
+    if (setsockopt(get(), SOL_SOCKET, forced, &bytes, sizeof(bytes)) == 0) return;
+    set(SOL_SOCKET, buffer, bytes, "cannot size a socket's buffer");
+  }
+  void enlarge_send_buffer() const { enlarge(SO_SNDBUF, SO_SNDBUFFORCE, 4 << 20U); }
+
  private:
   FileDescriptor descriptor_;
 };
@@ -37,7 +44,17 @@ class Socket {
 // It receives nothing until it is bound to a protocol.
 class PacketSocket : public Socket {
  public:
-  PacketSocket() : Socket(AF_PACKET, "cannot open a packet socket") {}
+  explicit PacketSocket(const PortConfig& port) : Socket(open_raw_socket(port, AF_PACKET)) {}
+
+  void use_virtio_headers() const {
+    set(SOL_PACKET, PACKET_VNET_HDR, 1, "cannot ask for virtio headers");
+  }
+  // For as long as the socket is open.
+  void make_promiscuous(int interface) const {
+    set(SOL_PACKET, PACKET_ADD_MEMBERSHIP,
+        packet_mreq{.mr_ifindex = interface, .mr_type = PACKET_MR_PROMISC},
+        "cannot make the device promiscuous");
+  }
 
   void bind_to(int interface, std::uint16_t protocol) const {
     const sockaddr_ll address{

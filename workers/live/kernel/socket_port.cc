@@ -1,52 +1,56 @@
 #include "workers/live/kernel/socket_port.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "smartnic/xdp_nic.h"
-#include "workers/bpf/rss_program.h"
-#include "workers/net/headers.h"
-#include "workers/sched/cycle_clock.h"
 
 namespace flowshift {
 namespace {
 
-constexpr std::size_t kAddressBytes = 2 * ETH_ALEN;
-// In a sequence number: the queue has had a packet with a later timestamp.
-constexpr std::uint64_t kCameLate = 1;
-constexpr std::uint64_t kSequenceMask = sequence_number(1, 0) - 1 - kCameLate;
+constexpr std::size_t kAddressBytes = 2 * sizeof(MacAddress);
+// The kernel charges a socket more than this for any packet, for its own structures alone.
+constexpr int kLeastChargePerPacket = 512;
 
 Nanos time_of(const tpacket2_hdr& slot) { return slot.tp_sec * kSecond + slot.tp_nsec; }
 
-// Only somebody who detaches the program can make a frame come without one.
-xdp::Shim take_shim(std::span<const std::uint8_t>& frame) {
-  xdp::Shim shim{};
-  if (frame.size() < sizeof(shim) + ETH_HLEN) return {};
-  std::memcpy(&shim, frame.data(), sizeof(shim));
-  if (shim.type != xdp::Shim::kEtherType) return {};
-  frame = frame.subspan(sizeof(shim));
-  return shim;
+// The kernel has taken off the outer VLAN tag. The virtio header before the frame leaves room.
+void restore_tag(const tpacket2_hdr& slot, std::span<std::uint8_t>& frame) {
+  frame = {frame.data() - kVlanTagBytes, frame.size() + kVlanTagBytes};
+  std::memmove(frame.data(), frame.data() + kVlanTagBytes, kAddressBytes);
+  header_at<std::array<Be16, 2>>(&frame[kAddressBytes]) = {Be16{slot.tp_vlan_tpid},
+                                                           Be16{slot.tp_vlan_tci}};
 }
 
 }  // namespace
 
 SocketPort::SocketPort(PortConfig config, const Interface& interface, const Shared& shared)
-    : WirePort(std::move(config), interface, shared, shared.queues) {
+    : KernelPort(std::move(config), interface, shared), readings_(shared.queues) {
   const std::size_t frame_bytes =
-      longest_frame(shared.mtu) + (shared.nic != nullptr ? sizeof(xdp::Shim) : 0);
-  const std::size_t slots = this->config().queue_size;
-  ReceiveRing& first = rings_.emplace_back(interface.index, slots, frame_bytes);
-  if (shared.reta != nullptr || shared.priority_program != nullptr) {
-    const std::uint16_t group =
-        first.found_group(shared.priority_program != nullptr ? shared.priority_program->get()
-                                                             : shared.reta->program());
-    while (rings_.size() < queue_count())
-      rings_.emplace_back(interface.index, slots, frame_bytes).join_group(group);
+      longest_frame(shared.mtu) + (shared.nic != nullptr ? sizeof(nic_shim) : 0);
+  const auto add_to = [&](std::deque<ReceiveRing>& rings) -> ReceiveRing& {
+    return rings.emplace_back(this->config(), interface.index, frame_bytes);
+  };
+  ReceiveRing& first = add_to(rings_);
+  if (shared.steers || shared.steers_priority) {
+    const std::uint16_t group = first.found_group(shared.reta->program());
+    while (rings_.size() < queue_count()) add_to(rings_).join_group(group);
     // As large, since all of the traffic may have priority.
-    while (shared.priority_program != nullptr && priority_rings_.size() < queue_count())
-      priority_rings_.emplace_back(interface.index, slots, frame_bytes).join_group(group);
+    while (shared.steers_priority && priority_rings_.size() < queue_count())
+      add_to(priority_rings_).join_group(group);
   }
+  while (senders_.size() < shared.pools->size()) {
+    const PacketSocket& sender = senders_.emplace_back(this->config());
+    sender.use_virtio_headers();
+    sender.enlarge_send_buffer();
+    sender.bind_to(interface.index, 0);
+  }
+  senders_.front().make_promiscuous(interface.index);
   for (ReceiveRing& ring : rings_) ring.begin();
   for (ReceiveRing& ring : priority_rings_) ring.begin();
 }
@@ -82,58 +86,69 @@ ReceiveRing* SocketPort::ring_with_oldest(QueueId queue) {
                                                                  : &priority_rings_[queue];
 }
 
-std::size_t SocketPort::receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) {
-  if (ring_with_oldest(queue) == nullptr) return 0;
-  const Nanos kernel_now = read_clock(CLOCK_REALTIME);
-  std::size_t count = 0;
-  // Frames that are dropped here must not make the queue seem empty, or keep the core for ever.
-  for (std::size_t left = queue_depth(); left != 0 && count < packets.size(); --left) {
-    ReceiveRing* ring = ring_with_oldest(queue);
-    if (ring == nullptr) break;
-    const tpacket2_hdr* slot = ring->front();
-    if (Packet& packet = packets[count]; copy_out(core, queue, *slot, packet)) {
-      // The kernel's timestamps put the packets of all queues in one order.
-      const Nanos received = time_of(*slot);
-      Nanos& latest = tally(queue).latest_timestamp;
-      packet.sequence = sequence_number(0, (elapsed(shared().epoch, received) & kSequenceMask) |
-                                               (received < latest ? kCameLate : 0));
-      latest = std::max(latest, received);
-      packet.arrival = elapsed(elapsed(received, kernel_now), now);
-      ++count;
-    }
-    ring->pop();
-  }
-  return count;
-}
-
-bool SocketPort::came_out_of_order(const Packet& packet) const {
-  return (packet.sequence & kCameLate) != 0;
-}
-
-// The kernel has taken off the outer VLAN tag, and this puts it back.
-bool SocketPort::copy_out(CoreId core, QueueId queue, const tpacket2_hdr& slot, Packet& packet) {
-  std::span frame(reinterpret_cast<const std::uint8_t*>(&slot) + slot.tp_mac, slot.tp_snaplen);
-  std::size_t length = slot.tp_len;
-  Be16 type{0};
-  const bool tagged = (slot.tp_status & TP_STATUS_VLAN_VALID) != 0;
-  if (shared().nic != nullptr) {
-    if (tagged) shared().nic->note_hidden_vlan_tag();
-    const xdp::Shim shim = take_shim(frame);
-    packet.tag = shim.tag;
-    length -= slot.tp_snaplen - frame.size();
-    type = header_at<EthernetHeader>(frame.data()).type;  // The kernel has not looked behind it.
-  }
-  if (tagged) type = Be16{slot.tp_vlan_tpid};
-  if (!make_room(core, queue, length + (tagged ? kVlanTagBytes : 0), type, packet)) return false;
-  if ((slot.tp_status & TP_STATUS_CSUMNOTREADY) != 0) tally(queue).without_checksum.add();
-
-  std::ranges::copy(frame, packet.data + packet.length - frame.size());
-  if (tagged) {
-    std::ranges::copy(frame.first(kAddressBytes), packet.data);
-    header_at<std::array<Be16, 2>>(packet.data + kAddressBytes) = {type, Be16{slot.tp_vlan_tci}};
-  }
-  if (shared().reta != nullptr) packet.bucket = rss_hash(frame) & (shared().reta->size() - 1);
+bool SocketPort::read(QueueId queue, Nanos now) {
+  Reading& reading = readings_[queue];
+  reading.ring = ring_with_oldest(queue);
+  if (reading.ring == nullptr) return false;
+  fetch_frame(*reading.ring, intake(queue));
+  stamp(reading, now, intake(queue).arrival);
   return true;
+}
+
+void SocketPort::fetch_frame(ReceiveRing& ring, Intake& intake) {
+  const tpacket2_hdr& slot = *ring.front();
+  Arrival& arrival = intake.arrival;
+  arrival.frame = {};
+  const std::span<std::uint8_t> whole =
+      ring.read_front({intake.scratch.data<std::uint8_t>(), kScratchBytes});
+  if (whole.empty()) {
+    intake.without_buffer.add();
+    return;
+  }
+  std::memcpy(&arrival.offloads, whole.data(), sizeof(VirtioHeader));
+  std::span frame = whole.subspan(sizeof(VirtioHeader));
+  const std::uint8_t* const start = frame.data();
+  const bool is_tagged = (slot.tp_status & TP_STATUS_VLAN_VALID) != 0;
+  if (shared().nic != nullptr) {
+    if (is_tagged) shared().nic->note_hidden_vlan_tag();
+    arrival.tag = take_shim(frame);
+  }
+  if (is_tagged) restore_tag(slot, frame);
+  arrival.offloads.checksum_start -= frame.data() - start;
+  arrival.frame = frame;
+  arrival.was_untagged = is_tagged;
+}
+
+// The kernel's timestamps put the packets of all queues in one order.
+void SocketPort::stamp(Reading& reading, Nanos now, Arrival& arrival) const {
+  constexpr std::uint64_t kSequenceMask = sequence_number(1, 0) - 1 - kCameLate;
+  if (std::exchange(reading.now, now) != now) reading.kernel_now = read_clock(CLOCK_REALTIME);
+  const Nanos received = time_of(*reading.ring->front());
+  arrival.sequence = sequence_number(0, (elapsed(shared().epoch, received) & kSequenceMask) |
+                                            (received < reading.latest_timestamp ? kCameLate : 0));
+  reading.latest_timestamp = std::max(reading.latest_timestamp, received);
+  arrival.time = elapsed(elapsed(received, reading.kernel_now), now);
+}
+
+std::size_t SocketPort::send(CoreId core, std::span<const Coalescer::Message> messages) {
+  std::array<mmsghdr, kBatch> headers;
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    const std::span<iovec> parts = messages[i].parts;
+    headers[i] = {.msg_hdr = {.msg_iov = parts.data(), .msg_iovlen = parts.size()}};
+  }
+  const int sent = sendmmsg(senders_[core].get(), headers.data(), messages.size(), 0);
+  if (sent < 0) note_send_error();
+  std::size_t packets = 0;
+  for (const auto& message : messages.first(std::max(sent, 0))) packets += message.packets;
+  return packets;
+}
+
+// A packet stays charged to its socket until the device is done with it. Waiting for no charge at
+// all could last for ever under load, but the charge also bounds the number of packets.
+bool SocketPort::has_sent_all_but(CoreId core, std::uint64_t recent) {
+  int charge = 0;
+  ioctl(senders_[core].get(), SIOCOUTQ, &charge);
+  return std::cmp_less_equal(charge / kLeastChargePerPacket, recent);
 }
 
 }  // namespace flowshift

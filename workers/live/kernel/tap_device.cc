@@ -1,11 +1,12 @@
 #include "workers/live/kernel/tap_device.h"
 
-#include <fcntl.h>
 #include <linux/if_tun.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
 
 #include "workers/live/kernel/interface.h"
+#include "workers/live/kernel/port_helper.h"
+#include "workers/live/offload/virtio_header.h"
 
 namespace flowshift {
 
@@ -14,36 +15,45 @@ TapDevice::TapDevice(PortConfig port) : port_(std::move(port)) {
   if (port_.device.size() >= IFNAMSIZ || port_.device.find_first_of("%/: ") != std::string::npos) {
     throw PortError(port_, "a device's name has at most 15 characters, and no space, %, / or :");
   }
-  try {
-    if (!add_queue() && errno == EINVAL) has_many_queues_ = false;
-    if (!has_many_queues_ && !add_queue() && errno == EINVAL) {
-      throw PortError(port_, "a device of that name exists, and is not a tap");
+  for (const bool has_many_queues : {true, false}) {
+    has_many_queues_ = has_many_queues;
+    try {
+      add_queue();
+      break;
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::invalid_argument) throw;
     }
-    ensure(!queues_.empty(), "cannot open the tap");
-    bring_up();
-  } catch (const std::system_error& error) {
-    if (error.code() != std::errc::operation_not_permitted) throw PortError(port_, error.what());
-    throw PortError(port_, "no permission to set up the tap; run as root, or with CAP_NET_ADMIN");
   }
+  if (queues_.empty()) throw PortError(port_, "a device of that name exists, and is not a tap");
+  set_up();
 }
 
-bool TapDevice::add_queue() {
-  // NOLINTNEXTLINE(bugprone-signed-bitwise): the flags are the kernel's.
-  FileDescriptor queue(
-      checked(open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC), "cannot open /dev/net/tun"));
+bool TapDevice::is_gone() const {
   ifreq request{};
-  port_.device.copy(request.ifr_name, IFNAMSIZ - 1);
-  request.ifr_flags =
-      has_many_queues_ ? IFF_TAP | IFF_NO_PI | IFF_MULTI_QUEUE : IFF_TAP | IFF_NO_PI;
-  if (ioctl(queue.get(), TUNSETIFF, &request) != 0) return false;
-  queues_.push_back(std::move(queue));
-  return true;
+  return ioctl(descriptor(0), TUNGETIFF, &request) != 0;
 }
 
-void TapDevice::bring_up() {
+void TapDevice::open_again() {
+  queues_.clear();
+  add_queue();
+  set_up();
+}
+
+void TapDevice::add_queue() {
+  constexpr unsigned kFlags = unsigned{IFF_TAP} | IFF_NO_PI | IFF_VNET_HDR;
+  queues_.push_back(open_tap_queue(port_, kFlags | (has_many_queues_ ? IFF_MULTI_QUEUE : 0U)));
+}
+
+void TapDevice::set_up() {
   const DeviceControl control(port_.device);
-  // Without offloads, the kernel finishes checksums and cuts segments itself.
-  checked(ioctl(descriptor(0), TUNSETOFFLOAD, 0), "cannot turn off the tap's offloads");
+  constexpr unsigned kOffloads = unsigned{TUN_F_CSUM} | TUN_F_TSO4 | TUN_F_TSO6 | TUN_F_TSO_ECN;
+  // An earlier user of the tap may have left another size.
+  int header_bytes = sizeof(VirtioHeader);
+  checked(ioctl(descriptor(0), TUNSETVNETHDRSZ, &header_bytes), "cannot size the virtio header");
+  checked(ioctl(descriptor(0), TUNSETOFFLOAD, kOffloads), "cannot turn on the tap's offloads");
+  ifreq mtu{};
+  mtu.ifr_mtu = static_cast<int>(port_.mtu);
+  if (port_.mtu != 0) control.try_to(SIOCSIFMTU, mtu);
   // The unprivileged owner of a tap has to take its queues as they are.
   ifreq length{};
   length.ifr_qlen = static_cast<int>(port_.queue_size);
@@ -58,13 +68,13 @@ void TapDevice::bring_up() {
 
 void TapDevice::use_queues(std::size_t count, int program) {
   checked(ioctl(descriptor(0), TUNSETSTEERINGEBPF, &program), "cannot attach the eBPF program");
-  while (queues_.size() < count) ensure(add_queue(), "cannot add a queue to the tap");
+  while (queues_.size() < count) add_queue();
 }
 
 void TapDevice::use_one_queue() {
   while (queues_.size() > 1) queues_.pop_back();
   int none = -1;
-  ioctl(descriptor(0), TUNSETSTEERINGEBPF, &none);
+  if (!queues_.empty()) ioctl(descriptor(0), TUNSETSTEERINGEBPF, &none);
 }
 
 }  // namespace flowshift

@@ -11,11 +11,15 @@ namespace flowshift {
 // The far end of a tap interface. One that did not exist lasts as long as this object.
 class TapDevice {
  public:
-  // Opens its first queue, and brings it up. Throws PortError.
+  // Opens its first queue, and brings it up. Throws PortError or std::system_error.
   explicit TapDevice(PortConfig port);
   TapDevice(const TapDevice&) = delete;
   TapDevice& operator=(const TapDevice&) = delete;
   ~TapDevice() { use_one_queue(); }
+
+  // Whether somebody has deleted it, and how to make it again. That throws as the constructor does.
+  bool is_gone() const;
+  void open_again();
 
   // One that was made beforehand may not.
   bool can_have_many_queues() const { return has_many_queues_; }
@@ -28,9 +32,8 @@ class TapDevice {
   int descriptor(std::size_t queue) const { return queues_[queue].get(); }
 
  private:
-  // False, with errno set, if the kernel refuses.
-  bool add_queue();
-  void bring_up();
+  void add_queue();
+  void set_up();
 
   PortConfig port_;
   bool has_many_queues_ = true;

@@ -1,16 +1,20 @@
 #include "workers/live/kernel/tap_port.h"
 
+#include <cstring>
+#include <utility>
+
 namespace flowshift {
 
 TapPort::TapPort(PortConfig config, TapDevice& device, const Interface& interface,
                  const Shared& shared)
-    : KernelPort(std::move(config), interface, shared, shared.queues,
-                 DeviceLosses::Side::kTransmit),
-      device_(&device),
-      // A read cuts a frame short without saying so. The extra byte shows that it was too long.
-      scratch_(queue_count(), std::vector<std::uint8_t>(longest_frame(shared.mtu) + 1)) {
-  if (shared.reta != nullptr) {
-    device.use_queues(queue_count(), shared.reta->program_for_frames().get());
+    : KernelPort(std::move(config), interface, shared, DeviceLosses::Side::kTransmit),
+      device_(&device) {
+  // Nothing tells the order of packets in different queues. Source 0 is for timestamps.
+  for (std::size_t queue = 0; queue < queue_count(); ++queue) {
+    intake(queue).arrival.sequence = sequence_number(1 + queue, first_packet_number());
+  }
+  if (shared.steers) {
+    device.use_queues(queue_count(), shared.reta->program_for_frames());
   } else {
     device.use_one_queue();
   }
@@ -24,26 +28,33 @@ MacAddress TapPort::mac() const {
   return own;
 }
 
-std::size_t TapPort::receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) {
-  const std::span scratch(scratch_[queue]);
-  std::size_t count = 0;
-  for (std::size_t left = queue_depth() + kBatch; left != 0 && count < packets.size(); --left) {
-    const ssize_t length = read(device_->descriptor(queue), scratch.data(), scratch.size());
-    if (length <= 0) break;
-    if (copy_in(core, queue, scratch.first(length), now, packets[count])) ++count;
-  }
-  return count;
+// A tap that has moved to another namespace still works, though its flags cannot be read.
+LinkStatus TapPort::probe() {
+  const LinkStatus link = KernelPort::probe();
+  return link.state == LinkState::kGone && !device_->is_gone() ? LinkStatus{} : link;
 }
 
-std::size_t TapPort::transmit_copies(CoreId core, Batch packets) {
+bool TapPort::read(QueueId queue, Nanos now) {
+  auto* const scratch = intake(queue).scratch.data<std::uint8_t>();
+  const ssize_t length = ::read(device_->descriptor(queue), scratch, kScratchBytes);
+  if (std::cmp_less(length, sizeof(VirtioHeader))) return false;
+  Arrival& arrival = intake(queue).arrival;
+  std::memcpy(&arrival.offloads, scratch, sizeof(VirtioHeader));
+  arrival.frame = std::span(scratch, length).subspan(sizeof(VirtioHeader));
+  arrival.time = now;
+  ++arrival.sequence;
+  return true;
+}
+
+std::size_t TapPort::send(CoreId core, std::span<const Coalescer::Message> messages) {
   const int descriptor = device_->descriptor(core % queue_count());
   std::size_t sent = 0;
-  for (const Packet* packet : packets) {
-    if (write(descriptor, packet->data, packet->length) < 0) {
+  for (const auto& [parts, packets] : messages) {
+    if (writev(descriptor, parts.data(), static_cast<int>(parts.size())) < 0) {
       note_send_error();
       break;
     }
-    ++sent;
+    sent += packets;
   }
   return sent;
 }

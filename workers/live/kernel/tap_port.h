@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
 
 #include "workers/live/kernel/kernel_port.h"
 #include "workers/live/kernel/tap_device.h"
@@ -17,16 +16,17 @@ class TapPort final : public KernelPort {
   std::size_t queue_depth() const override { return device_->queue_depth(); }
   MacAddress mac() const override;
 
-  std::size_t receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) override;
   // The kernel does not tell.
   std::size_t backlog(QueueId /*queue*/) override { return 0; }
-  std::size_t transmit_copies(CoreId core, Batch packets) override;
   // The kernel has received a frame by the time that its write returns.
   bool has_sent_all_but(CoreId /*core*/, std::uint64_t /*recent*/) override { return true; }
+  LinkStatus probe() override;
 
  private:
+  bool read(QueueId queue, Nanos now) override;
+  std::size_t send(CoreId core, std::span<const Coalescer::Message> messages) override;
+
   TapDevice* device_;
-  std::vector<std::vector<std::uint8_t>> scratch_;  // For each queue.
 };
 
 }  // namespace flowshift

@@ -20,6 +20,30 @@ void send_to(Packet& packet, PortId port, const MacAddress& mac, TxPorts& tx_por
 
 }  // namespace
 
+Resolver::Resolver(std::span<const Link> links) : links_(links) {
+  for (std::size_t port = 0; port < links.size(); ++port) {
+    for (const Be32 address : links[port].next_hops) {
+      const Neighbour neighbour{.address = address, .port = static_cast<PortId>(port)};
+      if (!set_dead(neighbour, false)) next_hops_.emplace_back(neighbour);
+    }
+  }
+}
+
+std::vector<NextHopStatus> Resolver::next_hops(PortId port) const {
+  std::vector<NextHopStatus> hops;
+  for (const NextHop& hop : next_hops_) {
+    if (hop.neighbour.port != port) continue;
+    hops.push_back({.address = to_string(hop.neighbour.address), .is_dead = hop.is_dead});
+  }
+  return hops;
+}
+
+bool Resolver::set_dead(Neighbour neighbour, bool is_dead) {
+  const auto hop = std::ranges::find(next_hops_, neighbour, &NextHop::neighbour);
+  if (hop != next_hops_.end()) hop->is_dead = is_dead;
+  return hop != next_hops_.end();
+}
+
 void Resolver::deliver(const Packet& packet, Neighbour neighbour, TxPorts& tx_ports) {
   ++posted_for(neighbour);
   if (mailbox_.post({.packet = packet, .neighbour = neighbour, .kind = Letter::Kind::kPacket})) {
@@ -86,6 +110,7 @@ void Resolver::confirm(const Letter& letter, TxPorts& tx_ports, Nanos now) {
   }
   record = {.neighbour = neighbour, .is_resolved = true, .due = now + kFreshFor};
   table_.publish(*slot, neighbour, letter.mac);
+  set_dead(neighbour, false);
 }
 
 // A neighbour in use is asked again while its packets still go to the address that it had.
@@ -94,16 +119,27 @@ void Resolver::sweep(TxPorts& tx_ports, Nanos now) {
       elapsed(last_sweep_.load(std::memory_order_relaxed), now) / kSweepPeriod;
   if (periods == 0) return;
   last_sweep_.store(now, std::memory_order_relaxed);
+  expire_doubted();
   for (std::size_t left = std::min(periods * kSlotsEachPeriod, records_.size()); left != 0;
        --left) {
     const std::size_t slot = next_swept_++ % NeighbourTable::kSlots;
     Record& record = records_[slot];
     if (!record.neighbour || now < record.due) continue;
-    if (record.attempts == kAttempts || (record.is_resolved && !table_.was_used(slot))) {
-      forget(slot, tx_ports);
-    } else {
-      ask(record, tx_ports, now);
-    }
+    const Neighbour neighbour = *record.neighbour;
+    const bool is_silent = record.attempts == kAttempts;
+    if (is_silent || (record.is_resolved && !table_.was_used(slot))) forget(slot, tx_ports);
+    if (is_silent && set_dead(neighbour, true)) record.neighbour = neighbour;
+    if (record.neighbour) ask(record, tx_ports, now);
+  }
+}
+
+void Resolver::expire_doubted() {
+  if (doubted_ports_.load(std::memory_order_relaxed) == 0) return;
+  const std::uint32_t ports = doubted_ports_.exchange(0);
+  for (Record& record : records_) {
+    if (!record.neighbour || (ports >> record.neighbour->port & 1U) == 0) continue;
+    record.attempts = 0;
+    record.due = 0;
   }
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <span>
 #include <vector>
@@ -33,7 +34,7 @@ class Resolver {
   static constexpr std::size_t kHeldForEach = 128;
   static constexpr std::size_t kHeldInAll = 4096;
 
-  explicit Resolver(std::span<const Link> links) : links_(links) {}
+  explicit Resolver(std::span<const Link> links);
 
   // Nothing if a packet for the neighbour has to go by deliver().
   std::optional<MacAddress> find(Neighbour neighbour) {
@@ -44,6 +45,10 @@ class Resolver {
   void deliver(const Packet& packet, Neighbour neighbour, TxPorts& tx_ports);
   // ARP gave this address. A stranger is remembered only if it spoke to the worker (RFC 826).
   void learn(Neighbour neighbour, const MacAddress& mac, bool spoke_to_us);
+
+  // Any thread. The port's neighbours are asked again, or forgotten if they have no traffic.
+  void doubt(PortId port) { doubted_ports_ |= 1U << port; }
+  std::vector<NextHopStatus> next_hops(PortId port) const;
 
   // Call it after posting, and every few milliseconds.
   void serve(TxPorts& tx_ports, Nanos now);
@@ -69,6 +74,14 @@ class Resolver {
     HoldBuffer::Queue held;
   };
 
+  // A neighbour that a route names. A dead one is asked until it answers, even without traffic.
+  struct NextHop {
+    explicit NextHop(Neighbour named) : neighbour(named) {}
+
+    Neighbour neighbour;
+    std::atomic<bool> is_dead{false};
+  };
+
   std::atomic<std::uint32_t>& posted_for(Neighbour neighbour) {
     return posted_[NeighbourTable::set_of(neighbour)];
   }
@@ -76,6 +89,9 @@ class Resolver {
   void send_or_hold(Letter& letter, TxPorts& tx_ports, Nanos now);
   void confirm(const Letter& letter, TxPorts& tx_ports, Nanos now);
   void sweep(TxPorts& tx_ports, Nanos now);
+  void expire_doubted();
+  // False if it is no next hop.
+  bool set_dead(Neighbour neighbour, bool is_dead);
   void ask(Record& record, TxPorts& tx_ports, Nanos now);
 
   std::optional<std::size_t> slot_of(Neighbour neighbour) const;
@@ -84,6 +100,8 @@ class Resolver {
 
   std::span<const Link> links_;
   NeighbourTable table_;
+  std::deque<NextHop> next_hops_;
+  std::atomic<std::uint32_t> doubted_ports_{0};
   std::array<std::atomic<std::uint32_t>, NeighbourTable::kSets> posted_{};  // Packets, by set.
 
   alignas(kCacheLine) Mailbox<Letter, 2048> mailbox_;

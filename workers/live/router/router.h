@@ -26,6 +26,10 @@ class Router final : public Forwarding {
   std::size_t admit(std::span<Packet> packets, TxPorts& tx_ports, Nanos now) override;
   std::size_t send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) override;
   std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) override;
+  std::vector<NextHopStatus> next_hops(PortId port) const override {
+    return resolver_.next_hops(port);
+  }
+  void on_link_up(PortId port) override { resolver_.doubt(port); }
   void serve(const SharedState& shared_state) override;
   void abandon(TxPorts& tx_ports) override { resolver_.abandon(tx_ports); }
 

@@ -1,0 +1,166 @@
+"""A process that keeps the privileges which the worker gives up, for a device that comes back.
+
+It sees no packet, and acts only on the ports of the configuration. A request is a verb, a number
+and a port's name. The answer is an errno or 0. Either may come with a descriptor.
+"""
+
+import ctypes
+import errno
+import fcntl
+import mmap
+import os
+import signal
+import socket
+import struct
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from flowshift.controller.config.schema import Config, Port
+from flowshift.controller.errors import InputError
+from flowshift.controller.forwarding_guard import GUARDED_TYPES, guard_port
+from flowshift.controller.links import find_link, read_links
+
+_KERNEL_TYPES = ("af_packet", "af_xdp", "tap")
+_LONGEST_REQUEST = 1024
+#: Enough for any socket of the worker's, which cannot enlarge them.
+_SOCKET_BUFFER_BYTES = 16 << 20
+
+# From linux/socket.h, sockios.h, if.h, if_tun.h, if_xdp.h and ethtool.h.
+_AF_XDP, _SOL_XDP, _XDP_UMEM_REG = 44, 283, 4
+_UMEM = struct.Struct("QQI12x")
+_SO_SNDBUFFORCE, _SO_RCVBUFFORCE = 32, 33
+_SIOCGIFFLAGS, _SIOCSIFFLAGS, _SIOCSIFMTU, _SIOCSIFTXQLEN = 0x8913, 0x8914, 0x8922, 0x8943
+_SIOCETHTOOL, _GFLAGS, _SFLAGS, _RXVLAN = 0x8946, 0x25, 0x26, 1 << 8
+_TUNSETIFF = 0x400454CA
+_TAP_FLAGS, _MULTI_QUEUE = 0x5002, 0x100
+_UP = 1
+_IFREQ = struct.Struct("16sQ16x")
+
+
+def start_port_helper(config: Config) -> int | None:
+    """The worker's end of a socket, which passes through `exec`. The helper ends when that closes.
+
+    Call it before any thread begins.
+    """
+    ports = [port for port in config.ports if port.type in _KERNEL_TYPES]
+    if not ports or config.worker.host != "standalone":
+        return None
+    for port in ports:
+        _keep_vlan_tags(port)
+    workers_end, own_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    if os.fork() == 0:
+        try:
+            _leave_parent(own_end.fileno())
+            _serve(own_end, ports)
+        finally:
+            os._exit(0)
+    own_end.close()
+    workers_end.set_inheritable(True)
+    return workers_end.detach()
+
+
+def _leave_parent(kept: int) -> None:
+    """It must not hold the worker's locks or output, or end at a signal that is for the worker."""
+    signal.set_wakeup_fd(-1)
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.closerange(0, kept)
+    os.closerange(kept + 1, os.sysconf("SC_OPEN_MAX"))
+    with suppress(OSError):
+        Path("/proc/self/comm").write_text("flowshift-ports")
+
+
+def _serve(worker: socket.socket, ports: Sequence[Port]) -> None:
+    while True:
+        request, files, _, _ = socket.recv_fds(worker, _LONGEST_REQUEST, 1)
+        if not request:
+            return
+        with ExitStack() as cleanup:
+            for file in files:
+                cleanup.callback(os.close, file)
+            try:
+                descriptor, error = _carry_out(request, files, ports, cleanup), 0
+            except OSError as failure:
+                descriptor, error = None, failure.errno or errno.EIO
+            except InputError:
+                descriptor, error = None, errno.EPERM
+            except (ValueError, KeyError):
+                descriptor, error = None, errno.EINVAL
+            descriptors = [] if descriptor is None else [descriptor]
+            socket.send_fds(worker, [struct.pack("i", error)], descriptors)
+
+
+def _carry_out(
+    request: bytes, files: Sequence[int], ports: Sequence[Port], cleanup: ExitStack
+) -> int | None:
+    verb, number, name = request.decode().split(" ", 2)
+    port = {each.name: each for each in ports}[name]
+    match verb, port.type, int(number):
+        case ("socket", "af_packet" | "af_xdp", socket.AF_PACKET):
+            return cleanup.enter_context(_raw_socket(socket.AF_PACKET)).fileno()
+        case ("socket", "af_xdp", family) if family == _AF_XDP:
+            return cleanup.enter_context(_raw_socket(family)).fileno()
+        case ("umem", "af_xdp", buffer_bytes) if files and buffer_bytes in (2048, 4096):
+            return _umem_socket(files[0], buffer_bytes, cleanup)
+        case ("tap", "tap", flags):
+            return _tap_queue(port, _TAP_FLAGS | flags & _MULTI_QUEUE, cleanup)
+        case ("prepare", _, _):
+            return _prepare(port, cleanup)
+    raise ValueError(request)
+
+
+def _raw_socket(family: int) -> socket.socket:
+    raw = socket.socket(family, socket.SOCK_RAW | socket.SOCK_NONBLOCK, 0)
+    for option in (_SO_SNDBUFFORCE, _SO_RCVBUFFORCE):
+        with suppress(PermissionError):
+            raw.setsockopt(socket.SOL_SOCKET, option, _SOCKET_BUFFER_BYTES)
+    return raw
+
+
+def _umem_socket(file: int, buffer_bytes: int, cleanup: ExitStack) -> int:
+    """The kernel pins the file's pages, so they outlast this mapping."""
+    raw = cleanup.enter_context(_raw_socket(_AF_XDP))
+    with mmap.mmap(file, 0) as memory:
+        start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        raw.setsockopt(_SOL_XDP, _XDP_UMEM_REG, _UMEM.pack(start, len(memory), buffer_bytes))
+    return raw.fileno()
+
+
+def _tap_queue(port: Port, flags: int, cleanup: ExitStack) -> int:
+    queue = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
+    cleanup.callback(os.close, queue)
+    fcntl.ioctl(queue, _TUNSETIFF, _IFREQ.pack(os.fsencode(port.device), flags))
+    _control(port, _SIOCSIFTXQLEN, port.queue_size)
+    if port.mtu:
+        _control(port, _SIOCSIFMTU, port.mtu)
+    _control(port, _SIOCSIFFLAGS, _control(port, _SIOCGIFFLAGS) | _UP)
+    return queue
+
+
+def _prepare(port: Port, cleanup: ExitStack) -> int | None:
+    _keep_vlan_tags(port)
+    links = read_links()
+    if port.type not in GUARDED_TYPES or not (link := find_link(links, port.device)):
+        return None
+    guard = guard_port(port, link, links, warn=lambda _: None)
+    return cleanup.enter_context(guard).fileno() if guard else None
+
+
+def _keep_vlan_tags(port: Port) -> None:
+    """XDP cannot see a tag that the device has taken off. The worker warns if this fails."""
+    if port.type != "af_xdp":
+        return
+    value = (ctypes.c_uint32 * 2)(_GFLAGS, 0)
+    with suppress(OSError):
+        _control(port, _SIOCETHTOOL, ctypes.addressof(value))
+        if value[1] & _RXVLAN:
+            value[0], value[1] = _SFLAGS, value[1] & ~_RXVLAN
+            _control(port, _SIOCETHTOOL, ctypes.addressof(value))
+
+
+def _control(port: Port, command: int, value: int = 0) -> int:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as kernel:
+        answer = fcntl.ioctl(kernel, command, _IFREQ.pack(os.fsencode(port.device), value))
+    return int(_IFREQ.unpack(answer)[1])

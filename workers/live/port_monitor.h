@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "workers/live/port.h"
+
+namespace flowshift {
+
+// Probes the ports on a thread of its own, since a device may take seconds to answer or to reset.
+class PortMonitor {
+ public:
+  struct Finding {
+    LinkStatus link;
+    std::uint64_t changes = 0;
+  };
+
+  // `on_up` is called on that thread, for a port that has come back.
+  PortMonitor(std::span<Port* const> ports, std::function<void(PortId)> on_up);
+
+  // Returns once it no longer uses the ports. Its findings stay.
+  void stop() { thread_ = {}; }
+  Finding finding(PortId port) const;
+
+ private:
+  void run(const std::stop_token& stop);
+  void probe(PortId port);
+
+  std::vector<Port*> ports_;
+  std::function<void(PortId)> on_up_;
+  mutable std::mutex mutex_;
+  std::vector<Finding> findings_;
+  std::jthread thread_;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,148 @@
+#include "workers/live/xdp/driver.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "workers/bpf/bpf.h"
+#include "workers/bpf/redirect.bpf.h"
+#include "workers/live/kernel/devices.h"
+#include "workers/live/reopening_port.h"
+#include "workers/live/xdp/xdp_port.h"
+
+namespace flowshift {
+namespace {
+
+// The UMEM is locked in memory, so it has far fewer buffers than the default hold_size. Without a
+// RETA, no hand-off holds packets for long.
+constexpr std::size_t kXdpPacketsHeld = 16'384;
+// A driver with zero copy may report completions only in batches, so a quiet queue never seems
+// empty.
+constexpr Nanos kLongestWithZeroCopy = 2 * kMillisecond;
+constexpr Nanos kLongestWithCopies = kSecond;
+
+class XdpDriver final : public Driver {
+ public:
+  explicit XdpDriver(const std::vector<PortConfig>& configs) {
+    for (const PortConfig& config : configs) add(config);
+  }
+
+  Opened open(const Config& config, Queues queues) override {
+    close();
+    if (queues == Queues::kOnePerCore)
+      throw NoReta(devices_.front().port, "af_xdp leaves steering to the device");
+    cores_ = config.cores;
+    umem_.emplace(buffers_for(config), longest_frame(common_mtu(devices_)), cores_);
+    Opened opened{.longest_transmission = kLongestWithCopies,
+                  .sends_by_system_call = true,
+                  .most_held = kXdpPacketsHeld};
+    nic_ = attach_smart_nic(devices_, config, 0, opened);
+    redirects_.resize(devices_.size());
+    for (std::size_t i = 0; i < devices_.size(); ++i) {
+      opened.add(*ports_.emplace_back(std::make_unique<ReopeningPort>(
+          open_port(i, devices_[i].interface), cores_, [this, i] { return reopen(i); })));
+      if (ports_.back()->is_zero_copy()) opened.longest_transmission = kLongestWithZeroCopy;
+    }
+    return opened;
+  }
+
+  std::size_t close() override {
+    ports_.clear();
+    redirects_.clear();
+    nic_.reset();
+    const std::size_t lost = umem_ ? umem_->count_lost() : 0;
+    umem_.reset();
+    return lost;
+  }
+
+  void release(CoreId core, const Packet& packet) override {
+    umem_->give_back(core, umem_->address_of(static_cast<std::uint8_t*>(packet.buffer)));
+  }
+
+  bool write_reta(std::span<const RetaEntry> /*entries*/) override { return false; }
+
+ private:
+  // The program that gives a device's frames to its sockets, where no SmartNIC's does.
+  struct Redirect {
+    FileDescriptor program{-1};
+    FileDescriptor sockets{-1};
+    FileDescriptor link{-1};
+  };
+
+  // A lack of privilege is best reported before the worker serves anything.
+  void add(const PortConfig& config) try {
+    add_device(devices_, config);
+    constexpr std::size_t kLargestMtu = Umem::kLongestFrame - longest_frame(0);
+    if (const std::size_t mtu = devices_.back().interface.mtu; mtu > kLargestMtu) {
+      throw PortError(config,
+                      fmt::format("af_xdp takes an MTU of at most {}, not {}", kLargestMtu, mtu));
+    }
+    const PacketSocket probe(config);
+  } catch (const std::system_error& error) {
+    throw explained(config, error);
+  }
+
+  std::size_t buffers_for(const Config& config) const {
+    std::size_t buffers =
+        kXdpPacketsHeld + config.cores * (config.ring_size + Umem::kCachedPerCore);
+    for (const auto& [port, interface] : devices_) {
+      buffers += interface.receive_queues * port.queue_size +
+                 std::min(interface.receive_queues, config.cores) * 2 * XdpSocket::kTransmitSlots;
+    }
+    return buffers;
+  }
+
+  // Returns the map of its sockets.
+  int attach_redirect(std::size_t index, int interface) {
+    Redirect& redirect = redirects_[index];
+    if (redirect.program.get() < 0) {
+      bpf::Object object(bpf::kRedirectObject);
+      object.load();
+      redirect.program = object.program("redirect_to_socket");
+      redirect.sockets = object.map("sockets");
+    }
+    redirect.link = FileDescriptor(-1);
+    redirect.link = bpf::attach_xdp(redirect.program, interface);
+    return redirect.sockets.get();
+  }
+
+  std::unique_ptr<Port> open_port(std::size_t index, const Interface& interface) {
+    const XdpNic::Device& device = devices_[index];
+    try {
+      const XdpPort::Setting setting{
+          .umem = &*umem_,
+          .borrower = static_cast<std::uint8_t>(index + 1),
+          .socket_map = nic_ ? nic_->socket_map(index) : attach_redirect(index, interface.index),
+          .has_shims = nic_ != nullptr,
+          .queues = std::min(device.interface.receive_queues, kMaxCores),
+          .cores = cores_,
+          .mtu = common_mtu(devices_)};
+      return std::make_unique<XdpPort>(device.port, interface, setting);
+    } catch (const std::system_error& error) {
+      throw explained(device.port, error);
+    }
+  }
+
+  std::unique_ptr<Port> reopen(std::size_t index) {
+    prepare_device(devices_[index].port);
+    const Interface interface = find_again(devices_[index]);
+    if (nic_) nic_->attach_again(index, interface.index);
+    return open_port(index, interface);
+  }
+
+  std::vector<XdpNic::Device> devices_;
+  std::size_t cores_ = 0;
+  std::optional<Umem> umem_;
+  std::unique_ptr<XdpNic> nic_;
+  std::vector<Redirect> redirects_;
+  std::vector<std::unique_ptr<Port>> ports_;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> xdp_driver(const std::vector<PortConfig>& ports) {
+  return std::make_unique<XdpDriver>(ports);
+}
+
+}  // namespace flowshift

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <sys/mman.h>
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "workers/base/file_descriptor.h"
+#include "workers/base/number_pool.h"
+#include "workers/live/kernel/mapping.h"
+#include "workers/nf/types.h"
+
+namespace flowshift {
+
+// The memory that all AF_XDP sockets share with the kernel, so that a frame leaves by one port from
+// the buffer in which another received it. An address is an offset into it.
+class Umem {
+ public:
+  // The kernel keeps the start of each buffer for XDP programs. A buffer is at most a page.
+  static constexpr std::size_t kHeadroom = 256;
+  static constexpr std::size_t kLongestFrame = 4096 - kHeadroom;
+  static constexpr std::size_t kCachedPerCore = 256;
+  // In place of a core, for a thread that opens or closes a port.
+  static constexpr CoreId kNoCore = kMaxCores;
+
+  Umem(std::size_t buffers, std::size_t longest_frame, std::size_t cores)
+      : buffer_bytes_(kHeadroom + longest_frame <= 2048 ? 2048 : 4096),
+        file_(make_file(buffers * buffer_bytes_)),
+        memory_(file_.get(), buffers * buffer_bytes_, 0),
+        numbers_(buffers),
+        borrowers_(buffers),
+        caches_(cores) {}
+
+  std::size_t buffer_bytes() const { return buffer_bytes_; }
+  int file() const { return file_.get(); }
+  std::uint8_t* at(std::uint64_t address) const { return memory_.at<std::uint8_t>(address); }
+  std::uint64_t address_of(const std::uint8_t* byte) const { return byte - at(0); }
+
+  // The start of a free buffer.
+  std::optional<std::uint64_t> take(CoreId core) {
+    if (core != kNoCore && caches_[core].count != 0) {
+      return caches_[core].numbers[--caches_[core].count] * buffer_bytes_;
+    }
+    const std::optional<std::uint32_t> number = numbers_.take();
+    return number ? std::optional(*number * buffer_bytes_) : std::nullopt;
+  }
+
+  // Here and below, any address within the buffer will do.
+  void give_back(CoreId core, std::uint64_t address) {
+    if (core != kNoCore && caches_[core].count < kCachedPerCore) {
+      caches_[core].numbers[caches_[core].count++] = number_of(address);
+    } else {
+      numbers_.give_back(number_of(address));
+    }
+  }
+
+  // The kernel does not return the buffers of a socket that closes. So this notes who has each.
+  // `port` is from 1, or 0 once the kernel has returned the buffer.
+  void lend(std::uint64_t address, std::uint8_t port) {
+    borrowers_[number_of(address)].store(port, std::memory_order_relaxed);
+  }
+  void reclaim_from(std::uint8_t port) {
+    for (std::uint32_t number = 0; number < borrowers_.size(); ++number) {
+      if (borrowers_[number].load(std::memory_order_relaxed) != port) continue;
+      borrowers_[number] = 0;
+      numbers_.give_back(number);
+    }
+  }
+
+  // Once no core runs and all ports are closed. It leaves no buffer to take.
+  std::size_t count_lost() {
+    std::size_t lost = numbers_.ever_used();
+    for (const Cache& cache : caches_) lost -= cache.count;
+    while (lost != 0 && numbers_.take_used()) --lost;
+    return lost;
+  }
+
+ private:
+  struct alignas(kCacheLine) Cache {
+    std::size_t count = 0;
+    std::array<std::uint32_t, kCachedPerCore> numbers;
+  };
+
+  static FileDescriptor make_file(std::size_t bytes) {
+    constexpr const char* kFailure = "cannot make the XDP buffers";
+    FileDescriptor file(checked(memfd_create("umem", MFD_CLOEXEC), kFailure));
+    checked(ftruncate(file.get(), static_cast<off_t>(bytes)), kFailure);
+    return file;
+  }
+
+  std::uint32_t number_of(std::uint64_t address) const {
+    return address >> static_cast<unsigned>(std::countr_zero(buffer_bytes_));
+  }
+
+  std::uint64_t buffer_bytes_;
+  FileDescriptor file_;
+  Mapping memory_;
+  NumberPool numbers_;
+  std::vector<std::atomic<std::uint8_t>> borrowers_;
+  std::vector<Cache> caches_;
+};
+
+}  // namespace flowshift

@@ -17,7 +17,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # The steps share folders, and each uses every core by itself.
 .NOTPARALLEL:
 .PHONY: build demo test test-tools test-programs test-oldest check lint format sanitized soak fuzz \
-	bench peers wheel deb pins clean
+	nics bench peers wheel deb pins clean
 
 # A build folder is emptied when any of these changes, since neither CMake nor Ninja would notice.
 TOOLCHAIN = { pwd -P; $(CXX) --version; cmake --version; \
@@ -101,6 +101,11 @@ soak: test-programs sanitized
 	build/release/tests/faults/fault_search 0 10000 reflex
 	$(BIN)/pytest -s --new-processes -m long
 
+nics: deb test-tools
+	@scripts/install-system-packages nics
+	@scripts/install-nic-rig
+	$(BIN)/pytest -s -m nics tests/nics $(ARGS)
+
 FUZZ_SECONDS ?= 60
 fuzz: test-tools
 	$(call configure,fuzz,-DCMAKE_CXX_COMPILER=$(CLANG) \
@@ -111,7 +116,7 @@ fuzz: test-tools
 
 # Linting it
 
-CXX_FILES = $(shell find workers smartnic modules sdk experiments tests -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find workers smartnic modules sdk experiments tests -name '*.cc' -o -name '*.[ch]')
 
 lint:
 	$(call build_and_install,build,lint)
@@ -132,13 +137,14 @@ format:
 
 # Measuring it
 
-bench: build
-	cmake --build build/release --target benchmark read_traces
+bench: test-tools
+	cmake --build build/release --target benchmark packet_loop read_traces
 	build/release/experiments/benchmarks/benchmark
 	$(BIN)/python -m flowshift.experiments.benchmarks.solver
 	$(BIN)/python -m flowshift.experiments.benchmarks.trace_info
 	$(BIN)/python -m flowshift.experiments.benchmarks.fleet
 	test "$$(id -u)" != 0 || $(BIN)/python -m flowshift.experiments.benchmarks.smartnic
+	test "$$(id -u)" != 0 || $(BIN)/python -m flowshift.experiments.benchmarks.kernel_nat
 
 peers: build
 	cmake --build build/release --target peers

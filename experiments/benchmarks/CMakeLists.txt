@@ -20,5 +20,7 @@ add_library(flowshift_arena_benchmark OBJECT arena.cc)
 target_link_libraries(flowshift_arena_benchmark PUBLIC flowshift_memory_models)
 target_link_libraries(benchmark PRIVATE flowshift_arena_benchmark)
 
+add_executable(packet_loop packet_loop.cc)
+
 add_executable(read_traces read_traces.cc)
 target_link_libraries(read_traces PRIVATE flowshift_trace)

@@ -102,7 +102,7 @@ def _carry_out(
             return cleanup.enter_context(_raw_socket(socket.AF_PACKET)).fileno()
         case ("socket", "af_xdp", family) if family == _AF_XDP:
             return cleanup.enter_context(_raw_socket(family)).fileno()
-        case ("umem", "af_xdp", buffer_bytes) if files and buffer_bytes in (2048, 4096):
+        case ("umem", "af_xdp", buffer_bytes) if files:
             return _umem_socket(files[0], buffer_bytes, cleanup)
         case ("tap", "tap", flags):
             return _tap_queue(port, _TAP_FLAGS | flags & _MULTI_QUEUE, cleanup)

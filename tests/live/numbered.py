@@ -6,6 +6,7 @@ import struct
 from contextlib import ExitStack
 
 from tests.live.hosts import SERVER
+from tests.support.command import wait_until
 
 FLOWS, BURST = 16, 4
 # Fewer than any emulated queue holds, so a stalled guest cannot cause a drop.
@@ -13,6 +14,19 @@ _MOST_IN_FLIGHT = 128
 _PATIENCE_S = 30
 _HEADER = struct.Struct("!BI")
 _SO_RCVBUFFORCE = 33
+
+
+def await_path(hosts, seconds):
+    """Until a packet crosses from the client. Earlier ones may be lost."""
+    with ExitStack() as cleanup:
+        client, server = (_open(end, cleanup) for end in (hosts.client, hosts.server))
+        server.bind((SERVER, 0))
+
+        def crosses():
+            client.sendto(b"probe", server.getsockname())
+            return select.select([server], [], [], 1)[0]
+
+        wait_until(crosses, "nothing is forwarded", seconds)
 
 
 class Numbered:
@@ -54,7 +68,9 @@ class Numbered:
             for end in ready:
                 datagram = end.recv(1 << 16)
                 stream, number = _HEADER.unpack_from(datagram)
-                assert (number, len(datagram)) == (self._next_received[stream], size), stream
+                expected = self._next_received[stream]
+                assert number == expected, f"stream {stream} has {number} in place of {expected}"
+                assert len(datagram) == size
                 self._next_received[stream] += 1
                 self._received += 1
 

@@ -56,6 +56,26 @@ TEST(SharedSender, KeepsTheOrderInWhichCoresCalled) {
   EXPECT_EQ(sender.queue().sent, in_order);
 }
 
+// Its latest two frames have never left.
+struct LaggingQueue {
+  using Frame = int;
+
+  static std::size_t send(CoreId /*core*/, std::span<Frame> frames) { return frames.size(); }
+  static bool has_sent_all_but(CoreId /*core*/, std::uint64_t recent) { return recent >= 2; }
+  static bool poll(CoreId /*core*/) { return false; }
+};
+
+TEST(SharedSender, DoesNotMakeAQuietCoreWaitForABusyOne) {
+  SharedSender<LaggingQueue> sender;
+  std::array<int, 1> frame{};
+  sender.send(0, frame);
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_FALSE(sender.has_sent_all_but(0, 0));
+    sender.send(1, frame);
+  }
+  EXPECT_TRUE(sender.has_sent_all_but(0, 0));
+}
+
 class FailingPort final : public Port {
  public:
   FailingPort() : Port({}) {}

@@ -71,7 +71,7 @@ def modules_folder():
 
 
 class Guest:
-    """It has two NUMA nodes, and its NICs are on the second. `pairs` names a model for each pair."""
+    """Its NICs are on the second of two NUMA nodes. `pairs` names a model for each two."""
 
     _FIRST_BUS = 0x80
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.live.hosts import SERVER, Hosts
-from tests.live.numbered import Numbered
+from tests.live.hosts import Hosts
+from tests.live.numbered import Numbered, await_path
 from tests.nics.guest import PATIENCE_S, SHELL, Guest, modules_folder
 from tests.support.command import ROOT, wait_until
 
@@ -60,12 +60,8 @@ def make_disk(folder):
 
 
 def await_forwarding(guest, hosts):
-    def is_answered():
-        with hosts.client.entered():
-            return subprocess.call(["ping", "-qc1", "-W2", SERVER], stdout=subprocess.DEVNULL) == 0
-
     try:
-        wait_until(is_answered, "it does not forward", PATIENCE_S / 3)
+        await_path(hosts, PATIENCE_S / 3)
     finally:
         print(guest.run("journalctl --no-pager -b -o cat -u flowshift-worker@gateway"))
     with ExitStack() as cleanup:

@@ -5,13 +5,14 @@ import os
 import random
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from tests.live.hosts import POOL, Hosts
-from tests.live.numbered import Numbered
+from tests.live.numbered import Numbered, await_path
 from tests.live.running import config
 from tests.nics.guest import MODELS, PATIENCE_S, Guest
 from tests.support import bess
@@ -64,6 +65,7 @@ class Run:
             f": >log; {{ BESS_ROOT={os.environ.get('BESS_ROOT', '')} {command} >>log 2>&1 & }}"
         )
         guest.run("run=$!")
+        cleanup.callback(lambda: print("", self.log(), sep="\n"))
         cleanup.callback(guest.run, "kill $run; wait $run", check=False)
         self.await_line("Forwarding")
 
@@ -75,15 +77,18 @@ class Run:
         assert self.log().count(text) >= times, self.log()
 
     def await_links(self):
-        """A link may come up a moment after its device has started."""
-        wait_until(lambda: self.log().count(" is down") <= self.log().count(" is up"))
+        """A link may go down and come up again just after its device has started."""
+        before = None
+        while (log := self.log()) != before or log.count(" is down") > log.count(" is up"):
+            before = log
+            time.sleep(3)
 
     def stop(self):
         self._guest.run("kill $run; wait $run || { cat log; false; }")
         report = json.loads((self._guest.folder / "report.json").read_text())
         packets = report["packets"]
         assert packets["in"] == packets["out"] + sum(packets["dropped"].values())
-        print("", self.log(), report["ports"], report["handoff_pause_us"], sep="\n")
+        print("hand-off pauses in microseconds:", report["handoff_pause_us"])
         return report
 
 
@@ -100,6 +105,7 @@ def check_traffic(run, hosts, cleanup, folder):
     run.await_links()
     numbered = Numbered(hosts, cleanup)
     numbered.exchange(ROUNDS)
+    numbered.exchange(1, size=1500 - 28)
     assert {address for address, _ in numbered.sources} <= POOL
     content = random.Random(1).randbytes(5_000_000)
     (folder / "large").write_bytes(content)
@@ -173,6 +179,7 @@ def test_the_nat_on_a_wire_in_bess(guest, cleanup):
     ports = [f"type: pci, device: '{address}', queue_size: 1024" for address in wires.addresses]
     rest = "worker: {host: bess, max_flows: 10000, hold_size: 1024}"
     run = Run(guest, cleanup, config(*ports, functions=NAT, rest=rest))
+    await_path(wires, PATIENCE_S / 10)
     numbered = Numbered(wires, cleanup)
     numbered.exchange(ROUNDS)
     report = run.stop()

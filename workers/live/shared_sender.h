@@ -8,6 +8,7 @@
 #include <span>
 #include <utility>
 
+#include "workers/base/reservation.h"
 #include "workers/live/mailbox.h"
 #include "workers/nf/types.h"
 
@@ -32,8 +33,9 @@ class SharedSender {
   std::size_t send(CoreId core, std::span<Frame> frames) {
     const bool has_entered = enter();
     const bool is_first_in_line = has_entered && send_posted(core);
-    std::size_t taken = is_first_in_line ? queue_.send(core, frames) : 0;
+    std::size_t taken = is_first_in_line ? pass_on(core, frames) : 0;
     while (taken < frames.size() && posted_.post(frames[taken])) ++taken;
+    users_[core].taken += taken;
     if (has_entered) leave(core);
     if (!posted_.seems_empty()) flush(core);
     return taken;
@@ -46,10 +48,17 @@ class SharedSender {
     leave(core);
   }
 
-  // Other cores' packets count among the recent, which can only make the answer late.
+  // It waits for all that was in the queue at the first such question, and for nothing later.
   bool has_sent_all_but(CoreId core, std::uint64_t recent) {
     if (!enter()) return false;
-    const bool has_sent = send_posted(core) && queue_.has_sent_all_but(core, recent);
+    User& user = users_[core];
+    const std::uint64_t awaited = user.taken - std::min(recent, user.taken);
+    if (send_posted(core) && user.awaited != awaited) {
+      user.awaited = awaited;
+      user.position = passed_on_;
+    }
+    const bool has_sent =
+        user.awaited == awaited && queue_.has_sent_all_but(core, passed_on_ - user.position);
     leave(core);
     return has_sent;
   }
@@ -66,6 +75,19 @@ class SharedSender {
  private:
   static constexpr std::size_t kCapacity = 1024;
 
+  struct alignas(kCacheLine) User {
+    std::uint64_t taken = 0;
+    // Its first `awaited` frames are among the queue's first `position`.
+    std::uint64_t awaited = 0;
+    std::uint64_t position = 0;
+  };
+
+  std::size_t pass_on(CoreId core, std::span<Frame> frames) {
+    const std::size_t sent = queue_.send(core, frames);
+    passed_on_ += sent;
+    return sent;
+  }
+
   bool enter() { return !is_in_use_.exchange(true, std::memory_order_acquire); }
   void leave(CoreId core) {
     wants_poll_.store(queue_.poll(core) || next_count_ != 0, std::memory_order_relaxed);
@@ -81,7 +103,7 @@ class SharedSender {
         next_[next_count_++] = *frame;
       }
       if (next_count_ == 0) break;
-      const std::size_t sent = queue_.send(core, std::span(next_).first(next_count_));
+      const std::size_t sent = pass_on(core, std::span(next_).first(next_count_));
       std::ranges::rotate(next_, next_.begin() + sent);
       if ((next_count_ -= sent) != 0) break;
     }
@@ -94,6 +116,8 @@ class SharedSender {
   std::atomic<bool> wants_poll_{false};
   std::array<Frame, kBatch> next_{};  // Taken from the mailbox, and not yet by the device.
   std::size_t next_count_ = 0;
+  std::uint64_t passed_on_ = 0;
+  std::array<User, kMaxCores> users_{};
 };
 
 }  // namespace flowshift

@@ -13,6 +13,10 @@
 
 namespace flowshift {
 
+// The kernel says when it has sent a frame, so this only keeps a jammed device from stopping
+// hand-offs.
+constexpr Nanos kLongestKernelTransmission = kSecond;
+
 // Adds a port's device, unless an earlier port has it. Throws PortError.
 void add_device(std::vector<XdpNic::Device>& devices, const PortConfig& port);
 

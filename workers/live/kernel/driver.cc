@@ -11,9 +11,6 @@
 namespace flowshift {
 namespace {
 
-// The kernel reports every completion, so this only keeps a jammed device from stopping hand-offs.
-constexpr Nanos kLongestTransmission = kSecond;
-
 class KernelDriver final : public Driver {
  public:
   KernelDriver(const std::vector<PortConfig>& configs, const ArenaConfig& arena) : pools_(arena) {
@@ -23,7 +20,7 @@ class KernelDriver final : public Driver {
   Opened open(const Config& config, Queues queues) override {
     close();
     const bool steers = queues == Queues::kOnePerCore;
-    Opened opened{.longest_transmission = kLongestTransmission, .sends_by_system_call = true};
+    Opened opened{.longest_transmission = kLongestKernelTransmission, .sends_by_system_call = true};
     nic_ = attach_smart_nic(devices_, config, steers ? config.shards : 0, opened);
     if (steers) make_reta(config);
     const std::size_t queue_count = steers ? config.planned_cores() : 1;

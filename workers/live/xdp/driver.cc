@@ -17,10 +17,6 @@ namespace {
 // The UMEM is locked in memory, so it has far fewer buffers than the default hold_size. Without a
 // RETA, no hand-off holds packets for long.
 constexpr std::size_t kXdpPacketsHeld = 16'384;
-// A driver with zero copy may report completions only in batches, so a quiet queue never seems
-// empty.
-constexpr Nanos kLongestWithZeroCopy = 2 * kMillisecond;
-constexpr Nanos kLongestWithCopies = kSecond;
 
 class XdpDriver final : public Driver {
  public:
@@ -33,8 +29,8 @@ class XdpDriver final : public Driver {
     if (queues == Queues::kOnePerCore)
       throw NoReta(devices_.front().port, "af_xdp leaves steering to the device");
     cores_ = config.cores;
-    umem_.emplace(buffers_for(config), longest_frame(common_mtu(devices_)), cores_);
-    Opened opened{.longest_transmission = kLongestWithCopies,
+    umem_.emplace(buffers_for(config), cores_);
+    Opened opened{.longest_transmission = kLongestKernelTransmission,
                   .sends_by_system_call = true,
                   .most_held = kXdpPacketsHeld};
     nic_ = attach_smart_nic(devices_, config, 0, opened);
@@ -42,7 +38,6 @@ class XdpDriver final : public Driver {
     for (std::size_t i = 0; i < devices_.size(); ++i) {
       opened.add(*ports_.emplace_back(std::make_unique<ReopeningPort>(
           open_port(i, devices_[i].interface), cores_, [this, i] { return reopen(i); })));
-      if (ports_.back()->is_zero_copy()) opened.longest_transmission = kLongestWithZeroCopy;
     }
     return opened;
   }

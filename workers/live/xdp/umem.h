@@ -4,7 +4,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -21,22 +20,22 @@ namespace flowshift {
 // the buffer in which another received it. An address is an offset into it.
 class Umem {
  public:
-  // The kernel keeps the start of each buffer for XDP programs. A buffer is at most a page.
+  // Half a page would not do: with zero copy, igb rounds the room for a frame down to whole KiB.
+  static constexpr std::uint64_t kBufferBytes = 4096;
+  // The kernel keeps the start of each buffer for XDP programs.
   static constexpr std::size_t kHeadroom = 256;
-  static constexpr std::size_t kLongestFrame = 4096 - kHeadroom;
+  static constexpr std::size_t kLongestFrame = kBufferBytes - kHeadroom;
   static constexpr std::size_t kCachedPerCore = 256;
   // In place of a core, for a thread that opens or closes a port.
   static constexpr CoreId kNoCore = kMaxCores;
 
-  Umem(std::size_t buffers, std::size_t longest_frame, std::size_t cores)
-      : buffer_bytes_(kHeadroom + longest_frame <= 2048 ? 2048 : 4096),
-        file_(make_file(buffers * buffer_bytes_)),
-        memory_(file_.get(), buffers * buffer_bytes_, 0),
+  Umem(std::size_t buffers, std::size_t cores)
+      : file_(make_file(buffers * kBufferBytes)),
+        memory_(file_.get(), buffers * kBufferBytes, 0),
         numbers_(buffers),
         borrowers_(buffers),
         caches_(cores) {}
 
-  std::size_t buffer_bytes() const { return buffer_bytes_; }
   int file() const { return file_.get(); }
   std::uint8_t* at(std::uint64_t address) const { return memory_.at<std::uint8_t>(address); }
   std::uint64_t address_of(const std::uint8_t* byte) const { return byte - at(0); }
@@ -44,10 +43,10 @@ class Umem {
   // The start of a free buffer.
   std::optional<std::uint64_t> take(CoreId core) {
     if (core != kNoCore && caches_[core].count != 0) {
-      return caches_[core].numbers[--caches_[core].count] * buffer_bytes_;
+      return caches_[core].numbers[--caches_[core].count] * kBufferBytes;
     }
     const std::optional<std::uint32_t> number = numbers_.take();
-    return number ? std::optional(*number * buffer_bytes_) : std::nullopt;
+    return number ? std::optional(*number * kBufferBytes) : std::nullopt;
   }
 
   // Here and below, any address within the buffer will do.
@@ -93,11 +92,8 @@ class Umem {
     return file;
   }
 
-  std::uint32_t number_of(std::uint64_t address) const {
-    return address >> static_cast<unsigned>(std::countr_zero(buffer_bytes_));
-  }
+  static std::uint32_t number_of(std::uint64_t address) { return address / kBufferBytes; }
 
-  std::uint64_t buffer_bytes_;
   FileDescriptor file_;
   Mapping memory_;
   NumberPool numbers_;

@@ -20,7 +20,7 @@ XdpSocket::XdpSocket(const Place& place, Umem& umem, const XdpSocket* first)
       borrower_(place.borrower),
       slots_(place.port->queue_size),
       socket_(first != nullptr ? open_raw_socket(*place.port, AF_XDP)
-                               : open_umem_socket(*place.port, umem.file(), umem.buffer_bytes())) {
+                               : open_umem_socket(*place.port, umem.file(), Umem::kBufferBytes)) {
   socket_.enlarge_send_buffer();
   make_rings();
   refill(Umem::kNoCore);
@@ -135,6 +135,7 @@ std::size_t XdpSocket::Sender::send(CoreId core, std::span<Frame> frames) {
   }
   xsk_ring_prod__submit(&ring, count);
   pending_ += count;
+  sent_ += count;
   return count;
 }
 
@@ -173,9 +174,17 @@ void XdpSocket::Sender::collect(CoreId core) {
   pending_ -= count;
 }
 
+// A driver with zero copy may report completions only in batches, so a quiet queue never seems
+// empty. There a frame gets a fixed time to leave, from when the driver has taken it.
 bool XdpSocket::Sender::has_sent_all_but(CoreId core, std::uint64_t recent) {
+  constexpr Nanos kLongestInDevice = 2 * kMillisecond;
   poll(core);
-  return pending_ <= recent;
+  if (pending_ <= recent) return true;
+  const xsk_ring_prod& ring = socket_->transmit_;
+  if (!is_zero_copy_ || ring.cached_prod - read_shared(ring.consumer) > recent) return false;
+  const Nanos now = CycleClock::calibrated().now();
+  if (std::exchange(awaited_, sent_ - recent) != sent_ - recent) deadline_ = now + kLongestInDevice;
+  return now >= deadline_;
 }
 
 void XdpSocket::Sender::discard(CoreId core, Frame frame) {

@@ -47,7 +47,7 @@ class XdpSocket {
    public:
     using Frame = xdp_desc;
 
-    explicit Sender(XdpSocket& socket) : socket_(&socket) {}
+    explicit Sender(XdpSocket& socket) : socket_(&socket), is_zero_copy_(socket.is_zero_copy()) {}
 
     std::size_t send(CoreId core, std::span<Frame> frames);
     bool has_sent_all_but(CoreId core, std::uint64_t recent);
@@ -60,7 +60,11 @@ class XdpSocket {
     void collect(CoreId core);
 
     XdpSocket* socket_;
+    bool is_zero_copy_;
     std::size_t pending_ = 0;  // Not yet completed.
+    std::uint64_t sent_ = 0;
+    std::uint64_t awaited_ = 0;  // So many frames will have left by the deadline.
+    Nanos deadline_ = 0;
     Counter lost_packets_;
     Counter lost_bytes_;
   };

@@ -90,9 +90,10 @@ class Pipeline:
         bess.add_module(f"out{index}", "PortOut", port=f"port{index}")
 
 
-def _device_of(index: int, port: Port) -> dict[str, str]:
+def _device_of(index: int, port: Port) -> dict[str, str | bool]:
     if port.type != "af_packet":
-        return {port.type: port.device}
+        # On a wire, frames are addressed to the hosts beyond the worker, which a NIC filters out.
+        return {port.type: port.device, "promiscuous_mode": port.type == "pci"}
     # A comma would begin another of DPDK's device arguments.
     if "," in port.device or port.device not in (name for _, name in socket.if_nameindex()):
         raise InputError(f"port {port.name} ({port.device}): no such interface")

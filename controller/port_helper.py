@@ -1,6 +1,6 @@
 """A process that keeps the privileges which the worker gives up, for a device that comes back.
 
-It sees no packet, and acts only on the ports of the configuration. A request is a verb, a number
+It sees no packet, and changes only the devices of the configuration. A request is a verb, a number
 and a port's name. The answer is an errno or 0. Either may come with a descriptor.
 """
 
@@ -30,7 +30,8 @@ _SOCKET_BUFFER_BYTES = 16 << 20
 _AF_XDP, _SOL_XDP, _XDP_UMEM_REG = 44, 283, 4
 _UMEM = struct.Struct("QQI12x")
 _SO_SNDBUFFORCE, _SO_RCVBUFFORCE = 32, 33
-_SIOCGIFFLAGS, _SIOCSIFFLAGS, _SIOCSIFMTU, _SIOCSIFTXQLEN = 0x8913, 0x8914, 0x8922, 0x8943
+_SIOCGIFFLAGS, _SIOCSIFFLAGS, _SIOCSIFTXQLEN = 0x8913, 0x8914, 0x8943
+_SIOCGIFMTU, _SIOCSIFMTU = 0x8921, 0x8922
 _SIOCETHTOOL, _GFLAGS, _SFLAGS, _RXVLAN = 0x8946, 0x25, 0x26, 1 << 8
 _TUNSETIFF = 0x400454CA
 _TAP_FLAGS, _MULTI_QUEUE = 0x5002, 0x100
@@ -106,6 +107,10 @@ def _carry_out(
             return _umem_socket(files[0], buffer_bytes, cleanup)
         case ("tap", "tap", flags):
             return _tap_queue(port, _TAP_FLAGS | flags & _MULTI_QUEUE, cleanup)
+        case ("mtu", "tap", mtu):
+            if _control(port, _SIOCGIFMTU) != mtu:
+                _control(port, _SIOCSIFMTU, mtu)
+            return None
         case ("prepare", _, _):
             return _prepare(port, cleanup)
     raise ValueError(request)
@@ -133,8 +138,6 @@ def _tap_queue(port: Port, flags: int, cleanup: ExitStack) -> int:
     cleanup.callback(os.close, queue)
     fcntl.ioctl(queue, _TUNSETIFF, _IFREQ.pack(os.fsencode(port.device), flags))
     _control(port, _SIOCSIFTXQLEN, port.queue_size)
-    if port.mtu:
-        _control(port, _SIOCSIFMTU, port.mtu)
     _control(port, _SIOCSIFFLAGS, _control(port, _SIOCGIFFLAGS) | _UP)
     return queue
 

@@ -138,6 +138,11 @@ static __always_inline int forward(struct plain* frame, const void* end,
   const __u32 length = end - (const void*)frame;
   if (entry.counter == NIC_TAG_ONLY || length > own->longest_frame) return PASS_UP;
   if (own->is_routed && !is_routable(frame, length, &entry, own)) return PASS_UP;
+#ifndef FOR_CARD
+  // This only chooses the exit. A port that is not up has no entry.
+  const __u32 exit = own->is_routed ? entry.exit : own->partner;
+  if (bpf_redirect_map(&devices, exit, XDP_DROP) != XDP_REDIRECT) return PASS_UP;
+#endif
   struct nic_count* count = look_up(&counters, entry.counter);
   if (!count || !update_transport_checksum(frame, end, &key, entry.changes >> 16)) return PASS_UP;
 
@@ -153,7 +158,7 @@ static __always_inline int forward(struct plain* frame, const void* end,
   // An NFP cannot redirect, so the worker gives it only flows that leave where they came in.
   return XDP_TX;
 #else
-  return bpf_redirect_map(&devices, own->is_routed ? entry.exit : own->partner, XDP_DROP);
+  return XDP_REDIRECT;
 #endif
 }
 

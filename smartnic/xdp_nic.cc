@@ -89,7 +89,15 @@ void XdpNic::attach_again(std::size_t device, int interface) {
   set_exit(device, interface);
 }
 
+// An update fails only if the device has just gone again, and then it should have no entry.
+void XdpNic::on_link_change(PortId port, bool is_up) {
+  if (card_ != 0) return;
+  const std::uint32_t key = port;
+  is_up ? bpf::update(exits_.get(), key, loaded_[port].interface) : bpf::erase(exits_.get(), &key);
+}
+
 void XdpNic::set_exit(std::size_t device, int interface) {
+  loaded_[device].interface = interface;
   if (card_ == 0)
     ensure(bpf::update(exits_.get(), device, interface), "cannot write to an eBPF map");
 }

@@ -57,6 +57,7 @@ class XdpNic final : public SmartNic {
   std::string_view backend() const override { return card_ != 0 ? "xdp_offload" : "xdp"; }
   std::string obstacle_to_running() const override;
   bool can_make(const Hop& hop) const override { return card_ == 0 || hop.entry == hop.exit; }
+  void on_link_change(PortId port, bool is_up) override;
   std::error_code write(const NicRule& rule) override;
   std::error_code erase(const NicKey& key) override;
   std::optional<NicCount> read(std::uint32_t counter) override;
@@ -66,6 +67,7 @@ class XdpNic final : public SmartNic {
     FileDescriptor program{-1};
     FileDescriptor sockets{-1};
     FileDescriptor link{-1};
+    int interface = 0;
   };
 
   void load(std::size_t device, const SmartNicConfig& settings);

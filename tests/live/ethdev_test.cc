@@ -164,6 +164,7 @@ TEST_F(Nic, IavfAsksForAResetAndRunsAgainAsBefore) {
   EXPECT_EQ(EthdevPort(device, control_, kCores, 0).probe().state, LinkState::kResetting);
   EXPECT_FALSE(nic.is_started);
   nic.receive_queues = 0;
+  device.reset();
   device.restart();
   EXPECT_EQ(nic.resets, 1);
   EXPECT_EQ(nic.receive_queues, kCores);

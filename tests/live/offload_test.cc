@@ -127,6 +127,29 @@ TEST(Segmenter, MendsTheHeadersOfAGreTunnelToo) {
   }
 }
 
+TEST(Segmenter, KeepsCwrInEverySegmentOnlyForAccurateEcn) {
+  constexpr std::size_t kCwr = 0x80;
+  const Stream stream{.is_ipv6 = false, .payload = Bytes(2000, 7)};
+  const Bytes large = stream.frame(0, 2000, 0, kAck | kCwr);
+  VirtioHeader header{.gso_type = VirtioHeader::kTcpV4, .gso_size = 1000};
+  EXPECT_EQ(cut(large, header).back(), stream.frame(1000, 1000, 1, kAck | kCwr));
+  header.gso_type |= VirtioHeader::kEcn;
+  EXPECT_EQ(cut(large, header).back(), stream.frame(1000, 1000, 1, kAck));
+}
+
+TEST(Segmenter, SumsTheLastDestinationOfARoutingHeader) {
+  const auto on_the_way = [](const Bytes& frame) {
+    const Bytes routing = words({0x0602, 0x0401, 0, 0}) + Bytes(&frame[38], &frame[54]);
+    const Bytes ip = Bytes(frame.data(), &frame[18]) + words({frame.size() - 30, 0x2b40}) +
+                     Bytes(&frame[22], &frame[38]) + Bytes(16, 3);
+    return ip + routing + Bytes(frame.begin() + 54, frame.end());
+  };
+  const Stream stream{.is_ipv6 = true, .payload = Bytes(2000, 7)};
+  const VirtioHeader header{.gso_type = VirtioHeader::kTcpV6, .gso_size = 1000};
+  EXPECT_EQ(cut(on_the_way(stream.frame(0, 2000, 0, kAck | kPush)), header).back(),
+            on_the_way(stream.wire(1000).back()));
+}
+
 // Under AddressSanitizer, this shows that no header makes it leave a frame.
 TEST(Segmenter, NeverLosesPayloadOfADamagedFrame) {
   std::mt19937 random(2);
@@ -181,11 +204,43 @@ TEST(Checksums, AreFinishedOnlyIfTheyLookUnfinished) {
   EXPECT_EQ(bad, with_word(right, 50, 1));
 }
 
+TEST(Checksums, AreFinishedInsideTunnels) {
+  const Bytes right = Datagram{.protocol = kTcp}.frame();
+  const Bytes pseudo = Bytes(&right[26], &right[34]) + words({kTcp, right.size() - 34});
+  const Bytes unfinished = with_word(right, 50, ~internet_checksum(pseudo));
+  struct Tunnel {
+    std::size_t protocol;
+    Bytes header;
+    int skipped;  // Of the inner frame.
+  };
+  const std::vector<Tunnel> tunnels{
+      {4, {}, 14},
+      {47, words({0x2000, 0x0800, 0, 7}), 14},
+      {47, words({0, 0x6558}), 0},
+      {17, words({1, 4789, 16 + right.size(), 0, 0x0800, 0, 0, 0x700}), 0},
+      {17, words({1, 6081, 20 + right.size(), 0, 0x0100, 0x6558, 0, 0x700, 1, 0}), 0}};
+  for (const Tunnel& tunnel : tunnels) {
+    const auto wrapped = [&](const Bytes& frame) {
+      const Bytes body = tunnel.header + Bytes(frame.begin() + tunnel.skipped, frame.end());
+      return Bytes(12, 2) +
+             words({0x0800, 0x4500, 20 + body.size(), 0, 0, tunnel.protocol, 0, 1, 2, 3, 4}) + body;
+    };
+    Bytes frame = wrapped(unfinished);
+    finish_checksum_if_unfinished(frame);
+    EXPECT_EQ(frame, wrapped(right)) << tunnel.protocol;
+  }
+}
+
 // RFC 3720, appendix B.4.
 TEST(Checksums, OfSctpAreCrcs) {
   Bytes zeros(32);
   finish_checksum(zeros, 0, 8);
   EXPECT_EQ(Bytes(&zeros[8], &zeros[12]), words({0xaa36, 0x918a}));
+
+  const Bytes headers = Bytes(12, 2) + words({0x0800, 0x4500, 52, 0, 0, 132, 0, 1, 2, 3, 4});
+  Bytes frame = headers + Bytes(32);
+  finish_checksum_if_unfinished(frame);
+  EXPECT_EQ(frame, headers + zeros);
 }
 
 }  // namespace

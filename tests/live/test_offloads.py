@@ -83,8 +83,9 @@ def test_everyday_programs_work_with_every_offload_on(flowshift, network, kind):
     assert "ethtool" not in result.stderr
 
 
+@pytest.mark.parametrize("kind", ["af_packet", "af_xdp"])
 @pytest.mark.parametrize("tunnel", [None, "vxlan id 7 dstport 4789 udpcsum"])
-def test_functions_count_the_frames_of_the_wire(flowshift, network, tunnel):
+def test_functions_count_the_frames_of_the_wire(flowshift, network, tunnel, kind):
     network.client.run(
         "ip link set eth0 arp off",
         "ip address add 10.0.0.1/24 dev eth0",
@@ -97,7 +98,8 @@ def test_functions_count_the_frames_of_the_wire(flowshift, network, tunnel):
             "ip address add 10.1.0.1/24 dev tunnel",
         )
         destination, outer_bytes = "10.1.0.2", 50
-    run = Run(flowshift, flowshift.write("c.yaml", config(*VETHS)), *CHURN)
+    ports = (port.replace("af_packet", kind) for port in VETHS)
+    run = Run(flowshift, flowshift.write("c.yaml", config(*ports)), *CHURN)
     payload = random.Random(2).randbytes(40_500)
     with closing(End(network.server)) as wire:
         with network.client.entered(), socket.socket(type=socket.SOCK_DGRAM) as client:

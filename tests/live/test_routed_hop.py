@@ -71,6 +71,14 @@ def start_nat(flowshift, pool, outside=OUTSIDE):
     return Run(flowshift, flowshift.write("c.yaml", config(INSIDE, outside, functions=nat)), *CHURN)
 
 
+def test_an_mtu_below_the_devices_is_told_to_the_sender(flowshift, routed):
+    text = config(f"{INSIDE}, mtu: 1400", f"{OUTSIDE}, mtu: 1400")
+    run = Run(flowshift, flowshift.write("c.yaml", text))
+    with udp_socket(routed.client, "10.0.0.7") as client:
+        assert error_for(client, bytes(1450), (SERVER, 9)) == (3, 4, "10.0.0.1")
+    run.stop()
+
+
 def test_a_nats_pool_is_reachable_and_the_hop_speaks_icmp(flowshift, routed):
     routed.middle.run("ip link set veth1 mtu 1400")
     routed.server.run("ip link set eth0 mtu 1400", "ip address add 10.0.0.9/32 dev eth0")

@@ -91,10 +91,33 @@ def test_a_device_is_deleted_and_made_again(flowshift, network, kind):
     worker.end()
 
 
-def test_a_tap_is_made_again(flowshift, network):
+def test_af_xdp_reads_the_queues_that_a_device_gets_later(flowshift, network):
+    network.middle.run(
+        "ip link delete veth0",
+        "ip link add veth0 up numrxqueues 4 numtxqueues 4 type veth peer name eth0"
+        f" numrxqueues 4 numtxqueues 4 netns {network.client.path}",
+        "ethtool -L veth0 rx 1 tx 1",
+    )
+    network.client.run("ethtool -L eth0 rx 4 tx 1", "ip link set eth0 up")
+    worker, _ = start_wire(flowshift, "af_xdp")
+    network.middle.run("ethtool -L veth0 rx 4")
+    network.client.run("ethtool -L eth0 tx 4")
+    wait_until(lambda: telemetry().ports[0].state_changes >= 2 and is_serving())
+    cross(End(network.client), End(network.server))
+    worker.end()
+
+
+def test_a_tap_is_made_again_with_its_mtu(flowshift, network):
+    for tap in ("tap0", "tap1"):
+        network.middle.run(
+            f"ip tuntap add {tap} mode tap multi_queue", f"ip link set {tap} mtu 9000"
+        )
     worker, _ = start_wire(flowshift, "tap", "tap")
+    wait_until(is_serving)
+    before = telemetry().ports[1].state_changes
     network.middle.run("ip link delete tap1")
-    worker.await_event("port_up")
+    wait_until(lambda: telemetry().ports[1].state_changes > before and is_serving())
+    assert "mtu 9000" in subprocess.check_output(["ip", "link", "show", "tap1"], text=True)
     cross(End(network.middle, "tap0"), End(network.middle, "tap1"))
     worker.end()
 

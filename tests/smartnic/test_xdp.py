@@ -109,6 +109,21 @@ def test_flows_come_back_with_their_counts_for_new_chains(
     assert report["packets"]["out"] == report["functions"]["c/monitor"]["packets"] == traffic.sent
 
 
+def test_a_flow_on_the_nic_counts_what_a_dead_link_drops(flowshift, network, traffic, cleanup):
+    kernel.prepare_for_redirects(network, cleanup)
+    file = with_nic(flowshift, "mode: hardware")
+    worker = start_worker(flowshift, file)
+    start_controller(flowshift, file)
+    wait_until(lambda: traffic.send_burst() or nic().forwarded_packets > 100)
+    traffic.wait()
+
+    network.server.run("ip link set eth0 down")
+    worker.await_event("port_down")
+    traffic.client.send(frame for _, frame in traffic.client.sent[:100])
+    wait_until(lambda: telemetry().totals.dropped["link_down"] == 100)
+    worker.end()
+
+
 @pytest.mark.parametrize("moves", [30, pytest.param(1000, marks=pytest.mark.long)])
 def test_a_download_through_the_nat_moves_to_the_nic_and_back(
     flowshift, network, hosts, cleanup, moves

@@ -155,7 +155,7 @@ TEST_F(XdpProgram, LeavesAnUnfinishedChecksumToACore) {
                  .tag = 1,
                  .action = NicAction{.rewritten = kOutside}});
     const Bytes frame = Datagram{.protocol = protocol}.frame();
-    const Be16 sum = unfinished_field(pseudo_header(&frame[14], protocol, frame.size() - 34));
+    const Be16 sum = unfinished_field(pseudo_header({&frame[14], 20}, protocol, frame.size() - 34));
     EXPECT_EQ(run(frame).verdict, XDP_REDIRECT);
     EXPECT_EQ(run(with_word(frame, field, sum.value())).verdict, XDP_PASS);
   }

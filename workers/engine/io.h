@@ -28,6 +28,9 @@ constexpr bool is_nearly_full(std::size_t backlog, std::size_t capacity) {
   return backlog > capacity - capacity / 8;
 }
 
+// Vector drivers round down what is asked of them, so a busy queue may not quite fill a batch.
+constexpr bool is_full_burst(std::size_t count, std::size_t batch) { return 4 * count > 3 * batch; }
+
 // All that one core needs from its host. Only that core calls it, except for wake(). No call may
 // block, lock or allocate.
 class Io : public FunctionHost {
@@ -62,9 +65,11 @@ class Io : public FunctionHost {
   }
   // When to look at an empty queue again: kNever if the host wakes its reader on arrival.
   virtual Nanos next_arrival(QueueId queue) = 0;
-  // Once this many packets have been read from a queue, so have all that it held at the start.
+  // Once this many frames have been read from a queue, so have all that it held at the start.
   // Only a port with a RETA is asked.
   virtual std::size_t queue_depth() const { return 0; }
+  // How many more packets than frames the queue has given, because it cuts large frames up.
+  virtual std::uint64_t extra_segments(QueueId /*queue*/) { return 0; }
 
   // Asked after full bursts: whether the queue is about to drop packets of either class alike.
   virtual bool is_nearly_full(QueueId /*queue*/) { return false; }

@@ -63,9 +63,8 @@ std::size_t Receiver::receive_from(ReceiveQueue& queue) {
     return 1;
   }
   const Batch packets = read(queue.id);
-  // Only an empty burst shows that a queue is empty: drivers return short ones for other reasons.
-  queue.left_to_drain -=
-      packets.empty() ? queue.left_to_drain : std::min(queue.left_to_drain, packets.size());
+  if (queue.left_to_drain != 0) [[unlikely]]
+    count_drained(queue, packets.size());
   if (packets.empty()) {
     queue.full_bursts = 0;
     if (!queue.early.empty()) release_overdue(queue, start);
@@ -74,7 +73,8 @@ std::size_t Receiver::receive_from(ReceiveQueue& queue) {
   queue.last_read = start;
   queue.packets.add(packets.size());
   throttle_.spend(packets.size());
-  queue.full_bursts = packets.size() == shared_state_->config.batch ? queue.full_bursts + 1 : 0;
+  queue.full_bursts =
+      is_full_burst(packets.size(), shared_state_->config.batch) ? queue.full_bursts + 1 : 0;
   if (is_about_to_overflow(queue)) [[unlikely]]
     owner_->load_shedder().begin_overloaded_burst();
 
@@ -90,6 +90,13 @@ std::size_t Receiver::receive_from(ReceiveQueue& queue) {
   }
   owner_->load_shedder().end_burst();
   return packets.size();
+}
+
+// Only an empty burst shows that a queue is empty: drivers return short ones for other reasons.
+void Receiver::count_drained(ReceiveQueue& queue, std::size_t packets) {
+  const std::uint64_t before = std::exchange(queue.extra_segments, io_->extra_segments(queue.id));
+  const std::size_t left = queue.left_to_drain + (queue.extra_segments - before);
+  queue.left_to_drain = packets == 0 ? 0 : left - std::min(left, packets);
 }
 
 // A port's backlog can be slow to count, so it is asked only once the core has fallen behind.

@@ -36,6 +36,7 @@ class Receiver {
   void close_rx();
   bool is_a_log_behind() const;
   std::size_t receive_from(ReceiveQueue& queue);
+  void count_drained(ReceiveQueue& queue, std::size_t packets);
   bool is_about_to_overflow(const ReceiveQueue& queue) const;
   Batch read(QueueId queue);
   bool screen(ReceiveQueue& queue, const Packet& packet);

@@ -62,7 +62,8 @@ struct alignas(kCacheLine) ReceiveQueue {
 
   std::vector<BucketState> buckets;  // Empty without a RETA.
   HoldBuffer::Queue held;
-  std::size_t left_to_drain = 0;
+  std::size_t left_to_drain = 0;           // In frames.
+  std::uint64_t extra_segments = 0;        // As the host had counted at that point.
   std::vector<std::uint64_t> last_pushed;  // By core, while the queue waits for its rings.
 
   Counter strays;

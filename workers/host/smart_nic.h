@@ -9,6 +9,7 @@
 #include <string_view>
 #include <system_error>
 
+#include "workers/host/port_config.h"
 #include "workers/nf/delegation.h"
 
 namespace flowshift {
@@ -58,6 +59,9 @@ class SmartNic {
   // Why it can take no rule with an action, for the operator. Empty if it can. It is asked often.
   virtual std::string obstacle_to_running() const { return {}; }
   virtual bool can_make(const Hop& /*hop*/) const { return true; }
+  // From the thread that probes the ports. Packets for a dead port should go to the cores, which
+  // count them.
+  virtual void on_link_change(PortId /*port*/, bool /*is_up*/) {}
 
   // A write replaces the key's rule at once. One that fails changes nothing.
   virtual std::error_code write(const NicRule& rule) = 0;

@@ -43,14 +43,14 @@ std::size_t InputQueue::receive(CoreId core, std::span<Packet> packets, Forwardi
     screened_.add(read - count - (tx_ports.local_packets() - local_before));
     last_arrival_ = now;
   }
-  if (count == packets.size() || read >= depth_) {
+  if (is_full_burst(count, packets.size()) || read >= depth_) {
     measure_backlog(now);
   } else {
     backlog_.set(0);
   }
   if (stopped) [[unlikely]] {
-    read_since_stop_ += read;
-    if (count == 0 || read_since_stop_ >= most_packets())
+    if (!frames_at_stop_) frames_at_stop_ = frames_read();
+    if (count == 0 || frames_read() - *frames_at_stop_ >= depth_)
       ended_.store(true, std::memory_order_release);
   }
   return count;
@@ -67,6 +67,17 @@ std::size_t InputQueue::read_ports(CoreId core, std::span<Packet> packets, Nanos
     port = after(port);
   } while (port != first_port_ && count < packets.size());
   return count;
+}
+
+std::uint64_t InputQueue::extra_segments() {
+  for (Port* port : ports_) extra_segments_ += port->take_extra_segments(id_);
+  return extra_segments_;
+}
+
+std::uint64_t InputQueue::frames_read() {
+  std::uint64_t packets = 0;
+  for (const Counter& each : read_by_port_) packets += each.get();
+  return packets - extra_segments();
 }
 
 void InputQueue::measure_backlog(Nanos now) {
@@ -102,7 +113,6 @@ void InputQueue::count_losses() {
     const Losses losses = port->losses(id_);
     losses_ += losses;
     lost_by_port_[port->number()] = losses.missed + losses.too_long;
-    most_segments_.set(std::max(most_segments_.get(), port->most_segments()));
   }
 }
 

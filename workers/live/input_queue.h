@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -25,8 +26,8 @@ class alignas(kCacheLine) InputQueue {
                       TxPorts& tx_ports, Nanos now);
   Nanos next_arrival(Nanos now) const;
   bool is_nearly_full() const;
-  // How many packets it takes to be sure that all that it holds now has been read.
-  std::size_t most_packets() const { return depth_ * std::max(most_segments_.get(), 1UL); }
+  std::size_t depth() const { return depth_; }
+  std::uint64_t extra_segments();
 
   // For the control thread. A stopped queue still delivers what it holds, and then ends.
   void stop() { stopped_.store(true, std::memory_order_relaxed); }
@@ -40,6 +41,7 @@ class alignas(kCacheLine) InputQueue {
 
  private:
   std::size_t read_ports(CoreId core, std::span<Packet> packets, Nanos now);
+  std::uint64_t frames_read();
   void measure_backlog(Nanos now);
 
   QueueId id_;
@@ -48,13 +50,13 @@ class alignas(kCacheLine) InputQueue {
   std::atomic<bool> stopped_{false};
   Losses losses_;
   std::array<std::uint64_t, kMaxPorts> lost_by_port_{};
-  Counter most_segments_;
   bool is_steering_current_ = true;
   std::uint64_t regular_before_change_ = 0;
 
   // Written by the reader.
   std::size_t first_port_ = 0;
-  std::size_t read_since_stop_ = 0;
+  std::uint64_t extra_segments_ = 0;
+  std::optional<std::uint64_t> frames_at_stop_;
   Nanos last_arrival_ = 0;
   Nanos last_measured_ = 0;
   Counter delivered_;

@@ -78,7 +78,10 @@ std::vector<Io*> LiveHost::prepare(Config& config) {
     status.queues = port->queue_count();
     status.mtu = port->mtu();
   }
-  monitor_.emplace(ports_, [this](PortId port) { forwarding_->on_link_up(port); });
+  monitor_.emplace(ports_, [this, nic = opened.smart_nic](PortId port, bool is_up) {
+    if (is_up) forwarding_->on_link_up(port);
+    if (nic != nullptr) nic->on_link_change(port, is_up);
+  });
   return ios;
 }
 

@@ -26,7 +26,10 @@ class LiveIo final : public ThreadIo {
   Nanos next_arrival(QueueId queue) override { return (*queues_)[queue].next_arrival(now()); }
   bool is_nearly_full(QueueId queue) override { return (*queues_)[queue].is_nearly_full(); }
   // The first queue has every port.
-  std::size_t queue_depth() const override { return queues_->front().most_packets(); }
+  std::size_t queue_depth() const override { return queues_->front().depth(); }
+  std::uint64_t extra_segments(QueueId queue) override {
+    return (*queues_)[queue].extra_segments();
+  }
 
   bool came_out_of_order(const Packet& packet) override {
     return (packet.sequence & ports_[packet.port]->out_of_order_bit()) != 0;

@@ -75,7 +75,7 @@ class Port {
   virtual bool is_connected() const { return true; }
   // It is asked only about receive queues below this.
   virtual std::size_t queue_count() const = 0;
-  // The most packets that a receive queue holds.
+  // The most frames that a receive queue holds.
   virtual std::size_t queue_depth() const = 0;
   // Priority packets have room of their own in each receive queue.
   virtual bool steers_priority() const { return false; }
@@ -88,6 +88,8 @@ class Port {
   // For cores; see Io.
   virtual std::size_t receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) = 0;
   virtual std::size_t backlog(QueueId queue) = 0;
+  // How many packets since the last call were cut from a frame, and were not the last of it.
+  virtual std::uint64_t take_extra_segments(QueueId /*queue*/) { return 0; }
   virtual std::size_t transmit(CoreId core, Batch packets) = 0;
   // Likewise, but it reads only `data` and `length`, and the buffers stay the caller's.
   virtual std::size_t transmit_copies(CoreId /*core*/, Batch /*packets*/) { return 0; }
@@ -97,8 +99,6 @@ class Port {
   // For the control thread.
   virtual Losses losses(QueueId queue) = 0;
   virtual Unsent unsent() const { return {}; }
-  // The most packets that one frame in a receive queue has been cut into.
-  virtual std::size_t most_segments() const { return 1; }
   virtual bool is_zero_copy() const { return false; }
   // Its queues will be read only until they are empty.
   virtual void stop_receiving() {}

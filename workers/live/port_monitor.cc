@@ -13,11 +13,12 @@ constexpr std::chrono::milliseconds kProbePeriod{20};
 
 }  // namespace
 
-PortMonitor::PortMonitor(std::span<Port* const> ports, std::function<void(PortId)> on_up)
-    : ports_(ports.begin(), ports.end()), on_up_(std::move(on_up)) {
+PortMonitor::PortMonitor(std::span<Port* const> ports, OnChange on_change)
+    : ports_(ports.begin(), ports.end()), on_change_(std::move(on_change)) {
   for (Port* port : ports_) {
     findings_.push_back({.link = port->probe()});
     port->set_up(findings_.back().link.state == LinkState::kUp);
+    if (!port->is_up()) on_change_(port->number(), false);
   }
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   pthread_setname_np(thread_.native_handle(), "ports");
@@ -40,14 +41,13 @@ void PortMonitor::run(const std::stop_token& stop) {
 void PortMonitor::probe(PortId port) {
   LinkStatus link = ports_[port]->probe();
   const bool is_up = link.state == LinkState::kUp;
-  const bool has_come_back = is_up && !ports_[port]->is_up();
   ports_[port]->set_up(is_up);
-  if (has_come_back) on_up_(port);
+  const bool has_changed = finding(port).link.state != link.state;
+  if (has_changed) on_change_(port, is_up);
 
   const std::scoped_lock lock(mutex_);
-  Finding& finding = findings_[port];
-  if (finding.link.state != link.state) ++finding.changes;
-  finding.link = std::move(link);
+  if (has_changed) ++findings_[port].changes;
+  findings_[port].link = std::move(link);
 }
 
 }  // namespace flowshift

@@ -19,8 +19,10 @@ class PortMonitor {
     std::uint64_t changes = 0;
   };
 
-  // `on_up` is called on that thread, for a port that has come back.
-  PortMonitor(std::span<Port* const> ports, std::function<void(PortId)> on_up);
+  using OnChange = std::function<void(PortId port, bool is_up)>;
+
+  // `on_change` is called on that thread, and at once for a port that does not start up.
+  PortMonitor(std::span<Port* const> ports, OnChange on_change);
 
   // Returns once it no longer uses the ports. Its findings stay.
   void stop() { thread_ = {}; }
@@ -31,7 +33,7 @@ class PortMonitor {
   void probe(PortId port);
 
   std::vector<Port*> ports_;
-  std::function<void(PortId)> on_up_;
+  OnChange on_change_;
   mutable std::mutex mutex_;
   std::vector<Finding> findings_;
   std::jthread thread_;

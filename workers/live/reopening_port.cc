@@ -50,6 +50,11 @@ std::size_t ReopeningPort::backlog(QueueId queue) {
   return use<std::size_t>(readers_[queue], 0, [&](Port& port) { return port.backlog(queue); });
 }
 
+std::uint64_t ReopeningPort::take_extra_segments(QueueId queue) {
+  return use<std::uint64_t>(readers_[queue], 0,
+                            [&](Port& port) { return port.take_extra_segments(queue); });
+}
+
 std::size_t ReopeningPort::transmit(CoreId core, Batch packets) {
   return use<std::size_t>(senders_[core], 0,
                           [&](Port& port) { return port.transmit(core, packets); });
@@ -76,11 +81,6 @@ Unsent ReopeningPort::unsent() const {
   Unsent all = earlier_unsent_;
   if (port_) all += port_->unsent();
   return all;
-}
-
-std::size_t ReopeningPort::most_segments() const {
-  const std::scoped_lock lock(mutex_);
-  return port_ ? port_->most_segments() : 1;
 }
 
 bool ReopeningPort::is_zero_copy() const {

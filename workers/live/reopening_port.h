@@ -29,13 +29,13 @@ class ReopeningPort final : public Port {
 
   std::size_t receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) override;
   std::size_t backlog(QueueId queue) override;
+  std::uint64_t take_extra_segments(QueueId queue) override;
   std::size_t transmit(CoreId core, Batch packets) override;
   std::size_t transmit_copies(CoreId core, Batch packets) override;
   bool has_sent_all_but(CoreId core, std::uint64_t recent) override;
 
   Losses losses(QueueId queue) override;
   Unsent unsent() const override;
-  std::size_t most_segments() const override;
   bool is_zero_copy() const override;
   void stop_receiving() override;
   void finish() override;

@@ -28,6 +28,8 @@ class SharedSender {
   explicit SharedSender(Arguments&&... arguments) : queue_(std::forward<Arguments>(arguments)...) {}
 
   const Queue& queue() const { return queue_; }
+  // Only while no core sends.
+  Queue& queue() { return queue_; }
 
   // Takes the first of them, and returns how many.
   std::size_t send(CoreId core, std::span<Frame> frames) {

@@ -38,6 +38,7 @@ void QueueProtocol::arm(QueueId queue) {
 
 void QueueProtocol::drain(QueueId queue) {
   shared_state_->queue(queue).left_to_drain = io_->queue_depth();
+  shared_state_->queue(queue).extra_segments = io_->extra_segments(queue);
   tasks_.push_back({.queue = &shared_state_->queue(queue), .stage = Stage::kDraining});
 }
 

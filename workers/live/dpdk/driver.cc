@@ -197,9 +197,14 @@ class DpdkDriver final : public Driver {
     auto port = std::make_unique<EthdevPort>(device, control_, cores, reta_.size());
     if (!device.is_nic()) return port;
     return std::make_unique<ReopeningPort>(std::move(port), cores, [this, &device, cores] {
-      const std::scoped_lock lock(control_);
+      std::unique_lock lock(control_);
       if (nic_) nic_->forget_rules_of(device.id());
       device.stop();
+      // It can take seconds, and the other devices' hand-offs must not wait for it. They leave a
+      // stopped device alone, but a SmartNIC's rules would not.
+      if (!nic_) lock.unlock();
+      device.reset();
+      if (!nic_) lock.lock();
       device.restart();
       fill_reta(device);
       return std::make_unique<EthdevPort>(device, control_, cores, reta_.size());

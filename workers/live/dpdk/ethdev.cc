@@ -90,11 +90,14 @@ void Ethdev::start(const Wishes& wishes) {
   run();
 }
 
-void Ethdev::restart() {
+void Ethdev::reset() {
   needs_reset_ = false;
   if (const int result = rte_eth_dev_reset(id_); result != -ENOTSUP) {
     require(result, "reset the device");
   }
+}
+
+void Ethdev::restart() {
   require(try_to_configure(shape_.receive_queues, shape_.transmit_queues, shape_.has_rss),
           "configure the device");
   run();

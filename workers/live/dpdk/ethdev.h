@@ -53,7 +53,8 @@ class Ethdev {
   void check_steering(std::size_t queues) const;
   void start(const Wishes& wishes);
   void stop();
-  // Resets a stopped device, and starts it as it ran before.
+  // Each is for a stopped device. The second starts it as it ran before.
+  void reset();
   void restart();
 
   // Of a started device. Throws NoReta.

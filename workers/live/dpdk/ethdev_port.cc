@@ -56,8 +56,7 @@ std::size_t EthdevPort::receive(CoreId core, QueueId queue, std::span<Packet> pa
   std::array<rte_mbuf*, kBatch> mbufs;
   const std::size_t most = std::min(packets.size(), kBatch);
   std::size_t count = rte_eth_rx_burst(id_, queue, mbufs.data(), most);
-  // Many vector drivers stop there, and the engine takes a short burst for a queue that it has
-  // emptied.
+  // Many vector drivers stop there, and the engine would not see that it has fallen behind.
   constexpr std::size_t kVectorBurst = 32;
   if (count == kVectorBurst && count < most)
     count += rte_eth_rx_burst(id_, queue, &mbufs[count], most - count);

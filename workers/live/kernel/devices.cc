@@ -28,9 +28,10 @@ void add_device(std::vector<XdpNic::Device>& devices, const PortConfig& port) {
 
 // A router has to see a frame to tell its sender that it is too long.
 std::size_t common_mtu(std::span<const XdpNic::Device> devices) {
-  const auto mtu_of = [](const XdpNic::Device& device) { return device.interface.mtu; };
-  const auto [least, most] = std::ranges::minmax_element(devices, {}, mtu_of);
-  return mtu_of(devices.front().port.is_routed() ? *most : *least);
+  const auto interfaces = std::views::transform(devices, &XdpNic::Device::interface);
+  return devices.front().port.is_routed()
+             ? std::ranges::max(interfaces, {}, &Interface::device_mtu).device_mtu
+             : std::ranges::min(interfaces, {}, &Interface::mtu).mtu;
 }
 
 Interface find_again(const XdpNic::Device& device) {

@@ -82,7 +82,7 @@ class KernelDriver final : public Driver {
 
   std::unique_ptr<Port> reopen(std::size_t index) {
     const XdpNic::Device& device = devices_[index];
-    if (taps_[index]) taps_[index]->open_again();
+    if (taps_[index]) taps_[index]->open_again(device.interface.mtu);
     const Interface interface = find_again(device);
     guards_[index] = prepare_device(device.port);
     if (nic_) nic_->attach_again(index, interface.index);

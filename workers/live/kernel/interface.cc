@@ -47,8 +47,9 @@ Interface find_interface(const PortConfig& port) try {
   const std::uint32_t offloads = ask_ethtool<ethtool_value>(control, ETHTOOL_GFLAGS).data;
   return {.index = static_cast<int>(index),
           .mtu = port.mtu != 0 ? port.mtu : mtu,
+          .device_mtu = mtu,
           .mac = mac,
-          .receive_queues = std::max(channels.rx_count + channels.combined_count, 1U),
+          .receive_queues = control.receive_queues(),
           .transmit_queues = std::max(channels.tx_count + channels.combined_count, 1U),
           .strips_vlan_tags = (offloads & unsigned{ETH_FLAG_RXVLAN}) != 0,
           .is_virtio = std::string_view(driver.driver) == "virtio_net"};
@@ -83,6 +84,11 @@ LinkStatus DeviceControl::link_of(int index) const {
   if ((flags & unsigned{IFF_RUNNING}) != 0) return {};
   return {.state = LinkState::kDown,
           .cause = (flags & unsigned{IFF_UP}) != 0 ? "it has no carrier" : "it was set down"};
+}
+
+std::size_t DeviceControl::receive_queues() const {
+  const auto channels = ask_ethtool<ethtool_channels>(*this, ETHTOOL_GCHANNELS);
+  return std::max(channels.rx_count + channels.combined_count, 1U);
 }
 
 bool DeviceControl::is_up() const {

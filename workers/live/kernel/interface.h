@@ -33,6 +33,7 @@ class DeviceControl {
   bool try_to(unsigned long command, ifreq& request) const;
   ifreq ask(unsigned long question) const;
   bool is_up() const;
+  std::size_t receive_queues() const;
   // Of the device with that index, whatever its name is now.
   LinkStatus link_of(int index) const;
 

@@ -30,9 +30,9 @@ std::size_t KernelPort::receive(CoreId core, QueueId queue, std::span<Packet> pa
   Intake& from = intakes_[queue];
   std::size_t count = 0;
   // Frames that are dropped here must not make the queue seem empty, or keep the core for ever.
-  for (std::size_t left = queue_depth() + kBatch; left != 0 && count < packets.size(); --left) {
+  for (std::size_t left = queue_depth() + kBatch; count < packets.size();) {
     const bool has_segment = from.segmenter.has_more();
-    if (!has_segment && !read(queue, now)) break;
+    if (!has_segment && (left-- == 0 || !read(queue, now))) break;
     Packet& packet = packets[count];
     if (has_segment ? take_segment(core, from, packet) : take_arrival(core, from, packet)) ++count;
     if (!from.segmenter.has_more()) release_frame(queue);
@@ -48,11 +48,8 @@ bool KernelPort::take_arrival(CoreId core, Intake& intake, Packet& packet) {
     const std::size_t hidden = intake.arrival.was_untagged ? kVlanTagBytes : 0;
     intake.bucket = rss_hash(frame.subspan(hidden)) & (shared_.reta->size() - 1);
   }
-  if (offloads.is_large() && intake.segmenter.begin(frame, offloads)) {
-    intake.most_segments.set(
-        std::max(intake.most_segments.get(), intake.segmenter.segments_left()));
+  if (offloads.is_large() && intake.segmenter.begin(frame, offloads))
     return take_segment(core, intake, packet);
-  }
   if (!make_room(core, intake, frame.size(), packet)) return false;
   std::memcpy(packet.data, frame.data(), frame.size());
   if (offloads.needs_checksum())
@@ -66,6 +63,7 @@ bool KernelPort::take_segment(CoreId core, Intake& intake, Packet& packet) {
     return false;
   }
   intake.segmenter.write_next(packet.data);
+  if (intake.segmenter.has_more()) ++intake.extra_segments;
   buffer_of(packet)->is_segment = true;
   return true;
 }
@@ -117,12 +115,6 @@ Losses KernelPort::losses(QueueId queue) {
   const std::uint64_t in_device = queue == 0 ? device_losses_.count() : 0;
   return {.missed = in_device + overflows(queue) + intakes_[queue].without_buffer.get(),
           .too_long = intakes_[queue].too_long.get()};
-}
-
-std::size_t KernelPort::most_segments() const {
-  std::size_t most = 1;
-  for (const Intake& each : intakes_) most = std::max(most, each.most_segments.get());
-  return most;
 }
 
 std::vector<std::string> KernelPort::warnings() const {

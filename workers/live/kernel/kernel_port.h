@@ -5,6 +5,7 @@
 #include <deque>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "workers/base/counter.h"
@@ -41,13 +42,15 @@ class KernelPort : public Port {
   std::size_t mtu() const final { return interface_.mtu; }
 
   std::size_t receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) final;
+  std::uint64_t take_extra_segments(QueueId queue) final {
+    return std::exchange(intakes_[queue].extra_segments, 0);
+  }
   std::size_t transmit(CoreId core, Batch packets) final;
   std::size_t transmit_copies(CoreId core, Batch packets) final {
     return send(core, Coalescer(packets, 0).messages());
   }
 
   Losses losses(QueueId queue) override;
-  std::size_t most_segments() const final;
   void stop_receiving() final { device_losses_.refresh(); }
   std::vector<std::string> warnings() const override;
   LinkStatus probe() override { return control_.link_of(interface_.index); }
@@ -74,7 +77,7 @@ class KernelPort : public Port {
     BucketId bucket = 0;
     Counter too_long;
     Counter without_buffer;
-    Counter most_segments;
+    std::uint64_t extra_segments = 0;
   };
 
   // Throws std::system_error.

@@ -71,6 +71,10 @@ FileDescriptor open_tap_queue(const PortConfig& port, unsigned flags) {
   return queue;
 }
 
+void set_tap_mtu(const PortConfig& port, std::size_t mtu) {
+  if (port.helper >= 0) ask_helper(port, "mtu", mtu);
+}
+
 FileDescriptor prepare_device(const PortConfig& port) {
   return port.helper >= 0 ? ask_helper(port, "prepare", 0) : FileDescriptor(-1);
 }

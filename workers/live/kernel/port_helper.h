@@ -15,6 +15,7 @@ FileDescriptor open_umem_socket(const PortConfig& port, int memory, unsigned buf
 
 // A queue of the port's tap, with the flags of TUNSETIFF. The tap is made if there is none.
 FileDescriptor open_tap_queue(const PortConfig& port, unsigned flags);
+void set_tap_mtu(const PortConfig& port, std::size_t mtu);
 
 // Does to a device that has come back what was done to the first before the worker started. The
 // result keeps the kernel from forwarding the device's packets, for as long as it is open.

@@ -28,14 +28,23 @@ TapDevice::TapDevice(PortConfig port) : port_(std::move(port)) {
   set_up();
 }
 
+// A tap that was made beforehand stays, and its next user may not expect large frames.
+TapDevice::~TapDevice() {
+  use_one_queue();
+  if (!queues_.empty()) ioctl(descriptor(0), TUNSETOFFLOAD, 0);
+}
+
 bool TapDevice::is_gone() const {
   ifreq request{};
   return ioctl(descriptor(0), TUNGETIFF, &request) != 0;
 }
 
-void TapDevice::open_again() {
-  queues_.clear();
-  add_queue();
+void TapDevice::open_again(std::size_t mtu) {
+  if (queues_.empty() || is_gone()) {
+    queues_.clear();
+    add_queue();
+  }
+  set_tap_mtu(port_, mtu);
   set_up();
 }
 

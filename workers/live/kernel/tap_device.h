@@ -15,11 +15,11 @@ class TapDevice {
   explicit TapDevice(PortConfig port);
   TapDevice(const TapDevice&) = delete;
   TapDevice& operator=(const TapDevice&) = delete;
-  ~TapDevice() { use_one_queue(); }
+  ~TapDevice();
 
-  // Whether somebody has deleted it, and how to make it again. That throws as the constructor does.
   bool is_gone() const;
-  void open_again();
+  // Makes it again, if somebody has deleted it. Throws as the constructor does.
+  void open_again(std::size_t mtu);
 
   // One that was made beforehand may not.
   bool can_have_many_queues() const { return has_many_queues_; }

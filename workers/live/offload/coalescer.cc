@@ -145,7 +145,8 @@ void Coalescer::add_merged(Batch run) {
   }
   auto& tcp = header_at<TcpHeader>(&head.headers[tcp_offset]);
   tcp.flags = header_at<TcpHeader>(run.back()->data + tcp_offset).flags;
-  tcp.checksum = unfinished_field(pseudo_header(ip, protocol::kTcp, length - tcp_offset));
+  tcp.checksum = unfinished_field(
+      pseudo_header({ip, tcp_offset - kIpStart}, protocol::kTcp, length - tcp_offset));
 }
 
 }  // namespace flowshift

@@ -41,7 +41,9 @@ bool Segmenter::begin(std::span<const std::uint8_t> frame, const VirtioHeader& h
   payload_ = frame.subspan(headers_.size());
   step_ = header.gso_size;
   taken_ = 0;
-  pseudo_header_ = pseudo_header(&frame[ip_], protocol, 0);
+  // Without this bit, CWR is part of a counter of Accurate ECN, and every segment has it.
+  has_one_cwr_ = (header.gso_type & VirtioHeader::kEcn) != 0;
+  pseudo_header_ = pseudo_header(frame.subspan(ip_, transport_ - ip_), protocol, 0);
   return true;
 }
 
@@ -107,7 +109,7 @@ void Segmenter::mend_transport(std::span<std::uint8_t> datagram) const {
   }
   auto& tcp = header_at<TcpHeader>(datagram.data());
   tcp.sequence = Be32{static_cast<std::uint32_t>(tcp.sequence.value() + taken_ * step_)};
-  if (taken_ != 0) tcp.flags &= ~unsigned{TcpHeader::kCwr};
+  if (taken_ != 0 && has_one_cwr_) tcp.flags &= ~unsigned{TcpHeader::kCwr};
   if (payload_.size() > step_) tcp.flags &= ~(unsigned{TcpHeader::kFin} | TcpHeader::kPsh);
   tcp.checksum = Be16{0};
   tcp.checksum = sum.add(datagram).field();
@@ -122,7 +124,8 @@ void Segmenter::mend_tunnel(std::span<std::uint8_t> segment) const {
     auto& udp = header_at<UdpHeader>(tunnel.data());
     udp.length = as_length(tunnel.size());
     if (std::exchange(udp.checksum, Be16{0}) == Be16{0}) return;
-    Checksum sum = pseudo_header(&segment[outer_.network_offset], protocol::kUdp, tunnel.size());
+    const std::span ip = segment.first(outer_.transport_offset).subspan(outer_.network_offset);
+    Checksum sum = pseudo_header(ip, protocol::kUdp, tunnel.size());
     udp.checksum = never_zero(sum.add(tunnel).field());
   } else if (outer_.protocol == protocol::kGre && (tunnel[0] & kGreHasChecksum) != 0) {
     auto& checksum = header_at<Be16>(&tunnel[kGreChecksumOffset]);

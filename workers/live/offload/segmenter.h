@@ -19,7 +19,6 @@ class Segmenter {
   // The frame must last until the last segment is taken. False if it cannot be cut.
   bool begin(std::span<const std::uint8_t> frame, const VirtioHeader& header);
 
-  std::size_t segments_left() const { return (payload_.size() + step_ - 1) / step_; }
   bool has_more() const { return !payload_.empty(); }
   std::size_t next_length() const { return headers_.size() + std::min(payload_.size(), step_); }
   // Each moves on to the segment after.
@@ -40,6 +39,7 @@ class Segmenter {
   std::size_t ip_ = 0;  // The inner one, in a tunnel.
   std::size_t transport_ = 0;
   bool is_tcp_ = false;
+  bool has_one_cwr_ = false;
   Checksum pseudo_header_;  // Without the length.
 };
 

@@ -2,13 +2,20 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstring>
+#include <thread>
 
 #include "smartnic/xdp_nic.h"
 #include "workers/bpf/bpf.h"
 #include "workers/live/offload/checksums.h"
 
 namespace flowshift {
+namespace {
+
+constexpr Nanos kQueueCheckPeriod = 200 * kMillisecond;
+
+}  // namespace
 
 XdpPort::XdpPort(PortConfig config, const Interface& interface, const Setting& setting)
     : Port(std::move(config)),
@@ -22,6 +29,10 @@ XdpPort::XdpPort(PortConfig config, const Interface& interface, const Setting& s
   try {
     open_sockets();
   } catch (...) {
+    // The kernel stops a queue a little after its socket has closed, and writes to its buffers
+    // until then.
+    sockets_.clear();
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
     close_sockets();
     throw;
   }
@@ -51,14 +62,30 @@ void XdpPort::open_sockets() {
 }
 
 void XdpPort::close_sockets() {
-  finish();
+  for (auto& sender : senders_) sender.finish(Umem::kNoCore);
   senders_.clear();
   sockets_.clear();
   setting_.umem->reclaim_from(setting_.borrower);
 }
 
 void XdpPort::finish() {
-  for (auto& sender : senders_) sender.finish(Umem::kNoCore);
+  for (auto& sender : senders_) {
+    sender.finish(Umem::kNoCore);
+    if (!is_up()) sender.queue().count_untaken_as_lost();
+  }
+}
+
+// A queue without a socket would drop its frames. Asking takes the kernel's lock on all devices.
+LinkStatus XdpPort::probe() {
+  LinkStatus link = control_.link_of(interface_.index);
+  const Nanos now = read_clock(CLOCK_MONOTONIC);
+  if (link.state == LinkState::kUp && elapsed(queues_checked_, now) >= kQueueCheckPeriod) {
+    queues_checked_ = now;
+    if (control_.receive_queues() > sockets_.size())
+      link = {.state = LinkState::kResetting, .cause = "the device has more queues now"};
+  }
+  set_up(link.state == LinkState::kUp);
+  return link;
 }
 
 std::size_t XdpPort::receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) {

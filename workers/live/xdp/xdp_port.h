@@ -48,7 +48,7 @@ class XdpPort final : public Port {
   void stop_receiving() override { device_losses_.refresh(); }
   void finish() override;
   std::vector<std::string> warnings() const override;
-  LinkStatus probe() override { return control_.link_of(interface_.index); }
+  LinkStatus probe() override;
 
  private:
   // A queue's reader writes it.
@@ -76,6 +76,7 @@ class XdpPort final : public Port {
   std::vector<Reading> readings_;
   std::deque<SharedSender<XdpSocket::Sender>> senders_;
   bool is_zero_copy_ = false;
+  Nanos queues_checked_ = 0;
 };
 
 }  // namespace flowshift

@@ -90,7 +90,7 @@ std::size_t XdpSocket::backlog() const {
 }
 
 std::size_t XdpSocket::receive(CoreId core, std::span<xdp_desc> frames) {
-  // libxdp would stop at what it last saw, and the engine takes a short burst for an empty queue.
+  // libxdp would stop at what it last saw, which makes bursts short.
   received_.cached_prod = read_shared(received_.producer);
   std::uint32_t first = 0;
   const std::uint32_t count = xsk_ring_cons__peek(&received_, frames.size(), &first);
@@ -185,6 +185,14 @@ bool XdpSocket::Sender::has_sent_all_but(CoreId core, std::uint64_t recent) {
   const Nanos now = CycleClock::calibrated().now();
   if (std::exchange(awaited_, sent_ - recent) != sent_ - recent) deadline_ = now + kLongestInDevice;
   return now >= deadline_;
+}
+
+void XdpSocket::Sender::count_untaken_as_lost() {
+  xsk_ring_prod& ring = socket_->transmit_;
+  for (std::uint32_t slot = read_shared(ring.consumer); slot != ring.cached_prod; ++slot) {
+    lost_packets_.add();
+    lost_bytes_.add(xsk_ring_prod__tx_desc(&ring, slot)->len);
+  }
 }
 
 void XdpSocket::Sender::discard(CoreId core, Frame frame) {

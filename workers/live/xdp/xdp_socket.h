@@ -53,6 +53,8 @@ class XdpSocket {
     bool has_sent_all_but(CoreId core, std::uint64_t recent);
     bool poll(CoreId core);
     void discard(CoreId core, Frame frame);
+    // The device is gone, so what it has not taken yet will never leave.
+    void count_untaken_as_lost();
     Unsent unsent() const { return {.packets = lost_packets_.get(), .bytes = lost_bytes_.get()}; }
 
    private:

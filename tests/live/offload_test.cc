@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <random>
 
 #include "tests/engine/support/frames.h"
@@ -69,14 +70,15 @@ struct Sent {
   std::vector<Bytes> wire;
 };
 
-Sent send(std::vector<Bytes> frames, std::uint64_t mergeable) {
+// Without `mergeable`, the Coalescer finds out for itself.
+Sent send(std::vector<Bytes> frames, std::optional<std::uint64_t> mergeable) {
   std::vector<Packet> packets;
   for (Bytes& frame : frames) {
     packets.push_back({.data = frame.data(), .length = static_cast<std::uint32_t>(frame.size())});
   }
   std::vector<Packet*> batch;
   for (Packet& packet : packets) batch.push_back(&packet);
-  const Coalescer coalescer(batch, mergeable);
+  const Coalescer coalescer(batch, mergeable.value_or(Coalescer::check_checksums(batch, 0)));
   Sent sent{.messages = coalescer.messages().size()};
   for (const auto& message : coalescer.messages()) {
     Bytes bytes;
@@ -176,6 +178,16 @@ TEST(Coalescer, MergesAStreamIntoOneMessage) {
     EXPECT_EQ(sent.messages, 1);
     EXPECT_EQ(sent.wire, frames);
     EXPECT_EQ(send(frames, 0).messages, frames.size());
+  }
+}
+
+TEST(Coalescer, MergesWholeFramesOnlyIfTheirChecksumsAreRight) {
+  std::mt19937 random(5);
+  for (int i = 0; i < 100; ++i) {
+    std::vector<Bytes> frames = random_stream(random, 9000).wire(1000);
+    EXPECT_EQ(send(frames, std::nullopt).messages, 1);
+    frames[random() % frames.size()][i % 2 == 0 ? 24 : random() % 1000] ^= 1U;
+    ASSERT_EQ(send(frames, std::nullopt).wire, frames);
   }
 }
 

@@ -116,20 +116,22 @@ def test_functions_count_the_frames_of_the_wire(flowshift, network, tunnel, kind
     assert verdicts["good"] >= 2 * 41 and not verdicts["bad"]
 
 
-def test_a_checksum_that_was_bad_stays_bad(flowshift, traffic):
+@pytest.mark.parametrize("tso", ["on", "off"])
+def test_segments_leave_as_they_came_and_a_bad_checksum_stays_bad(flowshift, network, traffic, tso):
+    network.middle.run(f"ethtool -K veth1 tx {tso} tso {tso}")
     run = Run(flowshift, flowshift.write("c.yaml", config(*VETHS)), *CHURN)
-    frames = [tcp_segment(number) for number in range(20)]
+    frames = [tcp_segment(number, 1 if number % 7 == 3 else None) for number in range(20)]
     with run.frozen():
         traffic.client.send(frames)
     traffic.wait()
     assert [frame for _, frame in traffic.server.received] == frames
 
 
-def tcp_segment(number):
-    """It follows the one before, as if it could be merged with it."""
+def tcp_segment(number, checksum):
+    """It follows the one before, so it could be merged with it."""
     ip = IP(src="10.0.0.1", dst="10.0.0.2", id=number)
     ethernet = Ether(src="02:00:00:00:00:0a", dst="02:00:00:00:00:0b")
-    return bytes(ethernet / ip / TCP(seq=1000 * number, flags="A", chksum=1) / bytes(1000))
+    return bytes(ethernet / ip / TCP(seq=1000 * number, flags="A", chksum=checksum) / bytes(1000))
 
 
 def test_jumbo_frames_follow_the_ports_mtu(flowshift, network, traffic):

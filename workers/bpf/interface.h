@@ -16,6 +16,7 @@ struct Interface {
   std::size_t transmit_queues;
   bool strips_vlan_tags;
   bool is_virtio;
+  bool lacks_tso;
 };
 
 }  // namespace flowshift

@@ -52,7 +52,9 @@ Interface find_interface(const PortConfig& port) try {
           .receive_queues = control.receive_queues(),
           .transmit_queues = std::max(channels.tx_count + channels.combined_count, 1U),
           .strips_vlan_tags = (offloads & unsigned{ETH_FLAG_RXVLAN}) != 0,
-          .is_virtio = std::string_view(driver.driver) == "virtio_net"};
+          .is_virtio = std::string_view(driver.driver) == "virtio_net",
+          .lacks_tso = port.type == "af_packet" &&
+                       ask_ethtool<ethtool_value>(control, ETHTOOL_GTSO).data == 0};
 } catch (const std::system_error& error) {
   throw PortError(port, error.what());
 }

@@ -97,6 +97,8 @@ std::size_t KernelPort::transmit(CoreId core, Batch packets) {
   for (std::size_t i = 0; i < std::min(packets.size(), kBatch); ++i) {
     segments |= std::uint64_t{buffer_of(*packets[i])->is_segment} << i;
   }
+  // Such a device has the kernel cut a large frame up again, so nobody can tell that it was merged.
+  if (interface_.lacks_tso) segments = Coalescer::check_checksums(packets, segments);
   const std::size_t sent = send(core, Coalescer(packets, segments).messages());
   for (const Packet* packet : packets.first(sent))
     (*shared_.pools)[core].give_back(buffer_of(*packet));

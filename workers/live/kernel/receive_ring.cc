@@ -57,6 +57,7 @@ std::size_t ReceiveRing::make_ring() const {
   constexpr const char* kFailure = "cannot make a receive ring";
   socket_.set(SOL_PACKET, PACKET_VERSION, int{TPACKET_V2}, kFailure);
   socket_.use_virtio_headers();
+  socket_.set(SOL_PACKET, PACKET_IGNORE_OUTGOING, 1, kFailure);
   // A frame that is too large for its slot waits in the socket's buffer as well.
   socket_.set(SOL_PACKET, PACKET_COPY_THRESH, 1, kFailure);
   socket_.enlarge(SO_RCVBUF, SO_RCVBUFFORCE, kLargeFrameBytes);

@@ -32,6 +32,13 @@ class TcpFrame {
   std::size_t header_bytes() const { return tcp_offset() + tcp().header_length(); }
   std::size_t payload_bytes() const { return length_ - header_bytes(); }
 
+  bool has_right_checksums() const {
+    const std::span ip(data_ + kIpStart, data_ + tcp_offset());
+    const std::span segment(data_ + tcp_offset(), data_ + length_);
+    return (!is_ipv4() || Checksum().add(ip).field() == Be16{0}) &&
+           pseudo_header(ip, protocol::kTcp, segment.size()).add(segment).field() == Be16{0};
+  }
+
   // Whether a Segmenter would make it right after the other.
   bool follows(const TcpFrame& other) const {
     const auto is_same = [&](std::size_t from, std::size_t to) {
@@ -94,6 +101,22 @@ std::size_t count_run(Batch packets, std::uint64_t mergeable) {
 }
 
 }  // namespace
+
+std::uint64_t Coalescer::check_checksums(Batch packets, std::uint64_t known) {
+  const auto check = [&](std::size_t index, const TcpFrame& frame) {
+    if ((known >> index & 1U) == 0) known |= std::uint64_t{frame.has_right_checksums()} << index;
+  };
+  std::optional<TcpFrame> last;
+  for (std::size_t i = 0; i < std::min(packets.size(), kBatch); ++i) {
+    const std::optional<TcpFrame> next = TcpFrame::of(*packets[i]);
+    if (last && next && next->follows(*last)) {
+      check(i - 1, *last);
+      check(i, *next);
+    }
+    last = next;
+  }
+  return known;
+}
 
 Coalescer::Coalescer(Batch packets, std::uint64_t mergeable) {
   packets = packets.first(std::min(packets.size(), kBatch));

@@ -22,6 +22,9 @@ class Coalescer {
     std::size_t packets;
   };
 
+  // Adds the bit of each packet that is next to another of its stream, and has right checksums.
+  static std::uint64_t check_checksums(Batch packets, std::uint64_t known);
+
   // `mergeable` has a bit for each packet whose checksum is known to be right, since the kernel
   // makes a large frame's checksums anew. It takes at most kBatch packets.
   Coalescer(Batch packets, std::uint64_t mergeable);

@@ -48,6 +48,7 @@ def test_a_run_without_packets_has_every_field():
         "moves": {"shard": 0, "flow": 0, "ratio": 0, "offloader": 0},
         "handoff_pause_us": zeros,
         "smartnic": None,
+        "ports": [],
         "scheduling": None,
         "reflex": None,
         "steering": {"reta_writes": 0, "reta_failures": 0, "buckets_moved": 0, "strays": 0},

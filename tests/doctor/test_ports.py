@@ -161,7 +161,9 @@ def test_what_can_be_known_of_a_pci_ports_reta(machine):
     assert "takes eth1 from the kernel" in machine.only("pci.driver", "problem").fix
 
     machine.add_pci(ADDRESS, driver="mlx5_core", **MELLANOX)
-    assert "leaves that even" in machine.only("reta.pci", "ok").seen
+    (finding,) = machine.findings("reta.pci")
+    assert finding.status == "ok"
+    assert "leaves that even" in finding.seen
 
 
 @pytest.mark.parametrize("port", [("af_packet", "eth1"), ("vdev", "net_af_packet0,iface=eth1")])

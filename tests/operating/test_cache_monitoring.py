@@ -128,8 +128,10 @@ def test_a_run_has_a_group_too(resctrl):
 def test_a_killed_workers_group_goes_though_its_helper_was_signalled_too(resctrl):
     worker = resctrl.start()
     pid = worker.process.pid
-    (helper,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    os.kill(int(helper), signal.SIGTERM)
+    helpers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    assert helpers
+    for helper in helpers:
+        os.kill(int(helper), signal.SIGTERM)
     assert resctrl.groups()
     worker.end(signal.SIGKILL)
     wait_until(lambda: not resctrl.groups())

@@ -172,6 +172,10 @@ class WorkerClient:
         )
         return self._call("the search", self._stub.ListFlows, request, slow=True)
 
+    def end_flows(self, endpoints: Sequence[str], *, port: int | None, protocol: int | None) -> int:
+        request = worker_pb2.ListFlowsRequest(endpoints=endpoints, port=port, protocol=protocol)
+        return self._call("the search", self._stub.EndFlows, request, slow=True).ended
+
     def has_flow(self, shard: int, flow: int) -> bool:
         request = worker_pb2.ListFlowsRequest(shard=shard, id=flow, limit=1)
         return bool(self._call("the search", self._stub.ListFlows, request, slow=True).flows)

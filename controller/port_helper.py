@@ -1,28 +1,23 @@
-"""A process that keeps the privileges which the worker gives up, for a device that comes back.
+"""The helper that opens a kernel device again when it comes back.
 
-It sees no packet, and changes only the devices of the configuration. A request is a verb, a number
-and a port's name. The answer is an errno or 0. Either may come with a descriptor.
+It changes only the devices of the configuration. A request is a verb, a number and a port's name.
 """
 
 import ctypes
-import errno
 import fcntl
 import mmap
 import os
-import signal
 import socket
 import struct
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 from flowshift.controller.config.schema import Config, Port
-from flowshift.controller.errors import InputError
 from flowshift.controller.forwarding_guard import GUARDED_TYPES, guard_port
+from flowshift.controller.helpers import Answer, Capability, start_helper
 from flowshift.controller.links import find_link, read_links
 
 _KERNEL_TYPES = ("af_packet", "af_xdp", "tap")
-_LONGEST_REQUEST = 1024
 #: Enough for any socket of the worker's, which cannot enlarge them.
 _SOCKET_BUFFER_BYTES = 16 << 20
 
@@ -40,63 +35,23 @@ _IFREQ = struct.Struct("16sQ16x")
 
 
 def start_port_helper(config: Config) -> int | None:
-    """The worker's end of a socket, which passes through `exec`. The helper ends when that closes.
-
-    Call it before any thread begins.
-    """
+    """See start_helper(). None if no port needs one."""
     ports = [port for port in config.ports if port.type in _KERNEL_TYPES]
     if not ports or config.worker.host != "standalone":
         return None
     for port in ports:
         _keep_vlan_tags(port)
-    workers_end, own_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    if os.fork() == 0:
-        try:
-            _leave_parent(own_end.fileno())
-            _serve(own_end, ports)
-        finally:
-            os._exit(0)
-    own_end.close()
-    workers_end.set_inheritable(True)
-    return workers_end.detach()
 
+    def handle(request: str, files: Sequence[int], cleanup: ExitStack) -> Answer:
+        return Answer(descriptor=_carry_out(request, files, ports, cleanup))
 
-def _leave_parent(kept: int) -> None:
-    """It must not hold the worker's locks or output, or end at a signal that is for the worker."""
-    signal.set_wakeup_fd(-1)
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    os.closerange(0, kept)
-    os.closerange(kept + 1, os.sysconf("SC_OPEN_MAX"))
-    with suppress(OSError):
-        Path("/proc/self/comm").write_text("flowshift-ports")
-
-
-def _serve(worker: socket.socket, ports: Sequence[Port]) -> None:
-    while True:
-        request, files, _, _ = socket.recv_fds(worker, _LONGEST_REQUEST, 1)
-        if not request:
-            return
-        with ExitStack() as cleanup:
-            for file in files:
-                cleanup.callback(os.close, file)
-            try:
-                descriptor, error = _carry_out(request, files, ports, cleanup), 0
-            except OSError as failure:
-                descriptor, error = None, failure.errno or errno.EIO
-            except InputError:
-                descriptor, error = None, errno.EPERM
-            except (ValueError, KeyError):
-                descriptor, error = None, errno.EINVAL
-            descriptors = [] if descriptor is None else [descriptor]
-            socket.send_fds(worker, [struct.pack("i", error)], descriptors)
+    return start_helper("flowshift-ports", Capability, lambda: handle)
 
 
 def _carry_out(
-    request: bytes, files: Sequence[int], ports: Sequence[Port], cleanup: ExitStack
+    request: str, files: Sequence[int], ports: Sequence[Port], cleanup: ExitStack
 ) -> int | None:
-    verb, number, name = request.decode().split(" ", 2)
+    verb, number, name = request.split(" ", 2)
     port = {each.name: each for each in ports}[name]
     match verb, port.type, int(number):
         case ("socket", "af_packet" | "af_xdp", socket.AF_PACKET):

@@ -1,4 +1,4 @@
-"""Makes a host ready for the `pci` ports of a configuration, which a reboot undoes."""
+"""Makes a host ready for a configuration's `pci` ports and namespace, which a reboot undoes."""
 
 import math
 import os
@@ -12,6 +12,7 @@ from flowshift.controller.doctor import hugepages, pci
 from flowshift.controller.doctor.findings import UnavailableError
 from flowshift.controller.doctor.host import Host
 from flowshift.controller.errors import FlowshiftError, InputError
+from flowshift.controller.namespace.entry import make_namespace
 from flowshift.controller.units import KIB
 
 _DRIVER = "vfio-pci"
@@ -35,6 +36,8 @@ def prepare(config: Config, user: str | None) -> Iterator[str]:
             if pci.needs_vfio(host, port):
                 yield from _bind(port, folder, owner)
         yield from _reserve_hugepages(host)
+        if (name := config.worker.namespace) and make_namespace(name):
+            yield f"Made the network namespace {name}."
     except (OSError, UnavailableError) as error:
         advice = "; run it as root" * isinstance(error, PermissionError)
         raise FlowshiftError(f"cannot prepare the host: {error}{advice}") from None

@@ -1,7 +1,7 @@
 """A run from start to end: a worker process, the control loop, and the report."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -74,11 +74,11 @@ def live_job(
     duration_ns: int | None,
     on_start: Callable[[], None],
     program: Path | None = None,
-    helper: int | None = None,
+    helpers: Mapping[str, int] = {},
 ) -> Job:
     """Forwarding between the configured ports."""
     return Job(
-        lambda: launch_live(config, program, helper),
+        lambda: launch_live(config, program, helpers),
         policy_settings(config, seed),
         paced=True,
         endless=True,
@@ -166,12 +166,12 @@ def policy_for(running: Config, telemetry: Telemetry, seed: int, name: str | Non
 
 
 def launch_live(
-    config: Config, program: Path | None = None, helper: int | None = None
+    config: Config, program: Path | None = None, helpers: Mapping[str, int] = {}
 ) -> WorkerProcess | BessWorker:
     if config.worker.host == "bess":
         return BessWorker(Pipeline(config.worker.cores, config.ports))
-    inputs = set() if helper is None else {helper}
-    return WorkerProcess("live", list(live_arguments(config, helper)), inputs, program)
+    inputs = set(helpers.values())
+    return WorkerProcess("live", list(live_arguments(config, helpers)), inputs, program)
 
 
 def configure(

@@ -5,6 +5,7 @@ from collections import Counter
 from flowshift.controller.config.kept import KeptFile
 from flowshift.controller.config.policy_settings import policy_settings
 from flowshift.controller.config.scheduling import as_running, layout_of
+from flowshift.controller.gauges import backends_in, nats_in, routing_in
 from flowshift.controller.latency import Distribution
 from flowshift.controller.layout import Layout
 from flowshift.controller.policies.verdicts import drops_in, judge
@@ -52,6 +53,9 @@ def build_status(address: str, worker: Description, since: Telemetry | None = No
             "per_second": _per_second(sum(core.packets for core in tick.cores), tick),
         },
         "ports": ports_in(tick),
+        "routing": routing_in(tick),
+        "nats": nats_in(tick),
+        "backends": backends_in(tick),
         "flows": {
             "now": sum(shard.flows for shard in tick.shards),
             "limit": kept.config.worker.max_flows if kept else None,

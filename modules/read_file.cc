@@ -34,4 +34,10 @@ std::string read_file(const Setup& setup, const Argument& name) {
   return text;
 }
 
+void read_lines(const Setup& setup, const Argument& name, const LineTaker& take) try {
+  for_each_line(decoded(read_file(setup, name)), take);
+} catch (const LineError& error) {
+  name.refuse(fmt::format("{}:{}: {}", name.text(), error.line, error.what()));
+}
+
 }  // namespace flowshift

@@ -26,7 +26,12 @@ class Pipeline:
 
     def __post_init__(self) -> None:
         for index, port in enumerate(self.ports):
-            if index >= 2 or port.address or port.type not in ("af_packet", "pci", "vdev"):
+            if (
+                index >= 2
+                or port.address
+                or port.vlans
+                or port.type not in ("af_packet", "pci", "vdev")
+            ):
                 raise InputError(
                     f"port {port.name} ({port.device}): in BESS the worker is a bump in the wire, "
                     "on one or two ports of type af_packet, pci or vdev"

@@ -28,6 +28,7 @@ from flowshift.controller.cli import (
     status,
     trace,
     verify,
+    who,
     worker,
 )
 
@@ -49,6 +50,7 @@ app.command()(controller.controller)
 app.command()(status.status)
 app.command()(status.top)
 app.command()(flows.flows)
+app.command()(who.who)
 app.command()(move.move)
 app.command()(apply.apply)
 app.command()(adjust.adjust)

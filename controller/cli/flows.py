@@ -7,15 +7,15 @@ import typer
 
 from flowshift.controller.cli.options import AsJson, blaming, whole_number
 from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
-from flowshift.controller.errors import choose
-from flowshift.controller.messages import in_columns, print_warning, printable
+from flowshift.controller.errors import InputError, choose
+from flowshift.controller.messages import counted, in_columns, print_warning, printable
 from flowshift.controller.units import SECOND, format_duration
 
 if TYPE_CHECKING:
     from flowshift.controller.report import Report
     from flowshift.v1.worker_pb2 import Flow
 
-_PROTOCOLS = {"icmp": 1, "tcp": 6, "udp": 17, "icmpv6": 58, "sctp": 132}
+_PROTOCOLS = {"icmp": 1, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "icmpv6": 58, "sctp": 132}
 _PROTOCOL_NAMES = {number: name for name, number in _PROTOCOLS.items()}
 
 
@@ -39,6 +39,9 @@ def flows(
     limit: Annotated[
         int, typer.Option(parser=whole_number(1, 1000), metavar="N", help="The most to list.")
     ] = 20,
+    end: Annotated[
+        bool, typer.Option("--end", help="End all the connections that match, and list none.")
+    ] = False,
     file: WorkerFile = None,
     address: WorkerAddress = None,
     tls: TlsFolder = None,
@@ -46,9 +49,16 @@ def flows(
 ) -> None:
     """Say where flows run and why, and what each function keeps for them."""
     with blaming("--protocol"):
-        number = None if protocol is None else _protocol_number(protocol)
+        number = None if protocol is None else protocol_number(protocol)
+    if end and (subscriber or not (endpoints or port is not None or number is not None)):
+        raise InputError("--end: needs an endpoint, --port or --protocol, and ends no subscriber")
     with reach(file, address, tls) as worker:
         wanted = list(map(printable, endpoints or ()))
+        if end:
+            ended = worker.end_flows(wanted, port=port, protocol=number)
+            summary = f"Ended {counted(ended, 'flow')}"
+            print(json.dumps({"version": 1, "ended": ended}) if as_json else summary)
+            return
         found = worker.list_flows(
             wanted, port=port, protocol=number, subscriber=printable(subscriber), limit=limit
         )
@@ -61,7 +71,7 @@ def flows(
         print_warning(f"more than {limit} flows match; narrow the search, or raise --limit")
 
 
-def _protocol_number(text: str) -> int:
+def protocol_number(text: str) -> int:
     if text.isdecimal() and len(text) <= 3:
         return int(text)
     return _PROTOCOLS[choose(text, _PROTOCOLS, "protocol")]

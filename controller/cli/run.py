@@ -49,9 +49,9 @@ def run(
     from flowshift.controller.config.kept import KeptFile
     from flowshift.controller.config.other_files import CommandFiles
     from flowshift.controller.forwarding_guard import guard_ports
+    from flowshift.controller.live_helpers import start_helpers
     from flowshift.controller.locks import lock_ports_and_state
     from flowshift.controller.page import Page
-    from flowshift.controller.port_helper import start_port_helper
     from flowshift.controller.run import live_job, run_job
 
     with blaming("--duration"):
@@ -65,9 +65,9 @@ def run(
     guard_ports(config, print_warning)
 
     program = program_for(config, compiled)
-    helper = start_port_helper(config)
+    helpers = start_helpers(config)
     job = live_job(
-        config, seed_or_random(seed), duration_ns, lambda: _announce(config), program, helper
+        config, seed_or_random(seed), duration_ns, lambda: _announce(config), program, helpers
     )
     job = replace(
         job,

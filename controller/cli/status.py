@@ -121,6 +121,15 @@ def _fields(now: "Report") -> Iterator[tuple[str, str]]:
         yield "for itself", listed(packets["local"])
     for port in now["ports"]:
         yield f"port {port['name']}", _port(port)
+    if routing := now["routing"]:
+        routes = f"{routing['routes']['ipv4']:,} IPv4 and {routing['routes']['ipv6']:,} IPv6 routes"
+        yield "routing", f"{routes}; {counted(routing['neighbours'], 'neighbour')}"
+    for name, nat in now["nats"].items():
+        yield from _nat(name, nat)
+    for backend in now["backends"]:
+        state = backend["state"] + ("" if backend["healthy"] else ", FAILS its health checks")
+        connections = counted(backend["connections"], "open connection")
+        yield "backend", f"{backend['backend']} of {backend['function']}: {state}; {connections}"
     limit = f" of at most {flows['limit']:,}" if flows["limit"] else ""
     yield "flows", f"{flows['now']:,}{limit}; {flows['opened']:,} opened"
     yield "moves", listed(now["moves"]) + ("" if plan["settled"] else "; more under way")
@@ -157,6 +166,20 @@ def _port(port: "Report") -> str:
     parts = [state, listed(counts | losses if any(losses.values()) else counts)]
     parts += [f"the next hop {address} is DOWN" for address in port["dead_next_hops"]]
     return "; ".join(parts)
+
+
+def _nat(name: str, nat: "Report") -> Iterator[tuple[str, str]]:
+    use = f"{name}: {counted(nat['mappings'], 'mapping')}"
+    if nat["ports"]:
+        fullest = nat["fullest_address_ports_taken"] * nat["addresses"] / nat["ports"]
+        use += (
+            f" for {counted(nat['hosts'], 'host')}; {nat['ports_taken']:,} of {nat['ports']:,} "
+            f"ports are taken, and {fullest:.0%} at the fullest address"
+        )
+    yield "NAT pool", use
+    if nat["busiest_hosts"]:
+        hosts = (f"{host} has {ports:,}" for host, ports in nat["busiest_hosts"].items())
+        yield "most ports", ", ".join(hosts)
 
 
 def _slo(slo: "Report") -> str:

@@ -40,8 +40,8 @@ def worker(
     from flowshift.controller.config.live import live_arguments
     from flowshift.controller.config.other_files import CommandFiles
     from flowshift.controller.forwarding_guard import guard_ports
+    from flowshift.controller.live_helpers import start_helpers
     from flowshift.controller.locks import lock_ports_and_state
-    from flowshift.controller.port_helper import start_port_helper
     from flowshift.controller.target import Target
     from flowshift.controller.tls import Identity, OutOfDateError
     from flowshift.v1.worker_pb2 import ConfigureRequest
@@ -75,7 +75,7 @@ def worker(
         *programs.flags(options),
         *["--insecure"] * settings.insecure,
         *(f"--directory={config.directory.absolute() / each}" for each in settings.directories),
-        *live_arguments(config, start_port_helper(config)),
+        *live_arguments(config, start_helpers(config)),
     ]
     # No Python stays behind: the service manager watches and signals the worker itself.
     os.execv(program, [str(program), "live", *arguments])

@@ -21,7 +21,10 @@ _FLAGS = (
     *("-std=c++20", "-O3", "-DNDEBUG", "-march=native", "-w"),
     *("-fPIE", "-fvisibility=hidden", "-fstack-protector-strong"),
 )
-_LIBRARIES = "protobuf libbpf libdpdk libhs libpcap fmt zlib libzstd liblzma".split()  # noqa: SIM905
+_LIBRARIES = (
+    *("protobuf", "libbpf", "libdpdk", "libhs", "libmnl", "libpcap"),
+    *("fmt", "zlib", "libzstd", "liblzma"),
+)
 # pkg-config knows gRPC, but takes seconds to walk its dependencies.
 _WITHOUT_PKG_CONFIG = (
     *("-lgrpc++_reflection", "-lgrpc++", "-lgrpc", "-lgpr", "-labsl_synchronization"),

@@ -9,6 +9,7 @@ from itertools import count
 
 from flowshift.controller.config.document import Value
 from flowshift.controller.config.problems import Problem
+from flowshift.controller.config.routing import ROUTING_KEYS
 from flowshift.controller.config.schema import Config, Worker
 from flowshift.controller.config.vacation import vacation_for
 from flowshift.controller.units import format_duration
@@ -17,7 +18,9 @@ _NEEDS_RESTART = "cannot change while the worker runs; restart it (worker.state 
 
 
 def needing_restart(old: Config, new: Config) -> Iterator[Problem]:
-    for key in ("ports", "smartnic", "polling", "rx", "scheduler"):
+    if _devices(old) != _devices(new) or old.is_routed != new.is_routed:
+        yield Problem(f"apart from addresses and routes, they {_NEEDS_RESTART}", ("ports",))
+    for key in ("smartnic", "polling", "rx", "scheduler"):
         if getattr(old, key) != getattr(new, key):
             yield Problem(_NEEDS_RESTART, (key,))
     for key in Worker.model_fields.keys() - {"flow_timeout_ns"}:
@@ -28,6 +31,10 @@ def needing_restart(old: Config, new: Config) -> Iterator[Problem]:
         if after.ns < before.ns and before.is_possible:
             cause = f"{after.limit} needs a vacation of {format_duration(after.ns)}, and that"
             yield Problem(f"{cause} {_NEEDS_RESTART}", ("polling",))
+
+
+def _devices(config: Config) -> list[dict[str, object]]:
+    return [port.model_dump(exclude=set(ROUTING_KEYS)) for port in config.ports]
 
 
 def differences(old: Value, new: Value) -> list[str]:

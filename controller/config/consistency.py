@@ -16,7 +16,7 @@ _USUAL_MTU = 1500
 def inconsistencies(config: Config) -> Iterator[Problem]:
     yield from _duplicate_names("ports", config.ports)
     yield from _duplicate_names("chains", config.chains)
-    yield from routing_problems(config.ports)
+    yield from routing_problems(config)
     yield from _mtu_problems(config)
     yield from subscriber_problems(config)
 
@@ -32,8 +32,9 @@ def inconsistencies(config: Config) -> Iterator[Problem]:
             )
     yield from _reframer_against_slos(config)
     yield from _exposure(worker)
-    if worker.cache_monitoring and worker.host == "bess":
-        yield Problem("only the stand-alone worker has it", ("worker", "cache_monitoring"))
+    for key in ("cache_monitoring", "namespace"):
+        if getattr(worker, key) and worker.host == "bess":
+            yield Problem("only the stand-alone worker has it", ("worker", key))
 
 
 def _mtu_problems(config: Config) -> Iterator[Problem]:
@@ -43,7 +44,7 @@ def _mtu_problems(config: Config) -> Iterator[Problem]:
         if mtu != _USUAL_MTU and (port.type == "pipe" or config.worker.host == "bess"):
             place = "a pipe" if port.type == "pipe" else "a port in BESS"
             yield Problem(f"{place} has an MTU of {_USUAL_MTU}", path)
-        elif port.type in DPDK_PORT_TYPES and not port.address:
+        elif port.type in DPDK_PORT_TYPES and not config.is_routed:
             first = first or port
             if mtu != (other := first.mtu or _USUAL_MTU):
                 cause = f"a wire needs one MTU, but port '{first.name}' has {other} and this {mtu}"

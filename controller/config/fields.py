@@ -4,10 +4,18 @@ import re
 from collections.abc import Callable, Iterable, Sized
 from contextlib import suppress
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+from ipaddress import (
+    IPv4Address,
+    IPv4Interface,
+    IPv4Network,
+    IPv6Address,
+    IPv6Interface,
+    IPv6Network,
+    ip_interface,
+)
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from flowshift.controller.address import host_and_port, is_unix
 from flowshift.controller.errors import choose
@@ -25,6 +33,11 @@ from flowshift.controller.units import (
 
 VERSION = 1
 MAX_CORES = 64
+MOST_ADDRESSES = 64
+
+IpAddress = IPv4Address | IPv6Address
+IpInterface = IPv4Interface | IPv6Interface
+IpNetwork = IPv4Network | IPv6Network
 
 
 # Policies and solvers are slow to import, so only a file that names one pays for it.
@@ -73,6 +86,20 @@ class DurationOrAuto:
         if value is None or (isinstance(value, str) and value.casefold() == "auto"):
             return None
         return self.duration(value)
+
+
+@dataclass(frozen=True)
+class OneOrMore:
+    parse: Callable[[object], object]
+
+    def __call__(self, value: object) -> tuple[object, ...]:
+        items = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        if len(items) > MOST_ADDRESSES:
+            raise ValueError(f"takes at most {MOST_ADDRESSES} addresses, not {len(items)}")
+        parsed = tuple(map(self.parse, items))
+        if repeated := [each for each in parsed if parsed.count(each) > 1]:
+            raise ValueError(f"{repeated[0]} is listed twice")
+        return parsed
 
 
 def one_of(what: str, choices: Callable[[], Iterable[str]]) -> AfterValidator:
@@ -144,6 +171,12 @@ def checked_name(name: str) -> str:
     return name
 
 
+def namespace_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
+        raise ValueError(f"expected up to 64 letters, digits, '.', '-' and '_', not {name!r}")
+    return name
+
+
 def one_line(text: str) -> str:
     if not text.isprintable():
         raise ValueError(f"must not contain control characters, as {text!r} does")
@@ -168,46 +201,53 @@ def pair(ports: tuple[str, ...]) -> tuple[str, ...]:
     return ports
 
 
-def _ipv4(value: object, form: str, example: str) -> IPv4Interface:
+def _ip(value: object, length: str, example: str) -> IpInterface:
     if not isinstance(value, str):
         raise ValueError(f"expected {example}")
-    if ":" in value:
-        raise ValueError(f"only IPv4 is routed, not {value!r}")
     with suppress(ValueError):
-        if re.fullmatch(form, value):
-            return IPv4Interface(value)
+        if re.fullmatch(rf"[0-9a-fA-F.:]+{length}", value):
+            return ip_interface(value)
     raise ValueError(f"expected {example}, not {value!r}")
 
 
-def _one_host(address: IPv4Address) -> IPv4Address:
-    if address.packed[0] in (0, 127) or address.packed[0] >= 224:
+def _one_host(address: IpAddress) -> IpAddress:
+    first = address.packed[0]
+    if first in (0, 0xFF) or (address.version == 4 and (first == 127 or first >= 224)):
         raise ValueError(f"{address} is not an address that a host can have")
     return address
 
 
-def parse_host(value: object) -> IPv4Address:
-    return _one_host(_ipv4(value, r"[0-9.]+", "an address such as 10.0.0.254").ip)
+def parse_host(value: object) -> IpAddress:
+    return _one_host(_ip(value, "", "an address such as 10.0.0.254").ip)
 
 
-def parse_interface(value: object) -> IPv4Interface:
-    own = _ipv4(value, r"[0-9.]+/[0-9]+", "an address with its prefix length, such as 10.0.0.1/24")
+def parse_interface(value: object) -> IpInterface:
+    own = _ip(value, "/[0-9]+", "an address with its prefix length, such as 10.0.0.1/24")
     _one_host(own.ip)
     subnet = own.network
-    if subnet.num_addresses > 2 and own.ip in (subnet.network_address, subnet.broadcast_address):
+    ends = (subnet.network_address, subnet.broadcast_address)
+    if own.version == 4 and subnet.num_addresses > 2 and own.ip in ends:
         raise ValueError(f"{own.ip} names all of {subnet}; choose one host, such as {subnet[1]}")
     return own
 
 
-def parse_prefix(value: object) -> IPv4Network:
-    written = _ipv4(value, r"[0-9.]+(/[0-9]+)?", "a prefix such as 10.0.0.0/8")
+def parse_prefix(value: object) -> IpNetwork:
+    written = _ip(value, "(/[0-9]+)?", "a prefix such as 10.0.0.0/8")
     if written.ip != written.network.network_address:
         raise ValueError(f"'{value}' has host bits set; did you mean {written.network}?")
     return written.network
 
 
-Host = Annotated[IPv4Address, BeforeValidator(parse_host)]
-Interface = Annotated[IPv4Interface, BeforeValidator(parse_interface)]
-Prefix = Annotated[IPv4Network, BeforeValidator(parse_prefix)]
+def parse_ipv4_prefix(value: object) -> IPv4Network:
+    if not isinstance(prefix := parse_prefix(value), IPv4Network):
+        raise ValueError(f"ARP is only for IPv4, not {value!r}; route that prefix to the port")
+    return prefix
+
+
+Hosts = Annotated[tuple[IpAddress, ...], PlainValidator(OneOrMore(parse_host))]
+Interfaces = Annotated[tuple[IpInterface, ...], PlainValidator(OneOrMore(parse_interface))]
+Prefix = Annotated[IpNetwork, PlainValidator(parse_prefix)]
+Ipv4Prefix = Annotated[IPv4Network, PlainValidator(parse_ipv4_prefix)]
 Name = Annotated[str, AfterValidator(checked_name)]
 FileName = Annotated[str, Field(min_length=1), AfterValidator(one_line)]
 Cores = Annotated[int, Field(ge=1, le=MAX_CORES)]

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeAlias, Union, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PlainValidator
 from pydantic.fields import FieldInfo
 
 from flowshift.controller.config import fields
@@ -64,6 +64,7 @@ _MICRO = "[\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}\N{GREEK CAPITAL LETTER MU}][s
 _DURATION = _text(rf"\s*(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?\s*({_UNIT}|{_MICRO})\s*")
 _SIZE_UNIT = _any_case(["b", "kb", "mb", "gb", "kib", "mib", "gib"])
 _IPV4 = r"\d{1,3}(\.\d{1,3}){3}"
+_IP = rf"({_IPV4}|[\da-fA-F]*:[\da-fA-F:.]*)"
 
 _SCALARS: dict[object, Schema] = {
     str: _TEXT,
@@ -87,6 +88,7 @@ _CHECKS: dict[object, Schema] = {
         "pattern": r"^[^/\x00-\x1f]{1,64}$",
         "description": "Up to 64 characters, without `/`.",
     },
+    fields.namespace_name: {"pattern": r"^\w[\w.-]{0,63}$"},
     fields.not_a_fraction: {
         "minimum": 1,
         "description": "From 1 and below 100, written as `99.9` or `p99.9`.",
@@ -94,9 +96,10 @@ _CHECKS: dict[object, Schema] = {
     fields.one_line: {"pattern": r"^[^\x00-\x1f]*$"},
     fields.packet_rate: _text(r"\s*[\d.]+([eE][-+]?\d\d?)?\s*[kKmMgG]?[pP][pP][sS]\s*"),
     fields.pair: {"minItems": 2, "maxItems": 2},
-    fields.parse_host: _text(_IPV4),
-    fields.parse_interface: _text(rf"{_IPV4}/\d+"),
-    fields.parse_prefix: _text(rf"{_IPV4}(/\d+)?"),
+    fields.parse_host: _text(_IP),
+    fields.parse_interface: _text(rf"{_IP}/\d+"),
+    fields.parse_ipv4_prefix: _text(rf"{_IPV4}(/\d+)?"),
+    fields.parse_prefix: _text(rf"{_IP}(/\d+)?"),
     fields.percentile: {"pattern": rf"^\s*[pP]?{_NUMBER}(%|th)?\s*$"},
     fields.share: {"pattern": rf"^{_NUMBER}%?\s*$"},
     fields.some_chains: {"minItems": 1},
@@ -153,6 +156,8 @@ def _value(annotation: Any, rules: Iterable[Any] = ()) -> Schema:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return _value(arguments[0], [*arguments[1:], *rules])
+    if parser := next((rule for rule in rules if isinstance(rule, PlainValidator)), None):
+        return _checked({}, parser.func)
     if origin in (Union, UnionType):
         (present,) = (each for each in arguments if each is not NoneType)
         return _or_empty(_value(present, rules))
@@ -218,6 +223,10 @@ def _checked(schema: Schema, check: object) -> Schema:
         limits = _checked(schema, check.duration)["description"]
         either = _text(f"({_any_case(['auto'])}|{_DURATION['pattern'][1:-1]})")
         return _offering(["auto"], either) | {"description": limits}
+    if isinstance(check, fields.OneOrMore):
+        one = _CHECKS[check.parse]
+        several = {"type": ["array"], "items": one, "maxItems": fields.MOST_ADDRESSES}
+        return {"anyOf": [one, several, {"type": ["null"]}]}
     if check is fields.power_of_two:
         powers = (1 << shift for shift in range(schema["maximum"].bit_length()))
         allowed = (power for power in powers if power >= schema["minimum"])

@@ -1,10 +1,10 @@
 """What `run` asks of a configuration beyond its being valid, and what it tells the worker."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from flowshift.controller.config.arena import arena_arguments
 from flowshift.controller.config.problems import Problem
-from flowshift.controller.config.schema import EVERYWHERE, Config, Port
+from flowshift.controller.config.schema import Config, Port
 
 RESCTRL = "/sys/fs/resctrl"
 
@@ -14,7 +14,7 @@ def obstacles_to_running(config: Config) -> Iterator[Problem]:
     if not ports:
         example = "ports: [{name: wire, type: af_packet, device: eth1}]"
         yield Problem(f"`run` needs at least one port, as in '{example}'")
-    if len(ports) > 2 and not any(port.address for port in ports):
+    if len(ports) > 2 and not config.is_routed:
         paired = {name for chain in config.chains for name in chain.ports}
         for index, port in enumerate(ports):
             if port.name not in paired:
@@ -25,7 +25,7 @@ def obstacles_to_running(config: Config) -> Iterator[Problem]:
                 yield Problem(cause, ("ports", index))
 
 
-def live_arguments(config: Config, helper: int | None = None) -> Iterator[str]:
+def live_arguments(config: Config, helpers: Mapping[str, int]) -> Iterator[str]:
     """What the worker's `live` command needs to know before it is configured."""
     if config.worker.state:
         yield f"--state={config.directory.absolute() / config.worker.state}"
@@ -34,8 +34,7 @@ def live_arguments(config: Config, helper: int | None = None) -> Iterator[str]:
     yield from arena_arguments(config)
     for port in config.ports:
         yield from port_arguments(port)
-    if helper is not None:
-        yield f"--helper={helper}"
+    yield from (f"--{option}={descriptor}" for option, descriptor in helpers.items())
 
 
 def port_arguments(port: Port) -> Iterator[str]:
@@ -44,14 +43,3 @@ def port_arguments(port: Port) -> Iterator[str]:
     yield from map(str, (port.name, port.type, port.device, port.queue_size, int(port.wire_order)))
     if port.mtu:
         yield f"--mtu={port.mtu}"
-    if port.address:
-        yield f"--address={port.address}"
-    if port.gateway:
-        yield from (f"--route={EVERYWHERE}", f"--via={port.gateway}")
-    for route in port.routes:
-        yield f"--route={route.to}"
-        if route.via:
-            yield f"--via={route.via}"
-    yield from (f"--proxy-arp={prefix}" for prefix in port.proxy_arp)
-    if not port.check_source:
-        yield "--any-source"

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from flowshift.controller import programs
 from flowshift.controller.config.address_space_keys import AddressSpace
 from flowshift.controller.config.problems import Problem
+from flowshift.controller.config.routing import routes_of
 from flowshift.controller.config.scheduling import scheduling_message
-from flowshift.controller.config.schema import Chain, Config, Port, SmartNic
+from flowshift.controller.config.schema import Chain, Config, Port, SmartNic, Vlan
 from flowshift.v1 import config_pb2
 
 
@@ -46,7 +47,8 @@ def _message(
         reframer=config_pb2.Reframer(**worker.reframer.model_dump()) if worker.reframer else None,
         smartnic=_nic_message(config.smartnic) if config.smartnic else None,
         scheduling=scheduling_message(config, live=live),
-        ports=map(_port_message, ports),
+        ports=(_port_message(port, config) for port in ports),
+        replayed_ports=(_port_message(port, config) for port in config.ports if not ports),
         address_spaces=(_address_space_message(each, positions) for each in config.address_spaces),
         chains=(_chain_message(chain, positions) for chain in config.chains),
         priority_match=config.classes.priority.match,
@@ -104,10 +106,30 @@ def _nic_message(nic: SmartNic) -> config_pb2.SmartNic:
     return config_pb2.SmartNic(mode=mode, **nic.model_dump(exclude={"mode"}))
 
 
-def _port_message(port: Port) -> config_pb2.Port:
+def _port_message(port: Port, config: Config) -> config_pb2.Port:
     sides = {"inside": config_pb2.Port.SIDE_INSIDE, "outside": config_pb2.Port.SIDE_OUTSIDE}
     side = sides.get(port.side or port.name.casefold(), config_pb2.Port.SIDE_DEFAULT)
-    return config_pb2.Port(name=port.name, side=side)
+    interfaces: dict[int, Port | Vlan] = {0: port} if config.is_routed else {}
+    interfaces |= {vlan.id: vlan for vlan in port.vlans}
+    return config_pb2.Port(
+        name=port.name,
+        side=side,
+        is_routed=config.is_routed,
+        accepts_any_source=not port.check_source,
+        interfaces=(_interface_message(vlan, each) for vlan, each in interfaces.items()),
+    )
+
+
+def _interface_message(vlan: int, interface: Port | Vlan) -> config_pb2.Interface:
+    return config_pb2.Interface(
+        vlan=vlan,
+        addresses=map(str, interface.address),
+        routes=(
+            config_pb2.Interface.Route(to=str(prefix), via=map(str, hops))
+            for prefix, hops, _ in routes_of(interface)
+        ),
+        proxy_arp=map(str, interface.proxy_arp),
+    )
 
 
 def _positions_of(names: Iterable[str], positions: Mapping[str, int]) -> list[int]:

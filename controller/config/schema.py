@@ -5,7 +5,6 @@ that ends in "Default: ..." gives its default in words.
 """
 
 import os
-from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -26,8 +25,9 @@ from flowshift.controller.config.fields import (
     VERSION,
     Cores,
     FileName,
-    Host,
-    Interface,
+    Hosts,
+    Interfaces,
+    Ipv4Prefix,
     Name,
     Percentile,
     Period,
@@ -35,6 +35,7 @@ from flowshift.controller.config.fields import (
     Share,
     checked_address,
     duration,
+    namespace_name,
     one_line,
     one_of,
     packet_rate,
@@ -55,7 +56,6 @@ __all__ = [
     "VERSION",
     "Cores",
     "FileName",
-    "Host",
     "Name",
     "Period",
     "Prefix",
@@ -70,7 +70,6 @@ __all__ = [
 HOSTS = ("standalone", "bess")
 PORT_TYPES = ("af_packet", "af_xdp", "pci", "memif", "tap", "vdev", "pipe")
 DPDK_PORT_TYPES = ("pci", "memif", "vdev")
-EVERYWHERE = IPv4Network("0.0.0.0/0")
 
 
 def usable_cpus() -> int:
@@ -179,6 +178,12 @@ class Worker(Section):
         description="Whom `flowshift worker` becomes once its ports are open, if it was started "
         "as root. That user and its group may call the worker. Default: `nobody`.",
     )
+    namespace: Annotated[str, AfterValidator(namespace_name)] | None = Field(
+        default=None,
+        description="The network namespace in which Linux is a routed hop's control plane, for "
+        "programs such as BIRD (docs/routing.md#the-control-plane). It makes the worker a routed "
+        "hop. Default: a namespace without a name.",
+    )
     state: FileName | None = Field(
         default=None,
         description="A file that keeps the flows between runs of `worker` or `run` "
@@ -194,8 +199,22 @@ class Worker(Section):
 
 class Route(Section):
     to: Prefix = Field(description="The prefix that the route leads to.")
-    via: Host | None = Field(
-        default=None, description="The next hop. Without one, the prefix is on the port's link."
+    via: Hosts = Field(
+        default=(),
+        description="The next hop, or a list of them to spread flows over. Without one, the prefix "
+        "is on the link itself.",
+    )
+
+
+class Vlan(Section):
+    """A routed hop's sub-interface (docs/routing.md#vlans). It has its port's side and MTU."""
+
+    id: int = Field(ge=1, le=4094, description="The 802.1Q tag.")
+    address: Interfaces = Field(default=(), description="As for a port.")
+    gateway: Hosts = Field(default=(), description="As for a port.")
+    routes: tuple[Route, ...] = Field(default=(), max_length=1024, description="As for a port.")
+    proxy_arp: tuple[Ipv4Prefix, ...] = Field(
+        default=(), max_length=64, description="As for a port."
     )
 
 
@@ -227,18 +246,20 @@ class Port(Section):
         "(docs/ports.md#inside-and-outside). Default: the port's name if that is `inside` or "
         "`outside`, or else by its place or its routes.",
     )
-    address: Interface | None = Field(
-        default=None,
-        description="The port's IPv4 address and prefix length, such as `10.0.0.1/24`. It makes "
-        "the worker a routed hop (docs/ports.md#a-routed-hop). All ports have one, or none.",
+    address: Interfaces = Field(
+        default=(),
+        description="The port's address and prefix length, such as `10.0.0.1/24`, or a list of "
+        "IPv4 and IPv6 ones. It makes the worker a routed hop (docs/routing.md).",
     )
-    gateway: Host | None = Field(
-        default=None, description="The next hop of the default route, in the port's subnet."
+    gateway: Hosts = Field(
+        default=(),
+        description="The next hop of the default route, on the port's link. A list may have one "
+        "for each version of IP, or several to spread flows over.",
     )
     routes: tuple[Route, ...] = Field(
         default=(), max_length=1024, description="Each is `{to: PREFIX, via: ADDRESS}`."
     )
-    proxy_arp: tuple[Prefix, ...] = Field(
+    proxy_arp: tuple[Ipv4Prefix, ...] = Field(
         default=(),
         max_length=64,
         description="Prefixes that the port answers ARP for, such as a load balancer's address. "
@@ -246,7 +267,11 @@ class Port(Section):
     )
     check_source: bool = Field(
         default=True,
-        description="Drop a packet unless the route to its source leaves by this port.",
+        description="Drop a packet unless the route to its source leaves by the port and VLAN "
+        "that it came in by.",
+    )
+    vlans: tuple[Vlan, ...] = Field(
+        default=(), max_length=4094, description="The VLANs that the port routes."
     )
 
 
@@ -475,6 +500,11 @@ class Config(Section):
     def directory(self) -> Path:
         """Where relative paths start."""
         return self._directory
+
+    @property
+    def is_routed(self) -> bool:
+        has_addresses = any(port.address or port.vlans for port in self.ports)
+        return has_addresses or self.worker.namespace is not None
 
     @property
     def all_classes(self) -> list[Classes | ChainClasses]:

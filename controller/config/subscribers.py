@@ -49,7 +49,7 @@ def subscriber_problems(config: Config) -> Iterator[Problem]:
 
 
 def _objection(config: Config, chain: Chain, earlier: list[Chain]) -> str | None:
-    if any(port.address for port in config.ports):
+    if config.is_routed:
         return "needs ports without an 'address', since a routed hop takes no VLAN tags"
     if len(config.ports) > 1 and not chain.ports:
         access, network = (port.name for port in config.ports[:2])

@@ -66,7 +66,7 @@ def forwarding(host: Host) -> Iterator[Finding]:
             yield warning(f"under {name} XDP only looks flows up", "boot Linux 6.3 or later")
         else:
             yield ok(f"{name} is new enough for XDP to forward")
-    wire = [port for port in host.ports("af_packet", "af_xdp") if not port.address]
+    wire = [] if host.config and host.config.is_routed else host.ports("af_packet", "af_xdp")
     if nic.offload and len(wire) > 1:
         seen = "a card sends a frame only out of the port that it came in by"
         yield warning(seen, "use one port, or turn smartnic.offload off")

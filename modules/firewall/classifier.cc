@@ -68,7 +68,7 @@ Classifier::Link Classifier::build_leaf(std::span<const FilterBox> boxes) {
   return leaf;
 }
 
-std::size_t Classifier::first_match(const PlainFrame& frame) const {
+std::size_t Classifier::first_match(const PlainFrame& frame, const Veto* veto) const {
   auto best = static_cast<std::uint32_t>(filters_.size());
   std::array<Link, kMaxDepth + 1> postponed;
   postponed[0] = root_;
@@ -87,12 +87,12 @@ std::size_t Classifier::first_match(const PlainFrame& frame) const {
       }
       link = node.rest;
     }
-    if (link.kind == Link::kLeaf) best = search_leaf(link, frame, best);
+    if (link.kind == Link::kLeaf) best = search_leaf(link, frame, veto, best);
   }
   return best;
 }
 
-std::uint32_t Classifier::search_leaf(Link leaf, const PlainFrame& frame,
+std::uint32_t Classifier::search_leaf(Link leaf, const PlainFrame& frame, const Veto* veto,
                                       std::uint32_t best) const {
   const auto holds = [&](const Range& range) {
     return range.contains(range.field.of(frame.bytes()));
@@ -100,6 +100,7 @@ std::uint32_t Classifier::search_leaf(Link leaf, const PlainFrame& frame,
   for (const Candidate* candidate = &candidates_[leaf.index]; candidate->filter < best;
        ++candidate) {
     if (std::ranges::all_of(candidate->ranges, holds) &&
+        (veto == nullptr || !veto->rules_out(candidate->filter)) &&
         filters_[candidate->filter].matches(frame.bytes(), frame.wire_length())) {
       return candidate->filter;
     }

@@ -10,6 +10,15 @@
 
 namespace flowshift::firewall {
 
+// Says that a filter is not to match, whatever the frame.
+class Veto {
+ public:
+  virtual bool rules_out(std::size_t filter) const = 0;
+
+ protected:
+  ~Veto() = default;
+};
+
 // Finds the first of many filters that matches a frame, and runs few of them.
 //
 // The filters' boxes are kept in a tree. A node cuts one field into slices. It has a child for the
@@ -20,7 +29,7 @@ class Classifier {
   explicit Classifier(std::vector<FilterProgram> filters = {});
 
   // The number of filters, if none matches.
-  std::size_t first_match(const PlainFrame& frame) const;
+  std::size_t first_match(const PlainFrame& frame, const Veto* veto = nullptr) const;
 
   const FilterProgram& filter(std::size_t number) const { return filters_[number]; }
 
@@ -57,7 +66,8 @@ class Classifier {
 
   Link build(std::vector<FilterBox> boxes, std::size_t depth);
   Link build_leaf(std::span<const FilterBox> boxes);
-  std::uint32_t search_leaf(Link leaf, const PlainFrame& frame, std::uint32_t best) const;
+  std::uint32_t search_leaf(Link leaf, const PlainFrame& frame, const Veto* veto,
+                            std::uint32_t best) const;
 
   std::vector<FilterProgram> filters_;
   std::vector<Node> nodes_;

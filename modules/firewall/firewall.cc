@@ -1,10 +1,12 @@
 // Ordered rules judge a connection's first packet, and the rest follow it. A flow that is denied
 // gets no entry, so each of its packets is a first one.
 
+#include "modules/firewall/denial_log.h"
 #include "modules/firewall/rules.h"
 #include "modules/firewall/validity.h"
 #include "modules/timeouts.h"
 #include "workers/nf/function.h"
+#include "workers/nf/synthetic_packet.h"
 
 namespace flowshift::firewall {
 namespace {
@@ -15,9 +17,10 @@ constexpr std::array kPrivatePrefixes{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.
 
 class Firewall {
  public:
-  static constexpr std::array<std::string_view, 7> kKeys{
-      "rules",       "default",     "strict", "tcp_timeout", "tcp_transitory_timeout",
-      "udp_timeout", "icmp_timeout"};
+  static constexpr auto kKeys = std::to_array<std::string_view>(
+      {"rules", "default", "zones", "sets", "log", "strict", "tcp_timeout",
+       "tcp_transitory_timeout", "tcp_closed_timeout", "udp_timeout", "dns_timeout",
+       "icmp_timeout"});
 
   struct FlowState {
     Tuple4 first;  // Of an IPv4 flow's first packet, as it was received.
@@ -31,11 +34,21 @@ class Firewall {
     bool is_connectionless : 1;
     bool allows_fragments : 1;  // As it did the latest first one.
     std::uint8_t pinged : 2;    // A bit for each direction.
+    bool was_invited : 1;       // By a nat's `filtering`, where the default would have denied it.
   };
+
+  // Where the first packet came in. It lies behind the FlowState, so that a state file without it
+  // still opens.
+  struct Entry {
+    Be16 number_plus_one;
+  };
+  static std::size_t extra_state() { return sizeof(Entry); }
 
   explicit Firewall(Setup& setup)
       : inside_(&setup.inside()),
-        rules_(setup),
+        zones_(setup),
+        rules_(setup, zones_),
+        log_(DenialLog::from(setup, rules_, zones_)),
         invited_(setup.sparse_counter("nat_filtering")),
         timeouts_(setup),
         denied_(setup.drop_reason("firewall_denied")),
@@ -60,22 +73,27 @@ class Firewall {
     }
     flow.has_allowed_syn = TcpState::is_syn(tcp_flags(packet));
     flow.doubts_client = is_from_server(packet);
-    const Rule* rule = visit_tuple(packet.data, packet.layout, [&](const auto& tuple) {
-      return rule_for(packet, PlainFrame(packet), tuple);
-    });
-    if (rule == nullptr) return Verdict::kSpoofedSource;
-    if (!rule->allows && rules_.is_default(*rule) && inside_->is_invited(opening)) {
-      opening.count(invited_);
-      flow.doubts_client = false;
-      return Verdict::kForward;
-    }
-    // process() will count this one.
-    if (rule->allows && flow.is_connectionless) return Verdict::kForward;
-    return apply(*rule, opening);
+    return visit_tuple(packet.data, packet.layout,
+                       [&](const auto& tuple) { return judge_first(opening, tuple, flow); });
   }
 
-  // Rules judge only first packets, so new ones leave a connection alone.
-  static bool resume(Opening& /*opening*/, FlowState& /*flow*/, NoState& /*shard*/) { return true; }
+  // The new rules judge the first packet again, as far as it is known.
+  bool resume(Opening& opening, FlowState& flow, NoState& /*shard*/) const {
+    Be16& kept = entry_in(flow).number_plus_one;
+    if (kept == Be16{0}) return true;
+    Resumption& resumption = *opening.resumption();
+    const unsigned number = kept.value() - 1U;
+    const PortVlan entry(resumption.port_numbers[number / PortVlan::kVlans],
+                         number % PortVlan::kVlans);
+    note_entry(flow, entry);
+    if (flow.is_connectionless || flow.names_member) return true;
+    const Flow& former = *resumption.former;
+    resumption.ends_flow =
+        former.network == Network::kIpv4
+            ? is_denied_now(opening, flow, entry, flow.first, former.ipv4.alias)
+            : is_denied_now(opening, flow, entry, former.ipv6_key, former.ipv6_key);
+    return true;
+  }
 
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
     if (packet.layout.is_related) [[unlikely]]
@@ -108,7 +126,7 @@ class Firewall {
   }
 
   Nanos idle_limit(const FlowState& flow, const Flow& entry) const {
-    return timeouts_.of(entry.protocol, flow.tcp);
+    return timeouts_.of(entry, flow.tcp);
   }
 
   static bool is_expendable(const FlowState& flow, const Flow& entry) {
@@ -120,6 +138,66 @@ class Firewall {
   }
 
  private:
+  static Entry& entry_in(FlowState& flow) {
+    return *reinterpret_cast<Entry*>(extra_state_of(flow));
+  }
+  static void note_entry(FlowState& flow, PortVlan entry) {
+    entry_in(flow).number_plus_one = Be16{static_cast<std::uint16_t>(entry.number() + 1)};
+  }
+
+  template <typename Address>
+  Verdict judge_first(Opening& opening, const Tuple<Address>& tuple, FlowState& flow) const {
+    const Packet& packet = opening.packet();
+    const Origin origin = origin_of(opening, packet, opening.flow(), tuple);
+    note_entry(flow, origin.entry);
+    const Rule* rule = rule_for(packet, PlainFrame(packet), tuple, origin);
+    if (rule == nullptr) return Verdict::kSpoofedSource;
+    if (!rule->allows() && rules_.is_default(*rule) && inside_->is_invited(opening)) {
+      opening.count(invited_);
+      flow.doubts_client = false;
+      flow.was_invited = true;
+      return Verdict::kForward;
+    }
+    // process() will count this one.
+    if (rule->allows() && flow.is_connectionless) return Verdict::kForward;
+    if (rule->action == Action::kReject) opening.reject(Rejection::kProhibited);
+    return apply(*rule, opening, packet, tuple, origin);
+  }
+
+  // A flow that has no route for now, as just after a start, gets the benefit of the doubt.
+  template <typename Address>
+  bool is_denied_now(const Opening& opening, const FlowState& flow, PortVlan entry,
+                     const Tuple<Address>& first, const Tuple<Address>& translated) const {
+    const SyntheticPacket stand_in(first, opening.flow().protocol, 0);
+    Packet packet = stand_in.packet();
+    packet.port = entry.port();
+    packet.chain = opening.flow().chain;
+    Origin origin{.is_inbound = inside_->is_inbound(packet, first.source),
+                  .source = first.source,
+                  .destination = first.destination,
+                  .entry = entry};
+    if (rules_.name_exits()) {
+      origin.exit = zones_.exit_of(opening, packet, entry, translated);
+      if (!origin.exit) return false;
+    }
+    const Rule& rule = rules_.most_lenient_match(PlainFrame(packet), origin);
+    return !rule.allows() && !(flow.was_invited && rules_.is_default(rule));
+  }
+
+  template <typename Address>
+  Origin origin_of(const Context& context, const Packet& packet, const Flow& entry,
+                   const Tuple<Address>& tuple) const {
+    Origin origin{.is_inbound = inside_->is_inbound(packet, tuple.source),
+                  .source = tuple.source,
+                  .destination = tuple.destination};
+    origin.entry = zones_.entry_of(packet, origin.source);
+    if (rules_.name_exits()) {
+      origin.exit =
+          zones_.exit_of(context, packet, origin.entry, inside_->untranslated(tuple, entry));
+    }
+    return origin;
+  }
+
   // Any other SYN asks for a new connection, even on an established flow: an end may have forgotten
   // the old one.
   static bool is_in_handshake(const FlowState& flow) {
@@ -149,12 +227,12 @@ class Firewall {
   // Null if the packet came from outside, and only its private source would let it in. A chain that
   // knows its inside prefixes needs no such guess. `frame` has the addresses and ports of `tuple`.
   template <typename Address>
-  const Rule* rule_for(const Packet& packet, const PlainFrame& frame, Tuple<Address> tuple) const {
+  const Rule* rule_for(const Packet& packet, const PlainFrame& frame, Tuple<Address> tuple,
+                       const Origin& origin) const {
     constexpr bool kIsIpv4 = std::is_same_v<Address, Be32>;
-    const bool is_inbound = inside_->is_inbound(packet, tuple.source);
-    const Rule& rule = rules_.first_match(frame, is_inbound);
+    const Rule& rule = rules_.first_match(frame, origin);
     const PrefixSet& known = inside_->prefixes();
-    if (!rule.allows || rule.names_direction || is_link_control(packet) ||
+    if (!rule.allows() || rule.names_direction || is_link_control(packet) ||
         !inside_->sides().rules_out(packet.port, tuple.source) ||
         !(kIsIpv4 ? known.ipv4.empty() : known.ipv6.empty()) || !private_.contains(tuple.source)) {
       return &rule;
@@ -165,12 +243,18 @@ class Firewall {
     } else {
       tuple.source = {.high = Be64{std::uint64_t{0x2000} << 48U}, .low = Be64{0}};
     }
-    return rules_.first_match(PlainFrame(packet, tuple), is_inbound).allows ? &rule : nullptr;
+    Origin as_public = origin;
+    as_public.source = tuple.source;
+    return rules_.first_match(PlainFrame(packet, tuple), as_public).allows() ? &rule : nullptr;
   }
 
-  Verdict apply(const Rule& rule, Context& context) const {
+  template <typename Address>
+  Verdict apply(const Rule& rule, Context& context, const Packet& packet,
+                const Tuple<Address>& tuple, const Origin& origin) const {
     context.count(rule.counter);
-    return rule.allows ? Verdict::kForward : denied_;
+    if (rule.allows()) return Verdict::kForward;
+    if (log_) log_->write(context, packet, tuple, origin.entry, rule);
+    return denied_;
   }
 
   // Rules are written for packets as received, but other functions may have rewritten this one.
@@ -179,8 +263,10 @@ class Firewall {
     const Flow& entry = *packet.flow;
     const bool is_reply = packet.direction == Direction::kReply;
     const auto judge = [&](const auto& tuple) {
-      const Rule* rule = rule_for(packet, PlainFrame(packet, tuple), tuple);
-      return rule == nullptr ? Verdict::kSpoofedSource : apply(*rule, context);
+      const Origin origin = origin_of(context, packet, entry, tuple);
+      const Rule* rule = rule_for(packet, PlainFrame(packet, tuple), tuple, origin);
+      return rule == nullptr ? Verdict::kSpoofedSource
+                             : apply(*rule, context, packet, tuple, origin);
     };
     if (entry.network == Network::kIpv4) {
       return judge(is_reply ? reply_tuple(flow, entry) : flow.first);
@@ -207,7 +293,9 @@ class Firewall {
 
   const Inside* inside_;
   PrefixSet private_;
+  Zones zones_;
   Rules rules_;
+  std::unique_ptr<DenialLog> log_;
   CounterId invited_;
   Timeouts timeouts_;
   Verdict denied_;

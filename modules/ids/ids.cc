@@ -15,7 +15,8 @@ class Ids {
  public:
   static constexpr auto kKeys = std::to_array<std::string_view>(
       {"rules", "vars", "log", "strict", "reassembly_window", "reassembly_memory", "tcp_timeout",
-       "tcp_transitory_timeout", "udp_timeout", "icmp_timeout"});
+       "tcp_transitory_timeout", "tcp_closed_timeout", "udp_timeout", "dns_timeout",
+       "icmp_timeout"});
   using FlowState = ids::FlowState;
 
   explicit Ids(Setup& setup) : timeouts_(setup), detector_(setup) {}
@@ -63,7 +64,7 @@ class Ids {
   }
 
   Nanos idle_limit(const FlowState& flow, const Flow& entry) const {
-    return timeouts_.of(entry.protocol, flow.tcp);
+    return timeouts_.of(entry, flow.tcp);
   }
 
   static bool is_expendable(const FlowState& flow, const Flow& entry) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <type_traits>
 
+#include "modules/loadbalancer/health_checker.h"
 #include "modules/loadbalancer/service.h"
 #include "modules/loadbalancer/translate.h"
 #include "modules/timeouts.h"
@@ -20,13 +21,9 @@ using IpHeader = std::conditional_t<std::is_same_v<Address, Be32>, Ipv4Header, I
 
 class LoadBalancer {
  public:
-  static constexpr std::array<std::string_view, 7> kKeys{"address",
-                                                         "protocol",
-                                                         "backends",
-                                                         "affinity",
-                                                         "tcp_timeout",
-                                                         "udp_timeout",
-                                                         "tcp_transitory_timeout"};
+  static constexpr auto kKeys = std::to_array<std::string_view>(
+      {"address", "protocol", "backends", "affinity", "health_check", "tcp_timeout", "udp_timeout",
+       "dns_timeout", "tcp_transitory_timeout", "tcp_closed_timeout"});
 
   struct FlowState {
     std::uint32_t identity;  // Of the backend, whose number may change with the configuration.
@@ -53,6 +50,8 @@ class LoadBalancer {
       by_client_ = affinity->choice({"connection", "client"}) == 1;
     }
     setup.follow_connections();
+    const auto check = HealthCheck::from(setup, service_);
+    if (check && setup.config().open_socket) checker_.emplace(*check, setup.config(), service_);
   }
 
   void prefetch(const Preview& preview) const {
@@ -83,7 +82,7 @@ class LoadBalancer {
     const Endpoint<Address>& member = member_of<Address>(flow);
     if (is_to_front) {
       translate<End::kDestination>(tuple, member);
-      return !service_.is_down(flow.backend);
+      return !must_move(flow);
     }
     const bool is_from_member = is_at<End::kSource>(tuple, member);
     translate<End::kSource>(tuple, *front);
@@ -109,7 +108,7 @@ class LoadBalancer {
   }
 
   Nanos idle_limit(const FlowState& flow, const Flow& entry) const {
-    return flow.has_backend ? timeouts_.of(entry.protocol, flow.tcp) : 0;
+    return flow.has_backend ? timeouts_.of(entry, flow.tcp) : 0;
   }
 
   static bool is_expendable(const FlowState& flow, const Flow& entry) {
@@ -117,6 +116,10 @@ class LoadBalancer {
   }
 
   void adjust(const Argument& change) const { service_.adjust(change); }
+  void inherit(const LoadBalancer& former) const {
+    service_.inherit(former.service_, checker_.has_value());
+  }
+  void report(Gauges& gauges) const { service_.report(gauges); }
 
   Fields describe(const FlowState& flow) const {
     if (!flow.has_backend) return {};
@@ -184,9 +187,15 @@ class LoadBalancer {
     return *std::get_if<Endpoint<Address>>(&service_.backend(flow.backend).endpoint);
   }
 
+  // A failed check may be a false alarm, so it breaks no TCP connection that works or is closing.
+  bool must_move(const FlowState& flow) const {
+    return service_.is_down(flow.backend) || (service_.is_avoided(flow.backend) &&
+                                              !flow.tcp.is_established() && !flow.tcp.has_ended());
+  }
+
   // A SYN within an open connection is a repeat or a forgery, and does not move it.
   bool needs_backend(const Packet& packet, const FlowState& flow) const {
-    return !flow.has_backend || service_.is_down(flow.backend) ||
+    return !flow.has_backend || must_move(flow) ||
            (!flow.is_open && TcpState::is_syn(tcp_flags(packet)));
   }
 
@@ -267,6 +276,7 @@ class LoadBalancer {
   bool by_client_ = false;
   CounterId reassigned_;
   Verdict no_backend_;
+  std::optional<HealthChecker> checker_;
 };
 
 const Registration<LoadBalancer> kLoadBalancer("loadbalancer");

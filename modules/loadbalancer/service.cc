@@ -91,6 +91,7 @@ Service::Service(Setup& setup)
     : services_(&setup.steering().services()),
       front_(setup.arguments().required("address").endpoint()),
       transports_(transports_in(setup.arguments())),
+      adjustments_(&setup.adjustments()),
       table_(maglev::kSlots) {
   const Argument& arguments = setup.arguments();
   std::visit(
@@ -101,16 +102,16 @@ Service::Service(Setup& setup)
       front_);
 
   const std::vector<Argument> items = backends_in(arguments);
-  std::vector<Standing> standings;
   for (const Argument& item : items) {
     add_backend(setup, address_in(item));
-    standings.push_back(Standing().updated(item));
+    as_configured_.push_back(Standing().updated(item));
   }
   for (std::size_t id = 0; id < items.size(); ++id) {
     enlist(setup, backends_[id].endpoint, address_in(items[id]));
   }
-  standings_ = std::vector<std::atomic<Standing>>(standings.size());
-  publish(standings);
+  standings_ = std::vector<std::atomic<Standing>>(items.size());
+  are_healthy_.assign(items.size(), true);
+  publish(as_configured_);
   if (choose(0) == maglev::kNobody) {
     setup.warn(arguments.required("backends"), "none is active, so connections will be dropped");
   }
@@ -182,6 +183,7 @@ AnyEndpoint Service::backend_at(const Argument& address) const {
 
 void Service::adjust(const Argument& change) const {
   change.allow_only(kChangeKeys);
+  const std::scoped_lock lock(changing_);
   std::vector<Standing> standings(standings_.begin(), standings_.end());
   std::vector<bool> is_listed(standings.size());
   for (const Argument& item : backends_in(change)) {
@@ -202,14 +204,61 @@ void Service::adjust(const Argument& change) const {
   publish(standings);
 }
 
+void Service::inherit(const Service& former, bool keeps_health) const {
+  const std::scoped_lock lock(changing_, former.changing_);
+  std::vector<Standing> standings = as_configured_;
+  for (std::size_t id = 0; id < backends_.size(); ++id) {
+    const auto old = former.find(backends_[id].identity, id);
+    if (!old) continue;
+    const Standing adjusted = former.standings_[*old].load();
+    const Standing& written = former.as_configured_[*old];
+    if (standings[id].weight == written.weight) standings[id].weight = adjusted.weight;
+    if (standings[id].state == written.state) standings[id].state = adjusted.state;
+    are_healthy_[id] = !keeps_health || former.are_healthy_[*old];
+  }
+  publish(std::move(standings));
+}
+
+void Service::report(Gauges& gauges) const {
+  constexpr std::array kStates{"active", "draining", "down"};
+  for (std::size_t id = 0; id < backends_.size(); ++id) {
+    const Backend& backend = backends_[id];
+    const Standing standing = standings_[id].load();
+    const std::pair<std::string, std::string> label{"backend", name_of(backend.endpoint)};
+    const std::uint64_t opened = gauges.total_of(backend.opened);
+    gauges.add("backend_state", {label, {"state", kStates[static_cast<int>(standing.state)]}}, 1);
+    gauges.add("backend_healthy", {label}, is_healthy(id) ? 1 : 0);
+    gauges.add("backend_connections", {label},
+               opened - std::min(opened, gauges.total_of(backend.closed)));
+  }
+}
+
+bool Service::is_healthy(BackendId id) const {
+  const std::scoped_lock lock(changing_);
+  return are_healthy_[id];
+}
+
+void Service::change_health_of(std::span<const BackendId> backends) const {
+  const std::scoped_lock lock(changing_);
+  for (const BackendId id : backends) are_healthy_[id].flip();
+  publish({standings_.begin(), standings_.end()});
+  adjustments_->fetch_add(1, std::memory_order_release);
+}
+
 // Each slot goes straight from its old backend to its new one, so a core may read the table at any
 // moment. The order of the steps keeps it from ever naming a backend that is down.
-void Service::publish(const std::vector<Standing>& standings) const {
-  std::vector<maglev::Candidate> candidates;
+void Service::publish(std::vector<Standing> standings) const {
+  // If every backend fails its checks, the fault is more likely in the checks.
+  bool has_healthy_backend = false;
   for (std::size_t id = 0; id < standings.size(); ++id) {
-    const auto [weight, state] = standings[id];
-    candidates.push_back({.identity = hash_of(backends_[id].endpoint),
-                          .weight = state == State::kActive ? weight : 0U});
+    standings[id].is_avoided = !are_healthy_[id];
+    has_healthy_backend = has_healthy_backend || standings[id].takes_connections();
+  }
+  std::vector<maglev::Candidate> candidates;
+  for (Standing& standing : standings) {
+    standing.is_avoided = standing.is_avoided && has_healthy_backend;
+    candidates.push_back({.identity = hash_of(backends_[candidates.size()].endpoint),
+                          .weight = standing.takes_connections() ? standing.weight : 0U});
   }
   const std::vector<BackendId> table = maglev::fill_table(candidates);
 

@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <mutex>
 #include <optional>
 #include <ranges>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "modules/loadbalancer/maglev.h"
+#include "workers/nf/gauges.h"
 #include "workers/nf/setup.h"
 
 namespace flowshift::loadbalancer {
@@ -28,7 +31,7 @@ struct Backend {
 };
 
 // A virtual address and its backends, which are all of one family. Cores read it while the control
-// thread adjusts it.
+// thread and the health checker change it.
 class Service {
  public:
   // Reads the arguments `address`, `protocol` and `backends`.
@@ -40,9 +43,12 @@ class Service {
     return std::ranges::find(transports_, transport) != transports_.end();
   }
 
+  std::size_t backend_count() const { return backends_.size(); }
   const Backend& backend(BackendId id) const { return backends_[id]; }
   std::optional<BackendId> find(std::uint32_t identity, BackendId likely) const;
   bool is_down(BackendId id) const { return standings_[id].load().state == State::kDown; }
+  // It fails its health checks, and some other backend can take its new connections.
+  bool is_avoided(BackendId id) const { return standings_[id].load().is_avoided; }
   // For a new connection: an active backend, or maglev::kNobody.
   BackendId choose(std::uint64_t hash) const { return table_[hash % maglev::kSlots].load(); }
 
@@ -60,9 +66,7 @@ class Service {
     }
     for (std::size_t step = 0; step < backends_.size(); ++step) {
       const auto id = static_cast<BackendId>((hash + step) % backends_.size());
-      const Standing standing = standings_[id].load();
-      if (standing.state == State::kActive && standing.weight != 0 && !is_at(id, address))
-        return id;
+      if (standings_[id].load().takes_connections() && !is_at(id, address)) return id;
     }
     return maglev::kNobody;
   }
@@ -75,16 +79,24 @@ class Service {
                                [&](std::size_t id) { return is_at(id, address); });
   }
 
-  // Takes all of the change, or throws and takes none. One thread at a time may call it.
+  // Takes all of the change, or throws and takes none.
   void adjust(const Argument& change) const;
+  // A backend keeps its health, and whatever of its weight and state the file has not changed.
+  void inherit(const Service& former, bool keeps_health) const;
+  void report(Gauges& gauges) const;
+
+  bool is_healthy(BackendId id) const;
+  void change_health_of(std::span<const BackendId> backends) const;
 
  private:
-  enum class State : std::uint16_t { kActive, kDraining, kDown };  // NOLINT(performance-enum-size)
+  enum class State : std::uint8_t { kActive, kDraining, kDown };
 
   struct alignas(std::uint32_t) Standing {
     std::uint16_t weight = 1;
     State state = State::kActive;
+    bool is_avoided = false;
 
+    bool takes_connections() const { return state == State::kActive && weight != 0 && !is_avoided; }
     // With what an item of `backends` says of it.
     Standing updated(const Argument& item) const;
   };
@@ -98,12 +110,16 @@ class Service {
   void add_backend(Setup& setup, const Argument& address);
   void enlist(Setup& setup, const AnyEndpoint& member, const Argument& address) const;
   AnyEndpoint backend_at(const Argument& address) const;
-  void publish(const std::vector<Standing>& standings) const;
+  void publish(std::vector<Standing> standings) const;
 
   const Services* services_;
   AnyEndpoint front_;
   std::vector<std::uint8_t> transports_;
   std::vector<Backend> backends_;
+  std::vector<Standing> as_configured_;
+  std::atomic<std::uint32_t>* adjustments_;
+  mutable std::mutex changing_;
+  mutable std::vector<bool> are_healthy_;
   mutable std::vector<std::atomic<Standing>> standings_;
   mutable std::vector<std::atomic<BackendId>> table_;
 };

@@ -10,7 +10,6 @@ namespace flowshift::monitor {
 namespace {
 
 constexpr Nanos kActiveTimeout = kMinute;
-constexpr Nanos kTemplateInterval = 30 * kSecond;
 
 Nanos duration_or(const Argument& arguments, std::string_view key, Nanos least, Nanos fallback) {
   const auto given = arguments.optional(key);
@@ -37,8 +36,8 @@ Log<FlowRecord> open_log(Setup& setup, const Argument& destination) {
       given ? given->integer(0, std::numeric_limits<std::uint32_t>::max()) : 1);
   // A file may be rotated between any two messages, so each has the templates that it needs.
   const bool is_file = Destination::from(destination, setup.config()).is_file();
-  const Nanos interval =
-      duration_or(arguments, "template_interval", 0, is_file ? 0 : kTemplateInterval);
+  const Nanos interval = duration_or(arguments, "template_interval", 0,
+                                     is_file ? 0 : IpfixWriter::kUsualTemplateInterval);
   return setup.log(destination, IpfixEncoder(domain, interval));
 }
 

@@ -4,66 +4,72 @@
 #include <memory>
 #include <optional>
 
-#include "modules/nat/mapping_log.h"
+#include "modules/nat/endpoints.h"
+#include "modules/nat/events.h"
 #include "modules/nat/pool.h"
 #include "modules/nat/realms.h"
-#include "modules/nat/shared_mappings.h"
 #include "modules/nat/static_mappings.h"
-#include "workers/net/rewrite.h"
+#include "workers/nf/gauges.h"
 
 namespace flowshift::nat {
 
-inline Endpoint4 endpoint_at(End end, const Tuple4& tuple) {
-  if (end == End::kSource) return {.address = tuple.source, .port = tuple.ports.source};
-  return {.address = tuple.destination, .port = tuple.ports.destination};
-}
-
-inline End other(End end) { return end == End::kSource ? End::kDestination : End::kSource; }
-
 // Gives flows their mappings from the pool, and takes them back. It runs on the shard's owner.
-//
-// A mapping that depends on the remote endpoint needs no record but the flow's alias in the flow
-// table, so it moves with its shard and ends with its flow. The others are SharedMappings.
+// There is one kind for each value of the argument `mapping`.
 class Mapper {
  public:
-  // Reads the arguments `mapping`, `filtering` and `log`, and those of the pool.
-  Mapper(Setup& setup, const Realms& realms, const StaticMappings& statics);
+  static std::unique_ptr<Mapper> make(Setup& setup, const Realms& realms,
+                                      const StaticMappings& statics);
   Mapper(const Mapper&) = delete;
   Mapper& operator=(const Mapper&) = delete;
+  virtual ~Mapper() = default;
 
-  // For a new flow that has an inside endpoint at `end`. False if no port is free.
-  bool map(Opening& opening, End end, Mapping& mapping) const;
-  void prefetch(const Preview& preview, const Tuple4& tuple) const;
+  // For a new flow that has an inside endpoint at `end`.
+  virtual Verdict map(Opening& opening, End end, Mapping& mapping) = 0;
+  virtual void prefetch(const Preview& /*preview*/, const Tuple4& /*tuple*/) const {}
   // For a new flow to an outside endpoint. Nothing unless that has a mapping which lets it in.
-  std::optional<Mapping> admit(Opening& opening, bool is_hairpin) const;
-  // Whether admit() lets it in under a `filtering` that the operator has asked for.
-  bool invites(const Opening& opening) const;
-  // For a flow that had the mapping under another configuration. False if it cannot keep it.
-  bool restore(Opening& opening, End end, const Mapping& mapping, bool is_hairpin) const;
-  // Undoes any of those. `end` is where the flow's key has the mapped endpoint.
-  void release(Closing& closing, End end, const Mapping& mapping) const;
-
-  // For any core. It knows only endpoint-independent mappings.
-  std::optional<Endpoint4> inside_of(Endpoint4 outside, const Flow& flow) const {
-    return shared_ ? shared_->inside_of(outside, flow.protocol, flow.space) : std::nullopt;
+  virtual std::optional<Mapping> admit(Opening& /*opening*/, bool /*is_hairpin*/) {
+    return std::nullopt;
   }
+  // Whether admit() lets it in under a `filtering` that the operator has asked for.
+  virtual bool invites(const Opening& /*opening*/) const { return false; }
+  // For a flow that had the mapping under another configuration. False if it cannot keep it.
+  virtual bool restore(Opening& opening, End end, const Mapping& mapping, bool is_hairpin) = 0;
+  // Undoes any of those. `end` is where the flow's key has the mapped endpoint.
+  virtual void release(Closing& closing, End end, const Mapping& mapping) = 0;
+
+  virtual bool passes_tunnels() const { return false; }
+  // For any core. It knows only endpoint-independent mappings.
+  virtual std::optional<Endpoint4> inside_of(Endpoint4 /*outside*/, const Flow& /*flow*/) const {
+    return std::nullopt;
+  }
+  virtual void report(Gauges& gauges) const;
+
+ protected:
+  Mapper(Setup& setup, const Realms& realms, const StaticMappings& statics);
+
+  const Pool& pool() const { return pool_; }
+  const EventLogs& logs() const { return logs_; }
+  Verdict ports_exhausted() const { return ports_exhausted_; }
+
+  // What restore() has to claim. Nothing if the mapping does not fit the flow or the pool.
+  std::optional<Tuple4> alias_for(const Opening& opening, End end, const Mapping& mapping) const;
+  // `remote` is given for a mapping that serves only that endpoint.
+  static Event event_of(const Flow& flow, const Mapping& mapping, std::optional<Endpoint4> remote);
+  // Each counts a mapping, and logs the event if there is one.
+  void note_creation(Opening& opening, std::optional<Event> event) const;
+  void note_end(Closing& closing, std::optional<Event> event) const;
 
  private:
-  bool map_alone(Opening& opening, End end, Mapping& mapping) const;
-  std::optional<Endpoint4> reclaim_previous(Opening& opening, End end) const;
-  std::optional<Mapping> find_shared(const Opening& opening, Endpoint4 outside) const;
-  std::optional<Mapping> map_shared(Opening& opening, End end, std::uint64_t draw) const;
-  void note_creation(Opening& opening, End end, const Mapping& mapping) const;
-  MappingEncoder::Record record_of(const Flow& flow, End end, const Mapping& mapping,
-                                   Nanos time) const;
-
-  const Steering* steering_;
   Pool pool_;
-  std::unique_ptr<SharedMappings> shared_;  // Null if mappings depend on the remote endpoint.
-  std::optional<Log<MappingEncoder::Record>> log_;
-  CounterId created_;
+  EventLogs logs_;
   CounterId ended_;
-  bool has_given_filtering_;
+  CounterId created_;
+  Verdict ports_exhausted_;
 };
+
+std::unique_ptr<Mapper> dependent_mapper(Setup& setup, const Realms& realms,
+                                         const StaticMappings& statics);
+std::unique_ptr<Mapper> independent_mapper(Setup& setup, const Realms& realms,
+                                           const StaticMappings& statics);
 
 }  // namespace flowshift::nat

@@ -31,10 +31,27 @@ bool is_for_the_link(Be32 destination) {
 
 class Nat final : public Translator {
  public:
-  static constexpr auto kKeys = std::to_array<std::string_view>(
-      {"inside", "addresses", "ports", "pooling", "mapping", "filtering", "static",
-       "direct_inbound", "log", "tcp_timeout", "tcp_transitory_timeout", "udp_timeout",
-       "icmp_timeout"});
+  static constexpr auto kKeys = std::to_array<std::string_view>({"inside",
+                                                                 "addresses",
+                                                                 "ports",
+                                                                 "pooling",
+                                                                 "mapping",
+                                                                 "filtering",
+                                                                 "static",
+                                                                 "port_allocation",
+                                                                 "block_size",
+                                                                 "max_ports_per_host",
+                                                                 "max_flows_per_host",
+                                                                 "direct_inbound",
+                                                                 "log",
+                                                                 "ipfix",
+                                                                 "syslog",
+                                                                 "tcp_timeout",
+                                                                 "tcp_transitory_timeout",
+                                                                 "tcp_closed_timeout",
+                                                                 "udp_timeout",
+                                                                 "dns_timeout",
+                                                                 "icmp_timeout"});
 
   enum class Kind : std::uint8_t { kUnmapped, kPooled, kStatic };
 
@@ -52,14 +69,13 @@ class Nat final : public Translator {
         sides_(&setup.inside().sides()),
         realms_(setup),
         statics_(setup, realms_),
-        mapper_(setup, realms_, statics_),
+        mapper_(Mapper::make(setup, realms_, statics_)),
         timeouts_(setup),
         outbound_(setup.counter("outbound")),
         inbound_(setup.counter("inbound")),
         hairpinned_(setup.counter("hairpinned")),
         icmp_errors_(setup.counter("icmp_errors")),
         no_mapping_(setup.drop_reason("nat_no_mapping")),
-        ports_exhausted_(setup.drop_reason("nat_ports_exhausted")),
         untranslatable_(setup.drop_reason("nat_untranslatable")) {
     const auto direct = setup.arguments().optional("direct_inbound");
     const bool drops = direct && direct->choice({"pass", "drop"}) == 1;
@@ -74,7 +90,7 @@ class Nat final : public Translator {
 
   void prefetch(const Preview& preview) const {
     const Tuple4 tuple = tuple4_of(preview.packet().data, preview.packet().layout);
-    if (is_inside(tuple.source)) mapper_.prefetch(preview, tuple);
+    if (is_inside(tuple.source)) mapper_->prefetch(preview, tuple);
   }
 
   [[gnu::flatten]] Verdict open(Opening& opening, FlowState& flow, NoState& /*shard*/) const {
@@ -104,7 +120,7 @@ class Nat final : public Translator {
   bool resume(Opening& opening, FlowState& flow, NoState& /*shard*/) const {
     if (flow.kind == Kind::kPooled) {
       return is_inside(flow.mapping.inside.address) &&
-             mapper_.restore(opening, flow.mapped_end, flow.mapping, !flow.is_plain);
+             mapper_->restore(opening, flow.mapped_end, flow.mapping, !flow.is_plain);
     }
     const TcpState tcp = flow.tcp;
     if (flow.kind != Kind::kStatic || !adopt_static(opening, flow.mapped_end, flow)) return false;
@@ -154,11 +170,11 @@ class Nat final : public Translator {
   }
 
   void close(FlowState& flow, NoState& /*shard*/, Closing& closing) const {
-    if (flow.kind == Kind::kPooled) mapper_.release(closing, flow.mapped_end, flow.mapping);
+    if (flow.kind == Kind::kPooled) mapper_->release(closing, flow.mapped_end, flow.mapping);
   }
 
   Nanos idle_limit(const FlowState& flow, const Flow& entry) const {
-    return flow.kind == Kind::kUnmapped ? 0 : timeouts_.of(entry.protocol, flow.tcp);
+    return flow.kind == Kind::kUnmapped ? 0 : timeouts_.of(entry, flow.tcp);
   }
 
   static bool is_expendable(const FlowState& flow, const Flow& entry) {
@@ -183,9 +199,11 @@ class Nat final : public Translator {
     }
   }
 
+  void report(Gauges& gauges) const { mapper_->report(gauges); }
+
   bool invites(const Opening& opening) const override {
     const Layout& layout = opening.packet().layout;
-    return layout.network == Network::kIpv4 && knows_ports(layout) && mapper_.invites(opening);
+    return layout.network == Network::kIpv4 && knows_ports(layout) && mapper_->invites(opening);
   }
 
  private:
@@ -195,7 +213,7 @@ class Nat final : public Translator {
     Endpoint4 source;
     Endpoint4 destination;
     std::uint8_t protocol;
-    bool knows_ports;
+    bool knows_ports;  // Or needs none.
   };
 
   static bool is_outbound(const FlowState& flow, Direction direction) {
@@ -230,7 +248,7 @@ class Nat final : public Translator {
     if (adopt_static(opening, End::kDestination, flow)) return Verdict::kForward;
     if (is_balanced(endpoint_at(End::kDestination, key))) return Verdict::kForward;
     if (!knows_ports(opening.packet().layout)) return no_mapping_;
-    const auto mapping = mapper_.admit(opening, is_inside(ip_of(opening.packet()).source));
+    const auto mapping = mapper_->admit(opening, is_inside(ip_of(opening.packet()).source));
     if (!mapping) return no_mapping_;
     flow = state_of(key, End::kDestination, *mapping, Kind::kPooled);
     return Verdict::kForward;
@@ -238,11 +256,15 @@ class Nat final : public Translator {
 
   Verdict map_inside_end(Opening& opening, End end, FlowState& flow) const {
     const Tuple4 key = opening.tuple();
-    if (!knows_ports(opening.packet().layout)) return untranslatable_;
+    const Layout& layout = opening.packet().layout;
+    if (!knows_ports(layout) && !(is_tunnel(layout.protocol) && mapper_->passes_tunnels()))
+      return untranslatable_;
     const Endpoint4 peer = endpoint_at(other(end), key);
     const bool is_hairpin = is_mapped_here(peer);
     if (is_hairpin && !hairpin_target(peer, opening.flow())) return no_mapping_;
-    if (!mapper_.map(opening, end, flow.mapping)) return ports_exhausted_;
+    if (const Verdict verdict = mapper_->map(opening, end, flow.mapping);
+        verdict != Verdict::kForward)
+      return verdict;
     flow.kind = Kind::kPooled;
     flow.mapped_end = end;
     flow.is_plain = !is_hairpin;
@@ -320,7 +342,7 @@ class Nat final : public Translator {
     return {.source = endpoint_at(End::kSource, tuple),
             .destination = endpoint_at(End::kDestination, tuple),
             .protocol = layout.protocol,
-            .knows_ports = knows_ports(layout)};
+            .knows_ports = knows_ports(layout) || is_tunnel(layout.protocol)};
   }
 
   std::optional<Endpoint4> outside_source(const Ends& ends, const FlowState& flow) const {
@@ -341,7 +363,7 @@ class Nat final : public Translator {
 
   std::optional<Endpoint4> hairpin_target(Endpoint4 outside, const Flow& entry) const {
     const auto inside = statics_.inside_of(outside, entry.protocol);
-    return inside ? inside : mapper_.inside_of(outside, entry);
+    return inside ? inside : mapper_->inside_of(outside, entry);
   }
 
   static void observe_tcp(const Packet& packet, FlowState& flow) {
@@ -371,14 +393,13 @@ class Nat final : public Translator {
   const PortSides* sides_;
   Realms realms_;
   StaticMappings statics_;
-  Mapper mapper_;
+  std::unique_ptr<Mapper> mapper_;
   Timeouts timeouts_;
   CounterId outbound_;
   CounterId inbound_;
   CounterId hairpinned_;
   CounterId icmp_errors_;
   Verdict no_mapping_;
-  Verdict ports_exhausted_;
   Verdict untranslatable_;
   Verdict direct_inbound_ = Verdict::kForward;
 };

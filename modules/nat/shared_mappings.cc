@@ -28,7 +28,7 @@ SharedMappings::SharedMappings(const Pool& pool, Filtering filtering, const Conf
     : pool_(&pool),
       filtering_(filtering),
       hasher_(config.seed),
-      slots_(pool.address_count() * kSlotsPerAddress * sizeof(Slot),
+      slots_(pool.addresses().size() * kSlotsPerAddress * sizeof(Slot),
              Reservation::Pages::kHugeIfAvailable),
       peers_(config.max_flows * sizeof(Peer), Reservation::Pages::kHugeIfAvailable),
       memory_(config.max_flows, 0, FlowIndex::bytes_for(2 * config.max_flows, 2 * config.shards)) {
@@ -61,7 +61,8 @@ std::optional<Endpoint4> SharedMappings::outside_of(ShardId shard, Endpoint4 ins
         tag_of(inside, protocol, bits), [&](std::uint32_t number) {
           const Slot& slot = slot_at(number);
           if (slot.inside.load() == packed(inside, protocol) && slot.space.load() == bits) {
-            outside = {.address = pool_->address_at(number / kPorts % pool_->address_count()),
+            outside = {.address = pool_->addresses().address_at(number / kPorts %
+                                                                pool_->addresses().size()),
                        .port = Be16{static_cast<std::uint16_t>(number % kPorts)}};
           }
           return outside.has_value();
@@ -134,10 +135,10 @@ void SharedMappings::unindex(ShardId shard, const Use& use, std::uint64_t space)
 
 std::optional<std::uint32_t> SharedMappings::slot_number(Endpoint4 outside,
                                                          std::uint8_t protocol) const {
-  const auto address = pool_->number_of(outside.address);
+  const auto address = pool_->addresses().number_of(outside.address);
   const auto* kind = std::ranges::find(kMappedProtocols, protocol);
   if (!address || kind == kMappedProtocols.end()) return std::nullopt;
-  const std::size_t row = (kind - kMappedProtocols.begin()) * pool_->address_count() + *address;
+  const std::size_t row = (kind - kMappedProtocols.begin()) * pool_->addresses().size() + *address;
   return row * kPorts + outside.port.value();
 }
 

@@ -20,6 +20,11 @@ enum class Filtering : std::uint8_t {
   kAddressAndPortDependent,  // Nobody.
 };
 
+inline Filtering filtering_in(const Argument& argument) {
+  return static_cast<Filtering>(
+      argument.choice({"endpoint_independent", "address_dependent", "address_and_port_dependent"}));
+}
+
 struct Mapping {
   Endpoint4 inside;
   Endpoint4 outside;
@@ -29,7 +34,8 @@ struct Mapping {
 // any of them does.
 //
 // It needs shards that go by inside address. Then a mapping's inside host and its outside port have
-// the same shard, and only that shard's owner may call anything but inside_of().
+// the same shard (see PortAllocator), and only that shard's owner may call anything but
+// inside_of().
 class SharedMappings {
  public:
   // Each takes up to 4.5 MiB.
@@ -54,7 +60,7 @@ class SharedMappings {
                                      AddressSpace space) const;
   std::optional<Endpoint4> outside_of(ShardId shard, Endpoint4 inside, std::uint8_t protocol,
                                       AddressSpace space) const;
-  // In every address space.
+  // In every address space. Any core may ask.
   bool is_free(Endpoint4 outside, std::uint8_t protocol) const;
   void prefetch(Endpoint4 outside, std::uint8_t protocol) const;
   bool admits(ShardId shard, const Use& use) const;

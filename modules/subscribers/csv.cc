@@ -1,7 +1,6 @@
 #include "modules/subscribers/csv.h"
 
 #include <csv.h>
-#include <iconv.h>
 
 #include <algorithm>
 #include <memory>
@@ -30,30 +29,7 @@ struct Row {
 // "#1001" and "#N/A" are cells.
 bool is_comment(std::string_view line) { return line.starts_with("# ") || line.starts_with("##"); }
 
-// With its line break, of any kind.
-std::string_view take_line(std::string_view& text) {
-  std::size_t end = std::min(text.find_first_of("\r\n"), text.size() - 1);
-  if (text.substr(end).starts_with("\r\n")) ++end;
-  return std::exchange(text, text.substr(end + 1)).substr(0, end + 1);
-}
-
 }  // namespace
-
-std::string decoded(std::string bytes) {
-  if (bytes.starts_with("\xef\xbb\xbf")) return bytes.erase(0, 3);
-  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
-  std::string text(bytes.size() / 2 * 3, '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  std::size_t unread = bytes.size();
-  std::size_t room = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  iconv(converter, &in, &unread, &out, &room);
-  iconv_close(converter);
-  text.resize(text.size() - room);
-  if (unread != 0) throw CsvError(1 + std::ranges::count(text, '\n'), "is not valid UTF-16");
-  return text;
-}
 
 // It feeds the parser a line at a time, which tells where each row is.
 void read_rows(std::string_view text, char separator,
@@ -73,14 +49,14 @@ void read_rows(std::string_view text, char separator,
     for (const std::string_view part : {content, std::string_view("\n")}) {
       if (csv_parse(&parser, part.data(), part.size(), Row::add_cell, Row::end, &pending) !=
           part.size()) {
-        throw CsvError(first_line,
-                       "has a stray quotation mark; quote the whole cell, and double the mark");
+        throw LineError(first_line,
+                        "has a stray quotation mark; quote the whole cell, and double the mark");
       }
     }
     if (pending.cells.size() > kMostCells)
-      throw CsvError(first_line, "has more than 16384 columns");
+      throw LineError(first_line, "has more than 16384 columns");
     if (!pending.is_whole) {
-      if (text.empty()) throw CsvError(first_line, "has a quotation mark that is never closed");
+      if (text.empty()) throw LineError(first_line, "has a quotation mark that is never closed");
       continue;
     }
     const bool is_blank = std::ranges::all_of(pending.cells, &std::string::empty);

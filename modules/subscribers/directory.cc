@@ -105,7 +105,7 @@ class Directory::Loader {
                   [&](const Listing& listing, std::size_t line) {
                     add(listing, {.source = source, .line = static_cast<std::uint32_t>(line)});
                   });
-  } catch (const CsvError& error) {
+  } catch (const LineError& error) {
     refuse({.source = source, .line = static_cast<std::uint32_t>(error.line)}, error.what());
   }
 

@@ -62,7 +62,7 @@ class Header {
       return std::nullopt;
     for (const auto& [column, field] : header.columns_) {
       if (header.count(field) > 1) {
-        throw CsvError(
+        throw LineError(
             line, fmt::format("another column means the same as '{}'; rename one", cells[column]));
       }
     }
@@ -72,8 +72,8 @@ class Header {
   Listing listing_in(Cells cells, std::size_t line) const {
     // Most likely a separator inside a cell has shifted the rest.
     if (!std::ranges::all_of(cells.subspan(std::min(width_, cells.size())), &std::string::empty)) {
-      throw CsvError(line,
-                     fmt::format("has {} cells, but the header has {}", cells.size(), width_));
+      throw LineError(line,
+                      fmt::format("has {} cells, but the header has {}", cells.size(), width_));
     }
     Listing listing;
     for (const auto& [column, field] : columns_) {
@@ -102,7 +102,7 @@ class Header {
 
 // The one that makes a header of an early row.
 char separator_of(std::string_view csv) {
-  std::optional<CsvError> failure;
+  std::optional<LineError> failure;
   for (const char separator : {',', ';', '\t', '|'}) try {
       bool is_found = false;
       std::size_t rows = 0;
@@ -111,11 +111,11 @@ char separator_of(std::string_view csv) {
         return !is_found && ++rows <= kMostTitleRows;
       });
       if (is_found) return separator;
-    } catch (const CsvError& error) {
+    } catch (const LineError& error) {
       if (!failure) failure = error;
     }
   throw failure.value_or(
-      CsvError(1, "needs a header with the columns 'outer' and 'inner', for the two VLAN tags"));
+      LineError(1, "needs a header with the columns 'outer' and 'inner', for the two VLAN tags"));
 }
 
 }  // namespace
@@ -130,7 +130,7 @@ void read_listings(std::string_view csv,
       header = std::move(next);
       for (const auto& [its_line, title] : std::exchange(titles, {})) {
         if (header->finds_tags_in(title))
-          throw CsvError(its_line, "a subscriber is above the header");
+          throw LineError(its_line, "a subscriber is above the header");
       }
     } else if (header) {
       row(header->listing_in(cells, line), line);

@@ -14,7 +14,7 @@ struct Listing {
   std::string_view group;
 };
 
-// Finds the header, and calls `row` for each row below it. Throws CsvError.
+// Finds the header, and calls `row` for each row below it. Throws LineError.
 void read_listings(std::string_view csv,
                    const std::function<void(const Listing&, std::size_t line)>& row);
 

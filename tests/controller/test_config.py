@@ -285,7 +285,11 @@ def test_valid_ports_that_cannot_run(load, refuse, types, chain_keys, message):
     [
         ("address: 10.0.0.1", "address: expected an address with its prefix length"),
         ("address: 10.0.0.0/24", "10.0.0.0 names all of 10.0.0.0/24; choose one host"),
-        ("address: '2001:db8::1/64'", "address: only IPv4 is routed"),
+        ("address: '2001:db8::1/64', mtu: 1200", "IPv6 needs an 'mtu' of at least 1280"),
+        ("address: '2001:db8::1/64', gateway: 10.0.0.9", "gateway: needs an IPv4 'address'"),
+        ("address: [10.0.0.1/24, 10.0.0.1/24]", "address: 10.0.0.1/24 is listed twice"),
+        ("vlans: [{id: 7}, {id: 7}]", "vlans[1].id: VLAN 7 is listed twice"),
+        ("vlans: [{id: 7, address: 192.0.2.9/24}]", "port 'a' already has a route"),
         ("address: 224.0.0.1/24", "224.0.0.1 is not an address that a host can have"),
         ("address: 192.0.2.9/24", "ports[1].address: port 'a' already has a route to 192.0.2.0/24"),
         ("", "ports[1]: needs an 'address', since port 'a' has one"),

@@ -91,8 +91,8 @@ MUTANTS = {
     ),
     "NO_ALLOWANCE": Mutant(
         "workers/engine/shared_state.cc",
-        "window + marker_slots(config, queues) + kBatch;",
-        "window;",
+        "most_inside + spare_slots(config, queues));",
+        "most_inside);",
     ),
     "EARLY_FREE": Mutant(FLOW_AGER, "!shared_state_->is_done(flow.ring_position)", "false"),
     "SWEEP_HOLDING": Mutant(
@@ -138,8 +138,8 @@ SCHEDULED_MUTANTS = {
     "NO_LOCK": Mutant("workers/sched/metronome.cc", "!beat.lock.try_take()", "false"),
     "EARLY_TAIL": Mutant(
         "workers/sched/corec.cc",
-        "hand.queue = &queue;",
-        "hand.queue = &queue; queue.complete(hand.claim);",
+        "thread_state.queue = &queue;",
+        "thread_state.queue = &queue; queue.complete(thread_state.claim);",
     ),
 }
 

@@ -12,13 +12,12 @@ namespace {
 
 std::string rows_of(const std::string& file) try {
   std::string rows;
-  subscribers::read_listings(
-      subscribers::decoded(file), [&](const auto& row, std::size_t /*line*/) {
-        for (const std::string_view cell : {row.outer, row.inner, row.plan, row.group})
-          rows.append(cell) += '/';
-      });
+  subscribers::read_listings(decoded(file), [&](const auto& row, std::size_t /*line*/) {
+    for (const std::string_view cell : {row.outer, row.inner, row.plan, row.group})
+      rows.append(cell) += '/';
+  });
   return rows;
-} catch (const subscribers::CsvError& error) {
+} catch (const LineError& error) {
   return std::to_string(error.line) + ": " + error.what();
 }
 

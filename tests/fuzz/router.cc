@@ -1,13 +1,11 @@
 // The input is a few frames, which each arrive on both ports of a routed hop. Each is forwarded or
 // counted, none is touched beyond its end, and all that the hop sends is well formed.
 
-#include "workers/live/router/router.h"
-
 #include <array>
 
 #include "tests/fuzz/frames.h"
 #include "tests/fuzz/target.h"
-#include "tests/live/memory_port.h"
+#include "tests/live/memory_control_plane.h"
 #include "workers/net/checksum.h"
 
 namespace flowshift::test::forwarding {
@@ -40,9 +38,11 @@ void check_sent(MemoryPort& port) {
     require(frame.size() >= kIpOffset, "it sent a runt");
     const auto& ethernet = header_at<EthernetHeader>(frame.data());
     require(ethernet.source == port.mac(), "it sent in another's name");
-    if (ethernet.type == Be16{ether_type::kArp}) continue;
+    const LinkHeader header = link_header_of(frame);
+    if (header.type == Be16{ether_type::kArp}) continue;
     require(!is_group(ethernet.destination), "it sent IP to a group");
-    require(holds_ipv4_header(frame), "it sent neither ARP nor IPv4");
+    if (header.vlan != 0 || header.type == Be16{ether_type::kIpv6}) continue;
+    require(holds_ipv4_header(frame), "it sent neither ARP nor IP");
     require(checksum_of_header(frame) == Be16{0}, "it sent a wrong checksum");
     const auto& ip = header_at<Ipv4Header>(&frame[kIpOffset]);
     require(kIpOffset + ip.total_length.value() <= frame.size(), "it sent part of a packet");
@@ -51,51 +51,44 @@ void check_sent(MemoryPort& port) {
 }
 
 // The addresses are those of the seeds.
-class Subject {
+class Subject : MemoryHop {
  public:
-  ~Subject() { router_.abandon(exits_); }
+  ~Subject() { router.abandon(tx_ports); }
 
   void play(std::span<const std::uint8_t> input) {
     for (const FuzzedFrame& frame : frames_in(input)) {
-      for (PortId port = 0; port < ports_.size(); ++port) receive(repaired(frame.bytes), port);
+      for (PortId port = 0; port < ports.size(); ++port) receive(repaired(frame.bytes), port);
     }
     // Long enough to give up on a silent neighbour.
     for (unsigned step = 0; accounted() != received_; ++step) {
       require(step <= Resolver::kAttempts, "a packet was neither sent nor counted");
-      router_.admit({}, exits_, now_ += Resolver::kRetryAfter);
+      router.admit({}, tx_ports, now += Resolver::kRetryAfter);
     }
-    check_sent(inside_);
-    check_sent(outside_);
+    kernel->delivered.clear();
+    kernel->asked.clear();
+    check_sent(inside);
+    check_sent(outside);
   }
 
  private:
-  void receive(Bytes frame, PortId port) {
+  void receive(const Bytes& frame, PortId port) {
     ++received_;
-    now_ += kMillisecond;
-    Packet packet = packet_of(std::move(frame), port);
-    if (router_.admit({&packet, 1}, exits_, now_) == 0) return;
+    kernel->tell(PortVlan(1), "203.0.113.254", {2, 0, 0, 0, 1, 1});
+    now += kMillisecond;
+    Packet packet = packet_of(frame, port);
+    if (router.admit({&packet, 1}, tx_ports, now) == 0) return;
     const std::array batch{&packet};
-    router_.send(TxBatch(batch), exits_, now_);
+    router.send(TxBatch(batch), tx_ports, now);
   }
 
   std::uint64_t accounted() const {
-    std::uint64_t count = exits_.packets_out();
+    std::uint64_t count = tx_ports.packets_out();
     for (std::size_t reason = 0; reason < kDropNames.size(); ++reason) {
-      count += exits_.dropped(static_cast<Drop>(reason));
+      count += tx_ports.dropped(static_cast<Drop>(reason));
     }
     return count;
   }
 
-  MemoryPort inside_{{.address = "10.0.0.1/16"}, 0};
-  MemoryPort outside_{{.address = "203.0.113.1/24",
-                       .routes = {{"0.0.0.0/0", "203.0.113.254"}},
-                       .proxy_arp = {"203.0.113.16/28"}},
-                      1};
-  std::array<Port*, 2> ports_{&inside_, &outside_};
-  HeapDriver driver_;
-  TxPorts exits_{0, driver_, ports_};
-  Router router_{ports_};
-  Nanos now_ = kHour;
   std::uint64_t received_ = 0;
 };
 

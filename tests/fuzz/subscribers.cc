@@ -19,9 +19,9 @@ void read_as_file(std::span<const std::uint8_t> input) {
     require(line >= 1 && line <= input.size() + 1, "a row is on no line");
   };
   try {
-    subscribers::read_listings(subscribers::decoded({input.begin(), input.end()}),
+    subscribers::read_listings(decoded({input.begin(), input.end()}),
                                [&](const auto& /*row*/, std::size_t line) { check(line); });
-  } catch (const subscribers::CsvError& error) {
+  } catch (const LineError& error) {
     check(error.line);
   }
 }

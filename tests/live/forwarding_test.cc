@@ -6,14 +6,12 @@
 #include <deque>
 #include <map>
 #include <random>
-#include <set>
 #include <thread>
 
 #include "tests/engine/support/frames.h"
-#include "tests/live/memory_port.h"
+#include "tests/live/memory_control_plane.h"
 #include "workers/live/input_queue.h"
 #include "workers/live/port_map.h"
-#include "workers/live/router/router.h"
 
 namespace flowshift::test::forwarding {
 namespace {
@@ -74,8 +72,32 @@ Bytes icmp_from(const std::string& source, const Bytes& message) {
   return with_ip_word(frame, 6, 0x4000);
 }
 
-class Hop : public testing::Test {
+MacAddress station_mac(std::uint8_t number) { return {2, 0, 0, 0, 1, number}; }
+
+Bytes tagged(const Bytes& frame, std::size_t tag) {
+  return first(frame, 12) + words({0x8100, tag}) + from(frame, 12);
+}
+
+std::size_t word_at(const Bytes& frame, std::size_t offset) {
+  return std::size_t{frame[offset]} << 8U | frame[offset + 1];
+}
+
+// Of the transport header and all that follows it, in an untagged frame without IP options.
+bool has_right_checksum(const Bytes& frame) {
+  const bool is_ipv6 = word_at(frame, 12) == 0x86dd;
+  const std::size_t end = is_ipv6 ? 54 : 34;
+  const Bytes addresses = from(first(frame, end), is_ipv6 ? 22 : 26);
+  const Bytes pseudo_header = addresses + words({frame[is_ipv6 ? 20 : 23], frame.size() - end});
+  return internet_checksum(pseudo_header + from(frame, end)) == 0;
+}
+
+class Hop : public testing::Test, public MemoryHop {
  protected:
+  explicit Hop(std::vector<FunctionConfig> functions = {}) : MemoryHop(std::move(functions)) {
+    for (int i = 0; i < 20; ++i) wait(kMillisecond);
+    announcements = outside.take_sent();
+    inside.take_sent();
+  }
   ~Hop() override {
     router.abandon(tx_ports);
     std::uint64_t accounted = tx_ports.packets_out();
@@ -84,9 +106,9 @@ class Hop : public testing::Test {
   }
 
   // `chain` stands for the network functions.
-  void receive(PortId port, Bytes frame, void (*chain)(Packet&) = [](Packet&) {}) {
+  void receive(PortId port, const Bytes& frame, void (*chain)(Packet&) = [](Packet&) {}) {
     ++received;
-    Packet packet = packet_of(std::move(frame), port);
+    Packet packet = packet_of(frame, port);
     if (router.admit({&packet, 1}, tx_ports, now) == 0) return;
     chain(packet);
     EXPECT_EQ(router.send(Batch(std::array{&packet}), tx_ports, now), 1);
@@ -94,10 +116,14 @@ class Hop : public testing::Test {
 
   void wait(Nanos duration) { router.admit({}, tx_ports, now += duration); }
 
-  void gateway_answers(std::uint8_t mac = 254) {
-    receive(kOutside, arp(own_mac(kOutside), 2, station(mac), "203.0.113.254", own_mac(kOutside),
-                          "203.0.113.1"));
+  void answers(PortVlan link, const std::string& neighbour, std::uint8_t mac) {
+    kernel->tell(link, neighbour, station_mac(mac));
+    wait(0);
   }
+  void gateway_answers(std::uint8_t mac = 254) {
+    answers(PortVlan(kOutside), "203.0.113.254", mac);
+  }
+  std::vector<std::string> take_questions() { return std::exchange(kernel->asked, {}); }
 
   Counts drops() const {
     Counts counts;
@@ -114,111 +140,203 @@ class Hop : public testing::Test {
   static Bytes forwarded(std::uint16_t id = 7, std::uint8_t mac = 254) {
     return with_ttl(addressed(outbound(id), station(mac), own_mac(kOutside)), 63);
   }
-  static Bytes request_for_gateway() {
-    return who_has("203.0.113.254", own_mac(kOutside), "203.0.113.1");
-  }
 
-  MemoryPort inside{{.address = "10.0.0.1/16", .routes = {{"10.8.0.0/16", "10.0.0.254"}}}, kInside};
-  MemoryPort outside{{.address = "203.0.113.1/24",
-                      .routes = {{"0.0.0.0/0", "203.0.113.254"}},
-                      .proxy_arp = {"203.0.113.16/28"}},
-                     kOutside};
-  std::array<Port*, 2> ports{&inside, &outside};
-  HeapDriver driver;
-  TxPorts tx_ports{0, driver, ports};
-  Router router{ports};
-  Nanos now = kHour;
+  std::vector<Bytes> announcements;
   std::uint64_t received = 0;
 };
 
-TEST_F(Hop, AnswersArpForItsAddressAndItsProxiedPrefixesOnTheirPortOnly) {
-  for (const char* target : {"203.0.113.1", "203.0.113.20"}) {
+TEST_F(Hop, AnswersArpForItsProxiedPrefixesOnTheirPortOnlyAndTheHostSeesAll) {
+  receive(kOutside, who_has("203.0.113.20", station(9), "203.0.113.9"));
+  EXPECT_THAT(outside.take_sent(), ElementsAre(arp(station(9), 2, own_mac(kOutside), "203.0.113.20",
+                                                   station(9), "203.0.113.9")));
+  receive(kInside, who_has("203.0.113.20", station(9), "10.0.0.9"));
+  for (const char* target : {"203.0.113.1", "203.0.113.32"})
     receive(kOutside, who_has(target, station(9), "203.0.113.9"));
-    EXPECT_THAT(outside.take_sent(), ElementsAre(arp(station(9), 2, own_mac(kOutside), target,
-                                                     station(9), "203.0.113.9")));
-    receive(kInside, who_has(target, station(9), "10.0.0.9"));
-  }
-  receive(kOutside, who_has("203.0.113.32", station(9), "203.0.113.9"));
   receive(kOutside, who_has("203.0.113.20", station(9), "203.0.113.20"));
   EXPECT_THAT(outside.take_sent(), IsEmpty());
   EXPECT_THAT(inside.take_sent(), IsEmpty());
-  EXPECT_EQ(drops(), (Counts{{"arp", 6}}));
+  EXPECT_EQ(kernel->delivered.size(), 5);
+  EXPECT_EQ(drops(), (Counts{{"arp", 5}}));
+}
+
+TEST_F(Hop, AnnouncesItsAddressesAtTheStartAndWhenALinkComesBack) {
+  ASSERT_EQ(announcements.size(), 1 + 16);
+  EXPECT_EQ(announcements.back(), who_has("203.0.113.31", own_mac(kOutside), "203.0.113.31"));
+  router.on_link_change(kOutside, true);
+  for (int i = 0; i < 20; ++i) wait(kMillisecond);
+  EXPECT_EQ(outside.take_sent(), announcements);
+  EXPECT_THAT(inside.take_sent(), IsEmpty());
 }
 
 TEST_F(Hop, HoldsPacketsInOrderWhileItAsksOnce) {
   std::vector<Bytes> expected;
   for (std::size_t id = 0; id < Resolver::kHeldForEach + 2; ++id) receive(kInside, outbound(id));
   for (std::size_t id = 0; id < Resolver::kHeldForEach; ++id) expected.push_back(forwarded(id));
-  EXPECT_THAT(outside.take_sent(), ElementsAre(request_for_gateway()));
+  EXPECT_THAT(take_questions(), ElementsAre("203.0.113.254"));
   gateway_answers();
   receive(kInside, outbound(999));
   expected.push_back(forwarded(999));
   EXPECT_EQ(outside.take_sent(), expected);
-  EXPECT_EQ(drops(), (Counts{{"arp", 1}, {"neighbour_hold_full", 2}}));
+  EXPECT_EQ(drops(), (Counts{{"neighbour_hold_full", 2}}));
 }
 
 TEST_F(Hop, GivesUpOnASilentNeighbourAfterThreeRequests) {
-  gateway_answers();
   receive(kOutside, arriving_on(kOutside, {.source = "198.51.100.1", .destination = "10.0.0.9"}));
   for (int second = 0; second < 5; ++second) wait(kSecond);
-  EXPECT_EQ(inside.take_sent().size(), 3);
-  EXPECT_EQ(drops(), (Counts{{"arp", 1}, {"no_neighbour", 1}}));
-}
-
-TEST_F(Hop, CallsASilentGatewayDeadAndKeepsAskingIt) {
-  receive(kInside, outbound());
-  for (int second = 0; second < 5; ++second) wait(kSecond);
-  EXPECT_EQ(outside.take_sent(), std::vector(6, request_for_gateway()));
+  EXPECT_EQ(take_questions().size(), 3);
   EXPECT_EQ(drops(), (Counts{{"no_neighbour", 1}}));
-  EXPECT_TRUE(router.next_hops(kOutside).front().is_dead);
-  gateway_answers();
-  EXPECT_FALSE(router.next_hops(kOutside).front().is_dead);
 }
 
 TEST_F(Hop, RefreshesANeighbourInUseWithoutAPauseAndForgetsAnIdleOne) {
   gateway_answers();
   receive(kInside, outbound(1));
   wait(Resolver::kFreshFor);
-  receive(kInside, outbound(2));
+  EXPECT_THAT(take_questions(), ElementsAre("203.0.113.254"));
   gateway_answers(99);
-  receive(kInside, outbound(3));
-  EXPECT_THAT(outside.take_sent(),
-              ElementsAre(forwarded(1), request_for_gateway(), forwarded(2), forwarded(3, 99)));
-
-  gateway_answers();
+  EXPECT_THAT(outside.take_sent(), ElementsAre(forwarded(1)));
+  receive(kInside, outbound(2));
   wait(Resolver::kFreshFor);
-  EXPECT_THAT(outside.take_sent(), IsEmpty());
+  receive(kInside, outbound(3));
+  EXPECT_THAT(outside.take_sent(), ElementsAre(forwarded(2, 99), forwarded(3, 99)));
+
+  for (int i = 0; i < 2; ++i) {
+    gateway_answers();
+    take_questions();
+    wait(Resolver::kFreshFor);
+  }
+  EXPECT_THAT(take_questions(), IsEmpty());
   receive(kInside, outbound());
-  EXPECT_THAT(outside.take_sent(), ElementsAre(request_for_gateway()));
+  EXPECT_THAT(outside.take_sent(), IsEmpty());
+  EXPECT_THAT(take_questions(), ElementsAre("203.0.113.254"));
 }
 
-TEST_F(Hop, FollowsAnAnnouncementButNotOneFromAnotherPort) {
+TEST_F(Hop, FollowsNewsOfANeighbourButNotOfItsNamesakeOnAnotherLink) {
   gateway_answers();
-  receive(kOutside, who_has("203.0.113.254", station(99), "203.0.113.254"));
-  receive(kInside, who_has("10.0.0.1", station(66), "203.0.113.254"));
+  gateway_answers(99);
+  answers(PortVlan(kInside), "203.0.113.254", 66);
   receive(kInside, outbound());
   EXPECT_THAT(outside.take_sent(), ElementsAre(forwarded(7, 99)));
 }
 
 TEST_F(Hop, AScanIsBoundedAndDisplacesNoLiveNeighbour) {
-  receive(kInside, who_has("10.0.0.1", station(7), "10.0.0.7"));
+  answers(PortVlan(kInside), "10.0.0.7", 7);
   Bytes inbound = arriving_on(kOutside, {.source = "198.51.100.1", .destination = "10.0.0.7"});
   for (std::size_t host = 256; host < 40'000; ++host)
     receive(kOutside, with_word(inbound, 32, host));
-  EXPECT_EQ(inside.take_sent().size(), 1 + 256);
+  EXPECT_EQ(take_questions().size(), 256);
   receive(kOutside, inbound);
   EXPECT_THAT(inside.take_sent(),
               ElementsAre(with_ttl(addressed(inbound, station(7), own_mac(kInside)), 63)));
 }
 
-TEST_F(Hop, AnswersAPingEvenOneWithOptionsAndPadding) {
-  Datagram ping{.source = "10.0.0.7", .destination = "203.0.113.1", .protocol = kIcmp};
-  const Bytes reply = icmp_from("203.0.113.1", with_word(from(ping.frame(), 34), 0, 0));
-  receive(kInside, arriving_on(kInside, ping));
-  ping.options = Bytes(4, 1);
-  receive(kInside, arriving_on(kInside, ping) + Bytes(5, 0xee));
-  EXPECT_THAT(inside.take_sent(), ElementsAre(reply, reply));
-  EXPECT_EQ(drops(), (Counts{{"ping", 2}}));
+TEST_F(Hop, GivesTheHostItsOwnPacketsAndSendsWhatTheHostSends) {
+  const auto to = [](const char* address, std::uint8_t protocol = kUdp) {
+    return arriving_on(kInside,
+                       {.source = "10.0.0.7", .destination = address, .protocol = protocol});
+  };
+  const std::vector frames{
+      to("203.0.113.1", kIcmp),
+      to("10.0.0.1", kTcp),
+      addressed(to("224.0.0.18"), everyone(), station(7)),
+      addressed(to("10.0.255.255"), everyone(), station(7)),
+      addressed(arriving_on(kInside, {.source = "0.0.0.0", .destination = "255.255.255.255"}),
+                everyone(), station(7)),
+      arriving_on(kInside, {.source = "fe80::7", .destination = "2001:db8:1::1"})};
+  for (const Bytes& frame : frames) receive(kInside, frame);
+  EXPECT_EQ(kernel->delivered, frames);
+  EXPECT_EQ(drops(), (Counts{{"ping", 1}, {"host", 5}}));
+
+  kernel->to_send.emplace_back(kOutside, forwarded());
+  wait(kMillisecond);
+  EXPECT_THAT(outside.take_sent(), ElementsAre(forwarded()));
+}
+
+TEST_F(Hop, AFloodFromAfarLeavesTheHostItsNeighboursPackets) {
+  for (int i = 0; i < 1500; ++i)
+    receive(kOutside,
+            arriving_on(kOutside, {.source = "198.51.100.1", .destination = "203.0.113.1"}));
+  receive(kOutside, arriving_on(kOutside, {.source = "203.0.113.9", .destination = "203.0.113.1"}));
+  EXPECT_EQ(drops(), (Counts{{"host", 1001}, {"host_rate_limit", 500}}));
+}
+
+TEST_F(Hop, RoutesIpv6AndSpeaksItsIcmp) {
+  answers(PortVlan(kOutside), "fe80::254", 254);
+  const Bytes sent =
+      arriving_on(kInside, {.source = "2001:db8:1::7", .destination = "2001:db8:9::1"});
+  const auto with_hops = [](const Bytes& frame, std::size_t hops) {
+    return with_word(frame, 20, std::size_t{frame[20]} << 8U | hops);
+  };
+  receive(kInside, with_hops(sent, 9));
+  EXPECT_THAT(outside.take_sent(),
+              ElementsAre(addressed(with_hops(sent, 8), station(254), own_mac(kOutside))));
+
+  receive(kInside, with_hops(sent, 1));
+  receive(kInside, with_word(sent + Bytes(1500), 18, 1361));
+  const std::vector errors = inside.take_sent();
+  ASSERT_EQ(errors.size(), 2);
+  EXPECT_EQ(word_at(errors[0], 54), 0x0300);
+  EXPECT_EQ(word_at(errors[1], 54), 0x0200);
+  EXPECT_EQ(word_at(errors[1], 60), 1400);
+  EXPECT_EQ(errors[1].size(), 14 + 1280);
+  EXPECT_THAT(errors, testing::Each(testing::Truly(has_right_checksum)));
+  EXPECT_EQ(drops(), (Counts{{"ttl_exceeded", 1}, {"too_long", 1}}));
+}
+
+TEST_F(Hop, TakesAVlansTagOffAndPutsItOn) {
+  gateway_answers();
+  answers(PortVlan(kInside, 100), "10.100.0.7", 7);
+  const Bytes up = arriving_on(kInside, {.source = "10.100.0.7"});
+  const Bytes down = arriving_on(kOutside, {.source = "198.51.100.1", .destination = "10.100.0.7"});
+  receive(kInside, tagged(up, 100));
+  receive(kOutside, down);
+  EXPECT_THAT(outside.take_sent(),
+              ElementsAre(with_ttl(addressed(up, station(254), own_mac(kOutside)), 63)));
+  EXPECT_THAT(
+      inside.take_sent(),
+      ElementsAre(tagged(with_ttl(addressed(down, station(7), own_mac(kInside)), 63), 100)));
+  receive(kInside, up);
+  receive(kInside, tagged(outbound(), 100));
+  EXPECT_EQ(drops(), (Counts{{"reverse_path", 2}}));
+}
+
+TEST_F(Hop, SpreadsFlowsOverNextHopsAndMovesOnlyThoseOfADeadOne) {
+  KernelRoute route{.prefix = prefix_named("0.0.0.0/0")};
+  for (const std::uint8_t host : {101, 102, 103}) {
+    const std::string gateway = "203.0.113." + std::to_string(host);
+    route.target.hops.push_back(hop_via(PortVlan(kOutside), gateway));
+    answers(PortVlan(kOutside), gateway, host);
+  }
+  kernel->rib.add(route, Rib::Place::kInsteadOfFirst);
+  const auto hops = [&] {
+    std::vector<int> by_flow;
+    for (std::uint16_t port = 1; port <= 900; ++port) {
+      receive(kInside, arriving_on(kInside, {.source = "10.0.0.7", .source_port = port}));
+      by_flow.push_back(outside.take_sent().at(0)[5]);
+    }
+    return by_flow;
+  };
+  const std::vector before = hops();
+  for (const int host : {101, 102, 103}) EXPECT_NEAR(std::ranges::count(before, host), 300, 80);
+  EXPECT_EQ(hops(), before);
+  kernel->rib.set_dead({address_named("203.0.113.102"), PortVlan(kOutside)}, true);
+  kernel->rib.publish();
+  const std::vector after = hops();
+  for (std::size_t i = 0; i < after.size(); ++i) EXPECT_EQ(after[i] == before[i], before[i] != 102);
+}
+
+TEST_F(Hop, ClampsTheMssOfASynAtAnyOffset) {
+  gateway_answers();
+  for (const Bytes& options :
+       {words({0x0204, 1460, 0x0101, 0x0101}), words({0x0102, 0x0405, 0xb401, 0x0101})}) {
+    Bytes syn = first(arriving_on(kInside, {.source = "10.0.0.7", .protocol = kTcp}), 54) + options;
+    syn = with_word(with_word(with_ip_word(syn, 2, 48), 46, 0x7002), 50, 0);
+    syn = with_word(syn, 50,
+                    internet_checksum(from(first(syn, 34), 26) + words({6, 28}) + from(syn, 34)));
+    receive(kInside, syn);
+    const Bytes sent = outside.take_sent().at(0);
+    EXPECT_EQ(word_at(sent, options[0] == 1 ? 57 : 56), 1360);
+    EXPECT_TRUE(has_right_checksum(sent));
+  }
 }
 
 TEST_F(Hop, QuotesAnExpiredPacketAsItWasSentAtALimitedRate) {
@@ -241,26 +359,65 @@ TEST_F(Hop, SendsNoErrorAboutAnErrorALaterFragmentOrADamagedHeader) {
   EXPECT_EQ(drops(), (Counts{{"ttl_exceeded", 3}}));
 }
 
-TEST_F(Hop, NamesTheSmallestMtu) {
-  const Bytes big = with_ip_word(first(outbound(), 14 + 1401), 2, 1401);
+TEST_F(Hop, FragmentsToTheMtuOfTheExitOrNamesIt) {
+  Bytes big = first(outbound(), 42);
+  while (big.size() < 14 + 3000) big.push_back(big.size());
+  big = with_ip_word(big, 2, 3000);
   receive(kInside, big);
-  const Bytes whole = with_ip_word(big, 6, 0x4000);
+  gateway_answers();
+  Bytes payload;
+  for (const Bytes& fragment : outside.take_sent()) {
+    const bool is_last = payload.size() + fragment.size() == big.size();
+    EXPECT_LE(fragment.size(), 14 + 1400);
+    EXPECT_EQ(word_at(fragment, 16), fragment.size() - 14);
+    EXPECT_EQ(word_at(fragment, 20), payload.size() / 8 + (is_last ? 0 : 0x2000));
+    EXPECT_EQ(internet_checksum(from(first(fragment, 34), 14)), 0);
+    payload = payload + from(fragment, 34);
+  }
+  EXPECT_EQ(payload, from(big, 34));
+
+  const Bytes whole = with_ip_word(with_ip_word(big, 2, 1401), 6, 0x4000);
   receive(kInside, whole);
   EXPECT_THAT(inside.take_sent(),
               ElementsAre(icmp_from("10.0.0.1",
                                     words({0x0304, 0, 0, 1400}) + first(from(whole, 14), 548))));
-  EXPECT_EQ(drops(), (Counts{{"too_long", 2}}));
+  receive(kInside, with_word(with_word(whole, 30, 0x0a00), 32, 9));
+  EXPECT_THAT(take_questions(), testing::Contains("10.0.0.9"));
+  EXPECT_EQ(drops(), (Counts{{"too_long", 1}}));
 }
 
-TEST_F(Hop, APacketToItsOwnAddressReachesTheChainAndIsRoutedAsRewritten) {
-  const Bytes reply = arriving_on(
-      kOutside, {.source = "198.51.100.1", .destination = "203.0.113.1", .protocol = kTcp});
-  receive(kOutside, reply,
+class Masquerade : public Hop {
+ protected:
+  Masquerade() : Hop({{"nat", R"({"inside": "10.0.0.0/8", "addresses": "203.0.113.1"})"}}) {}
+
+  static Bytes to_port(std::uint16_t port) {
+    return arriving_on(kOutside, {.source = "198.51.100.1",
+                                  .destination = "203.0.113.1",
+                                  .source_port = 53,
+                                  .destination_port = port});
+  }
+};
+
+TEST_F(Masquerade, APacketToTheHopsOwnAddressReachesTheChainAndIsRoutedAsRewritten) {
+  receive(kOutside, to_port(40'000),
           [](Packet& packet) { std::ranges::copy(ip("10.8.0.5"), packet.data + 30); });
-  EXPECT_THAT(inside.take_sent(), ElementsAre(who_has("10.0.0.254", own_mac(kInside), "10.0.0.1")));
+  EXPECT_THAT(take_questions(), ElementsAre("10.0.0.254"));
   EXPECT_THAT(drops(), IsEmpty());
-  receive(kOutside, reply);
+  receive(kOutside, to_port(40'000));
   EXPECT_EQ(drops(), (Counts{{"for_router", 1}}));
+}
+
+TEST_F(Masquerade, TheHostGetsLowPortsAndTheAnswersToItsOwnPackets) {
+  kernel->to_send.emplace_back(kOutside, Datagram{.source = "203.0.113.1",
+                                                  .destination = "198.51.100.1",
+                                                  .source_port = 40'000,
+                                                  .destination_port = 53}
+                                             .frame());
+  wait(kMillisecond);
+  for (const std::uint16_t port : {179, 40'000, 40'001}) receive(kOutside, to_port(port));
+  wait(10 * kMinute);
+  receive(kOutside, to_port(40'000));
+  EXPECT_THAT(kernel->delivered, ElementsAre(to_port(179), to_port(40'000)));
 }
 
 TEST_F(Hop, NamesEachDrop) {
@@ -276,11 +433,14 @@ TEST_F(Hop, NamesEachDrop) {
            {from_outside("203.0.113.1"), "reverse_path"},
            {from_outside("203.0.113.17"), "reverse_path"},
            {from_outside("127.0.0.1"), "not_routable"},
-           {from_outside("198.51.100.1", "224.0.0.5"), "not_routable"},
+           {from_outside("198.51.100.1", "239.0.0.5"), "not_routable"},
+           {from_outside("198.51.100.1", "10.0.0.1"), "for_router"},
+           {from_outside("2001:db8:1::7", "2001:db8:1::2"), "reverse_path"},
+           {from_outside("fe80::7", "2001:db8:1::2"), "not_routable"},
            {from_outside("198.51.100.1", "10.0.255.255"), "not_routable"},
            {addressed(plain, everyone(), station(7)), "not_routable"},
            {addressed(plain, station(8), station(7)), "other_host"},
-           {from_outside("2001:db8::1", "2001:db8::2"), "not_ipv4"},
+           {with_word(plain, 12, 0x8847), "not_ipv4"},
            {arriving_on(kOutside, {.link = one_tag()}), "not_ipv4"},
            {first(plain, plain.size() - 1), "malformed"},
            {from_outside("198.51.100.1", "203.0.113.17"), "for_router"},
@@ -321,18 +481,18 @@ TEST_F(Hop, AQueueOfScreenedFramesDoesNotSeemEmpty) {
 }
 
 TEST_F(Hop, NoPacketMayOvertakeOneThatIsStillInTheMailbox) {
-  const std::array links{Link(inside)};
-  const Neighbour neighbour{.address = Be32{0x0a000007}, .port = kInside};
-  Resolver resolver(links);
-  resolver.learn(neighbour, {2, 0, 0, 0, 1, 7}, true);
+  const Neighbour neighbour{.address = address_named("10.0.0.7"), .link = PortVlan(kInside)};
+  Resolver resolver(*kernel);
+  MacAddress mac;
+  kernel->tell(neighbour.link, "10.0.0.7", station_mac(7));
   resolver.serve(tx_ports, now);
-  ASSERT_TRUE(resolver.find(neighbour));
+  ASSERT_TRUE(resolver.find(neighbour, mac));
   ++received;
-  resolver.deliver(packet_of(outbound(), kInside), neighbour, tx_ports);
-  EXPECT_FALSE(resolver.find(neighbour));
+  resolver.deliver(packet_of(outbound(), kInside), neighbour, 1500, tx_ports);
+  EXPECT_FALSE(resolver.find(neighbour, mac));
   resolver.serve(tx_ports, now);
   EXPECT_EQ(inside.take_sent().size(), 1);
-  EXPECT_TRUE(resolver.find(neighbour));
+  EXPECT_TRUE(resolver.find(neighbour, mac));
 }
 
 // Two cores take turns with one flow, as in hand-offs, while a third takes each neighbour's answer.
@@ -358,47 +518,84 @@ TEST_F(Hop, AFlowKeepsItsOrderAcrossCoresWhileItsNeighbourAnswers) {
     const std::jthread two(run_core, 2);
     for (std::size_t host = 0; host < kNeighbours; ++host) {
       while (turn < host * kEach + kEach / 2) std::this_thread::yield();
-      Packet answer =
-          packet_of(who_has("10.0.0.1", station(7), "10.0.1." + std::to_string(host)), kInside);
-      router.admit({&answer, 1}, third, now);
+      kernel->tell(PortVlan(kInside), "10.0.1." + std::to_string(host), station_mac(7));
+      router.admit({}, third, now);
     }
   }
   for (std::size_t i = 0; i < kNeighbours; ++i) router.admit({}, third, now);
 
   std::vector<std::size_t> next(kNeighbours);
   for (const Bytes& frame : inside.take_sent()) {
-    if (frame[13] != 0) continue;  // ARP.
     const std::size_t id = frame[18] << 8U | frame[19];
     ASSERT_EQ(id % kEach, next[id / kEach]++);
   }
   EXPECT_THAT(next, testing::Each(kEach));
 }
 
-TEST(Routes, AgreeWithASearchForTheLongestPrefix) {
+// Routes come and go at random, while another thread reads.
+void compare_with_a_search(bool is_ipv6) {
   std::mt19937 random(1);
-  const auto draw = [&] {
-    return static_cast<std::uint32_t>(random() & 0xe0c0810fU) * (random() % 2 == 0 ? 1U : ~0U);
-  };
-  std::vector<RouteTable::Entry> routes;
-  std::set<std::pair<std::uint32_t, std::uint32_t>> seen;
-  for (std::uint32_t via = 0; via < 200; ++via) {
-    const std::uint32_t mask = ~0U << random() % 30;
-    const Prefix4 to{Be32{draw() & mask}, Be32{mask}};
-    if (seen.emplace(to.network.value(), mask).second)
-      routes.push_back({.to = to, .via = Be32{via}});
-  }
-  const RouteTable table(routes);
-  for (int i = 0; i < 20'000; ++i) {
-    const Be32 address{i % 2 == 0 ? draw() : static_cast<std::uint32_t>(random())};
-    const RouteTable::Entry* best = nullptr;
-    for (const auto& route : routes) {
-      if (route.to.contains(address) && (!best || route.to.size() <= best->to.size()))
-        best = &route;
+  const std::size_t bits = is_ipv6 ? 128 : 32;
+  const auto draw = [&](std::size_t length) {
+    RoutePrefix prefix{.length = static_cast<std::uint8_t>(length), .is_ipv6 = is_ipv6};
+    for (std::size_t bit = 0; bit < length; ++bit) {
+      if (random() % 20 == 0) prefix.bytes[bit / 8] |= 0x80U >> bit % 8;
     }
-    const auto found = table.next_hop(address);
-    ASSERT_EQ(found.has_value(), best != nullptr);
-    ASSERT_TRUE(!found || found->address == best->via);
+    return prefix;
+  };
+  const auto covers = [](const RoutePrefix& prefix, const RoutePrefix& address) {
+    return std::ranges::all_of(std::views::iota(0U, unsigned{prefix.length}), [&](unsigned bit) {
+      return ((prefix.bytes[bit / 8] ^ address.bytes[bit / 8]) & 0x80U >> bit % 8) == 0;
+    });
+  };
+  ForwardingTable table;
+  Rib rib(table, {device_for(PortVlan(0))});
+  rib.change_links().set({.index = device_for(PortVlan(0)), .mtu = UINT16_MAX, .is_up = true});
+  rib.publish();
+  // Each route is known by its MTU.
+  const auto find = [&](std::size_t reader, const RoutePrefix& address) {
+    const ForwardingTable::Reader view(table, reader);
+    return is_ipv6 ? view.path_to(std::bit_cast<Ipv6Address>(address.bytes)).mtu
+                   : view.path_to(header_at<Be32>(address.bytes.data())).mtu;
+  };
+  const std::jthread other([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::yield()) ASSERT_NE(find(1, {}), 0);
+  });
+
+  std::vector<KernelRoute> routes;
+  for (std::uint16_t step = 1; step < 600; ++step) {
+    if (step % 3 == 0) {
+      const auto gone = routes.begin() + static_cast<std::ptrdiff_t>(random() % routes.size());
+      rib.remove(*gone);
+      routes.erase(gone);
+    } else {
+      routes.push_back({.prefix = draw(step % 50 == 1 ? 0 : 10 + random() % (bits - 9)),
+                        .metric = static_cast<std::uint32_t>(random() % 2),
+                        .target = {.mtu = step, .hops = {hop_via(PortVlan(0))}}});
+      rib.add(routes.back(), Rib::Place::kLast);
+    }
+    rib.publish();
+    for (int i = 0; i < 10; ++i) {
+      const RoutePrefix address = i % 2 == 0 ? draw(bits) : routes[random() % routes.size()].prefix;
+      const KernelRoute* best = nullptr;
+      for (const KernelRoute& route : routes) {
+        const auto rank = [](const KernelRoute& each) {
+          return std::pair(-each.prefix.length, each.metric);
+        };
+        if (covers(route.prefix, address) && (!best || rank(route) < rank(*best))) best = &route;
+      }
+      ASSERT_EQ(find(0, address), best ? best->target.mtu : UINT16_MAX) << step;
+    }
   }
+  rib.begin_listing();
+  rib.add(routes.back(), Rib::Place::kLast);
+  rib.end_listing();
+  EXPECT_EQ(rib.route_count(is_ipv6), 1);
+}
+
+TEST(Routes, AgreeWithASearchForTheLongestPrefix) {
+  compare_with_a_search(false);
+  compare_with_a_search(true);
 }
 
 TEST(Wires, APacketLeavesByItsChainsPairOrTurnsBack) {

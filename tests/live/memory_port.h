@@ -13,11 +13,12 @@ namespace flowshift::test::forwarding {
 
 using Bytes = std::vector<std::uint8_t>;
 
-inline Packet packet_of(Bytes frame, PortId port) {
-  auto* buffer = new Bytes(std::move(frame));
-  const auto length = static_cast<std::uint32_t>(buffer->size());
+inline Packet packet_of(const Bytes& frame, PortId port) {
+  const auto length = static_cast<std::uint32_t>(frame.size());
+  auto* buffer = new Bytes(kHeadroom + length);
+  std::ranges::copy(frame, buffer->begin() + kHeadroom);
   return {.buffer = buffer,
-          .data = buffer->data(),
+          .data = buffer->data() + kHeadroom,
           .length = length,
           .wire_length = length,
           .port = port};

@@ -107,8 +107,8 @@ def test_a_nats_pool_is_reachable_and_the_hop_speaks_icmp(flowshift, routed):
     assert download_through(routed) == "203.0.113.16"
     _, report = run.stop()
     expected = {"reverse_path": 1, "too_long": 1, "ttl_exceeded": 1, "no_neighbour": 1}
-    assert drops(report).items() >= {**expected, "for_router": 1}.items()
-    assert report["packets"]["local"]["ping"] == 1
+    assert drops(report).items() >= expected.items()
+    assert report["packets"]["local"].items() >= {"ping": 1, "host": 1}.items()
     assert report["reordered"] == 0
 
 

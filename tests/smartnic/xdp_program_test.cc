@@ -52,10 +52,10 @@ class XdpProgram : public testing::Test {
     if (geteuid() != 0) GTEST_SKIP() << "needs root";
   }
 
-  void load(const char* address = "") {
-    const XdpNic::Device one{.port = {.address = address},
+  void load(bool is_routed = false) {
+    const XdpNic::Device one{.port = {.namespace_helper = is_routed ? 0 : -1},
                              .interface = {.index = 1, .mtu = 1500, .mac = kOwnMac}};
-    const XdpNic::Device two{.port = {.address = address},
+    const XdpNic::Device two{.port = {.namespace_helper = is_routed ? 0 : -1},
                              .interface = {.index = 2, .mtu = 1500, .mac = {4, 4, 4, 4, 4, 4}}};
     nic_.emplace(std::vector{one, two}, SmartNicConfig{.table = 4}, kBuckets);
     for (const std::size_t device : {0, 1}) nic_->set_exit(device, veth_.index());
@@ -162,7 +162,7 @@ TEST_F(XdpProgram, LeavesAnUnfinishedChecksumToACore) {
 }
 
 TEST_F(XdpProgram, RoutesOnlyWhatTheRouterWould) {
-  load("10.0.0.254/24");
+  load(true);
   const NicAction action{.rewritten = kOutside,
                          .hop = {.entry = 0, .exit = 1, .next = {6, 6, 6, 6, 6, 6}}};
   nic_->write({.key = {.tuple = kInside, .protocol = kTcp}, .tag = 1, .action = action});

@@ -21,6 +21,7 @@ constexpr Nanos kLongestWaitForAnswer = kSecond;
 // In packets. Random arrivals seldom build such a queue, even on a core that is 97% busy.
 constexpr std::size_t kLongQueue = 256;
 
+constexpr Nanos kGaugePeriod = 500 * kMillisecond;
 constexpr std::size_t kLongestReason = 1000;
 
 // A rehome holds its packets for as long as the write takes, whatever their class. The reflex's
@@ -126,6 +127,8 @@ void Agent::start(const v1::StartRequest& request) {
   coordinator_.step(started_);
   scaler_.step(instance_->engine.shared_state(), started_);
   count_core_time(started_);
+  if (shared_state().config.is_live && !restored_)
+    instance_->logs.note_restart(shared_state().core_context(0).io->time_of_day());
   // In virtual time a thread's pace would change the results, so step() writes the logs.
   if (!host_->is_simulated()) {
     instance_->logs.start();
@@ -265,6 +268,22 @@ void Agent::describe_cores(v1::Telemetry& telemetry) const {
   }
 }
 
+// A NAT goes through all its hosts for these, so they are renewed only now and then.
+void Agent::add_gauges(Nanos now, v1::Telemetry& telemetry) {
+  if (now >= gauges_due_ || !is_running()) {
+    gauges_due_ = now + kGaugePeriod;
+    gauges_ = shared_state().chains.gauges(shared_state().counter_totals());
+    std::ranges::move(host_->gauges(), std::back_inserter(gauges_));
+  }
+  for (const auto& [name, labels, value] : gauges_) {
+    v1::Gauge& gauge = *telemetry.add_gauges();
+    gauge.set_name(valid_utf8(name));
+    for (const auto& [key, text] : labels)
+      (*gauge.mutable_labels())[valid_utf8(key)] = valid_utf8(text);
+    gauge.set_value(value);
+  }
+}
+
 bool Agent::is_congested(const InputStatus& input) const {
   if (input.back_pressure) return false;
   std::size_t longest = 0;
@@ -308,6 +327,7 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   arrivals_.end_interval(*telemetry);
   meter_.end_interval(input, *telemetry);
   describe_cores(*telemetry);
+  add_gauges(now, *telemetry);
   describe_ports(host_->ports(), telemetry_.get(), *telemetry);
 
   v1::Totals& totals = *telemetry->mutable_totals();

@@ -98,6 +98,7 @@ class Agent {
   void count_core_time(Nanos now);
   CoreSet cores_awake() const;
   void describe_cores(v1::Telemetry& telemetry) const;
+  void add_gauges(Nanos now, v1::Telemetry& telemetry);
   bool is_congested(const InputStatus& input) const;
   bool is_tick_due(Nanos now, const InputStatus& input) const;
   void tick(Nanos now, const InputStatus& input);
@@ -119,6 +120,9 @@ class Agent {
   std::uint64_t revision_ = 1;
   History history_;
   std::map<std::string, std::uint64_t> retired_drops_;  // Of reasons that earlier chains had.
+
+  std::vector<Gauge> gauges_;
+  Nanos gauges_due_ = 0;
 
   std::string state_file_;
   std::optional<Inheritance> restored_;

@@ -32,6 +32,10 @@ bool is_all_on_wire(const SharedState& shared_state) {
   return std::ranges::count_if(core_ids(shared_state.config.cores), is_sending) == 0;
 }
 
+bool have_same_role(const PortTraits& a, const PortTraits& b) {
+  return a.name == b.name && a.is_routed == b.is_routed;
+}
+
 // Packets in must go on equalling packets out plus drops.
 void retire_drops(const SharedState& former, const SharedState& next,
                   std::map<std::string, std::uint64_t>& retired) {
@@ -55,6 +59,8 @@ std::optional<EngineSpec> Agent::plan_change(v1::Config message) const {
   merged.mutable_chains()->Swap(message.mutable_chains());
   merged.mutable_plugins()->Swap(message.mutable_plugins());
   merged.mutable_address_spaces()->Swap(message.mutable_address_spaces());
+  const bool has_routes = std::ranges::any_of(message.ports(), &v1::Port::is_routed);
+  if (has_routes) merged.mutable_ports()->Swap(message.mutable_ports());
   merged.set_priority_match(message.priority_match());
   merged.set_first_come_first_served(message.first_come_first_served());
   merged.set_flow_timeout_ns(message.flow_timeout_ns());
@@ -71,6 +77,9 @@ std::optional<EngineSpec> Agent::plan_change(v1::Config message) const {
   Config& config = spec.config;
   config.other_files = std::move(wanted.other_files);
   config.chains = std::move(wanted.chains);
+  if (has_routes && !std::ranges::equal(wanted.ports, config.ports, have_same_role))
+    throw ConfigError(ConfigPath() / "ports", "can change only in their addresses and routes");
+  if (has_routes) config.ports = std::move(wanted.ports);
   config.address_spaces = std::move(wanted.address_spaces);
   config.plugins = std::move(wanted.plugins);
   config.priority_match = std::move(wanted.priority_match);
@@ -93,7 +102,8 @@ void Agent::change(std::unique_ptr<EngineInstance>& next, v1::ReconfigureRespons
     settle_at(next->spec.placement);
     paused = host_->now();
     empty_engine();
-  } catch (const OutOfTurn&) {
+    host_->change_routes(next->spec.config);
+  } catch (const std::exception&) {
     shared_state().set_rx_states(RxState::kOpen);
     follow_plan();
     throw;
@@ -112,6 +122,7 @@ void Agent::change(std::unique_ptr<EngineInstance>& next, v1::ReconfigureRespons
   coordinator_.switch_to(importer);
   meter_.switch_to(importer);
   instance_.swap(next);
+  gauges_due_ = 0;
   if (!host_->is_simulated()) instance_->logs.start();
   host_->resume(instance_->engine);
   follow_plan();

@@ -46,8 +46,10 @@ LineId line_named(std::string_view text) {
 
 }  // namespace
 
-FlowSearch::FlowSearch(const v1::ListFlowsRequest& request, v1::ListFlowsResponse& response)
-    : limit_(request.limit() == 0 ? kUsualFlowLimit : static_cast<int>(request.limit())),
+FlowSearch::FlowSearch(const v1::ListFlowsRequest& request, v1::ListFlowsResponse& response,
+                       FlowScan::Action action)
+    : action_(action),
+      limit_(request.limit() == 0 ? kUsualFlowLimit : static_cast<int>(request.limit())),
       response_(&response) {
   if (request.limit() > kMostFlowsListed)
     throw std::invalid_argument("limit: must be at most 1000");
@@ -71,8 +73,9 @@ bool FlowSearch::advance(SharedState& shared_state, const Placement& placement, 
     const std::size_t lines =
         round_up(shared_state.chains.flow_size(), sizeof(Flow)) / sizeof(Flow);
     flow_scan.query = query_;
+    flow_scan.action = action_;
     flow_scan.copies.assign(limit_ + 1, {.lines = std::vector<Flow>(lines)});
-  } else if (flow_scan.is_answered) {
+  } else if (ended_ += flow_scan.ended; flow_scan.is_answered) {
     collect(shared_state,
             shared_state.config.replay_speed ? shared_state.core_context(0).io->flow_time() : now);
     ++shard_;
@@ -89,7 +92,7 @@ bool FlowSearch::advance(SharedState& shared_state, const Placement& placement, 
   const CoreId owner = placement.routes[shard_].owner;
   has_asked_ = true;
   flow_scan.shard = static_cast<ShardId>(shard_);
-  flow_scan.cursor = flow_scan.found = 0;
+  flow_scan.cursor = flow_scan.found = flow_scan.ended = 0;
   flow_scan.asked.store(owner, std::memory_order_release);
   shared_state.wake(owner);
   return false;

@@ -11,15 +11,19 @@ namespace flowshift {
 class FlowSearch {
  public:
   // Throws std::invalid_argument.
-  FlowSearch(const v1::ListFlowsRequest& request, v1::ListFlowsResponse& response);
+  FlowSearch(const v1::ListFlowsRequest& request, v1::ListFlowsResponse& response,
+             FlowScan::Action action = FlowScan::Action::kCopy);
 
   // Never waits. True once the response is complete.
   bool advance(SharedState& shared_state, const Placement& placement, Nanos now);
+  std::uint64_t ended() const { return ended_; }
 
  private:
   void collect(SharedState& shared_state, Nanos now);
 
   FlowQuery query_;
+  FlowScan::Action action_;
+  std::uint64_t ended_ = 0;
   int limit_;
   v1::ListFlowsResponse* response_;
   std::optional<std::size_t> only_shard_;

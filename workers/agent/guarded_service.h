@@ -26,6 +26,10 @@ class GuardedService final : public v1::Worker::Service {
                          v1::ListFlowsResponse* out) override {
     return forward(Role::kRead, &Api::ListFlows, call, in, out);
   }
+  grpc::Status EndFlows(Call* call, const v1::ListFlowsRequest* in,
+                        v1::EndFlowsResponse* out) override {
+    return forward(Role::kControl, &Api::EndFlows, call, in, out);
+  }
   grpc::Status Configure(Call* call, const v1::ConfigureRequest* in,
                          v1::ConfigureResponse* out) override {
     return forward(Role::kControl, &Api::Configure, call, in, out);

@@ -34,12 +34,16 @@ void add_events(const v1::PortStatus& before, const v1::PortStatus& now, v1::Tel
     }
     if (is_up(now)) add_event("port_up", port + " is up", telemetry);
   }
-  for (int i = 0; i < now.next_hops_size(); ++i) {
-    const bool is_dead = now.next_hops(i).is_dead();
-    if (is_dead == (i < before.next_hops_size() && before.next_hops(i).is_dead())) continue;
-    add_event(is_dead ? "next_hop_down" : "next_hop_up",
-              fmt::format("{}: the next hop {} {}", port, now.next_hops(i).address(),
-                          is_dead ? "does not answer ARP" : "answers again"),
+  for (const v1::PortStatus::NextHop& hop : now.next_hops()) {
+    const bool was_dead = std::ranges::any_of(before.next_hops(), [&](const auto& earlier) {
+      return earlier.is_dead() && earlier.address() == hop.address();
+    });
+    if (hop.is_dead() == was_dead) continue;
+    const char* silence =
+        hop.address().find(':') == std::string::npos ? "does not answer ARP" : "does not answer";
+    add_event(was_dead ? "next_hop_up" : "next_hop_down",
+              fmt::format("{}: the next hop {} {}", port, hop.address(),
+                          was_dead ? "answers again" : silence),
               telemetry);
   }
 }

@@ -68,6 +68,35 @@ std::vector<std::uint8_t> ports_from(const google::protobuf::RepeatedField<std::
   return ports;
 }
 
+InterfaceConfig interface_from(const v1::Interface& message) {
+  InterfaceConfig interface{
+      .vlan = static_cast<std::uint16_t>(std::min<std::uint32_t>(message.vlan(), UINT16_MAX)),
+      .addresses = {message.addresses().begin(), message.addresses().end()},
+      .proxy_arp = {message.proxy_arp().begin(), message.proxy_arp().end()}};
+  for (const v1::Interface::Route& route : message.routes()) {
+    interface.routes.push_back({.to = route.to(), .via = {route.via().begin(), route.via().end()}});
+  }
+  return interface;
+}
+
+std::vector<PortTraits> traits_from(const google::protobuf::RepeatedPtrField<v1::Port>& messages) {
+  std::vector<PortTraits> ports;
+  for (const v1::Port& message : messages) {
+    const ConfigPath path = ConfigPath() / "ports" / ports.size();
+    if (!v1::Port::Side_IsValid(message.side())) throw ConfigError(path / "side", "is unknown");
+    ports.push_back({.name = message.name(),
+                     .side = static_cast<PortSide>(message.side()),
+                     .is_routed = message.is_routed(),
+                     .checks_source = !message.accepts_any_source()});
+    try {
+      for (const v1::Interface& each : message.interfaces()) ports.back().add(interface_from(each));
+    } catch (const std::invalid_argument& error) {
+      throw ConfigError(path, error.what());
+    }
+  }
+  return ports;
+}
+
 ChainConfig chain_from(const v1::Chain& message, const ConfigPath& path) {
   ChainConfig chain{.name = message.name(),
                     .match = message.match(),
@@ -200,12 +229,8 @@ Config config_from(const v1::Config& message) {
     config.other_files.push_back(
         {.name = file.name(), .role = file.role(), .is_written = file.is_written()});
   }
-  for (const v1::Port& port : message.ports()) {
-    if (!v1::Port::Side_IsValid(port.side())) {
-      throw ConfigError(ConfigPath() / "ports" / config.ports.size() / "side", "is unknown");
-    }
-    config.ports.push_back({.name = port.name(), .side = static_cast<PortSide>(port.side())});
-  }
+  config.ports = traits_from(message.ports());
+  config.replayed_ports = traits_from(message.replayed_ports());
   for (const v1::AddressSpace& space : message.address_spaces()) {
     const ConfigPath path = ConfigPath() / "address_spaces" / config.address_spaces.size();
     config.address_spaces.push_back({.vlans = {space.vlans().begin(), space.vlans().end()},

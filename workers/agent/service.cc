@@ -251,16 +251,31 @@ grpc::Status WorkerService::ListFlows(Call* call, const v1::ListFlowsRequest* re
                                       v1::ListFlowsResponse* response) {
   return serve_slowly([&] {
     FlowSearch search(*request, *response);
-    const auto deadline = std::chrono::steady_clock::now() + 60s;
-    for (bool is_done = false; !is_done; std::this_thread::sleep_for(100us)) {
-      if (call->IsCancelled() || std::chrono::steady_clock::now() > deadline) {
-        throw OutOfTurn("the search took too long");
-      }
-      const std::scoped_lock lock(mutex_);
-      if (!agent().is_running()) throw OutOfTurn("the worker is not running");
-      is_done = agent().advance(search);
-    }
+    run_search(*call, search);
   });
+}
+
+grpc::Status WorkerService::EndFlows(Call* call, const v1::ListFlowsRequest* request,
+                                     v1::EndFlowsResponse* response) {
+  return serve_slowly([&] {
+    v1::ListFlowsResponse none;
+    FlowSearch search(*request, none, FlowScan::Action::kEnd);
+    run_search(*call, search);
+    response->set_ended(search.ended());
+    note("flows_ended", fmt::format("an operator ended {} flows", search.ended()));
+  });
+}
+
+void WorkerService::run_search(const Call& call, FlowSearch& search) {
+  const auto deadline = std::chrono::steady_clock::now() + 60s;
+  for (bool is_done = false; !is_done; std::this_thread::sleep_for(100us)) {
+    if (call.IsCancelled() || std::chrono::steady_clock::now() > deadline) {
+      throw OutOfTurn("the search took too long");
+    }
+    const std::scoped_lock lock(mutex_);
+    if (!agent().is_running()) throw OutOfTurn("the worker is not running");
+    is_done = agent().advance(search);
+  }
 }
 
 bool WorkerService::is_forwarding() const {

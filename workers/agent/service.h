@@ -51,6 +51,8 @@ class WorkerService final : public v1::Worker::Service {
                            v1::ReconfigureResponse* response) override;
   grpc::Status ListFlows(Call* call, const v1::ListFlowsRequest* request,
                          v1::ListFlowsResponse* response) override;
+  grpc::Status EndFlows(Call* call, const v1::ListFlowsRequest* request,
+                        v1::EndFlowsResponse* response) override;
   grpc::Status Move(Call* call, const v1::MoveRequest* request,
                     v1::MoveResponse* response) override;
 
@@ -65,6 +67,7 @@ class WorkerService final : public v1::Worker::Service {
   void locked(const std::function<void()>& step);
   grpc::Status serve(const std::function<void()>& step);
   grpc::Status serve_slowly(const std::function<void()>& steps);
+  void run_search(const Call& call, FlowSearch& search);
   void reconfigure(const v1::ReconfigureRequest& request, v1::ReconfigureResponse& response);
   std::shared_ptr<const v1::Telemetry> tick_after(const v1::Telemetry* seen);
   void control();

@@ -57,11 +57,12 @@ void serve_lines(const Config& config, const ChainConfig& chain, const ConfigPat
 
 void choose_shard_key(const Config& config, const ChainConfig& chain, const ConfigPath& path,
                       const ChainDeclarations& own, Steering& steering) {
-  if (chain.shard_key != ShardKey::kInsideAddress) {
+  if (chain.shard_key != ShardKey::kInsideAddress && !own.groups_by_address) {
     if (chain.shard_key == ShardKey::kSubscriber)
       serve_lines(config, chain, path, own, steering.lines());
   } else if (!chain.inside.empty()) {
     steering.group_by_address(Argument(chain.inside, path / "inside").prefixes());
+    if (own.groups_by_address) steering.group_by_address(own.hidden);
   } else if (!own.hidden.empty()) {
     steering.group_by_address(own.hidden);
   } else {
@@ -201,6 +202,9 @@ Verdict Chain::resume(Opening& opening, Flow& flow,
                          {states + inherited_state->offset, inherited_state->size},
                          inherited_state->has_same_arguments)) {
       taken.set(inherited_state->former_index, inherited_state->size == function->state_size());
+      if (!opening.resumption()->ends_flow) continue;
+      close_first(i + 1, opening, flow);
+      return Verdict::kNoChain;
     } else if (const Verdict verdict = function->open(opening, flow.at(offset));
                verdict != Verdict::kForward) {
       close_first(i, opening, flow);

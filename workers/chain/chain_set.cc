@@ -6,8 +6,8 @@
 
 #include "workers/base/json.h"
 #include "workers/chain/plugins.h"
-#include "workers/chain/synthetic_packet.h"
 #include "workers/chain/unreachable_chains.h"
+#include "workers/nf/synthetic_packet.h"
 
 namespace flowshift {
 namespace {
@@ -63,10 +63,21 @@ const Function& ChainSet::function(const std::string& name) const {
       unknown_name("function", name, std::vector<std::string_view>(known.begin(), known.end())));
 }
 
+std::vector<Gauge> ChainSet::gauges(std::span<const std::uint64_t> totals) const {
+  std::vector<Gauge> all;
+  for (const Chain& chain : chains_) {
+    for (const std::string& name : chain.function_names()) {
+      Gauges gauges(name, totals, all);
+      chain.function(name)->report(gauges);
+    }
+  }
+  return all;
+}
+
 void ChainSet::adjust(const std::string& name, const std::string& change_json) const {
   const auto change = parse_json_or_discard(change_json);
   function(name).adjust(Argument(change, ConfigPath() / name));
-  adjustments_.fetch_add(1, std::memory_order_release);
+  declared_.adjustments.fetch_add(1, std::memory_order_release);
 }
 
 ChainSet::Class ChainSet::class_of(const Packet& packet) const {

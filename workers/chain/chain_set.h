@@ -23,11 +23,18 @@ class ChainSet {
 
   bool has_cacheable_chain() const { return std::ranges::any_of(chains_, &Chain::is_cacheable); }
 
+  // By "chain/function". Throws std::invalid_argument.
+  const Function& function(const std::string& name) const;
+  // `totals` has each counter's sum over all cores.
+  std::vector<Gauge> gauges(std::span<const std::uint64_t> totals) const;
+
   // Hands a change to the function "chain/function", which may be running. One thread at a time may
   // call it. Throws std::invalid_argument, or a ConfigError whose path begins with `name`.
   void adjust(const std::string& name, const std::string& change_json) const;
   // How many there have been. A core that sees this number also sees their effects.
-  std::uint32_t adjustments() const { return adjustments_.load(std::memory_order_acquire); }
+  std::uint32_t adjustments() const {
+    return declared_.adjustments.load(std::memory_order_acquire);
+  }
 
   struct Class {
     ChainId chain;  // size() if none takes the flow.
@@ -45,6 +52,7 @@ class ChainSet {
   const AddressSpaces& spaces() const { return spaces_; }
   const PortSides& sides() const { return declared_.sides; }
   const PrefixSet& translated_addresses() const { return declared_.translated; }
+  std::uint16_t lowest_translated_port() const { return declared_.lowest_translated_port; }
   const Steering& steering() const { return declared_.steering; }
   const CounterRegistry& counter_registry() const { return declared_.counter_registry; }
   const std::vector<std::unique_ptr<LogStream>>& logs() const { return declared_.logs; }
@@ -60,9 +68,6 @@ class ChainSet {
   }
 
  private:
-  const Function& function(const std::string& name) const;
-
-  mutable std::atomic<std::uint32_t> adjustments_{0};
   AddressSpaces spaces_;
   Declarations declared_;
   std::vector<Chain> chains_;

@@ -8,6 +8,15 @@ Words member_row_of(const Words& address, unsigned shift) {
   return (address ^ address >> 16U) * 0x9e37'79b1U >> shift;
 }
 
+template <typename Words>
+Words are_in(const PrefixSet& prefixes, const Words& addresses) {
+  Words found{};
+  for (const Prefix4& prefix : prefixes.ipv4) {
+    found |= simd::where<Words>((addresses & prefix.mask.raw()) == prefix.network.raw());
+  }
+  return found;
+}
+
 }  // namespace
 
 BurstHasher::BurstHasher(const SharedState& shared_state, bool has_wide_vectors)
@@ -48,7 +57,7 @@ void BurstHasher::hash(ParsedBurst& burst) {
                   hasher.low_half(key, simd::load<Words>(&scope_[i])) | FlowIndex::tag_of(0));
       simd::store(&burst.shard[i], steering_->ungrouped_shard_of(key));
     }
-    if (steering_->is_grouped()) assign_groups(burst);
+    if (steering_->is_grouped()) assign_groups<Words>(burst);
   });
 }
 
@@ -120,8 +129,35 @@ BurstMask BurstHasher::fold_ipv6(ParsedBurst& burst, std::size_t first) {
   }
 }
 
-[[gnu::noinline]] void BurstHasher::assign_groups(ParsedBurst& burst) const {
-  for_each_bit(burst.simple & ~burst.ipv6, [&](std::size_t i) {
+// Steering::shard_of() for a burst. Requests and replies alternate at random, so vectors sort them.
+template <typename Words>
+void BurstHasher::assign_groups(ParsedBurst& burst) const {
+  const bool knows_port_owners = !steering_->has_borrowed_ports() && steering_->services().empty();
+  Column<std::uint32_t> hosts;
+  BurstMask by_host = 0;
+  BurstMask doubtful = 0;
+  for (std::size_t i = 0; i < burst.packets.size(); i += simd::kLanes<Words>) {
+    const auto source = simd::load<Words>(&source_[i]);
+    const auto destination = simd::load<Words>(&burst.destination[i]);
+    const Words from_inside = are_in(steering_->grouped_addresses(), source);
+    const Words has_host = from_inside ^ are_in(steering_->grouped_addresses(), destination);
+    const Words is_reply =
+        knows_port_owners ? are_in(steering_->divided_addresses(), destination) : Words{};
+    simd::store(&hosts[i], (source & from_inside) | (destination & ~from_inside));
+    simd::store(&burst.shard[i], steering_->port_terms(simd::load<Words>(&ports_[i]) >> 16U));
+    by_host |= simd::bits_of(has_host) << i;
+    doubtful |= simd::bits_of(~(has_host | is_reply)) << i;
+  }
+  const BurstMask ipv4 = burst.simple & ~burst.ipv6;
+  for_each_bit(by_host & ipv4, burst.packets.size(), [&](std::size_t i) {
+    burst.shard[i] = steering_->shard_of_host(std::bit_cast<Be32>(hosts[i]));
+  });
+  if (((doubtful & ipv4) | burst.ipv6) != 0) assign_singly(burst, doubtful & ipv4);
+}
+
+[[gnu::noinline, gnu::flatten]] void BurstHasher::assign_singly(ParsedBurst& burst,
+                                                                BurstMask ipv4) const {
+  for_each_bit(ipv4, [&](std::size_t i) {
     burst.shard[i] = steering_->shard_of(
         std::bit_cast<Tuple4>(std::array{source_[i], burst.destination[i], ports_[i]}));
   });

@@ -21,7 +21,9 @@ class BurstHasher {
   void replace_any_member(const ParsedBurst& burst, std::size_t i);
   template <typename Words>
   BurstMask fold_ipv6(ParsedBurst& burst, std::size_t first);
+  template <typename Words>
   void assign_groups(ParsedBurst& burst) const;
+  void assign_singly(ParsedBurst& burst, BurstMask ipv4) const;
 
   // A member's answers are keyed by its front, so these may differ from the burst's own.
   Column<std::uint32_t> source_{};

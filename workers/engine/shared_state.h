@@ -123,6 +123,10 @@ struct CoreContext {
   std::vector<ShardId> shards_with_ended_flows;  // From its lookups to its FlowAger.
 
   // Work that may write to a log, and that can wait, should.
+  void note_ended_flow_in(ShardId shard) {
+    if (std::ranges::count(shards_with_ended_flows, shard) == 0)
+      shards_with_ended_flows.push_back(shard);
+  }
   bool is_log_behind() const { return log.backlog() > log.capacity() / 2; }
 };
 

@@ -105,6 +105,8 @@ class FlowMemory {
   // Likewise, for as many flows as `other` has had.
   void prepare_to_replace(const FlowMemory& other);
 
+  // The reserve is touched only once all other entries have been.
+  std::size_t ever_used() const { return numbers_.ever_used() + reserve_.ever_used(); }
   std::size_t bytes_in_use() const {
     return ever_used() * (flow_size_ + sizeof(FlowAnnex) + action_size_) +
            index_used_.load(std::memory_order_relaxed);
@@ -112,9 +114,6 @@ class FlowMemory {
 
  private:
   static constexpr Nanos kCrowdedFor = 20 * kSecond;
-
-  // The reserve is touched only once all other entries have been.
-  std::size_t ever_used() const { return numbers_.ever_used() + reserve_.ever_used(); }
 
   std::uint32_t first_reserved_;
   std::size_t flow_size_;

@@ -85,6 +85,8 @@ class Host {
   virtual void check_change(const Config& /*config*/) const {
     throw std::invalid_argument("only a worker on live ports can change its chains");
   }
+  // All of it or nothing. Throws std::invalid_argument.
+  virtual void change_routes(const Config& /*config*/) {}
   virtual void suspend() {}
   virtual void resume(Engine& /*engine*/) {}
 
@@ -92,6 +94,7 @@ class Host {
   virtual InputStatus input() = 0;
   // Empty for a host without live ports of its own.
   virtual std::vector<PortStatus> ports() { return {}; }
+  virtual std::vector<Gauge> gauges() { return {}; }
   virtual Nanos now() const = 0;
   virtual double cycles_per_ns() const = 0;
 

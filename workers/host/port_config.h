@@ -5,7 +5,6 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace flowshift {
 
@@ -16,11 +15,6 @@ constexpr std::size_t kMaxPorts = 16;
 
 // docs/ports.md describes each field.
 struct PortConfig {
-  struct Route {
-    std::string to;
-    std::string via;  // Empty if the prefix is on the port's own link.
-  };
-
   std::string name;
   std::string type;
   std::string device;
@@ -28,14 +22,10 @@ struct PortConfig {
   bool wire_order = true;
   std::size_t mtu = 0;  // 0 for the device's own.
   int helper = -1;      // A socket to the port helper, if there is one; see kernel/port_helper.h.
+  // On a routed hop, a socket to the helper in its network namespace.
+  int namespace_helper = -1;
 
-  // The rest is for a routed hop. A gateway is a route to 0.0.0.0/0.
-  std::string address;
-  std::vector<Route> routes;
-  std::vector<std::string> proxy_arp;
-  bool check_source = true;
-
-  bool is_routed() const { return !address.empty(); }
+  bool is_routed() const { return namespace_helper >= 0; }
 
   // A line about this port, for its operator.
   std::string says(std::string_view what) const {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "workers/base/rate_limit.h"
 #include "workers/live/tx_ports.h"
 
 namespace flowshift {
@@ -21,18 +22,33 @@ class Forwarding {
   // After the chains. Takes them all, and returns how many. Only TxPorts knows what went out.
   virtual std::size_t send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) = 0;
 
-  // For the control thread; see Host::hop_for().
-  virtual std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) = 0;
+  // See FunctionHost.
+  virtual std::optional<PortVlan> exit_for(const Packet& packet, const AnyAddress& destination,
+                                           const TxPorts& tx_ports) = 0;
+  // The source for an ICMP error about the packet. Nothing on a wire.
+  virtual std::optional<AnyAddress> own_address_for(const Packet& /*packet*/,
+                                                    const TxPorts& /*tx_ports*/) {
+    return std::nullopt;
+  }
+  // Rejections of all cores together.
+  RateLimit& rejections() { return rejections_; }
 
-  // For the control thread.
+  // For the control thread; see Host.
+  virtual std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) = 0;
+  virtual void change_routes(const Config& /*config*/) {}
   virtual std::vector<NextHopStatus> next_hops(PortId /*port*/) const { return {}; }
-  // Any thread: the port's link has come back, perhaps to other neighbours.
-  virtual void on_link_up(PortId /*port*/) {}
+  virtual std::vector<Gauge> gauges() const { return {}; }
+  virtual std::vector<std::string> warnings() const { return {}; }
+  // Any thread. A link that has come back may have other neighbours.
+  virtual void on_link_change(PortId /*port*/, bool /*is_up*/) {}
 
   // Before an engine starts, while no core runs.
-  virtual void serve(const SharedState& shared_state) = 0;
+  virtual void serve(const Config& config, const ChainSet& chains) = 0;
   // Once the cores have halted: drops the packets that it still has.
   virtual void abandon(TxPorts& /*tx_ports*/) {}
+
+ private:
+  alignas(kCacheLine) RateLimit rejections_{10'000, 1000};
 };
 
 }  // namespace flowshift

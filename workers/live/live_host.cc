@@ -1,9 +1,11 @@
 #include "workers/live/live_host.h"
 
 #include <fmt/core.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 
+#include "workers/live/linux/linux_control_plane.h"
 #include "workers/live/port_map.h"
 #include "workers/live/router/router.h"
 
@@ -27,17 +29,13 @@ void check_pairs(std::span<Port* const> ports, const Config& config) {
 void describe_ports(std::span<Port* const> ports, Config& config) {
   config.is_live = true;
   config.ports.resize(std::ranges::count_if(ports, &Port::is_connected));
-  for (std::size_t i = 0; i < config.ports.size(); ++i) {
-    if (ports[i]->config().is_routed()) describe_routes(*ports[i], config.ports[i]);
-  }
+  for (std::size_t i = 0; i < config.ports.size(); ++i)
+    config.ports[i].is_routed = ports[i]->config().is_routed();
 }
 
-std::unique_ptr<Forwarding> forwarding_for(std::span<Port* const> ports, const Config& config) {
-  check_pairs(ports, config);
-  if (std::ranges::any_of(ports, [](const Port* port) { return port->config().is_routed(); })) {
-    return std::make_unique<Router>(ports);
-  }
-  return std::make_unique<PortMap>(ports.size(), config.chains);
+int open_socket_here(int family, int type) {
+  // NOLINTNEXTLINE(bugprone-signed-bitwise): the flags are the kernel's.
+  return socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
 }  // namespace
@@ -50,12 +48,14 @@ std::vector<Io*> LiveHost::prepare(Config& config) {
   answers_.clear();
   ios_.clear();
   queues_.clear();
+  forwarding_.reset();
   ports_.clear();
   warnings_.clear();
 
   const Driver::Opened opened = open_ports(config);
-  forwarding_ = forwarding_for(opened.ports, config);
+  check_pairs(opened.ports, config);
   describe_ports(opened.ports, config);
+  choose_forwarding(opened.ports, config);
   ports_ = opened.ports;
   steered_match_ = config.priority_match;
   smart_nic_ = opened.smart_nic;
@@ -79,10 +79,28 @@ std::vector<Io*> LiveHost::prepare(Config& config) {
     status.mtu = port->mtu();
   }
   monitor_.emplace(ports_, [this, nic = opened.smart_nic](PortId port, bool is_up) {
-    if (is_up) forwarding_->on_link_up(port);
+    forwarding_->on_link_change(port, is_up);
     if (nic != nullptr) nic->on_link_change(port, is_up);
   });
   return ios;
+}
+
+void LiveHost::choose_forwarding(std::span<Port* const> ports, Config& config) {
+  if (ports.empty() || !ports.front()->config().is_routed()) {
+    forwarding_ = std::make_unique<PortMap>(ports.size(), config.chains);
+    config.open_socket = open_socket_here;
+    return;
+  }
+  NamespaceHelper& helper = namespace_helper_.emplace(ports.front()->config().namespace_helper);
+  forwarding_ = std::make_unique<Router>(linux_control_plane(helper, ports), ports.size());
+  forwarding_->change_routes(config);
+  config.open_socket = [&helper](int family, int type) {
+    try {
+      return helper.open_socket(family, type).release();
+    } catch (const std::exception&) {
+      return -1;
+    }
+  };
 }
 
 Driver::Opened LiveHost::open_ports(const Config& config) {
@@ -102,7 +120,7 @@ void LiveHost::start(Engine& engine) {
   if (engine.shared_state().config.priority_match != steered_match_) {
     for (InputQueue& queue : queues_) queue.distrust_steering();
   }
-  forwarding_->serve(engine.shared_state());
+  forwarding_->serve(engine.shared_state().config, engine.shared_state().chains);
   std::vector<ThreadIo*> ios;
   ios.reserve(ios_.size());
   for (LiveIo& io : ios_) {
@@ -200,6 +218,7 @@ void LiveHost::ask_ports() {
     }
   };
   note(driver_->warnings());
+  if (forwarding_) note(forwarding_->warnings());
   for (std::size_t port = 0; port < ports_.size(); ++port) {
     note(ports_[port]->warnings());
     answers_[port].unsent = ports_[port]->unsent();

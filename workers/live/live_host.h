@@ -9,6 +9,7 @@
 
 #include "workers/host/host.h"
 #include "workers/live/input_queue.h"
+#include "workers/live/linux/namespace_helper.h"
 #include "workers/live/live_io.h"
 #include "workers/live/port.h"
 #include "workers/live/port_monitor.h"
@@ -40,16 +41,19 @@ class LiveHost final : public Host {
   void halt() override;
 
   void check_change(const Config& config) const override;
+  void change_routes(const Config& config) override { forwarding_->change_routes(config); }
   void suspend() override { thread_group_->halt(); }
   void resume(Engine& engine) override { start(engine); }
 
   InputStatus input() override;
   std::vector<PortStatus> ports() override;
+  std::vector<Gauge> gauges() override { return forwarding_->gauges(); }
   Nanos now() const override { return CycleClock::calibrated().now(); }
   double cycles_per_ns() const override { return CycleClock::calibrated().cycles_per_ns(); }
 
  private:
   Driver::Opened open_ports(const Config& config);
+  void choose_forwarding(std::span<Port* const> ports, Config& config);
   void ask_ports();
   HostTotals add_up_tx_ports();
   void add_departures(PortId port, PortStatus& status);
@@ -62,6 +66,7 @@ class LiveHost final : public Host {
   std::optional<ThreadedReta> reta_;
   SmartNic* smart_nic_ = nullptr;
   std::string why_no_smart_nic_;
+  std::optional<NamespaceHelper> namespace_helper_;  // On a routed hop.
   std::unique_ptr<Forwarding> forwarding_;
   std::deque<InputQueue> queues_;
   std::deque<LiveIo> ios_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "workers/live/router/messages.h"
+
 namespace flowshift {
 
 LiveIo::LiveIo(CoreId core, Driver& driver, const Driver::Opened& opened, Forwarding& forwarding,
@@ -18,6 +20,12 @@ std::size_t LiveIo::transmit(const TxBatch& packets) {
   const std::size_t taken = forwarding_->send(packets, tx_ports_, latest());
   transmitted_ += taken;
   return taken;
+}
+
+void LiveIo::reject(const Packet& packet, Rejection how) {
+  if (!forwarding_->rejections().allows(latest())) return;
+  if (auto frame = rejection(packet.frame(), how, forwarding_->own_address_for(packet, tx_ports_)))
+    tx_ports_.originate(packet.port, frame->bytes());
 }
 
 bool LiveIo::is_on_wire(std::uint64_t count) {

@@ -34,8 +34,13 @@ void turn_round(Packet& packet) {
 }  // namespace
 
 PortMap::PortMap(std::size_t ports, std::span<const ChainConfig> chains) : ports_(ports) {
-  std::vector<PortId> partners(ports);
-  for (std::size_t port = 0; port < ports; ++port) partners[port] = ports == 2 ? 1 - port : port;
+  pair_up(chains);
+}
+
+void PortMap::pair_up(std::span<const ChainConfig> chains) {
+  exit_ports_.clear();
+  std::vector<PortId> partners(ports_);
+  for (std::size_t port = 0; port < ports_; ++port) partners[port] = ports_ == 2 ? 1 - port : port;
   for (const ChainConfig& chain : std::views::reverse(chains)) partners = joined(partners, chain);
 
   for (const ChainConfig& chain : chains) {

@@ -20,11 +20,15 @@ class PortMap final : public Forwarding {
   }
   std::size_t send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) override;
   std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) override;
-  void serve(const SharedState& shared_state) override {
-    *this = PortMap(ports_, shared_state.config.chains);
+  std::optional<PortVlan> exit_for(const Packet& packet, const AnyAddress& /*destination*/,
+                                   const TxPorts& /*tx_ports*/) override {
+    const std::size_t place = packet.chain * ports_ + packet.port;
+    return place < exit_ports_.size() ? std::optional(PortVlan(exit_ports_[place])) : std::nullopt;
   }
+  void serve(const Config& config, const ChainSet& /*chains*/) override { pair_up(config.chains); }
 
  private:
+  void pair_up(std::span<const ChainConfig> chains);
   PortId exit_for(const Packet& packet) const {
     return packet.turns_back ? packet.port : exit_ports_[packet.chain * ports_ + packet.port];
   }

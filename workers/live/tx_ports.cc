@@ -46,11 +46,28 @@ void TxPorts::drop_refused(TxPort& tx_port, Batch packets) {
   }
 }
 
-void TxPorts::originate(PortId port, std::span<std::uint8_t> frame) {
+bool TxPorts::originate(PortId port, std::span<std::uint8_t> frame) {
   Packet packet{.data = frame.data(), .length = static_cast<std::uint32_t>(frame.size())};
   TxPort& tx_port = ports_[port];
-  if (!tx_port.port->is_up()) return;
-  tx_port.since_checkpoint += tx_port.port->transmit_copies(core_, std::array{&packet});
+  if (!tx_port.port->is_up() || tx_port.port->transmit_copies(core_, std::array{&packet}) == 0)
+    return false;
+  ++tx_port.since_checkpoint;
+  return true;
+}
+
+void TxPorts::count_as_forwarded(PortId port, Packet& packet, bool has_left) {
+  if (!has_left) return drop_refused(ports_[port], std::array{&packet});
+  ports_[port].packets.add();
+  ports_[port].bytes.add(packet.wire_length);
+  driver_->release(core_, packet);
+}
+
+bool TxPorts::reshape(Packet& packet, const Extent& to) {
+  if (!driver_->reshape(packet, to)) return false;
+  packet.data = to.data;
+  packet.length = to.length;
+  packet.wire_length = to.wire_length;
+  return true;
 }
 
 void TxPorts::drop(const Packet& packet, Drop reason) {

@@ -13,11 +13,13 @@
 
 namespace flowshift {
 
-// Why a wire or a routed hop did not forward a packet; docs/ports.md describes each. The first two
-// are no drops to the operator: the packet was for the hop, which dealt with it.
+// Why a wire or a routed hop did not forward a packet; docs/ports.md describes each. The first
+// three are no drops to the operator: the packet was for the hop, which dealt with it.
 enum class Drop : std::uint8_t {
   kArp,
   kPing,
+  kHost,
+  kHostRateLimit,
   kForRouter,
   kOtherHost,
   kNotIpv4,
@@ -31,15 +33,17 @@ enum class Drop : std::uint8_t {
   kNeighbourHoldFull,
   kLinkDown,
   kTransmitFull,
+  kNone,
 };
 
-constexpr std::array<std::string_view, 15> kDropNames{
-    "arp",       "ping",         "for_router",          "other_host",   "not_ipv4",
-    "malformed", "not_routable", "reverse_path",        "ttl_exceeded", "too_long",
-    "no_route",  "no_neighbour", "neighbour_hold_full", "link_down",    "tx_queue_full"};
-static_assert(kDropNames.size() == static_cast<std::size_t>(Drop::kTransmitFull) + 1);
+constexpr std::array<std::string_view, 17> kDropNames{
+    "arp",          "ping",         "host",      "host_rate_limit", "for_router",
+    "other_host",   "not_ipv4",     "malformed", "not_routable",    "reverse_path",
+    "ttl_exceeded", "too_long",     "no_route",  "no_neighbour",    "neighbour_hold_full",
+    "link_down",    "tx_queue_full"};
+static_assert(kDropNames.size() == static_cast<std::size_t>(Drop::kNone));
 
-constexpr bool is_local(Drop reason) { return reason <= Drop::kPing; }
+constexpr bool is_local(Drop reason) { return reason <= Drop::kHost; }
 
 // One core's ways to be rid of a packet, and its count of each.
 class alignas(kCacheLine) TxPorts {
@@ -50,11 +54,17 @@ class alignas(kCacheLine) TxPorts {
   void forward(PortId port, Batch packets);
   // For a caller that has the sum of their wire lengths.
   void forward(PortId port, Batch packets, std::uint64_t bytes);
-  // A frame of the worker's own making. It is not counted, and a full port loses it.
-  void originate(PortId port, std::span<std::uint8_t> frame);
+  // A frame of the worker's own making. It is not counted. False if the port lost it.
+  bool originate(PortId port, std::span<std::uint8_t> frame);
+  // For a packet that has left as such frames, or should have.
+  void count_as_forwarded(PortId port, Packet& packet, bool has_left);
+  // See Context::reshape().
+  bool reshape(Packet& packet, const Extent& to);
   void drop(const Packet& packet, Drop reason);
   // What a full port refuses from now on is counted under its class in that engine.
   void serve(const SharedState& shared_state) { shared_state_ = &shared_state; }
+
+  CoreId core() const { return core_; }
 
   void take_checkpoint();
   // Whether all that was sent before the checkpoint has left the ports that keep wire order.
@@ -63,7 +73,9 @@ class alignas(kCacheLine) TxPorts {
   void linger(PortId port) const;
 
   // For any thread.
-  std::uint64_t local_packets() const { return dropped(Drop::kArp) + dropped(Drop::kPing); }
+  std::uint64_t local_packets() const {
+    return dropped(Drop::kArp) + dropped(Drop::kPing) + dropped(Drop::kHost);
+  }
   std::uint64_t packets_out() const;
   std::uint64_t packets_out(PortId port) const { return ports_[port].packets.get(); }
   std::uint64_t bytes_out(PortId port) const { return ports_[port].bytes.get(); }

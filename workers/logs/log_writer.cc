@@ -43,6 +43,11 @@ void LogWriter::check(const ChainSet& chains) {
   }
 }
 
+void LogWriter::note_restart(Nanos time) {
+  for (Output& output : outputs_) output.stream->restart(time, *output.outlet);
+  flush();
+}
+
 void LogWriter::start() {
   if (outputs_.empty()) return;
   thread_ = std::jthread([this](const std::stop_token& stop) {

@@ -19,6 +19,8 @@ class LogWriter {
   // Throws what that would, and makes no file.
   static void check(const ChainSet& chains);
 
+  // Before any record, if the flows of an earlier run on these ports are lost.
+  void note_restart(Nanos time);
   // Either call start() once, for a thread that keeps up by itself, or drain() often.
   void start();
   bool drain();

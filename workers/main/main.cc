@@ -93,7 +93,6 @@ void add_rate_options(CLI::App& command, Rate& rate) {
 
 // The options after each --port describe that port.
 void add_live_command(CLI::App& app, ServerOptions& server, ArenaConfig& arena, Daemon& daemon) {
-  using Text = const std::string&;
   using PortFields = std::tuple<std::string, std::string, std::string, std::size_t, bool>;
   const auto ports = std::make_shared<std::vector<PortConfig>>();
   const auto resctrl = std::make_shared<std::string>();
@@ -106,9 +105,6 @@ void add_live_command(CLI::App& app, ServerOptions& server, ArenaConfig& arena, 
     std::tie(added.name, added.type, added.device, added.queue_size, added.wire_order) = fields;
   };
   CLI::App& live = *app.add_subcommand("live", "Serve the API, and forward between network ports");
-  const auto add = [&](const char* name, const char* help, const auto& take) {
-    live.add_option_function<std::string>(name, take, help)->trigger_on_parse();
-  };
   live.add_option("--listen", server.address, "Such as unix:/run/worker.sock")->required();
   live.add_option("--tls", server.tls, "A folder with ca.pem, certificate.pem and key.pem");
   live.add_flag("--insecure", server.insecure, "Serve other machines without TLS");
@@ -133,16 +129,12 @@ void add_live_command(CLI::App& app, ServerOptions& server, ArenaConfig& arena, 
         for (PortConfig& each : *ports) each.helper = socket;
       },
       "The descriptor of a socket to the port helper");
-  add("--address", "Such as 10.0.0.1/24", [port](Text text) { port().address = text; });
-  add("--route", "A prefix", [port](Text text) { port().routes.push_back({.to = text}); });
-  add("--via", "That route's next hop", [port](Text text) {
-    if (port().routes.empty()) throw CLI::RequiredError("An earlier --route");
-    port().routes.back().via = text;
-  });
-  add("--proxy-arp", "A prefix", [port](Text text) { port().proxy_arp.push_back(text); });
-  live.add_flag_callback(
-          "--any-source", [port] { port().check_source = false; }, "Do not check the reverse path")
-      ->trigger_on_parse();
+  live.add_option_function<int>(
+      "--namespace-helper",
+      [ports](int socket) {
+        for (PortConfig& each : *ports) each.namespace_helper = socket;
+      },
+      "The same for a routed hop's network namespace");
   add_arena_options(live, arena);
   live.callback(
       [=, &server, &arena, &daemon] { serve_live(*ports, arena, server, daemon, *resctrl); });

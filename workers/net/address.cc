@@ -48,6 +48,28 @@ bool read_address(std::string_view text, Address& address) {
          inet_pton(family, std::string(text).c_str(), &address) == 1;
 }
 
+void add_prefix(std::string_view text, bool allows_host_bits, PrefixSet& set) {
+  const std::string_view address = text.substr(0, text.find('/'));
+  if (Be32 v4{}; read_address(address, v4)) {
+    const unsigned length = length_of(text, 32);
+    const auto mask = static_cast<std::uint32_t>(leading_ones(length) >> 32U);
+    const Be32 network{v4.value() & mask};
+    if (!allows_host_bits) refuse_host_bits(text, v4, network, length);
+    set.ipv4.push_back({.network = network, .mask = Be32{mask}});
+  } else if (Ipv6Address v6{}; read_address(address, v6)) {
+    const unsigned length = length_of(text, 128);
+    const std::uint64_t high = leading_ones(length);
+    const std::uint64_t low = leading_ones(std::max(length, 64U) - 64);
+    const Ipv6Address network{.high = Be64{v6.high.value() & high},
+                              .low = Be64{v6.low.value() & low}};
+    if (!allows_host_bits) refuse_host_bits(text, v6, network, length);
+    set.ipv6.push_back({.network = network, .mask = {.high = Be64{high}, .low = Be64{low}}});
+  } else {
+    throw std::invalid_argument(
+        fmt::format("'{}' is not an address or a prefix such as 10.0.0.0/8", text));
+  }
+}
+
 bool read_port(std::string_view digits, Be16& port) {
   std::uint16_t number = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
@@ -90,26 +112,8 @@ std::string to_string(const Endpoint6& endpoint) {
                                   : fmt::format("[{}]:{}", address, endpoint.port.value());
 }
 
-void PrefixSet::add(std::string_view text) {
-  const std::string_view address = text.substr(0, text.find('/'));
-  if (Be32 v4{}; read_address(address, v4)) {
-    const unsigned length = length_of(text, 32);
-    const auto mask = static_cast<std::uint32_t>(leading_ones(length) >> 32U);
-    refuse_host_bits(text, v4, Be32{v4.value() & mask}, length);
-    ipv4.push_back({.network = v4, .mask = Be32{mask}});
-  } else if (Ipv6Address v6{}; read_address(address, v6)) {
-    const unsigned length = length_of(text, 128);
-    const std::uint64_t high = leading_ones(length);
-    const std::uint64_t low = leading_ones(std::max(length, 64U) - 64);
-    refuse_host_bits(text, v6,
-                     {.high = Be64{v6.high.value() & high}, .low = Be64{v6.low.value() & low}},
-                     length);
-    ipv6.push_back({.network = v6, .mask = {.high = Be64{high}, .low = Be64{low}}});
-  } else {
-    throw std::invalid_argument(
-        fmt::format("'{}' is not an address or a prefix such as 10.0.0.0/8", text));
-  }
-}
+void PrefixSet::add(std::string_view text) { add_prefix(text, false, *this); }
+void PrefixSet::add_subnet_of(std::string_view text) { add_prefix(text, true, *this); }
 
 void PrefixSet::add(const PrefixSet& other) {
   ipv4.insert(ipv4.end(), other.ipv4.begin(), other.ipv4.end());

@@ -15,6 +15,8 @@ namespace flowshift {
 std::string to_string(Be32 address);
 std::string to_string(const Ipv6Address& address);
 
+using AnyAddress = std::variant<Be32, Ipv6Address>;
+
 template <typename Address>
 struct Endpoint {
   Address address;
@@ -59,6 +61,8 @@ struct PrefixSet {
 
   // Takes "10.0.0.0/8", "2001:db8::/32" or a lone address. Throws std::invalid_argument.
   void add(std::string_view text);
+  // The same, but "10.0.0.7/8" is no mistake.
+  void add_subnet_of(std::string_view text);
   void add(const PrefixSet& other);
 
   bool empty() const { return ipv4.empty() && ipv6.empty(); }

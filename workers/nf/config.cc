@@ -49,6 +49,34 @@ std::string file_for(FileUse use, const std::string& name, const Config& config,
   return file;
 }
 
+PrefixSet InterfaceConfig::subnets() const {
+  PrefixSet prefixes;
+  for (const std::string& address : addresses) prefixes.add_subnet_of(address);
+  return prefixes;
+}
+
+PrefixSet InterfaceConfig::proxied() const {
+  PrefixSet prefixes;
+  for (const std::string& prefix : proxy_arp) prefixes.add(prefix);
+  return prefixes;
+}
+
+void PortTraits::add(InterfaceConfig interface) {
+  if (interface.vlan >= 4095) throw std::invalid_argument("a VLAN's id is at most 4094");
+  networks.add(interface.subnets());
+  interface.proxied();
+  for (const InterfaceConfig::Route& route : interface.routes) {
+    PrefixSet to;
+    to.add(route.to);
+    // VPNs write the default route as two halves, and no site is larger than a /8 or fc00::/7.
+    const bool is_default = to.ipv4.empty() ? std::popcount(to.ipv6.front().mask.high.raw()) < 7
+                                            : std::popcount(to.ipv4.front().mask.raw()) < 8;
+    has_default_route = has_default_route || is_default;
+    if (!is_default) networks.add(to);
+  }
+  interfaces.push_back(std::move(interface));
+}
+
 void check_limits(const Config& config) {
   std::vector<ConfigProblem> problems;
   const auto require = [&](bool holds, const ConfigPath& path, std::string cause) {
@@ -86,6 +114,8 @@ void check_limits(const Config& config) {
   }
 
   require_range(ConfigPath() / "ports", config.ports.size(), 0, AddressSpace::kPorts, " ports");
+  require_range(ConfigPath() / "ports", config.replayed_ports.size(), 0, AddressSpace::kPorts,
+                " ports");
   const ConfigPath chains = ConfigPath() / "chains";
   require_range(chains, config.chains.size(), 1, kMaxChains, " chains");
   std::set<std::string> names;

@@ -39,14 +39,41 @@ struct ChainConfig {
 
 enum class PortSide : std::uint8_t { kDefault, kInside, kOutside };
 
+// A routed hop's place on a port, or on one of its VLANs.
+struct InterfaceConfig {
+  struct Route {
+    std::string to;
+    std::vector<std::string> via;  // Empty if the prefix is on the link itself.
+
+    bool operator==(const Route&) const = default;
+  };
+
+  std::uint16_t vlan = 0;
+  std::vector<std::string> addresses;
+  std::vector<Route> routes;
+  std::vector<std::string> proxy_arp;
+
+  // Each throws std::invalid_argument.
+  PrefixSet subnets() const;
+  PrefixSet proxied() const;
+
+  bool operator==(const InterfaceConfig&) const = default;
+};
+
 // What the engine knows of a live port.
 struct PortTraits {
   std::string name;
   PortSide side = PortSide::kDefault;
-  // The host fills in the rest, on a routed hop.
   bool is_routed = false;
+  bool checks_source = true;
+  std::vector<InterfaceConfig> interfaces;
+
+  // These follow from the interfaces.
   bool has_default_route = false;
-  PrefixSet networks;  // Its subnet and its other routes.
+  PrefixSet networks;  // Their subnets and their other routes.
+
+  // Throws std::invalid_argument.
+  void add(InterfaceConfig interface);
 };
 
 // Things that count as one address space. Only one of the three is given.
@@ -93,6 +120,7 @@ struct Config {
   std::uint64_t seed = 0;
   std::vector<ChainConfig> chains;
   std::vector<PortTraits> ports;
+  std::vector<PortTraits> replayed_ports;
   std::vector<AddressSpaceConfig> address_spaces;
   std::string priority_match;
   bool first_come_first_served = false;
@@ -123,6 +151,8 @@ struct Config {
   // If set, each function is handed to it with its type, and what it returns runs in its place.
   std::function<std::unique_ptr<Function>(std::unique_ptr<Function>, const std::string&)>
       wrap_function;
+  // socket(2) for one that never blocks, in the network that live ports lead to. Any thread.
+  std::function<int(int family, int type)> open_socket;
   // The packets come from a network, and not from a capture.
   bool is_live = false;
   // Sending a packet costs far more than a cheap chain does.

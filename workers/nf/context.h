@@ -12,9 +12,16 @@
 #include "workers/nf/flow.h"
 #include "workers/nf/log.h"
 #include "workers/nf/packet.h"
+#include "workers/nf/port_vlan.h"
 #include "workers/nf/steering.h"
 
 namespace flowshift {
+
+// What the sender of a refused packet is told.
+enum class Rejection : std::uint8_t {
+  kProhibited,       // A reset for TCP, and otherwise ICMP's "administratively prohibited".
+  kHostUnreachable,  // ICMP for any protocol. TCP takes it as a reason to try again.
+};
 
 // What a function may ask of the program that runs its core. No call may block, lock or allocate.
 class FunctionHost {
@@ -28,6 +35,14 @@ class FunctionHost {
   virtual bool reshape(const Packet& /*packet*/, const Extent& /*to*/) { return false; }
   // Uses that much of the core's time.
   virtual void spend(Nanos duration) = 0;
+  // Where the packet would leave if it were addressed to `destination`. Nothing if there is no
+  // route, or no live port.
+  virtual std::optional<PortVlan> exit_for(const Packet& /*packet*/,
+                                           const AnyAddress& /*destination*/) {
+    return std::nullopt;
+  }
+  // Answers a packet that is as it was received, at a limited rate. Only live ports do.
+  virtual void reject(const Packet& /*packet*/, Rejection /*how*/) {}
 };
 
 // What a new flow may ask of its shard's table.
@@ -77,6 +92,13 @@ class Context {
   Nanos time_of(const Packet& packet) const { return host_->time_of(packet); }
   // Uses that much of the core's time, real or simulated.
   void spend(Nanos duration) { host_->spend(duration); }
+  // See FunctionHost.
+  std::optional<PortVlan> exit_for(const Packet& packet, const AnyAddress& destination) const {
+    return host_->exit_for(packet, destination);
+  }
+
+ protected:
+  FunctionHost& host() const { return *host_; }
 
  private:
   FunctionHost* host_;
@@ -85,16 +107,25 @@ class Context {
   CoreId core_;
 };
 
+// What a flow that comes from another configuration brings to the `resume` hook.
+struct Resumption {
+  std::span<const std::uint8_t> port_numbers;  // By those that the ports had.
+  const Flow* former;                          // Only its key and alias may be read.
+  bool ends_flow = false;                      // The hook may set this, and return true.
+};
+
 class Opening : public Context {
  public:
   Opening(const Context& context, const Packet& packet, Flow& flow, const ShardKeys& keys,
-          const Steering& steering, const Flow* previous = nullptr)
+          const Steering& steering, const Flow* previous = nullptr,
+          Resumption* resumption = nullptr)
       : Context(context),
         packet_(&packet),
         flow_(&flow),
         keys_(&keys),
         steering_(&steering),
-        previous_(previous) {}
+        previous_(previous),
+        resumption_(resumption) {}
 
   // As received: no function has processed it yet.
   const Packet& packet() const { return *packet_; }
@@ -122,12 +153,21 @@ class Opening : public Context {
     return true;
   }
 
+  // Tells the sender that the flow is refused. The function still returns its drop reason.
+  void reject(Rejection how) const {
+    if (resumption_ == nullptr) host().reject(*packet_, how);
+  }
+
+  // Null unless the flow comes from another configuration. Then packet() is only a stand-in.
+  Resumption* resumption() const { return resumption_; }
+
  private:
   const Packet* packet_;
   Flow* flow_;
   const ShardKeys* keys_;
   const Steering* steering_;
   const Flow* previous_;
+  Resumption* resumption_;
 };
 
 // A packet that will probably open a flow, some packets from now.

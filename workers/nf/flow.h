@@ -32,6 +32,7 @@ enum class Ending : std::uint8_t {
   kRefused,   // By a later function's open(), or for lack of room. No packet was processed.
   kShutdown,  // The worker stops and has a log, or a new configuration ends the state.
   kReplaced,  // A new TCP connection has taken its addresses and ports.
+  kCleared,   // By an operator.
 };
 
 // Anyone can forge a SYN, so one on a live connection's tuple opens a second flow beside the first.
@@ -106,6 +107,9 @@ struct alignas(kCacheLine) Flow {
   }
 
   std::byte* at(std::size_t offset) { return reinterpret_cast<std::byte*>(this) + offset; }
+  const std::byte* at(std::size_t offset) const {
+    return reinterpret_cast<const std::byte*>(this) + offset;
+  }
 
   // Which way a packet of this flow is going, or nothing if it belongs to another.
   std::optional<Direction> match(const Tuple4& tuple, std::uint8_t its_protocol,

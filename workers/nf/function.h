@@ -54,13 +54,19 @@
 //     // Optional: a change while traffic runs, on the control thread, so only to atomics.
 //     void adjust(const Argument& change) const;
 //
+//     // Optional: takes over what adjust() did to the function that this one replaces, whatever
+//     // the new arguments. Without it, the changes are made again if the arguments are the same.
+//     void inherit(const Example& former) const;
+//
 //     // Optional: the state, for people.
 //     Fields describe(const FlowState& flow) const;
+//     // Optional: figures for `status` and the metrics. The control thread asks twice a second.
+//     void report(Gauges& gauges) const;
 //   };
 //   const Registration<Example> kExample("example");
 //
 // All cores share one instance, hence the const. Only IPv4 and IPv6 packets reach it, unless it
-// asks Setup for subscribers' lines. Nothing but the constructor, adjust() and describe() may
+// asks Setup for subscribers' lines. Nothing but the constructor and the last four hooks may
 // allocate, block or throw.
 #pragma once
 
@@ -79,6 +85,7 @@
 
 #include "workers/nf/context.h"
 #include "workers/nf/delegation.h"
+#include "workers/nf/gauges.h"
 #include "workers/nf/plain_packet.h"
 #include "workers/nf/setup.h"
 
@@ -131,7 +138,10 @@ class Function : public Stage {
   virtual void credit(std::byte* state, Direction direction, NicCount count,
                       Context& context) const = 0;
   virtual void adjust(const Argument& change) const = 0;
+  // False if it has no such hook.
+  virtual bool inherit(const Function& former) const = 0;
   virtual Fields describe(std::byte* state) const = 0;
+  virtual void report(Gauges& gauges) const = 0;
 };
 
 using FunctionFactory = std::unique_ptr<Function> (*)(Setup&);
@@ -312,6 +322,19 @@ class TypedFunction final : public Function {
     } else {
       change.refuse("cannot be changed while it runs");
     }
+  }
+
+  bool inherit(const Function& former) const override {
+    if constexpr (requires { &T::inherit; }) {
+      const auto* same = dynamic_cast<const TypedFunction*>(&former);
+      if (same != nullptr) function_.inherit(same->function_);
+      return same != nullptr;
+    }
+    return false;
+  }
+
+  void report(Gauges& gauges) const override {
+    if constexpr (requires { &T::report; }) function_.report(gauges);
   }
 
   Fields describe(std::byte* state) const override {

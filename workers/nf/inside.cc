@@ -31,7 +31,7 @@ bool Inside::claims_to_be_inside(const Packet& packet, const Flow* flow,
   return has_inside_source && !is_answer && !(sides_->is_wire() && is_link_control(packet));
 }
 
-void Inside::untranslate(Endpoint4& seen, Flow& flow) const {
+void Inside::untranslate(Endpoint4& seen, const Flow& flow) const {
   for (const Member& member : translators_) {
     member.translator->untranslate(seen, flow, flow.at(member.offset));
   }

@@ -65,7 +65,7 @@ class Inside {
   }
 
   // Addresses and ports of the flow, with each inside host as it knows itself.
-  Tuple4 untranslated(const Tuple4& tuple, Flow& flow) const {
+  Tuple4 untranslated(const Tuple4& tuple, const Flow& flow) const {
     Endpoint4 source{.address = tuple.source, .port = tuple.ports.source};
     Endpoint4 destination{.address = tuple.destination, .port = tuple.ports.destination};
     untranslate(source, flow);
@@ -74,7 +74,7 @@ class Inside {
             .destination = destination.address,
             .ports = {.source = source.port, .destination = destination.port}};
   }
-  static Tuple6 untranslated(const Tuple6& tuple, Flow& /*flow*/) { return tuple; }
+  static Tuple6 untranslated(const Tuple6& tuple, const Flow& /*flow*/) { return tuple; }
 
   bool is_invited(const Opening& opening) const;
 
@@ -91,7 +91,7 @@ class Inside {
     std::size_t offset;    // Of its state in a Flow.
   };
 
-  void untranslate(Endpoint4& seen, Flow& flow) const;
+  void untranslate(Endpoint4& seen, const Flow& flow) const;
   bool claims_to_be_inside(const Packet& packet, const Flow* flow, Direction direction) const;
 
   const PortSides* sides_;

@@ -5,6 +5,7 @@
 //     struct Record { ... };                      // Plain bytes, at most kMaxRecord.
 //     void encode(const Record& record, Sink& sink);
 //     void flush(Sink& sink);                     // Optional: write what has been kept back.
+//     void restart(Nanos time, Sink& sink);       // Optional: a live worker begins with no flows.
 //     static constexpr bool kIsBinary = true;     // Optional: it cannot share a file with lines.
 //   };
 #pragma once
@@ -55,6 +56,7 @@ class LogStream {
 
   virtual void encode(const LogEntry& entry, Sink& sink) = 0;
   virtual void flush(Sink& sink) = 0;
+  virtual void restart(Nanos time, Sink& sink) = 0;
   virtual bool is_binary() const = 0;
 
   Counter unwritten;  // Records that a failed write has lost. They count as `log_lost` too.
@@ -83,6 +85,10 @@ class TypedLogStream final : public LogStream {
 
   void flush(Sink& sink) override {
     if constexpr (requires { &Encoder::flush; }) encoder_.flush(sink);
+  }
+
+  void restart(Nanos time, Sink& sink) override {
+    if constexpr (requires { &Encoder::restart; }) encoder_.restart(time, sink);
   }
 
  private:

@@ -75,7 +75,8 @@ class Services {
         table.members.add({member, member.port == Be16{0} ? kAny : protocol});
     if (number == table.front_of.size()) table.front_of.push_back(front);
     if (table.front_of[number] != front) return false;
-    table.fronts.add({front, kAny});
+    if (table.fronts.add({front, kAny}) == table.first_member_of.size())
+      table.first_member_of.push_back(member.address);
     table.addresses.add({{member.address, Be16{0}}, kAny});
     table.common_bits.add(folded(member.address));
     is_empty_ = false;
@@ -127,6 +128,15 @@ class Services {
            (fronts.find({{address, port}, kAny}) || fronts.find({{address, Be16{0}}, kAny}));
   }
 
+  // The address of some member that answers for this endpoint, if it is a front.
+  template <typename Address>
+  std::optional<Address> first_member_of(const Endpoint<Address>& front) const {
+    const EndpointIndex<Address>& fronts = table<Address>().fronts;
+    auto number = fronts.find({front, kAny});
+    if (!number) number = fronts.find({{front.address, Be16{0}}, kAny});
+    return number ? std::optional(table<Address>().first_member_of[*number]) : std::nullopt;
+  }
+
   template <typename Address>
   std::vector<std::pair<Endpoint<Address>, Endpoint<Address>>> members_and_fronts() const {
     std::vector<std::pair<Endpoint<Address>, Endpoint<Address>>> pairs;
@@ -172,6 +182,7 @@ class Services {
     std::vector<Endpoint<Address>> front_of;  // By the member's number.
     EndpointIndex<Address> addresses;         // Of the members.
     EndpointIndex<Address> fronts;
+    std::vector<Address> first_member_of;  // By the front's number.
   };
 
   template <typename Address>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -34,6 +35,9 @@ struct Declarations {
   std::size_t table_bytes = 0;
   bool follows_connections = false;
   bool reads_files = false;
+  std::uint16_t lowest_translated_port = 1024;
+  // How often the functions have changed while they ran. Cached actions carry this number.
+  mutable std::atomic<std::uint32_t> adjustments{0};
 };
 
 // What the functions of one chain have.
@@ -46,6 +50,7 @@ struct ChainDeclarations {
   std::optional<ConfigPath> needs_sides;
   std::optional<Be32> tunnel_end;
   Keeper* keeper = nullptr;
+  bool groups_by_address = false;
 };
 
 class Setup {
@@ -154,6 +159,20 @@ class Setup {
     declarations_->steering.divide_ports_of(outside);
   }
 
+  // Keeps all flows of a translated host in one shard, whatever the chain's `shard_key`. The result
+  // steers their replies, and outlives the function.
+  PortOwners& keep_hosts_together(const AddressNumbers& outside) {
+    own_->groups_by_address = true;
+    return declarations_->steering.share_ports_of(outside);
+  }
+  // On an address that a routed hop shares with the function, lower ports belong to the host.
+  void uses_ports_from(std::uint16_t first) {
+    declarations_->lowest_translated_port = std::min(declarations_->lowest_translated_port, first);
+  }
+
+  // A function that changes by itself adds one to this, so that no flow keeps its cached action.
+  std::atomic<std::uint32_t>& adjustments() const { return declarations_->adjustments; }
+
   // So that the chain's other functions can see through that. It must last as long as the function.
   void add_translator(const Translator& translator) {
     own_->inside.add_translator(translator, own_->building);
@@ -188,6 +207,13 @@ class Setup {
           "cannot go with 'worker.rings: backpressure', since its queues would stop the ports");
     }
     own_->keeper = &keeper;
+  }
+
+  // Whether any function of the chain has this argument.
+  bool is_given_in_chain(std::string_view key) const {
+    return std::ranges::any_of(own_->arguments, [&](const Argument& each) {
+      return each.is_mapping() && each.optional(key).has_value();
+    });
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -11,6 +12,7 @@
 #include "workers/net/quote.h"
 #include "workers/net/toeplitz.h"
 #include "workers/nf/lines.h"
+#include "workers/nf/port_owners.h"
 #include "workers/nf/services.h"
 #include "workers/nf/types.h"
 
@@ -33,6 +35,10 @@ class Steering {
   // Replies to translated flows hide their inside address. Where flows are grouped by it, each
   // shard gets a share of the ports at these addresses instead.
   void divide_ports_of(const PrefixSet& outside) { outside_.add(outside); }
+  // Lets a shard use other ports than its share at those addresses. It lasts as long as this does.
+  PortOwners& share_ports_of(const AddressNumbers& addresses) {
+    return *port_owners_.emplace_back(std::make_shared<PortOwners>(addresses));
+  }
 
   Services& services() { return services_; }
   const Services& services() const { return services_; }
@@ -69,6 +75,12 @@ class Steering {
     return ungrouped_shard_of(lanes_of(tuple));
   }
 
+  // For a flow that comes from another engine, which may have given its port to another shard.
+  ShardId shard_of(const Tuple4& key, const Tuple4& alias) const {
+    const bool is_hidden = !inside_.contains(key.source) && !inside_.contains(key.destination);
+    return shard_of(is_grouped_ && is_hidden && inside_.contains(alias.destination) ? alias : key);
+  }
+
   // For one tuple, or for a vector of them.
   template <typename Words>
   Words ungrouped_shard_of(const TupleLanes<Words>& tuple) const {
@@ -78,9 +90,12 @@ class Steering {
   }
 
   // A port's part in the shard, whatever the rest of the tuple.
-  ShardId port_term(Be16 port) const {
-    return (toeplitz_ ? toeplitz::hash(port.value()) : fold_both(std::uint32_t{port.raw()})) &
-           mask_;
+  ShardId port_term(Be16 port) const { return port_terms(std::uint32_t{port.raw()}); }
+  // The same for a port as it lies in memory, or for a vector of them.
+  template <typename Words>
+  Words port_terms(const Words& ports) const {
+    return (toeplitz_ ? toeplitz::hash(TupleLanes<Words>{.ports = ports}) : fold_both(ports)) &
+           std::uint32_t{mask_};
   }
 
   // The term of the ports that take a tuple to shard `wanted`, when put in place of its port 0. So
@@ -90,8 +105,15 @@ class Steering {
     return toeplitz_ ? wanted ^ rest : (wanted - rest) & mask_;
   }
 
-  // Whether shards go by inside address. Then port_term() is the shard of an outside port.
+  // Whether shards go by inside address. Then port_term() is the shard of an outside port, unless
+  // another has borrowed it.
   bool is_grouped() const { return is_grouped_; }
+  const PrefixSet& grouped_addresses() const { return inside_; }
+  const PrefixSet& divided_addresses() const { return outside_; }
+  ShardId shard_of_host(Be32 address) const { return address_term(address) & mask_; }
+  bool has_borrowed_ports() const {
+    return std::ranges::any_of(port_owners_, &PortOwners::has_borrowed_ports);
+  }
   bool is_toeplitz() const { return toeplitz_; }
 
   std::size_t shards() const { return mask_ + std::size_t{1}; }
@@ -104,10 +126,22 @@ class Steering {
       return address_term(from_inside ? tuple.source : tuple.destination) & mask_;
     }
     if (is_divided(tuple.destination, tuple.ports.destination)) {
-      return port_term(tuple.ports.destination);
+      return owner_of({tuple.destination, tuple.ports.destination}, tuple.source);
     }
-    if (is_divided(tuple.source, tuple.ports.source)) return port_term(tuple.ports.source);
+    if (is_divided(tuple.source, tuple.ports.source))
+      return owner_of({tuple.source, tuple.ports.source}, tuple.destination);
     return std::nullopt;
+  }
+
+  ShardId owner_of(Endpoint4 outside, Be32 remote) const {
+    for (const auto& owners : port_owners_) {
+      if (!owners->has_borrowed_ports()) continue;
+      if (const auto owner = owners->owner_of(outside, remote)) return *owner;
+    }
+    return port_term(outside.port);
+  }
+  ShardId owner_of(const Endpoint6& outside, const Ipv6Address& /*remote*/) const {
+    return port_term(outside.port);
   }
 
   template <typename Address>
@@ -161,6 +195,7 @@ class Steering {
   bool is_grouped_ = false;
   PrefixSet inside_;
   PrefixSet outside_;
+  std::vector<std::shared_ptr<PortOwners>> port_owners_;
   Services services_;
   Lines lines_;
 };

@@ -43,7 +43,8 @@ class TcpState {
 
   // Both ends have acknowledged something, which a flood of SYNs never achieves.
   bool is_established() const { return has_both(TcpHeader::kAck) && !has_ended(); }
-  bool has_ended() const { return has_both(TcpHeader::kFin) || (seen_ & kReset) != 0; }
+  bool is_finished() const { return has_both(TcpHeader::kFin); }
+  bool has_ended() const { return is_finished() || (seen_ & kReset) != 0; }
 
   // Whether such packets would tell it nothing new.
   template <typename Address>

@@ -54,6 +54,8 @@ class ModelledFunction final : public Function {
     inner_->credit(state, direction, count, context);
   }
   void adjust(const Argument& change) const override { inner_->adjust(change); }
+  bool inherit(const Function& former) const override { return inner_->inherit(former); }
+  void report(Gauges& gauges) const override { inner_->report(gauges); }
   Fields describe(std::byte* state) const override { return inner_->describe(state); }
 
  private:

@@ -10,6 +10,23 @@
 #include "workers/state/chain_map.h"
 
 namespace flowshift {
+namespace {
+
+// Returns the former functions whose successors have taken their changes over by themselves.
+std::set<std::string> hand_over(const ChainSet& former, const ChainSet& next,
+                                const ChainMap& chain_map) {
+  std::set<std::string> inherited;
+  for (std::size_t chain = 0; chain < former.size(); ++chain) {
+    for (const std::string& name : former[chain].function_names()) {
+      const ChainMap::NextFunction* successor = chain_map.of_function(name);
+      if (successor != nullptr && next.function(successor->name).inherit(former.function(name)))
+        inherited.insert(name);
+    }
+  }
+  return inherited;
+}
+
+}  // namespace
 
 void Adjustments::note(const std::string& function, const std::string& change_json) {
   // With its keys in order.
@@ -30,8 +47,11 @@ Adjustments Adjustments::replay(const ChainSet& former, const ChainSet& next,
     undone[function] = "only the latest are remembered";
   }
   const ChainMap chain_map(shapes_of(former), next);
+  const std::set<std::string> inherited = hand_over(former, next, chain_map);
+  for (const std::string& function : inherited) undone.erase(function);
   Adjustments made;
   for (const auto& [function, json] : changes_) {
+    if (inherited.contains(function)) continue;
     const ChainMap::NextFunction* successor = chain_map.of_function(function);
     if (successor == nullptr || !successor->has_same_arguments) {
       undone[function] = successor == nullptr ? "it is gone" : "it has new arguments";

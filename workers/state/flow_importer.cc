@@ -4,8 +4,8 @@
 
 #include <numeric>
 
-#include "workers/chain/synthetic_packet.h"
 #include "workers/flow/table_keys.h"
+#include "workers/nf/synthetic_packet.h"
 
 namespace flowshift {
 namespace {
@@ -83,10 +83,11 @@ bool FlowImporter::take_in(const Flow& former, const TcpHistory& history, const 
     return false;
   const Steering& steering = shared_state_->chains.steering();
   const AddressSpace space = space_of(former);
-  const auto [shard, id] = former.visit_key([&](const auto& key) {
-    return std::pair(steering.shard_of(key),
-                     flow_id_of(shared_state_->hasher(key, former.protocol, space)));
-  });
+  const ShardId shard = former.network == Network::kIpv4
+                            ? steering.shard_of(former.ipv4.key, former.ipv4.alias)
+                            : steering.shard_of(former.ipv6_key);
+  const FlowId id = flow_id_of(former.visit_key(
+      [&](const auto& key) { return shared_state_->hasher(key, former.protocol, space); }));
   FlowTable& table = shared_state_->shard(shard).table;
   const bool is_taken = former.visit_key(
       [&](const auto& key) { return table.find(key, former.protocol, space).flow != nullptr; });
@@ -108,11 +109,12 @@ bool FlowImporter::take_in(const Flow& former, const TcpHistory& history, const 
   flow.last_seen = former.last_seen;
   flow.last_sequence = former.last_sequence;
 
-  const SyntheticPacket first = flow.visit_key(
-      [&, at = shard](const auto& key) { return SyntheticPacket(key, flow.protocol, at); });
+  const SyntheticPacket first =
+      flow.visit_key([&](const auto& key) { return SyntheticPacket(key, flow.protocol, shard); });
   const Chain& chain = shared_state_->chains[flow.chain];
   const TableKeys keys(table);
-  Opening opening(context_, first.packet(), flow, keys, steering);
+  Resumption resumption{.port_numbers = port_numbers_, .former = &former};
+  Opening opening(context_, first.packet(), flow, keys, steering, nullptr, &resumption);
   if (first.packet().layout.is_ip() && chain.resume(opening, flow, successor->inherited_states,
                                                     states, taken) == Verdict::kForward) {
     if (table.insert(*number))

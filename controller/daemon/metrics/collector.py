@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 import flowshift
 from flowshift.controller.daemon.metrics.buckets import Cumulative
+from flowshift.controller.daemon.metrics.families import FAMILIES
 from flowshift.controller.daemon.metrics.functions import FunctionCounters
 from flowshift.controller.daemon.metrics.scrape import Labels, Scrape
 from flowshift.controller.daemon.view import WorkerView
@@ -21,6 +22,7 @@ from flowshift.controller.units import SECOND
 from flowshift.v1.telemetry_pb2 import (
     CacheOccupancy,
     CoreLoad,
+    Gauge,
     Latency,
     PortStatus,
     Telemetry,
@@ -63,6 +65,8 @@ class WorkerCollector(Collector):
             _add_packets(scrape, worker, telemetry.totals)
             for port in telemetry.ports:
                 _add_port(scrape, worker | {"port": port.name}, port)
+            for gauge in telemetry.gauges:
+                _add_gauge(scrape, worker, gauge)
             _add_flows(scrape, worker, telemetry, view.max_flows)
             _add_cores(scrape, worker, telemetry)
             _add_handoffs(scrape, worker, telemetry.totals)
@@ -131,6 +135,20 @@ def _add_port(scrape: Scrape, labels: Labels, port: PortStatus) -> None:
         scrape.add("port_dropped_packets", labels | {"side": side}, packets)
     for hop in port.next_hops:
         scrape.add("next_hop_up", labels | {"address": hop.address}, int(not hop.is_dead))
+
+
+def _add_gauge(scrape: Scrape, worker: Labels, gauge: Gauge) -> None:
+    """Only the names and labels that are listed can become part of a metric's name."""
+    labels = dict(gauge.labels)
+    if "function" in labels:
+        labels["chain"], _, labels["function"] = labels["function"].partition("/")
+    family = FAMILIES.get(gauge.name)
+    if family and family.kind == "gauge" and set(family.labels) == set(labels):
+        scrape.add(gauge.name, worker | labels, gauge.value)
+    else:
+        own = {key: labels.pop(key, "") for key in ("chain", "function")}
+        name = "/".join([gauge.name, *(labels[key] for key in sorted(labels))])
+        scrape.add("function_gauge", worker | own | {"gauge": name}, gauge.value)
 
 
 def _add_flows(scrape: Scrape, worker: Labels, telemetry: Telemetry, limit: int) -> None:

@@ -14,6 +14,7 @@ class Family:
 
 _CLASS = ("chain", "class")
 _FUNCTION = ("chain", "function")
+_BACKEND = (*_FUNCTION, "backend")
 
 #: By name, without the prefix and a counter's `_total`.
 FAMILIES = {
@@ -79,5 +80,18 @@ FAMILIES = {
     "slo_percentile_ratio": Family("gauge", "The SLO's percentile, from 0 to 1.", _CLASS),
     "slo_late_packets": Family("counter", "Packets sent later than the bound.", (*_CLASS, "bound")),
     "function_events": Family("counter", "A function's own counter.", (*_FUNCTION, "counter")),
+    "routes": Family("gauge", "Routes in the routed hop's table.", ("family",)),
+    "neighbours": Family("gauge", "Neighbours whose Ethernet addresses the kernel knows."),
+    "nat_mappings": Family("gauge", "Mappings from the pool now.", _FUNCTION),
+    "nat_addresses": Family("gauge", "Addresses in the pool.", _FUNCTION),
+    "nat_ports": Family("gauge", "Ports in the pool, at all its addresses.", _FUNCTION),
+    "nat_ports_taken": Family("gauge", "Those that have a mapping, or are in a block.", _FUNCTION),
+    "nat_fullest_address_ports_taken": Family("gauge", "The most at one address.", _FUNCTION),
+    "nat_hosts": Family("gauge", "Inside hosts that have a mapping.", _FUNCTION),
+    "nat_host_ports": Family("gauge", "Mappings of the ten busiest hosts.", (*_FUNCTION, "host")),
+    "backend_state": Family("gauge", "1, with the backend's state.", (*_BACKEND, "state")),
+    "backend_healthy": Family("gauge", "0 while the backend fails its health checks.", _BACKEND),
+    "backend_connections": Family("gauge", "Connections that are open now.", _BACKEND),
+    "function_gauge": Family("gauge", "A plugin's own figure.", (*_FUNCTION, "gauge")),
     "function_omitted_counters": Family("gauge", "Counters that are not exported.", _FUNCTION),
 }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "workers/chain/synthetic_packet.h"
 #include "workers/flow/table_keys.h"
+#include "workers/nf/synthetic_packet.h"
 #include "workers/nf/tcp_state.h"
 
 namespace flowshift {
@@ -140,7 +140,7 @@ SlowLookup::Match SlowLookup::place_restored_flow(const Packet& packet, AddressS
     return {};
   }
   if (table_of(packet).place(*found.flow, space, now)) return found;
-  note_ended(packet.shard);
+  core_context_->note_ended_flow_in(packet.shard);
   return {};
 }
 
@@ -162,14 +162,7 @@ bool SlowLookup::end_if_idle(const Packet& packet, Flow& flow, Millis now) {
 
 void SlowLookup::end(const Packet& packet, Flow& flow, Ending ending, Millis now) {
   table_of(packet).end(flow, ending, now);
-  note_ended(packet.shard);
-}
-
-void SlowLookup::note_ended(ShardId shard) {
-  std::vector<ShardId>& shards = core_context_->shards_with_ended_flows;
-  if (std::ranges::count(shards, shard) == 0) {
-    shards.push_back(shard);
-  }
+  core_context_->note_ended_flow_in(packet.shard);
 }
 
 // The newer flow gets only its own handshake, until that is complete.

@@ -43,7 +43,6 @@ class SlowLookup {
   Match place_restored_flow(const Packet& packet, AddressSpace space, Millis now);
   bool end_if_idle(const Packet& packet, Flow& flow, Millis now);
   void end(const Packet& packet, Flow& flow, Ending ending, Millis now);
-  void note_ended(ShardId shard);
   Verdict follow_tcp(Packet& packet, const TcpSegment& segment, Millis now);
   void choose_rival(Packet& packet, const std::optional<TcpSegment>& segment, Millis now);
   Verdict reopen(Packet& packet, Millis now);

@@ -25,10 +25,12 @@ struct FlowQuery {
   bool matches(const Flow& flow) const;
 };
 
-// The agent asks a shard's owner for copies of some of its flows. While `asked` names a core,
-// everything else here is that core's.
+// The agent asks a shard's owner for copies of some of its flows, or to end them. While `asked`
+// names a core, everything else here is that core's.
 struct alignas(kCacheLine) FlowScan {
   static constexpr int kNobody = -1;
+
+  enum class Action : std::uint8_t { kCopy, kEnd };
 
   struct Copy {
     std::vector<Flow> lines;  // Sized for an entry, by the agent.
@@ -38,10 +40,12 @@ struct alignas(kCacheLine) FlowScan {
   std::atomic<int> asked{kNobody};
 
   FlowQuery query;
+  Action action = Action::kCopy;
   ShardId shard = 0;
   std::uint32_t cursor = 0;
   std::vector<Copy> copies;  // The first `found` are filled in.
   std::size_t found = 0;
+  std::size_t ended = 0;
   ShardAssignment route;
   bool is_answered = false;  // Otherwise the shard was moving.
 };

@@ -48,11 +48,19 @@ void answer_flow_scan(SharedState& shared_state, CoreId self, const Owner& owner
   FlowScan& flow_scan = shared_state.flow_scan;
   flow_scan.is_answered = owner.is_at_rest(flow_scan.shard);
   if (flow_scan.is_answered) {
-    const Shard& shard = shared_state.shard(flow_scan.shard);
+    Shard& shard = shared_state.shard(flow_scan.shard);
     flow_scan.route = shard.route;
     flow_scan.cursor = shard.table.visit_segment(flow_scan.cursor, [&](Flow& flow) {
       if (flow_scan.found == flow_scan.copies.size() || !flow_scan.query.matches(flow)) return;
       shared_state.revoke_action(self, flow);
+      if (flow_scan.action == FlowScan::Action::kEnd) {
+        if (Lines::is_line(flow)) return;
+        CoreContext& core_context = shared_state.core_context(self);
+        shard.table.end(flow, Ending::kCleared, to_millis(core_context.io->flow_time()));
+        core_context.note_ended_flow_in(flow_scan.shard);
+        ++flow_scan.ended;
+        return;
+      }
       FlowScan::Copy& copy = flow_scan.copies[flow_scan.found++];
       copy.has_state = shared_state.is_quiet_for(self, flow);
       std::memcpy(copy.lines.front().at(0), flow.at(0),

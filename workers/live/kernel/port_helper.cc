@@ -7,40 +7,18 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include <array>
-#include <cstring>
-#include <string>
+#include "workers/live/helper_call.h"
 
 namespace flowshift {
 namespace {
 
-// The request and the answer may each have a descriptor. The answer is an errno or 0.
 FileDescriptor ask_helper(const PortConfig& port, std::string_view verb, unsigned argument,
                           int attached = -1) {
-  constexpr const char* kGone = "the port helper has ended";
-  std::string request = fmt::format("{} {} {}", verb, argument, port.name);
-  iovec bytes{.iov_base = request.data(), .iov_len = request.size()};
-  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
-  msghdr message{.msg_iov = &bytes, .msg_iovlen = 1, .msg_control = control.data()};
-  if (attached >= 0) {
-    const cmsghdr rights{
-        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    std::memcpy(control.data(), &rights, sizeof(rights));
-    std::memcpy(&control[CMSG_LEN(0)], &attached, sizeof(attached));
-    message.msg_controllen = control.size();
-  }
-  checked(sendmsg(port.helper, &message, MSG_NOSIGNAL), kGone);
-
-  int error = EPIPE;
-  bytes = {.iov_base = &error, .iov_len = sizeof(error)};
-  message.msg_controllen = control.size();
-  checked(recvmsg(port.helper, &message, MSG_CMSG_CLOEXEC), kGone);
-  int descriptor = -1;
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message)) {
-    std::memcpy(&descriptor, CMSG_DATA(rights), sizeof(descriptor));
-  }
-  if (error != 0) throw std::system_error(error, std::generic_category(), "the port helper failed");
-  return FileDescriptor(descriptor);
+  HelperAnswer answer =
+      call_helper(port.helper, fmt::format("{} {} {}", verb, argument, port.name), attached);
+  if (answer.error != 0)
+    throw std::system_error(answer.error, std::generic_category(), "the port helper failed");
+  return std::move(answer.descriptor);
 }
 
 bool needs_helper(const PortConfig& port) {

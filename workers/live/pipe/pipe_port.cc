@@ -20,14 +20,6 @@ PipePort::PipePort(PortConfig config, const PipeFile& file, std::deque<BufferPoo
   }
 }
 
-// A local address that outlasts a restart, and differs between the two ends.
-MacAddress PipePort::mac() const {
-  const std::size_t hash = std::hash<std::string>{}(config().device + config().address);
-  MacAddress own{2};
-  std::memcpy(&own[1], &hash, own.size() - 1);
-  return own;
-}
-
 std::size_t PipePort::receive(CoreId core, QueueId /*queue*/, std::span<Packet> packets,
                               Nanos now) {
   std::size_t count = 0;

@@ -24,7 +24,6 @@ class PipePort final : public Port {
 
   std::size_t queue_count() const override { return 1; }
   std::size_t queue_depth() const override { return Pipes::kCount * slots_; }
-  MacAddress mac() const override;
   std::size_t mtu() const override { return kMtu; }
 
   std::size_t receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) override;

@@ -1,58 +1,68 @@
-// The frames that a routed hop makes: ARP (RFC 826) and ICMP (RFC 792).
+// The frames that the worker makes itself: ARP (RFC 826), ICMP errors (RFC 792 and 4443) and TCP
+// resets.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <utility>
 
-#include "workers/live/router/link.h"
+#include "workers/net/address.h"
+#include "workers/nf/context.h"
 
 namespace flowshift {
 
-struct ArpFrame {
-  std::span<std::uint8_t> bytes() { return {reinterpret_cast<std::uint8_t*>(this), sizeof(*this)}; }
-
-  EthernetHeader ethernet;
-  ArpHeader arp;
-};
-
-ArpFrame arp_request(const Link& link, Be32 target);
-ArpFrame arp_reply(const Link& link, const ArpHeader& request);
-
-// The rest take an untagged frame that holds all of an IPv4 packet, with no padding, and address
-// the answer to the station that it came from.
-
-// Whether it is an unfragmented echo request with right checksums.
-bool is_ping(std::span<const std::uint8_t> frame);
-// Makes the reply in the same bytes, and returns those that it takes.
-std::span<std::uint8_t> turn_into_echo_reply(std::span<std::uint8_t> frame);
-
-// RFC 1812, section 4.3.2.7: not about an error, a later fragment or a damaged header.
-bool may_cause_error(std::span<const std::uint8_t> frame);
-
-class IcmpError {
+// A frame that is no longer than IPv6's least MTU.
+class OwnFrame {
  public:
-  struct Kind {
-    std::uint8_t type;
-    std::uint8_t code;
-    std::uint16_t mtu;
-  };
-
-  static constexpr Kind kTimeExceeded{.type = 11, .code = 0};
-  static constexpr Kind kPortUnreachable{.type = 3, .code = 3};
-  static constexpr Kind fragmentation_needed(std::uint16_t mtu) {
-    return {.type = 3, .code = 4, .mtu = mtu};
-  }
-
-  IcmpError(Kind kind, Be32 source, std::span<const std::uint8_t> cause);
+  static constexpr std::size_t kLongestLinkHeader = sizeof(EthernetHeader) + 8;
+  static constexpr std::size_t kLongestPacket = 1280;
 
   std::span<std::uint8_t> bytes() { return std::span(bytes_).first(size_); }
 
- private:
-  static constexpr std::size_t kLongestDatagram = 576;  // RFC 1812, section 4.3.2.3.
+  // The new bytes are zero.
+  std::span<std::uint8_t> extend(std::size_t size) {
+    return std::span(bytes_).subspan(std::exchange(size_, size_ + size), size);
+  }
+  template <typename Header>
+  Header& add() {
+    return header_at<Header>(extend(sizeof(Header)).data());
+  }
 
-  std::array<std::uint8_t, sizeof(EthernetHeader) + kLongestDatagram> bytes_{};
-  std::size_t size_;
+ private:
+  std::array<std::uint8_t, kLongestLinkHeader + kLongestPacket> bytes_{};
+  std::size_t size_ = 0;
 };
+
+OwnFrame arp_frame(const MacAddress& destination, std::uint16_t vlan, const ArpHeader& arp);
+
+struct IcmpError {
+  struct Number {
+    std::uint8_t type;
+    std::uint8_t code;
+  };
+
+  Number ipv4;
+  Number ipv6;
+  std::uint16_t mtu = 0;
+};
+
+constexpr IcmpError kNetworkUnreachable{.ipv4 = {3, 0}, .ipv6 = {1, 0}};
+constexpr IcmpError kHostUnreachable{.ipv4 = {3, 1}, .ipv6 = {1, 3}};
+constexpr IcmpError kProhibited{.ipv4 = {3, 13}, .ipv6 = {1, 1}};
+constexpr IcmpError kTimeExceeded{.ipv4 = {11, 0}, .ipv6 = {3, 0}};
+constexpr IcmpError too_big_for(std::uint16_t mtu) {
+  return {.ipv4 = {3, 4}, .ipv6 = {2, 0}, .mtu = mtu};
+}
+
+// Each answers the station that a frame came from. They give nothing for a frame that must not be
+// answered: an error, a later IPv4 fragment, a damaged one, or one that is from or to no single
+// host (RFC 1812, section 4.3.2.7). Without a `source`, the answer comes from the packet's
+// destination.
+std::optional<OwnFrame> icmp_error(std::span<std::uint8_t> cause, const IcmpError& error,
+                                   const std::optional<AnyAddress>& source);
+std::optional<OwnFrame> rejection(std::span<std::uint8_t> cause, Rejection how,
+                                  const std::optional<AnyAddress>& source);
 
 }  // namespace flowshift

@@ -1,9 +1,8 @@
 #include "workers/live/router/resolver.h"
 
 #include <algorithm>
-#include <array>
 
-#include "workers/live/router/messages.h"
+#include "workers/live/router/egress.h"
 
 namespace flowshift {
 namespace {
@@ -13,104 +12,81 @@ constexpr std::size_t kLettersAtOnce = 4 * kBatch;
 constexpr Nanos kSweepPeriod = kMillisecond;
 constexpr std::size_t kSlotsEachPeriod = 64;
 
-void send_to(Packet& packet, PortId port, const MacAddress& mac, TxPorts& tx_ports) {
+void send_to(Packet& packet, const Neighbour& neighbour, const MacAddress& mac, std::size_t mtu,
+             TxPorts& tx_ports) {
   header_at<EthernetHeader>(packet.data).destination = mac;
-  tx_ports.forward(port, std::array{&packet});
+  send_within_mtu(packet, neighbour.link.port(), mtu, tx_ports);
 }
 
 }  // namespace
 
-Resolver::Resolver(std::span<const Link> links) : links_(links) {
-  for (std::size_t port = 0; port < links.size(); ++port) {
-    for (const Be32 address : links[port].next_hops) {
-      const Neighbour neighbour{.address = address, .port = static_cast<PortId>(port)};
-      if (!set_dead(neighbour, false)) next_hops_.emplace_back(neighbour);
-    }
-  }
-}
-
-std::vector<NextHopStatus> Resolver::next_hops(PortId port) const {
-  std::vector<NextHopStatus> hops;
-  for (const NextHop& hop : next_hops_) {
-    if (hop.neighbour.port != port) continue;
-    hops.push_back({.address = to_string(hop.neighbour.address), .is_dead = hop.is_dead});
-  }
-  return hops;
-}
-
-bool Resolver::set_dead(Neighbour neighbour, bool is_dead) {
-  const auto hop = std::ranges::find(next_hops_, neighbour, &NextHop::neighbour);
-  if (hop != next_hops_.end()) hop->is_dead = is_dead;
-  return hop != next_hops_.end();
-}
-
-void Resolver::deliver(const Packet& packet, Neighbour neighbour, TxPorts& tx_ports) {
+void Resolver::deliver(const Packet& packet, const Neighbour& neighbour, std::uint16_t mtu,
+                       TxPorts& tx_ports) {
   ++posted_for(neighbour);
-  if (mailbox_.post({.packet = packet, .neighbour = neighbour, .kind = Letter::Kind::kPacket})) {
-    return;
-  }
+  if (mailbox_.post({.packet = packet, .neighbour = neighbour, .mtu = mtu})) return;
   --posted_for(neighbour);
   tx_ports.drop(packet, Drop::kNeighbourHoldFull);
-}
-
-// A full mailbox loses the news, as the network might have.
-void Resolver::learn(Neighbour neighbour, const MacAddress& mac, bool spoke_to_us) {
-  mailbox_.post({.neighbour = neighbour,
-                 .mac = mac,
-                 .kind = spoke_to_us ? Letter::Kind::kIntroduction : Letter::Kind::kUpdate});
 }
 
 void Resolver::serve(TxPorts& tx_ports, Nanos now) {
   const bool is_sweep_due =
       elapsed(last_sweep_.load(std::memory_order_relaxed), now) >= kSweepPeriod;
-  if (!is_sweep_due && mailbox_.seems_empty()) return;
+  if (!is_sweep_due && mailbox_.seems_empty() && control_plane_->news().seems_empty()) return;
   if (is_served_.exchange(true, std::memory_order_acquire)) return;
   for (std::size_t count = 0; count < kLettersAtOnce; ++count) {
+    const std::optional<ControlPlane::News> news = control_plane_->news().take();
+    if (news) take_news(*news, tx_ports, now);
     std::optional<Letter> letter = mailbox_.take();
-    if (!letter) break;
-    if (letter->kind == Letter::Kind::kPacket) {
-      send_or_hold(*letter, tx_ports, now);
-      --posted_for(letter->neighbour);
-    } else {
-      confirm(*letter, tx_ports, now);
-    }
+    if (!letter && !news) break;
+    if (!letter) continue;
+    send_or_hold(*letter, tx_ports, now);
+    --posted_for(letter->neighbour);
   }
   sweep(tx_ports, now);
   is_served_.store(false, std::memory_order_release);
 }
 
 void Resolver::send_or_hold(Letter& letter, TxPorts& tx_ports, Nanos now) {
-  const Neighbour neighbour = letter.neighbour;
-  if (const auto mac = table_.use(neighbour)) {
-    send_to(letter.packet, neighbour.port, *mac, tx_ports);
-    if (posted_for(neighbour) == 1) tx_ports.linger(neighbour.port);
+  const Neighbour& neighbour = letter.neighbour;
+  if (MacAddress mac; table_.use(neighbour, mac)) {
+    send_to(letter.packet, neighbour, mac, letter.mtu, tx_ports);
+    if (posted_for(neighbour) == 1) tx_ports.linger(neighbour.link.port());
     return;
   }
   std::optional<std::size_t> slot = slot_of(neighbour);
   if (!slot) {
     slot = make_slot(neighbour, tx_ports);
-    if (slot) ask(records_[*slot], tx_ports, now);
+    if (slot) ask(records_[*slot], now);
   }
   if (!slot || records_[*slot].held.size() == kHeldForEach ||
       !held_.push(records_[*slot].held, letter.packet)) {
     tx_ports.drop(letter.packet, Drop::kNeighbourHoldFull);
+    return;
   }
+  Record& record = records_[*slot];
+  record.mtu = record.held.size() == 1 ? letter.mtu : std::min(record.mtu, letter.mtu);
 }
 
-void Resolver::confirm(const Letter& letter, TxPorts& tx_ports, Nanos now) {
-  const Neighbour neighbour = letter.neighbour;
+void Resolver::take_news(const ControlPlane::News& news, TxPorts& tx_ports, Nanos now) {
+  const Neighbour& neighbour = news.neighbour;
   std::optional<std::size_t> slot = slot_of(neighbour);
-  if (!slot && letter.kind == Letter::Kind::kIntroduction) slot = make_slot(neighbour, tx_ports);
+  if (news.kind == ControlPlane::News::Kind::kSilent) {
+    // Packets that wait have their own attempts left.
+    if (slot && records_[*slot].is_resolved) forget(*slot, tx_ports);
+    return;
+  }
+  if (!slot) slot = make_slot(neighbour, tx_ports);
   if (!slot) return;
   Record& record = records_[*slot];
   while (record.held.size() != 0) {
     Packet packet = held_.pop(record.held);
-    send_to(packet, neighbour.port, letter.mac, tx_ports);
-    if (record.held.size() == 0) tx_ports.linger(neighbour.port);
+    send_to(packet, neighbour, news.mac, record.mtu, tx_ports);
+    if (record.held.size() == 0) tx_ports.linger(neighbour.link.port());
   }
-  record = {.neighbour = neighbour, .is_resolved = true, .due = now + kFreshFor};
-  table_.publish(*slot, neighbour, letter.mac);
-  set_dead(neighbour, false);
+  // News that nobody asked for must not put off the next question.
+  const Nanos due = record.is_resolved && record.attempts == 0 ? record.due : now + kFreshFor;
+  record = {.neighbour = neighbour, .is_resolved = true, .due = due};
+  table_.publish(*slot, neighbour, news.mac);
 }
 
 // A neighbour in use is asked again while its packets still go to the address that it had.
@@ -125,11 +101,12 @@ void Resolver::sweep(TxPorts& tx_ports, Nanos now) {
     const std::size_t slot = next_swept_++ % NeighbourTable::kSlots;
     Record& record = records_[slot];
     if (!record.neighbour || now < record.due) continue;
-    const Neighbour neighbour = *record.neighbour;
-    const bool is_silent = record.attempts == kAttempts;
-    if (is_silent || (record.is_resolved && !table_.was_used(slot))) forget(slot, tx_ports);
-    if (is_silent && set_dead(neighbour, true)) record.neighbour = neighbour;
-    if (record.neighbour) ask(record, tx_ports, now);
+    const bool is_idle = record.is_resolved && record.attempts == 0 && !table_.was_used(slot);
+    if (record.attempts == kAttempts || is_idle) {
+      forget(slot, tx_ports);
+    } else {
+      ask(record, now);
+    }
   }
 }
 
@@ -137,21 +114,20 @@ void Resolver::expire_doubted() {
   if (doubted_ports_.load(std::memory_order_relaxed) == 0) return;
   const std::uint32_t ports = doubted_ports_.exchange(0);
   for (Record& record : records_) {
-    if (!record.neighbour || (ports >> record.neighbour->port & 1U) == 0) continue;
+    if (!record.neighbour || (ports >> record.neighbour->link.port() & 1U) == 0) continue;
     record.attempts = 0;
     record.due = 0;
   }
 }
 
-void Resolver::ask(Record& record, TxPorts& tx_ports, Nanos now) {
+void Resolver::ask(Record& record, Nanos now) {
   ++record.attempts;
   record.due = now + kRetryAfter;
-  if (!record.neighbour || (!record.is_resolved && !requests_.allows(now))) return;
-  const auto [address, port] = *record.neighbour;
-  tx_ports.originate(port, arp_request(links_[port], address).bytes());
+  if (record.neighbour && (record.is_resolved || requests_.allows(now)))
+    control_plane_->resolve(*record.neighbour);
 }
 
-std::optional<std::size_t> Resolver::slot_of(Neighbour neighbour) const {
+std::optional<std::size_t> Resolver::slot_of(const Neighbour& neighbour) const {
   for (const std::size_t slot : NeighbourTable::slots_for(neighbour)) {
     if (records_[slot].neighbour == neighbour) return slot;
   }
@@ -159,7 +135,7 @@ std::optional<std::size_t> Resolver::slot_of(Neighbour neighbour) const {
 }
 
 // A free slot, or else that of one who has not answered. A scan cannot displace live neighbours.
-std::optional<std::size_t> Resolver::make_slot(Neighbour neighbour, TxPorts& tx_ports) {
+std::optional<std::size_t> Resolver::make_slot(const Neighbour& neighbour, TxPorts& tx_ports) {
   const std::size_t slot = std::ranges::min(
       NeighbourTable::slots_for(neighbour), {},
       [&](auto each) { return std::pair(records_[each].is_resolved, records_[each].due); });
@@ -178,7 +154,7 @@ void Resolver::forget(std::size_t slot, TxPorts& tx_ports) {
 
 void Resolver::abandon(TxPorts& tx_ports) {
   while (const std::optional<Letter> letter = mailbox_.take()) {
-    if (letter->kind == Letter::Kind::kPacket) tx_ports.drop(letter->packet, Drop::kNoNeighbour);
+    tx_ports.drop(letter->packet, Drop::kNoNeighbour);
   }
   for (std::size_t slot = 0; slot < records_.size(); ++slot) forget(slot, tx_ports);
 }

@@ -4,244 +4,257 @@
 #include <array>
 #include <utility>
 
-#include "workers/net/checksum.h"
+#include "workers/live/router/egress.h"
 
 namespace flowshift {
 namespace {
 
-std::vector<Link> links_of(std::span<Port* const> ports) {
-  std::vector<Link> links;
-  for (const Port* port : ports) links.emplace_back(*port);
-  return links;
+struct Transport {
+  std::uint8_t protocol;
+  std::span<std::uint8_t> bytes;  // Empty for a fragment.
+};
+
+Transport transport_of(Ipv4Header& ip) {
+  const bool is_fragment = (ip.fragment.value() & Ipv4Header::kFragmentBits) != 0;
+  const std::span packet(reinterpret_cast<std::uint8_t*>(&ip), length_of(ip));
+  return {.protocol = ip.protocol,
+          .bytes = packet.subspan(is_fragment ? packet.size() : ip.header_length())};
+}
+Transport transport_of(Ipv6Header& ip) {
+  return {.protocol = ip.next_header,
+          .bytes = {reinterpret_cast<std::uint8_t*>(&ip + 1), ip.payload_length.value()}};
 }
 
-RouteTable routes_of(std::span<Port* const> ports, std::span<const Link> links) {
-  std::vector<RouteTable::Entry> routes;
-  for (std::size_t index = 0; index < ports.size(); ++index) {
-    const PortConfig& config = ports[index]->config();
-    const auto port = static_cast<PortId>(index);
-    routes.push_back({.to = links[port].subnet, .port = port});
-    for (const auto& [to, via] : config.routes) {
-      routes.push_back({.to = read_prefix(config, to), .port = port});
-      if (!via.empty()) routes.back().via = read_host(config, via);
-    }
-  }
-  return RouteTable(std::move(routes));
+bool is_syn(const Transport& transport) {
+  return transport.bytes.size() >= sizeof(TcpHeader) &&
+         (transport.bytes[offsetof(TcpHeader, flags)] & TcpHeader::kSyn &
+          -static_cast<unsigned>(transport.protocol == protocol::kTcp)) != 0;
 }
 
-Ipv4Header& ipv4_of(const Packet& packet) {
-  return header_at<Ipv4Header>(packet.data + sizeof(EthernetHeader));
+template <typename Address>
+const NextHop& hop_of(const Path& path, const Tuple<Address>& tuple) {
+  constexpr std::uint64_t kOdd = 0x9e37'79b9'7f4a'7c15;
+  const TupleLanes<std::uint32_t> lanes = lanes_of(tuple);
+  const std::uint64_t addresses = std::uint64_t{lanes.source} << 32U | lanes.destination;
+  const std::uint64_t hash = mix(mix(addresses ^ kOdd, kOdd) ^ lanes.ports, kOdd);
+  return path.hops[path.buckets[hash % Path::kBuckets]];
 }
 
-bool holds_whole_ipv4(const Packet& packet) {
-  if (packet.length < sizeof(EthernetHeader) + sizeof(Ipv4Header)) return false;
-  const Ipv4Header& ip = ipv4_of(packet);
-  const std::size_t length = ip.total_length.value();
-  return ip.version_and_length >> 4U == 4 && ip.header_length() >= sizeof(Ipv4Header) &&
-         ip.header_length() <= length && sizeof(EthernetHeader) + length <= packet.length;
+// Fragments go by their addresses alone, since only the first has ports.
+template <typename Header>
+const NextHop& hop_for_flow(const Path& path, Header& ip) {
+  const auto [protocol, bytes] = transport_of(ip);
+  const bool has_ports =
+      (protocol == protocol::kTcp || protocol == protocol::kUdp) && bytes.size() >= sizeof(Ports);
+  return hop_of(path,
+                Tuple<decltype(ip.source)>{ip.source, ip.destination,
+                                           has_ports ? header_at<Ports>(bytes.data()) : Ports{}});
 }
 
-std::span<std::uint8_t> unpadded(const Packet& packet) {
-  return packet.frame().first(sizeof(EthernetHeader) + ipv4_of(packet).total_length.value());
+template <typename Address>
+Neighbour neighbour_for(const NextHop& hop, const Address& destination) {
+  return {.address = hop.is_on_link ? widened(destination) : hop.gateway.address,
+          .link = hop.gateway.link};
 }
 
-void count_hop(Ipv4Header& ip) {
-  ip.checksum = Checksum().replace(Be16{0x100}, Be16{0}).applied_to(ip.checksum);
-  --ip.time_to_live;
-}
+}  // namespace
 
 // Collects neighbouring packets for one port into a batch.
-class Departures {
+class Router::Departures {
  public:
   explicit Departures(TxPorts& tx_ports) : tx_ports_(&tx_ports) {}
 
-  void add(PortId port, Packet* packet) {
+  void add(PortId port, Packet& packet) {
     if (port != port_ || count_ == packets_.size()) flush();
     port_ = port;
-    packets_[count_++] = packet;
+    packets_[count_++] = &packet;
+    bytes_ += packet.wire_length;
   }
-  void flush() { tx_ports_->forward(port_, std::span(packets_).first(std::exchange(count_, 0))); }
+  void flush() {
+    if (count_ == 0) return;
+    tx_ports_->forward(port_, std::span(packets_).first(std::exchange(count_, 0)),
+                       std::exchange(bytes_, 0));
+  }
 
  private:
   TxPorts* tx_ports_;
   std::array<Packet*, kBatch> packets_;
   std::size_t count_ = 0;
+  std::uint64_t bytes_ = 0;
   PortId port_ = 0;
 };
 
-}  // namespace
+Router::Router(std::unique_ptr<ControlPlane> control_plane, std::size_t ports)
+    : control_plane_(std::move(control_plane)),
+      host_(*control_plane_, proxy_arp_, shared_, ports),
+      resolver_(*control_plane_) {}
 
-Router::Router(std::span<Port* const> ports)
-    : links_(links_of(ports)),
-      routes_(routes_of(ports, links_)),
-      mtu_(std::ranges::min(ports, {}, &Port::mtu)->mtu()),
-      resolver_(links_) {}
-
-// A NAT's addresses can change while the ports stay, so it answers for them without being told.
-void Router::serve(const SharedState& shared_state) {
-  for (std::size_t port = 0; port < links_.size(); ++port) {
-    Link& link = links_[port];
-    link.is_outside = shared_state.chains.sides().is_outside(port);
-    link.translated.ipv4.clear();
-    for (const Prefix4& pool : shared_state.chains.translated_addresses().ipv4) {
-      const auto is_on = [&](const Link& each) { return each.subnet.overlaps(pool); };
-      const bool is_routed_here = link.is_outside && std::ranges::none_of(links_, is_on);
-      if (is_on(link) || is_routed_here) link.translated.ipv4.push_back(pool);
-    }
+void Router::serve(const Config& config, const ChainSet& chains) {
+  for (std::size_t port = 0; port < config.ports.size(); ++port) {
+    checks_source_[port] = config.ports[port].checks_source;
+    is_outside_[port] = chains.sides().is_outside(port);
   }
+  proxy_arp_.configure(config.ports, chains.translated_addresses(), chains.sides());
+  shared_.configure(chains.translated_addresses(), chains.lowest_translated_port(),
+                    chains.steering().services());
 }
 
-std::size_t Router::admit(std::span<Packet> packets, TxPorts& tx_ports, Nanos now) {
-  std::size_t count = 0;
-  for (const Packet& packet : packets) {
-    if (const std::optional<Drop> reason = screen(packet, tx_ports, now)) {
-      tx_ports.drop(packet, *reason);
-    } else {
-      packets[count++] = packet;
-    }
-  }
-  resolver_.serve(tx_ports, now);
-  return count;
-}
-
-std::optional<Drop> Router::screen(const Packet& packet, TxPorts& tx_ports, Nanos now) {
-  if (packet.length < sizeof(EthernetHeader)) return Drop::kMalformed;
-  const auto& ethernet = header_at<EthernetHeader>(packet.data);
-  const bool is_for_us = ethernet.destination == links_[packet.port].mac;
-  if (!is_for_us && !is_group(ethernet.destination)) return Drop::kOtherHost;
-  if (ethernet.type == Be16{ether_type::kArp}) return take_arp(packet, tx_ports);
-  if (ethernet.type != Be16{ether_type::kIpv4}) return Drop::kNotIpv4;
-  if (!holds_whole_ipv4(packet) || is_group(ethernet.source)) return Drop::kMalformed;
-  if (!is_for_us) return Drop::kNotRoutable;
-  return screen_ipv4(packet, tx_ports, now);
-}
-
-std::optional<Drop> Router::screen_ipv4(const Packet& packet, TxPorts& tx_ports, Nanos now) {
-  const Ipv4Header& ip = ipv4_of(packet);
-  const Link& link = links_[packet.port];
-  if (!is_one_host(ip.source) || !is_one_host(ip.destination)) return Drop::kNotRoutable;
-  if (link.checks_source && !may_come_from(ip.source, packet.port)) return Drop::kReversePath;
-
-  if (ip.total_length.value() > mtu_) [[unlikely]] {
-    if ((ip.fragment.value() & Ipv4Header::kDontFragment) != 0) {
-      complain(packet, IcmpError::fragmentation_needed(mtu_), link.address, tx_ports, now);
-    }
-    return Drop::kTooLong;
-  }
-  if (is_own(ip.destination)) {
-    // Anything else may belong to a NAT that has this address.
-    if (!is_ping(unpadded(packet))) return std::nullopt;
-    if (!answers_for(ip.destination, packet.port) || !echoes_.allows(now)) return Drop::kForRouter;
-    tx_ports.originate(packet.port, turn_into_echo_reply(unpadded(packet)));
-    return Drop::kPing;
-  }
-  if (ip.time_to_live <= 1) [[unlikely]] {
-    complain(packet, IcmpError::kTimeExceeded, link.address, tx_ports, now);
-    return Drop::kTtlExceeded;
-  }
-  return std::nullopt;
-}
-
-Drop Router::take_arp(const Packet& packet, TxPorts& tx_ports) {
-  if (packet.length < sizeof(ArpFrame)) return Drop::kMalformed;
-  const ArpHeader& arp = header_at<ArpFrame>(packet.data).arp;
-  if (arp.format != ArpHeader::kFormat || is_group(arp.sender_mac)) return Drop::kMalformed;
-  const Link& link = links_[packet.port];
-  // An announcement asks for its sender's own address, and wants no answer.
-  const bool is_for_us =
-      arp.target == link.address || (link.proxies(arp.target) && arp.target != arp.sender);
-  if (is_for_us && arp.operation == ArpHeader::kRequest) {
-    tx_ports.originate(packet.port, arp_reply(link, arp).bytes());
-  }
-  const Neighbour sender{.address = arp.sender, .port = packet.port};
-  resolver_.learn(sender, arp.sender_mac, is_for_us && routes_.next_hop(arp.sender) == sender);
-  return Drop::kArp;
+void Router::on_link_change(PortId port, bool is_up) {
+  control_plane_->set_port_up(port, is_up);
+  if (!is_up) return;
+  resolver_.doubt(port);
+  proxy_arp_.announce_again(port);
 }
 
 std::size_t Router::send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) {
-  Departures departures(tx_ports);
-  for (Packet* packet : packets) {
-    const std::variant<Neighbour, Drop> way = route(*packet, tx_ports, now);
-    if (const Drop* reason = std::get_if<Drop>(&way)) {
-      tx_ports.drop(*packet, *reason);
-      continue;
+  {
+    const Reader table(control_plane_->table(), tx_ports.core());
+    const Burst burst{.table = table, .tx_ports = tx_ports, .now = now};
+    Departures departures(tx_ports);
+    for (Packet* packet : packets) {
+      const LinkHeader header = link_header_of(packet->frame());
+      const Drop reason = header.type == Be16{ether_type::kIpv4}
+                              ? route<Ipv4Header>(*packet, header, burst, departures)
+                              : route<Ipv6Header>(*packet, header, burst, departures);
+      if (reason != Drop::kNone) [[unlikely]]
+        tx_ports.drop(*packet, reason);
     }
-    const Neighbour next = std::get<Neighbour>(way);
-    auto& ethernet = header_at<EthernetHeader>(packet->data);
-    ethernet.source = links_[next.port].mac;
-    count_hop(ipv4_of(*packet));
-    if (const std::optional<MacAddress> mac = resolver_.find(next)) [[likely]] {
-      ethernet.destination = *mac;
-      departures.add(next.port, packet);
-    } else {
-      departures.flush();  // Another core may send this packet at once.
-      resolver_.deliver(*packet, next, tx_ports);
-    }
+    departures.flush();
   }
-  departures.flush();
   resolver_.serve(tx_ports, now);
   return packets.size();
 }
 
-std::variant<Neighbour, Drop> Router::route(const Packet& packet, TxPorts& tx_ports, Nanos now) {
-  // A function may have changed anything.
-  if (!holds_whole_ipv4(packet)) return Drop::kMalformed;
-  const Ipv4Header& ip = ipv4_of(packet);
-  if (is_own(ip.destination)) [[unlikely]] {
-    // This ends a traceroute. A source that fails the check now was translated.
-    if (ip.protocol == protocol::kUdp && may_come_from(ip.source, packet.port) &&
-        answers_for(ip.destination, packet.port)) {
-      complain(packet, IcmpError::kPortUnreachable, ip.destination, tx_ports, now);
-    }
-    return Drop::kForRouter;
+// A function may have changed anything.
+template <typename Header>
+[[gnu::always_inline]] inline Drop Router::route(Packet& packet, const LinkHeader& header,
+                                                 const Burst& burst, Departures& departures) {
+  Header* ip = whole_packet_in<Header>(packet.frame(), header.size);
+  if (ip == nullptr ||
+      (std::is_same_v<Header, Ipv6Header> && header.type != Be16{ether_type::kIpv6})) [[unlikely]] {
+    return Drop::kMalformed;
   }
-  if (ip.time_to_live <= 1) return Drop::kTtlExceeded;
-  const std::optional<Neighbour> next = routes_.next_hop(ip.destination);
-  if (!next) return Drop::kNoRoute;
+  const Path& path = burst.table.path_to(ip->destination);
+  if (path.kind != Path::Kind::kForward || hops_left(*ip) <= 1) [[unlikely]]
+    return refuse(packet, *ip, PortVlan(packet.port, header.vlan), path, burst);
+  const NextHop& hop = path.buckets.empty() ? path.first : hop_for_flow(path, *ip);
+  const PortVlan link = hop.gateway.link;
   // No function claimed it, and that link would only send it back.
-  if (links_[next->port].proxies(ip.destination)) return Drop::kForRouter;
-  return *next;
+  if (proxy_arp_.answers_for(ip->destination, link, burst.table)) [[unlikely]]
+    return Drop::kForRouter;
+
+  const Neighbour next = neighbour_for(hop, ip->destination);
+  const bool is_too_long = length_of(*ip) > hop.mtu;
+  if (is_too_long || is_syn(transport_of(*ip))) [[unlikely]]
+    make_fit(packet, header, *ip, hop, burst);
+  count_hop(*ip);
+  if ((header.size != sizeof(EthernetHeader) || link.vlan() != 0) &&
+      !set_vlan(packet, header, link.vlan(), burst.tx_ports)) {
+    return Drop::kTooLong;
+  }
+  auto& ethernet = header_at<EthernetHeader>(packet.data);
+  ethernet.source = hop.source;
+  const bool is_known = resolver_.find(next, ethernet.destination);
+  if (is_known && !is_too_long) [[likely]] {
+    departures.add(link.port(), packet);
+    return Drop::kNone;
+  }
+  departures.flush();  // Another core may send this packet at once.
+  is_known ? send_within_mtu(packet, link.port(), hop.mtu, burst.tx_ports)
+           : resolver_.deliver(packet, next, hop.mtu, burst.tx_ports);
+  return Drop::kNone;
 }
 
-// Asking for the neighbour's address also keeps it fresh.
+// An error must quote what the sender sent, and must show the outside nothing of the inside.
+template <typename Header>
+[[gnu::noinline]] Drop Router::refuse(const Packet& packet, const Header& ip, PortVlan entry,
+                                      const Path& path, const Burst& burst) {
+  switch (path.kind) {
+    case Path::Kind::kForward:
+      return Drop::kTtlExceeded;
+    case Path::Kind::kLocal:
+      return Drop::kForRouter;
+    case Path::Kind::kSubnetBroadcast:
+      return Drop::kNotRoutable;
+    case Path::Kind::kNoRoute:
+      if (!is_outside_[packet.port] &&
+          may_come_from(ip.source, burst.table.path_to(ip.source), entry, burst.table)) {
+        complain(packet, kNetworkUnreachable, burst);
+      }
+      break;
+    case Path::Kind::kBlackhole:
+      break;
+  }
+  return Drop::kNoRoute;
+}
+
+// The answers to a SYN will have to fit both links, whatever becomes of ICMP on their way.
+template <typename Header>
+[[gnu::noinline]] void Router::make_fit(Packet& packet, const LinkHeader& header, Header& ip,
+                                        const NextHop& hop, const Burst& burst) {
+  if (const Transport transport = transport_of(ip); is_syn(transport)) {
+    const RoutedInterface* entry = burst.table.interfaces().at(PortVlan(packet.port, header.vlan));
+    const std::size_t mtu = std::min(hop.mtu, entry != nullptr ? entry->mtu : hop.mtu);
+    clamp_mss(transport.bytes, mtu - std::min(mtu - 1, sizeof(Header) + sizeof(TcpHeader)));
+  }
+  if constexpr (std::is_same_v<Header, Ipv4Header>) {
+    // Behind a NAT, two hosts may have given their packets the same identification.
+    if (length_of(ip) > hop.mtu && ip.fragment == Be16{0} && shared_.contains(ip.source)) {
+      const Be16 id{fragment_ids_.fetch_add(1, std::memory_order_relaxed)};
+      ip.checksum = Checksum().replace(std::exchange(ip.id, id), id).applied_to(ip.checksum);
+    }
+  }
+}
+
+std::optional<PortVlan> Router::exit_for(const Packet& /*packet*/, const AnyAddress& destination,
+                                         const TxPorts& tx_ports) {
+  const Reader table(control_plane_->table(), tx_ports.core());
+  const Path& path =
+      *std::visit([&](const auto& each) { return &table.path_to(each); }, destination);
+  return path.kind == Path::Kind::kForward ? std::optional(path.first.gateway.link) : std::nullopt;
+}
+
+std::optional<AnyAddress> Router::own_address_for(const Packet& packet, const TxPorts& tx_ports) {
+  return own_address_for(packet, Reader(control_plane_->table(), tx_ports.core()));
+}
+
+std::optional<AnyAddress> Router::own_address_for(const Packet& packet, const Reader& table) {
+  const LinkHeader header = link_header_of(packet.frame());
+  const RoutedInterface* interface = table.interfaces().at(PortVlan(packet.port, header.vlan));
+  if (interface == nullptr) return std::nullopt;
+  if (header.type == Be16{ether_type::kIpv4}) return interface->ipv4;
+  if (header.type == Be16{ether_type::kIpv6}) return interface->ipv6;
+  return std::nullopt;
+}
+
+void Router::complain(const Packet& packet, const IcmpError& error, const Burst& burst) {
+  const std::optional<AnyAddress> source = own_address_for(packet, burst.table);
+  if (!source || !errors_.allows(burst.now)) return;
+  if (auto frame = icmp_error(packet.frame(), error, source))
+    burst.tx_ports.originate(packet.port, frame->bytes());
+}
+
+// A NIC knows no VLANs, and no MTU but its ports'. Asking for the neighbour's address also keeps it
+// fresh.
 std::optional<Hop> Router::hop_for(const Tuple4& before, const Tuple4& after) {
-  const std::optional<Neighbour> back = routes_.next_hop(before.source);
-  const std::optional<Neighbour> next = routes_.next_hop(after.destination);
-  if (!back || !next || !may_come_from(before.source, back->port) || !is_one_host(before.source) ||
-      !is_one_host(before.destination) || is_own(after.destination) ||
-      links_[next->port].proxies(after.destination)) {
+  const Reader table(control_plane_->table(), ForwardingTable::kControlThread);
+  const Path& back = table.path_to(before.source);
+  const Path& path = table.path_to(after.destination);
+  const PortVlan entry = back.first.gateway.link;
+  if (path.kind != Path::Kind::kForward || back.hops.size() != 1 ||
+      !may_come_from(before.source, back, entry, table) || !is_routable(before.source) ||
+      !is_routable(before.destination)) {
     return std::nullopt;
   }
-  const std::optional<MacAddress> mac = resolver_.find(*next);
-  if (!mac) return std::nullopt;
-  return Hop{.entry = back->port, .exit = next->port, .next = *mac};
-}
-
-void Router::complain(const Packet& packet, IcmpError::Kind kind, Be32 source, TxPorts& tx_ports,
-                      Nanos now) {
-  if (!may_cause_error(unpadded(packet)) || !errors_.allows(now)) return;
-  tx_ports.originate(packet.port, IcmpError(kind, source, unpadded(packet)).bytes());
-}
-
-bool Router::is_own(Be32 address) const {
-  return std::ranges::find(links_, address, &Link::address) != links_.end();
-}
-
-bool Router::answers_for(Be32 own, PortId port) const {
-  return !links_[port].is_outside || std::ranges::find(links_, own, &Link::address)->is_outside;
-}
-
-// RFC 1812, section 5.3.7, and RFC 2644.
-bool Router::is_one_host(Be32 address) const {
-  const unsigned first_byte = address.value() >> 24U;
-  return first_byte != 0 && first_byte != 127 && first_byte < 224 &&
-         std::ranges::none_of(links_, [&](const Link& link) { return link.is_broadcast(address); });
-}
-
-// The strict check of RFC 3704: an answer would leave by that port.
-bool Router::may_come_from(Be32 source, PortId port) const {
-  const std::optional<Neighbour> back = routes_.next_hop(source);
-  return back && back->port == port && !is_own(source) && !links_[port].proxies(source);
+  const NextHop& hop = path.buckets.empty() ? path.first : hop_of(path, after);
+  const PortVlan exit = hop.gateway.link;
+  Hop way{.entry = entry.port(), .exit = exit.port()};
+  const bool is_plain = entry.vlan() == 0 && exit.vlan() == 0 &&
+                        hop.mtu >= table.interfaces().smallest_mtu &&
+                        !proxy_arp_.answers_for(after.destination, exit, table);
+  return is_plain && resolver_.find(neighbour_for(hop, after.destination), way.next)
+             ? std::optional(way)
+             : std::nullopt;
 }
 
 }  // namespace flowshift

@@ -1,59 +1,96 @@
 #pragma once
 
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
-#include <variant>
 #include <vector>
 
 #include "workers/live/forwarding.h"
-#include "workers/live/router/link.h"
+#include "workers/live/router/host_traffic.h"
+#include "workers/live/router/ip_frame.h"
 #include "workers/live/router/messages.h"
-#include "workers/live/router/rate_limit.h"
 #include "workers/live/router/resolver.h"
-#include "workers/live/router/route_table.h"
 
 namespace flowshift {
 
-// An IPv4 hop. It judges a packet before the chains, so that its errors quote what the sender sent,
-// and routes it after them, by the destination that they gave it.
+// A hop for IPv4 and IPv6. It judges a packet before the chains (ingress.cc), so that its errors
+// quote what the sender sent, and routes it after them, by the destination that they gave it.
 class Router final : public Forwarding {
  public:
-  // Throws PortError.
-  explicit Router(std::span<Port* const> ports);
+  Router(std::unique_ptr<ControlPlane> control_plane, std::size_t ports);
 
   std::size_t admit(std::span<Packet> packets, TxPorts& tx_ports, Nanos now) override;
   std::size_t send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) override;
+  std::optional<PortVlan> exit_for(const Packet& packet, const AnyAddress& destination,
+                                   const TxPorts& tx_ports) override;
+  std::optional<AnyAddress> own_address_for(const Packet& packet, const TxPorts& tx_ports) override;
+
   std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) override;
+  void change_routes(const Config& config) override { control_plane_->configure(config.ports); }
   std::vector<NextHopStatus> next_hops(PortId port) const override {
-    return resolver_.next_hops(port);
+    return control_plane_->next_hops(port);
   }
-  void on_link_up(PortId port) override { resolver_.doubt(port); }
-  void serve(const SharedState& shared_state) override;
+  std::vector<Gauge> gauges() const override { return control_plane_->gauges(); }
+  std::vector<std::string> warnings() const override { return control_plane_->warnings(); }
+  void on_link_change(PortId port, bool is_up) override;
+  void serve(const Config& config, const ChainSet& chains) override;
   void abandon(TxPorts& tx_ports) override { resolver_.abandon(tx_ports); }
 
  private:
-  // Each returns nothing for a packet that goes on to the chains.
-  std::optional<Drop> screen(const Packet& packet, TxPorts& tx_ports, Nanos now);
-  std::optional<Drop> screen_ipv4(const Packet& packet, TxPorts& tx_ports, Nanos now);
-  Drop take_arp(const Packet& packet, TxPorts& tx_ports);
+  using Reader = ForwardingTable::Reader;
+  class Departures;
 
-  std::variant<Neighbour, Drop> route(const Packet& packet, TxPorts& tx_ports, Nanos now);
-  void complain(const Packet& packet, IcmpError::Kind kind, Be32 source, TxPorts& tx_ports,
-                Nanos now);
+  // What each step needs besides its packet.
+  struct Burst {
+    const Reader& table;
+    TxPorts& tx_ports;
+    Nanos now;
+  };
 
-  bool is_own(Be32 address) const;
-  bool answers_for(Be32 own, PortId port) const;
-  bool is_one_host(Be32 address) const;
-  bool may_come_from(Be32 source, PortId port) const;
+  // Each returns Drop::kNone for a packet that goes on.
+  Drop screen(const Packet& packet, const Burst& burst);
+  Drop screen_other(const Packet& packet, const LinkHeader& header,
+                    const RoutedInterface* interface, const Burst& burst);
+  template <typename Header>
+  Drop screen_ip(const Packet& packet, const LinkHeader& header, const RoutedInterface& interface,
+                 const Burst& burst);
+  template <typename Header>
+  Drop screen_unroutable(const Packet& packet, const Header& ip, const Burst& burst);
+  template <typename Header>
+  Drop screen_own(const Packet& packet, const Header& ip, const Path& back, const Path& path,
+                  const Burst& burst);
+  template <typename Header>
+  Drop screen_long(const Packet& packet, const Header& ip, const Path& path, const Burst& burst);
 
-  std::vector<Link> links_;
-  RouteTable routes_;
-  std::size_t mtu_;  // The smallest, since a packet's exit is not known before the chains.
+  template <typename Header>
+  Drop route(Packet& packet, const LinkHeader& header, const Burst& burst, Departures& departures);
+  template <typename Header>
+  Drop refuse(const Packet& packet, const Header& ip, PortVlan entry, const Path& path,
+              const Burst& burst);
+  template <typename Header>
+  void make_fit(Packet& packet, const LinkHeader& header, Header& ip, const NextHop& hop,
+                const Burst& burst);
+
+  template <typename Address>
+  bool may_come_from(const Address& source, const Path& back, PortVlan link,
+                     const Reader& table) const {
+    return back.leaves_by(link) && !proxy_arp_.answers_for(source, link, table);
+  }
+  static std::optional<AnyAddress> own_address_for(const Packet& packet, const Reader& table);
+  void complain(const Packet& packet, const IcmpError& error, const Burst& burst);
+
+  std::unique_ptr<ControlPlane> control_plane_;
+  std::bitset<kMaxPorts> checks_source_;
+  std::bitset<kMaxPorts> is_outside_;
+  ProxyArp proxy_arp_;
+  SharedAddresses shared_;
+  HostTraffic host_;
   Resolver resolver_;
   alignas(kCacheLine) RateLimit errors_{1000, 50};  // RFC 1812, section 4.3.2.8.
-  RateLimit echoes_{10'000, 1000};
+  std::atomic<std::uint16_t> fragment_ids_{0};
 };
 
 }  // namespace flowshift

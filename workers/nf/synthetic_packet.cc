@@ -1,4 +1,4 @@
-#include "workers/chain/synthetic_packet.h"
+#include "workers/nf/synthetic_packet.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,0 +1,42 @@
+"""The figures that a worker's functions and its routed hop give, as `status` shows them."""
+
+from collections import defaultdict
+from typing import Any
+
+from flowshift.v1.telemetry_pb2 import Telemetry
+
+_POOL_FIGURES = ("addresses", "ports", "ports_taken", "fullest_address_ports_taken")
+
+
+def routing_in(tick: Telemetry) -> dict[str, Any] | None:
+    """None on a wire."""
+    routes = {each.labels["family"]: each.value for each in tick.gauges if each.name == "routes"}
+    neighbours = sum(each.value for each in tick.gauges if each.name == "neighbours")
+    return {"routes": routes, "neighbours": neighbours} if routes else None
+
+
+def nats_in(tick: Telemetry) -> dict[str, dict[str, Any]]:
+    """By function. Only endpoint-independent mapping keeps track of ports and hosts."""
+    nats: defaultdict[str, dict[str, Any]] = defaultdict(
+        lambda: dict.fromkeys(("mappings", *_POOL_FIGURES, "hosts")) | {"busiest_hosts": {}}
+    )
+    for gauge in tick.gauges:
+        if gauge.name == "nat_host_ports":
+            nats[gauge.labels["function"]]["busiest_hosts"][gauge.labels["host"]] = gauge.value
+        elif gauge.name.startswith("nat_"):
+            nats[gauge.labels["function"]][gauge.name.removeprefix("nat_")] = gauge.value
+    return dict(nats)
+
+
+def backends_in(tick: Telemetry) -> list[dict[str, Any]]:
+    backends: defaultdict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
+    for gauge in tick.gauges:
+        labels = dict(gauge.labels)
+        if gauge.name in ("backend_state", "backend_healthy", "backend_connections"):
+            backend = backends[labels["function"], labels["backend"]]
+            backend |= dict(sorted(labels.items()))
+            if gauge.name == "backend_healthy":
+                backend["healthy"] = bool(gauge.value)
+            elif gauge.name == "backend_connections":
+                backend["connections"] = gauge.value
+    return list(backends.values())

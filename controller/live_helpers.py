@@ -1,0 +1,14 @@
+"""The helpers that a worker on live ports needs."""
+
+from flowshift.controller.config.schema import Config
+from flowshift.controller.namespace.helper import start_namespace_helper
+from flowshift.controller.port_helper import start_port_helper
+
+
+def start_helpers(config: Config) -> dict[str, int]:
+    """The socket to each, by the worker's option for it. Call it before any thread begins."""
+    sockets = {
+        "helper": start_port_helper(config),
+        "namespace-helper": start_namespace_helper(config),
+    }
+    return {option: each for option, each in sockets.items() if each is not None}

@@ -1,0 +1,155 @@
+// A control plane without a kernel. A test gives it routes, and answers for the neighbours.
+#pragma once
+
+#include <bit>
+#include <cstring>
+
+#include "tests/live/memory_port.h"
+#include "workers/live/router/rib.h"
+#include "workers/live/router/router.h"
+
+namespace flowshift::test::forwarding {
+
+inline Ipv6Address address_named(const std::string& text) {
+  return std::visit([](const auto& each) -> Ipv6Address { return widened(each.address); },
+                    parse_endpoint(text));
+}
+
+// It may have host bits.
+inline RoutePrefix prefix_named(const std::string& text) {
+  PrefixSet set;
+  set.add_subnet_of(text);
+  RoutePrefix prefix{.is_ipv6 = set.ipv4.empty()};
+  if (prefix.is_ipv6) {
+    const auto& [network, mask] = set.ipv6.front();
+    std::memcpy(prefix.bytes.data(), &network, sizeof(network));
+    prefix.length = std::popcount(mask.high.raw()) + std::popcount(mask.low.raw());
+  } else {
+    std::memcpy(prefix.bytes.data(), &set.ipv4.front().network, sizeof(Be32));
+    prefix.length = std::popcount(set.ipv4.front().mask.raw());
+  }
+  return prefix;
+}
+
+inline int device_for(PortVlan link) { return link.number() + 1; }
+
+inline RouteTarget::Hop hop_via(PortVlan link, const std::string& gateway = "") {
+  RouteTarget::Hop hop{.device = device_for(link)};
+  if (!gateway.empty())
+    hop.gateway = std::bit_cast<std::array<std::uint8_t, 16>>(address_named(gateway));
+  return hop;
+}
+
+class MemoryControlPlane final : public ControlPlane {
+ public:
+  explicit MemoryControlPlane(std::span<Port* const> ports)
+      : rib(own_table(), taps_for(ports.size())), ports_(ports.begin(), ports.end()) {}
+
+  bool deliver(PortId /*port*/, std::span<const std::uint8_t> frame) override {
+    delivered.emplace_back(frame.begin(), frame.end());
+    return true;
+  }
+  std::optional<Frame> receive(std::span<std::uint8_t> room) override {
+    if (to_send.empty()) return std::nullopt;
+    const auto [port, frame] = to_send.front();
+    to_send.pop_front();
+    std::ranges::copy(frame, room.begin());
+    return Frame{.port = port, .size = frame.size()};
+  }
+  void resolve(const Neighbour& neighbour) override { asked.push_back(neighbour.text()); }
+  void configure(std::span<const PortTraits> ports) override {
+    for (std::size_t port = 0; port < ports.size(); ++port) {
+      for (const InterfaceConfig& each : ports[port].interfaces)
+        add(PortVlan(port, each.vlan), each);
+    }
+  }
+  void set_port_up(PortId port, bool is_up) override {
+    rib.change_links().set_port_up(port, is_up);
+    rib.publish();
+  }
+  std::vector<NextHopStatus> next_hops(PortId /*port*/) const override { return {}; }
+
+  void tell(PortVlan link, const std::string& address, const MacAddress& mac) {
+    news().post({.neighbour = {address_named(address), link}, .mac = mac});
+  }
+
+  Rib rib;
+  std::vector<Bytes> delivered;
+  std::deque<std::pair<PortId, Bytes>> to_send;
+  std::vector<std::string> asked;
+
+ private:
+  static std::vector<int> taps_for(std::size_t ports) {
+    std::vector<int> taps;
+    while (taps.size() < ports) taps.push_back(device_for(PortVlan(taps.size())));
+    return taps;
+  }
+
+  void add(PortVlan link, const InterfaceConfig& interface) {
+    using Kind = KernelLinks::Device::Kind;
+    const Port& port = *ports_[link.port()];
+    rib.change_links().set({.index = device_for(link),
+                            .kind = link.vlan() != 0 ? Kind::kVlan : Kind::kOther,
+                            .parent = device_for(PortVlan(link.port())),
+                            .vlan = link.vlan(),
+                            .mac = port.mac(),
+                            .mtu = static_cast<std::uint16_t>(port.mtu()),
+                            .is_up = true});
+    const auto add_route = [&](const std::string& to, Path::Kind kind) {
+      rib.add({.prefix = prefix_named(to), .target = {.kind = kind, .hops = {hop_via(link)}}},
+              Rib::Place::kLast);
+    };
+    for (const std::string& text : interface.addresses) {
+      const std::string host = text.substr(0, text.find('/'));
+      rib.change_links().add_address(device_for(link), address_named(host));
+      add_route(host, Path::Kind::kLocal);
+      add_route(text, Path::Kind::kForward);
+    }
+    for (const auto& [network, mask] : interface.subnets().ipv4)
+      add_route(to_string(Be32{network.value() | ~mask.value()}), Path::Kind::kSubnetBroadcast);
+    for (const auto& [to, via] : interface.routes) {
+      KernelRoute route{.prefix = prefix_named(to)};
+      for (const std::string& gateway : via) route.target.hops.push_back(hop_via(link, gateway));
+      rib.add(route, Rib::Place::kLast);
+    }
+    rib.publish();
+  }
+
+  std::vector<Port*> ports_;
+};
+
+// A routed hop between two ports, whose MTUs are 1,500 and 1,400. Its chain only declares
+// addresses.
+struct MemoryHop {
+  explicit MemoryHop(std::vector<FunctionConfig> functions = {}) {
+    Config config{
+        .chains = {{.name = "c", .functions = std::move(functions)}},
+        .ports = {{.name = "inside", .is_routed = true}, {.name = "outside", .is_routed = true}}};
+    config.ports[0].add({.addresses = {"10.0.0.1/16", "2001:db8:1::1/64"},
+                         .routes = {{"10.8.0.0/16", {"10.0.0.254"}}}});
+    config.ports[0].add({.vlan = 100, .addresses = {"10.100.0.1/24"}});
+    config.ports[1].add({.addresses = {"203.0.113.1/24", "2001:db8:2::1/64"},
+                         .routes = {{"0.0.0.0/0", {"203.0.113.254"}}, {"::/0", {"fe80::254"}}},
+                         .proxy_arp = {"203.0.113.16/28"}});
+    router.change_routes(config);
+    router.serve(config, chains.emplace(config));
+  }
+
+  std::unique_ptr<ControlPlane> make_kernel() {
+    auto made = std::make_unique<MemoryControlPlane>(ports);
+    kernel = made.get();
+    return made;
+  }
+
+  MemoryPort inside{{}, 0};
+  MemoryPort outside{{}, 1};
+  std::array<Port*, 2> ports{&inside, &outside};
+  HeapDriver driver;
+  TxPorts tx_ports{0, driver, ports};
+  std::optional<ChainSet> chains;
+  MemoryControlPlane* kernel = nullptr;
+  Router router{make_kernel(), ports.size()};
+  Nanos now = kHour;
+};
+
+}  // namespace flowshift::test::forwarding

@@ -38,6 +38,7 @@ class Lease:
     """A mapping or a block, from its first line in the log to its last."""
 
     line: dict[str, Any]
+    #: If its first line is missing, the earliest that it can have begun.
     since: datetime | None
     #: None while it lasts.
     until: datetime | None = None
@@ -51,17 +52,15 @@ def with_rotated(log: Path) -> list[Path]:
     return [*sorted(rotated), *[log] * log.exists()]
 
 
-def leases_at(
-    files: Iterable[Path], question: Question, warn: Callable[[str], None]
-) -> list[Lease]:
-    """Cores write their lines a little out of order, so these are sorted first."""
+def leases_at(log: Iterable[Path], question: Question, warn: Callable[[str], None]) -> list[Lease]:
+    """`log` has the files of one worker. Its cores write a little out of order."""
     events = sorted(
-        (event for file in files for event in _events_in(file, question, warn)),
+        (event for file in log for event in _events_in(file, question, warn)),
         key=lambda event: event[0],
     )
     lasting: list[Lease] = []
     found: list[Lease] = []
-    for time, line in events:
+    for index, (time, line) in enumerate(events):
         if line["event"] in _BEGINNINGS and any(_is_same(line, each.line) for each in lasting):
             continue
         ended = [each for each in lasting if _ends(line, each.line)]
@@ -70,8 +69,11 @@ def leases_at(
         lasting = [each for each in lasting if each.until is None]
         if line["event"] in _BEGINNINGS:
             lasting.append(Lease(line, since=time))
-        elif line["event"] != "started" and not ended and time is events[0][0]:
-            ended = [Lease(line, since=None, until=time)]
+        elif line["event"] != "started" and not ended:
+            # Its beginning was rotated away or lost, and came after the port's last other use.
+            earlier = (events[before] for before in reversed(range(index)))
+            since = next((at for at, other in earlier if _excludes(other, line)), None)
+            ended = [Lease(line, since=since, until=time)]
         found += ended
     return [
         each
@@ -83,21 +85,25 @@ def leases_at(
 
 
 def _is_same(line: dict[str, Any], other: dict[str, Any]) -> bool:
-    keys = ("function", "protocol", "inside", "outside", "remote")
+    keys = ("function", "protocol", "inside", "outside", "remote", "vlan", "pppoe_session")
     return all(line.get(key) == other.get(key) for key in keys)
 
 
 def _ends(line: dict[str, Any], earlier: dict[str, Any]) -> bool:
-    """By its own end, by a restart without flows, or by another's use of the same port."""
+    if line["event"] in ("started", *_BEGINNINGS):
+        return _excludes(line, earlier)
+    return _is_same(line, earlier)
+
+
+def _excludes(line: dict[str, Any], other: dict[str, Any]) -> bool:
+    """The other lease cannot last through a restart without flows, or another use of its port."""
     if line["event"] == "started":
-        return bool(line["function"] == earlier["function"])
-    if line["event"] not in _BEGINNINGS:
-        return _is_same(line, earlier)
-    return all(
-        line[key] == earlier[key]
-        for key in ("protocol", "remote")
-        if key in line and key in earlier
-    ) and line.get("vlan", "") == earlier.get("vlan", "")
+        return bool(line["function"] == other["function"])
+    # Only a port that serves one remote end may be in use in two address spaces.
+    if "remote" in line and any(line.get(k) != other.get(k) for k in ("vlan", "pppoe_session")):
+        return False
+    shared = (key for key in ("protocol", "remote") if key in line and key in other)
+    return all(line[key] == other[key] for key in shared)
 
 
 def _events_in(

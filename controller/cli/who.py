@@ -29,7 +29,7 @@ def who(
     ],
     logs: Annotated[
         list[Path],
-        typer.Argument(metavar="LOG", help="A nat's `log`. Its rotated files are read too."),
+        typer.Argument(metavar="LOG", help="A nat's `log`, for each worker. Rotated files are read too."),
     ],
     at: Annotated[
         str,
@@ -58,9 +58,15 @@ def who(
         peer = None if remote is None else _endpoint(remote)
     if missing := [log for log in logs if not with_rotated(log)]:
         raise InputError(f"{missing[0]}: no such file")
-    files = dict.fromkeys(file.resolve() for log in logs for file in with_rotated(log))
-
-    leases = leases_at(files, Question(address, port, first, last, number), print_warning)
+    groups = [[file.resolve() for file in with_rotated(log)] for log in logs]
+    question = Question(address, port, first, last, number)
+    # A shell's pattern names the rotated files too.
+    leases = [
+        lease
+        for files in dict.fromkeys(map(tuple, groups))
+        if not any(set(files) < set(other) for other in groups)
+        for lease in leases_at(files, question, print_warning)
+    ]
     holders = [_described(each) for each in leases if not peer or _may_serve(each, *peer)]
     if as_json:
         print(json.dumps({"version": 1, "holders": holders}, indent=2))

@@ -10,10 +10,10 @@ target_link_libraries(flowshift_qos_benchmark PRIVATE
   flowshift_calibration flowshift_dpdk PkgConfig::dpdk)
 
 add_executable(benchmark
-  firewall.cc handoff.cc ids.cc main.cc nat.cc nat_setup.cc pipes.cc scale.cc simulator.cc
-  stalls.cc)
+  firewall.cc handoff.cc ids.cc main.cc nat.cc nat_setup.cc pipes.cc routing.cc scale.cc
+  simulator.cc stalls.cc)
 target_link_libraries(benchmark PRIVATE
-  flowshift_calibration flowshift_coordinator flowshift_functions flowshift_pipe_file
+  flowshift_calibration flowshift_coordinator flowshift_functions flowshift_live
   flowshift_qos_benchmark flowshift_scheduling_benchmarks)
 
 add_library(flowshift_arena_benchmark OBJECT arena.cc)

@@ -17,7 +17,11 @@ void cores();
 void stalls();
 // How many connections `nat` sets up in a second on one core.
 void nat_setup();
-// What 10,000 rules cost over one, for established flows and for new ones.
+// What endpoint-independent mapping costs established flows, on one core and on two.
+void nat_mapping();
+// What a routed hop with a full table costs over a wire.
+void routing();
+// What 10,000 rules cost over one, and a set of 100,000 addresses over one of 10.
 void firewall();
 // What `ids` costs on one core, against Vectorscan alone.
 void ids();

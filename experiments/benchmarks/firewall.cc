@@ -62,14 +62,27 @@ Config firewall_config(std::size_t count, std::string (*make_rule)(Random&)) {
                                                    fmt::join(rules, ","))}});
 }
 
-void compare_rules(std::string_view kind, std::string (*make_rule)(Random&)) {
-  const Config one = firewall_config(1, make_rule);
-  const Config many = firewall_config(kManyRules, make_rule);
+// Each address lies by itself, so that none merges with another.
+Config set_config(std::size_t count) {
+  Random random(1);
+  std::vector<std::string> addresses;
+  while (addresses.size() < count) {
+    addresses.push_back(
+        to_string(Be32{static_cast<std::uint32_t>((11U << 24U) + random.below(89U << 24U))}));
+  }
+  const std::string arguments = fmt::format(
+      R"({{"default": "allow", "sets": {{"listed": ["{}"]}},
+           "rules": [{{"allow": "any", "destination": "listed"}}]}})",
+      fmt::join(addresses, R"(",")"));
+  return one_chain({{.type = "firewall", .arguments_json = arguments}});
+}
+
+void compare_sizes(std::string_view kind, const Config& one, const Config& many) {
   fmt::print("firewall, {} (measured)\n", kind);
   const auto print = [](std::string_view flows, const Series& of_one, const Series& of_many) {
-    print_row(fmt::format("cpu_ns_per_packet, {}, 1 rule", flows), of_one.median());
-    print_row(fmt::format("cpu_ns_per_packet, {}, {} rules", flows, kManyRules), of_many.median());
-    print_row(fmt::format("cost of {} rules over 1, {}", kManyRules, flows),
+    print_row(fmt::format("cpu_ns_per_packet, {}, the smaller", flows), of_one.median());
+    print_row(fmt::format("cpu_ns_per_packet, {}, the larger", flows), of_many.median());
+    print_row(fmt::format("cost of the larger over the smaller, {}", flows),
               (of_many / of_one).median());
   };
 
@@ -98,8 +111,11 @@ void compare_rules(std::string_view kind, std::string (*make_rule)(Random&)) {
 }  // namespace
 
 void firewall() {
-  compare_rules("a block list", outside_net);
-  compare_rules("an access list", access_rule);
+  compare_sizes("a block list of 1 and of 10,000 rules", firewall_config(1, outside_net),
+                firewall_config(kManyRules, outside_net));
+  compare_sizes("an access list of 1 and of 10,000 rules", firewall_config(1, access_rule),
+                firewall_config(kManyRules, access_rule));
+  compare_sizes("a set of 10 and of 100,000 addresses", set_config(10), set_config(100'000));
 }
 
 }  // namespace flowshift::benchmarks

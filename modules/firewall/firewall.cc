@@ -79,19 +79,26 @@ class Firewall {
 
   // The new rules judge the first packet again, as far as it is known.
   bool resume(Opening& opening, FlowState& flow, NoState& /*shard*/) const {
-    Be16& kept = entry_in(flow).number_plus_one;
-    if (kept == Be16{0}) return true;
     Resumption& resumption = *opening.resumption();
-    const unsigned number = kept.value() - 1U;
-    const PortVlan entry(resumption.port_numbers[number / PortVlan::kVlans],
-                         number % PortVlan::kVlans);
-    note_entry(flow, entry);
-    if (flow.is_connectionless || flow.names_member) return true;
     const Flow& former = *resumption.former;
-    resumption.ends_flow =
-        former.network == Network::kIpv4
-            ? is_denied_now(opening, flow, entry, flow.first, former.ipv4.alias)
-            : is_denied_now(opening, flow, entry, former.ipv6_key, former.ipv6_key);
+    const auto is_denied_from = [&](PortVlan entry) {
+      if (flow.is_connectionless || flow.names_member) return false;
+      return former.network == Network::kIpv4
+                 ? is_denied_now(opening, flow, entry, flow.first, former.ipv4.alias)
+                 : is_denied_now(opening, flow, entry, former.ipv6_key, former.ipv6_key);
+    };
+    if (const Be16 kept = entry_in(flow).number_plus_one; kept != Be16{0}) {
+      const unsigned number = kept.value() - 1U;
+      const PortVlan entry(resumption.port_numbers[number / PortVlan::kVlans],
+                           number % PortVlan::kVlans);
+      note_entry(flow, entry);
+      resumption.ends_flow = is_denied_from(entry);
+      return true;
+    }
+    // It may have come in by any port.
+    resumption.ends_flow = true;
+    for (std::size_t port = 0; port < zones_.port_count() && resumption.ends_flow; ++port)
+      resumption.ends_flow = is_denied_from(PortVlan(port, opening.flow().space.outer_vlan));
     return true;
   }
 
@@ -177,8 +184,8 @@ class Firewall {
                   .destination = first.destination,
                   .entry = entry};
     if (rules_.name_exits()) {
-      origin.exit = zones_.exit_of(opening, packet, entry, translated);
-      if (!origin.exit) return false;
+      origin.exits = zones_.exits_of(opening, packet, entry, translated);
+      if (origin.exits.known().empty()) return false;
     }
     const Rule& rule = rules_.most_lenient_match(PlainFrame(packet), origin);
     return !rule.allows() && !(flow.was_invited && rules_.is_default(rule));
@@ -192,8 +199,8 @@ class Firewall {
                   .destination = tuple.destination};
     origin.entry = zones_.entry_of(packet, origin.source);
     if (rules_.name_exits()) {
-      origin.exit =
-          zones_.exit_of(context, packet, origin.entry, inside_->untranslated(tuple, entry));
+      origin.exits =
+          zones_.exits_of(context, packet, origin.entry, inside_->untranslated(tuple, entry));
     }
     return origin;
   }

@@ -168,6 +168,7 @@ void Rules::add(Setup& setup, const Zones& zones, const Argument& item, Filters&
   Conditions& conditions = conditions_.emplace_back();
   if (const auto from = item.optional("from")) conditions.from = zones.named(*from);
   if (const auto to = item.optional("to")) conditions.to = zones.named(*to);
+  conditions.allows = action == Action::kAllow;
   conditions.sources = sets_named(item, "source");
   conditions.destinations = sets_named(item, "destination");
   conditions.reads_only_tuple = reads_only_tuple(outbound) && reads_only_tuple(inbound);
@@ -200,9 +201,10 @@ std::vector<const AddressSet*> Rules::sets_named(const Argument& item, std::stri
   return sets;
 }
 
+// Where the exit is in doubt, a rule that denies holds, and one that allows does not.
 bool Rules::Conditions::hold_for(const Origin& origin) const {
   return (!from || from->contains(origin.entry)) &&
-         (!to || (origin.exit && to->contains(*origin.exit))) &&
+         (!to || (allows ? to->surely_contains(origin.exits) : to->may_contain(origin.exits))) &&
          (sources.empty() || is_in_any(sources, origin.source)) &&
          (destinations.empty() || is_in_any(destinations, origin.destination));
 }

@@ -29,7 +29,7 @@ struct Origin {
   AnyAddress source;
   AnyAddress destination;
   PortVlan entry;
-  std::optional<PortVlan> exit;  // Needed only if Rules::name_exits().
+  Exits exits;  // Needed only if Rules::name_exits().
 };
 
 // The arguments `rules`, `default` and `sets`.
@@ -56,6 +56,7 @@ class Rules {
     std::vector<const AddressSet*> sources;
     std::vector<const AddressSet*> destinations;
     bool reads_only_tuple = true;
+    bool allows = false;
 
     bool are_given() const { return from || to || !sources.empty() || !destinations.empty(); }
     bool hold_for(const Origin& origin) const;

@@ -84,27 +84,26 @@ PortVlan Zones::entry_of(const Packet& packet, const AnyAddress& source) const {
 }
 
 template <typename Address>
-std::optional<PortVlan> Zones::exit_of(const Context& context, Packet packet, PortVlan entry,
-                                       const Tuple<Address>& tuple) const {
+Exits Zones::exits_of(const Context& context, Packet packet, PortVlan entry,
+                      const Tuple<Address>& tuple) const {
   const Address destination =
       steering_->services()
           .first_member_of(Endpoint<Address>{tuple.destination, tuple.ports.destination})
           .value_or(tuple.destination);
-  if (steering_->divided_addresses().contains(destination)) return std::nullopt;
+  if (steering_->divided_addresses().contains(destination)) return {};
   packet.port = entry.port();
-  const auto exit = is_live_ ? context.exit_for(packet, destination) : by_address(destination);
-  if (!exit || ports_.front().is_routed) return exit;
+  const auto guess = is_live_ ? std::nullopt : by_address(destination);
+  const Exits exits = guess ? Exits(*guess) : context.exits_for(packet, destination);
+  if (exits.known().empty() || ports_.front().is_routed) return exits;
   // A wire keeps the tag, and turns back what an inside host sends to another by its outside name.
   const bool turns_back = !inside_->sides().is_outside(entry.port()) && is_live_ &&
                           destination != tuple.destination &&
                           inside_->prefixes().contains(destination);
-  return turns_back ? entry : PortVlan(exit->port(), entry.vlan());
+  return Exits(turns_back ? entry : PortVlan(exits.known().front().port(), entry.vlan()));
 }
 
-template std::optional<PortVlan> Zones::exit_of(const Context&, Packet, PortVlan,
-                                                const Tuple4&) const;
-template std::optional<PortVlan> Zones::exit_of(const Context&, Packet, PortVlan,
-                                                const Tuple6&) const;
+template Exits Zones::exits_of(const Context&, Packet, PortVlan, const Tuple4&) const;
+template Exits Zones::exits_of(const Context&, Packet, PortVlan, const Tuple6&) const;
 
 // A capture does not say which port a packet took. So an address is on the port that has a route to
 // it, or else on the first one of its side.

@@ -22,6 +22,14 @@ class Zone {
     return std::ranges::any_of(
         ranges_, [&](const auto& range) { return range.first <= place && place <= range.second; });
   }
+  bool may_contain(const Exits& exits) const {
+    return exits.known().empty() ||
+           std::ranges::any_of(exits.known(), [&](PortVlan each) { return contains(each); });
+  }
+  bool surely_contains(const Exits& exits) const {
+    return !exits.known().empty() &&
+           std::ranges::all_of(exits.known(), [&](PortVlan each) { return contains(each); });
+  }
 
  private:
   std::vector<std::pair<PortVlan, PortVlan>> ranges_;
@@ -35,14 +43,15 @@ class Zones {
   // For a list of zones, ports and VLANs. Throws ConfigError.
   Zone named(const Argument& names) const;
   std::string name_of(PortVlan place) const;
+  std::size_t port_count() const { return std::max<std::size_t>(ports_.size(), 1); }
 
   // `source` is the one that the packet was received with.
   PortVlan entry_of(const Packet& packet, const AnyAddress& source) const;
   // For a packet that comes by `entry` and has this tuple after translation, or a service's front
-  // in place of its member. Nothing if it has no route, or no mapping in a nat.
+  // in place of its member. They are unknown if it has no route, or no mapping in a nat.
   template <typename Address>
-  std::optional<PortVlan> exit_of(const Context& context, Packet packet, PortVlan entry,
-                                  const Tuple<Address>& tuple) const;
+  Exits exits_of(const Context& context, Packet packet, PortVlan entry,
+                 const Tuple<Address>& tuple) const;
 
  private:
   Zone port_named(const Argument& name) const;

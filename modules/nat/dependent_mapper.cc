@@ -49,7 +49,9 @@ class DependentMapper final : public Mapper {
 
   bool restore(Opening& opening, End end, const Mapping& mapping, bool /*is_hairpin*/) override {
     const auto alias = alias_for(opening, end, mapping);
-    return alias && !is_tunnel(opening.flow().protocol) && opening.claim(*alias);
+    if (!alias || is_tunnel(opening.flow().protocol) || !opening.claim(*alias)) return false;
+    note_restoration(opening);
+    return true;
   }
 
   void release(Closing& closing, End end, const Mapping& mapping) override {

@@ -10,25 +10,26 @@ Hosts::Hosts(const Config& config)
   while (indexes_.size() < config.shards) indexes_.push_back({FlowIndex(memory_)});
 }
 
-Host* Hosts::find(ShardId shard, Be32 address) const {
+Host* Hosts::find(ShardId shard, Be32 address, AddressSpace space) const {
   Host* found = nullptr;
-  indexes_[shard].by_address.find(tag_of(address), [&](std::uint32_t number) {
-    if (at(number).inside() == address) found = &at(number);
+  indexes_[shard].by_address.find(tag_of(address, space), [&](std::uint32_t number) {
+    if (at(number).inside() == address && at(number).space == space) found = &at(number);
     return found != nullptr;
   });
   return found;
 }
 
-Host* Hosts::find_or_add(ShardId shard, Be32 address) {
-  if (Host* known = find(shard, address)) return known;
+Host* Hosts::find_or_add(ShardId shard, Be32 address, AddressSpace space) {
+  if (Host* known = find(shard, address, space)) return known;
   const auto number = memory_.take_flow();
   if (!number) return nullptr;
-  if (!indexes_[shard].by_address.insert(tag_of(address), *number)) {
+  if (!indexes_[shard].by_address.insert(tag_of(address, space), *number)) {
     memory_.give_back(*number);
     return nullptr;
   }
   Host& host = at(*number);
   host.address.set(address.value());
+  host.space = space;
   host.number = *number;
   host.first_block = kNoBlock;
   return &host;
@@ -36,7 +37,7 @@ Host* Hosts::find_or_add(ShardId shard, Be32 address) {
 
 void Hosts::remove_if_unused(ShardId shard, const Host& host) {
   if (host.flows != 0) return;
-  indexes_[shard].by_address.erase(tag_of(host.inside()), host.number);
+  indexes_[shard].by_address.erase(tag_of(host.inside(), host.space), host.number);
   memory_.give_back(host.number);
 }
 
@@ -49,8 +50,8 @@ std::vector<Hosts::Usage> Hosts::usage() const {
   return all;
 }
 
-FlowIndex::Tag Hosts::tag_of(Be32 address) const {
-  return FlowIndex::tag_of(hasher_(Tuple4{.source = address}, 0));
+FlowIndex::Tag Hosts::tag_of(Be32 address, AddressSpace space) const {
+  return FlowIndex::tag_of(hasher_(Tuple4{.source = address}, 0, space));
 }
 
 }  // namespace flowshift::nat

@@ -22,6 +22,7 @@ struct Host {
   std::uint32_t flows;
   std::uint32_t paired_address;  // By its number in the pool. It holds while there are mappings.
   std::uint32_t first_block;
+  AddressSpace space;  // Subscribers on two VLANs may have the same address.
 
   Be32 inside() const { return Be32{static_cast<std::uint32_t>(address.get())}; }
 };
@@ -36,9 +37,9 @@ class Hosts {
 
   explicit Hosts(const Config& config);
 
-  Host* find(ShardId shard, Be32 address) const;
+  Host* find(ShardId shard, Be32 address, AddressSpace space) const;
   // Null if there is no room.
-  Host* find_or_add(ShardId shard, Be32 address);
+  Host* find_or_add(ShardId shard, Be32 address, AddressSpace space);
   void remove_if_unused(ShardId shard, const Host& host);
 
   // Any thread. The hosts that have mappings, in no order.
@@ -49,7 +50,7 @@ class Hosts {
     FlowIndex by_address;
   };
 
-  FlowIndex::Tag tag_of(Be32 address) const;
+  FlowIndex::Tag tag_of(Be32 address, AddressSpace space) const;
   Host& at(std::uint32_t number) const { return hosts_.data<Host>()[number]; }
 
   FlowHasher hasher_;

@@ -101,6 +101,7 @@ class IndependentMapper final : public Mapper {
         if (!known) ports_.give_back(host, place);
         return false;
       }
+      if (!known) note_restoration(opening);
       // The earlier configuration may have logged no block here, or one of another size.
       if (auto event = known ? std::nullopt : event_for(flow, place, mapping);
           event && event->last_port) {
@@ -113,7 +114,7 @@ class IndependentMapper final : public Mapper {
 
   void release(Closing& closing, End end, const Mapping& mapping) override {
     const Flow& flow = closing.flow();
-    Host& host = *hosts_.find(closing.shard(), mapping.inside.address);
+    Host& host = *hosts_.find(closing.shard(), mapping.inside.address, flow.space);
     if (is_tunnel(flow.protocol) || shared_.leave(closing.shard(), use_by(flow, end, mapping))) {
       const Place place = place_of(flow, end, mapping);
       note_end(closing, event_for(flow, place, mapping));
@@ -137,7 +138,7 @@ class IndependentMapper final : public Mapper {
  private:
   // Counts a flow for its host, if `admit` lets it in.
   bool add_flow(const Opening& opening, Be32 address, auto admit) {
-    Host* host = hosts_.find_or_add(opening.packet().shard, address);
+    Host* host = hosts_.find_or_add(opening.packet().shard, address, opening.flow().space);
     if (host == nullptr) return false;
     const bool is_admitted = admit(*host);
     if (is_admitted) ++host->flows;

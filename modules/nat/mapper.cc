@@ -35,14 +35,16 @@ std::unique_ptr<Mapper> Mapper::make(Setup& setup, const Realms& realms,
 
 Mapper::Mapper(Setup& setup, const Realms& realms, const StaticMappings& statics)
     : pool_(setup, realms.outside, statics.whole_addresses()),
+      live_(setup.config().cores),
       logs_(setup),
       ended_(setup.counter("mappings_ended")),
       created_(setup.counter("mappings")),
       ports_exhausted_(setup.drop_reason("nat_ports_exhausted")) {}
 
 void Mapper::report(Gauges& gauges) const {
-  const std::uint64_t created = gauges.total_of(created_);
-  gauges.add("nat_mappings", {}, created - std::min(created, gauges.total_of(ended_)));
+  std::uint64_t sum = 0;
+  for (const Live& live : live_) sum += live.mappings.get();
+  gauges.add("nat_mappings", {}, std::max<std::int64_t>(static_cast<std::int64_t>(sum), 0));
 }
 
 std::optional<Tuple4> Mapper::alias_for(const Opening& opening, End end,
@@ -58,15 +60,17 @@ Event Mapper::event_of(const Flow& flow, const Mapping& mapping, std::optional<E
   return {.mapping = mapping, .protocol = flow.protocol, .space = flow.space, .remote = remote};
 }
 
-void Mapper::note_creation(Opening& opening, std::optional<Event> event) const {
+void Mapper::note_creation(Opening& opening, std::optional<Event> event) {
   opening.count(created_);
+  live_[opening.core()].mappings.add();
   if (!event || logs_.empty()) return;
   event->time = opening.time_of(opening.packet());
   logs_.write(opening, *event);
 }
 
-void Mapper::note_end(Closing& closing, std::optional<Event> event) const {
+void Mapper::note_end(Closing& closing, std::optional<Event> event) {
   closing.count(ended_);
+  live_[closing.core()].mappings.subtract();
   if (!event) return;
   event->time = closing.time();
   event->ending = closing.ending();

@@ -56,11 +56,18 @@ class Mapper {
   // `remote` is given for a mapping that serves only that endpoint.
   static Event event_of(const Flow& flow, const Mapping& mapping, std::optional<Endpoint4> remote);
   // Each counts a mapping, and logs the event if there is one.
-  void note_creation(Opening& opening, std::optional<Event> event) const;
-  void note_end(Closing& closing, std::optional<Event> event) const;
+  void note_creation(Opening& opening, std::optional<Event> event);
+  void note_end(Closing& closing, std::optional<Event> event);
+  void note_restoration(const Opening& opening) { live_[opening.core()].mappings.add(); }
 
  private:
+  // A mapping may end on another core, so only the sum means anything.
+  struct alignas(kCacheLine) Live {
+    Counter mappings;
+  };
+
   Pool pool_;
+  std::vector<Live> live_;
   EventLogs logs_;
   CounterId ended_;
   CounterId created_;

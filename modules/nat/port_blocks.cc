@@ -19,7 +19,9 @@ std::unique_ptr<PortBlocks> PortBlocks::from(const Argument& arguments, const Po
     return nullptr;
   }
   if (pool.addresses_tried() > 1) allocation->refuse("cannot go with 'pooling: spill'");
-  const std::uint64_t given = size ? size->integer(1, pool.port_count()) : 0;
+  // A new mapping looks at each of its host's blocks, so those must be few.
+  const unsigned least = kind == kBlocks ? std::min(16U, pool.port_count()) : 1;
+  const std::uint64_t given = size ? size->integer(least, pool.port_count()) : 0;
   if (kind == kBlocks) {
     return std::make_unique<PortBlocks>(
         pool, size ? given : std::min(kUsualSize, pool.port_count()), std::nullopt);

@@ -32,6 +32,23 @@ const FunctionConfig kTwoBackends = balancer("192.0.2.10", R"("10.1.0.1", "10.1.
 const FunctionConfig kDraining =
     balancer("192.0.2.10", R"("10.1.0.2", {"address": "10.1.0.1", "state": "draining"})");
 
+std::uint64_t dial_level = 0;
+
+// It can be adjusted, and hands nothing over by itself.
+class Dial {
+ public:
+  static constexpr std::array<std::string_view, 1> kKeys{"colour"};
+  explicit Dial(Setup& /*setup*/) {}
+  static Verdict process(Packet& /*packet*/, NoState& /*flow*/, Context& /*context*/) {
+    return Verdict::kForward;
+  }
+  static void adjust(const Argument& change) {
+    dial_level = change.required("level").integer(0, 9);
+  }
+};
+
+const Registration<Dial> kDial("dial");
+
 class Succession : public testing::Test {
  protected:
   Succession() { std::filesystem::create_directories(folder_); }
@@ -82,6 +99,12 @@ class Succession : public testing::Test {
     adjustments_.note(name, change);
   }
 
+  void turn_dial_to(int level) {
+    const std::string change = fmt::format(R"({{"level": {}}})", level);
+    rig_->shared_state().chains.adjust("edge/dial", change);
+    adjustments_.note("edge/dial", change);
+  }
+
   const std::string folder_ = fmt::format("{}succession-{}", testing::TempDir(), getpid());
   const std::string file_ = folder_ + "/file";
   std::unique_ptr<Rig> rig_;
@@ -120,34 +143,42 @@ TEST_F(Succession, StateAndCountsFollowAFunctionThatChangesPlace) {
   expect_at("edge/loadbalancer", 5);
 }
 
-TEST_F(Succession, AdjustmentsLastUntilTheArgumentsChange) {
+TEST_F(Succession, ADrainOutlastsNewArgumentsThatLeaveThatBackendAlone) {
   start({kTwoBackends});
-  for (const char* state : {"down", "active", "down"}) {
-    adjust(1, fmt::format(R"("state": "{}")", state));
-  }
+  adjust(1, R"("state": "draining")");
   EXPECT_THAT(change_to({kOther, kTwoBackends}), IsEmpty());
-  EXPECT_THAT(change_to({kTwoBackends}), IsEmpty());
-  EXPECT_THAT(backends_of_new_flows(), ElementsAre(2));
+  EXPECT_THAT(change_to({kOther, balancer("192.0.2.10", R"("10.1.0.1", "10.1.0.3")")}), IsEmpty());
+  EXPECT_THAT(backends_of_new_flows(), ElementsAre(3));
 
-  EXPECT_THAT(change_to({kOneBackend}),
-              ElementsAre("this undoes adjustments to edge/loadbalancer: it has new arguments"));
-  EXPECT_THAT(change_to({kTwoBackends}), IsEmpty());
+  change_to({kDraining});
+  change_to({kTwoBackends});
   EXPECT_THAT(backends_of_new_flows(), ElementsAre(1, 2));
   adjust(1, R"("weight": 2)");
   EXPECT_THAT(change_to({}), ElementsAre(HasSubstr("it is gone")));
 }
 
+TEST_F(Succession, OtherAdjustmentsLastUntilTheArgumentsChange) {
+  start({{"dial"}});
+  for (const int level : {1, 2, 1}) turn_dial_to(level);
+  dial_level = 0;
+  EXPECT_THAT(change_to({kOther, {"dial"}}), IsEmpty());
+  EXPECT_EQ(std::exchange(dial_level, 0), 1);
+  EXPECT_THAT(change_to({{"dial", R"({"colour": "red"})"}}),
+              ElementsAre("this undoes adjustments to edge/dial: it has new arguments"));
+  EXPECT_EQ(dial_level, 0);
+}
+
 TEST_F(Succession, OnlyAdjustmentsThatDifferUseUpTheMemory) {
-  start({kTwoBackends, {"monitor"}});
+  start({{"dial"}, {"monitor"}});
   const auto warnings_after = [&](std::size_t changes, std::size_t kinds, std::size_t bytes) {
-    adjust(1, R"("state": "down")");
+    turn_dial_to(1);
     for (std::size_t i = 0; i < changes; ++i) {
       adjustments_.note("edge/monitor", fmt::format(R"({{"a": "{:{}}"}})", i % kinds, bytes));
     }
-    return change_to({kTwoBackends, {"monitor"}});
+    return change_to({{"dial"}, {"monitor"}});
   };
   const auto refused = HasSubstr("edge/monitor: cannot be changed while it runs");
-  const auto forgotten = HasSubstr("edge/loadbalancer: only the latest are remembered");
+  const auto forgotten = HasSubstr("edge/dial: only the latest are remembered");
   constexpr std::size_t kMost = Adjustments::kMostChanges;
   EXPECT_THAT(warnings_after(kMost, 2, 4), ElementsAre(refused));
   EXPECT_THAT(warnings_after(kMost, kMost, 4), ElementsAre(forgotten, refused));

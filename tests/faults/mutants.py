@@ -91,8 +91,8 @@ MUTANTS = {
     ),
     "NO_ALLOWANCE": Mutant(
         "workers/engine/shared_state.cc",
-        "most_inside + spare_slots(config, queues));",
-        "most_inside);",
+        "window + spare_slots(config, queues);",
+        "window;",
     ),
     "EARLY_FREE": Mutant(FLOW_AGER, "!shared_state_->is_done(flow.ring_position)", "false"),
     "SWEEP_HOLDING": Mutant(

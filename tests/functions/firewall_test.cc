@@ -103,7 +103,7 @@ TEST(Firewall, RefusesBadArgumentsWithThePlaceAndTheCause) {
       {denying("arp"), ".rules.0: can never match"},
       {denying(" "), ".rules.0.deny: needs a filter"},
       {firewall(R"("tcp")"), ".rules.0: must be a mapping"},
-      {firewall(R"({"allow": "tcp"}, {})"), ".rules.1: needs either 'allow' or 'deny'"},
+      {firewall(R"({"allow": "tcp"}, {})"), ".rules.1: needs either 'allow', 'deny' or 'reject'"},
       {firewall(R"({"allow": "tcp", "deny": "udp"})"), ".rules.0: needs either"},
       {firewall(R"({"alow": "tcp"})"), ".rules.0.alow: unknown key 'alow'; did you mean 'allow'?"},
       {firewall(R"({"deny": null})"), ".rules.0.deny: needs a value"},

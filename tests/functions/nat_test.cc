@@ -233,7 +233,7 @@ TEST_P(Nat, LetsNoStrangerInAndNoInsideAddressOut) {
   rig.pass(from(outside.reversed(), "192.0.2.1", 80).frame());
   rig.pass(Datagram{.source = "192.0.2.1", .destination = "203.0.113.1", .protocol = kGre}.frame());
   rig.pass(error_about(to(outside, "192.0.2.1", 80), "192.0.2.99"));
-  rig.pass(Datagram{.protocol = kGre}.frame());
+  rig.pass(Datagram{.protocol = protocol::kSctp}.frame());
   rig.pass(Datagram{.fragment = 3}.frame());
   rig.pass(error_about(Datagram{.source_port = 9}.reversed(), "10.0.0.1"));
   rig.idle_for(kSecond);
@@ -291,7 +291,8 @@ TEST_P(Nat, EndsEachKindOfConnectionAtItsOwnTimeout) {
                         {tcp, {kSyn, kSynAck, kAck}, 124 * kMinute},
                         {tcp, {kSyn, kSyn, kSynAck, kSynAck}, 124 * kMinute},
                         {tcp, {kSyn, kSynAck, kFin}, 124 * kMinute},
-                        {tcp, {kSyn, kSynAck, kFin, kFin, kAck}, 4 * kMinute},
+                        {tcp, {kSyn, kSynAck, kFin, kFin, kAck}, 30 * kSecond},
+                        {{.destination_port = 53}, {}, 30 * kSecond},
                         {tcp, {kSyn, kSynAck, kAck, kRst}, 4 * kMinute}};
   for (const auto& [request, flags, timeout] : cases) {
     Rig rig(config());

@@ -5,7 +5,7 @@
 
 #include "tests/fuzz/frames.h"
 #include "tests/fuzz/target.h"
-#include "tests/live/memory_control_plane.h"
+#include "tests/live/memory_hop.h"
 #include "workers/net/checksum.h"
 
 namespace flowshift::test::forwarding {

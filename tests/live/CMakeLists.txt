@@ -1,6 +1,6 @@
 flowshift_test(live_tests ALSO_UNDER address thread
   SOURCES forwarding_test.cc live_test.cc offload_test.cc pipe_port_test.cc shared_port_test.cc
-  LIBRARIES flowshift_live)
+  LIBRARIES flowshift_functions flowshift_live)
 
 flowshift_test(pipe_tests ALSO_UNDER address thread
   SOURCES byte_pipe_test.cc pipe_file_test.cc

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "tests/engine/support/frames.h"
-#include "tests/live/memory_control_plane.h"
+#include "tests/live/memory_hop.h"
 #include "workers/live/input_queue.h"
 #include "workers/live/port_map.h"
 
@@ -157,6 +157,21 @@ TEST_F(Hop, AnswersArpForItsProxiedPrefixesOnTheirPortOnlyAndTheHostSeesAll) {
   EXPECT_THAT(inside.take_sent(), IsEmpty());
   EXPECT_EQ(kernel->delivered.size(), 5);
   EXPECT_EQ(drops(), (Counts{{"arp", 5}}));
+}
+
+TEST_F(Hop, TheHostGetsNoPacketThatAFurtherTagHides) {
+  const Bytes plain =
+      addressed(Datagram{.destination = "10.0.0.1"}.frame(), everyone(), station(9));
+  receive(kOutside, tagged(tagged(plain, 0), 0));
+  receive(kOutside, with_word(tagged(plain, 0), 12, 0x88a8));
+  EXPECT_THAT(kernel->delivered, IsEmpty());
+}
+
+TEST_F(Hop, OneStationsArpFloodStarvesNoOther) {
+  for (int i = 0; i < 5000; ++i) receive(kInside, who_has("10.0.0.1", station(9), "10.0.0.9"));
+  kernel->delivered.clear();
+  receive(kInside, who_has("10.0.0.1", station(8), "10.0.0.8"));
+  EXPECT_EQ(kernel->delivered.size(), 1);
 }
 
 TEST_F(Hop, AnnouncesItsAddressesAtTheStartAndWhenALinkComesBack) {

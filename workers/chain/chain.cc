@@ -194,6 +194,18 @@ Verdict Chain::open(Opening& opening, Flow& flow) const {
 Verdict Chain::resume(Opening& opening, Flow& flow,
                       std::span<const std::optional<InheritedState>> inherited_states,
                       const std::byte* states, FunctionSet& taken) const {
+  const Resumption& resumption = *opening.resumption();
+  FunctionSet have_taken_over;
+  // Their predecessors will close the flow, and only those know whether a shared mapping ends.
+  const auto hand_back = [&](std::size_t count) {
+    const Packet& packet = opening.packet();
+    while (count-- > 0) {
+      Closing closing(have_taken_over[count] ? *resumption.muted : opening, packet.shard, flow,
+                      Ending::kRefused, opening.time_of(packet));
+      forward_[count].function->close(closing, flow.at(forward_[count].offset));
+    }
+    taken.reset();
+  };
   for (std::size_t i = 0; i < forward_.size(); ++i) {
     const auto& [function, offset] = forward_[i];
     const std::optional<InheritedState>& inherited_state = inherited_states[i];
@@ -201,13 +213,15 @@ Verdict Chain::resume(Opening& opening, Flow& flow,
         function->resume(opening, flow.at(offset),
                          {states + inherited_state->offset, inherited_state->size},
                          inherited_state->has_same_arguments)) {
-      taken.set(inherited_state->former_index, inherited_state->size == function->state_size());
-      if (!opening.resumption()->ends_flow) continue;
-      close_first(i + 1, opening, flow);
+      have_taken_over[i] = inherited_state->size == function->state_size();
+      taken.set(inherited_state->former_index, have_taken_over[i]);
+      if (!resumption.ends_flow) continue;
+      hand_back(i + 1);
       return Verdict::kNoChain;
-    } else if (const Verdict verdict = function->open(opening, flow.at(offset));
-               verdict != Verdict::kForward) {
-      close_first(i, opening, flow);
+    }
+    if (const Verdict verdict = function->open(opening, flow.at(offset));
+        verdict != Verdict::kForward) {
+      hand_back(i);
       return verdict;
     }
   }

@@ -23,8 +23,8 @@ class Forwarding {
   virtual std::size_t send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) = 0;
 
   // See FunctionHost.
-  virtual std::optional<PortVlan> exit_for(const Packet& packet, const AnyAddress& destination,
-                                           const TxPorts& tx_ports) = 0;
+  virtual Exits exits_for(const Packet& packet, const AnyAddress& destination,
+                          const TxPorts& tx_ports) = 0;
   // The source for an ICMP error about the packet. Nothing on a wire.
   virtual std::optional<AnyAddress> own_address_for(const Packet& /*packet*/,
                                                     const TxPorts& /*tx_ports*/) {

@@ -38,8 +38,8 @@ class LiveIo final : public ThreadIo {
   bool reshape(const Packet& packet, const Extent& to) override {
     return driver_->reshape(packet, to);
   }
-  std::optional<PortVlan> exit_for(const Packet& packet, const AnyAddress& destination) override {
-    return forwarding_->exit_for(packet, destination, tx_ports_);
+  Exits exits_for(const Packet& packet, const AnyAddress& destination) override {
+    return forwarding_->exits_for(packet, destination, tx_ports_);
   }
   void reject(const Packet& packet, Rejection how) override;
   void discard(const Packet& packet) override { driver_->release(core_, packet); }

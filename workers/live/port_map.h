@@ -20,10 +20,10 @@ class PortMap final : public Forwarding {
   }
   std::size_t send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) override;
   std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) override;
-  std::optional<PortVlan> exit_for(const Packet& packet, const AnyAddress& /*destination*/,
-                                   const TxPorts& /*tx_ports*/) override {
+  Exits exits_for(const Packet& packet, const AnyAddress& /*destination*/,
+                  const TxPorts& /*tx_ports*/) override {
     const std::size_t place = packet.chain * ports_ + packet.port;
-    return place < exit_ports_.size() ? std::optional(PortVlan(exit_ports_[place])) : std::nullopt;
+    return place < exit_ports_.size() ? Exits(PortVlan(exit_ports_[place])) : Exits();
   }
   void serve(const Config& config, const ChainSet& /*chains*/) override { pair_up(config.chains); }
 

@@ -35,11 +35,9 @@ class FunctionHost {
   virtual bool reshape(const Packet& /*packet*/, const Extent& /*to*/) { return false; }
   // Uses that much of the core's time.
   virtual void spend(Nanos duration) = 0;
-  // Where the packet would leave if it were addressed to `destination`. Nothing if there is no
-  // route, or no live port.
-  virtual std::optional<PortVlan> exit_for(const Packet& /*packet*/,
-                                           const AnyAddress& /*destination*/) {
-    return std::nullopt;
+  // Where the packet would leave if it were addressed to `destination`.
+  virtual Exits exits_for(const Packet& /*packet*/, const AnyAddress& /*destination*/) {
+    return {};
   }
   // Answers a packet that is as it was received, at a limited rate. Only live ports do.
   virtual void reject(const Packet& /*packet*/, Rejection /*how*/) {}
@@ -93,8 +91,8 @@ class Context {
   // Uses that much of the core's time, real or simulated.
   void spend(Nanos duration) { host_->spend(duration); }
   // See FunctionHost.
-  std::optional<PortVlan> exit_for(const Packet& packet, const AnyAddress& destination) const {
-    return host_->exit_for(packet, destination);
+  Exits exits_for(const Packet& packet, const AnyAddress& destination) const {
+    return host_->exits_for(packet, destination);
   }
 
  protected:
@@ -111,7 +109,8 @@ class Context {
 struct Resumption {
   std::span<const std::uint8_t> port_numbers;  // By those that the ports had.
   const Flow* former;                          // Only its key and alias may be read.
-  bool ends_flow = false;                      // The hook may set this, and return true.
+  const Context* muted;    // For the engine. What it counts and logs goes nowhere.
+  bool ends_flow = false;  // The hook may set this, and return true.
 };
 
 class Opening : public Context {

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace flowshift {
 
@@ -25,6 +28,29 @@ class PortVlan {
 
  private:
   std::uint16_t number_;
+};
+
+// The ports and VLANs by which a flow may leave. With ECMP there are several.
+class Exits {
+ public:
+  // It may be any, as when there is no route yet.
+  Exits() = default;
+  explicit Exits(PortVlan only) : links_{only}, count_(1) {}
+
+  void add(PortVlan link) {
+    if (count_ > kMost || std::ranges::count(known(), link) != 0) return;
+    if (count_++ < kMost) links_[count_ - 1] = link;
+  }
+  // Empty if it may be any.
+  std::span<const PortVlan> known() const {
+    return std::span(links_).first(count_ > kMost ? 0 : count_);
+  }
+
+ private:
+  static constexpr std::size_t kMost = 15;
+
+  std::array<PortVlan, kMost> links_;
+  std::uint16_t count_ = 0;
 };
 
 }  // namespace flowshift

@@ -34,6 +34,8 @@ FlowImporter::FlowImporter(SharedState& shared_state, LogWriter& logs, const Cha
       logs_(&logs),
       chain_map_(&chain_map),
       context_(first_context(shared_state)),
+      unread_counters_(shared_state.core_context(0).stats.named.size()),
+      muted_(0, *shared_state.core_context(0).io, unread_counters_.data(), unread_log_),
       lost_(chain_map.former().size()) {
   std::iota(port_numbers_.begin(), port_numbers_.end(), 0);
   const std::vector<PortTraits>& now = shared_state.config.ports;
@@ -113,7 +115,7 @@ bool FlowImporter::take_in(const Flow& former, const TcpHistory& history, const 
       flow.visit_key([&](const auto& key) { return SyntheticPacket(key, flow.protocol, shard); });
   const Chain& chain = shared_state_->chains[flow.chain];
   const TableKeys keys(table);
-  Resumption resumption{.port_numbers = port_numbers_, .former = &former};
+  Resumption resumption{.port_numbers = port_numbers_, .former = &former, .muted = &muted_};
   Opening opening(context_, first.packet(), flow, keys, steering, nullptr, &resumption);
   if (first.packet().layout.is_ip() && chain.resume(opening, flow, successor->inherited_states,
                                                     states, taken) == Verdict::kForward) {

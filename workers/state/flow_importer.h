@@ -48,6 +48,9 @@ class FlowImporter {
   LogWriter* logs_;
   const ChainMap* chain_map_;
   Context context_;
+  std::vector<Counter> unread_counters_;
+  Ring<LogEntry> unread_log_{2};
+  Context muted_;
   std::array<std::uint8_t, AddressSpace::kPorts> port_numbers_;  // By former number.
   bool has_same_sides_ = true;
   std::vector<FunctionSet> lost_;  // By former chain.

@@ -23,18 +23,21 @@ KernelMirror::KernelMirror(NamespaceHelper& helper, std::vector<int> taps, Forwa
 }
 
 // News goes on during a listing of the routes, which may take seconds. The kernel writes each part
-// of a listing as the one before it is read, so only news that comes after that part can be newer.
+// of a listing as the one before it is read. So news may be newer than the part that waits, and has
+// to be applied after it.
 bool KernelMirror::step() {
+  std::vector<rtnetlink::Event> news;
+  const bool has_more_news = read_news(news);
   if (is_listing_routes_) continue_listing();
-  const bool has_more_news = read_news();
+  for (const rtnetlink::Event& event : news) take(event);
   if (needs_listing_ && !is_listing_routes_ && !has_more_news) begin_listing();
   rib_.publish();
   return has_more_news || needs_listing_ || is_listing_routes_;
 }
 
-bool KernelMirror::read_news() {
+bool KernelMirror::read_news(std::vector<rtnetlink::Event>& news) {
   for (std::size_t count = 0; count < kNewsAtOnce; ++count) {
-    const Result result = events_.read([this](const auto& event) { take(event); });
+    const Result result = events_.read([&](const auto& event) { news.push_back(event); });
     if (result == Result::kEmpty) return false;
     if (result == Result::kIncomplete) needs_listing_ = true;
   }
@@ -116,12 +119,15 @@ void KernelMirror::take(const rtnetlink::NeighbourEntry& entry, bool is_removal)
   news_->post({.neighbour = neighbour, .kind = News::Kind::kSilent});
 }
 
-void KernelMirror::resolve(const Neighbour& neighbour, Nanos now) {
+// A scan must not use up the questions that keep live neighbours fresh.
+void KernelMirror::resolve(const ControlPlane::Question& question, Nanos now) {
+  const auto& [neighbour, is_refresh] = question;
   const auto known = neighbours_.find(neighbour);
   if (known != neighbours_.end()) {
     news_->post({.neighbour = neighbour, .mac = known->second, .kind = News::Kind::kFound});
   }
-  if (known != neighbours_.end() || rib_.is_gateway(neighbour) || searches_.allows(now))
+  if (is_refresh || known != neighbours_.end() || rib_.is_gateway(neighbour) ||
+      searches_.allows(now))
     ask_kernel(neighbour);
 }
 

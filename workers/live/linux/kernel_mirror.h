@@ -25,7 +25,7 @@ class KernelMirror {
   // Does a few milliseconds of work at most. True if there is more.
   bool step();
 
-  void resolve(const Neighbour& neighbour, Nanos now);
+  void resolve(const ControlPlane::Question& question, Nanos now);
   // About once a second, since no packet goes to a dead gateway while there is another.
   void probe_dead_gateways();
   void set_port_up(PortId port, bool is_up) { rib_.change_links().set_port_up(port, is_up); }
@@ -34,7 +34,7 @@ class KernelMirror {
   std::size_t neighbour_count() const { return neighbours_.size(); }
 
  private:
-  bool read_news();
+  bool read_news(std::vector<rtnetlink::Event>& news);
   void begin_listing();
   void continue_listing();
   bool list(rtnetlink::Table table, const rtnetlink::OnEvent& on_event);

@@ -65,8 +65,8 @@ class LinuxControlPlane final : public ControlPlane {
   }
 
   // A question that finds no room is asked again.
-  void resolve(const Neighbour& neighbour) override {
-    if (questions_.post(neighbour)) wake();
+  void resolve(const Question& question) override {
+    if (questions_.post(question)) wake();
   }
 
   // The cores wait meanwhile, so a long listing is left to the thread.
@@ -137,7 +137,7 @@ class LinuxControlPlane final : public ControlPlane {
     const bool has_more = mirror_.step();
     const Nanos now = read_clock(CLOCK_MONOTONIC);
     for (std::size_t count = 0; count < kQuestionsAtOnce; ++count) {
-      const std::optional<Neighbour> question = questions_.take();
+      const std::optional<Question> question = questions_.take();
       if (!question) break;
       mirror_.resolve(*question, now);
     }
@@ -178,7 +178,7 @@ class LinuxControlPlane final : public ControlPlane {
   FileDescriptor readable_{checked(epoll_create1(EPOLL_CLOEXEC), "cannot watch the taps")};
   FileDescriptor doorbell_{
       checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "cannot make an eventfd")};
-  Mailbox<Neighbour, 1024> questions_;
+  Mailbox<Question, 1024> questions_;
   std::atomic<std::uint32_t> ports_down_{0};
 
   std::mutex mirror_mutex_;

@@ -27,6 +27,11 @@ class ControlPlane {
     Kind kind;
   };
 
+  struct Question {
+    Neighbour neighbour;
+    bool is_refresh;  // It has answered before, and is in use.
+  };
+
   struct Frame {
     PortId port;
     std::size_t size;
@@ -41,7 +46,7 @@ class ControlPlane {
   // A frame that the stack has sent, if there is any. One core at a time may ask.
   virtual std::optional<Frame> receive(std::span<std::uint8_t> room) = 0;
   // The answer comes as news.
-  virtual void resolve(const Neighbour& neighbour) = 0;
+  virtual void resolve(const Question& question) = 0;
   Mailbox<News, 4096>& news() { return news_; }
 
   // For other threads.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "workers/base/prefetch.h"
 #include "workers/base/reservation.h"
 
 namespace flowshift {
@@ -33,7 +34,7 @@ class Fib {
     const Value fallback = default_.load(std::memory_order_acquire);
     return entry != 0 ? entry & kValueMask : fallback;
   }
-  void prefetch(const std::uint8_t* address) const { __builtin_prefetch(&root_entry(address)); }
+  void prefetch(const std::uint8_t* address) const { prefetch_for_later(&root_entry(address)); }
 
   // Gives `match` to every address of the prefix that has no longer one. That is the prefix's own
   // length and value to add or change it, and those of the next shorter prefix to remove it. Throws

@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <vector>
 
@@ -26,7 +27,8 @@ struct RoutedInterface {
   std::optional<Ipv6Address> ipv6;
 
   bool has_mac(const MacAddress& address) const {
-    return address == mac || std::ranges::count(other_macs, address) != 0;
+    return std::memcmp(&address, &mac, sizeof(mac)) == 0 ||
+           std::ranges::count(other_macs, address) != 0;
   }
 };
 
@@ -88,7 +90,7 @@ class ForwardingTable {
 
     const RoutedInterfaces& interfaces() const { return *interfaces_; }
     template <typename Address>
-    const Path& path_to(const Address& address) const {
+    [[gnu::always_inline]] const Path& path_to(const Address& address) const {
       return *table_->path(fib_for<Address>().find(bytes_of(address)))
                   .load(std::memory_order_acquire);
     }

@@ -1,10 +1,13 @@
 #include "workers/live/router/host_traffic.h"
 
+#include <cstring>
+
 namespace flowshift {
 namespace {
 
-constexpr std::size_t kSenders = 3;
-constexpr std::size_t kPacketsPerSecond = 10'000;
+constexpr std::size_t kSenders = 4;
+constexpr std::size_t kStationLimits = 1021;
+constexpr std::size_t kPacketsPerSecond = 10'000;  // From one station. All may send twice that.
 constexpr std::size_t kBurst = 1000;
 // Each look costs a system call.
 constexpr Nanos kLookPeriod = 500 * kMicrosecond;
@@ -19,12 +22,18 @@ HostTraffic::HostTraffic(ControlPlane& control_plane, ProxyArp& proxy_arp, Share
       proxy_arp_(&proxy_arp),
       shared_(&shared),
       frame_(kLongestFrame) {
-  while (limits_.size() < ports * kSenders) limits_.emplace_back(kPacketsPerSecond, kBurst);
+  while (limits_.size() < ports * kSenders) limits_.emplace_back(2 * kPacketsPerSecond, 2 * kBurst);
+  while (station_limits_.size() < kStationLimits)
+    station_limits_.emplace_back(kPacketsPerSecond, kBurst);
 }
 
 Drop HostTraffic::deliver(const Packet& packet, Sender sender, Drop kind, Nanos now) {
-  RateLimit& limit = limits_[packet.port * kSenders + static_cast<std::size_t>(sender)];
-  if (!limit.allows(now)) return Drop::kHostRateLimit;
+  const std::size_t number = packet.port * kSenders + static_cast<std::size_t>(sender);
+  std::uint64_t station = 0;
+  std::memcpy(&station, &header_at<EthernetHeader>(packet.data).source, sizeof(MacAddress));
+  if (!station_limits_[(station + number) % kStationLimits].allows(now) ||
+      !limits_[number].allows(now))
+    return Drop::kHostRateLimit;
   if (!control_plane_->deliver(packet.port, packet.frame())) return Drop::kForRouter;
   // The kernel has mostly answered by now.
   due_.store(0, std::memory_order_relaxed);

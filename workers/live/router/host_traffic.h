@@ -15,7 +15,8 @@ namespace flowshift {
 class HostTraffic {
  public:
   // Each has a rate of its own on each port, so that a flood from afar cannot starve ARP or BFD.
-  enum class Sender : std::uint8_t { kResolution, kOnLink, kRemote };
+  // A TTL of 255 proves that a packet came one hop, and a source on the link only claims it.
+  enum class Sender : std::uint8_t { kResolution, kOneHopAway, kOnLink, kRemote };
 
   HostTraffic(ControlPlane& control_plane, ProxyArp& proxy_arp, SharedAddresses& shared,
               std::size_t ports);
@@ -35,7 +36,8 @@ class HostTraffic {
   ControlPlane* control_plane_;
   ProxyArp* proxy_arp_;
   SharedAddresses* shared_;
-  std::deque<RateLimit> limits_;  // By port, and then by sender.
+  std::deque<RateLimit> limits_;          // By port, and then by sender.
+  std::deque<RateLimit> station_limits_;  // By a hash of those and the Ethernet source.
   std::vector<std::uint8_t> frame_;
 
   alignas(kCacheLine) std::atomic<Nanos> due_{0};

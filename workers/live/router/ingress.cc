@@ -45,6 +45,7 @@ bool is_from_link(const Ipv6Header& ip) { return is_link_local(ip.source); }
 
 template <typename Header>
 Drop deliver(HostTraffic& host, const Packet& packet, const Header& ip, Sender sender, Nanos now) {
+  if (sender == Sender::kOnLink && hops_left(ip) == 255) sender = Sender::kOneHopAway;
   return host.deliver(packet, is_neighbour_discovery(ip) ? Sender::kResolution : sender,
                       is_ping(ip) ? Drop::kPing : Drop::kHost, now);
 }
@@ -64,7 +65,8 @@ void prefetch_routes(std::span<const Packet> packets, const ForwardingTable::Rea
 
 }  // namespace
 
-std::size_t Router::admit(std::span<Packet> packets, TxPorts& tx_ports, Nanos now) {
+[[gnu::flatten]] std::size_t Router::admit(std::span<Packet> packets, TxPorts& tx_ports,
+                                           Nanos now) {
   std::size_t count = 0;
   if (!packets.empty()) {
     const Reader table(control_plane_->table(), tx_ports.core());
@@ -105,6 +107,9 @@ std::size_t Router::admit(std::span<Packet> packets, TxPorts& tx_ports, Nanos no
   if (port == nullptr) return Drop::kLinkDown;
   if (!port->has_mac(destination) && !is_group(destination)) return Drop::kOtherHost;
   if (interface == nullptr || header.type == Be16{ether_type::kIpv6}) return Drop::kNotIpv4;
+  // The kernel would take a further tag off, and the IP packet inside has not been screened.
+  if (header.type == Be16{ether_type::kVlan} || header.type == Be16{ether_type::kQinQ})
+    return Drop::kNotIpv4;
   // Such as IS-IS and LLDP.
   if (header.type != Be16{ether_type::kArp}) {
     return is_group(destination) ? host_.deliver(packet, Sender::kOnLink, Drop::kHost, burst.now)

@@ -124,7 +124,7 @@ void Resolver::ask(Record& record, Nanos now) {
   ++record.attempts;
   record.due = now + kRetryAfter;
   if (record.neighbour && (record.is_resolved || requests_.allows(now)))
-    control_plane_->resolve(*record.neighbour);
+    control_plane_->resolve({.neighbour = *record.neighbour, .is_refresh = record.is_resolved});
 }
 
 std::optional<std::size_t> Resolver::slot_of(const Neighbour& neighbour) const {

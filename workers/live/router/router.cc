@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "workers/live/router/egress.h"
@@ -59,10 +60,22 @@ Neighbour neighbour_for(const NextHop& hop, const Address& destination) {
 
 }  // namespace
 
-// Collects neighbouring packets for one port into a batch.
+// Collects neighbouring packets for one port into a batch, and remembers the burst's gateways.
 class Router::Departures {
  public:
   explicit Departures(TxPorts& tx_ports) : tx_ports_(&tx_ports) {}
+
+  // As Resolver::find().
+  bool find(Resolver& resolver, const NextHop& hop, const auto& destination, MacAddress& mac) {
+    if (hop.is_on_link) return resolver.find(neighbour_for(hop, destination), mac);
+    Gateway& known = gateways_[(std::bit_cast<std::uintptr_t>(&hop) >> 4U) % gateways_.size()];
+    if (known.hop != &hop) [[unlikely]] {
+      if (!resolver.find(hop.gateway, known.mac)) return false;
+      known.hop = &hop;
+    }
+    mac = known.mac;
+    return true;
+  }
 
   void add(PortId port, Packet& packet) {
     if (port != port_ || count_ == packets_.size()) flush();
@@ -77,6 +90,12 @@ class Router::Departures {
   }
 
  private:
+  struct Gateway {
+    const NextHop* hop = nullptr;
+    MacAddress mac;
+  };
+
+  std::array<Gateway, 17> gateways_;
   TxPorts* tx_ports_;
   std::array<Packet*, kBatch> packets_;
   std::size_t count_ = 0;
@@ -106,7 +125,7 @@ void Router::on_link_change(PortId port, bool is_up) {
   proxy_arp_.announce_again(port);
 }
 
-std::size_t Router::send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) {
+[[gnu::flatten]] std::size_t Router::send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) {
   {
     const Reader table(control_plane_->table(), tx_ports.core());
     const Burst burst{.table = table, .tx_ports = tx_ports, .now = now};
@@ -127,8 +146,8 @@ std::size_t Router::send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) {
 
 // A function may have changed anything.
 template <typename Header>
-[[gnu::always_inline]] inline Drop Router::route(Packet& packet, const LinkHeader& header,
-                                                 const Burst& burst, Departures& departures) {
+inline Drop Router::route(Packet& packet, const LinkHeader& header, const Burst& burst,
+                          Departures& departures) {
   Header* ip = whole_packet_in<Header>(packet.frame(), header.size);
   if (ip == nullptr ||
       (std::is_same_v<Header, Ipv6Header> && header.type != Be16{ether_type::kIpv6})) [[unlikely]] {
@@ -143,7 +162,6 @@ template <typename Header>
   if (proxy_arp_.answers_for(ip->destination, link, burst.table)) [[unlikely]]
     return Drop::kForRouter;
 
-  const Neighbour next = neighbour_for(hop, ip->destination);
   const bool is_too_long = length_of(*ip) > hop.mtu;
   if (is_too_long || is_syn(transport_of(*ip))) [[unlikely]]
     make_fit(packet, header, *ip, hop, burst);
@@ -154,14 +172,15 @@ template <typename Header>
   }
   auto& ethernet = header_at<EthernetHeader>(packet.data);
   ethernet.source = hop.source;
-  const bool is_known = resolver_.find(next, ethernet.destination);
+  const bool is_known = departures.find(resolver_, hop, ip->destination, ethernet.destination);
   if (is_known && !is_too_long) [[likely]] {
     departures.add(link.port(), packet);
     return Drop::kNone;
   }
   departures.flush();  // Another core may send this packet at once.
-  is_known ? send_within_mtu(packet, link.port(), hop.mtu, burst.tx_ports)
-           : resolver_.deliver(packet, next, hop.mtu, burst.tx_ports);
+  is_known
+      ? send_within_mtu(packet, link.port(), hop.mtu, burst.tx_ports)
+      : resolver_.deliver(packet, neighbour_for(hop, ip->destination), hop.mtu, burst.tx_ports);
   return Drop::kNone;
 }
 
@@ -206,12 +225,15 @@ template <typename Header>
   }
 }
 
-std::optional<PortVlan> Router::exit_for(const Packet& /*packet*/, const AnyAddress& destination,
-                                         const TxPorts& tx_ports) {
+Exits Router::exits_for(const Packet& /*packet*/, const AnyAddress& destination,
+                        const TxPorts& tx_ports) {
   const Reader table(control_plane_->table(), tx_ports.core());
   const Path& path =
       *std::visit([&](const auto& each) { return &table.path_to(each); }, destination);
-  return path.kind == Path::Kind::kForward ? std::optional(path.first.gateway.link) : std::nullopt;
+  if (path.kind != Path::Kind::kForward) return {};
+  Exits exits(path.first.gateway.link);
+  for (const NextHop& hop : path.hops) exits.add(hop.gateway.link);
+  return exits;
 }
 
 std::optional<AnyAddress> Router::own_address_for(const Packet& packet, const TxPorts& tx_ports) {
@@ -229,7 +251,8 @@ std::optional<AnyAddress> Router::own_address_for(const Packet& packet, const Re
 
 void Router::complain(const Packet& packet, const IcmpError& error, const Burst& burst) {
   const std::optional<AnyAddress> source = own_address_for(packet, burst.table);
-  if (!source || !errors_.allows(burst.now)) return;
+  RateLimit& limit = error.mtu != 0 ? too_big_errors_ : errors_;
+  if (!source || !limit.allows(burst.now)) return;
   if (auto frame = icmp_error(packet.frame(), error, source))
     burst.tx_ports.originate(packet.port, frame->bytes());
 }

@@ -24,8 +24,8 @@ class Router final : public Forwarding {
 
   std::size_t admit(std::span<Packet> packets, TxPorts& tx_ports, Nanos now) override;
   std::size_t send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) override;
-  std::optional<PortVlan> exit_for(const Packet& packet, const AnyAddress& destination,
-                                   const TxPorts& tx_ports) override;
+  Exits exits_for(const Packet& packet, const AnyAddress& destination,
+                  const TxPorts& tx_ports) override;
   std::optional<AnyAddress> own_address_for(const Packet& packet, const TxPorts& tx_ports) override;
 
   std::optional<Hop> hop_for(const Tuple4& before, const Tuple4& after) override;
@@ -90,6 +90,7 @@ class Router final : public Forwarding {
   HostTraffic host_;
   Resolver resolver_;
   alignas(kCacheLine) RateLimit errors_{1000, 50};  // RFC 1812, section 4.3.2.8.
+  RateLimit too_big_errors_{1000, 50};              // Apart, since connections stall without them.
   std::atomic<std::uint16_t> fragment_ids_{0};
 };
 

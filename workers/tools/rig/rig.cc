@@ -111,13 +111,12 @@ Rig::Rig(Config config, const Placement& placement, std::span<const SmallFrame> 
 
 Rig::~Rig() = default;
 
-void Rig::load(std::span<const SmallFrame> frames) {
+void Rig::load(std::span<const SmallFrame> frames, const Steering& steering) {
   for (Queue& queue : queues_) queue.frames = std::vector<SmallFrame>();
   for (const SmallFrame& frame : frames) {
     Layout layout;
     parse(frame, frame.size(), layout);
-    const ShardId shard =
-        engine_->shared_state().chains.steering().shard_of(tuple4_of(frame.data(), layout));
+    const ShardId shard = steering.shard_of(tuple4_of(frame.data(), layout));
     queues_[first_routes_[shard].owner % queues_.size()].frames.push_back(frame);
   }
   frames_ = frames.size();

@@ -34,7 +34,11 @@ class Rig {
   ~Rig();
 
   // These take the place of the frames.
-  void load(std::span<const SmallFrame> frames);
+  void load(std::span<const SmallFrame> frames) {
+    load(frames, engine_->shared_state().chains.steering());
+  }
+  // Each goes to the queue that another engine's steering would give it.
+  void load(std::span<const SmallFrame> frames, const Steering& steering);
 
   // Plays every frame once, and calls `meanwhile` every millisecond or so. Throws
   // std::runtime_error if a packet is dropped or reordered.

@@ -1,14 +1,14 @@
-// A control plane without a kernel. A test gives it routes, and answers for the neighbours.
+// A control plane without a kernel. Its user gives it routes, and answers for the neighbours.
 #pragma once
 
 #include <bit>
 #include <cstring>
+#include <deque>
 
-#include "tests/live/memory_port.h"
 #include "workers/live/router/rib.h"
 #include "workers/live/router/router.h"
 
-namespace flowshift::test::forwarding {
+namespace flowshift {
 
 inline Ipv6Address address_named(const std::string& text) {
   return std::visit([](const auto& each) -> Ipv6Address { return widened(each.address); },
@@ -56,7 +56,11 @@ class MemoryControlPlane final : public ControlPlane {
     std::ranges::copy(frame, room.begin());
     return Frame{.port = port, .size = frame.size()};
   }
-  void resolve(const Neighbour& neighbour) override { asked.push_back(neighbour.text()); }
+  void resolve(const Question& question) override {
+    const Neighbour& neighbour = question.neighbour;
+    asked.push_back(neighbour.text());
+    if (answers_at_once) news().post({.neighbour = neighbour, .mac = {2, 0, 0, 0, 1, 1}});
+  }
   void configure(std::span<const PortTraits> ports) override {
     for (std::size_t port = 0; port < ports.size(); ++port) {
       for (const InterfaceConfig& each : ports[port].interfaces)
@@ -74,8 +78,9 @@ class MemoryControlPlane final : public ControlPlane {
   }
 
   Rib rib;
-  std::vector<Bytes> delivered;
-  std::deque<std::pair<PortId, Bytes>> to_send;
+  bool answers_at_once = false;
+  std::vector<std::vector<std::uint8_t>> delivered;
+  std::deque<std::pair<PortId, std::vector<std::uint8_t>>> to_send;
   std::vector<std::string> asked;
 
  private:
@@ -118,38 +123,4 @@ class MemoryControlPlane final : public ControlPlane {
   std::vector<Port*> ports_;
 };
 
-// A routed hop between two ports, whose MTUs are 1,500 and 1,400. Its chain only declares
-// addresses.
-struct MemoryHop {
-  explicit MemoryHop(std::vector<FunctionConfig> functions = {}) {
-    Config config{
-        .chains = {{.name = "c", .functions = std::move(functions)}},
-        .ports = {{.name = "inside", .is_routed = true}, {.name = "outside", .is_routed = true}}};
-    config.ports[0].add({.addresses = {"10.0.0.1/16", "2001:db8:1::1/64"},
-                         .routes = {{"10.8.0.0/16", {"10.0.0.254"}}}});
-    config.ports[0].add({.vlan = 100, .addresses = {"10.100.0.1/24"}});
-    config.ports[1].add({.addresses = {"203.0.113.1/24", "2001:db8:2::1/64"},
-                         .routes = {{"0.0.0.0/0", {"203.0.113.254"}}, {"::/0", {"fe80::254"}}},
-                         .proxy_arp = {"203.0.113.16/28"}});
-    router.change_routes(config);
-    router.serve(config, chains.emplace(config));
-  }
-
-  std::unique_ptr<ControlPlane> make_kernel() {
-    auto made = std::make_unique<MemoryControlPlane>(ports);
-    kernel = made.get();
-    return made;
-  }
-
-  MemoryPort inside{{}, 0};
-  MemoryPort outside{{}, 1};
-  std::array<Port*, 2> ports{&inside, &outside};
-  HeapDriver driver;
-  TxPorts tx_ports{0, driver, ports};
-  std::optional<ChainSet> chains;
-  MemoryControlPlane* kernel = nullptr;
-  Router router{make_kernel(), ports.size()};
-  Nanos now = kHour;
-};
-
-}  // namespace flowshift::test::forwarding
+}  // namespace flowshift

@@ -1,5 +1,5 @@
-# Carrier-grade NAT. All of a subscriber's flows share a shard, so its mappings can be
-# endpoint-independent, which games and calls need. Each mapping is logged, for abuse reports.
+# Carrier-grade NAT. Its mappings are endpoint-independent, which games and calls need. Each
+# subscriber has a quota of ports, and each mapping is logged, for abuse reports.
 #
 #   flowshift trace generate inside.pcap
 #   flowshift replay configs/carrier.yaml inside.pcap
@@ -9,13 +9,14 @@ worker:
   max_flows: 16000000
 chains:
   - name: subscribers
-    shard_key: inside_address
     functions:
       - policer: {rate: 100Mbps, reply_rate: 1Gbps}
       - nat:
           inside: [100.64.0.0/10, 10.0.0.0/8]
           addresses: [203.0.113.0/24]
+          mapping: endpoint_independent
           filtering: endpoint_independent
+          max_ports_per_host: 32000
           direct_inbound: drop
           log: mappings.json
 classes:

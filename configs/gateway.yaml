@@ -1,5 +1,5 @@
 # An office's gateway to its provider: a routed hop with a firewall, a NAT and an IDS.
-# The two devices have no addresses of their own. See docs/ports.md.
+# The two devices have no addresses of their own. See docs/routing.md.
 #
 #   sudo flowshift run configs/gateway.yaml
 version: 1
@@ -23,6 +23,7 @@ chains:
       - nat:
           inside: [10.0.0.0/8]
           addresses: [203.0.113.16/28]
+          mapping: endpoint_independent
           static:
             - {protocol: tcp, outside: "203.0.113.16:443", inside: "10.0.0.2:8443"}
           log: mappings.json

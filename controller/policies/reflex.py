@@ -141,7 +141,7 @@ class ReflexPolicy(SloPolicy):
         load = float(loads.clip(max=reflex.utilisation).sum())
         lasting = math.ceil(round(self._lasting_load(now.now_ns, load) / reflex.utilisation, 6))
         enough = math.ceil(load / (reflex.utilisation * FILL))
-        miss = self._caution.update(telemetry)
+        miss = self._caution.update(telemetry, is_overloaded=load >= self._capacity())
         cores = self.settings.cores if miss else min(max(reflex.cores, lasting), enough)
         reflex.cores = min(max(cores, self.settings.min_cores), self.settings.cores)
         if (reflex.cores, reflex.utilisation) == before:
@@ -152,6 +152,10 @@ class ReflexPolicy(SloPolicy):
         if reflex.utilisation == MOST_UTILISATION and not self.settings.max_utilisation:
             why = f"the reflex lets a core be {MOST_UTILISATION:.0%} busy"
         return f"The load is {now.demand.total:.2f} cores, and {why}"
+
+    def _capacity(self) -> float:
+        """A little less, since the load that it is compared with is clipped to it."""
+        return 0.99 * self.settings.cores * self._reflex.utilisation
 
     def _utilisation(self, now: Situation) -> float:
         # Chance alone should seldom build the backlog that wakes the sleepers.
@@ -181,18 +185,21 @@ class Caution:
         self._recruitments: int | None = None
         self._miss: str | None = None
         self._until_ns = 0
+        self._was_overloaded = False
 
-    def update(self, telemetry: Telemetry) -> str | None:
+    def update(self, telemetry: Telemetry, *, is_overloaded: bool) -> str | None:
         """The miss for which all cores are to stay awake now, if any."""
         now_ns, recruitments = telemetry.time_ns, telemetry.totals.reflex.recruitments
         if self._recruitments is None:
             self._recruitments = recruitments
         if now_ns >= self._until_ns:
             self._miss = None
+        self._was_overloaded |= is_overloaded
         if verdicts := self._watch.close_window(self._settings, telemetry):
             has_recruited, self._recruitments = recruitments > self._recruitments, recruitments
             miss = next((str(verdict) for verdict in verdicts if not verdict.is_met), None)
-            if miss and has_recruited and now_ns >= self._until_ns:
+            was_overloaded, self._was_overloaded = self._was_overloaded, False
+            if miss and has_recruited and not was_overloaded and now_ns >= self._until_ns:
                 self._miss = miss
                 self._until_ns = now_ns + CAUTIOUS_PERIODS * self._settings.long_ns
             elif miss:

@@ -32,6 +32,20 @@ groups:
         annotations:
           summary: "The next hop {{ $labels.address }} of {{ $labels.worker }} does not answer ARP."
 
+      - alert: FlowshiftNatPoolNearlyFull
+        expr: flowshift_nat_ports_taken / flowshift_nat_ports > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The pool of {{ $labels.chain }}/{{ $labels.function }} on {{ $labels.worker }} is nearly full."
+
+      - alert: FlowshiftBackendUnhealthy
+        expr: flowshift_backend_healthy == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The backend {{ $labels.backend }} of {{ $labels.worker }} fails its health checks."
+
       # An SLO has a percentile, or else bounds the mean. A trickle of packets is not judged.
       - alert: FlowshiftSloMissed
         expr: |

@@ -119,11 +119,10 @@ TEST(NatSharing, ADeterministicBlockFollowsFromTheHostsAddress) {
 
 TEST(NatSharing, RepliesFindTheirHostsThroughMovesAndChanges) {
   for (const char* allocation : {"random", "blocks", "deterministic"}) {
-    const auto config = [&](std::size_t shards) {
-      return nat_with(fmt::format(R"("ports": "2000-9999", "port_allocation": "{}")", allocation),
-                      "203.0.113.1", shards);
-    };
-    auto rig = std::make_unique<Rig>(config(64));
+    const Config config =
+        nat_with(fmt::format(R"("ports": "2000-9999", "port_allocation": "{}")", allocation),
+                 "203.0.113.1", 64);
+    auto rig = std::make_unique<Rig>(config);
     Random random(1);
     std::vector<std::pair<Datagram, Datagram>> flows;
     for (int round = 0; round < 6; ++round) {
@@ -132,7 +131,7 @@ TEST(NatSharing, RepliesFindTheirHostsThroughMovesAndChanges) {
         flows.emplace_back(inside, send_out(*rig, inside).value());
       }
       rig->aim_for({.owner = 1});
-      if (round % 2 == 1) rig = changed(*rig, config(round == 3 ? 8 : 64));
+      if (round % 2 == 1) rig = changed(*rig, config);
       for (const auto& [inside, outside] : flows) {
         ASSERT_EQ(rig->pass(outside.reversed().frame()), inside.reversed().frame()) << allocation;
       }

@@ -163,6 +163,27 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'flowshift_nat_ports_taken{worker="a", chain="edge", function="nat"}', values: 900x10}
+      - {series: 'flowshift_nat_ports{worker="a", chain="edge", function="nat"}', values: 1000x10}
+      - {series: 'flowshift_nat_ports_taken{worker="b", chain="edge", function="nat"}', values: 700x10}
+      - {series: 'flowshift_nat_ports{worker="b", chain="edge", function="nat"}', values: 1000x10}
+      - {series: 'flowshift_backend_healthy{worker="a", backend="10.1.0.1:80"}', values: 0x10}
+      - {series: 'flowshift_backend_healthy{worker="a", backend="10.1.0.2:80"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: FlowshiftNatPoolNearlyFull, eval_time: 4m, exp_alerts: []}
+      - alertname: FlowshiftNatPoolNearlyFull
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, worker: a, chain: edge, function: nat}
+            exp_annotations: {summary: The pool of edge/nat on a is nearly full.}
+      - alertname: FlowshiftBackendUnhealthy
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, worker: a, backend: "10.1.0.1:80"}
+            exp_annotations: {summary: "The backend 10.1.0.1:80 of a fails its health checks."}
+
+  - interval: 1m
+    input_series:
       - {series: 'flowshift_reordered_packets_total{worker="once"}', values: 0x2 1x15}
       - {series: 'flowshift_reordered_packets_total{worker="long_ago"}', values: 7x18}
       - {series: 'flowshift_scheduling_unordered{worker="once"}', values: 0x18}

@@ -167,6 +167,52 @@ def test_jumbo_frames_and_a_pulled_link(guest, cleanup):
     assert not drops(run.stop())
 
 
+TRUNK = """
+ports:
+  - name: trunk
+    type: af_packet
+    device: trunk
+    vlans:
+      - {id: 100, address: [10.100.0.1/24, "2001:db8:100::1/64"]}
+      - {id: 200, address: 10.200.0.1/24}
+  - {name: outside, type: af_packet, device: uplink, address: [192.0.2.1/24, "2001:db8::1/64"]}
+chains:
+  - name: edge
+    functions:
+      - firewall: {default: allow, rules: [{deny: any, from: trunk.200, to: trunk.100}]}
+      - nat: {inside: [10.0.0.0/8], addresses: [192.0.2.16]}
+"""
+
+
+def test_vlan_sub_interfaces(guest, cleanup):
+    """The guest's kernel has 8021q, which the machine's own may lack."""
+    guest.run("modprobe -a veth 8021q; ip link add trunk up type veth peer name switch")
+    guest.run("ip netns add far; ip link add uplink up type veth peer name eth0 netns far")
+    guest.run("ip link set switch up")
+    for name, subnet in (("v100", "10.100.0"), ("v200", "10.200.0"), ("far", "192.0.2")):
+        if name != "far":
+            guest.run(f"ip netns add {name}")
+            guest.run(f"ip link add link switch name eth0 netns {name} type vlan id {name[1:]}")
+        guest.run(f"ip -n {name} link set eth0 up; ip -n {name} address add {subnet}.2/24 dev eth0")
+        if name != "far":
+            guest.run(f"ip -n {name} route add default via {subnet}.1")
+    for name, subnet in (("v100", "2001:db8:100:"), ("far", "2001:db8:")):
+        guest.run(f"ip -n {name} address add {subnet}:2/64 dev eth0 nodad")
+        guest.run(f"ip -n {name} route add default via {subnet}:1")
+
+    run = Run(guest, cleanup, TRUNK + SMALL)
+    for name, target in (
+        ("v100", "10.100.0.1"),
+        ("v100", "192.0.2.2"),
+        ("v100", "2001:db8::2"),
+        ("v100", "10.200.0.2"),
+        ("v200", "192.0.2.2"),
+    ):
+        guest.run(f"ip netns exec {name} ping -c 2 -w 60 -s 1452 {target}")
+    guest.run("! ip netns exec v200 ping -c 2 -W 2 10.100.0.2")
+    assert run.stop()["packets"]["dropped"]["firewall_denied"] == 2
+
+
 @bess.needed
 def test_the_nat_on_a_wire_in_bess(guest, cleanup):
     wires = guest.wires["bess"]

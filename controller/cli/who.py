@@ -29,7 +29,7 @@ def who(
     ],
     logs: Annotated[
         list[Path],
-        typer.Argument(metavar="LOG", help="A nat's `log`, for each worker. Rotated files are read too."),
+        typer.Argument(metavar="LOG", help="Each worker's nat `log`. Rotated files count too."),
     ],
     at: Annotated[
         str,

@@ -84,7 +84,13 @@ class Stack:
         self._layout = wanted
 
     def _change(self, old: Layout, new: Layout) -> None:
-        """Removals come first, since the kernel takes routes away with an address."""
+        """The kernel takes routes away with a link's last IPv4 address, a routing daemon's too. So
+        new ones come before the removals, and the routes after them."""
+        for link in old.addresses.keys() & new.addresses.keys():
+            for address in set(new.addresses[link]).difference(old.addresses[link]):
+                if address.version == 4:
+                    with suppress(OSError):
+                        self._kernel.add_address(self._index_of(link), address)
         for prefix in old.routes.keys() - new.routes.keys():
             with suppress(OSError):
                 self._kernel.delete_route(prefix)

@@ -125,6 +125,7 @@ class IndependentMapper final : public Mapper {
   }
 
   bool passes_tunnels() const override { return true; }
+  bool has_blocks() const override { return ports_.has_blocks(); }
 
   std::optional<Endpoint4> inside_of(Endpoint4 outside, const Flow& flow) const override {
     return shared_.inside_of(outside, flow.protocol, flow.space);

@@ -38,6 +38,7 @@ class Mapper {
   virtual void release(Closing& closing, End end, const Mapping& mapping) = 0;
 
   virtual bool passes_tunnels() const { return false; }
+  virtual bool has_blocks() const { return false; }
   // For any core. It knows only endpoint-independent mappings.
   virtual std::optional<Endpoint4> inside_of(Endpoint4 /*outside*/, const Flow& /*flow*/) const {
     return std::nullopt;

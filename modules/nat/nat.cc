@@ -59,8 +59,9 @@ class Nat final : public Translator {
     Mapping mapping;
     TcpState tcp;
     Kind kind;
-    End mapped_end;  // Of the flow's key.
-    bool is_plain;   // It is mapped, and its other end is a remote host.
+    End mapped_end;     // Of the flow's key.
+    bool is_plain : 1;  // It is mapped, and its other end is a remote host.
+    bool is_in_block : 1;
   };
   static_assert(sizeof(FlowState) <= 16);
 
@@ -119,6 +120,9 @@ class Nat final : public Translator {
   // Only a mapping from the pool was a choice. The others follow from the flow's key.
   bool resume(Opening& opening, FlowState& flow, NoState& /*shard*/) const {
     if (flow.kind == Kind::kPooled) {
+      // Scattered ports would each claim a block, and a few hosts would so take the whole pool.
+      if (mapper_->has_blocks() && !flow.is_in_block) return false;
+      flow.is_in_block = mapper_->has_blocks();
       return is_inside(flow.mapping.inside.address) &&
              mapper_->restore(opening, flow.mapped_end, flow.mapping, !flow.is_plain);
     }
@@ -268,6 +272,7 @@ class Nat final : public Translator {
     flow.kind = Kind::kPooled;
     flow.mapped_end = end;
     flow.is_plain = !is_hairpin;
+    flow.is_in_block = mapper_->has_blocks();
     return Verdict::kForward;
   }
 
@@ -283,7 +288,8 @@ class Nat final : public Translator {
     return {.mapping = mapping,
             .kind = kind,
             .mapped_end = end,
-            .is_plain = !is_mapped_here(endpoint_at(other(end), key))};
+            .is_plain = !is_mapped_here(endpoint_at(other(end), key)),
+            .is_in_block = mapper_->has_blocks()};
   }
 
   // Errors, later fragments, hairpins, and whatever passes unchanged.

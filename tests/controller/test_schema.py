@@ -23,7 +23,7 @@ SPELLINGS = """
     4k 4M 1Ki .001K 1e0 1.000 p99 P99.9 99% 99th 0.99 80% 33554.432kB
     BESS BackPressure AF_Packet Inside_Address RSS++ Gurobi Hybrid 10Mpps 1.5e3PPS .5kpps 1Gbps max
     Auto Metronome Shared None Hermes cFCFS Semi_Direct Siblings HugeTLB All Outside
-    10.0.0.1 10.0.0.1/24 10.0.0.0/8 'a:1' '[::1]:80' 'unix:/a'
+    10.0.0.1 10.0.0.1/24 10.0.0.0/8 '2001:db8::1' '2001:db8::1/64' '::/0' 'a:1' '[::1]:80' 'unix:/a'
 """
 
 
@@ -63,6 +63,7 @@ def config_with(path, value):
         "ports": [{"name": "a", "type": "tap", "device": "a"}],
         "address_spaces": [{}],
         "routes": [{"to": "10.0.0.0/8"}],
+        "vlans": [{"id": 1}],
         "slo": {"latency": "1ms"},
     }
     config = section = {"chains": [chain]}
@@ -172,7 +173,7 @@ def test_chains_that_both_take(chain):
         "ports: [~]",
         "ports: [{name: a, type: tab, device: d}]",
         "ports: [{name: a, type: tap, device: d, address: 10.0.0.1}]",
-        "ports: [{name: a, type: tap, device: d, routes: [{to: '::/0'}]}]",
+        "ports: [{name: a, type: tap, device: d, proxy_arp: ['::/0']}]",
         "chains: []",
         "chains: [{name: a}]",
         "chains: [{name: a/b, functions: []}]",

@@ -51,8 +51,12 @@ def test_names_the_host(holders, tmp_path, lines, expected):
 
 
 def test_reads_rotated_files_once_and_passes_a_cut_line(holders, tmp_path):
-    (tmp_path / "nat.jsonl.2.gz").write_bytes(gzip.compress(line("11:00:00", "created", 1).encode()))
-    (tmp_path / "nat.jsonl").write_text(line("13:00:00", "ended", 1) + line("14:00:00", "created", 2)[:-2])
+    (tmp_path / "nat.jsonl.2.gz").write_bytes(
+        gzip.compress(line("11:00:00", "created", 1).encode())
+    )
+    (tmp_path / "nat.jsonl").write_text(
+        line("13:00:00", "ended", 1) + line("14:00:00", "created", 2)[:-2]
+    )
     assert holders(tmp_path / "nat.jsonl") == [1]
     assert holders(*tmp_path.iterdir()) == [1]
     assert holders(*tmp_path.iterdir(), at="13:30:00") == []

@@ -424,5 +424,14 @@ TEST(PacketPath, NeverAllocatesUnderAScheduler) {
 }
 #endif
 
+TEST(Wake, WorkForACoreWakesTheThreadThatPollsIt) {
+  Rig rig(config_of({}, 2));
+  rig.run();
+  ASSERT_TRUE(rig.host.is_asleep(0));
+  rig.engine.shared_state().reflex.pass(1, 0);
+  rig.shared_state().wake(1);
+  EXPECT_FALSE(rig.host.is_asleep(0));
+}
+
 }  // namespace
 }  // namespace flowshift::test

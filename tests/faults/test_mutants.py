@@ -28,6 +28,7 @@ NEED_STAGING = {
     "DRAIN_NO_RINGS": "CoreStats::reordered",
     "RELEASE_IN_MOVE": "CoreStats::reordered",
     "LATE_GRANT": "priority_sent()",
+    "WAKES_OWN_THREAD": "is_asleep(0)",
 }
 SEEDS = 1000
 #: Each with the search's options.
@@ -92,10 +93,10 @@ def test_a_seeded_fault_is_caught_and_its_seed_replays(name, tmp_path):
 
 @pytest.mark.parametrize("name", NEED_STAGING)
 def test_a_staged_race_catches_its_fault(name, tmp_path):
-    mutant = MUTANTS[name]
+    mutant, _ = SEARCHED[name]
     text = mutant.apply((ROOT / mutant.source).read_text())
     program = relink(STAGED, mutant.source, text, tmp_path)
-    arguments = [program, "--gtest_filter=Rehome.*:Backlog.*"]
+    arguments = [program, "--gtest_filter=Rehome.*:Backlog.*:Wake.*"]
     result = subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT_S)
     assert result.returncode == 1
     assert NEED_STAGING[name] in result.stdout

@@ -147,6 +147,14 @@ TEST(NatSharing, AHostStaysAtItsAddressWhenThePoolGrows) {
     EXPECT_EQ(send_out(*grown, request(host, 2)).value().source, "203.0.113.1");
 }
 
+TEST(NatSharing, ScatteredPortsClaimNoBlocksWhenTheAllocationChanges) {
+  Rig scattered(nat_with(R"("port_allocation": "random")"));
+  ports_won(scattered, 1, 250);
+  EXPECT_EQ(
+      gauge(*changed(scattered, nat_with(R"("port_allocation": "blocks")")), "nat_ports_taken"),
+      512);
+}
+
 TEST(NatSharing, OneAddressOnTwoVlansIsTwoHosts) {
   Rig rig(nat_with(R"("port_allocation": "blocks")"));
   const Bytes frame = request(1, 1).frame();

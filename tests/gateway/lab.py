@@ -56,8 +56,10 @@ class Lab:
         for language, text in blocks(edit(PAGE.read_text())):
             if named := re.match(r"# (\w+\.\w+)\n", text):
                 (self.folder / named[1]).write_text(text)
-            for line in filter(None, text.splitlines() if language == "sh" else ()):
-                printed.append(self.start_worker() if line.endswith("&") else self.run(line))
+            lines = filter(None, text.splitlines() if language == "sh" else ())
+            printed += (
+                self.start_worker() if each[-1] == "&" else self.run(each) for each in lines
+            )
         return "".join(printed)
 
     def start_worker(self):

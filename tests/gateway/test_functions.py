@@ -189,7 +189,8 @@ def test_the_balancer_avoids_a_dead_backend_and_a_drain_outlasts_apply(lab):
     wait_until(lambda: backends() == [("active", True), ("active", False)])
 
     lab.run(
-        "flowshift adjust edge/loadbalancer 'backends: [{address: 100.64.0.7:8001, state: draining}]'"
+        "flowshift adjust edge/loadbalancer "
+        "'backends: [{address: 100.64.0.7:8001, state: draining}]'"
     )
     lab.edit("gateway.yaml", "100.64.0.7:8002]", "100.64.0.7:8002, 100.64.0.7:8003]")
     assert "warning" not in lab.run("flowshift apply gateway.yaml")

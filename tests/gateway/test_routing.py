@@ -87,7 +87,8 @@ def test_ecmp_spreads_flows_and_keeps_each_on_one_path(lab):
     lab.run("flowshift apply gateway.yaml")
     assert "nexthop via 192.0.2.3" in lab.run("ip -n gateway route")
     rules = (
-        "add table netdev t; add set netdev t seen { typeof ether daddr . udp sport; flags dynamic; };"
+        "add table netdev t;"
+        "add set netdev t seen { typeof ether daddr . udp sport; flags dynamic; };"
         "add chain netdev t c { type filter hook ingress device eth0 priority 0; };"
         "add rule netdev t c udp dport 9 add @seen { ether daddr . udp sport } counter"
     )
@@ -101,6 +102,11 @@ def test_ecmp_spreads_flows_and_keeps_each_on_one_path(lab):
     lab.edit("gateway.yaml", ", routes: [{to: 198.51.100.0/24, via: [192.0.2.1, 192.0.2.3]}]", "")
     lab.run("flowshift apply gateway.yaml")
     assert "198.51.100.0" not in lab.run("ip -n gateway route")
+
+    lab.run("ip -n gateway route add 198.18.0.0/24 via 192.0.2.1")
+    lab.edit("gateway.yaml", "192.0.2.2/29", "192.0.2.2/28")
+    lab.run("flowshift apply gateway.yaml")
+    assert "198.18.0.0/24 via" in lab.run("ip -n gateway route")
 
 
 def test_the_worker_follows_routes_that_the_kernel_drops_without_a_word(lab):
@@ -145,8 +151,9 @@ client.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
 client.bind(("", 68))
 client.settimeout(0.5)
 head = bytes.fromhex("01010600 00000007 00008000") + bytes(16) + bytes.fromhex("020000000007")
+message = head.ljust(236, b"\\0") + bytes.fromhex("63825363 350101 ff")
 for _ in range(60):
-    client.sendto(head.ljust(236, b"\\0") + bytes.fromhex("63825363 350101 ff"), ("255.255.255.255", 67))
+    client.sendto(message, ("255.255.255.255", 67))
     try:
         print(socket.inet_ntoa(client.recv(1500)[16:20]))
         break

@@ -30,7 +30,7 @@ CXX_LAYERS = {
     "workers/sim": ["workers/replay", "smartnic"],
     "workers/embedded": ["workers/agent", "workers/live", "workers/replay"],
     "workers/main": ["workers/agent", "workers/cache", "workers/live", "workers/sim"],
-    "workers/tools": ["workers/sim"],
+    "workers/tools": ["workers/live", "workers/sim"],
     # The verifier is evidence about the engine, so it shares only the capture reader with it.
     "workers/tools/verify": ["workers/trace"],
     "sdk": ["workers/nf"],
@@ -41,13 +41,14 @@ CXX_LAYERS = {
 
 #: Modules and packages of `flowshift.controller`. Each may import only from earlier rows.
 CONTROLLER_LAYERS = [
-    "address drops errors journal latency layout netlink plots ports roles signals units",
-    "files links listeners messages nftables tls",
+    "address drops errors gauges journal latency layout netlink plots ports roles signals units",
+    "files helpers links listeners messages nat_log nftables tls",
     "authority client policies programs traces",
     "config loop process report",
     "apply bess compiler locks status target",
     "forwarding_guard run",
-    "port_helper",
+    "namespace port_helper",
+    "live_helpers",
     "daemon page replay",
     "lab sizing",
     "doctor scheduling",

@@ -54,5 +54,6 @@ def test_a_routed_device_answers_arp(flowshift):
     run = Run(flowshift, flowshift.write("c.yaml", config(port)), "--cores", 1, "--policy", "rss")
     wait_until(lambda: run.telemetry().totals.local["arp"] == 1)
     assert not drops(run.stop()[1])
-    (answer,) = (Ether(packet[0]) for packet in read_capture(flowshift.folder / "out.pcap"))
+    sent = [Ether(packet[0]) for packet in read_capture(flowshift.folder / "out.pcap")]
+    (answer,) = (each for each in sent if each.pdst != "10.0.0.1")  # The rest announce the address.
     assert (answer.dst, answer.op, answer.psrc, answer.hwsrc) == (asker, 2, "10.0.0.1", answer.src)

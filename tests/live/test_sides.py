@@ -77,7 +77,8 @@ def test_an_uplink_in_the_inside_prefix_is_still_outside(flowshift, traffic, net
     text = config(INSIDE, uplink, functions=NAT)
     steps = [(traffic.server, IP(src=s, dst="10.0.0.7") / UDP()) for s in ("10.99.0.1", "10.7.7.7")]
     crossed, dropped = crossing(flowshift, traffic, text, *steps)
-    assert (crossed, dropped) == ([], {"nat_direct_inbound": 1, "spoofed_source": 1})
+    assert all(each.name == "ARP" and each.psrc == each.pdst for each in crossed)
+    assert dropped == {"nat_direct_inbound": 1, "spoofed_source": 1}
 
 
 @pytest.mark.parametrize("function", ["{firewall: {default: allow}}", NAT])

@@ -176,6 +176,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, worker: a, chain: edge, function: nat}
             exp_annotations: {summary: The pool of edge/nat on a is nearly full.}
+      - {alertname: FlowshiftBackendUnhealthy, eval_time: 4m, exp_alerts: []}
       - alertname: FlowshiftBackendUnhealthy
         eval_time: 10m
         exp_alerts:

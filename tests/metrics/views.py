@@ -20,6 +20,29 @@ SETTINGS = PolicySettings(
     layout=Layout("shared", 2, unordered=True),
 )
 
+NAT = {"function": "web/nat"}
+BACKEND = {"function": "web/loadbalancer", "backend": "10.1.0.1:80"}
+GAUGES = [
+    {"name": name, "labels": labels, "value": 900 + index}
+    for index, (name, labels) in enumerate(
+        {
+            "routes": {"family": "ipv4"},
+            "neighbours": {},
+            "nat_mappings": NAT,
+            "nat_addresses": NAT,
+            "nat_ports": NAT,
+            "nat_ports_taken": NAT,
+            "nat_fullest_address_ports_taken": NAT,
+            "nat_hosts": NAT,
+            "nat_host_ports": NAT | {"host": "10.0.0.7"},
+            "backend_state": BACKEND | {"state": "active"},
+            "backend_healthy": BACKEND,
+            "backend_connections": BACKEND,
+            "a_plugins_own": {"function": "web/plugin"},
+        }.items()
+    )
+]
+
 
 def histogram(counts, sum_ns=0):
     return {
@@ -87,6 +110,7 @@ def led(name="edge", settings=SETTINGS, revision=1, **changes):
     }
     roles = ("WORKING", "ASLEEP", "WORKING", "OFFLOADING", "ASLEEP", "ASLEEP")
     telemetry = Telemetry(
+        gauges=GAUGES,
         revision=revision,
         cores=[{"role": f"ROLE_{role}"} for role in roles],
         shards=[{"flows": 100}, {"flows": 20}],

@@ -51,8 +51,11 @@ Adjustments Adjustments::replay(const ChainSet& former, const ChainSet& next,
   for (const std::string& function : inherited) undone.erase(function);
   Adjustments made;
   for (const auto& [function, json] : changes_) {
-    if (inherited.contains(function)) continue;
     const ChainMap::NextFunction* successor = chain_map.of_function(function);
+    if (successor != nullptr && inherited.contains(function)) {
+      made.note(successor->name, json);
+      continue;
+    }
     if (successor == nullptr || !successor->has_same_arguments) {
       undone[function] = successor == nullptr ? "it is gone" : "it has new arguments";
       continue;

@@ -67,6 +67,7 @@ class MemoryHost final : public Host {
   }
 
   std::deque<Packet>& waiting(QueueId queue = 0) { return queues_[queue]; }
+  bool is_asleep(CoreId core) const { return ios_[core].sleeps_until > clock; }
   Faults& faults(CoreId core) { return ios_[core].faults; }
 
   // True if the core found work, or wants to be polled again at once.

@@ -54,7 +54,8 @@ def draw(seed: int) -> Case:
     capacity_pps = cores * SECOND / (cost_ns + BASE_COST_NS)
 
     def slo(*latencies_us: int) -> dict[str, object]:
-        percentile = chance.choice([{}, {"percentile": 99}, {"percentile": 99.9}])
+        statistics: list[dict[str, object]] = [{}, {"percentile": 99}, {"percentile": 99.9}]
+        percentile = chance.choice(statistics)
         return {"latency": f"{chance.choice(latencies_us)}us", **percentile}
 
     def steps() -> Iterator[LoadStep]:

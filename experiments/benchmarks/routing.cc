@@ -107,8 +107,8 @@ class LiveNat {
       forwarding_ = std::make_unique<PortMap>(ports_.size(), config.chains);
     }
     queues_.emplace_back(0, opened_.ports);
-    io_.emplace(0, driver_, opened_, *forwarding_, queues_);
-    engine_.emplace(config, std::vector<Io*>{&*io_}, dealt_evenly(config));
+    io_ = std::make_unique<LiveIo>(0, driver_, opened_, *forwarding_, queues_);
+    engine_ = std::make_unique<Engine>(config, std::vector<Io*>{io_.get()}, dealt_evenly(config));
     forwarding_->serve(config, engine_->shared_state().chains);
   }
 
@@ -127,8 +127,9 @@ class LiveNat {
  private:
   void route(Config& config) {
     config.ports[0].add(
-        {.addresses = {"172.16.0.1/24"}, .routes = {{"10.0.0.0/8", {"172.16.0.2"}}}});
-    config.ports[1].add({.addresses = {"192.0.2.1/24"}, .routes = {{"0.0.0.0/0", {kGateways[0]}}}});
+        {.addresses = {"172.16.0.1/24"}, .routes = {{.to = "10.0.0.0/8", .via = {"172.16.0.2"}}}});
+    config.ports[1].add(
+        {.addresses = {"192.0.2.1/24"}, .routes = {{.to = "0.0.0.0/0", .via = {kGateways[0]}}}});
     auto kernel = std::make_unique<MemoryControlPlane>(opened_.ports);
     kernel->configure(config.ports);
     add_full_table(kernel->rib);
@@ -141,8 +142,8 @@ class LiveNat {
   Driver::Opened opened_;
   std::unique_ptr<Forwarding> forwarding_;
   std::deque<InputQueue> queues_;
-  std::optional<LiveIo> io_;
-  std::optional<Engine> engine_;
+  std::unique_ptr<LiveIo> io_;
+  std::unique_ptr<Engine> engine_;
 };
 
 void compare_with_wire(std::size_t flows) {

@@ -20,7 +20,8 @@ class DenialLog {
   }
 
   DenialLog(Setup& setup, const Argument& destination, const Rules& rules, const Zones& zones)
-      : log_(setup.log(destination, Encoder{setup.name(), &rules, &zones})),
+      : log_(setup.log(destination,
+                       Encoder{.function = setup.name(), .rules = &rules, .zones = &zones})),
         skipped_(setup.counter("log_skipped")),
         is_limited_(setup.config().is_live) {}
 
@@ -28,7 +29,10 @@ class DenialLog {
   void write(Context& context, const Packet& packet, const Tuple<Address>& tuple, PortVlan entry,
              const Rule& rule) {
     const Nanos time = context.time_of(packet);
-    if (is_limited_ && !limit_.allows(time)) return context.count(skipped_);
+    if (is_limited_ && !limit_.allows(time)) {
+      context.count(skipped_);
+      return;
+    }
     context.write(log_, {.time = time,
                          .rule = &rule,
                          .tuple = tuple,

@@ -24,13 +24,13 @@ Place place_of(const Flow& flow, End end, const Mapping& mapping) {
   return {.outside = mapping.outside, .remote = remote_of(flow, end)};
 }
 
-const Pool& within_limit(const Pool& pool, const Argument& arguments) {
+const Pool* within_limit(const Pool& pool, const Argument& arguments) {
   if (pool.addresses().size() > SharedMappings::kMaxAddresses) {
     arguments.required("addresses")
         .refuse(fmt::format("endpoint-independent mapping takes at most {} addresses, not {}",
                             SharedMappings::kMaxAddresses, pool.addresses().size()));
   }
-  return pool;
+  return &pool;
 }
 
 Filtering filtering_of(const Argument& arguments) {
@@ -43,7 +43,7 @@ class IndependentMapper final : public Mapper {
   IndependentMapper(Setup& setup, const Realms& realms, const StaticMappings& statics)
       : Mapper(setup, realms, statics),
         steering_(&setup.steering()),
-        shared_(within_limit(pool(), setup.arguments()), filtering_of(setup.arguments()),
+        shared_(*within_limit(pool(), setup.arguments()), filtering_of(setup.arguments()),
                 setup.config()),
         hosts_(setup.config()),
         ports_(setup, pool(), realms.inside, shared_),
@@ -202,7 +202,8 @@ class IndependentMapper final : public Mapper {
   std::optional<Event> event_for(const Flow& flow, const Place& place,
                                  const Mapping& mapping) const {
     if (logs().empty()) return std::nullopt;
-    if (is_tunnel(flow.protocol)) return event_of(flow, mapping, Endpoint4{place.remote, Be16{0}});
+    if (is_tunnel(flow.protocol))
+      return event_of(flow, mapping, Endpoint4{.address = place.remote});
     Event event = event_of(flow, mapping, std::nullopt);
     if (!ports_.has_blocks()) return event;
     const auto block = ports_.block_with_only(place);

@@ -18,7 +18,7 @@ BpfReta::BpfReta(std::size_t buckets) : size_(buckets) {
   priority_ports_ = object.map("priority_ports");
   program_ = object.program("steer_packet");
   frame_program_ = object.program("steer_frame");
-  bpf::set(settings_, steering_settings{.bucket_mask = static_cast<__u32>(size_ - 1)});
+  bpf::set(settings_, SteeringSettings{.bucket_mask = static_cast<__u32>(size_ - 1)});
 }
 
 void BpfReta::steer_priority(const PriorityPorts& ports, std::size_t queues) {
@@ -26,8 +26,8 @@ void BpfReta::steer_priority(const PriorityPorts& ports, std::size_t queues) {
     if (ports.contains(port))
       ensure(bpf::update(priority_ports_.get(), port, 1), "cannot write to an eBPF map");
   }
-  bpf::set(settings_, steering_settings{.bucket_mask = static_cast<__u32>(size_ - 1),
-                                        .priority_offset = static_cast<__u32>(queues)});
+  bpf::set(settings_, SteeringSettings{.bucket_mask = static_cast<__u32>(size_ - 1),
+                                       .priority_offset = static_cast<__u32>(queues)});
 }
 
 bool BpfReta::write(std::span<const RetaEntry> entries) {

@@ -2,7 +2,7 @@
 #include "workers/bpf/program.h"
 #include "workers/bpf/steering_abi.h"
 
-MAP(settings, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(struct steering_settings), 1);
+MAP(settings, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(struct SteeringSettings), 1);
 MAP(queues, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(__u32), 1);
 // Not 0 for a TCP or UDP port that has priority.
 MAP(priority_ports, BPF_MAP_TYPE_ARRAY, sizeof(__u32), sizeof(__u32), 65536);
@@ -42,14 +42,14 @@ static __always_inline __u32 value_at(void* map, __u32 key) {
   return value ? *value : 0;
 }
 
-static __always_inline __u32 queue_of(struct tuple tuple, const struct steering_settings* own) {
+static __always_inline __u32 queue_of(struct tuple tuple, const struct SteeringSettings* own) {
   return value_at(&queues, toeplitz(tuple.addresses ^ tuple.ports) & own->bucket_mask);
 }
 
 // A packet socket is shown a packet from its network header on, without its outer VLAN tag.
 SEC("socket")
 int steer_packet(struct __sk_buff* packet) {
-  const struct steering_settings* own = look_up(&settings, 0);
+  const struct SteeringSettings* own = look_up(&settings, 0);
   if (!own) return 0;
   const struct tuple tuple = read_tuple(packet, packet->protocol, 0);
   const __u32 queue = queue_of(tuple, own);
@@ -63,7 +63,7 @@ int steer_packet(struct __sk_buff* packet) {
 // A tap's reader will find a VLAN tag in the frame, wherever the kernel keeps it now.
 SEC("socket")
 int steer_frame(struct __sk_buff* frame) {
-  const struct steering_settings* own = look_up(&settings, 0);
+  const struct SteeringSettings* own = look_up(&settings, 0);
   if (!own) return 0;
   __u16 type = 0;
   if (!frame->vlan_present) bpf_skb_load_bytes(frame, 2 * ETH_ALEN, &type, sizeof(type));

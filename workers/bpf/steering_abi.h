@@ -3,7 +3,7 @@
 
 #include <linux/types.h>
 
-struct steering_settings {
+struct SteeringSettings {
   __u32 bucket_mask;
   // A priority packet's ring is so much higher than its queue. 0 without such rings.
   __u32 priority_offset;

@@ -49,7 +49,7 @@ void CoreSlot::run(bool may_sleep) {
 }
 
 void CoreSlot::poll(bool may_sleep) {
-  if (!poller_) poller_.emplace(*engine_, id_, *io_, shares_cpu_);
+  if (!poller_) poller_ = std::make_unique<Poller>(*engine_, id_, *io_, shares_cpu_);
   bool has_sent = false;
   polled_.load().for_each([&](CoreId core) {
     for (Exit& exit : (*all_)[core].exits_) has_sent = exit.confirm() || has_sent;

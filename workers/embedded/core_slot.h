@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -63,14 +64,14 @@ class alignas(kCacheLine) CoreSlot final : public Core {
 
   CoreId id_;
   std::deque<CoreSlot>* all_;
-  std::atomic<CoreSet> polled_{};
+  std::atomic<CoreSet> polled_;
   Engine* engine_ = nullptr;
   ThreadIo* io_ = nullptr;
   bool shares_cpu_ = false;
   std::atomic<bool> is_assigned_{false};
   std::atomic<bool> is_inside_{false};
 
-  std::optional<Poller> poller_;
+  std::unique_ptr<Poller> poller_;
   std::array<Exit, kGates> exits_;
 };
 

@@ -49,8 +49,9 @@ std::size_t InputQueue::receive(CoreId core, std::span<Packet> packets, Forwardi
     backlog_.set(0);
   }
   if (stopped) [[unlikely]] {
-    if (!frames_at_stop_) frames_at_stop_ = frames_read();
-    if (count == 0 || frames_read() - *frames_at_stop_ >= depth_)
+    const std::uint64_t at_stop = frames_at_stop_.value_or(frames_read());
+    frames_at_stop_ = at_stop;
+    if (count == 0 || frames_read() - at_stop >= depth_)
       ended_.store(true, std::memory_order_release);
   }
   return count;

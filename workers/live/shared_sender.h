@@ -22,6 +22,7 @@ namespace flowshift {
 template <typename Queue>
 class SharedSender {
  public:
+  // NOLINTNEXTLINE(readability-redundant-typename): Clang 14 needs it.
   using Frame = typename Queue::Frame;
 
   template <typename... Arguments>
@@ -107,7 +108,8 @@ class SharedSender {
       if (next_count_ == 0) break;
       const std::size_t sent = pass_on(core, std::span(next_).first(next_count_));
       std::ranges::rotate(next_, next_.begin() + sent);
-      if ((next_count_ -= sent) != 0) break;
+      next_count_ -= sent;
+      if (next_count_ != 0) break;
     }
     return next_count_ == 0 && posted_.seems_empty();
   }

@@ -56,7 +56,10 @@ bool TxPorts::originate(PortId port, std::span<std::uint8_t> frame) {
 }
 
 void TxPorts::count_as_forwarded(PortId port, Packet& packet, bool has_left) {
-  if (!has_left) return drop_refused(ports_[port], std::array{&packet});
+  if (!has_left) {
+    drop_refused(ports_[port], std::array{&packet});
+    return;
+  }
   ports_[port].packets.add();
   ports_[port].bytes.add(packet.wire_length);
   driver_->release(core_, packet);

@@ -213,6 +213,7 @@ class DpdkDriver final : public Driver {
 
   void make_smart_nic(Opened& opened) try {
     std::vector<std::uint16_t> ids;
+    ids.reserve(devices_.size());
     for (const Ethdev& device : devices_) ids.push_back(device.id());
     opened.smart_nic = &nic_.emplace(ids, opened.queues, control_);
   } catch (const std::runtime_error& error) {

@@ -26,10 +26,9 @@ std::int64_t number_in(const fs::path& file) {
 
 bool has_free_hugepages(const fs::path& node) {
   std::error_code absent;
-  for (const fs::path& pool : fs::directory_iterator(node / "hugepages", absent)) {
-    if (number_in(pool / "free_hugepages") > 0) return true;
-  }
-  return false;
+  return std::ranges::any_of(
+      fs::directory_iterator(node / "hugepages", absent),
+      [](const fs::path& pool) { return number_in(pool / "free_hugepages") > 0; });
 }
 
 // One that this process may use.

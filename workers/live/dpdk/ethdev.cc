@@ -121,9 +121,11 @@ void Ethdev::configure() {
     require(try_to_configure(wishes_.receive_queues, cores, false), "configure the device");
     return;
   }
-  if (const std::size_t queues = std::min(wishes_.receive_queues, most); can_hash() && queues > 1) {
-    // Older vmxnet3 devices take only a power of two.
-    if (is_taken(queues, cores, true) || is_taken(std::bit_floor(queues), cores, true)) return;
+  // Older vmxnet3 devices take only a power of two.
+  if (const std::size_t queues = std::min(wishes_.receive_queues, most);
+      can_hash() && queues > 1 &&
+      (is_taken(queues, cores, true) || is_taken(std::bit_floor(queues), cores, true))) {
+    return;
   }
   // A virtual device fills every queue that its arguments gave it.
   const bool fills_all = !is_nic() && !can_hash() && !quirks_.pairs_queues;
@@ -203,7 +205,7 @@ bool Ethdev::has_our_key() const {
   return std::equal(key.begin(), key.begin() + key_bytes(info_), symmetric_key());
 }
 
-bool Ethdev::write_reta(std::span<const RetaEntry> entries, std::size_t buckets) {
+bool Ethdev::write_reta(std::span<const RetaEntry> entries, std::size_t buckets) const {
   if (!is_started_) return true;
   constexpr std::size_t kGroup = RTE_ETH_RETA_GROUP_SIZE;
   const std::size_t size = info_.reta_size;

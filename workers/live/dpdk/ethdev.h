@@ -61,7 +61,7 @@ class Ethdev {
   std::size_t reta_size() const;
   // A table with more entries than `buckets` repeats them. False unless the device accepts the
   // entries, and reports them back if it can. A stopped device needs none.
-  bool write_reta(std::span<const RetaEntry> entries, std::size_t buckets);
+  bool write_reta(std::span<const RetaEntry> entries, std::size_t buckets) const;
 
   LinkStatus link(std::uint32_t& megabits) const;
   MacAddress mac() const;

@@ -86,13 +86,16 @@ void KernelMirror::take(const KernelLinks::Device& device, bool is_removal) {
   const KernelLinks::Device* old = rib_.links().find(device.index);
   if (old != nullptr && *old == device && !is_removal) return;
   if (old != nullptr &&
-      (is_removal || old->is_up > device.is_up || old->has_carrier > device.has_carrier))
+      (is_removal || (old->is_up && !device.is_up) || (old->has_carrier && !device.has_carrier)))
     needs_listing_ = true;
   is_removal ? rib_.change_links().remove(device.index) : rib_.change_links().set(device);
 }
 
 void KernelMirror::take(const rtnetlink::Address& address, bool is_removal) {
-  if (!is_removal) return rib_.change_links().add_address(address.device, address.address);
+  if (!is_removal) {
+    rib_.change_links().add_address(address.device, address.address);
+    return;
+  }
   rib_.change_links().remove_address(address.device, address.address);
   if (is_ipv4(address.address)) needs_listing_ = true;
 }

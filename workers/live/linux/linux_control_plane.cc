@@ -154,9 +154,11 @@ class LinuxControlPlane final : public ControlPlane {
 
   void summarise() {
     const Rib& rib = mirror_.rib();
-    Summary summary{.gauges = {{"routes", {{"family", "ipv4"}}, rib.route_count(false)},
-                               {"routes", {{"family", "ipv6"}}, rib.route_count(true)},
-                               {"neighbours", {}, mirror_.neighbour_count()}}};
+    Summary summary{
+        .gauges = {
+            {.name = "routes", .labels = {{"family", "ipv4"}}, .value = rib.route_count(false)},
+            {.name = "routes", .labels = {{"family", "ipv6"}}, .value = rib.route_count(true)},
+            {.name = "neighbours", .value = mirror_.neighbour_count()}}};
     for (const auto& [gateway, is_dead] : rib.gateways()) {
       std::vector<NextHopStatus>& hops = summary.next_hops[gateway.link.port()];
       const std::uint16_t vlan = gateway.link.vlan();

@@ -94,7 +94,8 @@ std::size_t count_run(Batch packets, std::uint64_t mergeable) {
     if ((mergeable >> count & 1U) == 0 || last->payload_bytes() != step) break;
     const std::optional<TcpFrame> next = TcpFrame::of(*packets[count]);
     if (!next || !next->follows(*last) || next->payload_bytes() > step) break;
-    if ((bytes += next->payload_bytes()) > kLargestFrame) break;
+    bytes += next->payload_bytes();
+    if (bytes > kLargestFrame) break;
     last = next;
   }
   return count;

@@ -103,13 +103,17 @@ void send_within_mtu(Packet& packet, PortId port, std::size_t mtu, TxPorts& tx_p
   const bool is_ipv4 = header.type == Be16{ether_type::kIpv4};
   const std::size_t length =
       is_ipv4 ? length_of(header_at<Ipv4Header>(start)) : length_of(header_at<Ipv6Header>(start));
-  if (length <= mtu) return tx_ports.forward(port, std::array{&packet});
+  if (length <= mtu) {
+    tx_ports.forward(port, std::array{&packet});
+    return;
+  }
 
   const auto& ip = header_at<Ipv4Header>(start);
   const std::size_t offset = std::size_t{8} * (ip.fragment.value() & Ipv4Header::kOffsetMask);
   if (!is_ipv4 || !may_fragment(ip) || mtu < ip.header_length() + 8 ||
       offset + length > kLongestDatagram) {
-    return tx_ports.drop(packet, Drop::kTooLong);
+    tx_ports.drop(packet, Drop::kTooLong);
+    return;
   }
   tx_ports.count_as_forwarded(port, packet,
                               send_fragments(packet.frame(), header.size, port, mtu, tx_ports));

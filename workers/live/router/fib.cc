@@ -7,7 +7,10 @@
 namespace flowshift {
 
 void Fib::write(const std::uint8_t* prefix, unsigned length, Match match) {
-  if (length == 0) return default_.store(match.value, std::memory_order_release);
+  if (length == 0) {
+    default_.store(match.value, std::memory_order_release);
+    return;
+  }
   const std::uint32_t leaf = match.length == 0 ? 0 : match.length << kValueBits | match.value;
   write_below(root_entry(prefix), prefix, 8 * kRootBytes, length, leaf);
 }

@@ -48,12 +48,14 @@ struct IcmpError {
   std::uint16_t mtu = 0;
 };
 
-constexpr IcmpError kNetworkUnreachable{.ipv4 = {3, 0}, .ipv6 = {1, 0}};
-constexpr IcmpError kHostUnreachable{.ipv4 = {3, 1}, .ipv6 = {1, 3}};
-constexpr IcmpError kProhibited{.ipv4 = {3, 13}, .ipv6 = {1, 1}};
-constexpr IcmpError kTimeExceeded{.ipv4 = {11, 0}, .ipv6 = {3, 0}};
+constexpr IcmpError kNetworkUnreachable{.ipv4 = {.type = 3, .code = 0},
+                                        .ipv6 = {.type = 1, .code = 0}};
+constexpr IcmpError kHostUnreachable{.ipv4 = {.type = 3, .code = 1},
+                                     .ipv6 = {.type = 1, .code = 3}};
+constexpr IcmpError kProhibited{.ipv4 = {.type = 3, .code = 13}, .ipv6 = {.type = 1, .code = 1}};
+constexpr IcmpError kTimeExceeded{.ipv4 = {.type = 11, .code = 0}, .ipv6 = {.type = 3, .code = 0}};
 constexpr IcmpError too_big_for(std::uint16_t mtu) {
-  return {.ipv4 = {3, 4}, .ipv6 = {2, 0}, .mtu = mtu};
+  return {.ipv4 = {.type = 3, .code = 4}, .ipv6 = {.type = 2, .code = 0}, .mtu = mtu};
 }
 
 // Each answers the station that a frame came from. They give nothing for a frame that must not be

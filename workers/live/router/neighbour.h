@@ -13,7 +13,7 @@ namespace flowshift {
 inline Ipv6Address widened(Be32 address) {
   return {.high = Be64{0}, .low = Be64{std::uint64_t{0xffff} << 32U | address.value()}};
 }
-inline const Ipv6Address& widened(const Ipv6Address& address) { return address; }
+inline Ipv6Address widened(const Ipv6Address& address) { return address; }
 inline bool is_ipv4(const Ipv6Address& address) {
   return address.high == Be64{0} && address.low.value() >> 32U == 0xffff;
 }

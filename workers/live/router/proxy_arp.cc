@@ -45,7 +45,8 @@ void ProxyArp::configure(std::span<const PortTraits> ports, const PrefixSet& tra
 
 void ProxyArp::list_announcements(PortVlan link, const InterfaceConfig& interface) {
   for (const std::string& text : interface.addresses) {
-    if (const auto own = ipv4_host_in(text)) announcements_.push_back({link, *own});
+    if (const auto own = ipv4_host_in(text))
+      announcements_.push_back({.link = link, .address = *own});
   }
   for (const Prefix4& subnet : interface.subnets().ipv4) {
     for (const PrefixSet* prefixes : {&translated_, &proxied_[link]}) {
@@ -53,7 +54,7 @@ void ProxyArp::list_announcements(PortVlan link, const InterfaceConfig& interfac
         if (!prefix.overlaps(subnet)) continue;
         const Prefix4& both = prefix.size() < subnet.size() ? prefix : subnet;
         for (std::uint32_t i = 0; i < std::min(both.size(), kMostAnnouncedOfPrefix); ++i)
-          announcements_.push_back({link, Be32{both.network.value() + i}});
+          announcements_.push_back({.link = link, .address = Be32{both.network.value() + i}});
       }
     }
   }

@@ -215,8 +215,10 @@ void Rib::build_path(Paths::iterator target) {
 
 void Rib::count_gateways(const Path& path, int change) {
   for (const NextHop& hop : path.hops) {
-    if (hop.is_on_link || (gateways_[hop.gateway] += change) != 0) continue;
-    gateways_.erase(hop.gateway);
+    if (hop.is_on_link) continue;
+    std::size_t& users = gateways_[hop.gateway];
+    users += change;
+    if (users == 0) gateways_.erase(hop.gateway);
   }
 }
 

@@ -28,7 +28,7 @@ Transport transport_of(Ipv6Header& ip) {
 
 bool is_syn(const Transport& transport) {
   return transport.bytes.size() >= sizeof(TcpHeader) &&
-         (transport.bytes[offsetof(TcpHeader, flags)] & TcpHeader::kSyn &
+         (unsigned{transport.bytes[offsetof(TcpHeader, flags)]} & unsigned{TcpHeader::kSyn} &
           -static_cast<unsigned>(transport.protocol == protocol::kTcp)) != 0;
 }
 
@@ -148,7 +148,7 @@ void Router::on_link_change(PortId port, bool is_up) {
 template <typename Header>
 inline Drop Router::route(Packet& packet, const LinkHeader& header, const Burst& burst,
                           Departures& departures) {
-  Header* ip = whole_packet_in<Header>(packet.frame(), header.size);
+  auto* ip = whole_packet_in<Header>(packet.frame(), header.size);
   if (ip == nullptr ||
       (std::is_same_v<Header, Ipv6Header> && header.type != Be16{ether_type::kIpv6})) [[unlikely]] {
     return Drop::kMalformed;

@@ -29,7 +29,7 @@ class XdpDriver final : public Driver {
     if (queues == Queues::kOnePerCore)
       throw NoReta(devices_.front().port, "af_xdp leaves steering to the device");
     cores_ = config.cores;
-    umem_.emplace(buffers_for(config), cores_);
+    umem_ = std::make_unique<Umem>(buffers_for(config), cores_);
     Opened opened{.longest_transmission = kLongestKernelTransmission,
                   .sends_by_system_call = true,
                   .most_held = kXdpPacketsHeld};
@@ -106,7 +106,7 @@ class XdpDriver final : public Driver {
     const XdpNic::Device& device = devices_[index];
     try {
       const XdpPort::Setting setting{
-          .umem = &*umem_,
+          .umem = umem_.get(),
           .borrower = static_cast<std::uint8_t>(index + 1),
           .socket_map = nic_ ? nic_->socket_map(index) : attach_redirect(index, interface.index),
           .has_shims = nic_ != nullptr,
@@ -128,7 +128,7 @@ class XdpDriver final : public Driver {
 
   std::vector<XdpNic::Device> devices_;
   std::size_t cores_ = 0;
-  std::optional<Umem> umem_;
+  std::unique_ptr<Umem> umem_;
   std::unique_ptr<XdpNic> nic_;
   std::vector<Redirect> redirects_;
   std::vector<std::unique_ptr<Port>> ports_;

@@ -74,7 +74,7 @@ class MemoryControlPlane final : public ControlPlane {
   std::vector<NextHopStatus> next_hops(PortId /*port*/) const override { return {}; }
 
   void tell(PortVlan link, const std::string& address, const MacAddress& mac) {
-    news().post({.neighbour = {address_named(address), link}, .mac = mac});
+    news().post({.neighbour = {.address = address_named(address), .link = link}, .mac = mac});
   }
 
   Rib rib;

@@ -57,8 +57,9 @@ class Stack:
         """Its descriptor and its index."""
         link = Link(port, 0)
         name = self._name_of(link)
-        with _doing(f"make the tap {name} for port {self._port_names[port]}"):
+        with _doing("open /dev/net/tun, which a routed hop needs (modprobe tun)"):
             tap = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
+        with _doing(f"make the tap {name} for port {self._port_names[port]}"):
             cleanup.callback(os.close, tap)
             fcntl.ioctl(tap, _TUNSETIFF, struct.pack("16sH22x", name.encode(), _TAP_WITHOUT_HEADER))
             self._kernel.set_link(self._index_of(link), mac, mtu)

@@ -40,7 +40,7 @@ TRANSMISSION_LIMIT_US = 100_000
 def guest():
     with ExitStack() as cleanup:
         guest = Guest(cleanup, Path(cleanup.enter_context(tempfile.TemporaryDirectory())), PAIRS)
-        guest.run("cd /shared; export PATH=/usr/sbin:/usr/bin TMPDIR=/dev/shm")
+        guest.run("cd /shared; export PATH=/usr/sbin:/usr/bin TMPDIR=/dev/shm; modprobe tun")
         guest.hosts = {
             name: Hosts(wires, cleanup) for name, wires in guest.wires.items() if name != "bess"
         }

@@ -1,5 +1,6 @@
 #include "workers/live/linux/linux_control_plane.h"
 
+#include <fmt/core.h>
 #include <linux/if_tun.h>
 #include <poll.h>
 #include <pthread.h>
@@ -163,7 +164,7 @@ class LinuxControlPlane final : public ControlPlane {
       std::vector<NextHopStatus>& hops = summary.next_hops[gateway.link.port()];
       const std::uint16_t vlan = gateway.link.vlan();
       if (hops.size() >= kMostNextHopsShown && !is_dead) continue;
-      hops.push_back({.address = gateway.text() + (vlan != 0 ? "%" + std::to_string(vlan) : ""),
+      hops.push_back({.address = gateway.text() + (vlan != 0 ? fmt::format("%{}", vlan) : ""),
                       .is_dead = is_dead});
     }
     const std::scoped_lock lock(summary_mutex_);

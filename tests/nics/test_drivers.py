@@ -197,6 +197,7 @@ def test_vlan_sub_interfaces(guest, cleanup):
         if name != "far":
             guest.run(f"ip -n {name} route add default via {subnet}.1")
     for name, subnet in (("v100", "2001:db8:100:"), ("far", "2001:db8:")):
+        guest.run(f"ip netns exec {name} sysctl net.ipv6.conf.eth0.disable_ipv6=0")
         guest.run(f"ip -n {name} address add {subnet}:2/64 dev eth0 nodad")
         guest.run(f"ip -n {name} route add default via {subnet}:1")
 

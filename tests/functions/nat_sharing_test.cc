@@ -164,6 +164,26 @@ TEST(NatSharing, OneAddressOnTwoVlansIsTwoHosts) {
   EXPECT_EQ(gauge(rig, "nat_ports_taken"), 2 * 512);
 }
 
+TEST(NatSharing, OnARoutedHopAReplyNeedsNotTheTagOfItsRequest) {
+  Config config = nat_with(R"("pooling": "paired")");
+  config.ports = {{.name = "inside", .is_routed = true}};
+  Rig rig(config);
+  const auto tagged = [](const Bytes& frame) {
+    return first(frame, 12) + words({0x8100, 100}) + Bytes(frame.begin() + 12, frame.end());
+  };
+  const Datagram inside = request(1, 1);
+  // Later packets take the fast path.
+  for (int i = 0; i < 5; ++i) {
+    const Bytes sent = rig.pass(tagged(inside.frame()));
+    Layout layout{};
+    parse(sent, sent.size(), layout);
+    const Datagram outside{.source = "203.0.113.1", .source_port = layout.ports.source.value()};
+    EXPECT_EQ(sent, tagged(outside.frame()));
+    EXPECT_EQ(rig.pass(outside.reversed().frame()), inside.reversed().frame());
+  }
+  EXPECT_EQ(gauge(rig, "nat_mappings"), 1);
+}
+
 TEST(NatSharing, ANewRuleEndsOnlyItsFlowsAndNotTheMappingThatTheyShare) {
   for (const int denied : {1, 2}) {
     Config config = nat_with(R"("pooling": "paired")");

@@ -61,6 +61,11 @@ AddressSpaces::AddressSpaces(const Config& config) {
     declare_vlans(declared.vlans, path);
     ignores_sessions_ = ignores_sessions_ || declared.all_pppoe_sessions;
   }
+  // A routed hop changes tags, so a reply comes with another one than its request.
+  if (std::ranges::any_of(config.ports, &PortTraits::is_routed)) {
+    vlan_rules_.clear();
+    declare_vlans({"all"}, {});
+  }
   for (std::size_t port = 0; port < untagged_.size(); ++port) {
     untagged_[port] = resolve({.port = static_cast<std::uint16_t>(port)});
   }
@@ -85,7 +90,6 @@ void AddressSpaces::declare_ports(const Config& config) {
   };
   for (const AddressSpaceConfig& declared : config.address_spaces) join_all(declared.ports);
 
-  // A routed hop forwards no tagged frames.
   const bool is_routed = std::ranges::any_of(config.ports, &PortTraits::is_routed);
   is_single_ = is_routed && std::ranges::count(is_named, true) == 0;
   if (!is_routed && config.ports.size() == 2) join_all({0, 1});

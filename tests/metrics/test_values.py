@@ -48,6 +48,7 @@ def test_a_workers_plain_figures():
         "handoff_pause_seconds_sum": 0.0002,
         "steering_writes_total": 54,
         "steering_failed_writes_total": 51,
+        "neighbours": 901,
         "steering_moved_buckets_total": 52,
         "steering_stray_packets_total": 53,
         "nic_flows": 71,

@@ -148,7 +148,7 @@ def _add_gauge(scrape: Scrape, worker: Labels, gauge: Gauge) -> None:
     else:
         own = {key: labels.pop(key, "") for key in ("chain", "function")}
         name = "/".join([gauge.name, *(labels[key] for key in sorted(labels))])
-        scrape.add("function_gauge", worker | own | {"gauge": name}, gauge.value)
+        scrape.add("function_value", worker | own | {"gauge": name}, gauge.value)
 
 
 def _add_flows(scrape: Scrape, worker: Labels, telemetry: Telemetry, limit: int) -> None:

@@ -92,6 +92,6 @@ FAMILIES = {
     "backend_state": Family("gauge", "1, with the backend's state.", (*_BACKEND, "state")),
     "backend_healthy": Family("gauge", "0 while the backend fails its health checks.", _BACKEND),
     "backend_connections": Family("gauge", "Connections that are open now.", _BACKEND),
-    "function_gauge": Family("gauge", "A plugin's own figure.", (*_FUNCTION, "gauge")),
+    "function_value": Family("gauge", "A plugin's own figure.", (*_FUNCTION, "gauge")),
     "function_omitted_counters": Family("gauge", "Counters that are not exported.", _FUNCTION),
 }

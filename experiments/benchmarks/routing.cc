@@ -6,6 +6,7 @@
 #include "workers/live/live_io.h"
 #include "workers/live/port_map.h"
 #include "workers/tools/rig/memory_control_plane.h"
+#include "workers/tools/rig/no_driver.h"
 #include "workers/tools/rig/rig.h"
 #include "workers/tools/rig/series.h"
 
@@ -64,14 +65,6 @@ class ReplayingPort final : public Port {
   std::span<const SmallFrame> frames_;
   std::vector<Buffer> buffers_{kBuffers};
   std::uint64_t received_ = 0;
-};
-
-class NoDriver final : public Driver {
- public:
-  Opened open(const Config& /*config*/, Queues /*queues*/) override { return {}; }
-  std::size_t close() override { return 0; }
-  void release(CoreId /*core*/, const Packet& /*packet*/) override {}
-  bool write_reta(std::span<const RetaEntry> /*entries*/) override { return false; }
 };
 
 // Mostly /24s, as on the Internet, among the generator's destinations.

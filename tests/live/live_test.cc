@@ -12,6 +12,7 @@
 #include "workers/live/port_map.h"
 #include "workers/net/rss_hash.h"
 #include "workers/nf/steering.h"
+#include "workers/tools/rig/no_driver.h"
 
 namespace flowshift::test {
 namespace {
@@ -123,14 +124,6 @@ class SlowPort final : public Port {
   Losses losses(QueueId /*queue*/) override { return {}; }
 
   std::size_t queued = 0;
-};
-
-class NoDriver final : public Driver {
- public:
-  Opened open(const Config& /*config*/, Queues /*queues*/) override { return {}; }
-  std::size_t close() override { return 0; }
-  void release(CoreId /*core*/, const Packet& /*packet*/) override {}
-  bool write_reta(std::span<const RetaEntry> /*entries*/) override { return false; }
 };
 
 struct Wire {

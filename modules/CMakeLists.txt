@@ -1,4 +1,6 @@
 pkg_check_modules(vectorscan REQUIRED IMPORTED_TARGET GLOBAL libhs)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
+pkg_check_modules(digests REQUIRED IMPORTED_TARGET GLOBAL libmd)
 find_library(csv_library csv REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
@@ -7,7 +9,7 @@ list(FILTER sources EXCLUDE REGEX /modules/bess/)
 add_library(flowshift_functions OBJECT ${sources})
 target_link_libraries(flowshift_functions
   PUBLIC flowshift_engine PkgConfig::vectorscan
-  PRIVATE PkgConfig::pcap ZLIB::ZLIB ${csv_library})
+  PRIVATE PkgConfig::digests PkgConfig::pcap PkgConfig::pcre2 ZLIB::ZLIB ${csv_library})
 flowshift_use_engine_headers(flowshift_functions)
 if(NOT FLOWSHIFT_SANITIZE)
   # One unit for each function, so that none uses up another's allowance for inlining.

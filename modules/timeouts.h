@@ -21,14 +21,18 @@ class Timeouts {
         dns_(setup.timeout("dns_timeout", shortened(setup, "udp_timeout", udp_))),
         icmp_(setup.timeout("icmp_timeout", kIcmp)) {}
 
-  // Other protocols count as UDP.
   Nanos of(const Flow& entry, TcpState tcp) const {
-    if (entry.protocol == protocol::kTcp) {
+    const Be16 server = entry.visit_key([](const auto& key) { return key.ports.destination; });
+    return of(entry.protocol, server, tcp);
+  }
+
+  // Other protocols count as UDP.
+  Nanos of(std::uint8_t transport, Be16 server, TcpState tcp) const {
+    if (transport == protocol::kTcp) {
       if (tcp.is_established()) return tcp_;
       return tcp.is_finished() ? tcp_closed_ : tcp_transitory_;
     }
-    if (entry.protocol == protocol::kIcmp || entry.protocol == protocol::kIcmpv6) return icmp_;
-    const Be16 server = entry.visit_key([](const auto& key) { return key.ports.destination; });
+    if (transport == protocol::kIcmp || transport == protocol::kIcmpv6) return icmp_;
     return server == kDnsPort ? dns_ : udp_;
   }
 

@@ -7,7 +7,7 @@
 #include <stdexcept>
 
 #include "experiments/benchmarks/benchmarks.h"
-#include "modules/ids/rule_parser.h"
+#include "modules/ids/rules/rule_parser.h"
 #include "workers/tools/rig/series.h"
 #include "workers/tools/rig/streams.h"
 

@@ -1,7 +1,10 @@
 #include "modules/ids/detector.h"
 
+#include <random>
+
 #include "modules/ids/rule_loader.h"
-#include "modules/ids/syntax.h"
+#include "modules/ids/rules/syntax.h"
+#include "workers/base/random.h"
 
 namespace flowshift::ids {
 namespace {
@@ -19,6 +22,9 @@ struct SizeKey {
 constexpr std::size_t kLeastSize = 4 * kKiB;
 constexpr SizeKey kWindow{.key = "reassembly_window", .fallback = kMiB, .most = 16 * kMiB};
 constexpr SizeKey kMemory{.key = "reassembly_memory", .fallback = 256 * kMiB, .most = 64 * kGiB};
+constexpr SizeKey kInspectionMemory{
+    .key = "inspection_memory", .fallback = kGiB, .most = 64 * kGiB};
+constexpr SizeKey kBodyLimit{.key = "body_limit", .fallback = 100 * kKiB, .most = kGiB};
 
 std::size_t size_of(const Setup& setup, const SizeKey& size) {
   const auto argument = setup.arguments().optional(size.key);
@@ -57,28 +63,54 @@ Counters::Counters(Setup& setup)
       unplaced(setup.counter("tcp_unplaced")),
       gaps(setup.counter("tcp_gaps")),
       gap_bytes(setup.counter("tcp_gap_bytes")),
-      abandoned(setup.counter("tcp_abandoned")) {}
+      abandoned(setup.counter("tcp_abandoned")),
+      suppressed(setup.counter("alerts_suppressed")),
+      overflowed(setup.counter("alerts_overflowed")),
+      thresholds_full(setup.counter("thresholds_full")),
+      pcre_limit(setup.counter("pcre_limit")),
+      encrypted_bytes(setup.counter("encrypted_bytes")),
+      tunnelled(setup.counter("tunnel_packets")),
+      tunnels_not_opened(setup.counter("tunnel_packets_not_opened")),
+      flows_by_app{setup.counter("http_flows"), setup.counter("tls_flows"),
+                   setup.counter("dns_flows")},
+      by_blindness{setup.counter("inspection_no_memory"), setup.counter("messages_oversized"),
+                   setup.counter("messages_malformed"),   setup.counter("bodies_not_decoded"),
+                   setup.counter("body_bytes_skipped"),   setup.counter("work_limit")} {}
 
 Drops::Drops(Setup& setup)
     : rule(setup.drop_reason("ids_rule")),
       blocked_flow(setup.drop_reason("ids_blocked_flow")),
       no_room(setup.drop_reason("ids_no_room")),
-      conflict(setup.drop_reason("ids_conflict")) {}
+      conflict(setup.drop_reason("ids_conflict")),
+      uninspected(setup.drop_reason("ids_uninspected")) {}
+
+Workspace::Workspace(const RuleSet& rules, BufferPool& pool)
+    : buffers(pool),
+      scan_scratch(rules.make_scratch()),
+      of_payload(rules.rules.size()),
+      of_other(rules.rules.size()),
+      summaries(kMiB),
+      frames((kDeepestTunnel + 1) * sizeof(Defragmenter::Frame)) {
+  stream_notes.reserve(rules.rules.size());
+  message_notes.reserve(rules.rules.size());
+  matches.reserve(kMostMatches);
+}
 
 Detector::Detector(Setup& setup)
     : reassembly{.pool = PagePool(size_of(setup, kMemory)),
                  .window = static_cast<std::uint32_t>(size_of(setup, kWindow)),
                  .is_strict = is_strict(setup)},
       defragmenter(reassembly.pool, size_of(setup, kMemory)),
-      frames(setup.config().cores * sizeof(Defragmenter::Frame)),
+      pool(size_of(setup, kInspectionMemory)),
+      thresholds(std::make_shared<Thresholds>()),
       inside(&setup.inside()),
+      timeouts(setup),
+      body_limit(size_of(setup, kBodyLimit)),
+      secret(Random(std::random_device()()).next()),
       rules(load_rules(setup)),
-      server_stream(rules->stream_from(Role::kClient).state_size()),
-      alerted(server_stream + rules->stream_from(Role::kServer).state_size()),
-      extra_state(alerted + 2 * Bits::bytes_for(rules->rules.size())),
       counters(setup),
       drops(setup) {
-  while (workspaces.size() < setup.config().cores) workspaces.push_back(rules->make_workspace());
+  while (workspaces.size() < setup.config().cores) workspaces.emplace_back(*rules, pool);
   for (const Rule& rule : rules->rules) {
     counters.by_rule.push_back(setup.sparse_counter(fmt::format("rule_{}:{}", rule.gid, rule.sid)));
   }

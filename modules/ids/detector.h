@@ -1,33 +1,25 @@
-// What all flows of one `ids` share, and what each keeps for itself.
+// What all flows of one `ids` share, and what each core has for itself.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "modules/ids/alert.h"
-#include "modules/ids/connection.h"
-#include "modules/ids/rule_set.h"
+#include "modules/ids/match/confirmer.h"
+#include "modules/ids/match/rule_set.h"
+#include "modules/ids/match/thresholds.h"
+#include "modules/ids/session.h"
+#include "modules/timeouts.h"
 #include "workers/nf/setup.h"
-#include "workers/nf/tcp_state.h"
 
 namespace flowshift::ids {
 
-enum class Standing : std::uint8_t { kInspected, kPassed, kBlocked };
-
-// Behind it lie, for each role, a Matcher's stream, and a bit for each rule that has alerted.
-struct alignas(Matcher::kAlignment) FlowState {
-  Connection connection;
-  TcpState tcp;
-  Standing standing;
-  std::uint32_t alerts;
-  // Fingerprints: of the rule set, and of the rule that passed or blocked the flow.
-  std::uint32_t rule_set;
-  std::uint32_t decider;
-};
+constexpr std::size_t kDeepestTunnel = 4;
 
 struct Counters {
   explicit Counters(Setup& setup);
@@ -51,6 +43,15 @@ struct Counters {
   CounterId gaps;
   CounterId gap_bytes;
   CounterId abandoned;
+  CounterId suppressed;
+  CounterId overflowed;
+  CounterId thresholds_full;
+  CounterId pcre_limit;
+  CounterId encrypted_bytes;
+  CounterId tunnelled;
+  CounterId tunnels_not_opened;
+  std::array<CounterId, 3> flows_by_app;  // Without App::kUnknown.
+  std::array<CounterId, 6> by_blindness;
   std::vector<CounterId> by_rule;
 };
 
@@ -61,29 +62,53 @@ struct Drops {
   Verdict blocked_flow;
   Verdict no_room;
   Verdict conflict;
+  Verdict uninspected;
+};
+
+// A rule that has matched, and acts once the packet has met all others.
+struct Match {
+  RuleNumber rule;
+  Direction direction;
+  bool decides_flow;
+  std::optional<std::uint32_t> transaction;
+  Text summary;
+};
+
+// Everything is sized for its limit, so nothing grows later.
+struct alignas(kCacheLine) Workspace {
+  static constexpr std::size_t kMostMatches = 1024;
+
+  Workspace(const RuleSet& rules, BufferPool& pool);
+
+  Buffers buffers;
+  Budget budget;
+  ScanScratch scan_scratch;
+  Confirmer confirmer;
+  Candidates of_payload;
+  Candidates of_other;  // By a header, or by a message.
+  std::vector<Note> stream_notes;
+  std::vector<Note> message_notes;
+  Message message;
+  std::vector<Match> matches;
+  TextBuilder summaries;
+  Reservation frames;  // A Defragmenter::Frame for each depth of tunnel.
 };
 
 struct Detector {
   explicit Detector(Setup& setup);
 
-  std::size_t stream_offset(Role role) const { return role == Role::kClient ? 0 : server_stream; }
-  std::size_t alerted_offset(Role role) const {
-    return alerted + (role == Role::kClient ? 0 : Bits::bytes_for(rules->rules.size()));
-  }
-
-  // Cores write to these: to the pools atomically, and each to its own workspace and frame.
+  // Cores write to these: to the pools and thresholds atomically, and each to its own workspace.
   mutable Reassembly reassembly;
   mutable Defragmenter defragmenter;
-  mutable std::vector<Workspace> workspaces;
-  Reservation frames;  // A Defragmenter::Frame for each core.
+  BufferPool pool;
+  mutable std::shared_ptr<Thresholds> thresholds;
+  mutable std::deque<Workspace> workspaces;
+
   const Inside* inside;
-
+  Timeouts timeouts;
+  std::size_t body_limit;
+  std::uint64_t secret;  // For hash tables.
   std::shared_ptr<const RuleSet> rules;
-  // Offsets into the bytes behind a FlowState.
-  std::size_t server_stream;
-  std::size_t alerted;
-  std::size_t extra_state;
-
   Counters counters;
   Drops drops;
   std::optional<Log<AlertEncoder::Record>> log;

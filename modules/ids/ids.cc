@@ -1,11 +1,7 @@
-// Intrusion detection and prevention: Suricata's rules, matched by Vectorscan over reassembled TCP
-// streams and over single datagrams.
-
-#include <algorithm>
-#include <utility>
+// Intrusion detection and prevention: Suricata's rules, on packets, on TCP streams, and on the
+// messages of HTTP, TLS and DNS. docs/functions/ids.md says how the parts fit.
 
 #include "modules/ids/inspection.h"
-#include "modules/timeouts.h"
 #include "workers/nf/function.h"
 
 namespace flowshift::ids {
@@ -14,71 +10,101 @@ namespace {
 class Ids {
  public:
   static constexpr auto kKeys = std::to_array<std::string_view>(
-      {"rules", "vars", "log", "strict", "reassembly_window", "reassembly_memory", "tcp_timeout",
-       "tcp_transitory_timeout", "tcp_closed_timeout", "udp_timeout", "dns_timeout",
-       "icmp_timeout"});
+      {"rules", "vars", "classification", "log", "strict", "reassembly_window", "reassembly_memory",
+       "inspection_memory", "body_limit", "tcp_timeout", "tcp_transitory_timeout",
+       "tcp_closed_timeout", "udp_timeout", "dns_timeout", "icmp_timeout"});
   using FlowState = ids::FlowState;
 
-  explicit Ids(Setup& setup) : timeouts_(setup), detector_(setup) {}
+  explicit Ids(Setup& setup) : detector_(setup) {}
 
-  std::size_t extra_state() const { return detector_.extra_state; }
+  // Behind the part that every state file has.
+  static std::size_t extra_state() { return sizeof(Session) - sizeof(FlowState); }
 
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
-    return inspect(detector_, packet, flow, context);
+    return inspect(visit(context, context.time_of(packet), *packet.flow), packet, session_of(flow));
   }
 
   Verdict open(Opening& /*opening*/, FlowState& flow, NoState& /*shard*/) const {
     flow.rule_set = detector_.rules->fingerprint;
+    flow.session_version = Session::kVersion;
     return Verdict::kForward;
   }
 
-  // Held bytes and half-matched patterns belong to the former instance and its memory.
+  // What lay in the pools belongs to the former instance.
   bool resume(Opening& /*opening*/, FlowState& flow, NoState& /*shard*/) const {
+    Session& session = session_of(flow);
     const RuleSet& rules = *detector_.rules;
-    const bool has_same_rules =
-        std::exchange(flow.rule_set, rules.fingerprint) == rules.fingerprint;
     const bool is_released =
         flow.standing != Standing::kInspected && !rules.fingerprints.contains(flow.decider);
+    if (std::exchange(flow.session_version, Session::kVersion) != Session::kVersion) {
+      std::fill_n(extra_state_of(flow), extra_state(), std::byte{});
+      session.is_midstream = true;
+    }
+    forget_pooled(session);
     if (is_released) flow.standing = Standing::kInspected;
-    std::fill_n(extra_state_of(flow), has_same_rules ? detector_.alerted : detector_.extra_state,
-                std::byte{});
+    const bool has_same_rules =
+        std::exchange(flow.rule_set, rules.fingerprint) == rules.fingerprint;
     for (const Direction direction : {Direction::kForward, Direction::kReply}) {
       Side& side = flow.connection.side(direction);
-      side.stream.forget_held();
-      side.datagrams = 0;
       if (is_released) side.stream = {};  // Nobody has followed it meanwhile.
-      side.is_scanning = false;
       side.met_header_rules &= has_same_rules;
+      session.half(direction).has_packet_rules = true;
     }
     return true;
   }
 
   void close(FlowState& flow, NoState& /*shard*/, Closing& closing) const {
-    for (const Direction direction : {Direction::kForward, Direction::kReply}) {
-      Side& side = flow.connection.side(direction);
-      if (side.stream.is_waiting()) closing.count(detector_.counters.abandoned);
-      closing.count(detector_.counters.datagrams_abandoned,
-                    detector_.defragmenter.clear(side.datagrams));
-    }
-    flow.connection.clear(detector_.reassembly.pool);
+    ids::close(visit(closing, closing.time(), closing.flow()), session_of(flow));
+  }
+
+  void trim(FlowState& flow, Nanos idle, Context& context) const {
+    // With a margin, since the engine's clock is not that of the packets.
+    if (idle < (kIdleSeconds + 2) * kSecond) return;
+    ids::trim(session_of(flow), detector_.workspaces[context.core()].buffers);
   }
 
   Nanos idle_limit(const FlowState& flow, const Flow& entry) const {
-    return timeouts_.of(entry, flow.tcp);
+    return detector_.timeouts.of(entry, flow.tcp);
   }
 
   static bool is_expendable(const FlowState& flow, const Flow& entry) {
     return entry.protocol == protocol::kTcp && !flow.tcp.is_established();
   }
 
+  void inherit(const Ids& former) const { detector_.thresholds = former.detector_.thresholds; }
+
   static Fields describe(const FlowState& flow) {
     constexpr std::array kStandings{"inspected", "passed", "blocked"};
-    return {{"state", kStandings[static_cast<std::size_t>(flow.standing)]},
-            {"alerts", flow.alerts}};
+    const auto& session = static_cast<const Session&>(flow);
+    Fields fields{{"state", kStandings[static_cast<std::size_t>(flow.standing)]},
+                  {"alerts", flow.alerts},
+                  {"flow_id", session.id}};
+    if (session.app != App::kUnknown) {
+      fields["app_proto"] = std::string(kAppNames[static_cast<std::size_t>(session.app)]);
+    }
+    return fields;
+  }
+
+  void report(Gauges& gauges) const {
+    std::int64_t bytes = 0;
+    for (const Workspace& workspace : detector_.workspaces) bytes += workspace.buffers.bytes_lent();
+    gauges.add("ids_inspection_memory_bytes", {}, std::max<std::int64_t>(bytes, 0));
+    gauges.add("ids_rules", {}, detector_.rules->rules.size());
   }
 
  private:
-  Timeouts timeouts_;
+  static Session& session_of(FlowState& flow) { return static_cast<Session&>(flow); }
+
+  Visit visit(Context& context, Nanos now, const Flow& flow) const {
+    Workspace& workspace = detector_.workspaces[context.core()];
+    workspace.budget = Budget();
+    return {.detector = detector_,
+            .context = context,
+            .workspace = workspace,
+            .now = now,
+            .space = flow.space};
+  }
+
   Detector detector_;
 };
 

@@ -1,11 +1,15 @@
+// A flow's way through `ids`: each packet, with its fragments and tunnels undone, and the end.
 #pragma once
 
-#include "modules/ids/detector.h"
-#include "workers/nf/context.h"
+#include "modules/ids/matching.h"
 
 namespace flowshift::ids {
 
-// Tries the rules on one packet, and on the stream bytes that it puts in order.
-Verdict inspect(const Detector& detector, const Packet& packet, FlowState& flow, Context& context);
+// A packet that a rule rejects is left as it was received. The engine inlines all that a function
+// calls, which here would be far too much.
+[[gnu::noinline]] Verdict inspect(const Visit& visit, Packet& packet, Session& session);
+
+// Shows the rules what is unfinished, and gives back all that the flow holds.
+void close(const Visit& visit, Session& session);
 
 }  // namespace flowshift::ids

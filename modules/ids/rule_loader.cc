@@ -1,10 +1,12 @@
 #include "modules/ids/rule_loader.h"
 
 #include <map>
+#include <mutex>
 #include <set>
 
-#include "modules/ids/rule_parser.h"
-#include "modules/ids/syntax.h"
+#include "modules/ids/digest.h"
+#include "modules/ids/rules/rule_parser.h"
+#include "modules/ids/rules/syntax.h"
 #include "modules/read_file.h"
 
 namespace flowshift::ids {
@@ -21,32 +23,13 @@ std::string text_of(const Argument& variable) {
   return text + ']';
 }
 
-class Loader {
- public:
-  explicit Loader(Setup& setup) : setup_(&setup), vars_(setup.arguments().optional("vars")) {
-    if (vars_ && !vars_->is_mapping()) vars_->refuse("must be a mapping");
-  }
+struct Classtype {
+  std::string description;
+  std::uint32_t priority;
+};
 
-  std::shared_ptr<const RuleSet> load() {
-    const Argument names = setup_->arguments().required("rules");
-    for (const Argument& name : names.list()) read(name);
-    if (files_.empty()) names.refuse("needs at least one file");
-    std::shared_ptr<const RuleSet> set;
-    try {
-      set = compile(Matcher::Effort::kParse);
-    } catch (const BadRule&) {
-      set = compile(Matcher::Effort::kCompile);  // Slowly, to find each rule that is to blame.
-    }
-    for (const File& file : files_) {
-      for (const Problem& problem : file.parsed.problems) {
-        setup_->warn(file.name, fmt::format("{}; the rule is left out", file.describe(problem)));
-      }
-    }
-    warn_of_unused_variables();
-    return set;
-  }
-
- private:
+// All that the rules depend on.
+struct Sources {
   struct File {
     std::string place(std::size_t line) const { return fmt::format("{}:{}", name.text(), line); }
     std::string describe(const Problem& problem) const {
@@ -54,95 +37,174 @@ class Loader {
     }
 
     Argument name;
-    ParsedRules parsed;
+    std::string text;
   };
 
-  void read(const Argument& name) {
-    const Variables variables = [&](const std::string& variable) -> std::optional<std::string> {
-      used_variables_.insert(variable);
-      const auto value = vars_ ? vars_->optional(variable) : std::nullopt;
-      return value ? std::optional(text_of(*value)) : std::nullopt;
-    };
-    File& file = files_.emplace_back(
-        File{.name = name, .parsed = parse_rules(read_file(*setup_, name), variables)});
-    rules_read_ += file.parsed.rules.size() + file.parsed.problems.size();
-    if (file.parsed.has_too_many || rules_read_ > kMaxRules) {
-      name.refuse(fmt::format("{}: more than {} rules in all", name.text(), kMaxRules));
+  explicit Sources(Setup& setup) : vars(setup.arguments().optional("vars")) {
+    if (vars && !vars->is_mapping()) vars->refuse("must be a mapping");
+    if (vars) {
+      for (const auto& [name, value] : vars->entries()) variables[name] = text_of(value);
     }
-    leave_out(file, [&](const Rule& rule) -> std::optional<std::string> {
-      const auto [first, is_new] = places_.try_emplace({rule.gid, rule.sid}, file.place(rule.line));
-      if (is_new) return std::nullopt;
-      return fmt::format("sid {} is already used at {}", rule.sid, first->second);
-    });
+    const Argument names = setup.arguments().required("rules");
+    for (const Argument& name : names.list()) {
+      files.push_back({.name = name, .text = read_file(setup, name)});
+    }
+    if (files.empty()) names.refuse("needs at least one file");
+    if (const auto name = setup.arguments().optional("classification")) {
+      read_lines(setup, *name, [&](std::string_view line, std::size_t) { add_classtype(line); });
+    }
   }
 
-  template <typename Objector>
-  static void leave_out(File& file, Objector objection_to) {
-    std::vector<Rule> kept;
-    for (Rule& rule : file.parsed.rules) {
-      if (auto cause = objection_to(rule)) {
-        file.parsed.problems.push_back({.line = rule.line, .cause = *std::move(cause)});
-      } else {
-        kept.push_back(std::move(rule));
-      }
+  void add_classtype(std::string_view line) {
+    const bool is_classification =
+        consume(line, "config") && consume(line, "classification") && consume(line, ":");
+    const std::size_t first = line.find(',');
+    const std::size_t second = line.rfind(',');
+    if (!is_classification || first == second) {
+      throw BadRule("a line must be: config classification: name,description,priority");
     }
-    file.parsed.rules = std::move(kept);
-    std::ranges::sort(file.parsed.problems, {}, &Problem::line);
+    classtypes[lower_case(trimmed(line.substr(0, first)))] = {
+        .description = std::string(trimmed(line.substr(first + 1, second - first - 1))),
+        .priority = number("the priority", line.substr(second + 1), 1, 255)};
   }
 
-  std::shared_ptr<const RuleSet> compile(Matcher::Effort effort) {
-    std::vector<Rule> rules;
-    for (File& file : files_) {
-      leave_out(file, [&](const Rule& rule) { return Matcher::objection(rule, effort); });
-      if (file.parsed.rules.empty()) refuse_as_useless(file);
-      rules.insert(rules.end(), file.parsed.rules.begin(), file.parsed.rules.end());
+  std::string digest() const {
+    std::string all;
+    const auto add = [&](std::string_view part) { all.append(as_text(sha256_of(part))); };
+    for (const File& file : files) {
+      add(file.name.text());
+      add(file.text);
     }
+    for (const auto& [name, value] : variables) add(fmt::format("${}={}", name, value));
+    for (const auto& [name, type] : classtypes) {
+      add(fmt::format("{},{},{}", name, type.description, type.priority));
+    }
+    return all;
+  }
+
+  std::optional<Argument> vars;
+  std::map<std::string, std::string> variables;
+  std::vector<File> files;
+  std::map<std::string, Classtype> classtypes;
+};
+
+struct Compiled {
+  std::optional<RuleSet> set;
+  std::vector<std::vector<Problem>> problems;  // Of each file.
+  std::set<std::string> used_variables;
+};
+
+class Compiler {
+ public:
+  explicit Compiler(const Sources& sources) : sources_(&sources) {}
+
+  Compiled run() && {
+    for (const Sources::File& file : sources_->files) read(file);
     const std::uint32_t variables = fingerprint_of_variables();
-    for (Rule& rule : rules) rule.fingerprint ^= variables;
-    return std::make_shared<const RuleSet>(std::move(rules));
+    for (Rule& rule : rules_) {
+      rule.fingerprint ^= variables;
+      const auto type = sources_->classtypes.find(lower_case(rule.category));
+      if (type == sources_->classtypes.end()) continue;
+      rule.category = type->second.description;
+      rule.priority = rule.priority.value_or(type->second.priority);
+    }
+    compiled_.set.emplace(std::move(rules_));
+    return std::move(compiled_);
+  }
+
+ private:
+  void read(const Sources::File& file) {
+    const Variables variables = [&](const std::string& name) -> std::optional<std::string> {
+      compiled_.used_variables.insert(name);
+      const auto found = sources_->variables.find(name);
+      return found == sources_->variables.end() ? std::nullopt : std::optional(found->second);
+    };
+    ParsedRules parsed = parse_rules(file.text, variables, shared_);
+    rules_read_ += parsed.rules.size() + parsed.problems.size();
+    if (parsed.has_too_many || rules_read_ > kMaxRules) {
+      file.name.refuse(fmt::format("{}: more than {} rules in all", file.name.text(), kMaxRules));
+    }
+    const bool has_rules = !parsed.rules.empty();
+    for (Rule& rule : parsed.rules) {
+      const auto [first, is_new] = places_.try_emplace({rule.gid, rule.sid}, &file, rule.line);
+      if (is_new) {
+        rules_.push_back(std::move(rule));
+        continue;
+      }
+      const auto [its_file, its_line] = first->second;
+      parsed.problems.push_back({.line = rule.line,
+                                 .cause = fmt::format("sid {} is already used at {}", rule.sid,
+                                                      its_file->place(its_line))});
+    }
+    std::ranges::sort(parsed.problems, {}, &Problem::line);
+    // One file of a public set may be empty, or all about another protocol.
+    if (!has_rules && rules_.empty() && &file == &sources_->files.back()) {
+      refuse_as_useless(file, parsed.problems);
+    }
+    if (!has_rules && parsed.problems.empty()) parsed.problems.push_back({.line = 0});
+    compiled_.problems.push_back(std::move(parsed.problems));
   }
 
   std::uint32_t fingerprint_of_variables() const {
     std::uint32_t fingerprint = 0;
-    for (const std::string& name : used_variables_) {
-      const auto value = vars_ ? vars_->optional(name) : std::nullopt;
-      if (value) fingerprint = fingerprint_of(name + text_of(*value), fingerprint);
+    for (const auto& [name, value] : sources_->variables) {
+      if (!compiled_.used_variables.contains(name)) continue;
+      fingerprint = fingerprint_of(name + value, fingerprint);
     }
     return fingerprint;
   }
 
-  [[noreturn]] static void refuse_as_useless(const File& file) {
+  [[noreturn]] static void refuse_as_useless(const Sources::File& file,
+                                             std::span<const Problem> all) {
     std::vector<ConfigProblem> problems{
         {.path = file.name.path(), .cause = file.name.text() + " has no usable rule"}};
-    const std::span all = file.parsed.problems;
     for (const Problem& problem : all.first(std::min(all.size(), kProblemsInAnError))) {
       problems.push_back({.path = file.name.path(), .cause = file.describe(problem)});
     }
     throw ConfigError(std::move(problems));
   }
 
-  // A misspelt HOME_NET would otherwise leave the default in force, unnoticed.
-  void warn_of_unused_variables() {
-    if (!vars_) return;
-    const std::vector<std::string_view> used(used_variables_.begin(), used_variables_.end());
-    try {
-      vars_->allow_only(used);
-    } catch (const ConfigError& error) {
-      const std::string& name = error.problems().front().path.parts().back();
-      setup_->warn(vars_->required(name), fmt::format("no rule uses {}", shown('$' + name)));
-    }
-  }
-
-  Setup* setup_;
-  std::optional<Argument> vars_;
-  std::vector<File> files_;
+  const Sources* sources_;
+  Compiled compiled_;
+  SharedNames shared_;
+  std::vector<Rule> rules_;
   std::size_t rules_read_ = 0;
-  std::map<std::pair<std::uint32_t, std::uint32_t>, std::string> places_;  // By gid and sid.
-  std::set<std::string> used_variables_;
+  // The file and line of each gid and sid.
+  std::map<std::pair<std::uint32_t, std::uint32_t>, std::pair<const Sources::File*, std::size_t>>
+      places_;
 };
+
+// A set stays here for as long as some function uses it, which covers an `apply`.
+std::shared_ptr<const Compiled> compiled_from(const Sources& sources) {
+  static std::mutex mutex;
+  static std::map<std::string, std::weak_ptr<const Compiled>> in_use;
+  const std::scoped_lock lock(mutex);
+  std::erase_if(in_use, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<const Compiled>& entry = in_use[sources.digest()];
+  std::shared_ptr<const Compiled> compiled = entry.lock();
+  if (!compiled) entry = compiled = std::make_shared<const Compiled>(Compiler(sources).run());
+  return compiled;
+}
 
 }  // namespace
 
-std::shared_ptr<const RuleSet> load_rules(Setup& setup) { return Loader(setup).load(); }
+std::shared_ptr<const RuleSet> load_rules(Setup& setup) {
+  const Sources sources(setup);
+  const std::shared_ptr<const Compiled> compiled = compiled_from(sources);
+  for (std::size_t i = 0; i < sources.files.size(); ++i) {
+    const Sources::File& file = sources.files[i];
+    for (const Problem& problem : compiled->problems[i]) {
+      setup.warn(file.name, problem.line == 0
+                                ? file.name.text() + " has no rule"
+                                : fmt::format("{}; the rule is left out", file.describe(problem)));
+    }
+  }
+  // A misspelt HOME_NET would otherwise leave the default in force, unnoticed.
+  for (const auto& [name, value] : sources.variables) {
+    if (!sources.vars || compiled->used_variables.contains(name)) continue;
+    setup.warn(sources.vars->required(name), fmt::format("no rule uses {}", shown('$' + name)));
+  }
+  return {compiled, &compiled->set.value()};  // NOLINT(bugprone-unchecked-optional-access)
+}
 
 }  // namespace flowshift::ids

@@ -5,8 +5,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "modules/ids/reassembler.h"
-#include "modules/ids/rule_parser.h"
+#include "modules/ids/rules/rule_parser.h"
+#include "modules/ids/stream/reassembler.h"
 #include "tests/engine/support/rig.h"
 #include "workers/base/random.h"
 #include "workers/state/succession.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "modules/ids/rule_parser.h"
+#include "modules/ids/rules/rule_parser.h"
 #include "tests/fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -11,7 +11,8 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string_view text(reinterpret_cast<const char*>(data), size);
   const std::size_t lines =
       1 + std::ranges::count_if(text, [](char c) { return c == '\n' || c == '\r'; });
-  const ids::ParsedRules parsed = ids::parse_rules(text);
+  ids::SharedNames shared;
+  const ids::ParsedRules parsed = ids::parse_rules(text, {}, shared);
   test::require(parsed.rules.size() + parsed.problems.size() <= lines, "more rules than lines");
   for (const ids::Problem& problem : parsed.problems) {
     test::require(problem.line >= 1 && problem.line <= lines, "a problem is on no line");

@@ -259,6 +259,10 @@ Nanos Chain::idle_limit(Flow& flow) const {
   return longest == 0 ? default_timeout_ : longest;
 }
 
+void Chain::trim(Flow& flow, Nanos idle, Context& context) const {
+  for (const Step& step : forward_) step.function->trim(flow.at(step.offset), idle, context);
+}
+
 bool Chain::is_expendable(Flow& flow) const {
   return !flow.was_answered() || std::ranges::any_of(forward_, [&](const Step& step) {
     return step.function->is_expendable(flow, flow.at(step.offset));

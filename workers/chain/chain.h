@@ -107,6 +107,7 @@ class Chain {
 
   // These need the flow to be quiet.
   Nanos idle_limit(Flow& flow) const;
+  void trim(Flow& flow, Nanos idle, Context& context) const;
   bool is_expendable(Flow& flow) const;
   // The tuple with which such packets leave, if every function lets them be forwarded in its place.
   template <typename Address>

@@ -85,15 +85,25 @@ void LogWriter::stop(Nanos time) {
 }
 
 bool LogWriter::encode_waiting() {
-  std::size_t count = 0;
+  bool has_encoded = false;
+  std::string text;
   for (const CoreId core : core_ids(shared_state_->config.cores)) {
-    count += shared_state_->core_context(core).log.drain([&](const LogEntry& entry) {
+    Ring<LogEntry>& ring = shared_state_->core_context(core).log;
+    for (std::size_t waiting = ring.available(); waiting != 0; has_encoded = true) {
+      const LogEntry entry = ring.peek(0);
+      std::size_t taken = 1;
+      for (text.clear(); text.size() < entry.text_size; ++taken) {
+        text.append(reinterpret_cast<const char*>(ring.peek(taken).record.data()),
+                    std::min(kMaxRecord, entry.text_size - text.size()));
+      }
+      ring.finish(taken);
+      waiting -= taken;
       const Output& output = outputs_[entry.stream];
       output.outlet->note_record();
-      output.stream->encode(entry, *output.outlet);
-    });
+      output.stream->encode(entry, text, *output.outlet);
+    }
   }
-  return count != 0;
+  return has_encoded;
 }
 
 void LogWriter::flush(bool is_last) {

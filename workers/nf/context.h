@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <string_view>
 
 #include "workers/base/counter.h"
 #include "workers/base/prefetch.h"
@@ -69,11 +70,24 @@ class Context {
   }
 
   template <typename Record>
-  void write(const Log<Record>& log, const Record& record) {
-    LogEntry entry{.stream = log.stream};
+  void write(const Log<Record>& log, const Record& record, std::string_view text = {}) {
+    if (!log_->has_room(log_->capacity(), 1 + (text.size() + kMaxRecord - 1) / kMaxRecord)) {
+      count(log.lost);
+      return;
+    }
+    LogEntry entry{.stream = log.stream, .text_size = static_cast<std::uint32_t>(text.size())};
     std::memcpy(entry.record.data(), &record, sizeof(record));
-    if (!log_->try_send(entry)) count(log.lost);
+    log_->push(entry);
+    while (!text.empty()) {
+      text.remove_prefix(text.copy(reinterpret_cast<char*>(entry.record.data()), kMaxRecord));
+      log_->push(entry);
+    }
+    log_->publish();
   }
+
+  // Tells the sender that a packet is refused. It must be as it was received, and the function
+  // still returns its drop reason.
+  void reject(const Packet& packet, Rejection how) const { host_->reject(packet, how); }
 
   // Moves a frame's start, by at most kHeadroom outwards, and may cut its end. No byte moves, and
   // the layout is stale afterwards, so only a chain's last function may. False if the buffer has no
@@ -94,9 +108,6 @@ class Context {
   Exits exits_for(const Packet& packet, const AnyAddress& destination) const {
     return host_->exits_for(packet, destination);
   }
-
- protected:
-  FunctionHost& host() const { return *host_; }
 
  private:
   FunctionHost* host_;
@@ -154,7 +165,7 @@ class Opening : public Context {
 
   // Tells the sender that the flow is refused. The function still returns its drop reason.
   void reject(Rejection how) const {
-    if (resumption_ == nullptr) host().reject(*packet_, how);
+    if (resumption_ == nullptr) Context::reject(*packet_, how);
   }
 
   // Null unless the flow comes from another configuration. Then packet() is only a stand-in.

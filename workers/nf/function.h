@@ -29,6 +29,10 @@
 //     Nanos idle_limit(const FlowState& flow, const Flow& entry) const;
 //     bool is_expendable(const FlowState& flow, const Flow& entry) const;
 //
+//     // Optional: gives back memory that an idle flow can do without. The shard's owner calls it
+//     // now and then, once the flow has been idle for the shortest of those timeouts.
+//     void trim(FlowState& flow, Nanos idle, Context& context) const;
+//
 //     // Optional: zeroed bytes behind each FlowState, for a size that the arguments decide.
 //     std::size_t extra_state() const;   // See extra_state_of().
 //
@@ -131,6 +135,7 @@ class Function : public Stage {
                       bool has_same_arguments) = 0;
   virtual Nanos idle_limit(const Flow& flow, std::byte* state) const = 0;
   virtual bool is_expendable(const Flow& flow, std::byte* state) const = 0;
+  virtual void trim(std::byte* state, Nanos idle, Context& context) const = 0;
   virtual bool is_cacheable() const = 0;
   virtual bool delegate(Delegation& packets, std::byte* state) const = 0;
   virtual bool delegate(Delegation6& packets, std::byte* state) const = 0;
@@ -285,6 +290,10 @@ class TypedFunction final : public Function {
       return function_.is_expendable(typed(state), flow);
     }
     return false;
+  }
+
+  void trim(std::byte* state, Nanos idle, Context& context) const override {
+    if constexpr (requires { &T::trim; }) function_.trim(typed(state), idle, context);
   }
 
   bool is_cacheable() const override {

@@ -21,6 +21,10 @@ JsonLine& JsonLine::add(std::string_view key, const JsonLine& object) {
   return add_encoded(key, "{" + object.members_ + "}");
 }
 
+JsonLine& JsonLine::add_list(std::string_view key, const JsonLine& object) {
+  return add_encoded(key, "[{" + object.members_ + "}]");
+}
+
 // The tags are a list, as in Suricata's EVE.
 JsonLine& JsonLine::add_tags(AddressSpace space) {
   const unsigned outer = space.outer_vlan;

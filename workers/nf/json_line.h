@@ -17,6 +17,8 @@ class JsonLine {
   JsonLine& add(std::string_view key, std::string_view text);
   JsonLine& add(std::string_view key, std::uint64_t number);
   JsonLine& add(std::string_view key, const JsonLine& object);
+  // A list of that one object.
+  JsonLine& add_list(std::string_view key, const JsonLine& object);
   // `vlan` and `pppoe_session`, where the space has them.
   JsonLine& add_tags(AddressSpace space);
   // As 2031-07-04T09:30:00.000123+0000, from Context::time_of() or Closing::time().

@@ -4,6 +4,7 @@
 //   struct Encoder {
 //     struct Record { ... };                      // Plain bytes, at most kMaxRecord.
 //     void encode(const Record& record, Sink& sink);
+//     // Or, if records come with text: void encode(const Record&, std::string_view, Sink&);
 //     void flush(Sink& sink);                     // Optional: write what has been kept back.
 //     void restart(Nanos time, Sink& sink);       // Optional: a live worker begins with no flows.
 //     static constexpr bool kIsBinary = true;     // Optional: it cannot share a file with lines.
@@ -15,6 +16,7 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -29,9 +31,11 @@ namespace flowshift {
 
 constexpr std::size_t kMaxRecord = 120;
 
+// A record. If it has text, that fills the `record` of the entries after it.
 struct alignas(kCacheLine) LogEntry {
   std::array<std::byte, kMaxRecord> record;
   std::uint32_t stream;
+  std::uint32_t text_size;
 };
 
 // A function's handle on one of its logs; see Setup::log() and Context::write().
@@ -54,7 +58,7 @@ class LogStream {
   const ConfigPath& path() const { return path_; }
   CounterId lost_counter() const { return lost_; }
 
-  virtual void encode(const LogEntry& entry, Sink& sink) = 0;
+  virtual void encode(const LogEntry& entry, std::string_view text, Sink& sink) = 0;
   virtual void flush(Sink& sink) = 0;
   virtual void restart(Nanos time, Sink& sink) = 0;
   virtual bool is_binary() const = 0;
@@ -77,10 +81,14 @@ class TypedLogStream final : public LogStream {
     return requires { requires Encoder::kIsBinary; };
   }
 
-  void encode(const LogEntry& entry, Sink& sink) override {
+  void encode(const LogEntry& entry, std::string_view text, Sink& sink) override {
     typename Encoder::Record record;
     std::memcpy(static_cast<void*>(&record), entry.record.data(), sizeof(record));
-    encoder_.encode(record, sink);
+    if constexpr (requires { encoder_.encode(record, text, sink); }) {
+      encoder_.encode(record, text, sink);
+    } else {
+      encoder_.encode(record, sink);
+    }
   }
 
   void flush(Sink& sink) override {

@@ -39,6 +39,9 @@ class ModelledFunction final : public Function {
   bool is_expendable(const Flow& flow, std::byte* state) const override {
     return inner_->is_expendable(flow, state);
   }
+  void trim(std::byte* state, Nanos idle, Context& context) const override {
+    inner_->trim(state, idle, context);
+  }
   bool delegate(Delegation& packets, std::byte* state) const override {
     return inner_->delegate(packets, state);
   }

@@ -136,6 +136,8 @@ bool FlowAger::end_if_due(ShardId shard, Flow& flow, Nanos idle, Time time) {
   }
   if (idle <= kIdleBeforeEviction || !shared_state_->memory.is_crowded(time.flow_time) ||
       !chain.is_expendable(flow)) {
+    Context context = executor_->context();
+    chain.trim(flow, idle, context);
     return false;
   }
   core_context_->stats.evicted.add();

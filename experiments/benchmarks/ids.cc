@@ -1,12 +1,10 @@
-// The IDS inside the engine, against a loop that only calls Vectorscan on the same bytes.
-#include <hs.h>
-
+// The IDS inside the engine, against a loop that only runs its prefilter on the same bytes.
 #include <fstream>
-#include <numeric>
 #include <sstream>
 #include <stdexcept>
 
 #include "experiments/benchmarks/benchmarks.h"
+#include "modules/ids/match/rule_set.h"
 #include "modules/ids/rules/rule_parser.h"
 #include "workers/tools/rig/series.h"
 #include "workers/tools/rig/streams.h"
@@ -19,53 +17,37 @@ using namespace streams;
 
 constexpr int kRounds = 51;
 
-// It has the patterns that the IDS has for clients' streams, with the same flags. It is told each
-// segment's stream, and prefetches the next one's.
+flowshift::ids::RuleSet compiled(const std::string& rules) {
+  flowshift::ids::SharedNames shared;
+  return flowshift::ids::RuleSet(flowshift::ids::parse_rules(rules, {}, shared).rules);
+}
+
+// It has the fast patterns that the IDS has for clients' segments. It keeps no state, and so
+// misses a pattern that is split.
 class Bare {
  public:
-  explicit Bare(const std::string& rules) {
-    const flowshift::ids::ParsedRules parsed = flowshift::ids::parse_rules(rules);
-    std::vector<const char*> expressions;
-    for (const flowshift::ids::Rule& rule : parsed.rules) {
-      if (!rule.is_for_stream_from(flowshift::ids::Role::kClient)) continue;
-      for (const auto& pattern : rule.patterns) expressions.push_back(pattern.expression.c_str());
-    }
-    const std::vector<unsigned> flags(expressions.size(), HS_FLAG_SINGLEMATCH);
-    std::vector<unsigned> numbers(expressions.size());
-    std::iota(numbers.begin(), numbers.end(), 0);
-    hs_compile_error_t* error = nullptr;
-    if (hs_compile_multi(expressions.data(), flags.data(), numbers.data(), expressions.size(),
-                         HS_MODE_STREAM, nullptr, &database_, &error) != HS_SUCCESS) {
-      throw std::runtime_error(error->message);
-    }
-    hs_alloc_scratch(database_, &scratch_);
-    for (hs_stream_t*& stream : streams_) hs_open_stream(database_, 0, &stream);
-  }
-  Bare(const Bare&) = delete;
-  Bare& operator=(const Bare&) = delete;
-  ~Bare() {
-    for (hs_stream_t* stream : streams_) hs_close_stream(stream, nullptr, nullptr, nullptr);
-    hs_free_scratch(scratch_);
-    hs_free_database(database_);
-  }
+  Bare(const std::string& rules, std::uint16_t port)
+      : rules_(compiled(rules)),
+        group_(&rules_.payload_group({.destination = {.port = port},
+                                      .transport = flowshift::ids::Transport::kTcp,
+                                      .sender = flowshift::ids::Role::kClient})),
+        scratch_(rules_.make_scratch()),
+        found_(rules_.rules.size()) {}
 
   void play(Traffic& traffic) {
     for (std::size_t i = 0; i < kSegments; ++i) {
-      const std::size_t next = std::min(i + 1, kSegments - 1);
-      __builtin_prefetch(streams_[traffic.connection(next)]);
-      __builtin_prefetch(traffic.frame(next) + kHeaders);
-      const auto* text = reinterpret_cast<const char*>(traffic.frame(i) + kHeaders);
-      if (hs_scan_stream(streams_[traffic.connection(i)], text, traffic.payload(), 0, scratch_,
-                         nullptr, nullptr) != HS_SUCCESS) {
-        throw std::runtime_error("the scan failed");
-      }
+      __builtin_prefetch(traffic.frame(std::min(i + 1, kSegments - 1)) + kHeaders);
+      found_.clear();
+      group_->scan(flowshift::ids::as_text({traffic.frame(i) + kHeaders, traffic.payload()}),
+                   scratch_, found_);
     }
   }
 
  private:
-  hs_database_t* database_ = nullptr;
-  hs_scratch_t* scratch_ = nullptr;
-  std::array<hs_stream_t*, kConnections> streams_{};
+  flowshift::ids::RuleSet rules_;
+  const flowshift::ids::PayloadGroup* group_;
+  flowshift::ids::ScanScratch scratch_;
+  flowshift::ids::Candidates found_;
 };
 
 void compare(std::string_view title, const std::string& rules, std::uint16_t port) {
@@ -73,7 +55,7 @@ void compare(std::string_view title, const std::string& rules, std::uint16_t por
   for (const std::size_t payload : {64, 512, 1460}) {
     const std::unique_ptr<Worker> with_ids = worker_with_ids(rules);
     Worker without(one_chain({}));
-    Bare bare(rules);
+    Bare bare(rules, port);
     std::vector traffic(3, Traffic(payload, port));
     Series bare_cost;
     Series whole_cost;
@@ -98,6 +80,29 @@ void compare(std::string_view title, const std::string& rules, std::uint16_t por
   }
 }
 
+// Each worker is new, so that each of the traffic's connections is.
+void compare_address_lists() {
+  fmt::print("ids, rules that each name one address, on new connections (measured)\n");
+  const auto cost_with = [](std::uint32_t count) {
+    std::string rules;
+    for (std::uint32_t sid = 1; sid <= count; ++sid) {
+      const std::string address = to_string(Be32{0xc612'0000 + 2 * sid});
+      rules += fmt::format("alert ip {} any <> any any (sid:{};)\n", address, sid);
+    }
+    Traffic traffic(6, 80);
+    return cpu_ns_per_segment(*worker_with_ids(rules), traffic);
+  };
+  Series few;
+  Series many;
+  for (int round = 0; round < 7; ++round) {
+    few.add(cost_with(1));
+    many.add(cost_with(50'000));
+  }
+  print_row("cpu_ns_per_packet, 1 rule", few.median());
+  print_row("cpu_ns_per_packet, 50000 rules", many.median());
+  print_row("rate with 50000 over 1", (few / many).median());
+}
+
 }  // namespace
 }  // namespace detection
 
@@ -109,6 +114,7 @@ void ids() {
   detection::compare("example.rules", example.str(), 80);
   detection::compare("example.rules", example.str(), 445);  // Has a rule for each segment too.
   detection::compare("2000 generated rules", streams::generated_rules(2000), 80);
+  detection::compare_address_lists();
 }
 
 }  // namespace flowshift::benchmarks

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <map>
 
+#include "modules/ids/protocols/ip_protocols.h"
 #include "modules/ids/protocols/message.h"
 #include "workers/net/address.h"
 #include "workers/nf/json_line.h"
@@ -21,7 +22,9 @@ JsonLine& add_ends(JsonLine& line, const AlertEnds& ends) {
   if (ends.has_ports) line.add("src_port", ends.tuple.ports.source.value());
   line.add("dest_ip", text(ends.tuple.destination));
   if (ends.has_ports) line.add("dest_port", ends.tuple.ports.destination.value());
-  return line.add("proto", protocol_name(ends.protocol));
+  const auto* named = std::ranges::find(kIpProtocols, ends.protocol, &IpProtocol::number);
+  if (named != kIpProtocols.end()) return line.add("proto", named->name);
+  return line.add("proto", std::to_string(ends.protocol));
 }
 
 // A response's fields come after its request's, and replace those.

@@ -39,7 +39,7 @@ InnerFlows::Found InnerFlows::find(const AlertEnds& ends, std::uint32_t network_
   }
   ++tunnel_.inner_count;
   Session& session = session_in(block);
-  session.ends = ends.tuple;
+  set_ends(session, ends);
   session.network_id = network_id;
   session.next_in_bucket = std::exchange(bucket, block);
   return {.session = &session, .direction = Direction::kForward};

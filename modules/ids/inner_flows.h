@@ -14,8 +14,8 @@ class InnerFlows {
   };
 
   // `visit` is of the flows inside.
-  InnerFlows(Session& tunnel, const Visit& visit)
-      : tunnel_(tunnel), visit_(visit), buffers_(visit.workspace.buffers) {}
+  explicit InnerFlows(const Visit& visit)
+      : tunnel_(*visit.tunnel_session), visit_(visit), buffers_(visit.workspace.buffers) {}
 
   // Opens the flow if it is new, and ends a few that have been idle for too long.
   Found find(const AlertEnds& ends, std::uint32_t network_id);

@@ -59,23 +59,25 @@ AlertEnds ends_of(const Session& session) {
           .has_ports = has_port_numbers(session.protocol)};
 }
 
-Visit inside_of(const AlertEnds& tunnel, Visit visit) {
-  visit.tunnel = tunnel;
+Visit inside_of(Session& tunnel, const AlertEnds& ends, Visit visit) {
+  visit.tunnel = ends;
+  visit.tunnel_session = &tunnel;
   ++visit.tunnel_depth;
   return visit;
 }
 
 // The id is the same on any core and in any replay, and fits a JSON number.
 void begin_session(const Visit& visit, const Packet& packet, Session& session) {
-  const AlertEnds ends = ends_of(visit, packet);
-  session.ends = packet.direction == Direction::kForward ? ends.tuple : ends.tuple.reversed();
-  session.network = ends.network;
-  session.protocol = ends.protocol;
+  if (visit.tunnel_depth == 0) {
+    AlertEnds ends = ends_of(visit, packet);
+    if (packet.direction == Direction::kReply) ends.tuple = ends.tuple.reversed();
+    set_ends(session, ends);
+  }
   const auto& [source, destination, ports] = session.ends;
   std::uint64_t id = visit.now;
   for (const std::uint64_t part :
        {source.high.value(), source.low.value(), destination.high.value(), destination.low.value(),
-        scope_of(ends.protocol, visit.space),
+        scope_of(session.protocol, visit.space),
         std::uint64_t{session.network_id} << 32U | std::bit_cast<std::uint32_t>(ports)}) {
     id = mix(id ^ part, 0x9e37'79b9'7f4a'7c15);
   }
@@ -99,19 +101,23 @@ void reject(const Visit& visit, Packet& packet) {
   visit.context.reject(packet, Rejection::kProhibited);
 }
 
-Verdict inspect_tunnelled(const Visit& visit, Tunnelled& inner, Session& tunnel) {
-  AlertEnds ends = ends_of(visit, inner.packet);
+Verdict inspect_in(Session& session, const Visit& visit, Packet& packet, Datagram* datagram);
+
+Verdict inspect_tunnelled(const Visit& visit, Packet& packet, std::uint32_t network_id,
+                          Datagram* datagram) {
+  AlertEnds ends = ends_of(visit, packet);
   // Later fragments have no ports, so all go by their addresses until they are whole.
-  if (inner.packet.layout.fragment != Fragment::kWhole) {
+  if (packet.layout.fragment != Fragment::kWhole) {
     ends.tuple.ports = {};
     ends.protocol = protocol::kFragment;
   }
-  const auto [session, direction] = InnerFlows(tunnel, visit).find(ends, inner.network_id);
-  inner.packet.direction = direction;
-  if (session != nullptr) return inspect(visit, inner.packet, *session);
+  const auto [session, direction] = InnerFlows(visit).find(ends, network_id);
+  packet.direction = direction;
+  if (session != nullptr) return inspect_in(*session, visit, packet, datagram);
 
   Session alone{};
-  const Verdict verdict = inspect(visit, inner.packet, alone);
+  set_ends(alone, ends);
+  const Verdict verdict = inspect_in(alone, visit, packet, datagram);
   close(visit, alone);
   visit.context.count(
       visit.detector.counters.by_blindness[static_cast<std::size_t>(Blindness::kNoMemory)]);
@@ -132,9 +138,10 @@ Verdict inspect_whole(const Visit& visit, Packet& packet, Session& session, Data
   // Rules about UDP are meant for VXLAN's bytes too, but GRE has no payload besides its packet.
   const Verdict verdict = inspect_packet(matching, packet, !inner || ends.has_ports);
   if (matching.wants_rejection() && datagram == nullptr) reject(visit, packet);
-  if (!inner || verdict != Verdict::kForward || session.standing != Standing::kInspected)
-    return verdict;
-  return inspect_tunnelled(inside_of(ends, visit), *inner, session);
+  // As in Suricata, passing a tunnel does not pass the flows in it.
+  if (!inner || verdict != Verdict::kForward) return verdict;
+  return inspect_tunnelled(inside_of(session, ends, visit), inner->packet, inner->network_id,
+                           nullptr);
 }
 
 // Each fragment is scanned by itself too, so that one which is never part of a whole hides nothing.
@@ -167,7 +174,10 @@ Verdict inspect_fragment(const Visit& visit, Packet& packet, Session& session) {
   auto& frame = visit.workspace.frames.data<Defragmenter::Frame>()[visit.tunnel_depth];
   Packet whole = detector.defragmenter.assemble(*added.datagram, packet, frame);
   if (verdict == Verdict::kForward && whole.layout.is_ip()) {
-    verdict = inspect_whole(visit, whole, session, added.datagram);
+    const bool has_other_flow =
+        visit.tunnel_depth != 0 && whole.layout.fragment == Fragment::kWhole;
+    verdict = has_other_flow ? inspect_tunnelled(visit, whole, session.network_id, added.datagram)
+                             : inspect_whole(visit, whole, session, added.datagram);
   }
   // One that was dropped stays, or another copy of its last fragment would complete it unseen.
   if (verdict == Verdict::kForward) detector.defragmenter.remove(list, *added.datagram);
@@ -182,9 +192,7 @@ bool has_tcp_payload(const Packet& packet) {
          ip_payload(packet).size > 4U * (offset >> 4U);
 }
 
-}  // namespace
-
-Verdict inspect(const Visit& visit, Packet& packet, Session& session) {
+Verdict inspect_in(Session& session, const Visit& visit, Packet& packet, Datagram* datagram) {
   if (session.id == 0) [[unlikely]] {
     begin_session(visit, packet, session);
   } else if (is_idle(session, visit.now)) [[unlikely]] {
@@ -198,10 +206,17 @@ Verdict inspect(const Visit& visit, Packet& packet, Session& session) {
         (tcp_flags(packet) & TcpHeader::kRst) != 0 && !has_tcp_payload(packet);
     return is_bare_reset ? Verdict::kForward : visit.detector.drops.blocked_flow;
   }
-  if (packet.layout.fragment != Fragment::kWhole && session.standing == Standing::kInspected) {
+  if (packet.layout.fragment != Fragment::kWhole &&
+      (session.standing == Standing::kInspected || is_tunnel(packet.layout))) {
     return inspect_fragment(visit, packet, session);
   }
-  return inspect_whole(visit, packet, session, nullptr);
+  return inspect_whole(visit, packet, session, datagram);
+}
+
+}  // namespace
+
+Verdict inspect(const Visit& visit, Packet& packet, Session& session) {
+  return inspect_in(session, visit, packet, nullptr);
 }
 
 void close(const Visit& visit, Session& session) {
@@ -222,7 +237,7 @@ void close(const Visit& visit, Session& session) {
   session.connection.clear(detector.reassembly.pool);
   clear_inspection(session, visit.workspace.buffers);
   if (!session.inner_flows.empty())
-    InnerFlows(session, inside_of(ends_of(session), visit)).close_all();
+    InnerFlows(inside_of(session, ends_of(session), visit)).close_all();
 }
 
 }  // namespace flowshift::ids

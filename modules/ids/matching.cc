@@ -13,10 +13,11 @@ std::optional<std::uint32_t> value_of(Field field, const Facts& facts, Connectio
   }
   if (facts.heading.transport != Transport::kTcp) return std::nullopt;
   const Role role = field == Field::kClientBytes ? Role::kClient : Role::kServer;
-  const Side& side =
-      connection.side(facts.heading.sender == role ? facts.direction : opposite(facts.direction));
+  const bool is_own = facts.heading.sender == role;
+  const Side& side = connection.side(is_own ? facts.direction : opposite(facts.direction));
+  const Sequence end = is_own ? facts.stream_end.value_or(side.stream.next()) : side.stream.next();
   // Suricata counts the SYN too.
-  return side.stream.has_begun() ? side.stream.next() - side.origin + 1 : 0;
+  return side.stream.has_begun() ? end - side.origin + 1 : 0;
 }
 
 }  // namespace

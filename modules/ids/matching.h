@@ -17,8 +17,16 @@ struct Visit {
   AddressSpace space;
   // The innermost tunnel that the flow is in, if the depth is not 0.
   AlertEnds tunnel{};
+  Session* tunnel_session = nullptr;
   std::uint8_t tunnel_depth = 0;
 };
+
+// `ends` are of the forward direction.
+inline void set_ends(Session& session, const AlertEnds& ends) {
+  session.ends = ends.tuple;
+  session.network = ends.network;
+  session.protocol = ends.protocol;
+}
 
 // What a rule may ask about one direction, other than its bytes.
 struct Facts {
@@ -30,6 +38,8 @@ struct Facts {
   const Packet* packet = nullptr;
   std::optional<std::uint32_t> payload_size;
   bool is_defragmented = false;
+  // Where the stream will end once it has taken this segment.
+  std::optional<Sequence> stream_end;
 };
 
 class Matching {

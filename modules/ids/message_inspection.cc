@@ -37,6 +37,7 @@ void MessageInspection::note(Blindness what, std::size_t count) {
 void MessageInspection::inspect(const Message& message) {
   Candidates& candidates = workspace_.of_other;
   std::vector<Note>& notes = workspace_.message_notes;
+  if (message.starts_over) half_.shown = Stage::kNone;
   matching_.attribute(message, facts_.direction);
   find_candidates(message);
 

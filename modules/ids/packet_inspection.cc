@@ -10,6 +10,14 @@
 namespace flowshift::ids {
 namespace {
 
+// To Suricata, each packet of any other protocol is a first one.
+bool has_flows_in_suricata(const Heading& heading) {
+  constexpr std::uint8_t kEsp = 50;
+  constexpr std::uint8_t kSctp = 132;
+  return heading.transport != Transport::kAny || heading.protocol == kEsp ||
+         heading.protocol == kSctp;
+}
+
 class PacketInspection {
  public:
   PacketInspection(Matching& matching, const Packet& packet, Payload payload)
@@ -32,6 +40,7 @@ class PacketInspection {
     } else if (is_inspected()) {
       packet_.layout.protocol == protocol::kTcp ? inspect_tcp_fragment() : inspect_datagram();
     }
+    if (is_inspected() && late_facts_) match_late(*late_facts_);
     if (is_inspected() && (is_fragment() || matching_.datagram == nullptr)) {
       matching_.count(counters_.bytes, payload_.captured.size());
       if (payload_.captured.size() != payload_.size) matching_.count(counters_.truncated);
@@ -76,7 +85,8 @@ class PacketInspection {
   // The rules that look at no payload.
   void match_headers(const Facts& facts, bool may_be_of_interest = true) {
     const bool is_related = packet_.layout.is_related;
-    const bool is_first = is_related || !std::exchange(own_.met_header_rules, true);
+    const bool is_first = is_related || !std::exchange(own_.met_header_rules, true) ||
+                          !has_flows_in_suricata(facts.heading);
     if (!is_first && !(half_.has_packet_rules && may_be_of_interest)) return;
     Candidates& candidates = matching_.workspace.of_other;
     const auto keep_admitted = [&] {
@@ -93,10 +103,30 @@ class PacketInspection {
       keep_admitted();
     }
     for (const RuleNumber number : candidates.sorted()) {
+      is_late(rules_.rules[number]) ? void(late_facts_ = facts) : match_header(number, facts);
+    }
+  }
+
+  // Such a rule must see the flowbits that rules about this packet's payload set.
+  static bool is_late(const Rule& rule) {
+    return rule.action == Action::kAlert && !rule.flowbit_tests.empty() &&
+           rule.flowbit_changes.empty();
+  }
+
+  void match_late(const Facts& facts) {
+    Candidates& candidates = matching_.workspace.of_other;
+    candidates.clear();
+    rules_.for_each_packet.find(facts.heading, candidates);
+    for (const RuleNumber number : candidates.list()) {
       const Rule& rule = rules_.rules[number];
-      if (matching_.holds(rule, facts) && matching_.confirm_payload(rule, facts, {})) {
-        matching_.report(number, facts);
-      }
+      if (is_late(rule) && rule.admits(facts.heading)) match_header(number, facts);
+    }
+  }
+
+  void match_header(RuleNumber number, const Facts& facts) {
+    const Rule& rule = rules_.rules[number];
+    if (matching_.holds(rule, facts) && matching_.confirm_payload(rule, facts, {})) {
+      matching_.report(number, facts);
     }
   }
 
@@ -170,25 +200,24 @@ class PacketInspection {
     const bool has_syn = counts && (header.flags & TcpHeader::kSyn) != 0;
     const bool has_ack = counts && (header.flags & TcpHeader::kAck) != 0;
     const Sequence acknowledged = header.acknowledgement.value();
-    if (has_syn) {
-      synchronise(header);
-    } else if (has_ack && Connection::confirm(own_, peer_, acknowledged, pool())) {
-      matching_.count(counters_.handshakes);
-    }
+    if (has_syn) synchronise(header);
+    const bool ends_handshake =
+        has_ack && !has_syn && Connection::confirm(own_, peer_, acknowledged, pool());
+    if (ends_handshake) matching_.count(counters_.handshakes);
     if (!is_inspected()) return;
     if (has_ack) acknowledge(acknowledged);
 
-    const bool is_past_handshake =
-        (header.flags & (TcpHeader::kAck | TcpHeader::kSyn)) == TcpHeader::kAck;
     const bool may_be_of_interest = rules_.flags_of_interest[header.flags];
     const bool ends_data = (header.flags & (TcpHeader::kFin | TcpHeader::kRst)) != 0;
     if (payload_.size == 0 && own_.met_header_rules && !ends_data &&
         !(half_.has_packet_rules && may_be_of_interest)) {
       return;
     }
-    Facts facts =
-        packet_facts(is_past_handshake || payload_.size != 0 || session_.tcp.is_established());
+    if (!own_.stream.has_begun() && !peer_.stream.has_begun()) correct_roles();
+    const bool is_past_handshake = (has_ack && !has_syn) || session_.tcp.is_established();
+    Facts facts = packet_facts(payload_.size != 0 || (is_past_handshake && !ends_handshake));
     const Sequence start = header.sequence.value() + (has_syn ? 1 : 0);
+    if (start == own_.stream.next()) facts.stream_end = start + payload_.size;
     if (!text().empty()) facts.app = StreamInspection(matching_, facts).foresee(text());
     match_headers(facts, may_be_of_interest);
     if (payload_.size != 0) inspect_payload(facts, start, has_syn || has_ack);
@@ -196,6 +225,14 @@ class PacketInspection {
     for (const Direction direction : {Direction::kForward, Direction::kReply}) {
       StreamInspection(matching_, matching_.facts_of(direction)).flush();
     }
+  }
+
+  // Midstream, the first payload is better evidence than the ports are.
+  void correct_roles() {
+    const std::optional<Role> role = sender_of(text());
+    if (!role || role == session_.connection.role_of(packet_.direction)) return;
+    session_.connection.swap_roles();
+    for (Half& half : session_.halves) half.has_packet_rules = true;
   }
 
   void synchronise(const TcpHeader& header) {
@@ -227,7 +264,9 @@ class PacketInspection {
     if (!is_dropped && !is_for_stream) matching_.count(counters_.unplaced);
     const bool is_taken = !is_dropped && is_for_stream && reassemble(facts, start, is_scanned);
     // The receiver may prefer this copy to the one in our stream, so it is scanned too.
-    if (!is_taken && is_scanned) StreamMatching(matching_, facts).match_alone(text(), end);
+    if (!is_taken && is_scanned) {
+      StreamMatching(matching_, facts).match_alone(text(), end, is_for_stream);
+    }
   }
 
   // True if it was simply the next in its stream.
@@ -262,7 +301,8 @@ class PacketInspection {
   Side& own_;
   Side& peer_;
   Half& half_;
-  Payload payload_;  // After the headers that have been read so far.
+  Payload payload_;                  // After the headers that have been read so far.
+  std::optional<Facts> late_facts_;  // If some rule is_late().
   Verdict verdict_ = Verdict::kForward;
 };
 

@@ -36,12 +36,13 @@ void StreamMatching::match_segment(Text payload, Sequence end) {
 }
 
 // A segment by itself cannot show that something is missing from the stream.
-void StreamMatching::match_alone(Text payload, Sequence end) {
+void StreamMatching::match_alone(Text payload, Sequence end, bool is_for_stream) {
   scan(payload);
   for (const RuleNumber number : workspace_.of_payload.sorted()) {
     const Rule& rule = matching_.rules.rules[number];
     if (rule.scope != Scope::kStream || rule.is_anchored || !rule.is_monotonic ||
-        !rule.admits(facts_.heading) || !matching_.holds(rule, facts_)) {
+        (rule.only_stream && !is_for_stream) || !rule.admits(facts_.heading) ||
+        !matching_.holds(rule, facts_)) {
       continue;
     }
     // It may be another copy of the bytes that matched.

@@ -23,7 +23,8 @@ class StreamMatching {
   // segment's candidates in the workspace.
   void match_segment(Text payload, Sequence end);
   // The other stream rules, for a segment that the stream does not take as it is.
-  void match_alone(Text payload, Sequence end);
+  // `is_for_stream` is false if no receiver would take it.
+  void match_alone(Text payload, Sequence end, bool is_for_stream);
 
   // `fresh` bytes at its end are new. `is_scanned` says that they are the segment of
   // match_segment().

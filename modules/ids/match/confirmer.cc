@@ -59,7 +59,7 @@ std::uint64_t apply_operator(Operator operation, std::uint64_t a, std::uint64_t 
     case Operator::kMultiply:
       return a * b;
     case Operator::kDivide:
-      return b == 0 ? 0 : a / b;
+      return a / b;
     case Operator::kShiftLeft:
       return b < 64 ? a << b : 0;
     case Operator::kShiftRight:
@@ -180,9 +180,10 @@ class Confirmer::Run {
 
   Result run(const ByteExtract& extract, const Check* next, std::int64_t cursor) {
     const std::optional<Number> number = read(extract.field, cursor);
-    if (!number) return kNotHere;
+    const std::uint64_t value = value_of(extract.value);
+    if (!number || (extract.operation == Operator::kDivide && value == 0)) return kNotHere;
     confirmer_.variables_[extract.variable] =
-        apply_operator(extract.operation, number->value, value_of(extract.value));
+        apply_operator(extract.operation, number->value, value);
     return from(next, number->end);
   }
 

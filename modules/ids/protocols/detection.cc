@@ -19,6 +19,10 @@ constexpr auto kCommonMethods = std::to_array<Text>(
 
 using Answer = std::optional<bool>;  // Nothing if it takes more bytes to tell.
 
+bool is_common_method(Text word) {
+  return std::ranges::any_of(kCommonMethods, [&](Text each) { return equals_nocase(word, each); });
+}
+
 // A common method is enough. Any other word needs the protocol's name on its line.
 Answer is_http(Text start, Role sender) {
   while (!start.empty() && is_space(start.front())) take(start, 1);
@@ -32,9 +36,7 @@ Answer is_http(Text start, Role sender) {
       start, std::ranges::find_if_not(start.substr(0, kLongestMethod), is_in_word) - start.begin());
   if (start.empty()) return std::nullopt;
   if (start.front() != ' ' && start.front() != '\t') return false;
-  if (std::ranges::any_of(kCommonMethods, [&](Text each) { return equals_nocase(word, each); })) {
-    return true;
-  }
+  if (is_common_method(word)) return true;
   const std::size_t end = start.find('\n');
   if (end == Text::npos) return std::nullopt;
   const Text line = stripped(start.substr(0, end));
@@ -77,6 +79,16 @@ std::optional<App> detect_stream(Text start, const DetectionHints& hints) {
 bool begins_tls(Text start, const DetectionHints& hints) {
   return (hints.sender == Role::kClient || hints.of_flow == App::kTls) &&
          is_tls(start, hints) == true;
+}
+
+std::optional<Role> sender_of(Text start) {
+  if (start.empty()) return std::nullopt;
+  if (start.starts_with("HTTP/1.")) return Role::kServer;
+  if (is_common_method(start.substr(0, start.find(' ')))) return Role::kClient;
+  for (const Role role : {Role::kServer, Role::kClient}) {
+    if (is_tls(start, {.sender = role}) == true) return role;
+  }
+  return std::nullopt;
 }
 
 bool is_dns_datagram(Text payload, std::uint16_t source_port, std::uint16_t destination_port) {

@@ -25,6 +25,9 @@ std::optional<App> detect_stream(Text start, const DetectionHints& hints);
 // For bytes in the middle of another protocol, as after STARTTLS.
 bool begins_tls(Text start, const DetectionHints& hints);
 
+// Which end sends these bytes, if they begin a message of HTTP or a TLS hello.
+std::optional<Role> sender_of(Text start);
+
 bool is_dns_datagram(Text payload, std::uint16_t source_port, std::uint16_t destination_port);
 
 }  // namespace flowshift::ids

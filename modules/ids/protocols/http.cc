@@ -187,11 +187,14 @@ HttpState::Phase HttpReader::phase_of_body(const BodyFraming& framing) {
 
 void HttpReader::choose_decoding(Text coding) {
   const auto is = [&](auto... names) { return (equals_nocase(coding, names) || ...); };
-  const bool is_compressed = is("gzip", "x-gzip", "deflate", "x-deflate");
-  if (!is_compressed && !is("", "identity", "none")) {
+  state_.body = Body::kPlain;
+  if (is("gzip", "x-gzip")) {
+    state_.body = Body::kGzip;
+  } else if (is("deflate", "x-deflate")) {
+    state_.body = Body::kDeflate;
+  } else if (!is("", "identity", "none")) {
     reading_.sink.note(Blindness::kUnknownCoding, 1);
   }
-  state_.body = is_compressed ? Body::kCompressed : Body::kPlain;
 }
 
 void HttpReader::read_chunk_size(Text& bytes) {
@@ -215,7 +218,7 @@ void HttpReader::read_chunk_size(Text& bytes) {
 }
 
 void HttpReader::take_body(Text bytes) {
-  if (state_.body == Body::kCompressed) {
+  if (is_compressed()) {
     inflate(bytes);
   } else if (state_.body == Body::kPlain) {
     store(bytes);
@@ -225,21 +228,23 @@ void HttpReader::take_body(Text bytes) {
 }
 
 void HttpReader::inflate(Text bytes) {
-  if (!state_.inflater.is_open() && !state_.inflater.open(bytes.front(), reading_.buffers)) {
-    reading_.sink.note(Blindness::kNoMemory, 1);
-    end_body();
-    return;
+  if (!state_.inflater.is_open()) {
+    if (state_.body == Body::kGzip && !Inflater::begins_wrapper(bytes.front())) {
+      give_up_inflating(bytes);
+      return;
+    }
+    if (!state_.inflater.open(bytes.front(), reading_.buffers)) {
+      reading_.sink.note(Blindness::kNoMemory, 1);
+      end_body();
+      return;
+    }
   }
   std::array<char, 16384> output;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   const Text all = bytes;
-  for (bool has_more = true; has_more && state_.body == Body::kCompressed;) {
+  for (bool has_more = true; has_more && is_compressed();) {
     const auto filled = state_.inflater.inflate(bytes, output, reading_.buffers);
     if (!filled) {
-      // Some servers say gzip and send plain text.
-      reading_.sink.note(Blindness::kUnknownCoding, 1);
-      state_.inflater.clear(reading_.buffers);
-      state_.body = Body::kPlain;
-      store(state_.body_size == 0 ? all : bytes);
+      give_up_inflating(state_.body_size == 0 ? all : bytes);
       return;
     }
     store({output.data(), *filled});
@@ -249,6 +254,14 @@ void HttpReader::inflate(Text bytes) {
       end_body();
     }
   }
+}
+
+// Some senders say gzip and send plain text.
+void HttpReader::give_up_inflating(Text bytes) {
+  reading_.sink.note(Blindness::kUnknownCoding, 1);
+  state_.inflater.clear(reading_.buffers);
+  state_.body = Body::kPlain;
+  store(bytes);
 }
 
 void HttpReader::store(Text bytes) {

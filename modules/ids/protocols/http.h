@@ -23,7 +23,7 @@ struct HttpState {
     kChunkEnd,
     kTrailers,
   };
-  enum class Body : std::uint8_t { kUnseen, kPlain, kCompressed };
+  enum class Body : std::uint8_t { kUnseen, kPlain, kGzip, kDeflate };
   enum class Line : std::uint8_t { kBlank, kHasText };
 
   void clear(Buffers& buffers) {
@@ -72,6 +72,7 @@ class HttpReader {
   using Body = HttpState::Body;
 
   bool is_request() const { return reading_.sender == Role::kClient; }
+  bool is_compressed() const { return state_.body == Body::kGzip || state_.body == Body::kDeflate; }
   Text text() const { return reading_.buffers.text(state_.text); }
 
   void begin_message(Text& bytes);
@@ -84,6 +85,7 @@ class HttpReader {
 
   void take_body(Text bytes);
   void inflate(Text bytes);
+  void give_up_inflating(Text bytes);
   void store(Text bytes);
   void end_body();
   void end_message();

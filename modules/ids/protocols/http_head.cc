@@ -79,7 +79,8 @@ class HeadReader {
     const Text target = stripped(line.substr(0, blank));
     if (target.empty()) return;
     message_.add(BufferId::kRawUri, target);
-    const UriParts parts = method == "CONNECT" ? UriParts{.authority = target} : split_uri(target);
+    const bool is_authority = method == "CONNECT" && !target.starts_with('/');
+    const UriParts parts = is_authority ? UriParts{.authority = target} : split_uri(target);
     authority_ = parts.authority;
     if (reading_.wanted.has(BufferId::kUri)) {
       message_.add(BufferId::kUri, normalised_uri(parts.rest, out_));

@@ -27,8 +27,8 @@ bool Inflater::open(char first_byte, Buffers& buffers) {
   header.stream.zalloc = allocate_in_block;
   header.stream.zfree = [](void* /*block*/, void* /*memory*/) {};
   header.stream.opaque = &header;
-  const bool has_wrapper = first_byte == '\x1f' || (first_byte & 0x8f) == Z_DEFLATED;
-  if (inflateInit2(&header.stream, has_wrapper ? MAX_WBITS + 32 : -MAX_WBITS) != Z_OK) {
+  const int window_bits = begins_wrapper(first_byte) ? MAX_WBITS + 32 : -MAX_WBITS;
+  if (inflateInit2(&header.stream, window_bits) != Z_OK) {
     clear(buffers);
     return false;
   }

@@ -11,6 +11,9 @@ namespace flowshift::ids {
 // Flow state: zeroed at first, and it must be cleared.
 class Inflater {
  public:
+  // Whether gzip or zlib could begin with it.
+  static bool begins_wrapper(char byte) { return byte == '\x1f' || (byte & 0x8f) == 8; }
+
   bool is_open() const { return !block_.empty(); }
   // For gzip, zlib or bare deflate, as `first_byte` shows. False if the pool is empty.
   bool open(char first_byte, Buffers& buffers);

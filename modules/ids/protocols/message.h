@@ -22,6 +22,7 @@ class Message {
     app = its_app;
     stage = its_stage;
     is_complete = false;
+    starts_over = false;
     is_due = true;
     fresh = 0;
     body_base = 0;
@@ -63,6 +64,8 @@ class Message {
   App app = App::kUnknown;
   Stage stage = Stage::kNone;
   bool is_complete = false;
+  // It replaces what has been shown of it, as a second TLS hello does.
+  bool starts_over = false;
   // False while a body is still gathering. Then only rules that drop or pass are confirmed.
   bool is_due = true;
   // How many bytes at the end of the payload and of the body have not been shown before.

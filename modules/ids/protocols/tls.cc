@@ -84,7 +84,6 @@ void TlsReader::read_handshake(Text bytes) {
     const Text body = rest.substr(0, big_endian(header.substr(1)));
     const std::size_t size = header.size() + body.size();
     if (header[0] == (reading_.sender == Role::kClient ? kClientHello : kServerHello)) {
-      if (state_.read_up_to != 0) show(Stage::kBody, {});
       buffers.erase(state_.handshake, 0, state_.read_up_to);
       state_.read_up_to = size;
       state_.has_sent_hello = true;
@@ -106,6 +105,7 @@ void TlsReader::show(Stage stage, Text certificates) {
   const Text handshake = reading_.buffers.text(state_.handshake).substr(0, state_.read_up_to);
   message.reset(App::kTls, stage);
   message.is_complete = stage == Stage::kBody;
+  message.starts_over = stage == Stage::kLine;
   message.add(BufferId::kPayload, handshake);
   message.fresh = handshake.size();
   if (handshake.starts_with(kClientHello) || handshake.starts_with(kServerHello)) {

@@ -42,9 +42,15 @@ std::optional<Tunnelled> open_tunnel(const Packet& outer) {
   std::uint16_t type = outer.layout.protocol == 4 ? ether_type::kIpv4 : ether_type::kIpv6;
   if (outer.layout.protocol == protocol::kGre) type = take_gre(rest);
   if (outer.layout.protocol == protocol::kUdp) {
-    take(rest, sizeof(UdpHeader) + 4);
-    inner.network_id = big_endian(take(rest, 4)) >> 8U;
+    take(rest, sizeof(UdpHeader));
+    const std::uint64_t header = big_endian(take(rest, 8));
+    inner.network_id = (header >> 8U) & 0xff'ffffU;
     type = kBridgedEthernet;
+    // RFC 8926, section 3.4.
+    if (outer.layout.ports.destination == kGenevePort) {
+      type = header >> 32U;
+      take(rest, 4 * ((header >> 56U) & 0x3fU));
+    }
   }
 
   Packet& packet = inner.packet;

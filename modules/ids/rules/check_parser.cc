@@ -252,7 +252,7 @@ bool CheckParser::read_check(std::string_view keyword, std::string_view value) {
 
 void CheckParser::read_pcre(std::string_view value) {
   Pcre pcre{.is_negated = consume(value, "!")};
-  const std::string_view text = unquoted("pcre", value);
+  const std::string_view text = value.starts_with('/') ? value : unquoted("pcre", value);
   const std::size_t end = text.rfind('/');
   if (!text.starts_with('/') || end < 2) {
     throw BadRule("a pcre must be /expression/flags, not {}", shown(text));

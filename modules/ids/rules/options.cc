@@ -3,6 +3,7 @@
 #include <array>
 #include <set>
 
+#include "modules/ids/protocols/ip_protocols.h"
 #include "modules/ids/rules/rule_parser.h"
 #include "modules/ids/rules/values.h"
 
@@ -30,7 +31,6 @@ constexpr auto kFieldKeywords = std::to_array<FieldKeyword>({
     {"icmp_seq", Field::kIcmpSequence, 65535},
     {"ttl", Field::kTtl, 255},
     {"id", Field::kIpId, 65535},
-    {"ip_proto", Field::kIpProtocol, 255},
     {"seq", Field::kTcpSequence, kMax32},
     {"tcp.seq", Field::kTcpSequence, kMax32},
     {"ack", Field::kTcpAcknowledgement, kMax32},
@@ -74,6 +74,15 @@ FlagTest read_flags(std::string_view text) {
   if (letters.empty() || parts.size() > 2) throw BadRule("{} is not TCP flags", shown(text));
   if (parts[0] != "0") test.flags = flag_bits(letters);
   return test;
+}
+
+Bounds read_ip_protocols(std::string_view text) {
+  const std::string_view name = after(text, text.find_first_not_of("!<> "));
+  const auto* named = std::ranges::find_if(
+      kIpProtocols, [&](const IpProtocol& each) { return equals_nocase(each.name, name); });
+  if (named == kIpProtocols.end()) return read_bounds("ip_proto", text, 255);
+  text.remove_suffix(name.size());
+  return read_bounds("ip_proto", fmt::format("{}{}", text, named->number), 255);
 }
 
 Threshold read_threshold(std::string_view keyword, std::string_view value) {
@@ -147,6 +156,8 @@ class OptionReader {
     if (field != kFieldKeywords.end()) {
       rule_->fields.push_back(
           {.field = field->field, .bounds = read_bounds(keyword, value, field->most)});
+    } else if (keyword == "ip_proto") {
+      rule_->fields.push_back({.field = Field::kIpProtocol, .bounds = read_ip_protocols(value)});
     } else if (keyword == "flow") {
       for (const std::string_view word : split(value, ",")) read_flow(lower_case(word));
     } else if (keyword == "flowbits") {

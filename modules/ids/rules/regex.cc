@@ -19,6 +19,8 @@ constexpr std::size_t kStartsPerSlice = 1024;
 // A thread that loses its CPU in one slice must not give the rule up for that.
 constexpr std::int64_t kMostChargedPerSlice = Budget::kPerRule / 3;
 
+constexpr int kNotPlain = 256;
+
 std::uint32_t options_of(Text flags) {
   constexpr Text kLetters = "ismxAEG";
   constexpr auto kOptions =
@@ -41,8 +43,8 @@ void skip_class(Text& rest) {
   take(rest, 1);
 }
 
-// Takes an escape, whose backslash has been taken. Nothing if it is not one plain character.
-std::optional<char> take_escape(Text& rest) {
+// Takes an escape, whose backslash has been taken. Returns its character, or kNotPlain.
+int take_escape(Text& rest) {
   const Text letter = take(rest, 1);
   if (letter == "x" && rest.size() >= 2 && (hex_value(rest[0]) | hex_value(rest[1])) < 16) {
     const Text digits = take(rest, 2);
@@ -51,7 +53,7 @@ std::optional<char> take_escape(Text& rest) {
   if (!letter.empty() && !is_letter(letter[0]) && !is_digit(letter[0])) return letter[0];
   // Others take arguments, which are not text.
   if (letter.find_first_of("bBdDsSwWrntfAzZ") != 0) throw std::invalid_argument("unknown escape");
-  return std::nullopt;
+  return kNotPlain;
 }
 
 // The longest run of plain characters outside all groups.
@@ -60,21 +62,20 @@ std::string literal_in(Text rest) try {
   std::string longest;
   std::string run;
   for (int depth = 0; !rest.empty();) {
-    std::optional<char> plain = take(rest, 1)[0];
-    const char c = *plain;
+    const char c = take(rest, 1)[0];
     if (c == '|' && depth == 0) return {};
     // An inline `x` flag makes blanks and comments of what follows.
     if (c == '(' && rest.starts_with('?') &&
         rest.substr(0, rest.find_first_not_of("?imnsxJU^-")).find('x') != Text::npos) {
       return {};
     }
-    if (Text("\\[(){.^$|*+?").find(c) != Text::npos) plain.reset();
+    int plain = Text("\\[(){.^$|*+?").find(c) == Text::npos ? c : kNotPlain;
     if (c == '\\') plain = take_escape(rest);
     if (c == '[') skip_class(rest);
     if (c == '{') take(rest, rest.find_first_not_of("0123456789, }"));
     depth += static_cast<int>(c == '(') - static_cast<int>(c == ')');
-    if (plain && depth == 0 && rest.substr(0, 1).find_first_of("*?{") == Text::npos) {
-      run += *plain;
+    if (plain != kNotPlain && depth == 0 && rest.substr(0, 1).find_first_of("*?{") == Text::npos) {
+      run += static_cast<char>(plain);
       if (run.size() > longest.size()) longest = run;
     } else {
       run.clear();

@@ -101,8 +101,11 @@ void Rule::settle() {
     throw BadRule("an option about single packets, such as dsize, cannot go with {}",
                   only_stream ? "only_stream" : "a buffer of HTTP, TLS or DNS");
   }
+  const bool only_sets = std::ranges::all_of(flowbit_changes, [](const FlowbitChange& change) {
+    return change.kind == FlowbitChange::Kind::kSet;
+  });
   const bool has_only_header = clauses.empty() && !needs_packet && fields.empty() &&
-                               flowbit_tests.empty() && !is_established.has_value();
+                               flowbit_tests.empty() && only_sets && !is_established.has_value();
   if (stage != Stage::kNone) {
     scope = Scope::kMessage;
   } else if (has_payload && !needs_packet) {

@@ -44,6 +44,8 @@ class Connection {
     heard_[index(direction)] = true;
   }
 
+  void swap_roles() { client_ = opposite(client_); }
+
   // For a segment with SYN. True if what was known of the flow was of another connection. Once both
   // ends have been heard, that takes both: either could send a SYN that the other ignores, to make
   // us lose our place.

@@ -21,7 +21,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # A build folder is emptied when any of these changes, since neither CMake nor Ninja would notice.
 TOOLCHAIN = { pwd -P; $(CXX) --version; cmake --version; \
-	pkg-config --modversion fmt libdpdk libhs libpcap protobuf; }
+	pkg-config --modversion fmt libdpdk libhs libmd libpcap libpcre2-8 protobuf; }
 # scikit-build-core builds in build/release, with the pinned tools. pip shows its progress.
 PIP_BUILD = --verbose --disable-pip-version-check --no-deps --no-build-isolation \
 	--config-settings=build-dir=build/release

@@ -12,7 +12,13 @@ OVERLOAD = (
     "regular_shed",
 )
 #: A table or a pool was full.
-LIMITS = ("flow_limit", "nat_ports_exhausted", "ids_no_room", "neighbour_hold_full")
+LIMITS = (
+    "flow_limit",
+    "nat_ports_exhausted",
+    "ids_no_room",
+    "ids_uninspected",
+    "neighbour_hold_full",
+)
 #: The port was not up.
 LINK = ("link_down",)
 #: These can happen where a packet's class is not known.

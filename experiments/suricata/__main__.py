@@ -36,7 +36,10 @@ def _print(theirs: Result, ours: Result, churned: Result, lists_pairs: bool) -> 
         )
         for sid, protocol, ends in sorted(own.pairs - other.pairs) if lists_pairs else ():
             print(f"    only here: {sid} {protocol} {' and '.join(ends)}")
-    print(f"  under churn: {churned.alerts} alerts, {len(churned.pairs ^ ours.pairs)} pairs differ")
+    differing = churned.pairs ^ ours.pairs
+    print(f"  under churn: {churned.alerts} alerts, {len(differing)} pairs differ")
+    if differing:
+        print("    of the rules", *sorted({sid for sid, _, _ in differing}))
     print(f"  our CPU time over Suricata's: {ours.cpu_s / theirs.cpu_s:.2f}")
 
 

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import yaml
 
+from flowshift.experiments.suricata.traffic import write_traffic
+
 #: A rule's sid, the protocol, and a flow's two ends in order.
 Pair = tuple[int, str, tuple[str, ...]]
 
@@ -70,21 +72,24 @@ def run_suricata(job: Job, capture: Path, program: Path, stock: Path) -> Result:
 
 
 def run_flowshift(job: Job, capture: Path, options: Sequence[str] = ("--cores", "1")) -> Result:
-    """The time is of the whole command, less that of a `check`, which loads the rules too."""
+    """The time is of all its processes, less what they take to replay a single packet."""
     ids = {"rules": str(job.rules), "vars": dict(job.variables), "log": "flowshift.json"}
     file = job.folder / "flowshift.yaml"
     file.write_text(yaml.safe_dump({"chains": [{"name": "c", "functions": [{"ids": ids}]}]}))
     log = job.folder / "flowshift.json"
-    log.write_text("")
 
-    def cpu_s(*arguments: str | Path) -> float:
+    def cpu_s(played: Path) -> float:
+        log.write_text("")
         before_s = _children_cpu_s()
-        program = Path(sys.executable).with_name("flowshift")
-        subprocess.run([program, *arguments], check=True, capture_output=True)
+        command = [Path(sys.executable).with_name("flowshift"), "replay", file, played, *options]
+        subprocess.run(command, check=True, capture_output=True)
         return _children_cpu_s() - before_s
 
-    loading_s = cpu_s("check", file)
-    return _result(log, cpu_s("replay", file, capture, *options) - loading_s)
+    single = job.folder / "single.pcap"
+    write_traffic(single, ["alert udp any any -> any any (sid:1;)"], count=1, seed=1)
+    # The first run may have to compile the rules.
+    loading_s = min(cpu_s(single), cpu_s(single))
+    return _result(log, cpu_s(capture) - loading_s)
 
 
 def _children_cpu_s() -> float:

@@ -85,7 +85,8 @@ def test_rules_see_a_datagram_whole(flowshift, version, order):
         "alert udp any any -> any any (dsize:3000; sid:1;)\n"
         "alert udp any any -> any any (dsize:<2000; sid:2;)\n"
         'alert udp any any -> any any (content:"needle"; offset:1013; depth:6; sid:3;)\n'
-        'alert udp any any -> any any (content:"nee"; endswith; sid:4;)\n',
+        'alert udp any any -> any any (content:"nee"; endswith; sid:4;)\n'
+        'alert udp any any -> any any (pcre:"/nee$/"; sid:5;)\n',
     )
     payload = (b"." * 1013 + b"needle").ljust(3000, b".")
     sent = pieces(both_ways(version)[0], UDP(dport=9) / payload, 1024)[::order]

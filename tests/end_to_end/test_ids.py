@@ -9,7 +9,7 @@ from scapy.layers.inet import ICMP, IP, TCP, UDP
 
 from tests.support import corpus, traffic
 from tests.support.captures import whole, write_pcap
-from tests.support.command import CHURN, ROOT, drops
+from tests.support.command import CHURN, ROOT, Flowshift, drops
 
 EXAMPLE = ROOT / "configs/example.rules"
 INSIDE, OUTSIDE = "10.0.0.1", "198.51.100.7"
@@ -123,3 +123,28 @@ def test_real_traffic_alerts_alike_on_one_core_and_under_churn(flowshift):
         logs.append(sorted((flowshift.folder / log).read_text().splitlines()))
     assert logs[0]
     assert logs[0] == logs[1]
+
+
+def test_compiled_patterns_are_cached_and_a_damaged_cache_changes_nothing(tmp_path):
+    cache = tmp_path / "cache/flowshift/ids"
+    packet = traffic.ETHER / IP(src=INSIDE, dst=OUTSIDE) / UDP(sport=1, dport=2) / b"word 17."
+
+    def alerted(first_sid):
+        rule = 'alert udp any any -> any any (content:"word {}."; sid:{};)\n'
+        rules = flowshift.write(
+            "a.rules", "".join(rule.format(n, first_sid + n) for n in range(20))
+        )
+        report = flowshift.replay(configure(flowshift, "eve.json", rules), trace, "--cores", 1)
+        return [name for name in report["functions"]["edge/ids"] if name.startswith("rule_")]
+
+    with Flowshift(tmp_path, XDG_CACHE_HOME=str(tmp_path / "cache")) as flowshift:
+        trace = write_pcap(tmp_path / "in.pcap", [whole(packet)])
+        assert alerted(100) == ["rule_1:117"]
+        [entry] = cache.iterdir()
+        written, whole_entry = entry.stat().st_ino, entry.read_bytes()
+        assert alerted(200) == ["rule_1:217"]
+        assert entry.stat().st_ino == written
+
+        entry.write_bytes(whole_entry[:500] + bytes(500) + whole_entry[1000:])
+        assert alerted(100) == ["rule_1:117"]
+        assert entry.stat().st_ino != written

@@ -13,6 +13,7 @@ function(flowshift_fuzzer name)
 endfunction()
 
 flowshift_fuzzer(captures flowshift_trace)
+flowshift_fuzzer(intrusion flowshift_coordinator flowshift_functions flowshift_logs)
 flowshift_fuzzer(packets flowshift_coordinator flowshift_functions flowshift_logs)
 flowshift_fuzzer(router flowshift_live)
 flowshift_fuzzer(rules flowshift_functions)

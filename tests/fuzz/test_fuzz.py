@@ -82,7 +82,69 @@ def capture_files(folder):
 
 def rule_files(_folder):
     text = (ROOT / "configs/example.rules").read_bytes()
-    return [rule + b";)\n" for rule in text.split(b";)\n")[:-1]]
+    options = [
+        b'content:"a"; byte_test:2,>,7,1,relative,string,hex; byte_jump:1,0,relative,align;',
+        b"byte_extract:1,0,n; byte_math:bytes 1,offset n,oper <<,rvalue n,result m; isdataat:m;",
+        b'base64_decode:bytes 9,offset 2; base64_data; content:!"b"; distance:-1; within:5;',
+        b'http.uri; url_decode; to_md5; bsize:2<>40; pcre:"/(a|b)\\x41+[^]]/Ri";',
+        b"flowbits:isset,a|b; threshold:type both,track by_src,count 2,seconds 9; ip_proto:!gre;",
+    ]
+    rules = [b"alert ip any any -> any any (%s sid:1" % each for each in options]
+    return [rule + b";)\n" for rule in (*text.split(b";)\n")[:-1], *rules)]
+
+
+def flow_payloads(_folder):
+    """In the format of intrusion.cc."""
+    up, down, gre, ip_in_ip, dns, vxlan, geneve = 0, 1, 18, 20, 24, 28, 30
+
+    def sent(*messages):
+        pieces = [
+            (how, text[at : at + 255]) for how, text in messages for at in range(0, len(text), 255)
+        ]
+        return b"".join(bytes([len(piece), how]) + piece for how, piece in pieces)
+
+    def sized(size, body):
+        return len(body).to_bytes(size) + body
+
+    def handshake(kind, body):
+        return b"\x16\3\3" + sized(2, bytes([kind]) + sized(3, body))
+
+    def der(tag, *parts):
+        return bytes([tag, 0x81]) + sized(1, b"".join(parts))
+
+    post = b"POST http://h:1/a/../%u0065%c0%af?b HTTP/1.1\r\nCookie: a\r\n b\r\nCookie: c\r\n"
+    post += b"Transfer-Encoding: chunked\r\n\r\n2;x\r\nab\r\n0\r\nT: 1\r\n\r\n"
+    get = b"GET / HTTP/1.1\r\nHost: [::1]:80\r\n\r\n"
+    zipped = b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n"
+    lists = b"\0\0" + sized(2, sized(2, b"\0" + sized(2, b"a.org")))
+    lists += b"\0\x10" + sized(2, sized(2, b"\2h2")) + b"\0\x0a\0\4\0\2\0\x17\0\x0b\0\2\1\0"
+    hello = handshake(1, b"\3\3" + bytes(33) + b"\0\2\0\x2f\1\0" + sized(2, lists))
+    name = der(0x30, der(0x31, der(0x30, der(6, b"\x55\4\3"), der(12, b"site"))))
+    names = der(0x30, der(6, b"\x55\x1d\x11"), der(4, der(0x30, der(0x82, b"a.org"))))
+    fields = der(2, b"\1"), der(0x30), name, der(0x30), name, der(0x30), der(0xA3, der(0x30, names))
+    answer = handshake(2, b"\3\3" + bytes(33) + b"\0\x2f\0")
+    answer += handshake(11, sized(3, sized(3, der(0x30, der(0x30, *fields)))))
+    query = b"\0\1\1\0\0\1\0\0\0\0\0\0\1a\3org\0\0\1\0\1"
+    reply = b"\0\1\x81\0\0\1\0\1" + query[8:] + b"\xc0\x0c\0\1\0\1" + bytes(4) + b"\0\4abcd"
+    frames = random.Random(1).sample(traffic.shapes(), 3)
+    return [
+        sent((up, post), (down, b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nab"), (up, get)),
+        sent((up, get), (down, zipped + gzip.compress(b"page" * 20_000, mtime=0))),
+        sent((up, b"CONNECT a:1 HTTP/1.1\r\n\r\n"), (down, b"HTTP/1.1 200\r\n\r\n"), (up, hello)),
+        sent((up, hello), (down, answer), (up, b"\x17\3\3\0\2ab"), (up, b"\x17\3\3\0\2ab")),
+        sent((dns, query), (dns + down, reply)),
+        sent((up, sized(2, query)), (down, sized(2, reply))),
+        *(
+            sent(
+                (gre, b"\x10\0\x88\xbe" + bytes(12) + frame),
+                (gre, b"\x30\x01\x88\x0b" + bytes(8) + b"\xff\3\0\x21" + frame[14:]),
+                (ip_in_ip, frame[14:]),
+                (vxlan, b"\x08" + bytes(7) + frame),
+                (geneve, b"\1\0\x65\x58" + bytes(8) + frame),
+            )
+            for frame in frames
+        ),
+    ]
 
 
 def subscriber_input(_folder):
@@ -117,6 +179,7 @@ def fuzz(name, seeds, runs, folder):
         ("router", routed_frames, 10_000),
         ("captures", capture_files, 20_000),
         ("rules", rule_files, 20_000),
+        ("intrusion", flow_payloads, 4000),
         ("subscribers", subscriber_input, 4000),
     ],
 )

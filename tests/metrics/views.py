@@ -38,6 +38,8 @@ GAUGES = [
             "backend_state": BACKEND | {"state": "active"},
             "backend_healthy": BACKEND,
             "backend_connections": BACKEND,
+            "ids_rules": {"function": "edge/ids"},
+            "ids_inspection_memory_bytes": {"function": "edge/ids"},
             "a_plugins_own": {"function": "web/plugin"},
         }.items()
     )

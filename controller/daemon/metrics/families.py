@@ -92,6 +92,8 @@ FAMILIES = {
     "backend_state": Family("gauge", "1, with the backend's state.", (*_BACKEND, "state")),
     "backend_healthy": Family("gauge", "0 while the backend fails its health checks.", _BACKEND),
     "backend_connections": Family("gauge", "Connections that are open now.", _BACKEND),
+    "ids_rules": Family("gauge", "Rules that are loaded.", _FUNCTION),
+    "ids_inspection_memory_bytes": Family("gauge", "Inspection memory in use.", _FUNCTION),
     "function_value": Family("gauge", "A plugin's own figure.", (*_FUNCTION, "gauge")),
     "function_omitted_counters": Family("gauge", "Counters that are not exported.", _FUNCTION),
 }

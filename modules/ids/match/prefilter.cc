@@ -12,7 +12,7 @@ namespace flowshift::ids {
 namespace {
 
 // Fewer are compiled in a few milliseconds.
-constexpr std::size_t kFewestToCache = 50;
+constexpr std::size_t kFewestToCache = 12;
 
 // One report is enough, so hostile data cannot keep the callback busy.
 unsigned flags_for(const Literal& literal) {

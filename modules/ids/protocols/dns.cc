@@ -38,7 +38,7 @@ class DnsParser {
   }
 
   // With dots between its labels, and as far as it makes sense.
-  Text dotted(Text name, TextBuilder& out) const {
+  Text dotted(Text name, TextBuilder& out) {
     const std::size_t start = out.size();
     for (std::size_t pointers = 0; !name.empty() && name[0] != 0 && pointers < kMostPointers &&
                                    out.size() - start < kLongestName;) {
@@ -51,12 +51,15 @@ class DnsParser {
       const std::size_t length = byte_at(take(name, 1), 0);
       out.put(take(name, length));
     }
+    has_cut_name_ |= !name.starts_with('\0');
     return out.since(start);
   }
+  bool has_cut_name() const { return has_cut_name_; }
 
  private:
   Text message_;
   Text rest_;
+  bool has_cut_name_ = false;
 };
 
 }  // namespace
@@ -106,6 +109,7 @@ void read_dns_message(Text bytes, const Reading& reading) {
     message.add(i < questions ? BufferId::kDnsQueryNames : BufferId::kDnsAnswerNames, name);
     if (i < questions && !is_dns_response(bytes)) message.add(BufferId::kDnsQuery, name);
   }
+  if (parser.has_cut_name()) reading.sink.note(Blindness::kMalformed, 1);
   reading.budget.spend(message.text.size());
   reading.sink.inspect(message);
 }

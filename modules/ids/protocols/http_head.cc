@@ -114,7 +114,7 @@ class HeadReader {
     });
   }
 
-  // The values of one name are joined by commas.
+  // The values of one name are joined by commas. As in Suricata, only the first length counts.
   void add_header(Text name, Text value) {
     const std::uint64_t mark =
         std::uint64_t{1} << (name.size() * 7 + (name.empty() ? 0 : to_lower(name.back()))) % 64;
@@ -125,6 +125,7 @@ class HeadReader {
       reading_.budget.spend(2 * count_);
     }
     if (header != headers().data() + count_) {
+      if (equals_nocase(name, "content-length")) return;
       // Each join copies the value so far, so many of them could fill the room for text.
       if (out_.size() > kMostJoinedText) {
         is_cut_ = true;

@@ -56,6 +56,11 @@ int take_escape(Text& rest) {
   return kNotPlain;
 }
 
+bool has_dollar(Text rest) {
+  while (!rest.empty() && !rest.starts_with('$')) take(rest, rest.starts_with('\\') ? 2 : 1);
+  return !rest.empty();
+}
+
 // The longest run of plain characters outside all groups.
 std::string literal_in(Text rest) try {
   if (rest.find("(*") != Text::npos || rest.find("(?#") != Text::npos) return {};
@@ -104,7 +109,7 @@ RegexScratch::RegexScratch() : parts_(std::make_shared<Parts>()) {
   pcre2_jit_stack_assign(parts_->context.get(), nullptr, parts_->stack.get());
 }
 
-Regex::Regex(Text expression, Text flags) {
+Regex::Regex(Text expression, Text flags) : mentions_end_(has_dollar(expression)) {
   int error = 0;
   std::size_t offset = 0;
   code_.reset(pcre2_compile(as_bytes(expression).data(), expression.size(), options_of(flags),

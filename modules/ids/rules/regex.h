@@ -43,6 +43,7 @@ class Regex {
              Budget& budget) const;
 
   bool is_anchored() const { return is_anchored_; }
+  bool mentions_end() const { return mentions_end_; }
   // Text that every match has, perhaps in another letter case. It may be empty.
   const std::string& literal() const { return literal_; }
 
@@ -50,6 +51,7 @@ class Regex {
   std::shared_ptr<pcre2_real_code_8> code_;
   std::string literal_;
   bool is_anchored_;
+  bool mentions_end_;
 };
 
 }  // namespace flowshift::ids

@@ -12,12 +12,12 @@ struct ShapeFinder {
     const bool is_first = !std::exchange(has_cursor, has_cursor || !content.is_negated);
     const bool has_depth = content.depth || (is_first && content.within);
     rule->has_depth |= has_depth && !content.is_negated;
-    rule->is_anchored |= has_depth || content.offset;
+    rule->is_anchored |= has_depth || content.offset || content.ends_data;
     rule->is_monotonic &= !content.is_negated;
   }
   void operator()(const Pcre& pcre) {
     rule->is_anchored |= !pcre.is_relative && pcre.regex->is_anchored();
-    rule->is_monotonic &= !pcre.is_negated;
+    rule->is_monotonic &= !pcre.is_negated && !pcre.regex->mentions_end();
     has_cursor = true;
   }
   void operator()(const IsDataAt& test) { rule->is_monotonic &= !test.is_negated; }

@@ -132,7 +132,7 @@ struct Rule {
   Stage stage = Stage::kNone;  // The last that its buffers need.
   bool has_payload = false;
   bool has_depth = false;     // It can match only near the start of a stream.
-  bool is_anchored = false;   // It counts from the start, so it is tried on each segment too.
+  bool is_anchored = false;   // It counts from an end, so it is tried on each segment too.
   bool is_monotonic = true;   // Bytes after a match cannot undo it.
   bool decides_flow = false;  // Its action holds for the flow, and not just for a packet.
 

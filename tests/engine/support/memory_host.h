@@ -107,6 +107,7 @@ class MemoryHost final : public Host {
   double cycles_per_ns() const override { return 2; }
 
   Nanos clock = 0;
+  std::size_t rejected = 0;
   InputStatus status;
   std::deque<Bytes> frames;  // By number, with the chain's rewrites.
   std::vector<Departure> sent;
@@ -146,6 +147,7 @@ class MemoryHost final : public Host {
     Nanos time_of_day() override { return host_->clock; }
     Nanos next_arrival(QueueId /*queue*/) override { return kNever; }
     void discard(const Packet& /*packet*/) override { ++host_->discarded; }
+    void reject(const Packet& /*packet*/, Rejection /*how*/) override { ++host_->rejected; }
     bool reshape(const Packet& packet, const Extent& to) override {
       return to.data >= host_->frames[std::bit_cast<std::size_t>(packet.buffer)].data();
     }

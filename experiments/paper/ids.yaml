@@ -10,11 +10,11 @@ setup:
       - name: edge
         functions:
           - ids: {rules: classes.rules}
-    control: {short: 10ms, long: 50ms, initial_cores: 8, min_cores: 8}
+    control: {short: 10ms, long: 30ms, initial_cores: 8, min_cores: 8}
   traffic: {packets: 300000, flows: 10000, zipf: 1.0, size: 1000, snap: 64}
   replay: {pad: true}
-  warm_up: 200ms
-  search: {trial: 200ms, precision: 3%}
+  warm_up: 100ms
+  search: {trial: 60ms, precision: 4%}
 series:
   RSS:
     config: {control: {policy: rss}}

@@ -100,14 +100,14 @@ Costs Costs::built_in() {
           .wake = 49'000,
           .functions = {{"bras", 39},
                         {"firewall", 6},
-                        {"ids", 150},
+                        {"ids", 650},
                         {"loadbalancer", 18},
                         {"monitor", 4},
                         {"nat", 13},
                         {"policer", 39},
                         {"qos", 27},
                         {"synthetic", 38}},
-          .functions_per_byte = {{"ids", 1.2}},
+          .functions_per_byte = {{"ids", 0.8}},
           .claim = 50,
           .timer = 23'600};
 }

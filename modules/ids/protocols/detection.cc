@@ -23,13 +23,16 @@ bool is_common_method(Text word) {
   return std::ranges::any_of(kCommonMethods, [&](Text each) { return equals_nocase(word, each); });
 }
 
-// A common method is enough. Any other word needs the protocol's name on its line.
-Answer is_http(Text start, Role sender) {
+// A common method is enough. Any other word needs the protocol's name on its line, and a reason to
+// think that a message begins here.
+Answer is_http(Text start, const DetectionHints& hints) {
   while (!start.empty() && is_space(start.front())) take(start, 1);
-  if (sender == Role::kServer) {
+  if (hints.sender == Role::kServer) {
     if (!starts_nocase("HTTP/", start.substr(0, 5))) return false;
     return start.size() < 5 ? Answer() : true;
   }
+  const bool is_guess = hints.is_midstream && hints.of_flow != App::kHttp;
+  if (is_guess && !start.empty() && (start[0] < 'A' || start[0] > 'Z')) return false;
   constexpr std::size_t kLongestMethod = 32;
   const auto is_in_word = [](char c) { return c > ' ' && c <= '~'; };
   const Text word = take(
@@ -37,6 +40,7 @@ Answer is_http(Text start, Role sender) {
   if (start.empty()) return std::nullopt;
   if (start.front() != ' ' && start.front() != '\t') return false;
   if (is_common_method(word)) return true;
+  if (is_guess) return false;
   const std::size_t end = start.find('\n');
   if (end == Text::npos) return std::nullopt;
   const Text line = stripped(start.substr(0, end));
@@ -66,7 +70,7 @@ Answer is_dns(Text start, const DetectionHints& hints) {
 }  // namespace
 
 std::optional<App> detect_stream(Text start, const DetectionHints& hints) {
-  const Answer http = is_http(start, hints.sender);
+  const Answer http = is_http(start, hints);
   if (http == true) return App::kHttp;
   const Answer tls = is_tls(start, hints);
   if (tls == true) return App::kTls;

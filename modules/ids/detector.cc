@@ -118,6 +118,7 @@ Detector::Detector(Setup& setup)
     log = setup.log(*destination, AlertEncoder(rules));
   }
   setup.follow_connections();
+  setup.count_at_shutdown();
 }
 
 }  // namespace flowshift::ids

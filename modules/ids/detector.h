@@ -81,7 +81,9 @@ struct alignas(kCacheLine) Workspace {
   Workspace(const RuleSet& rules, BufferPool& pool);
 
   Buffers buffers;
+  // Two, so that no amount of decompression can use up the rules' time.
   Budget budget;
+  Budget reading_budget;
   ScanScratch scan_scratch;
   Confirmer confirmer;
   Candidates of_payload;

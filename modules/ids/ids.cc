@@ -21,7 +21,8 @@ class Ids {
   static std::size_t extra_state() { return sizeof(Session) - sizeof(FlowState); }
 
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
-    return inspect(visit(context, context.time_of(packet), *packet.flow), packet, session_of(flow));
+    return inspect(visit(context, context.time_of(packet), packet.flow->space), packet,
+                   session_of(flow));
   }
 
   Verdict open(Opening& /*opening*/, FlowState& flow, NoState& /*shard*/) const {
@@ -54,13 +55,14 @@ class Ids {
   }
 
   void close(FlowState& flow, NoState& /*shard*/, Closing& closing) const {
-    ids::close(visit(closing, closing.time(), closing.flow()), session_of(flow));
+    ids::close(visit(closing, closing.time(), closing.flow().space), session_of(flow));
   }
 
   void trim(FlowState& flow, Nanos idle, Context& context) const {
     // With a margin, since the engine's clock is not that of the packets.
-    if (idle < (kIdleSeconds + 2) * kSecond) return;
-    ids::trim(session_of(flow), detector_.workspaces[context.core()].buffers);
+    if (idle < kIdleTime + 2 * kSecond) return;
+    Session& session = session_of(flow);
+    rest(visit(context, session.last_seen, session.space), session);
   }
 
   Nanos idle_limit(const FlowState& flow, const Flow& entry) const {
@@ -95,14 +97,14 @@ class Ids {
  private:
   static Session& session_of(FlowState& flow) { return static_cast<Session&>(flow); }
 
-  Visit visit(Context& context, Nanos now, const Flow& flow) const {
+  Visit visit(Context& context, Nanos now, AddressSpace space) const {
     Workspace& workspace = detector_.workspaces[context.core()];
-    workspace.budget = Budget();
+    workspace.budget = workspace.reading_budget = Budget();
     return {.detector = detector_,
             .context = context,
             .workspace = workspace,
             .now = now,
-            .space = flow.space};
+            .space = space};
   }
 
   Detector detector_;

@@ -67,7 +67,7 @@ Buffer& InnerFlows::bucket_of(const Tuple6& ends, std::uint32_t network_id) cons
 bool InnerFlows::has_expired(const Session& session) const {
   const Nanos limit =
       visit_.detector.timeouts.of(session.protocol, session.ends.ports.destination, session.tcp);
-  return elapsed((session.last_seen_s + Nanos{1}) * kSecond, visit_.now) > limit;
+  return elapsed(session.last_seen, visit_.now) > limit;
 }
 
 void InnerFlows::grow() {
@@ -92,7 +92,7 @@ void InnerFlows::sweep(Buffer& bucket) {
       close_first(*link);
       continue;
     }
-    if (is_idle(session, visit_.now)) trim(session, buffers_);
+    if (is_idle(session, visit_.now)) rest(visit_, session);
     link = &session.next_in_bucket;
   }
 }

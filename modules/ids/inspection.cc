@@ -73,6 +73,7 @@ void begin_session(const Visit& visit, const Packet& packet, Session& session) {
     if (packet.direction == Direction::kReply) ends.tuple = ends.tuple.reversed();
     set_ends(session, ends);
   }
+  session.space = visit.space;
   const auto& [source, destination, ports] = session.ends;
   std::uint64_t id = visit.now;
   for (const std::uint64_t part :
@@ -197,9 +198,9 @@ Verdict inspect_in(Session& session, const Visit& visit, Packet& packet, Datagra
     begin_session(visit, packet, session);
   } else if (is_idle(session, visit.now)) [[unlikely]] {
     // The engine may not have got to it yet, and alerts must not depend on that.
-    trim(session, visit.workspace.buffers);
+    rest(visit, session);
   }
-  session.last_seen_s = visit.now / kSecond;
+  session.last_seen = visit.now;
   if (session.standing == Standing::kBlocked) {
     // Without the reset, the server would keep the connection and refuse the next on its ports.
     const bool is_bare_reset =
@@ -213,21 +214,32 @@ Verdict inspect_in(Session& session, const Visit& visit, Packet& packet, Datagra
   return inspect_whole(visit, packet, session, datagram);
 }
 
+// The alerts have the time of the flow's last packet.
+void show_unfinished(Visit visit, Session& session, void (StreamInspection::*show)()) {
+  if (session.app == App::kUnknown) return;
+  visit.now = session.last_seen;
+  Matching matching(visit, session, ends_of(session), Direction::kForward, nullptr);
+  for (const Direction direction : {Direction::kForward, Direction::kReply}) {
+    StreamInspection stream(matching, matching.facts_of(direction));
+    (stream.*show)();
+  }
+  matching.conclude();
+}
+
 }  // namespace
 
 Verdict inspect(const Visit& visit, Packet& packet, Session& session) {
   return inspect_in(session, visit, packet, nullptr);
 }
 
+void rest(const Visit& visit, Session& session) {
+  show_unfinished(visit, session, &StreamInspection::flush);
+  trim(session, visit.workspace.buffers);
+}
+
 void close(const Visit& visit, Session& session) {
   const Detector& detector = visit.detector;
-  if (session.app != App::kUnknown) {
-    Matching matching(visit, session, ends_of(session), Direction::kForward, nullptr);
-    for (const Direction direction : {Direction::kForward, Direction::kReply}) {
-      StreamInspection(matching, matching.facts_of(direction)).finish();
-    }
-    matching.conclude();
-  }
+  show_unfinished(visit, session, &StreamInspection::finish);
   for (const Direction direction : {Direction::kForward, Direction::kReply}) {
     Side& side = session.connection.side(direction);
     if (side.stream.is_waiting()) visit.context.count(detector.counters.abandoned);

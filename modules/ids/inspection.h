@@ -9,6 +9,9 @@ namespace flowshift::ids {
 // calls, which here would be far too much.
 [[gnu::noinline]] Verdict inspect(const Visit& visit, Packet& packet, Session& session);
 
+// For a flow that is_idle(): shows the rules the bodies that have gathered, and trims it.
+void rest(const Visit& visit, Session& session);
+
 // Shows the rules what is unfinished, and gives back all that the flow holds.
 void close(const Visit& visit, Session& session);
 

@@ -197,7 +197,8 @@ void Matching::act(const Match& match) {
 }
 
 void Matching::decide_flow(Standing standing, std::uint32_t decider) {
-  if (session.standing != Standing::kInspected) return;
+  // In a tunnel, all fragments between two hosts share one session until they are whole.
+  if (session.standing != Standing::kInspected || session.protocol == protocol::kFragment) return;
   session.standing = standing;
   session.decider = decider;
 }

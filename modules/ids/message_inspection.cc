@@ -28,7 +28,7 @@ MessageInspection::MessageInspection(Matching& matching, const Facts& facts, App
                .buffers = workspace_.buffers,
                .message = workspace_.message,
                .sink = *this,
-               .budget = workspace_.budget} {}
+               .budget = workspace_.reading_budget} {}
 
 void MessageInspection::note(Blindness what, std::size_t count) {
   matching_.note(what, count, !group_.scans.empty() || !group_.unfiltered.empty());
@@ -78,7 +78,7 @@ void MessageInspection::find_candidates(const Message& message) {
                    : transformed(text, view.transforms, out);
       prefilter.scan(text, workspace_.scan_scratch, candidates);
       out.cut_to(mark);
-      workspace_.budget.spend(40 + text.size());
+      workspace_.reading_budget.spend(40 + text.size());
       return false;
     });
   }

@@ -45,6 +45,10 @@ struct Sources {
     if (vars) {
       for (const auto& [name, value] : vars->entries()) variables[name] = text_of(value);
     }
+    // Otherwise it would be empty, and most rules with it.
+    if (variables.contains("HOME_NET") && equals_nocase(variables["HOME_NET"], "[any]")) {
+      variables.try_emplace("EXTERNAL_NET", "[any]");
+    }
     const Argument names = setup.arguments().required("rules");
     for (const Argument& name : names.list()) {
       files.push_back({.name = name, .text = read_file(setup, name)});
@@ -201,8 +205,9 @@ std::shared_ptr<const RuleSet> load_rules(Setup& setup) {
   }
   // A misspelt HOME_NET would otherwise leave the default in force, unnoticed.
   for (const auto& [name, value] : sources.variables) {
-    if (!sources.vars || compiled->used_variables.contains(name)) continue;
-    setup.warn(sources.vars->required(name), fmt::format("no rule uses {}", shown('$' + name)));
+    const auto given = sources.vars ? sources.vars->optional(name) : std::nullopt;
+    if (!given || compiled->used_variables.contains(name)) continue;
+    setup.warn(*given, fmt::format("no rule uses {}", shown('$' + name)));
   }
   return {compiled, &compiled->set.value()};  // NOLINT(bugprone-unchecked-optional-access)
 }

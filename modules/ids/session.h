@@ -10,6 +10,7 @@
 #include "modules/ids/protocols/http.h"
 #include "modules/ids/protocols/tls.h"
 #include "modules/ids/stream/connection.h"
+#include "workers/base/time.h"
 #include "workers/net/flow_key.h"
 #include "workers/nf/tcp_state.h"
 
@@ -73,7 +74,8 @@ struct Session : FlowState {
   std::uint8_t protocol;
   App app;
   bool is_midstream;
-  std::uint32_t last_seen_s;
+  AddressSpace space;
+  Nanos last_seen;
 
   // For a tunnel, the flows in it; see InnerFlows. For one of those, its place there.
   Buffer inner_flows;
@@ -95,9 +97,9 @@ void clear(Half& half, Buffers& buffers);
 void clear_inspection(Session& session, Buffers& buffers);
 
 // A flow that is silent for this long keeps only the end of each window, and unfinished messages.
-constexpr std::uint32_t kIdleSeconds = 25;
+constexpr Nanos kIdleTime = 25 * kSecond;
 inline bool is_idle(const Session& session, Nanos now) {
-  return now / kSecond > std::uint64_t{session.last_seen_s} + kIdleSeconds;
+  return elapsed(session.last_seen, now) > kIdleTime;
 }
 void trim(Session& session, Buffers& buffers);
 

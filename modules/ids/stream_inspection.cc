@@ -27,8 +27,18 @@ ReaderPlace StreamInspection::with_reader(Step step) {
   return step(DnsReader(half_.dns, messages.reading()));
 }
 
+// A window must fit one block of the pool, and a segment that a NIC has joined may not.
 void StreamInspection::read(Bytes bytes) {
-  const Text piece = as_text(bytes);
+  constexpr std::size_t kLongestPiece = BufferPool::kLargest / 2;
+  Sequence end = session_.connection.side(facts_.direction).stream.next();
+  if (bytes.size() > kLongestPiece) scanned_ = {};
+  for (Text rest = as_text(bytes); !rest.empty();) {
+    const Text piece = take(rest, kLongestPiece);
+    read_piece(piece, end += piece.size());
+  }
+}
+
+void StreamInspection::read_piece(Text piece, Sequence end) {
   const auto parse = [&](Text text) {
     move_to(with_reader([&](auto reader) { return reader.read(text); }));
   };
@@ -44,7 +54,6 @@ void StreamInspection::read(Bytes bytes) {
 
   Text window = extend_window(piece);
   const Text unparsed = is_parsed ? Text() : find_message(window, piece);
-  const Sequence end = session_.connection.side(facts_.direction).stream.next() + piece.size();
   StreamMatching stream(matching_, facts_);
   stream.match_window({.text = window, .base = half_.length - std::ssize(window), .is_last = false},
                       piece.size(), end, is_scanned);

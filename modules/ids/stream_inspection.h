@@ -31,6 +31,7 @@ class StreamInspection {
   App foresee(Text payload) const;
 
  private:
+  void read_piece(Text piece, Sequence end);
   DetectionHints hints() const;
   Text extend_window(Text piece);
   Text find_message(Text& window, Text piece);

@@ -249,6 +249,76 @@ TEST_F(IdsTest, StreamsInTunnelsAreReassembledFromSegmentsAndFragments) {
   }
 }
 
+TEST_F(IdsTest, InATunnelOneFlowsVerdictSparesAnothersFragments) {
+  start(R"(pass udp any any -> any 123 (sid:1;)
+           drop udp any any -> any 69 (sid:2;)
+           drop udp any any -> any 999 (content:"attack"; sid:3;))");
+  const auto arrives = [&](std::uint16_t port, std::uint16_t id) {
+    return std::ranges::none_of(
+        std::array{udp("...att..", {.destination_port = port, .fragment = 0x2000}),
+                   carrying({.fragment = 2}, bytes_of("attack"))},
+        [&](const Bytes& frame) {
+          const Bytes marked = with_word(frame, 18, id);
+          return drops(carrying({.protocol = 4}, Bytes(marked.begin() + 14, marked.end())));
+        });
+  };
+  EXPECT_TRUE(arrives(123, 1));
+  EXPECT_FALSE(arrives(999, 2));
+  EXPECT_FALSE(arrives(69, 3));
+  EXPECT_TRUE(arrives(998, 4));
+}
+
+TEST_F(IdsTest, DecompressionCannotUseUpTheRulesTime) {
+  start(R"(drop http any any -> any any (http.uri; content:"/evil"; sid:1;)
+           alert http any any -> any any (http.request_body; content:"never"; sid:2;))");
+  const std::string body = gzipped(std::string(100'000, 'a'));
+  std::string requests;
+  for (int i = 0; i < 40; ++i) {
+    requests +=
+        fmt::format("POST / HTTP/1.1\r\nContent-Encoding: gzip\r\nContent-Length: {}\r\n\r\n{}",
+                    body.size(), body);
+  }
+  EXPECT_FALSE(talk().ask(requests + "GET /evil HTTP/1.1\r\n\r\n", 20'000));
+  EXPECT_NE(count("work_limit"), 0);
+}
+
+TEST_F(IdsTest, TheLargestSegmentKeepsItsHistory) {
+  start(kAlertOnAttack, R"(, "strict": true)");
+  Talk other = talk(7);
+  EXPECT_TRUE(other.ask(std::string(5000, '.') + "att"));
+  EXPECT_TRUE(other.ask("ack" + std::string(65'480, '.'), 65'483));
+  EXPECT_EQ(count("alerts"), 1);
+}
+
+TEST_F(IdsTest, AnUnfinishedBodyAlertsOnceItIsIdleOrTheRunEnds) {
+  start(rule_with(R"(file_data; content:"evil";)"), R"(, "log": "eve.json")");
+  for (int alerts = 0; alerts < 2; ++alerts) {
+    rig_->idle_for(alerts * kMinute);
+    Talk web = talk();
+    web.ask(kGet);
+    web.answer("HTTP/1.1 200 OK\r\n\r\nevil");
+    EXPECT_EQ(count("alerts"), alerts);
+  }
+  EXPECT_THAT(finished_log(), HasSubstr("T00:00:00.000000"));
+  EXPECT_EQ(count("alerts"), 2);
+}
+
+TEST_F(IdsTest, ABodyThatAChangeCutsShortDoesNotHideTheNextRequest) {
+  const std::string rules = R"(alert http any any -> any any (http.uri; content:"/evil"; sid:1;)
+      alert http any any -> any any (http.request_body; content:"never"; sid:2;)
+      alert http any any -> any any (http.header_names; content:!"Host"; sid:3;))";
+  start(rules);
+  Talk web = talk();
+  web.ask("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\nab");
+  change_to(rules + "\n" +
+            R"(drop http any any -> any any (http.request_body; content:"x"; sid:4;))");
+  web.rig = rig_.get();
+  web.ask("c");
+  web.ask("dGET /evil HTTP/1.1\r\nHost: a\r\n\r\n");
+  EXPECT_EQ(count("rule_1:1"), 1);
+  EXPECT_EQ(count("alerts"), 1);
+}
+
 TEST_F(IdsTest, WhatIsNotInspectedIsCounted) {
   start(rule_with(R"(file_data; content:"evil";)"), R"(, "body_limit": "4KiB")");
   const auto serve = [&](const std::string& answer) {

@@ -56,7 +56,8 @@ TEST(IdsParser, GivesTheCauseForEachRuleThatItCannotHonour) {
       {with(R"(pcre:"/b)(c/";)"), "is refused: unmatched closing parenthesis"},
       {with(R"(pcre:"/a/k";)"), "the pcre flag 'k'"},
       {with("flags:Q;"), "not TCP flags"},
-      {with("dsize:5<>6;"), "dsize must be"},
+      {with("dsize:5<>6;"), "dsize has no value between"},
+      {with(R"(http.host; content:"A.org";)"), "can never match"},
       {with("msg:\"a\0\";"s), "NUL"},
       {with(std::string(ids::kMaxRuleLength, ' ')), "is over 65536 bytes"},
   };
@@ -246,6 +247,12 @@ TEST_F(IdsTest, NegatedFlagsMatchUnlessAllAreSet) {
     start("alert tcp any any -> any any (flags:!SA; sid:1;)");
     EXPECT_EQ(alerts_on(client_.syn(flags)), flags == (kSyn | kAck) ? 0 : 1) << int{flags};
   }
+}
+
+TEST_F(IdsTest, IfAllIsHomeThenAllIsExternalToo) {
+  start("alert udp $EXTERNAL_NET any -> $HOME_NET any (sid:1;)",
+        R"(, "vars": {"HOME_NET": "any"})");
+  EXPECT_EQ(alerts_on(udp("")), 1);
 }
 
 TEST_F(IdsTest, AHandshakeIsNotYetEstablished) {

@@ -57,6 +57,9 @@ class ChainSet {
   const CounterRegistry& counter_registry() const { return declared_.counter_registry; }
   const std::vector<std::unique_ptr<LogStream>>& logs() const { return declared_.logs; }
   const std::vector<ConfigProblem>& warnings() const { return declared_.warnings; }
+  const std::vector<std::string>& counting_at_shutdown() const {
+    return declared_.counting_at_shutdown;
+  }
   // Over all chains.
   bool follows_connections() const { return declared_.follows_connections; }
   bool reads_files() const { return declared_.reads_files; }

@@ -120,10 +120,12 @@ void LogWriter::flush(bool is_last) {
 
 void LogWriter::finish(Nanos time) {
   stop(time);
-  if (outputs_.empty()) return;
+  const std::vector<std::string>& counting = shared_state_->chains.counting_at_shutdown();
+  if (outputs_.empty() && counting.empty()) return;
 
   // The report says what happened while traffic ran, so these closings count apart.
-  std::vector<Counter> unreported(shared_state_->chains.counter_registry().entries().size());
+  const auto& entries = shared_state_->chains.counter_registry().entries();
+  std::vector<Counter> unreported(entries.size());
   CoreContext& core_context = shared_state_->core_context(0);
   const Context context(0, *core_context.io, unreported.data(), core_context.log);
   for (std::size_t shard = 0; shard < shared_state_->config.shards; ++shard) {
@@ -132,6 +134,10 @@ void LogWriter::finish(Nanos time) {
       shared_state_->chains[flow.chain].close(closing, flow);
       encode_waiting();
     });
+  }
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (std::ranges::count(counting, entries[i].function) != 0)
+      core_context.stats.named[i].add(unreported[i].get());
   }
   flush(true);
 }

@@ -32,6 +32,7 @@ struct Declarations {
   PrefixSet translated;  // The outside addresses that inside hosts appear as.
   std::vector<std::unique_ptr<LogStream>> logs;
   std::vector<ConfigProblem> warnings;
+  std::vector<std::string> counting_at_shutdown;
   std::size_t table_bytes = 0;
   bool follows_connections = false;
   bool reads_files = false;
@@ -149,6 +150,9 @@ class Setup {
   // From now on, in every chain, an ICMP error takes the flow of the packet that it quotes, and a
   // fragment that comes before its datagram's first waits for it.
   void follow_connections() { declarations_->follows_connections = true; }
+
+  // Has the flows closed when a run ends, even without a log, and reports what close() then counts.
+  void count_at_shutdown() { declarations_->counting_at_shutdown.push_back(name_); }
 
   // Says that the function makes `inside` addresses appear as `outside` ones.
   void translates(const PrefixSet& inside, const PrefixSet& outside) {

@@ -36,6 +36,8 @@ struct HttpState {
     text = {};
     inflater = {};
     body = Body::kUnseen;
+    head_size = unshown = 0;
+    owes_alerts = false;
     return phase != Phase::kHead;
   }
 

@@ -85,6 +85,13 @@ void check_room(const Content& content) {
   }
 }
 
+void check_case(const Content& content, const View& view) {
+  if (view == View{.buffer = BufferId::kHost} && !content.nocase &&
+      content.bytes != lower_case(content.bytes)) {
+    throw BadRule("http.host is in lower case, so {} can never match", shown(content.bytes));
+  }
+}
+
 // Whether another occurrence of what came before could change this check's result. It cannot for
 // a content with only a distance, since the first occurrence leaves it the most room.
 struct DependsOnPlace {
@@ -137,7 +144,10 @@ std::vector<Clause> CheckParser::finish() {
       places.push_back(place);
       clauses.push_back({.view = place.view});
     }
-    if (const auto* content = std::get_if<Content>(&check)) check_room(*content);
+    if (const auto* content = std::get_if<Content>(&check)) {
+      check_room(*content);
+      check_case(*content, place.view);
+    }
     clauses[index].checks.push_back(std::move(check));
   }
   for (Clause& clause : clauses) mark_retries(clause.checks);

@@ -82,8 +82,12 @@ Bounds read_bounds(std::string_view keyword, std::string_view text, std::uint32_
   const std::size_t mark = std::min(text.find("<>"), text.find('-', 1));
   if (mark != std::string_view::npos) {
     bounds.least = value(text.substr(0, mark), 0, most - 2) + 1;
-    bounds.most =
-        value(text.substr(mark + (text[mark] == '-' ? 1 : 2)), bounds.least + 1, most) - 1;
+    const std::uint32_t end = value(text.substr(mark + (text[mark] == '-' ? 1 : 2)), 0, most);
+    if (end <= bounds.least) {
+      throw BadRule("{} has no value between {}, since a range leaves out both its ends", keyword,
+                    shown(text));
+    }
+    bounds.most = end - 1;
   } else if (consume(text, "<=")) {
     bounds.most = value(text, 0, most);
   } else if (consume(text, ">=")) {

@@ -13,8 +13,14 @@ from typing import Any
 
 _OPTION = re.compile(r"\s*([\w.]+)\s*(?::\s*((?:\\.|[^;\\])*))?;")
 _PCRE_BUFFERS = {
-    "U": "http_uri", "I": "http_uri", "H": "http_header", "D": "http_header",
-    "P": "http_client_body", "C": "http_cookie", "V": "http_user_agent", "M": "http_method",
+    "U": "http_uri",
+    "I": "http_uri",
+    "H": "http_header",
+    "D": "http_header",
+    "P": "http_client_body",
+    "C": "http_cookie",
+    "V": "http_user_agent",
+    "M": "http_method",
 }
 _ALIASES = {"http_raw_uri": "http_uri", "http_raw_header": "http_header"}
 _CLASSES = {"DIGIT": string.digits, "WORD": string.ascii_letters, "SPACE": " "}

@@ -1,6 +1,8 @@
 // The input is the payloads of one flow, for the IDS's readers of HTTP, TLS, X.509, DNS and
 // tunnels. Rules look at every buffer. When the flow has ended, all its memory is back.
 
+#include <fmt/core.h>
+
 #include <optional>
 
 #include "modules/ids/protocols/buffers.h"

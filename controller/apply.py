@@ -23,6 +23,8 @@ class Change:
     flows_kept: int
     flows_ended: int
     pause_ns: int
+    #: The flows were carried over while packets ran.
+    in_place: bool
 
     def __str__(self) -> str:
         if not self.rebuilt:
@@ -81,4 +83,5 @@ def apply_file(
         outcome.flows_kept,
         outcome.flows_ended,
         outcome.pause_ns,
+        outcome.in_place,
     )

@@ -27,6 +27,7 @@ _USES = {
     # A controller serves its metrics and health checks.
     Role.CONTROL: [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH],
     Role.READ: [ExtendedKeyUsageOID.CLIENT_AUTH],
+    Role.PEER: [ExtendedKeyUsageOID.CLIENT_AUTH],
 }
 
 

@@ -15,6 +15,20 @@ def routing_in(tick: Telemetry) -> dict[str, Any] | None:
     return {"routes": routes, "neighbours": neighbours} if routes else None
 
 
+def peer_in(tick: Telemetry) -> dict[str, Any] | None:
+    """None without `worker.peer`."""
+    gauges = {each.name: each for each in tick.gauges if set(each.labels) == {"peer"}}
+    if "peer_up" not in gauges:
+        return None
+    return {
+        "address": gauges["peer_up"].labels["peer"],
+        "up": bool(gauges["peer_up"].value),
+        "flows": gauges["peer_flows"].value,
+        "refused_flows": gauges["peer_refused_flows"].value,
+        "lag_ns": gauges["peer_lag_ns"].value if "peer_lag_ns" in gauges else None,
+    }
+
+
 def nats_in(tick: Telemetry) -> dict[str, dict[str, Any]]:
     """By function. Only endpoint-independent mapping keeps track of ports and hosts."""
     nats: defaultdict[str, dict[str, Any]] = defaultdict(

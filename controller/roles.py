@@ -12,6 +12,8 @@ class Role(StrEnum):
     SERVE = "serve"
     CONTROL = "control"
     READ = "read"
+    #: With which a worker follows another's flows.
+    PEER = "peer"
 
     @property
     def uri(self) -> str:

@@ -15,6 +15,7 @@ _PURPOSES = {
     Role.SERVE: "for worker.tls on the worker at that address",
     Role.CONTROL: "for --tls of a controller or an operator; keep it off the workers",
     Role.READ: "for --tls of status, top and flows, and for scraping metrics",
+    Role.PEER: "for worker.peer.tls on a worker that stands by for another",
 }
 
 
@@ -35,8 +36,8 @@ def certificates(
         str | None,
         typer.Option(
             metavar="R",
-            help="serve, control or read. Default: the one it has; else serve for an IP address, "
-            "localhost or a name with a dot, and control for any other.",
+            help="serve, control, read or peer. Default: the one it has; else serve for an IP "
+            "address, localhost or a name with a dot, and control for any other.",
         ),
     ] = None,
 ) -> None:

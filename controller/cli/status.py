@@ -124,6 +124,9 @@ def _fields(now: "Report") -> Iterator[tuple[str, str]]:
     if routing := now["routing"]:
         routes = f"{routing['routes']['ipv4']:,} IPv4 and {routing['routes']['ipv6']:,} IPv6 routes"
         yield "routing", f"{routes}; {counted(routing['neighbours'], 'neighbour')}"
+    if peer := now["peer"]:
+        state = f"is {format_duration(peer['lag_ns'])} ahead" if peer["up"] else "is DOWN"
+        yield "peer", f"{peer['address']} {state}; copies of {counted(peer['flows'], 'flow')}"
     for name, nat in now["nats"].items():
         yield from _nat(name, nat)
     for backend in now["backends"]:

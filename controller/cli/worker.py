@@ -64,9 +64,12 @@ def worker(
     )
     lock_ports_and_state(config)
     guard_ports(config, print_warning)
+    peer = settings.peer
     options = {
         "listen": target.address,
         "tls": target.tls,
+        "peer": peer and peer.address,
+        "peer-tls": peer and peer.tls and config.directory.absolute() / peer.tls,
         "socket": socket and socket.absolute(),
         "user": settings.user or (_UNPRIVILEGED_USER if os.geteuid() == 0 else None),
         "daemon": _inheritable(request.SerializeToString()),

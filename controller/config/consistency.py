@@ -60,6 +60,12 @@ def _exposure(worker: Worker) -> Iterator[Problem]:
             "or 'insecure: true' to let them all control the worker"
         )
         yield Problem(cause, ("worker", "address"))
+    peer = worker.peer
+    if peer and not (peer.tls or worker.insecure or is_local(peer.address)):
+        cause = "is another machine, so it needs 'tls' (see `flowshift certificates --role peer`)"
+        yield Problem(cause, ("worker", "peer"))
+    if peer and peer.address == worker.address:
+        yield Problem("is this worker's own; give the other's", ("worker", "peer", "address"))
 
 
 def _reframer_against_slos(config: Config) -> Iterator[Problem]:

@@ -102,6 +102,16 @@ class Reframer(Section):
     )
 
 
+class Peer(Section):
+    address: Annotated[str, AfterValidator(checked_address)] = Field(
+        description="The other worker's `worker.address`, as this host reaches it."
+    )
+    tls: FileName | None = Field(
+        default=None,
+        description="A folder like that of `worker.tls`, whose certificate has the role `peer`.",
+    )
+
+
 class Worker(Section):
     host: Annotated[str, one_of("host", lambda: HOSTS)] = Field(
         default="standalone", description="`bess` runs the worker inside BESS (docs/bess.md)."
@@ -186,8 +196,13 @@ class Worker(Section):
     )
     state: FileName | None = Field(
         default=None,
-        description="A file that keeps the flows between runs of `worker` or `run` "
-        "(docs/operating.md#restarts).",
+        description="A file that keeps the flows between runs of `worker` or `run`, even after a "
+        "crash (docs/operating.md#restarts).",
+    )
+    peer: Peer | None = Field(
+        default=None,
+        description="A second worker, whose connections this one keeps copies of so that it can "
+        "take them over (docs/high-availability.md). Only `flowshift worker` uses it.",
     )
     directories: tuple[FileName, ...] = Field(
         default=(),

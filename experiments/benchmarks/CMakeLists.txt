@@ -11,9 +11,9 @@ target_link_libraries(flowshift_qos_benchmark PRIVATE
 
 add_executable(benchmark
   firewall.cc handoff.cc ids.cc main.cc nat.cc nat_setup.cc pipes.cc routing.cc scale.cc
-  simulator.cc stalls.cc)
+  simulator.cc stalls.cc succession.cc)
 target_link_libraries(benchmark PRIVATE
-  flowshift_calibration flowshift_coordinator flowshift_functions flowshift_live
+  flowshift_agent flowshift_calibration flowshift_functions flowshift_live
   flowshift_qos_benchmark flowshift_scheduling_benchmarks)
 
 add_library(flowshift_arena_benchmark OBJECT arena.cc)

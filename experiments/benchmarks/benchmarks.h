@@ -15,6 +15,10 @@ void flows();
 void cores();
 // The longest that growth or expiry keeps a core from its packets.
 void stalls();
+// The longest that a change of chains does.
+void live_change();
+// What a standby costs, for new flows and for established ones.
+void replication();
 // How many connections `nat` sets up in a second on one core.
 void nat_setup();
 // What endpoint-independent mapping costs established flows, on one core and on two.

@@ -96,12 +96,15 @@ Workspace::Workspace(const RuleSet& rules, BufferPool& pool)
   matches.reserve(kMostMatches);
 }
 
-Detector::Detector(Setup& setup)
+Pools::Pools(Setup& setup)
     : reassembly{.pool = PagePool(size_of(setup, kMemory)),
                  .window = static_cast<std::uint32_t>(size_of(setup, kWindow)),
                  .is_strict = is_strict(setup)},
       defragmenter(reassembly.pool, size_of(setup, kMemory)),
-      pool(size_of(setup, kInspectionMemory)),
+      buffers(size_of(setup, kInspectionMemory)) {}
+
+Detector::Detector(Setup& setup)
+    : pools(std::make_unique<Pools>(setup)),
       thresholds(std::make_shared<Thresholds>()),
       inside(&setup.inside()),
       timeouts(setup),
@@ -110,7 +113,8 @@ Detector::Detector(Setup& setup)
       rules(load_rules(setup)),
       counters(setup),
       drops(setup) {
-  while (workspaces.size() < setup.config().cores) workspaces.emplace_back(*rules, pool);
+  while (pools->workspaces.size() < setup.config().cores)
+    pools->workspaces.emplace_back(*rules, pools->buffers);
   for (const Rule& rule : rules->rules) {
     counters.by_rule.push_back(setup.sparse_counter(fmt::format("rule_{}:{}", rule.gid, rule.sid)));
   }

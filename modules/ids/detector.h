@@ -96,16 +96,22 @@ struct alignas(kCacheLine) Workspace {
   Reservation frames;  // A Defragmenter::Frame for each depth of tunnel.
 };
 
+// What flows hold memory in. Cores write to it: to the pools atomically, and each to its own
+// workspace.
+struct Pools {
+  explicit Pools(Setup& setup);
+
+  Reassembly reassembly;
+  Defragmenter defragmenter;
+  BufferPool buffers;
+  std::deque<Workspace> workspaces;
+};
+
 struct Detector {
   explicit Detector(Setup& setup);
 
-  // Cores write to these: to the pools and thresholds atomically, and each to its own workspace.
-  mutable Reassembly reassembly;
-  mutable Defragmenter defragmenter;
-  BufferPool pool;
+  mutable std::unique_ptr<Pools> pools;
   mutable std::shared_ptr<Thresholds> thresholds;
-  mutable std::deque<Workspace> workspaces;
-
   const Inside* inside;
   Timeouts timeouts;
   std::size_t body_limit;

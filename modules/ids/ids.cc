@@ -13,6 +13,7 @@ class Ids {
       {"rules", "vars", "classification", "log", "strict", "reassembly_window", "reassembly_memory",
        "inspection_memory", "body_limit", "tcp_timeout", "tcp_transitory_timeout",
        "tcp_closed_timeout", "udp_timeout", "dns_timeout", "icmp_timeout"});
+  static constexpr bool kResumesInAnyOrder = true;
   using FlowState = ids::FlowState;
 
   explicit Ids(Setup& setup) : detector_(setup) {}
@@ -31,8 +32,14 @@ class Ids {
     return Verdict::kForward;
   }
 
-  // What lay in the pools belongs to the former instance.
-  bool resume(Opening& /*opening*/, FlowState& flow, NoState& /*shard*/) const {
+  bool can_take_over(const Ids& former) const { return detector_.rules == former.detector_.rules; }
+  void take_over(const Ids& former) const { detector_.pools.swap(former.detector_.pools); }
+
+  // Otherwise, what lay in the pools is gone.
+  bool resume(Opening& opening, FlowState& flow, NoState& /*shard*/) const {
+    const Resumption::Source source = opening.resumption()->source;
+    if (source == Resumption::Source::kTakenOver) return true;
+    if (flow.standing > Standing::kBlocked) return false;
     Session& session = session_of(flow);
     const RuleSet& rules = *detector_.rules;
     const bool is_released =
@@ -41,6 +48,7 @@ class Ids {
       std::fill_n(extra_state_of(flow), extra_state(), std::byte{});
       session.is_midstream = true;
     }
+    if (source == Resumption::Source::kCopy) forget_places(session);
     forget_pooled(session);
     if (is_released) flow.standing = Standing::kInspected;
     const bool has_same_rules =
@@ -89,7 +97,8 @@ class Ids {
 
   void report(Gauges& gauges) const {
     std::int64_t bytes = 0;
-    for (const Workspace& workspace : detector_.workspaces) bytes += workspace.buffers.bytes_lent();
+    for (const Workspace& workspace : detector_.pools->workspaces)
+      bytes += workspace.buffers.bytes_lent();
     gauges.add("ids_inspection_memory_bytes", {}, std::max<std::int64_t>(bytes, 0));
     gauges.add("ids_rules", {}, detector_.rules->rules.size());
   }
@@ -98,7 +107,7 @@ class Ids {
   static Session& session_of(FlowState& flow) { return static_cast<Session&>(flow); }
 
   Visit visit(Context& context, Nanos now, AddressSpace space) const {
-    Workspace& workspace = detector_.workspaces[context.core()];
+    Workspace& workspace = detector_.pools->workspaces[context.core()];
     workspace.budget = workspace.reading_budget = Budget();
     return {.detector = detector_,
             .context = context,

@@ -122,7 +122,8 @@ Verdict inspect_tunnelled(const Visit& visit, Packet& packet, std::uint32_t netw
   close(visit, alone);
   visit.context.count(
       visit.detector.counters.by_blindness[static_cast<std::size_t>(Blindness::kNoMemory)]);
-  const bool is_refused = verdict == Verdict::kForward && visit.detector.reassembly.is_strict;
+  const bool is_refused =
+      verdict == Verdict::kForward && visit.detector.pools->reassembly.is_strict;
   return is_refused ? visit.detector.drops.uninspected : verdict;
 }
 
@@ -150,9 +151,10 @@ Verdict inspect_fragment(const Visit& visit, Packet& packet, Session& session) {
   const Detector& detector = visit.detector;
   const Counters& counters = detector.counters;
   Context& context = visit.context;
-  const bool is_strict = detector.reassembly.is_strict;
+  const bool is_strict = detector.pools->reassembly.is_strict;
   DatagramNumber& list = session.connection.side(packet.direction).datagrams;
-  const Defragmenter::Added added = detector.defragmenter.add(list, packet, visit.now, !is_strict);
+  const Defragmenter::Added added =
+      detector.pools->defragmenter.add(list, packet, visit.now, !is_strict);
   context.count(counters.fragments);
   context.count(counters.datagrams_abandoned, added.abandoned);
   if (added.conflicts) context.count(counters.fragment_conflicts);
@@ -166,14 +168,14 @@ Verdict inspect_fragment(const Visit& visit, Packet& packet, Session& session) {
   // The receiver lacks a fragment that is dropped, so its datagram must be judged with the next
   // copy.
   if (verdict != Verdict::kForward && added.datagram != nullptr && is_strict) {
-    detector.defragmenter.remove(list, *added.datagram);
+    detector.pools->defragmenter.remove(list, *added.datagram);
     return verdict;
   }
   if (!added.is_complete) return verdict;
 
   context.count(counters.datagrams);
   auto& frame = visit.workspace.frames.data<Defragmenter::Frame>()[visit.tunnel_depth];
-  Packet whole = detector.defragmenter.assemble(*added.datagram, packet, frame);
+  Packet whole = detector.pools->defragmenter.assemble(*added.datagram, packet, frame);
   if (verdict == Verdict::kForward && whole.layout.is_ip()) {
     const bool has_other_flow =
         visit.tunnel_depth != 0 && whole.layout.fragment == Fragment::kWhole;
@@ -181,7 +183,7 @@ Verdict inspect_fragment(const Visit& visit, Packet& packet, Session& session) {
                              : inspect_whole(visit, whole, session, added.datagram);
   }
   // One that was dropped stays, or another copy of its last fragment would complete it unseen.
-  if (verdict == Verdict::kForward) detector.defragmenter.remove(list, *added.datagram);
+  if (verdict == Verdict::kForward) detector.pools->defragmenter.remove(list, *added.datagram);
   return verdict;
 }
 
@@ -244,9 +246,9 @@ void close(const Visit& visit, Session& session) {
     Side& side = session.connection.side(direction);
     if (side.stream.is_waiting()) visit.context.count(detector.counters.abandoned);
     visit.context.count(detector.counters.datagrams_abandoned,
-                        detector.defragmenter.clear(side.datagrams));
+                        detector.pools->defragmenter.clear(side.datagrams));
   }
-  session.connection.clear(detector.reassembly.pool);
+  session.connection.clear(detector.pools->reassembly.pool);
   clear_inspection(session, visit.workspace.buffers);
   if (!session.inner_flows.empty())
     InnerFlows(inside_of(session, ends_of(session), visit)).close_all();

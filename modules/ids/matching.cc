@@ -153,13 +153,13 @@ Verdict Matching::conclude() {
   workspace.summaries.cut_to(0);
 
   const bool is_open = session.standing == Standing::kInspected && !is_passed_;
-  if (std::exchange(is_blind_, false) && detector.reassembly.is_strict && is_open) {
+  if (std::exchange(is_blind_, false) && detector.pools->reassembly.is_strict && is_open) {
     // A stream has taken the bytes by now, so their next copy would pass unseen.
     if (ends_.protocol == protocol::kTcp) decide_flow(Standing::kBlocked, 0);
     if (verdict_ == Verdict::kForward) verdict_ = detector.drops.uninspected;
   }
   if (session.standing != Standing::kInspected) {
-    session.connection.clear(detector.reassembly.pool);
+    session.connection.clear(detector.pools->reassembly.pool);
     clear_inspection(session, workspace.buffers);
   }
   return verdict_;

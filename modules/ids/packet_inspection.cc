@@ -53,7 +53,7 @@ class PacketInspection {
   bool is_inspected() const { return session_.standing == Standing::kInspected; }
   bool is_fragment() const { return packet_.layout.fragment != Fragment::kWhole; }
   bool is_later_fragment() const { return packet_.layout.fragment == Fragment::kLater; }
-  PagePool& pool() const { return detector_.reassembly.pool; }
+  PagePool& pool() const { return detector_.pools->reassembly.pool; }
   Text text() const { return as_text(payload_.captured); }
 
   // Unless a handshake says otherwise, a TCP server is the end with the lower port.
@@ -278,7 +278,7 @@ class PacketInspection {
     }
     StreamInspection reader(matching_, facts, is_scanned ? text() : Text());
     const auto [placing, conflicts] =
-        own_.stream.add(start, payload_, detector_.reassembly, reader);
+        own_.stream.add(start, payload_, detector_.pools->reassembly, reader);
     if (placing == Placing::kInOrder && !conflicts) return true;
 
     if (conflicts) matching_.count(counters_.conflicts);
@@ -287,7 +287,7 @@ class PacketInspection {
     if (placing == Placing::kNoRoom || placing == Placing::kForced)
       matching_.count(counters_.no_room);
     if (placing == Placing::kRefused) verdict_ = detector_.drops.conflict;
-    if (placing == Placing::kNoRoom && detector_.reassembly.is_strict)
+    if (placing == Placing::kNoRoom && detector_.pools->reassembly.is_strict)
       verdict_ = detector_.drops.no_room;
     return false;
   }

@@ -36,6 +36,16 @@ void trim(Session& session, Buffers& buffers) {
   if (!awaits_answer) buffers.clear(session.requests);
 }
 
+void forget_places(Session& session) {
+  session.halves = {};
+  session.is_midstream = true;
+  if (session.app > App::kDns) session.app = App::kUnknown;
+  for (const Direction direction : {Direction::kForward, Direction::kReply}) {
+    Side& side = session.connection.side(direction);
+    side = {.met_header_rules = side.met_header_rules};
+  }
+}
+
 void forget_pooled(Session& session) {
   for (Half& half : session.halves) {
     half.window = half.pending = half.matched = half.waiting = {};

@@ -105,5 +105,7 @@ void trim(Session& session, Buffers& buffers);
 
 // For a copy, whose pools are gone.
 void forget_pooled(Session& session);
+// For one that may be out of date. Its streams are picked up again, as in midstream.
+void forget_places(Session& session);
 
 }  // namespace flowshift::ids

@@ -21,6 +21,7 @@ using IpHeader = std::conditional_t<std::is_same_v<Address, Be32>, Ipv4Header, I
 
 class LoadBalancer {
  public:
+  static constexpr bool kResumesInAnyOrder = true;
   static constexpr auto kKeys = std::to_array<std::string_view>(
       {"address", "protocol", "backends", "affinity", "health_check", "tcp_timeout", "udp_timeout",
        "dns_timeout", "tcp_transitory_timeout", "tcp_closed_timeout"});

@@ -10,6 +10,7 @@ namespace {
 
 class Monitor {
  public:
+  static constexpr bool kResumesInAnyOrder = true;
   static constexpr std::array<std::string_view, 5> kKeys{"export", "format", "active_timeout",
                                                          "observation_domain", "template_interval"};
 

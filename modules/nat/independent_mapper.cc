@@ -38,15 +38,24 @@ Filtering filtering_of(const Argument& arguments) {
   return given ? filtering_in(*given) : Filtering::kAddressDependent;
 }
 
+struct Tables {
+  Tables(Setup& setup, const Pool& pool, const Realms& realms)
+      : shared(*within_limit(pool, setup.arguments()), filtering_of(setup.arguments()),
+               setup.config()),
+        hosts(setup.config()),
+        ports(setup, pool, realms.inside, shared) {}
+
+  SharedMappings shared;
+  Hosts hosts;
+  PortAllocator ports;
+};
+
 class IndependentMapper final : public Mapper {
  public:
   IndependentMapper(Setup& setup, const Realms& realms, const StaticMappings& statics)
       : Mapper(setup, realms, statics),
         steering_(&setup.steering()),
-        shared_(*within_limit(pool(), setup.arguments()), filtering_of(setup.arguments()),
-                setup.config()),
-        hosts_(setup.config()),
-        ports_(setup, pool(), realms.inside, shared_),
+        tables_(std::make_unique<Tables>(setup, pool(), realms)),
         over_quota_(setup.drop_reason("nat_quota")),
         has_given_filtering_(setup.arguments().optional("filtering").has_value()) {}
 
@@ -54,7 +63,8 @@ class IndependentMapper final : public Mapper {
     mapping.inside = endpoint_at(end, opening.tuple());
     Verdict verdict = ports_exhausted();
     add_flow(opening, mapping.inside.address, [&](Host& host) {
-      verdict = ports_.may_add_flow(host) ? map_for(host, opening, end, mapping) : over_quota_;
+      verdict =
+          tables_->ports.may_add_flow(host) ? map_for(host, opening, end, mapping) : over_quota_;
       return verdict == Verdict::kForward;
     });
     // RFC 6888, REQ-11.
@@ -68,11 +78,11 @@ class IndependentMapper final : public Mapper {
     const ShardId shard = opening.packet().shard;
     const SharedMappings::Use use = use_by(opening.flow(), End::kDestination, *mapping);
     const auto join = [&](const Host& host) {
-      return ports_.may_add_flow(host) &&
+      return tables_->ports.may_add_flow(host) &&
              opening.claim(with_endpoint(opening.tuple(), End::kDestination, mapping->inside)) &&
-             shared_.join(shard, use) != SharedMappings::Joined::kNoRoom;
+             tables_->shared.join(shard, use) != SharedMappings::Joined::kNoRoom;
     };
-    const bool is_welcome = is_hairpin || shared_.admits(shard, use);
+    const bool is_welcome = is_hairpin || tables_->shared.admits(shard, use);
     return is_welcome && add_flow(opening, mapping->inside.address, join) ? mapping : std::nullopt;
   }
 
@@ -80,8 +90,8 @@ class IndependentMapper final : public Mapper {
     if (!has_given_filtering_) return false;
     const Flow& flow = opening.flow();
     const auto mapping = find(opening, endpoint_at(End::kDestination, flow.ipv4.key));
-    return mapping &&
-           shared_.admits(opening.packet().shard, use_by(flow, End::kDestination, *mapping));
+    return mapping && tables_->shared.admits(opening.packet().shard,
+                                             use_by(flow, End::kDestination, *mapping));
   }
 
   // It keeps a mapping that is over a new quota, since that limits only new ones.
@@ -90,15 +100,17 @@ class IndependentMapper final : public Mapper {
     const ShardId shard = opening.packet().shard;
     if (!alias || steering_->shard_of_host(mapping.inside.address) != shard) return false;
     const Flow& flow = opening.flow();
+    const bool has_port = mapping.outside.port != Be16{0};
+    if (has_port ? !SharedMappings::maps(flow.protocol) : !is_tunnel(flow.protocol)) return false;
     const std::optional<Endpoint4> known = outside_of(opening, mapping.inside);
-    if (known ? known != mapping.outside : !shared_.is_free(mapping.outside, flow.protocol))
+    if (known ? known != mapping.outside : !tables_->shared.is_free(mapping.outside, flow.protocol))
       return false;
 
     return add_flow(opening, mapping.inside.address, [&](Host& host) {
       const Place place = place_of(flow, end, mapping);
-      if (!known && !ports_.take_again(shard, host, place)) return false;
+      if (!known && !tables_->ports.take_again(shard, host, place)) return false;
       if (!(opening.claim(*alias) || is_hairpin) || !join(opening, end, mapping)) {
-        if (!known) ports_.give_back(host, place);
+        if (!known) tables_->ports.give_back(host, place);
         return false;
       }
       if (!known) note_restoration(opening);
@@ -114,36 +126,44 @@ class IndependentMapper final : public Mapper {
 
   void release(Closing& closing, End end, const Mapping& mapping) override {
     const Flow& flow = closing.flow();
-    Host& host = *hosts_.find(closing.shard(), mapping.inside.address, flow.space);
-    if (is_tunnel(flow.protocol) || shared_.leave(closing.shard(), use_by(flow, end, mapping))) {
+    Host& host = *tables_->hosts.find(closing.shard(), mapping.inside.address, flow.space);
+    if (is_tunnel(flow.protocol) ||
+        tables_->shared.leave(closing.shard(), use_by(flow, end, mapping))) {
       const Place place = place_of(flow, end, mapping);
       note_end(closing, event_for(flow, place, mapping));
-      ports_.give_back(host, place);
+      tables_->ports.give_back(host, place);
     }
     --host.flows;
-    hosts_.remove_if_unused(closing.shard(), host);
+    tables_->hosts.remove_if_unused(closing.shard(), host);
+  }
+
+  bool keeps_tables() const override { return true; }
+  void take_over(Mapper& former) override {
+    take_pool_of(former, *steering_);
+    tables_.swap(dynamic_cast<IndependentMapper&>(former).tables_);
+    tables_->ports.serve(*steering_);
   }
 
   bool passes_tunnels() const override { return true; }
-  bool has_blocks() const override { return ports_.has_blocks(); }
+  bool has_blocks() const override { return tables_->ports.has_blocks(); }
 
   std::optional<Endpoint4> inside_of(Endpoint4 outside, const Flow& flow) const override {
-    return shared_.inside_of(outside, flow.protocol, flow.space);
+    return tables_->shared.inside_of(outside, flow.protocol, flow.space);
   }
 
   void report(Gauges& gauges) const override {
     Mapper::report(gauges);
-    ports_.report(gauges, hosts_);
+    tables_->ports.report(gauges, tables_->hosts);
   }
 
  private:
   // Counts a flow for its host, if `admit` lets it in.
   bool add_flow(const Opening& opening, Be32 address, auto admit) {
-    Host* host = hosts_.find_or_add(opening.packet().shard, address, opening.flow().space);
+    Host* host = tables_->hosts.find_or_add(opening.packet().shard, address, opening.flow().space);
     if (host == nullptr) return false;
     const bool is_admitted = admit(*host);
     if (is_admitted) ++host->flows;
-    hosts_.remove_if_unused(opening.packet().shard, *host);
+    tables_->hosts.remove_if_unused(opening.packet().shard, *host);
     return is_admitted;
   }
 
@@ -153,16 +173,17 @@ class IndependentMapper final : public Mapper {
       const bool has_joined = claim(opening, end, *known) && join(opening, end, mapping);
       return has_joined ? Verdict::kForward : ports_exhausted();
     }
-    if (!ports_.may_add_mapping(host)) return over_quota_;
+    if (!tables_->ports.may_add_mapping(host)) return over_quota_;
     const Flow& flow = opening.flow();
     const ShardId shard = opening.packet().shard;
     const std::optional<Place> place =
-        is_tunnel(flow.protocol) ? ports_.take_address(shard, host, remote_of(flow, end))
-                                 : ports_.take_port(shard, host, flow.protocol, opening.random());
+        is_tunnel(flow.protocol)
+            ? tables_->ports.take_address(shard, host, remote_of(flow, end))
+            : tables_->ports.take_port(shard, host, flow.protocol, opening.random());
     if (!place) return ports_exhausted();
     mapping.outside = place->outside;
     if (!claim(opening, end, mapping.outside) || !join(opening, end, mapping)) {
-      ports_.give_back(host, *place);
+      tables_->ports.give_back(host, *place);
       return ports_exhausted();
     }
     note_creation(opening, event_for(flow, *place, mapping));
@@ -180,13 +201,13 @@ class IndependentMapper final : public Mapper {
   bool join(const Opening& opening, End end, const Mapping& mapping) {
     const Flow& flow = opening.flow();
     return is_tunnel(flow.protocol) ||
-           shared_.join(opening.packet().shard, use_by(flow, end, mapping)) !=
+           tables_->shared.join(opening.packet().shard, use_by(flow, end, mapping)) !=
                SharedMappings::Joined::kNoRoom;
   }
 
   std::optional<Endpoint4> outside_of(const Opening& opening, Endpoint4 inside) const {
     const Flow& flow = opening.flow();
-    return shared_.outside_of(opening.packet().shard, inside, flow.protocol, flow.space);
+    return tables_->shared.outside_of(opening.packet().shard, inside, flow.protocol, flow.space);
   }
 
   // The port may have changed hands since the packet was steered, and another chain's inside
@@ -205,8 +226,8 @@ class IndependentMapper final : public Mapper {
     if (is_tunnel(flow.protocol))
       return event_of(flow, mapping, Endpoint4{.address = place.remote});
     Event event = event_of(flow, mapping, std::nullopt);
-    if (!ports_.has_blocks()) return event;
-    const auto block = ports_.block_with_only(place);
+    if (!tables_->ports.has_blocks()) return event;
+    const auto block = tables_->ports.block_with_only(place);
     if (!block) return std::nullopt;
     event.mapping.inside.port = Be16{0};
     event.mapping.outside.port = Be16{static_cast<std::uint16_t>(block->first)};
@@ -215,9 +236,7 @@ class IndependentMapper final : public Mapper {
   }
 
   const Steering* steering_;
-  SharedMappings shared_;
-  Hosts hosts_;
-  PortAllocator ports_;
+  std::unique_ptr<Tables> tables_;
   Verdict over_quota_;
   bool has_given_filtering_;
 };

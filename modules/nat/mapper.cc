@@ -34,7 +34,7 @@ std::unique_ptr<Mapper> Mapper::make(Setup& setup, const Realms& realms,
 }
 
 Mapper::Mapper(Setup& setup, const Realms& realms, const StaticMappings& statics)
-    : pool_(setup, realms.outside, statics.whole_addresses()),
+    : pool_(std::make_unique<Pool>(setup, realms.outside, statics.whole_addresses())),
       live_(setup.config().cores),
       logs_(setup),
       ended_(setup.counter("mappings_ended")),
@@ -47,11 +47,22 @@ void Mapper::report(Gauges& gauges) const {
   gauges.add("nat_mappings", {}, std::max<std::int64_t>(static_cast<std::int64_t>(sum), 0));
 }
 
+void Mapper::take_pool_of(Mapper& former, const Steering& steering) {
+  pool_.swap(former.pool_);
+  pool_->serve(steering);
+  live_.swap(former.live_);
+}
+
+bool Mapper::reclaim(Opening& opening, End end, const Mapping& mapping, bool is_hairpin) const {
+  const auto alias = alias_for(opening, end, mapping);
+  return alias && (opening.claim(*alias) || is_hairpin);
+}
+
 std::optional<Tuple4> Mapper::alias_for(const Opening& opening, End end,
                                         const Mapping& mapping) const {
   const auto& [inside, outside] = mapping;
   const Endpoint4 named = endpoint_at(end, opening.tuple());
-  if (!pool_.addresses().number_of(outside.address) || (named != inside && named != outside))
+  if (!pool_->addresses().number_of(outside.address) || (named != inside && named != outside))
     return std::nullopt;
   return with_endpoint(opening.tuple(), end, named == inside ? outside : inside);
 }

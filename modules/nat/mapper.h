@@ -34,6 +34,11 @@ class Mapper {
   virtual bool invites(const Opening& /*opening*/) const { return false; }
   // For a flow that had the mapping under another configuration. False if it cannot keep it.
   virtual bool restore(Opening& opening, End end, const Mapping& mapping, bool is_hairpin) = 0;
+  // A mapper that keeps tables can take them over from one with the same arguments. Each flow then
+  // only claims its alias again.
+  virtual bool keeps_tables() const { return false; }
+  virtual void take_over(Mapper& /*former*/) {}
+  bool reclaim(Opening& opening, End end, const Mapping& mapping, bool is_hairpin) const;
   // Undoes any of those. `end` is where the flow's key has the mapped endpoint.
   virtual void release(Closing& closing, End end, const Mapping& mapping) = 0;
 
@@ -48,7 +53,8 @@ class Mapper {
  protected:
   Mapper(Setup& setup, const Realms& realms, const StaticMappings& statics);
 
-  const Pool& pool() const { return pool_; }
+  const Pool& pool() const { return *pool_; }
+  void take_pool_of(Mapper& former, const Steering& steering);
   const EventLogs& logs() const { return logs_; }
   Verdict ports_exhausted() const { return ports_exhausted_; }
 
@@ -67,7 +73,7 @@ class Mapper {
     Counter mappings;
   };
 
-  Pool pool_;
+  std::unique_ptr<Pool> pool_;  // Tables point to it.
   std::vector<Live> live_;
   EventLogs logs_;
   CounterId ended_;

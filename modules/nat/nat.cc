@@ -53,6 +53,9 @@ class Nat final : public Translator {
                                                                  "dns_timeout",
                                                                  "icmp_timeout"});
 
+  // Independent mapping says otherwise for itself.
+  static constexpr bool kResumesInAnyOrder = true;
+
   enum class Kind : std::uint8_t { kUnmapped, kPooled, kStatic };
 
   struct FlowState {
@@ -119,6 +122,12 @@ class Nat final : public Translator {
 
   // Only a mapping from the pool was a choice. The others follow from the flow's key.
   bool resume(Opening& opening, FlowState& flow, NoState& /*shard*/) const {
+    if (Resumption& resumption = *opening.resumption();
+        flow.kind == Kind::kPooled && resumption.source == Resumption::Source::kTakenOver) {
+      resumption.ends_flow =
+          !mapper_->reclaim(opening, flow.mapped_end, flow.mapping, !flow.is_plain);
+      return true;
+    }
     if (flow.kind == Kind::kPooled) {
       // Scattered ports would each claim a block, and a few hosts would so take the whole pool.
       if (mapper_->has_blocks() && !flow.is_in_block) return false;
@@ -131,6 +140,11 @@ class Nat final : public Translator {
     flow.tcp = tcp;
     return true;
   }
+
+  bool can_take_over(const Nat& former) const {
+    return mapper_->keeps_tables() && former.mapper_->keeps_tables();
+  }
+  void take_over(const Nat& former) const { mapper_->take_over(*former.mapper_); }
 
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
     if (!flow.is_plain || !packet.layout.has_ports) return process_any(packet, flow, context);

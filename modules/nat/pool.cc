@@ -31,6 +31,7 @@ std::pair<unsigned, unsigned> port_range(const Argument& argument) {
 
 Pool::Pool(Setup& setup, const PrefixSet& addresses, std::vector<Be32> reserved)
     : services_(&setup.steering().services()),
+      prefers_upper_(setup.config().prefers_upper_ports),
       addresses_(addresses.ipv4, std::move(reserved)),
       ports_by_term_(setup.steering().shards()) {
   const auto ports = setup.arguments().optional("ports");

@@ -37,6 +37,20 @@ class Pool {
     return ((mix(host.value(), 0x9e3779b97f4a7c15) >> 16U) + turn) % addresses_.size();
   }
 
+  // One of `count` places, for that attempt of a search whose steps are `walk`. A worker with a
+  // peer or a journal tries its own half first; see Config::prefers_upper_ports.
+  std::size_t place_for(std::uint64_t walk, std::size_t attempt, std::size_t attempts,
+                        std::size_t count) const {
+    if (!prefers_upper_ || count < 2) return walk % count;
+    const std::size_t lower = count / 2;
+    const bool prefers_upper = prefers_upper_->load(std::memory_order_relaxed);
+    const bool is_in_own_half =
+        attempt * count < attempts * (prefers_upper ? count - lower : lower);
+    return is_in_own_half == prefers_upper ? lower + walk % (count - lower) : walk % lower;
+  }
+  // For a pool that moves to another engine's function.
+  void serve(const Steering& steering) { services_ = &steering.services(); }
+
   // Throws ConfigError unless search() can find a port for every shard.
   void require_ports_for_each_shard(const Argument& arguments) const;
 
@@ -49,7 +63,8 @@ class Pool {
       const std::vector<Be16>& ports = ports_by_term_[term_at(address)];
       const std::size_t attempts = std::min(ports.size(), kMaxAttempts / addresses_tried_);
       for (std::size_t i = 0; i < attempts; ++i) {
-        const Endpoint4 endpoint{.address = address, .port = ports[(draw + i) % ports.size()]};
+        const Endpoint4 endpoint{.address = address,
+                                 .port = ports[place_for(draw + i, i, attempts, ports.size())]};
         if (!is_reserved(endpoint) && take(endpoint)) return true;
       }
     }
@@ -61,13 +76,15 @@ class Pool {
     if (addresses_.size() == 0) return;
     const Be32 address = addresses_.address_at(address_for(host));
     const std::vector<Be16>& ports = ports_by_term_[term_at(address)];
-    if (!ports.empty()) look(Endpoint4{.address = address, .port = ports[draw % ports.size()]});
+    if (!ports.empty())
+      look(Endpoint4{.address = address, .port = ports[place_for(draw, 0, 1, ports.size())]});
   }
 
  private:
   static constexpr std::size_t kMaxAddressesTried = 4;
 
   const Services* services_;
+  std::shared_ptr<const std::atomic<bool>> prefers_upper_;
   AddressNumbers addresses_;
   unsigned first_port_;
   unsigned port_count_;

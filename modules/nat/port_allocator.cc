@@ -87,14 +87,15 @@ std::optional<PortAllocator::Place> PortAllocator::take_single(ShardId shard, Ho
   Place place{.outside = {.address = pool_->addresses().address_at(address)}};
   draw >>= 1U;  // So that the sums below do not wrap.
   const std::vector<Be16>& own = pool_->ports_with(shard);
-  for (std::size_t i = 0; i < std::min(own.size(), kAttemptsInOwnShare); ++i) {
-    place.outside.port = own[(draw + i * kStride) % own.size()];
+  for (std::size_t i = 0, attempts = std::min(own.size(), kAttemptsInOwnShare); i < attempts; ++i) {
+    place.outside.port = own[pool_->place_for(draw + i * kStride, i, attempts, own.size())];
     owners_->prefetch(PortOwners::entry_for(address, place.outside.port, {}));
     if (take_if_free(shard, host, place, protocol)) return place;
   }
   const std::size_t ports = pool_->port_count();
-  for (std::size_t i = 0; i < std::min(ports, Pool::kMaxAttempts); ++i) {
-    place.outside.port = port_at(pool_->first_port() + (draw + i * kStride) % ports);
+  for (std::size_t i = 0, attempts = std::min(ports, Pool::kMaxAttempts); i < attempts; ++i) {
+    place.outside.port =
+        port_at(pool_->first_port() + pool_->place_for(draw + i * kStride, i, attempts, ports));
     if (take_if_free(shard, host, place, protocol)) return place;
   }
   return std::nullopt;
@@ -138,8 +139,9 @@ std::uint32_t PortAllocator::add_block(Host& host, std::uint64_t draw) {
   const std::uint32_t address = address_for(host);
   if (must_leave_room(host, address)) return kNoBlock;
   const std::size_t count = blocks_->per_address();
-  for (std::size_t i = 0; i < std::min(count, Pool::kMaxAttempts); ++i) {
-    const std::uint32_t block = address * count + (draw + i * kStride) % count;
+  for (std::size_t i = 0, attempts = std::min(count, Pool::kMaxAttempts); i < attempts; ++i) {
+    const std::uint32_t block =
+        address * count + pool_->place_for(draw + i * kStride, i, attempts, count);
     if (take_block(block, host)) return block;
   }
   return kNoBlock;

@@ -34,6 +34,9 @@ class PortAllocator {
   PortAllocator(Setup& setup, const Pool& pool, const PrefixSet& inside,
                 const SharedMappings& mappings);
 
+  // For one that moves to another engine's function.
+  void serve(const Steering& steering) { steering_ = &steering; }
+
   bool has_blocks() const { return blocks_ != nullptr; }
   bool may_add_flow(const Host& host) const { return host.flows < most_flows_; }
   bool may_add_mapping(const Host& host) const;

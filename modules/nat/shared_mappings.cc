@@ -38,6 +38,10 @@ SharedMappings::SharedMappings(const Pool& pool, Filtering filtering, const Conf
   }
 }
 
+bool SharedMappings::maps(std::uint8_t protocol) {
+  return std::ranges::count(kMappedProtocols, protocol) != 0;
+}
+
 std::optional<Endpoint4> SharedMappings::inside_of(Endpoint4 outside, std::uint8_t protocol,
                                                    AddressSpace space) const {
   const auto number = slot_number(outside, protocol);

@@ -53,6 +53,8 @@ class SharedMappings {
 
   SharedMappings(const Pool& pool, Filtering filtering, const Config& config);
 
+  static bool maps(std::uint8_t protocol);
+
   // A mapping exists in one address space. A restored one joins that of its next flow.
   //
   // For any core, since a hairpinned packet is in its sender's shard.

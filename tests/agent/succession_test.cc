@@ -217,7 +217,8 @@ TEST_F(Succession, AStateFileServesUntilForwardingHasBegun) {
   Agent running(host, request, {.state_file = file_});
   EXPECT_TRUE(running.restored());
   running.start({});
-  EXPECT_FALSE(restores());
+  EXPECT_FALSE(std::filesystem::exists(file_));
+  EXPECT_TRUE(restores()) << "from the journal";
   EXPECT_TRUE(std::filesystem::exists(file_ + ".used"));
 }
 

@@ -40,6 +40,10 @@ GAUGES = [
             "backend_connections": BACKEND,
             "ids_rules": {"function": "edge/ids"},
             "ids_inspection_memory_bytes": {"function": "edge/ids"},
+            **{
+                f"peer_{name}": {"peer": "10.9.0.2:7470"}
+                for name in ("up", "flows", "refused_flows", "lag_ns")
+            },
             "a_plugins_own": {"function": "web/plugin"},
         }.items()
     )

@@ -77,6 +77,29 @@ def test_a_download_survives_changes_and_a_restart(flowshift, hosts, gateway):
             download.ask_and_proceed()
 
 
+def test_a_download_survives_a_change_in_place_and_a_crash(flowshift, hosts, gateway):
+    edit(gateway, "  - firewall:\n", "  - firewall:\n          strict: true\n")
+    journal = flowshift.folder / "flows.state.journal"
+    worker = start_worker(flowshift, gateway)
+    empty = journal.read_bytes()
+    with ExitStack() as cleanup:
+        download = Download(hosts, cleanup)
+        with download.proceeding():
+            edit(gateway, "tcp dst port 23", "tcp dst port 2323")
+            change = as_json(flowshift, "apply", gateway)
+            assert (change["in_place"], change["flows_kept"]) == (True, 1)
+            worker.end(signal.SIGKILL)
+            worker = start_worker(flowshift, gateway)
+            assert "restored 1 flows" in worker.await_event("restored")
+
+        # One that the journal lacks gets a reset, though the firewall refuses its packets.
+        worker.end(signal.SIGKILL)
+        journal.write_bytes(empty)
+        start_worker(flowshift, gateway)
+        with pytest.raises(ConnectionResetError):
+            download.ask_and_proceed()
+
+
 def test_a_bad_file_changes_nothing(flowshift, traffic):
     file = flowshift.write("wire.yaml", wire())
     worker = start_worker(flowshift, file)

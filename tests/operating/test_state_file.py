@@ -83,9 +83,13 @@ def test_a_flow_of_version_1_joins_the_vlan_of_its_first_reply_and_keeps_it(
     answer_all()
 
 
-def test_a_start_after_a_crash_warns_that_the_flows_are_lost(flowshift, file):
+def test_a_start_after_a_crash_has_the_journals_flows_or_warns(flowshift, file):
     (flowshift.folder / "flows.state").write_bytes(saved_just_now(VERSION_1))
     start_worker(flowshift, file).end(signal.SIGKILL)
+    worker = start_worker(flowshift, file)
+    assert worker.await_event("restored").startswith("restored 8 flows")
+    worker.end(signal.SIGKILL)
+    (flowshift.folder / "flows.state.journal").unlink()
     assert "its connections are lost" in start_worker(flowshift, file).await_event("warning")
 
 

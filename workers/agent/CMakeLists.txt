@@ -5,7 +5,9 @@ flowshift_use_engine_headers(flowshift_coordinator)
 add_library(flowshift_agent STATIC
   acceptor.cc local_users.cc roles.cc
   agent.cc arrival_meter.cc change.cc check.cc core_scaler.cc flow_ranking.cc flow_search.cc listener.cc
-  load_meter.cc nic_manager.cc requests.cc scheduling_meter.cc server.cc service.cc state_file.cc port_reports.cc totals.cc)
+  load_meter.cc nic_manager.cc requests.cc scheduling_meter.cc server.cc service.cc state_file.cc port_reports.cc totals.cc
+  saved_layout.cc replication/flow_follower.cc replication/flow_publisher.cc replication/journal.cc
+  replication/peer_link.cc replication/replication.cc)
 target_link_libraries(flowshift_agent
   PUBLIC flowshift_coordinator flowshift_proto flowshift_state
   PRIVATE grpc++_reflection ZLIB::ZLIB)

@@ -1,7 +1,10 @@
 #include "workers/agent/agent.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 #include "workers/agent/port_reports.h"
@@ -20,6 +23,9 @@ constexpr Nanos kShortestEarlyTick = 5 * kMillisecond;
 constexpr Nanos kLongestWaitForAnswer = kSecond;
 // In packets. Random arrivals seldom build such a queue, even on a core that is 97% busy.
 constexpr std::size_t kLongQueue = 256;
+
+// For the last changes to go to the peer.
+constexpr Nanos kLongestFlush = 200 * kMillisecond;
 
 constexpr Nanos kGaugePeriod = 500 * kMillisecond;
 constexpr std::size_t kLongestReason = 1000;
@@ -59,8 +65,12 @@ EngineSpec draw_up(Host& host, const v1::ConfigureRequest& request,
   spec.ios = host.prepare(spec.config);
   if (const auto& nic = spec.config.smartnic; nic && host.smart_nic() != nullptr)
     spec.config.nic_slots = nic->table;
-  // A NAT's ports suit one hash, and the next run may have a RETA though this one has none.
-  if (!agent_options.state_file.empty()) spec.config.toeplitz_shards = true;
+  // A NAT's ports suit one hash, and the next run or the peer may have a RETA though this one has
+  // none.
+  if (!agent_options.state_file.empty() || agent_options.peer) {
+    spec.config.toeplitz_shards = true;
+    spec.config.prefers_upper_ports = std::make_shared<std::atomic<bool>>();
+  }
   if (const Reta* reta = reta_for(host, spec.config)) spec.config.buckets = reta->size();
   spec.placement = complete_plan(spec.plan, spec.config, host.queue_count());
   return spec;
@@ -84,12 +94,29 @@ Agent::Agent(Host& host, const v1::ConfigureRequest& request, const AgentOptions
   scaler_.follow(plan_);
   if (const auto& nic = shared_state().config.smartnic)
     nic_.emplace(host, instance_->engine.shared_state(), *nic);
-  if (!state_file_.empty()) {
-    const DraftFile trial(state_file_);  // Better to learn of a fault now than at the end.
-    restored_ = restore_state(instance_->engine.shared_state(), instance_->logs, state_file_);
-    state_warnings_ = losses_at_start(restored_, state_file_);
+  if (!state_file_.empty()) restore_flows();
+  if (shared_state().config.replicates_flows()) {
+    replication_ = std::make_unique<Replication>(instance_->engine.shared_state(), state_file_,
+                                                 agent_options.peer);
   }
   tick(0, host.input());
+}
+
+// A state file is newer than any journal, which is removed once that has been saved.
+void Agent::restore_flows() {
+  const DraftFile trial(state_file_);  // Better to learn of a fault now than at the end.
+  SharedState& state = instance_->engine.shared_state();
+  restored_ = restore_state(state, instance_->logs, state_file_);
+  const std::string journal = journal_of(state_file_);
+  const bool has_crashed = !restored_ && access(journal.c_str(), F_OK) == 0;
+  if (has_crashed) {
+    Recovery recovery = recover_journal(state, instance_->logs, journal);
+    restored_ = std::move(recovery.flows);
+    if (recovery.damage)
+      state_warnings_.push_back(journal + ": some connections are lost, since " + *recovery.damage);
+  }
+  std::ranges::move(losses_at_start(restored_, state_file_), std::back_inserter(state_warnings_));
+  has_lost_flows_ = has_crashed || (!restored_ && !state_warnings_.empty());
 }
 
 Agent::~Agent() {
@@ -101,6 +128,11 @@ void Agent::halt() {
   const Nanos time_of_day = shared_state().core_context(0).io->time_of_day();
   if (nic_) nic_->withdraw_rules();
   host_->halt();
+  instance_->engine.shared_state().jobs.finish_here([&] {
+    // Their threads are behind only for a moment.
+    if (shared_state().core_context(0).is_log_behind()) std::this_thread::yield();
+  });
+  follow_change();
   shared_state().revoke_all_actions();
   if (nic_) nic_->settle_accounts();
   instance_->logs.stop(time_of_day);
@@ -109,6 +141,7 @@ void Agent::halt() {
   } catch (const std::system_error& error) {
     save_failure_ = {.message = error.what()};
   }
+  if (replication_) replication_->stop(saved_.has_value());
   if (!saved_) instance_->logs.finish(time_of_day);
 }
 
@@ -134,6 +167,7 @@ void Agent::start(const v1::StartRequest& request) {
     instance_->logs.start();
     instance_->engine.shared_state().memory.prepare_for_growth();
   }
+  if (replication_) replication_->start(started_, has_lost_flows_);
   host_->start(instance_->engine);
   if (const auto fault = restored_ ? retire_state(state_file_) : std::nullopt) {
     state_warnings_.push_back(*fault);
@@ -222,10 +256,16 @@ Nanos Agent::step() {
     instance_->logs.drain();
   } else {
     instance_->engine.shared_state().memory.prepare_for_growth();
+    if (replication_) instance_->engine.shared_state().memory.prepare_marks();
   }
+  follow_change();
+  const bool is_replicating = replication_ && replication_->step(now);
+  wake_for_job();
   if (!input.back_pressure) arrivals_.observe(now, offered_in(input));
 
-  if (drained && coordinator_.is_idle()) {
+  if (drained) flush_ends_ = std::min(flush_ends_, now + kLongestFlush);
+  if (drained && coordinator_.is_idle() &&
+      (!replication_ || replication_->flush() || now > flush_ends_)) {
     halt();
     state_ = v1::Telemetry::STATE_FINISHED;
     tick(now, host_->input());
@@ -233,9 +273,28 @@ Nanos Agent::step() {
   }
   if (is_tick_due(now, input)) tick(now, input);
   if (coordinator_.awaits_rehome_step()) return kStepInRehome;
-  if (!coordinator_.is_idle() || delayed_goal_ || input.ended) return kStepWhileMoving;
+  if (!coordinator_.is_idle() || delayed_goal_ || input.ended || is_replicating ||
+      change_.succession)
+    return kStepWhileMoving;
   const Nanos period = ticks_when_settled_ ? kShortestTick : tick_period_;
   return now < last_tick_ + period ? std::min(last_tick_ + period - now, kStepAtRest) : kStepAtRest;
+}
+
+// Again at each step, since a shard may have moved to a core that sleeps.
+void Agent::wake_for_job() {
+  if (!shared_state().jobs.is_running()) return;
+  CoreSet owners;
+  const std::vector<ShardAssignment>& routes = coordinator_.placement().routes;
+  for (std::size_t shard = 0; shard < routes.size(); ++shard) {
+    if (shared_state().jobs.is_due(shard)) owners.add(routes[shard].owner);
+  }
+  owners.for_each([&](CoreId core) { shared_state().wake(core); });
+}
+
+std::shared_ptr<FlowFeed> Agent::watch_flows() {
+  if (!replication_) throw OutOfTurn("it has no worker.peer of its own");
+  if (!is_running()) throw OutOfTurn("the worker is not running");
+  return replication_->subscribe();
 }
 
 // A thread that was recruited since the last step counts for all of that time.
@@ -275,7 +334,9 @@ void Agent::add_gauges(Nanos now, v1::Telemetry& telemetry) {
     gauges_ = shared_state().chains.gauges(shared_state().counter_totals());
     std::ranges::move(host_->gauges(), std::back_inserter(gauges_));
   }
-  for (const auto& [name, labels, value] : gauges_) {
+  std::vector<Gauge> all = replication_ ? replication_->gauges() : std::vector<Gauge>();
+  all.insert(all.begin(), gauges_.begin(), gauges_.end());
+  for (const auto& [name, labels, value] : all) {
     v1::Gauge& gauge = *telemetry.add_gauges();
     gauge.set_name(valid_utf8(name));
     for (const auto& [key, text] : labels)
@@ -330,6 +391,7 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   add_gauges(now, *telemetry);
   describe_ports(host_->ports(), telemetry_.get(), *telemetry);
 
+  if (change_.succession) change_.succession->carry_counts();
   v1::Totals& totals = *telemetry->mutable_totals();
   add_up(shared_state(), input, totals);
   for (const auto& [reason, count] : retired_drops_) (*totals.mutable_dropped())[reason] += count;
@@ -352,6 +414,9 @@ void Agent::tick(Nanos now, const InputStatus& input) {
   if (nic_) nic_->report(now, *telemetry);
   if (complete_tick_) complete_tick_(*telemetry);
   for (const std::string& warning : state_warnings_) telemetry->add_warnings(valid_utf8(warning));
+  for (const std::string& warning :
+       replication_ ? replication_->warnings() : std::vector<std::string>())
+    telemetry->add_warnings(valid_utf8(warning));
   std::optional<Failure> failure = input.failure ? input.failure : save_failure_;
   // Traffic matters more than its logs, so it is not stopped for them.
   for (const std::string& lost : instance_->logs.failures()) {

@@ -17,9 +17,10 @@
 #include "workers/agent/history.h"
 #include "workers/agent/load_meter.h"
 #include "workers/agent/nic_manager.h"
+#include "workers/agent/replication/replication.h"
 #include "workers/agent/scheduling_meter.h"
 #include "workers/host/host.h"
-#include "workers/state/flow_importer.h"
+#include "workers/state/live_succession.h"
 
 namespace flowshift {
 
@@ -35,6 +36,8 @@ struct AgentOptions {
   std::shared_ptr<FileAccess> file_access;
   // Where flows are kept between runs, or empty.
   std::string state_file;
+  // The worker whose flows this one keeps copies of.
+  std::optional<PeerOptions> peer;
   // See ServerOptions.
   std::function<void(v1::Telemetry&)> complete_tick;
 };
@@ -57,18 +60,26 @@ class Agent {
   // All that stop() does to a running worker. It never starts one, so a destructor may call it.
   void stop_input();
 
-  // A change of chains has three steps. This is the first; the second is to build a EngineInstance,
-  // which takes long and may run on another thread. Nothing if there is no need of the other two.
+  // A change of chains has four steps. This is the first; the second is to build an EngineInstance,
+  // which takes long and may run on another thread. Nothing if there is no need of the others.
   std::optional<EngineSpec> plan_change(v1::Config message) const;
-  // The only call that waits: for hand-offs, for the packets inside, and while flows are copied.
-  // Leaves the former engine in `next`.
-  void change(std::unique_ptr<EngineInstance>& next, v1::ReconfigureResponse& outcome);
+  // The only call that waits: for hand-offs, for the packets inside, and if the new engine has a
+  // store of its own, while flows are copied to that.
+  void change(std::unique_ptr<EngineInstance> next);
+  // Null until all flows have been carried over. Then it is the former engine, which is slow to
+  // free.
+  std::unique_ptr<EngineInstance> end_change(v1::ReconfigureResponse& outcome);
   // For the controllers. The next tick has the new revision.
   void revise(std::string settings);
 
   bool advance(FlowSearch& search) {
     return search.advance(instance_->engine.shared_state(), coordinator_.placement(), host_->now());
   }
+
+  // Throws OutOfTurn unless it has a peer or a state file.
+  std::shared_ptr<FlowFeed> watch_flows();
+  // Null unless it has.
+  Replication* replication() const { return replication_.get(); }
 
   // Does what is due, and returns how long it can wait before the next call.
   Nanos step();
@@ -89,6 +100,17 @@ class Agent {
   std::optional<std::uint64_t> saved() const { return saved_; }
 
  private:
+  // An engine that has been replaced.
+  struct Change {
+    std::unique_ptr<EngineInstance> former;
+    std::unique_ptr<LiveSuccession> succession;  // While flows are being carried over in place.
+    v1::ReconfigureResponse outcome;
+  };
+
+  void restore_flows();
+  Nanos pause_for(const EngineInstance& next);
+  void follow_change();
+  void wake_for_job();
   void set_ticks(Nanos period, bool when_settled);
   void accept(v1::Plan plan, Nanos delay);
   void settle_at(const Placement& placement);
@@ -129,6 +151,10 @@ class Agent {
   std::vector<std::string> state_warnings_;
   std::optional<std::uint64_t> saved_;
   std::optional<Failure> save_failure_;
+  bool has_lost_flows_ = false;
+  std::unique_ptr<Replication> replication_;
+  Nanos flush_ends_ = kNever;
+  Change change_;
 
   std::optional<Placement> delayed_goal_;
   Nanos goal_due_ = 0;

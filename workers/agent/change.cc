@@ -14,6 +14,8 @@ namespace {
 
 constexpr Nanos kLongestWaitForCores = 5 * kSecond;
 constexpr Nanos kLookAgain = 50 * kMicrosecond;
+// Packets wait meanwhile, and a sleep would add to that.
+constexpr Nanos kLongestSpin = 500 * kMicrosecond;
 
 bool is_closed_and_empty(const SharedState& shared_state) {
   const auto is_closed = [&](CoreId core) {
@@ -36,17 +38,20 @@ bool have_same_role(const PortTraits& a, const PortTraits& b) {
   return a.name == b.name && a.is_routed == b.is_routed;
 }
 
+void note_flows(const Inheritance& flows, v1::ReconfigureResponse& outcome) {
+  outcome.set_flows_kept(flows.kept);
+  outcome.set_flows_ended(flows.ended);
+}
+
 // Packets in must go on equalling packets out plus drops.
 void retire_drops(const SharedState& former, const SharedState& next,
                   std::map<std::string, std::uint64_t>& retired) {
   const auto& entries = former.chains.counter_registry().entries();
+  const std::vector<std::uint64_t> totals = former.counter_totals();
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    if (!entries[i].function.empty() || next.chains.counter_registry().find("", entries[i].name))
-      continue;
-    for (const CoreId core : core_ids(former.config.cores)) {
-      const std::uint64_t count = former.core_context(core).stats.named[i].get();
-      if (count != 0) retired[entries[i].name] += count;
-    }
+    if (totals[i] != 0 && entries[i].function.empty() &&
+        !next.chains.counter_registry().find("", entries[i].name))
+      retired[entries[i].name] += totals[i];
   }
 }
 
@@ -92,45 +97,79 @@ std::optional<EngineSpec> Agent::plan_change(v1::Config message) const {
   return spec;
 }
 
-void Agent::change(std::unique_ptr<EngineInstance>& next, v1::ReconfigureResponse& outcome) {
+void Agent::change(std::unique_ptr<EngineInstance> next) {
   if (!is_running()) throw OutOfTurn("the worker is not running");
-  const auto follow_plan = [&] { accept(plan_, 0); };
+  SharedState& former = instance_->engine.shared_state();
+  SharedState& successor = next->engine.shared_state();
+  Change change;
+  if (former.store == successor.store)
+    change.succession = std::make_unique<LiveSuccession>(former, successor);
+  const Nanos paused = pause_for(*next);
+
+  if (nic_) {
+    nic_->settle_accounts();
+    nic_->switch_to(successor);
+  }
+  if (change.succession) {
+    change.succession->begin();
+  } else {
+    note_flows(succeed(former, instance_->logs, successor, next->logs), change.outcome);
+  }
+  coordinator_.switch_to(successor);
+  meter_.switch_to(successor);
+  change.former = std::exchange(instance_, std::move(next));
+  host_->resume(instance_->engine);
+  change.outcome.set_pause_ns(elapsed(paused, host_->now()));
+
+  if (!host_->is_simulated()) instance_->logs.start();
+  change.outcome.set_in_place(change.succession != nullptr);
+  if (change.succession) change.succession->carry_counts();
+  retire_drops(former, successor, retired_drops_);
+  if (replication_) replication_->switch_to(successor, change.outcome.in_place());
+  change_ = std::move(change);
+  gauges_due_ = 0;
+  accept(plan_, 0);
+}
+
+// Returns when the ports were last read. If it throws, they are read again and nothing has changed.
+Nanos Agent::pause_for(const EngineInstance& next) {
   Nanos paused = 0;
   try {
     if (nic_ && !nic_->withdraw_rules())
       throw OutOfTurn("the NIC does not give its flows back, so nothing was changed");
-    settle_at(next->spec.placement);
+    settle_at(next.spec.placement);
+    wait_until([&] {
+      wake_for_job();
+      return !shared_state().jobs.is_running();
+    });
+    if (replication_) replication_->settle();
     paused = host_->now();
     empty_engine();
-    host_->change_routes(next->spec.config);
+    host_->change_routes(next.spec.config);
   } catch (const std::exception&) {
     shared_state().set_rx_states(RxState::kOpen);
-    follow_plan();
+    accept(plan_, 0);
     throw;
   }
   host_->suspend();
   // Other chains may give a flow another task, and so another transmit queue.
   if (!shared_state().tasks.empty()) wait_until([&] { return is_all_on_wire(shared_state()); });
-  SharedState& importer = next->engine.shared_state();
-  if (nic_) {
-    nic_->settle_accounts();
-    nic_->switch_to(importer);
-  }
-  const Inheritance flows =
-      succeed(instance_->engine.shared_state(), instance_->logs, importer, next->logs);
-  retire_drops(shared_state(), importer, retired_drops_);
-  coordinator_.switch_to(importer);
-  meter_.switch_to(importer);
-  instance_.swap(next);
-  gauges_due_ = 0;
-  if (!host_->is_simulated()) instance_->logs.start();
-  host_->resume(instance_->engine);
-  follow_plan();
+  return paused;
+}
 
+void Agent::follow_change() {
+  if (!change_.succession || !change_.succession->is_done()) return;
+  change_.former->logs.stop(shared_state().core_context(0).io->time_of_day());
+  note_flows(change_.succession->finish(), change_.outcome);
+  change_.succession.reset();
+  gauges_due_ = 0;
+}
+
+std::unique_ptr<EngineInstance> Agent::end_change(v1::ReconfigureResponse& outcome) {
+  if (change_.succession) return nullptr;
   outcome.set_rebuilt(true);
-  outcome.set_flows_kept(flows.kept);
-  outcome.set_flows_ended(flows.ended);
-  outcome.set_pause_ns(elapsed(paused, host_->now()));
+  outcome.MergeFrom(change_.outcome);
+  return std::move(change_.former);
 }
 
 void Agent::revise(std::string settings) {
@@ -152,11 +191,15 @@ void Agent::empty_engine() {
 }
 
 void Agent::wait_until(const std::function<bool()>& is_so) {
-  const Nanos deadline = host_->now() + kLongestWaitForCores;
+  const Nanos start = host_->now();
   while (!is_so()) {
-    if (host_->now() > deadline) throw OutOfTurn("a core does not answer, so nothing was changed");
+    const Nanos waited = elapsed(start, host_->now());
+    if (waited > kLongestWaitForCores)
+      throw OutOfTurn("a core does not answer, so nothing was changed");
     if (host_->is_simulated()) {
       host_->run_for(kLookAgain);
+    } else if (waited < kLongestSpin) {
+      std::this_thread::yield();
     } else {
       std::this_thread::sleep_for(std::chrono::nanoseconds(kLookAgain));
     }

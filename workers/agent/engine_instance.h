@@ -22,9 +22,9 @@ struct EngineSpec {
 // All that a change of chains replaces.
 struct EngineInstance {
   // Throws ConfigError.
-  explicit EngineInstance(EngineSpec its_spec)
+  explicit EngineInstance(EngineSpec its_spec, const StoreOffer& offer = {})
       : spec(std::move(its_spec)),
-        engine(spec.config, spec.ios, spec.placement),
+        engine(spec.config, spec.ios, spec.placement, offer),
         logs(engine.shared_state(), spec.message.discard_logs()) {}
 
   EngineSpec spec;

@@ -59,6 +59,10 @@ class GuardedService final : public v1::Worker::Service {
                     grpc::ServerWriter<v1::Lease>* out) override {
     return forward(Role::kControl, &Api::Lead, call, in, out);
   }
+  grpc::Status WatchFlows(Call* call, const v1::WatchFlowsRequest* in,
+                          grpc::ServerWriter<v1::FlowChanges>* out) override {
+    return forward(Role::kPeer, &Api::WatchFlows, call, in, out);
+  }
   grpc::Status WatchTelemetry(Call* call, const v1::WatchTelemetryRequest* in,
                               grpc::ServerWriter<v1::Telemetry>* out) override {
     if (check_(*call, Role::kControl).ok()) return api_->WatchTelemetry(call, in, out);

@@ -250,6 +250,13 @@ class Listener::Endpoint {
   std::optional<Acceptor> acceptor_;
 };
 
+std::shared_ptr<grpc::ChannelCredentials> callers_credentials_in(const std::string& folder) {
+  if (folder.empty()) return grpc::InsecureChannelCredentials();
+  return grpc::SslCredentials({.pem_root_certs = read_pem(folder + "/ca.pem"),
+                               .pem_private_key = read_pem(folder + "/key.pem"),
+                               .pem_cert_chain = read_pem(folder + "/certificate.pem")});
+}
+
 Listener::Listener(const ServerOptions& options) {
   if (options.tls.empty() && !options.insecure && !is_local(options.address)) {
     throw std::invalid_argument(options.address +

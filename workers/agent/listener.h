@@ -1,5 +1,7 @@
 #pragma once
 
+#include <grpcpp/security/credentials.h>
+
 #include <memory>
 #include <vector>
 
@@ -27,5 +29,8 @@ class Listener {
   class Endpoint;
   std::vector<std::unique_ptr<Endpoint>> endpoints_;
 };
+
+// From a folder like that of ServerOptions::tls. Without one, there is no TLS.
+std::shared_ptr<grpc::ChannelCredentials> callers_credentials_in(const std::string& folder);
 
 }  // namespace flowshift

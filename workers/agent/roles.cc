@@ -12,6 +12,7 @@ namespace {
 
 // As in controller/roles.py.
 constexpr const char* kReadUri = "urn:flowshift:role:read";
+constexpr const char* kPeerUri = "urn:flowshift:role:peer";
 constexpr const char* kControlUri = "urn:flowshift:role:control";
 
 std::string first_certificate_as_der(std::string_view pem) {
@@ -44,6 +45,12 @@ grpc::Status check_role(const grpc::ServerContext& call, Role needed) {
                                         grpc::string_ref(uri)) != 0;
   };
   if (has(kControlUri) || (needed == Role::kRead && has(kReadUri))) return grpc::Status::OK;
+  if (needed == Role::kPeer) {
+    if (has(kPeerUri)) return grpc::Status::OK;
+    return {grpc::StatusCode::PERMISSION_DENIED,
+            "the certificate in worker.peer.tls lacks the role peer; make one with `flowshift "
+            "certificates FOLDER NAME --role peer`"};
+  }
   return {grpc::StatusCode::PERMISSION_DENIED,
           fmt::format("your certificate {}; make one with `flowshift certificates FOLDER NAME "
                       "--role {}`, and give it with --tls",

@@ -8,8 +8,8 @@
 
 namespace flowshift {
 
-// `control` includes `read`. The third role, `serve`, allows no call.
-enum class Role : std::uint8_t { kRead, kControl };
+// `control` includes the others. The fourth role, `serve`, allows no call.
+enum class Role : std::uint8_t { kRead, kControl, kPeer };
 
 // OK, or PERMISSION_DENIED with the remedy. For a call that came over mutual TLS.
 grpc::Status check_role(const grpc::ServerContext& call, Role needed);

@@ -5,9 +5,20 @@
 
 namespace flowshift {
 
+namespace {
+
+std::optional<PeerOptions> peer_in(const ServerOptions& options) {
+  if (options.peer.empty()) return std::nullopt;
+  return PeerOptions{.address = options.peer,
+                     .credentials = callers_credentials_in(options.peer_tls)};
+}
+
+}  // namespace
+
 // The keys are read first, since opening the ports ends a daemon's privileges.
 struct Server::Parts {
-  Parts(Host& host, const ServerOptions& options) : listener(options), service(host, options) {}
+  Parts(Host& host, const ServerOptions& options)
+      : listener(options), service(host, options, peer_in(options)) {}
   ~Parts() { listener.shut_down(); }
 
   Listener listener;

@@ -29,6 +29,9 @@ struct ServerOptions {
   // For a daemon: a serialised ConfigureRequest, which it starts on at once.
   std::optional<std::string> own_configuration;
   std::string state_file;
+  // The address of the worker whose flows this one keeps copies of, and the keys to call it with.
+  std::string peer;
+  std::string peer_tls;
   // Hears what an operator's log should have. The last event is "finished".
   std::function<void(std::string_view event, const std::string& message)> on_event;
 };

@@ -37,10 +37,12 @@ grpc::Status status_of(const std::function<void()>& call) try {
 
 }  // namespace
 
-WorkerService::WorkerService(Host& host, ServerOptions options)
+WorkerService::WorkerService(Host& host, ServerOptions options, std::optional<PeerOptions> peer)
     : host_(&host),
       options_(std::move(options)),
-      agent_options_{.state_file = options_.state_file, .complete_tick = options_.complete_tick} {
+      agent_options_{.state_file = options_.state_file,
+                     .peer = std::move(peer),
+                     .complete_tick = options_.complete_tick} {
   if (options_.directories)
     agent_options_.file_access = std::make_shared<FileAccess>(*options_.directories);
   if (options_.own_configuration) {
@@ -160,6 +162,20 @@ grpc::Status WorkerService::WatchTelemetry(Call* call, const v1::WatchTelemetryR
   return has_finished ? grpc::Status::OK : grpc::Status::CANCELLED;
 }
 
+grpc::Status WorkerService::WatchFlows(Call* call, const v1::WatchFlowsRequest* /*request*/,
+                                       grpc::ServerWriter<v1::FlowChanges>* writer) {
+  if (!followers_.try_acquire()) return {grpc::StatusCode::RESOURCE_EXHAUSTED, "too many peers"};
+  std::shared_ptr<FlowFeed> feed;
+  const grpc::Status status = serve([&] { feed = agent().watch_flows(); });
+  while (status.ok() && !call->IsCancelled()) {
+    const FlowMessage message = feed->queue.pop(20ms);
+    if (message ? !writer->Write(*message) : telemetry()->state() == v1::Telemetry::STATE_FINISHED)
+      break;
+  }
+  followers_.release();
+  return status;
+}
+
 grpc::Status WorkerService::Lead(Call* call, const v1::LeadRequest* request,
                                  grpc::ServerWriter<v1::Lease>* writer) {
   v1::Lease lease;
@@ -215,8 +231,9 @@ void WorkerService::reconfigure(const v1::ReconfigureRequest& request,
       if (!spec->message.discard_logs()) LogWriter::check(chains);
       return chains;
     }
-    instance = std::make_unique<EngineInstance>(*std::move(spec));
-    instance->engine.shared_state().memory.prepare_to_replace(running->memory);
+    instance = std::make_unique<EngineInstance>(*std::move(spec), offer_store_of(*running));
+    if (SharedState& next = instance->engine.shared_state(); next.store != running->store)
+      next.memory.prepare_to_replace(running->memory);
     return instance->engine.shared_state().chains;
   };
   judge(build, *response.mutable_problems());
@@ -233,15 +250,21 @@ void WorkerService::reconfigure(const v1::ReconfigureRequest& request,
     response.set_rebuilt(trial.has_value());
     return;
   }
+  const bool rebuilds = instance != nullptr;
   locked([&] {
-    if (instance) {
+    if (rebuilds) {
       instance->adjustments = readjust(instance->engine.shared_state().chains);
-      agent().change(instance, response);
+      agent().change(std::move(instance));
     }
     agent().revise(request.settings());
   });
+  for (std::unique_ptr<EngineInstance> former; rebuilds && !former;
+       std::this_thread::sleep_for(1ms)) {
+    const std::scoped_lock lock(mutex_);
+    former = agent().end_change(response);
+  }
   note("reconfigured",
-       instance ? fmt::format("new chains: {} flows kept and {} ended, in a pause of {} us",
+       rebuilds ? fmt::format("new chains: {} flows kept and {} ended, in a pause of {} us",
                               response.flows_kept(), response.flows_ended(),
                               response.pause_ns() / kMicrosecond)
                 : "new settings, with the same chains");
@@ -279,7 +302,8 @@ void WorkerService::run_search(const Call& call, FlowSearch& search) {
 }
 
 bool WorkerService::is_forwarding() const {
-  return agent_ && agent_->is_running() && are_ports_up(*agent_->telemetry());
+  if (!agent_ || !agent_->is_running() || !are_ports_up(*agent_->telemetry())) return false;
+  return agent_->replication() == nullptr || !agent_->replication()->awaits_first_copy();
 }
 
 Agent& WorkerService::agent() {
@@ -319,6 +343,7 @@ void WorkerService::control() {
     if (!agent_ || !agent_->is_running()) return;
     const auto before = agent_->telemetry();
     const Nanos rest = agent_->step();
+    report_peer();
     if (agent_->telemetry() != before) report_tick(*before);
     if (rest == kNever) continue;
     if (host_->is_simulated()) {
@@ -328,6 +353,14 @@ void WorkerService::control() {
     } else {
       changed_.wait_for(lock, std::chrono::nanoseconds(rest));
     }
+  }
+}
+
+void WorkerService::report_peer() {
+  if (agent().replication() == nullptr) return;
+  for (const auto& [event, message] : agent().replication()->take_events()) {
+    on_health_(is_forwarding());
+    note(event, message);
   }
 }
 

@@ -19,7 +19,7 @@ namespace flowshift {
 class WorkerService final : public v1::Worker::Service {
  public:
   // A daemon is configured when this returns.
-  WorkerService(Host& host, ServerOptions options);
+  WorkerService(Host& host, ServerOptions options, std::optional<PeerOptions> peer = {});
   ~WorkerService() override { close(); }
 
   // Once, when the API is being served. `on_health` hears when traffic begins and ends.
@@ -55,8 +55,12 @@ class WorkerService final : public v1::Worker::Service {
                         v1::EndFlowsResponse* response) override;
   grpc::Status Move(Call* call, const v1::MoveRequest* request,
                     v1::MoveResponse* response) override;
+  grpc::Status WatchFlows(Call* call, const v1::WatchFlowsRequest* request,
+                          grpc::ServerWriter<v1::FlowChanges>* writer) override;
 
  private:
+  // More than one, since a peer that was cut off may call again before its old call has ended.
+  static constexpr int kMostFollowers = 4;
   // The one that Lead keeps open is the last.
   static constexpr int kMostWatchers = 31;
 
@@ -71,6 +75,7 @@ class WorkerService final : public v1::Worker::Service {
   void reconfigure(const v1::ReconfigureRequest& request, v1::ReconfigureResponse& response);
   std::shared_ptr<const v1::Telemetry> tick_after(const v1::Telemetry* seen);
   void control();
+  void report_peer();
   void report_tick(const v1::Telemetry& before);
   void note(std::string_view event, const std::string& message) const;
 
@@ -79,6 +84,7 @@ class WorkerService final : public v1::Worker::Service {
   AgentOptions agent_options_;
   std::function<void(bool)> on_health_;
   std::counting_semaphore<> watchers_{kMostWatchers};
+  std::counting_semaphore<> followers_{kMostFollowers};
   std::timed_mutex slow_call_;  // Such a call needs the same engine throughout.
 
   std::mutex mutex_;  // Guards the rest, and the host. Cores never take it.

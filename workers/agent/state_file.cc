@@ -9,13 +9,12 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdio>
 #include <cstring>
 #include <stdexcept>
 #include <system_error>
 
-#include "flowshift/v1/config.pb.h"
+#include "workers/agent/saved_layout.h"
 #include "workers/agent/user.h"
 #include "workers/base/draft_file.h"
 
@@ -24,103 +23,11 @@ namespace {
 
 using StateBytes = std::span<const std::byte>;
 
-static_assert(std::endian::native == std::endian::little, "as the format is");
-
 constexpr std::string_view kStateMagic = "flowshift state\n";
-constexpr std::uint32_t kStateFormat = 2;
-
-// The functions' state follows it.
-struct FlowRecord {
-  static constexpr unsigned kIsIpv6 = 1;
-  static constexpr unsigned kHasPriority = 2;
-  static constexpr unsigned kWasAnswered = 4;
-  static constexpr unsigned kBeganInside = 8;
-  static constexpr std::size_t kBytesInVersion1 = 44;
-
-  std::array<std::byte, sizeof(Tuple6)> key;  // For IPv4, with the alias behind it.
-  std::uint8_t protocol;
-  std::uint8_t chain;
-  std::uint16_t flags;
-  std::uint32_t idle_ms;
-  AddressSpace space = AddressSpace::unknown();
-  std::uint16_t unused = 0;
-};
-static_assert(sizeof(FlowRecord) == 52);
-
-std::size_t state_bytes(const ChainShape& chain) {
-  std::size_t end = 0;
-  for (const StateShape& each : chain.functions) end = std::max(end, each.offset + each.size);
-  return end;
-}
+constexpr std::size_t kRecordBytesInVersion1 = 44;
 
 std::uint32_t with_crc(std::uint32_t crc, StateBytes bytes) {
   return crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
-
-v1::SavedState head_of(const SharedState& shared_state, std::span<const ChainShape> shapes) {
-  v1::SavedState head;
-  head.set_time_ns(shared_state.core_context(0).io->time_of_day());
-  for (const ChainShape& shape : shapes) {
-    v1::SavedState::Chain& chain = *head.add_chains();
-    chain.set_name(shape.name);
-    for (const StateShape& state : shape.functions) {
-      v1::SavedState::Function& function = *chain.add_functions();
-      function.set_name(state.name);
-      function.set_arguments(state.arguments);
-      function.set_version(state.version);
-      function.set_offset(state.offset);
-      function.set_size(state.size);
-    }
-  }
-  for (const auto& [name, is_outside] : ports_of(shared_state)) {
-    v1::SavedState::Port& port = *head.add_ports();
-    port.set_name(name);
-    port.set_is_outside(is_outside);
-  }
-  // A function's counts go with its flows, so that those opened still match those closed.
-  const auto& entries = shared_state.chains.counter_registry().entries();
-  const std::vector<std::uint64_t> totals = shared_state.counter_totals();
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    const std::uint64_t sum = totals[i];
-    if (sum == 0 || entries[i].function.empty()) continue;
-    v1::SavedState::Counter& counter = *head.add_counters();
-    counter.set_function(entries[i].function);
-    counter.set_name(entries[i].name);
-    counter.set_value(sum);
-  }
-  return head;
-}
-
-FlowRecord record_of(Flow& flow, Millis now) {
-  FlowRecord record{.protocol = flow.protocol,
-                    .chain = flow.chain,
-                    .flags = static_cast<std::uint16_t>(
-                        (flow.network == Network::kIpv6 ? FlowRecord::kIsIpv6 : 0) |
-                        (flow.priority ? FlowRecord::kHasPriority : 0) |
-                        (flow.was_answered() ? FlowRecord::kWasAnswered : 0) |
-                        (flow.began_inside ? FlowRecord::kBeganInside : 0)),
-                    .idle_ms = to_millis(flow.idle_time(now)),
-                    .space = flow.space};
-  const std::size_t size = flow.network == Network::kIpv4 ? sizeof(flow.ipv4) : sizeof(Tuple6);
-  std::memcpy(record.key.data(), flow.at(0), size);
-  return record;
-}
-
-Flow flow_of(const FlowRecord& record, Millis now, Nanos downtime) {
-  Flow flow{};
-  std::memcpy(flow.at(0), record.key.data(), record.key.size());
-  flow.protocol = record.protocol;
-  flow.network = (record.flags & FlowRecord::kIsIpv6) != 0 ? Network::kIpv6 : Network::kIpv4;
-  flow.chain = record.chain;
-  flow.priority = (record.flags & FlowRecord::kHasPriority) != 0;
-  flow.space = record.space;
-  flow.began_inside = (record.flags & FlowRecord::kBeganInside) != 0;
-  flow.has_reply = (record.flags & FlowRecord::kWasAnswered) != 0;
-  const Nanos idle = record.idle_ms * kMillisecond + downtime;
-  flow.last_seen = now - to_millis(std::min(idle, kMaxFlowTimeout + kMinute));
-  // From a source that no port is, so that no packet seems to have been overtaken.
-  if (flow.has_reply) flow.last_sequence[1] = sequence_number(255, 0);
-  return flow;
 }
 
 class StateReader {
@@ -165,7 +72,7 @@ class StateReader {
 
   FlowRecord read_flow() {
     FlowRecord record{};
-    const StateBytes bytes = take(format_ == 1 ? FlowRecord::kBytesInVersion1 : sizeof(record));
+    const StateBytes bytes = take(format_ == 1 ? kRecordBytesInVersion1 : sizeof(record));
     std::memcpy(static_cast<void*>(&record), bytes.data(), bytes.size());
     return record;
   }
@@ -202,20 +109,10 @@ class StateReader {
   StateBytes left_;
 };
 
-std::vector<ChainShape> shapes_in(const v1::SavedState& head, const StateReader& reader) {
-  std::vector<ChainShape> shapes;
-  for (const v1::SavedState::Chain& chain : head.chains()) {
-    if (std::cmp_greater(chain.functions_size(), kMaxFunctions)) reader.refuse_as_damaged();
-    ChainShape& shape = shapes.emplace_back(ChainShape{.name = chain.name()});
-    for (const v1::SavedState::Function& function : chain.functions()) {
-      shape.functions.push_back({.name = function.name(),
-                                 .arguments = function.arguments(),
-                                 .version = function.version(),
-                                 .offset = function.offset(),
-                                 .size = function.size()});
-    }
-  }
-  return shapes;
+FormerLayout checked_layout_in(const v1::SavedState& head, const StateReader& reader) try {
+  return layout_in(head);
+} catch (const std::invalid_argument&) {
+  reader.refuse_as_damaged();
 }
 
 }  // namespace
@@ -227,8 +124,8 @@ std::uint64_t save_state(const SharedState& shared_state, const std::string& pat
     file.write(std::as_bytes(items));
     crc = with_crc(crc, std::as_bytes(items));
   };
-  const std::vector<ChainShape> shapes = shapes_of(shared_state.chains);
-  const std::string head = head_of(shared_state, shapes).SerializeAsString();
+  const FormerLayout layout = FormerLayout::of(shared_state);
+  const std::string head = head_of(shared_state).SerializeAsString();
   const std::array sizes{kStateFormat, static_cast<std::uint32_t>(head.size())};
   write(std::span(kStateMagic));
   write(std::span(sizes));
@@ -238,9 +135,10 @@ std::uint64_t save_state(const SharedState& shared_state, const std::string& pat
   std::uint64_t flows = 0;
   for (std::size_t shard = 0; shard < shared_state.config.shards; ++shard) {
     shared_state.shard(shard).table.for_each([&](Flow& flow) {
-      const FlowRecord record = record_of(flow, now);
+      if (shared_state.store->is_passive(flow)) return;
+      const FlowRecord record = FlowRecord::of(flow, now);
       write(std::span(&record, 1));
-      write(std::span(flow.at(Flow::kStateOffset), state_bytes(shapes[flow.chain])));
+      write(std::span(flow.at(Flow::kStateOffset), layout.state_bytes(flow.chain)));
       ++flows;
     });
   }
@@ -254,29 +152,24 @@ std::optional<Inheritance> restore_state(SharedState& shared_state, LogWriter& l
   if (access(path.c_str(), F_OK) != 0 && errno == ENOENT) return std::nullopt;
   StateReader reader(path);
   const v1::SavedState head = reader.read_head();
-  const std::vector<ChainShape> shapes = shapes_in(head, reader);
-  const ChainMap chain_map(shapes, shared_state.chains);
-  CoreContext& core_context = shared_state.core_context(0);
-  for (const v1::SavedState::Counter& counter : head.counters()) {
-    const auto number = chain_map.of_counter(counter.function(), counter.name());
-    if (number && !counter.function().empty())
-      core_context.stats.named[*number].add(counter.value());
-  }
+  FlowImporter importer(shared_state, logs, checked_layout_in(head, reader));
+  const FormerLayout& layout = importer.resumer().layout();
+  restore_counts(head, importer.resumer().chain_map(), shared_state);
 
-  const Millis now = to_millis(core_context.io->flow_time());
-  const Nanos downtime = elapsed(head.time_ns(), core_context.io->time_of_day());
-  std::vector<FormerPort> ports;
-  for (const v1::SavedState::Port& port : head.ports()) {
-    ports.push_back({.name = port.name(), .is_outside = port.is_outside()});
-  }
-  FlowImporter importer(shared_state, logs, chain_map, ports);
+  Io& io = *shared_state.core_context(0).io;
+  const Millis now = to_millis(io.flow_time());
+  const Nanos downtime = elapsed(head.time_ns(), io.time_of_day());
   while (!reader.is_done()) {
     const auto record = reader.read_flow();
-    if (record.chain >= shapes.size()) reader.refuse_as_damaged();
-    importer.adopt(flow_of(record, now, downtime), {},
-                   reader.take(state_bytes(shapes[record.chain])).data());
+    if (record.chain >= layout.chains.size()) reader.refuse_as_damaged();
+    FunctionSet taken;
+    importer.adopt({.flow = record.to_flow(now, downtime),
+                    .states = reader.take(layout.state_bytes(record.chain)).data()},
+                   taken);
   }
-  return importer.tally();
+  Inheritance tally;
+  importer.add_to(tally);
+  return tally;
 }
 
 std::vector<std::string> losses_at_start(const std::optional<Inheritance>& restored,

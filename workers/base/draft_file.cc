@@ -35,9 +35,13 @@ void DraftFile::flush() {
   pending_.clear();
 }
 
-void DraftFile::commit() {
+void DraftFile::sync() {
   flush();
   checked(fsync(file_));
+}
+
+void DraftFile::commit() {
+  sync();
   checked(std::rename(draft_.c_str(), path_.c_str()));
   draft_.clear();
   sync_folder_of(path_);

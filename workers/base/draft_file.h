@@ -17,9 +17,12 @@ class DraftFile {
 
   void write(std::span<const std::byte> bytes);
   void commit();
+  // It may be written on after that. The first hands what was written to the kernel, and the
+  // second to the disk.
+  void flush();
+  void sync();
 
  private:
-  void flush();
   int checked(long result) const;
 
   std::string path_;

@@ -43,6 +43,8 @@ class AddressSpaces {
   // All packets that reach a chain are in the same one.
   bool is_single() const { return is_single_; }
 
+  friend bool operator==(const AddressSpaces&, const AddressSpaces&) = default;
+
  private:
   // Inner tags that count as another pair of tags.
   struct VlanRule {
@@ -50,6 +52,8 @@ class AddressSpaces {
     std::uint16_t last_inner;
     std::uint16_t same_as_outer;
     std::uint16_t same_as_inner;
+
+    friend bool operator==(const VlanRule&, const VlanRule&) = default;
   };
 
   AddressSpace of_tagged(const Packet& packet) const;

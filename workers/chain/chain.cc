@@ -194,12 +194,17 @@ Verdict Chain::open(Opening& opening, Flow& flow) const {
 Verdict Chain::resume(Opening& opening, Flow& flow,
                       std::span<const std::optional<InheritedState>> inherited_states,
                       const std::byte* states, FunctionSet& taken) const {
-  const Resumption& resumption = *opening.resumption();
+  Resumption& resumption = *opening.resumption();
+  const Resumption::Source source = resumption.source;
   FunctionSet have_taken_over;
+  const auto is_taken_over = [&](std::size_t i) {
+    return inherited_states[i].value_or(InheritedState{}).is_taken_over;
+  };
   // Their predecessors will close the flow, and only those know whether a shared mapping ends.
   const auto hand_back = [&](std::size_t count) {
     const Packet& packet = opening.packet();
     while (count-- > 0) {
+      if (have_taken_over[count] && is_taken_over(count)) continue;
       Closing closing(have_taken_over[count] ? *resumption.muted : opening, packet.shard, flow,
                       Ending::kRefused, opening.time_of(packet));
       forward_[count].function->close(closing, flow.at(forward_[count].offset));
@@ -209,6 +214,7 @@ Verdict Chain::resume(Opening& opening, Flow& flow,
   for (std::size_t i = 0; i < forward_.size(); ++i) {
     const auto& [function, offset] = forward_[i];
     const std::optional<InheritedState>& inherited_state = inherited_states[i];
+    resumption.source = is_taken_over(i) ? Resumption::Source::kTakenOver : source;
     if (inherited_state &&
         function->resume(opening, flow.at(offset),
                          {states + inherited_state->offset, inherited_state->size},

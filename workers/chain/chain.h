@@ -31,6 +31,7 @@ struct InheritedState {
   std::size_t offset;
   std::size_t size;
   bool has_same_arguments;
+  bool is_taken_over = false;  // See Function::take_over().
 };
 
 using FunctionSet = std::bitset<kMaxFunctions>;
@@ -63,6 +64,7 @@ class Chain {
   std::vector<std::string> function_names() const;
   // By such a name; null if this chain has none.
   const Function* function(std::string_view name) const;
+  std::span<const Step> steps() const { return forward_; }
 
   // Takes packets that all go in `direction`, a stage at a time. Those that are not forwarded go to
   // `drop`, and the rest close up in `room`, where `packets` may lie already. Returns those.

@@ -63,6 +63,11 @@ const Function& ChainSet::function(const std::string& name) const {
       unknown_name("function", name, std::vector<std::string_view>(known.begin(), known.end())));
 }
 
+void ChainSet::succeed(const ChainSet& former) const {
+  declared_.adjustments = former.adjustments() + 1;
+  declared_.steering.swap_port_owners(former.declared_.steering);
+}
+
 std::vector<Gauge> ChainSet::gauges(std::span<const std::uint64_t> totals) const {
   std::vector<Gauge> all;
   for (const Chain& chain : chains_) {

@@ -36,6 +36,12 @@ class ChainSet {
     return declared_.adjustments.load(std::memory_order_acquire);
   }
 
+  // While no core runs. Afterwards no action that was cached for `former` matches a packet.
+  void succeed(const ChainSet& former) const;
+  const std::vector<std::string>& resuming_all_first() const {
+    return declared_.resuming_all_first;
+  }
+
   struct Class {
     ChainId chain;  // size() if none takes the flow.
     bool priority;
@@ -72,7 +78,7 @@ class ChainSet {
 
  private:
   AddressSpaces spaces_;
-  Declarations declared_;
+  mutable Declarations declared_;
   std::vector<Chain> chains_;
   std::optional<Filter> priority_;
   std::size_t flow_size_ = 0;

@@ -27,7 +27,8 @@ Core::Core(SharedState& shared_state, CoreId self, const Placement& placement)
       receiver_(shared_state, self, owner_, executor_, ring_writer_, hold_buffer_),
       shard_protocol_(shared_state, self, receiver_, owner_, executor_, ring_writer_),
       queue_protocol_(shared_state, self, receiver_, executor_, ring_writer_, hold_buffer_),
-      flow_ager_(shared_state, self, owner_, executor_) {
+      flow_ager_(shared_state, self, owner_),
+      job_runner_(shared_state, self, owner_) {
   for (std::size_t queue = 0; queue < placement.readers.size(); ++queue) {
     if (placement.readers[queue] == self) receiver_.start_reading(shared_state.queue(queue));
   }
@@ -58,6 +59,8 @@ bool Core::poll(bool runs_regular) {
   }
   if (shared_state_->nic) [[unlikely]]
     work += answer_nic_requests(*shared_state_, self_, owner_);
+  if (shared_state_->jobs.is_running() && job_runner_.step(is_behind_)) [[unlikely]]
+    ++work;
   flow_ager_.sweep(core_context_->io->now(), work != 0);
   return work != 0;
 }

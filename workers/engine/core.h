@@ -11,6 +11,7 @@
 #include "workers/engine/slow_path/executor.h"
 #include "workers/engine/slow_path/flow_ager.h"
 #include "workers/engine/slow_path/owner.h"
+#include "workers/engine/stages/job_runner.h"
 
 namespace flowshift {
 
@@ -64,6 +65,7 @@ class alignas(kCacheLine) Core {
   ShardProtocol shard_protocol_;
   QueueProtocol queue_protocol_;
   FlowAger flow_ager_;
+  JobRunner job_runner_;
 };
 
 }  // namespace flowshift

@@ -13,9 +13,10 @@ namespace flowshift {
 // polls it, and an Agent moves work between the cores.
 class Engine {
  public:
-  // Throws ConfigError.
-  Engine(Config config, const std::vector<Io*>& ios, const Placement& placement)
-      : shared_state_(std::move(config), ios, placement) {
+  // See SharedState. Throws ConfigError.
+  Engine(Config config, const std::vector<Io*>& ios, const Placement& placement,
+         const StoreOffer& offer = {})
+      : shared_state_(std::move(config), ios, placement, offer) {
     for (const CoreId id : core_ids(shared_state_.config.cores)) {
       cores_.push_back(std::make_unique<Core>(shared_state_, id, placement));
     }

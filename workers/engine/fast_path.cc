@@ -185,7 +185,7 @@ BurstMask FastPath::install_actions(BurstMask misses) {
   for_each_bit(candidates & burst_.simple, [&](std::size_t i) {
     const Packet& packet = *burst_.packets[i];
     Flow& flow = entries_.flow_of(*burst_.action[i]);
-    if (!shared_state_->chains[flow.chain].is_cacheable()) return;
+    if (shared_state_->is_former(flow) || !shared_state_->chains[flow.chain].is_cacheable()) return;
     const std::optional<Direction> direction = established_.direction_of(packet, flow);
     if (direction && cache_.install(packet, burst_.ingress[i], flow, *direction)) {
       installed |= bit_at(i);

@@ -46,16 +46,17 @@ std::size_t counter_sets_for(const ChainSet& chains) {
 }  // namespace
 
 SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
-                         const Placement& placement)
+                         const Placement& placement, const StoreOffer& offer)
     : config(with_room_for_backpressure(std::move(configuration), placement.readers.size())),
       chains(config),
       hasher(config.seed),
-      memory(config.max_flows, chains.flow_size(),
-             FlowIndex::bytes_for(2 * config.max_flows, config.shards), caches_actions(),
-             reserve_for_priority(config)),
+      store(choose_store(offer)),
+      memory(store->memory),
+      former_counts(chains.counter_registry().entries().size()),
       counter_sets(caches_actions() ? counter_sets_for(chains) : 0),
       fragments(hasher),
       fragment_ids(hasher),
+      jobs(config.shards),
       nic(config.nic_slots != 0 ? std::make_unique<NicTable>(config.nic_slots, config.cores)
                                 : nullptr),
       tasks(config),
@@ -65,7 +66,9 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
       rehome_targets(config.buckets, kNoQueue) {
   std::vector<CoreId> owners;
   for (const ShardAssignment& route : placement.routes) {
-    shards_.emplace_back(memory, hasher).route = route;
+    ChangeList* const changes = store->changes.empty() ? nullptr : &store->changes[shards_.size()];
+    const FlowIndex index = store.use_count() > 1 ? FlowIndex(memory, {}) : FlowIndex(memory);
+    shards_.emplace_back(index, hasher, changes).route = route;
     owners.push_back(route.owner);
   }
   const std::size_t queues = placement.readers.size();
@@ -82,7 +85,8 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
         .stats = CoreStats(chains.counter_registry(), chains.size(), counter_sets.capacity()),
         .commands = Ring<Command>(config.shards + queues),
         .reports = Ring<Report>(2 * config.shards + queues),
-        .log = Ring<LogEntry>(chains.logs().empty() ? 1 : kLogEntries)});
+        .log = Ring<LogEntry>(chains.logs().empty() ? 1 : kLogEntries),
+        .unread_counters = padded_counters(chains.counter_registry().entries().size())});
   }
   rings_.resize(2 * config.cores * config.cores);
   for (const CoreId from : core_ids(config.cores)) {
@@ -94,6 +98,25 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
       }
     }
   }
+}
+
+std::shared_ptr<FlowStore> SharedState::choose_store(const StoreOffer& offer) const {
+  const std::size_t reserved = reserve_for_priority(config);
+  std::shared_ptr<FlowStore> former = offer ? offer(chains) : nullptr;
+  if (former && former->memory.suits(chains.flow_size(), caches_actions(), reserved)) return former;
+  return std::make_shared<FlowStore>(
+      config.replicates_flows() ? config.shards : 0, config.max_flows, chains.flow_size(),
+      FlowIndex::bytes_for(2 * config.max_flows, config.shards), caches_actions(), reserved);
+}
+
+Context SharedState::context(CoreId core) const {
+  CoreContext& own = core_context(core);
+  return {core, *own.io, own.stats.named.data(), own.log};
+}
+
+Context SharedState::muted_context(CoreId core) const {
+  CoreContext& own = core_context(core);
+  return {core, *own.io, own.unread_counters.data(), own.unread_log};
 }
 
 // Io::wake() has a fence, so a thread that gets the core after the last look here sees the work.
@@ -128,15 +151,14 @@ bool SharedState::caches_actions() const {
 }
 
 void SharedState::credit_pending(CoreId core, CachedAction& action) const {
-  CoreContext& own = core_context(core);
-  Context context(core, *own.io, own.stats.named.data(), own.log);
+  Context own = context(core);
   Flow& flow = memory.entries().flow_of(action);
   for (const Direction direction : {Direction::kForward, Direction::kReply}) {
     const std::uint32_t pending = std::exchange(action.pending[static_cast<int>(direction)], 0);
     if (pending == 0) continue;
     const NicCount count{.packets = pending / CachedAction::kOnePacket,
                          .bytes = pending % CachedAction::kOnePacket};
-    chains[flow.chain].credit(flow, direction, count, context);
+    chains[flow.chain].credit(flow, direction, count, own);
   }
 }
 
@@ -172,7 +194,7 @@ void SharedState::count_for_likely_class(CoreId core, Packet packet, Verdict rea
 }
 
 std::vector<std::uint64_t> SharedState::counter_totals() const {
-  std::vector<std::uint64_t> totals(chains.counter_registry().entries().size());
+  std::vector<std::uint64_t> totals = former_counts;
   const auto add = [&](CounterId id, std::uint64_t amount) {
     totals[static_cast<std::size_t>(id)] += amount;
   };

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -20,8 +21,10 @@
 #include "workers/engine/stages/full_sweep.h"
 #include "workers/engine/stages/nic_table.h"
 #include "workers/engine/stages/scheduler_stats.h"
+#include "workers/engine/stages/shard_jobs.h"
 #include "workers/engine/stages/task_map.h"
 #include "workers/engine/stats.h"
+#include "workers/flow/flow_store.h"
 #include "workers/flow/flow_table.h"
 #include "workers/net/fragment_tracker.h"
 #include "workers/nf/config.h"
@@ -37,7 +40,8 @@ struct alignas(kCacheLine) Shard {
   std::size_t buckets_swept = 0;
   std::array<std::byte, kCacheLine> padding{};
 
-  Shard(FlowMemory& memory, const FlowHasher& hasher) : table(memory, hasher) {}
+  Shard(FlowIndex index, const FlowHasher& hasher, ChangeList* changes)
+      : table(index, hasher, changes) {}
 };
 
 // A lookup reads one line of it: the route without its pins, and the table's index.
@@ -121,12 +125,14 @@ struct CoreContext {
   // A bit for each core that has lately sent to this one; see Inbox.
   alignas(kCacheLine) std::atomic<std::uint64_t> senders{0};
   std::vector<ShardId> shards_with_ended_flows;  // From its lookups to its FlowAger.
+  std::vector<Counter> unread_counters;
+  Ring<LogEntry> unread_log{2};
 
-  // Work that may write to a log, and that can wait, should.
   void note_ended_flow_in(ShardId shard) {
     if (std::ranges::count(shards_with_ended_flows, shard) == 0)
       shards_with_ended_flows.push_back(shard);
   }
+  // Work that may write to a log, and that can wait, should.
   bool is_log_behind() const { return log.backlog() > log.capacity() / 2; }
 };
 
@@ -136,11 +142,16 @@ struct Placement {
   std::vector<CoreId> readers;
 };
 
+// For an engine's new chains: the store of the running engine, if they can carry its flows over in
+// place, and otherwise null.
+using StoreOffer = std::function<std::shared_ptr<FlowStore>(const ChainSet&)>;
+
 // Everything that cores share. All of it is allocated here, before the first packet.
 class SharedState {
  public:
   // One Io per core. Throws ConfigError.
-  SharedState(Config configuration, const std::vector<Io*>& ios, const Placement& placement);
+  SharedState(Config configuration, const std::vector<Io*>& ios, const Placement& placement,
+              const StoreOffer& offer = {});
 
   // Two tasks have nothing to say to each other.
   bool has_ring(CoreId from, CoreId to) const {
@@ -165,6 +176,22 @@ class SharedState {
   ReceiveQueue& queue(QueueId id) const { return *queues_[id]; }
   CoreContext& core_context(CoreId id) const { return *core_contexts_[id]; }
   std::size_t queue_count() const { return queues_.size(); }
+
+  // For calling functions on that core, or on the agent's thread while none runs. What they count
+  // and log in the muted one goes nowhere.
+  Context context(CoreId core) const;
+  Context muted_context(CoreId core) const;
+  // The peer accounts for the flows of which this worker has only copies.
+  Context context_for(CoreId core, const Flow& flow) const {
+    return store->is_passive(flow) ? muted_context(core) : context(core);
+  }
+
+  // Whether the flow's chain, state and action are still those of the former engine. Then only its
+  // keys may be used, until the carrier has had it.
+  bool is_former(const Flow& flow) const {
+    return is_carrying() && memory.marks(memory.number_of(flow)).generation != generation;
+  }
+  bool is_carrying() const { return carrier.load(std::memory_order_relaxed) != nullptr; }
 
   // Any thread, after publishing work for the core: ends the sleep of the thread that polls it.
   void wake(CoreId core) const;
@@ -205,12 +232,19 @@ class SharedState {
   const Config config;
   const ChainSet chains;
   const FlowHasher hasher;
-  FlowMemory memory;
+  const std::shared_ptr<FlowStore> store;
+  FlowMemory& memory;  // The store's.
+  // The agent sets the first two before the cores start, and clears the first when all is done.
+  std::atomic<FlowCarrier*> carrier{nullptr};
+  std::uint32_t generation = 0;
+  // Only for the agent: what earlier engines have counted, by this one's counter registry.
+  std::vector<std::uint64_t> former_counts;
   CounterSets counter_sets;
   FragmentTracker fragments;
   const FragmentIds fragment_ids;
   FullSweep full_sweep;
   FlowScan flow_scan;
+  ShardJobs jobs;
   const std::unique_ptr<NicTable> nic;  // Null without a SmartNIC.
   const TaskMap tasks;
   SchedulerStats scheduler_stats;
@@ -223,6 +257,7 @@ class SharedState {
   std::size_t ring_index(CoreId from, CoreId to, RingKind kind) const {
     return 2 * (from * config.cores + to) + static_cast<std::size_t>(kind);
   }
+  std::shared_ptr<FlowStore> choose_store(const StoreOffer& offer) const;
   void settle(CoreId core, Flow& flow) const;
 
   mutable std::vector<Shard> shards_;

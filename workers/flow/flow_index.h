@@ -51,11 +51,18 @@ class FlowIndex {
     }
   };
 
+  static constexpr std::size_t kMostPerSegment = std::size_t{64} * Bucket::kSlots;
+
   // Address space that `keys` keys in `indexes` indexes are sure to fit, with room for flows to
   // crowd one shard after another.
   static std::size_t bytes_for(std::size_t keys, std::size_t indexes);
 
   explicit FlowIndex(FlowMemory& memory);
+  // It takes no memory, and allows only lookups until another is put in its place.
+  struct Placeholder {};
+  FlowIndex(FlowMemory& memory, Placeholder /*tag*/)
+      // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast)
+      : directory_(const_cast<Bucket**>(&kEmptyDirectory)), memory_(&memory) {}
 
   FlowMemory& memory() const { return *memory_; }
   // Finds buckets. One that is kept while the index grows may lead to the wrong bucket, though
@@ -124,6 +131,7 @@ class FlowIndex {
 
  private:
   static constexpr std::uint32_t kBucketsPerSegment = 64;
+  static_assert(kMostPerSegment == std::size_t{kBucketsPerSegment} * Bucket::kSlots);
   static constexpr std::size_t kSegmentBytes = kBucketsPerSegment * sizeof(Bucket);
   static constexpr std::uint32_t kSplitAt = kBucketsPerSegment * 5;
   static constexpr std::uint32_t kSplitSpread = kBucketsPerSegment * 3 / 2;

@@ -7,11 +7,13 @@ namespace flowshift {
 FlowMemory::FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t index_bytes,
                        bool has_actions, std::size_t reserved)
     : first_reserved_(max_flows - reserved),
+      reserved_(reserved),
       flow_size_(flow_size),
       action_size_(has_actions ? sizeof(CachedAction) : 0),
       flows_(max_flows * flow_size, Reservation::Pages::kHugeIfAvailable),
       actions_(max_flows * action_size_, Reservation::Pages::kHugeIfAvailable),
       annexes_(max_flows * sizeof(FlowAnnex), Reservation::Pages::kHugeIfAvailable),
+      marks_(max_flows * sizeof(FlowMarks), Reservation::Pages::kHugeIfAvailable),
       index_(index_bytes, Reservation::Pages::kHugeIfAvailable),
       numbers_(first_reserved_),
       reserve_(reserved) {}
@@ -24,6 +26,11 @@ void FlowMemory::prepare_for_growth() {
   numbers_.prepare_returns();
   reserve_.prepare_returns();
   index_.populate(index_used_.load(std::memory_order_relaxed) + kAhead);
+}
+
+void FlowMemory::prepare_marks() {
+  constexpr std::size_t kFlowsAhead = 65'536;
+  marks_.populate((ever_used() + kFlowsAhead) * sizeof(FlowMarks));
 }
 
 void FlowMemory::prepare_to_replace(const FlowMemory& other) {

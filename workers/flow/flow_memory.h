@@ -52,9 +52,21 @@ struct FlowEntries {
 // What the owner seldom needs of a flow, and so keeps out of its entry. It is not zeroed.
 struct FlowAnnex {
   [[no_unique_address]] TcpHistory tcp;  // So that the next two lie in its padding.
-  bool leaves_alias;                     // It has ended, and its rival went on with the same alias.
+  bool leaves_alias : 1;                 // It has ended, and its rival went on with the same alias.
+  bool is_closed : 1;                    // It has ended, and its functions know.
   Ending ending;
   std::uint32_t link;  // The number of its rival, or once it has ended, of the next ended flow.
+};
+
+// What only a change of chains, a journal or a peer needs of a flow. It is not zeroed either.
+struct FlowMarks {
+  std::uint32_t generation;  // While flows are carried over: that of the engine whose it is.
+  // The rest is ChangeList's.
+  std::uint32_t place;
+  std::uint8_t copy;  // The number of the peer's full copy in which it was last heard of.
+  bool is_listed;
+  bool was_sent;
+  bool is_passive;
 };
 
 // The memory behind all shards' tables. It is shared so that the flow limit is exact however
@@ -75,6 +87,12 @@ class FlowMemory {
 
   std::uint32_t number_of(const Flow& flow) const { return entries().number_of(flow); }
   FlowAnnex& annex(std::uint32_t number) const { return annexes_.data<FlowAnnex>()[number]; }
+  FlowMarks& marks(std::uint32_t number) const { return marks_.data<FlowMarks>()[number]; }
+
+  // Whether an engine that would ask for those can use this memory instead.
+  bool suits(std::size_t flow_size, bool has_actions, std::size_t reserved) const {
+    return flow_size <= flow_size_ && (action_size_ != 0 || !has_actions) && reserved == reserved_;
+  }
 
   // The number of a zeroed entry, or nothing at the flow limit.
   std::optional<std::uint32_t> take_flow();
@@ -102,6 +120,7 @@ class FlowMemory {
   // For the control thread, every few milliseconds. The kernel takes up to a millisecond to clear a
   // huge page, so this gets the next ones ready before a core needs them.
   void prepare_for_growth();
+  void prepare_marks();
   // Likewise, for as many flows as `other` has had.
   void prepare_to_replace(const FlowMemory& other);
 
@@ -116,11 +135,13 @@ class FlowMemory {
   static constexpr Nanos kCrowdedFor = 20 * kSecond;
 
   std::uint32_t first_reserved_;
+  std::size_t reserved_;
   std::size_t flow_size_;
   std::size_t action_size_;  // 0 without actions.
   Reservation flows_;
   Reservation actions_;
   Reservation annexes_;
+  Reservation marks_;
   Reservation index_;
   std::atomic<Nanos> crowded_until_{0};
   NumberPool numbers_;

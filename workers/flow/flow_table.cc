@@ -25,6 +25,7 @@ bool FlowTable::insert(std::uint32_t number) {
   }
   size_.add();
   unplaced_ += flow.space.is_unknown;
+  if (changes_ != nullptr) changes_->note_insertion(number);
   return true;
 }
 
@@ -34,6 +35,36 @@ bool FlowTable::place(Flow& flow, AddressSpace space, Millis now) {
   flow.space = space;
   flow.id = flow_id_of(
       flow.visit_key([&](const auto& key) { return (*hasher_)(key, flow.protocol, space); }));
+  return insert_again(number, now);
+}
+
+bool FlowTable::overwrite(Flow& flow, const Flow& image, std::size_t bytes, Millis now) {
+  const bool has_same_keys = flow.id == image.id && flow.has_alias == image.has_alias &&
+                             (!flow.has_alias || flow.shares_alias_with(image));
+  const std::uint32_t number = index_.memory().number_of(flow);
+  if (!has_same_keys) remove(number);
+  std::memcpy(flow.at(0), image.at(0), bytes);
+  return has_same_keys || insert_again(number, now);
+}
+
+void FlowTable::erase(const Flow& flow) {
+  const std::uint32_t number = index_.memory().number_of(flow);
+  remove(number);
+  index_.memory().give_back(number);
+}
+
+void FlowTable::swap_flows_with(FlowTable& other) {
+  std::swap(index_, other.index_);
+  const std::size_t own_size = size();
+  size_.set(other.size());
+  other.size_.set(own_size);
+  for (const auto member : {&FlowTable::first_ended_, &FlowTable::ended_, &FlowTable::unplaced_,
+                            &FlowTable::rivalries_, &FlowTable::openings_}) {
+    std::swap(this->*member, other.*member);
+  }
+}
+
+bool FlowTable::insert_again(std::uint32_t number, Millis now) {
   if (insert(number)) return true;
   index_.memory().annex(number).leaves_alias = false;
   queue_for_closing(number, Ending::kEvicted, now);
@@ -62,10 +93,16 @@ void FlowTable::end(Flow& flow, Ending ending, Millis now) {
   queue_for_closing(number, ending, now);
 }
 
+void FlowTable::end_closed(Flow& flow, Millis now) {
+  end(flow, Ending::kShutdown, now);
+  annex_of(flow).is_closed = true;
+}
+
 void FlowTable::queue_for_closing(std::uint32_t number, Ending ending, Millis now) {
   ++ended_;
   FlowAnnex& annex = index_.memory().annex(number);
   annex.ending = ending;
+  annex.is_closed = false;
   annex.link = std::exchange(first_ended_, number);
   Flow& flow = flow_of(number);
   flow.phase = FlowPhase::kEnded;
@@ -86,8 +123,10 @@ void FlowTable::remove(std::uint32_t number) {
   if (flow.has_alias) index_.erase(alias_tag(flow), number | kAlias);
   size_.subtract();
   unplaced_ -= flow.space.is_unknown;
+  if (changes_ != nullptr) changes_->note_removal(number);
   if (flow.phase == FlowPhase::kActive) return;
   rival_of(flow).phase = FlowPhase::kActive;
+  note_change(rival_of(flow));
   --rivalries_;
 }
 

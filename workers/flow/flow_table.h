@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "workers/base/counter.h"
+#include "workers/flow/change_list.h"
 #include "workers/flow/flow_index.h"
 #include "workers/flow/flow_memory.h"
 #include "workers/net/flow_key.h"
@@ -23,7 +24,12 @@ class FlowTable {
     Direction direction = Direction::kForward;
   };
 
-  FlowTable(FlowMemory& memory, const FlowHasher& hasher) : index_(memory), hasher_(&hasher) {}
+  FlowTable(FlowMemory& memory, const FlowHasher& hasher) : FlowTable(FlowIndex(memory), hasher) {}
+  FlowTable(FlowIndex index, const FlowHasher& hasher, ChangeList* changes = nullptr)
+      : index_(index), hasher_(&hasher), changes_(changes) {}
+
+  // Both have the same memory and seed.
+  void swap_flows_with(FlowTable& other);
 
   // Of two rivals, it finds either.
   template <typename Key>
@@ -72,6 +78,18 @@ class FlowTable {
   // Gives a flow the address space that was unknown. False if it had to end for lack of room.
   bool place(Flow& flow, AddressSpace space, Millis now);
 
+  // Gives the flow the bytes of `image`, whose alias may differ. False if it had to end for lack of
+  // room.
+  bool overwrite(Flow& flow, const Flow& image, std::size_t bytes, Millis now);
+  // Frees a flow that has been closed. No packet may point to it.
+  void erase(const Flow& flow);
+
+  // Null unless the worker has a journal or a peer.
+  ChangeList* changes() const { return changes_; }
+  void note_change(const Flow& flow) {
+    if (changes_ != nullptr) changes_->note_change(index_.memory().number_of(flow));
+  }
+
   TcpHistory& history_of(const Flow& flow) const { return annex_of(flow).tcp; }
 
   // See FlowPhase. Both are in the table.
@@ -82,6 +100,8 @@ class FlowTable {
 
   // Packets that were looked up may still point to the flow, so its entry stays for close_ended().
   void end(Flow& flow, Ending ending, Millis now);
+  // The same for one that has been closed, which close_ended() then only frees.
+  void end_closed(Flow& flow, Millis now);
   void end_tentative_flows(Millis now);
   bool has_ended_flows() const { return first_ended_ != kNoFlow; }
   std::size_t ended_flows() const { return ended_; }
@@ -91,7 +111,7 @@ class FlowTable {
   void close_ended(Close close) {
     for (std::uint32_t* link = &first_ended_; *link != kNoFlow;) {
       FlowAnnex& annex = index_.memory().annex(*link);
-      if (close(flow_of(*link), annex.ending)) {
+      if (annex.is_closed || close(flow_of(*link), annex.ending)) {
         index_.memory().give_back(std::exchange(*link, annex.link));
         --ended_;
       } else {
@@ -165,10 +185,12 @@ class FlowTable {
   }
   FlowIndex::Tag alias_tag(const Flow& flow) const;
   void remove(std::uint32_t number);
+  bool insert_again(std::uint32_t number, Millis now);
   void queue_for_closing(std::uint32_t number, Ending ending, Millis now);
 
   FlowIndex index_;
   const FlowHasher* hasher_;
+  ChangeList* changes_;
   Counter size_;
   std::uint32_t first_ended_ = kNoFlow;
   std::uint32_t ended_ = 0;

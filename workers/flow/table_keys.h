@@ -8,12 +8,14 @@ namespace flowshift {
 // Shows a table to functions, so that they need not be built again when the table changes.
 class TableKeys final : public ShardKeys {
  public:
-  explicit TableKeys(const FlowTable& table) : table_(&table) {}
+  // It does not see `hidden`.
+  explicit TableKeys(const FlowTable& table, const Flow* hidden = nullptr)
+      : table_(&table), hidden_(hidden) {}
 
   bool is_taken(const Tuple4& tuple, const Flow& flow, const Flow* except) const override {
     const auto is_taken_in = [&](AddressSpace space) {
       const Flow* holder = table_->find(tuple, flow.protocol, space).flow;
-      return holder != nullptr && holder != except;
+      return holder != nullptr && holder != except && holder != hidden_;
     };
     return is_taken_in(flow.space) ||
            (table_->has_unplaced_flows() && is_taken_in(AddressSpace::unknown()));
@@ -32,6 +34,7 @@ class TableKeys final : public ShardKeys {
 
  private:
   const FlowTable* table_;
+  const Flow* hidden_;
 };
 
 }  // namespace flowshift

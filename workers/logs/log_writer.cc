@@ -68,14 +68,13 @@ void LogWriter::stop(Nanos time) {
   thread_ = {};
   encode_waiting();
   CoreContext& core_context = shared_state_->core_context(0);
-  const Context context(0, *core_context.io, core_context.stats.named.data(), core_context.log);
   const Millis now = to_millis(core_context.io->flow_time());
   for (std::size_t shard = 0; shard < shared_state_->config.shards; ++shard) {
     FlowTable& table = shared_state_->shard(shard).table;
     table.end_tentative_flows(now);
     table.close_ended([&](Flow& flow, Ending ending) {
-      Closing closing(context, static_cast<ShardId>(shard), flow, ending,
-                      elapsed(flow.idle_time(now), time), table.leaves_alias(flow));
+      Closing closing(shared_state_->context_for(0, flow), static_cast<ShardId>(shard), flow,
+                      ending, elapsed(flow.idle_time(now), time), table.leaves_alias(flow));
       shared_state_->chains[flow.chain].close(closing, flow);
       encode_waiting();
       return true;
@@ -130,6 +129,7 @@ void LogWriter::finish(Nanos time) {
   const Context context(0, *core_context.io, unreported.data(), core_context.log);
   for (std::size_t shard = 0; shard < shared_state_->config.shards; ++shard) {
     shared_state_->shard(shard).table.for_each([&](Flow& flow) {
+      if (shared_state_->store->is_passive(flow)) return;
       Closing closing(context, static_cast<ShardId>(shard), flow, Ending::kShutdown, time);
       shared_state_->chains[flow.chain].close(closing, flow);
       encode_waiting();

@@ -111,6 +111,8 @@ void add_live_command(CLI::App& app, ServerOptions& server, ArenaConfig& arena, 
   live.add_option("--socket", server.local_socket, "Serve this Unix socket too, without TLS");
   live.add_option("--daemon", daemon.configuration, "Start on the ConfigureRequest in this file");
   live.add_option("--state", server.state_file, "Keep the flows here between runs");
+  live.add_option("--peer", server.peer, "Keep copies of the flows of the worker at this address");
+  live.add_option("--peer-tls", server.peer_tls, "A folder like that of --tls, to call it with");
   live.add_option("--user", daemon.user, "Become this user once the ports are open");
   live.add_option("--resctrl", *resctrl, "Monitor cache occupancy; resctrl is mounted here");
   live.add_option("--directory", daemon.directories, "Callers may name files here")

@@ -42,6 +42,7 @@ struct Prefix4 {
   bool contains(Be32 address) const { return (address.raw() & mask.raw()) == network.raw(); }
   bool overlaps(Prefix4 other) const { return contains(other.network) || other.contains(network); }
   std::uint64_t size() const { return std::uint64_t{~mask.value()} + 1; }
+  friend bool operator==(const Prefix4&, const Prefix4&) = default;
 };
 
 struct Prefix6 {
@@ -52,6 +53,7 @@ struct Prefix6 {
     return (address.high.raw() & mask.high.raw()) == network.high.raw() &&
            (address.low.raw() & mask.low.raw()) == network.low.raw();
   }
+  friend bool operator==(const Prefix6&, const Prefix6&) = default;
 };
 
 // A handful of prefixes, searched in turn.
@@ -65,6 +67,7 @@ struct PrefixSet {
   void add_subnet_of(std::string_view text);
   void add(const PrefixSet& other);
 
+  friend bool operator==(const PrefixSet&, const PrefixSet&) = default;
   bool empty() const { return ipv4.empty() && ipv6.empty(); }
   bool overlaps_ipv4(const PrefixSet& other) const {
     return std::ranges::any_of(ipv4, [&](Prefix4 ours) {

@@ -1,6 +1,7 @@
 // What an engine runs. proto/flowshift/v1/config.proto describes each field.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -153,6 +154,10 @@ struct Config {
       wrap_function;
   // socket(2) for one that never blocks, in the network that live ports lead to. Any thread.
   std::function<int(int family, int type)> open_socket;
+  // Flows are sent to a journal or a peer. Then a NAT prefers the lower or the upper half of its
+  // ports, so that it does not give out one that the other worker, or the last run, may have.
+  std::shared_ptr<std::atomic<bool>> prefers_upper_ports;
+  bool replicates_flows() const { return prefers_upper_ports != nullptr; }
   // The packets come from a network, and not from a capture.
   bool is_live = false;
   // Sending a packet costs far more than a cheap chain does.

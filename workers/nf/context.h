@@ -118,6 +118,13 @@ class Context {
 
 // What a flow that comes from another configuration brings to the `resume` hook.
 struct Resumption {
+  enum class Source : std::uint8_t {
+    kStopped,    // The state is as the flow's last packet left it.
+    kCopy,       // From a peer or a journal, so later packets may be missing from it.
+    kTakenOver,  // This function has taken over all that its predecessor held.
+  };
+
+  Source source = Source::kStopped;
   std::span<const std::uint8_t> port_numbers;  // By those that the ports had.
   const Flow* former;                          // Only its key and alias may be read.
   const Context* muted;    // For the engine. What it counts and logs goes nowhere.

@@ -41,6 +41,10 @@
 //     // state is kept only if the arguments are the same and there is no open() or close().
 //     bool resume(Opening& opening, FlowState& flow, ShardState& shard) const;
 //     static constexpr std::uint32_t kStateVersion = 2;   // State of another version is not kept.
+//     // Says that open() cannot give away what a flow that has yet to be resumed holds. Without
+//     it,
+//     // a function with a ShardState, or with resume() and close(), makes a live change pause.
+//     static constexpr bool kResumesInAnyOrder = true;
 //
 //     // Optional: true if forwarding such packets would change no state but counts, so that a
 //     // SmartNIC may do it. Rewrite their tuple as process() would. Those that the NIC forwarded
@@ -62,6 +66,12 @@
 //     // the new arguments. Without it, the changes are made again if the arguments are the same.
 //     void inherit(const Example& former) const;
 //
+//     // Optional: in a live change, moves what a function with the same arguments holds for its
+//     // flows into this one. No core runs, so it must be quick. Each flow is then resumed from
+//     // Source::kTakenOver, and this function closes it whatever resume() says.
+//     bool can_take_over(const Example& former) const;
+//     void take_over(const Example& former) const;
+//
 //     // Optional: the state, for people.
 //     Fields describe(const FlowState& flow) const;
 //     // Optional: figures for `status` and the metrics. The control thread asks twice a second.
@@ -70,7 +80,7 @@
 //   const Registration<Example> kExample("example");
 //
 // All cores share one instance, hence the const. Only IPv4 and IPv6 packets reach it, unless it
-// asks Setup for subscribers' lines. Nothing but the constructor and the last four hooks may
+// asks Setup for subscribers' lines. Nothing but the constructor and the last six hooks may
 // allocate, block or throw.
 #pragma once
 
@@ -145,6 +155,8 @@ class Function : public Stage {
   virtual void adjust(const Argument& change) const = 0;
   // False if it has no such hook.
   virtual bool inherit(const Function& former) const = 0;
+  virtual bool can_take_over(const Function& /*former*/) const { return false; }
+  virtual void take_over(Function& /*former*/) {}
   virtual Fields describe(std::byte* state) const = 0;
   virtual void report(Gauges& gauges) const = 0;
 };
@@ -200,6 +212,12 @@ class TypedFunction final : public Function {
     } else {
       setup.arguments().allow_only({});
     }
+    constexpr bool kMayHoldResources = !std::is_empty_v<ShardState> || requires {
+      &T::resume;
+      &T::close;
+    };
+    if constexpr (kMayHoldResources && !requires { T::kResumesInAnyOrder; })
+      setup.resume_all_flows_first();
     return std::make_unique<TypedFunction>(setup);
   }
 
@@ -340,6 +358,22 @@ class TypedFunction final : public Function {
       return same != nullptr;
     }
     return false;
+  }
+
+  bool can_take_over(const Function& former) const override {
+    if constexpr (requires { &T::take_over; }) {
+      const auto* same = dynamic_cast<const TypedFunction*>(&former);
+      return same != nullptr && function_.can_take_over(same->function_);
+    }
+    return false;
+  }
+
+  void take_over(Function& former) override {
+    if constexpr (requires { &T::take_over; }) {
+      auto& same = static_cast<TypedFunction&>(former);
+      function_.take_over(same.function_);
+      shards_.swap(same.shards_);
+    }
   }
 
   void report(Gauges& gauges) const override {

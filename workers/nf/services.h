@@ -22,6 +22,7 @@ class EndpointIndex {
     friend bool operator==(const Key&, const Key&) = default;
   };
 
+  bool operator==(const EndpointIndex& other) const { return keys_ == other.keys_; }
   std::size_t size() const { return keys_.size(); }
   const Key& operator[](std::size_t number) const { return keys_[number]; }
 
@@ -126,6 +127,11 @@ class Services {
     const EndpointIndex<Address>& fronts = table<Address>().fronts;
     return !is_empty_ &&
            (fronts.find({{address, port}, kAny}) || fronts.find({{address, Be16{0}}, kAny}));
+  }
+
+  bool has_fronts_of(const Services& other) const {
+    return table<Be32>().fronts == other.table<Be32>().fronts &&
+           table<Ipv6Address>().fronts == other.table<Ipv6Address>().fronts;
   }
 
   // The address of some member that answers for this endpoint, if it is a front.

@@ -33,6 +33,7 @@ struct Declarations {
   std::vector<std::unique_ptr<LogStream>> logs;
   std::vector<ConfigProblem> warnings;
   std::vector<std::string> counting_at_shutdown;
+  std::vector<std::string> resuming_all_first;
   std::size_t table_bytes = 0;
   bool follows_connections = false;
   bool reads_files = false;
@@ -154,6 +155,10 @@ class Setup {
   // Has the flows closed when a run ends, even without a log, and reports what close() then counts.
   void count_at_shutdown() { declarations_->counting_at_shutdown.push_back(name_); }
 
+  // Says that open() could give away what a flow that has yet to be resumed holds. A live change
+  // then pauses to resume them all, unless the function takes over from its predecessor.
+  void resume_all_flows_first() { declarations_->resuming_all_first.push_back(name_); }
+
   // Says that the function makes `inside` addresses appear as `outside` ones.
   void translates(const PrefixSet& inside, const PrefixSet& outside) {
     own_->hidden.add(inside);
@@ -167,6 +172,7 @@ class Setup {
   // steers their replies, and outlives the function.
   PortOwners& keep_hosts_together(const AddressNumbers& outside) {
     own_->groups_by_address = true;
+    resume_all_flows_first();
     return declarations_->steering.share_ports_of(outside);
   }
   // On an address that a routed hop shares with the function, lower ports belong to the host.

@@ -116,6 +116,15 @@ class Steering {
   }
   bool is_toeplitz() const { return toeplitz_; }
 
+  // Whether each flow would have the same shard in `other`, after swap_port_owners().
+  bool agrees_with(const Steering& other) const {
+    return mask_ == other.mask_ && toeplitz_ == other.toeplitz_ && inside_ == other.inside_ &&
+           (!is_grouped_ ||
+            (outside_ == other.outside_ && services_.has_fronts_of(other.services_))) &&
+           port_owners_.size() == other.port_owners_.size();
+  }
+  void swap_port_owners(Steering& other) { port_owners_.swap(other.port_owners_); }
+
   std::size_t shards() const { return mask_ + std::size_t{1}; }
 
  private:

@@ -79,6 +79,22 @@ std::vector<std::optional<InheritedState>> ChainMap::pair_up(const ChainShape& f
   return inherited_states;
 }
 
+std::vector<std::string> ChainMap::plan_take_overs(const ChainSet& former, const ChainSet& next) {
+  std::vector<std::string> names;
+  for (std::size_t old = 0; old < chains_.size(); ++old) {
+    std::optional<NextChain>& successor = chains_[old];
+    for (std::size_t i = 0; successor && i < successor->inherited_states.size(); ++i) {
+      std::optional<InheritedState>& state = successor->inherited_states[i];
+      if (!state || !state->has_same_arguments) continue;
+      const Chain& chain = next[successor->id];
+      state->is_taken_over = chain.steps()[i].function->can_take_over(
+          *former[old].steps()[state->former_index].function);
+      if (state->is_taken_over) names.push_back(chain.function_names()[i]);
+    }
+  }
+  return names;
+}
+
 const ChainMap::NextFunction* ChainMap::of_function(const std::string& former) const {
   const auto found = functions_.find(former);
   return found == functions_.end() ? nullptr : &found->second;

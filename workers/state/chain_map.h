@@ -38,6 +38,8 @@ class ChainMap {
 
   const std::vector<ChainShape>& former() const { return former_; }
   const std::optional<NextChain>& of_chain(std::size_t former) const { return chains_[former]; }
+  // Notes which functions can take over all that their predecessors hold, and returns their names.
+  std::vector<std::string> plan_take_overs(const ChainSet& former, const ChainSet& next);
   // Both names are "chain/function". Null if none follows it.
   const NextFunction* of_function(const std::string& former) const;
   // The number in the next counter registry of an entry of the former.

@@ -142,9 +142,11 @@ def _add_gauge(scrape: Scrape, worker: Labels, gauge: Gauge) -> None:
     labels = dict(gauge.labels)
     if "function" in labels:
         labels["chain"], _, labels["function"] = labels["function"].partition("/")
-    family = FAMILIES.get(gauge.name)
+    is_time = gauge.name.endswith("_ns")
+    name = gauge.name.removesuffix("_ns") + "_seconds" * is_time
+    family = FAMILIES.get(name)
     if family and family.kind == "gauge" and set(family.labels) == set(labels):
-        scrape.add(gauge.name, worker | labels, gauge.value)
+        scrape.add(name, worker | labels, gauge.value / SECOND if is_time else gauge.value)
     else:
         own = {key: labels.pop(key, "") for key in ("chain", "function")}
         name = "/".join([gauge.name, *(labels[key] for key in sorted(labels))])

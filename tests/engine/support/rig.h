@@ -32,10 +32,10 @@ inline std::string problems_of(const Config& config) {
 // An engine and its coordinator on a MemoryHost. Every shard starts on `route`.
 struct Rig {
   explicit Rig(Config config, ShardAssignment route = {}, const std::vector<CoreId>& readers = {0},
-               Reta* reta = nullptr)
+               Reta* reta = nullptr, const StoreOffer& offer = {})
       : host(readers.size()),
         placement{.routes = std::vector(config.shards, route), .readers = readers},
-        engine(config, host.prepare(config), placement),
+        engine(config, host.prepare(config), placement, offer),
         coordinator(engine.shared_state(), placement, reta) {
     host.start(engine);
   }

@@ -13,12 +13,11 @@ constexpr Nanos kIdleBeforeEviction = 5 * kSecond;
 
 }  // namespace
 
-FlowAger::FlowAger(SharedState& shared_state, CoreId self, const Owner& owner, Executor& executor)
+FlowAger::FlowAger(SharedState& shared_state, CoreId self, const Owner& owner)
     : shared_state_(&shared_state),
       self_(self),
       core_context_(&shared_state.core_context(self)),
       owner_(&owner),
-      executor_(&executor),
       period_(shared_state.chains.sweep_period()),
       next_sweep_(shared_state.config.sweeps_in_steps() ? kNever : 0) {
   core_context_->shards_with_ended_flows.reserve(shared_state.config.shards);
@@ -37,6 +36,10 @@ FlowAger::Time FlowAger::read_clocks() const {
 
 // Each shard has an equal share of the period, which its buckets divide among them.
 void FlowAger::catch_up(Nanos now, bool is_busy) {
+  if (shared_state_->is_carrying()) {
+    next_sweep_ = now + kLongestRest;
+    return;
+  }
   const Time time = read_clocks();
   const std::size_t shards = shared_state_->config.shards;
   const bool is_crowded = shared_state_->memory.is_crowded(time.flow_time);
@@ -121,6 +124,7 @@ void FlowAger::sweep_bucket(ShardId shard, Time time) {
   shared_state_->shard(shard).table.sweep([&, now = to_millis(time.flow_time)](Flow& flow) {
     if (flow.idle_time(now) <= surely_alive) return false;
     shared_state_->revoke_action(self_, flow);
+    shared_state_->store->keep_if_passive(flow, now);
     const Nanos idle = flow.idle_time(now);
     return idle > surely_alive && end_if_due(shard, flow, idle, time);
   });
@@ -136,7 +140,7 @@ bool FlowAger::end_if_due(ShardId shard, Flow& flow, Nanos idle, Time time) {
   }
   if (idle <= kIdleBeforeEviction || !shared_state_->memory.is_crowded(time.flow_time) ||
       !chain.is_expendable(flow)) {
-    Context context = executor_->context();
+    Context context = shared_state_->context_for(self_, flow);
     chain.trim(flow, idle, context);
     return false;
   }
@@ -171,7 +175,7 @@ bool FlowAger::can_close(Flow& flow) const {
 }
 
 void FlowAger::close(ShardId shard, Flow& flow, Ending ending, Nanos time_of_day) {
-  Closing closing(executor_->context(), shard, flow, ending, time_of_day,
+  Closing closing(shared_state_->context_for(self_, flow), shard, flow, ending, time_of_day,
                   shared_state_->shard(shard).table.leaves_alias(flow));
   shared_state_->chains[flow.chain].close(closing, flow);
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "workers/engine/shared_state.h"
-#include "workers/engine/slow_path/executor.h"
 #include "workers/engine/slow_path/owner.h"
 
 namespace flowshift {
@@ -12,7 +11,7 @@ namespace flowshift {
 // that never became connections go early.
 class FlowAger {
  public:
-  FlowAger(SharedState& shared_state, CoreId self, const Owner& owner, Executor& executor);
+  FlowAger(SharedState& shared_state, CoreId self, const Owner& owner);
 
   // Call it between batches only: it frees entries.
   void sweep(Nanos now, bool is_busy) {
@@ -47,7 +46,6 @@ class FlowAger {
   CoreId self_;
   CoreContext* core_context_;
   const Owner* owner_;
-  Executor* executor_;
   Nanos period_;
   Nanos swept_until_ = 0;  // In flow time.
   Nanos next_sweep_;       // On the host's clock.

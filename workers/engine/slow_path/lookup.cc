@@ -15,7 +15,7 @@ Lookup::Lookup(SharedState& shared_state, CoreId self, Executor& executor)
       slow_(shared_state, self, executor) {}
 
 bool Lookup::confirm_guess(Packet& packet, Flow* flow, Millis now) const {
-  if (flow == nullptr) return false;
+  if (flow == nullptr || shared_state_->is_former(*flow)) return false;
   shared_state_->revoke_action(self_, *flow);
   if (now - flow->last_seen > shortest_timeout_) return false;
   const std::optional<Direction> direction = established_.direction_of(packet, *flow);

@@ -19,6 +19,11 @@ std::optional<TcpSegment> segment_of(const Packet& packet) {
                     .flags = flags};
 }
 
+bool is_of_a_function(Verdict verdict) {
+  return verdict != Verdict::kFlowLimit && verdict != Verdict::kShed &&
+         verdict != Verdict::kSpoofedSource && verdict != Verdict::kNoChain;
+}
+
 }  // namespace
 
 SlowLookup::SlowLookup(SharedState& shared_state, CoreId self, Executor& executor)
@@ -34,6 +39,7 @@ SlowLookup::SlowLookup(SharedState& shared_state, CoreId self, Executor& executo
   if (verdict != Verdict::kForward) {
     if (verdict == Verdict::kFlowLimit)
       shared_state_->memory.note_refusal(core_context_->io->flow_time());
+    reset_if_lost(packet, verdict);
     executor_->transmitter().drop(packet, verdict);
     packet.flow = nullptr;
     return false;
@@ -46,7 +52,18 @@ SlowLookup::SlowLookup(SharedState& shared_state, CoreId self, Executor& executo
   if (flow.idle_time(now) != 0) flow.last_seen = now;
   if (packet.direction == Direction::kReply) flow.has_reply = true;
   established_.note(packet);
+  table_of(packet).note_change(flow);
   return true;
+}
+
+// Without a reset, the sender would go on repeating itself for many minutes.
+void SlowLookup::reset_if_lost(const Packet& packet, Verdict verdict) const {
+  const Nanos until = shared_state_->store->resets_until.load(std::memory_order_relaxed);
+  constexpr unsigned kTelling = unsigned{TcpHeader::kSyn} | TcpHeader::kRst | TcpHeader::kAck;
+  if (until != 0 && is_of_a_function(verdict) &&
+      (tcp_flags(packet) & kTelling) == TcpHeader::kAck && core_context_->io->now() < until) {
+    executor_->context().reject(packet, Rejection::kProhibited);
+  }
 }
 
 // The next new flow is likely to take the chain of the last, and a wrong guess costs only time.
@@ -112,15 +129,24 @@ Verdict SlowLookup::find_connection(Packet& packet, Millis now) {
 SlowLookup::Match SlowLookup::search(const Packet& packet, AddressSpace space, Millis now) {
   const FlowTable& table = table_of(packet);
   while (true) {
-    Match found = find(packet, space);
+    Match found = find_carried(packet, space);
     if (found.flow == nullptr && table.has_unplaced_flows()) {
       found = place_restored_flow(packet, space, now);
     }
     if (found.flow == nullptr) return found;
     shared_state_->revoke_action(self_, *found.flow);
+    shared_state_->store->keep_if_passive(*found.flow, now);
     if (found.flow->phase != FlowPhase::kActive)
       end_if_idle(packet, table.rival_of(*found.flow), now);
     if (!end_if_idle(packet, *found.flow, now)) return found;
+  }
+}
+
+SlowLookup::Match SlowLookup::find_carried(const Packet& packet, AddressSpace space) const {
+  while (true) {
+    const Match found = find(packet, space);
+    if (found.flow == nullptr || !shared_state_->is_former(*found.flow)) return found;
+    shared_state_->carrier.load(std::memory_order_relaxed)->carry(self_, packet.shard, *found.flow);
   }
 }
 
@@ -134,7 +160,7 @@ SlowLookup::Match SlowLookup::search(const Packet& packet, AddressSpace space, M
 
 SlowLookup::Match SlowLookup::place_restored_flow(const Packet& packet, AddressSpace space,
                                                   Millis now) {
-  const Match found = find(packet, AddressSpace::unknown());
+  const Match found = find_carried(packet, AddressSpace::unknown());
   if (found.flow == nullptr ||
       !shared_state_->chains.could_have_begun_on_link_of(packet, *found.flow, found.direction)) {
     return {};
@@ -292,6 +318,8 @@ Verdict SlowLookup::classify(Packet& packet) const {
     TcpHistory& history = shared_state_->memory.annex(number).tcp = {};
     if (const auto segment = segment_of(packet)) history.note(*segment, Direction::kForward);
   }
+  if (shared_state_->is_carrying()) [[unlikely]]
+    shared_state_->memory.marks(number).generation = shared_state_->generation;
   core_context_->stats.flows.add();
   attach(packet, flow, Direction::kForward);
   return verdict;

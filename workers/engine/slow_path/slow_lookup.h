@@ -35,10 +35,12 @@ class SlowLookup {
     return shared_state_->shard(packet.shard).table;
   }
 
+  void reset_if_lost(const Packet& packet, Verdict verdict) const;
   Verdict find_or_open(Packet& packet, Flow* guess, Millis now);
   Verdict find_line(Packet& packet, Flow* flow, Millis now);
   Verdict find_connection(Packet& packet, Millis now);
   Match search(const Packet& packet, AddressSpace space, Millis now);
+  Match find_carried(const Packet& packet, AddressSpace space) const;
   Match find(const Packet& packet, AddressSpace space) const;
   Match place_restored_flow(const Packet& packet, AddressSpace space, Millis now);
   bool end_if_idle(const Packet& packet, Flow& flow, Millis now);

@@ -102,7 +102,7 @@ class Worker final : public ThreadIo {
   std::uint64_t count(std::string_view name) const {
     const auto& entries = engine_.shared_state().chains.counter_registry().entries();
     const auto entry = std::ranges::find(entries, name, &CounterRegistry::Entry::name);
-    return engine_.shared_state().core_context(0).stats.named[entry - entries.begin()].get();
+    return engine_.shared_state().counter_totals()[entry - entries.begin()];
   }
 
   std::size_t receive(QueueId /*queue*/, std::span<Packet> packets) override {

@@ -1,0 +1,68 @@
+// Turns a worker's flows into streams: a full copy for each new reader, and then what changes.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "workers/agent/replication/message_queue.h"
+#include "workers/state/flow_exporter.h"
+
+namespace flowshift {
+
+// One reader's stream, for as long as the reader holds it. A reader that falls behind loses what
+// waits for it, and gets a full copy again, so it never holds up the worker.
+struct FlowFeed {
+  MessageQueue queue;
+  std::atomic<bool> wants_copy{true};
+};
+
+// For the agent.
+class FlowPublisher {
+ public:
+  explicit FlowPublisher(SharedState& shared_state);
+
+  std::shared_ptr<FlowFeed> subscribe();
+  // No job is running. With `has_gap`, changes have gone unlisted.
+  void switch_to(SharedState& shared_state, bool has_gap);
+
+  // While no job is running: sends the results of the last one.
+  void collect();
+  // The same. True if it has posted a job.
+  bool post(Nanos now);
+  // Has the next post() take the changes that wait, however few. False if none does.
+  bool hurry();
+  // At any time, so that readers know that the worker lives.
+  void keep_alive(Nanos now);
+
+  Nanos started() const { return started_; }
+
+ private:
+  enum class Job : std::uint8_t { kNone, kChanges, kCopy, kRefresh };
+
+  v1::FlowChanges stamped() const;
+  v1::FlowChanges with_head() const;
+  void send(FlowFeed& feed, FlowMessage message) const;
+  void send_to_all(v1::FlowChanges message) const;
+  void notice_overflows();
+  bool post_copy();
+  bool post_refresh(Nanos now);
+
+  SharedState* shared_state_;
+  std::unique_ptr<FlowExporter> exporter_;
+  Nanos started_;
+  std::vector<std::shared_ptr<FlowFeed>> feeds_;
+  Job job_ = Job::kNone;
+  std::uint64_t overflows_ = 0;
+  Nanos changes_due_ = 0;
+  Nanos heartbeat_due_ = 0;
+
+  std::shared_ptr<FlowFeed> copying_for_;
+  int stuck_turns_ = 0;
+  TableWalk copy_;
+  TableWalk refresh_;
+  Nanos refresh_began_ = 0;
+  Nanos refresh_due_ = 0;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,127 @@
+#include "workers/agent/replication/replication.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+namespace flowshift {
+namespace {
+
+// Longer than TCP's longest wait between two retransmissions.
+constexpr Nanos kResetsAfterLoss = 5 * kMinute;
+
+}  // namespace
+
+Replication::Replication(SharedState& shared_state, std::string state_file,
+                         std::optional<PeerOptions> peer)
+    : shared_state_(&shared_state),
+      state_file_(std::move(state_file)),
+      peer_(std::move(peer)),
+      publisher_(shared_state),
+      follower_(shared_state, publisher_.started()) {}
+
+void Replication::start(Nanos now, bool has_lost_flows) {
+  if (has_lost_flows) reset_lost_connections(now);
+  // The restored flows go out in a full copy, and not one by one.
+  for (ChangeList& list : shared_state_->store->changes) {
+    while (list.listed() != 0) list.take_changed();
+    list.review_news();
+  }
+  if (!state_file_.empty()) {
+    journal_ = std::make_unique<JournalWriter>(journal_of(state_file_), subscribe());
+    while (!journal_->has_begun()) {
+      if (!publisher_.post(now)) std::this_thread::sleep_for(std::chrono::microseconds(200));
+      shared_state_->jobs.finish_here([] {});
+      publisher_.collect();
+    }
+  }
+  if (peer_) link_ = std::make_unique<PeerLink>(*peer_);
+}
+
+// The two directions take turns, so that neither starves the other.
+bool Replication::step(Nanos now) {
+  publisher_.keep_alive(now);
+  if (link_) watch_peer(now);
+  if (shared_state_->jobs.is_running() || shared_state_->is_carrying()) return true;
+  publisher_.collect();
+  is_followers_turn_ = !is_followers_turn_;
+  return is_followers_turn_ ? follow() || publisher_.post(now) : publisher_.post(now) || follow();
+}
+
+bool Replication::follow() try {
+  return link_ && follower_.post(link_->messages());
+} catch (const std::invalid_argument& error) {
+  link_->hang_up(fmt::format("its stream is refused: {}", error.what()));
+  return false;
+}
+
+void Replication::settle() { publisher_.collect(); }
+
+void Replication::switch_to(SharedState& shared_state, bool is_in_place) {
+  shared_state_ = &shared_state;
+  publisher_.switch_to(shared_state, !is_in_place);
+  follower_.switch_to(shared_state);
+}
+
+void Replication::stop(bool is_saved) {
+  link_.reset();
+  journal_.reset();
+  if (is_saved) unlink(journal_of(state_file_).c_str());
+}
+
+void Replication::watch_peer(Nanos now) {
+  const PeerLink::Status before = std::exchange(link_status_, link_->status());
+  const PeerLink::Status& status = link_status_;
+  if (!status.is_down) {
+    shared_state_->store->peer_heard = to_millis(shared_state_->core_context(0).io->flow_time());
+  }
+  if (status.is_down || status.calls != before.calls) follower_.note_break();
+  const bool is_in_step = !status.is_down && follower_.has_copy();
+  if (is_in_step && !is_in_step_) {
+    events_.emplace_back("peer_up", fmt::format("has a copy of the flows of {}", link_->address()));
+    last_cause_.clear();
+  }
+  if (status.is_down && is_in_step_) reset_lost_connections(now);
+  is_in_step_ = is_in_step;
+  // Once for each outage, since it is tried ten times a second.
+  if (status.is_down && status.was_tried && last_cause_.empty()) {
+    last_cause_ = fmt::format("gets no flows from {}: {}", link_->address(), status.cause);
+    events_.emplace_back("peer_down", last_cause_);
+  }
+  if (is_in_step || (status.is_down && status.was_tried)) awaits_first_copy_ = false;
+}
+
+void Replication::reset_lost_connections(Nanos now) const {
+  shared_state_->store->resets_until = now + kResetsAfterLoss;
+}
+
+std::vector<Gauge> Replication::gauges() const {
+  if (!peer_) return {};
+  std::uint64_t passive = 0;
+  for (const ChangeList& list : shared_state_->store->changes) passive += list.passive_flows();
+  const Gauge::Labels labels{{"peer", peer_->address}};
+  std::vector<Gauge> gauges{
+      {.name = "peer_up", .labels = labels, .value = static_cast<std::uint64_t>(is_in_step_)},
+      {.name = "peer_flows", .labels = labels, .value = passive},
+      {.name = "peer_refused_flows", .labels = labels, .value = follower_.refused()}};
+  if (is_in_step_) {
+    const Nanos applied = follower_.applied_until() + link_status_.clock_offset;
+    gauges.push_back(
+        {.name = "peer_lag_ns", .labels = labels, .value = elapsed(applied, steady_time())});
+  }
+  return gauges;
+}
+
+std::vector<std::string> Replication::warnings() const {
+  std::vector<std::string> warnings;
+  if (const auto failure = journal_ ? journal_->failure() : std::nullopt) {
+    warnings.push_back(*failure + "; a crash would lose the newer connections");
+  }
+  if (peer_ && follower_.refused() != 0) {
+    warnings.push_back(fmt::format(
+        "some flows of {} do not fit here; give both workers the same chains, shards and max_flows",
+        peer_->address));
+  }
+  return warnings;
+}
+
+}  // namespace flowshift

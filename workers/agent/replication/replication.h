@@ -1,0 +1,65 @@
+// A worker's flows beyond its own memory: in a journal, at a peer, and the peer's here.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "workers/agent/replication/flow_follower.h"
+#include "workers/agent/replication/flow_publisher.h"
+#include "workers/agent/replication/journal.h"
+#include "workers/agent/replication/peer_link.h"
+
+namespace flowshift {
+
+// For the agent. It never waits for a disk or a network, except in start().
+class Replication {
+ public:
+  // Either may be absent.
+  Replication(SharedState& shared_state, std::string state_file, std::optional<PeerOptions> peer);
+
+  // Before the cores start. It returns once the journal has the flows that were restored.
+  void start(Nanos now, bool has_lost_flows);
+  // True if a job is running, or another should follow soon.
+  bool step(Nanos now);
+  // Before the worker stops. False while changes have yet to be sent.
+  bool flush() { return !publisher_.hurry(); }
+  // Once the flows are in the state file, if `is_saved`.
+  void stop(bool is_saved);
+
+  // Around a change of chains. No job is running, and none is posted in between.
+  void settle();
+  void switch_to(SharedState& shared_state, bool is_in_place);
+
+  std::shared_ptr<FlowFeed> subscribe() { return publisher_.subscribe(); }
+
+  // A worker that takes traffic now would not know the connections of a peer that lives.
+  bool awaits_first_copy() const { return link_ && awaits_first_copy_; }
+  std::vector<Gauge> gauges() const;
+  std::vector<std::string> warnings() const;
+  // What the log should have, as an event and its message, since the last call.
+  std::vector<std::pair<std::string, std::string>> take_events() {
+    return std::exchange(events_, {});
+  }
+
+ private:
+  bool follow();
+  void watch_peer(Nanos now);
+  void reset_lost_connections(Nanos now) const;
+
+  SharedState* shared_state_;
+  std::string state_file_;
+  std::optional<PeerOptions> peer_;
+  FlowPublisher publisher_;
+  FlowFollower follower_;
+  std::unique_ptr<JournalWriter> journal_;
+  std::unique_ptr<PeerLink> link_;
+  PeerLink::Status link_status_;
+  bool is_followers_turn_ = false;
+  bool awaits_first_copy_ = true;
+  bool is_in_step_ = false;
+  std::string last_cause_;
+  std::vector<std::pair<std::string, std::string>> events_;
+};
+
+}  // namespace flowshift

@@ -1,0 +1,134 @@
+#include "workers/state/flow_exporter.h"
+
+#include <numeric>
+
+namespace flowshift {
+namespace {
+
+constexpr std::size_t kRoomForAllShards = std::size_t{8} << 20U;
+constexpr std::size_t kChangesPerStep = 128;
+constexpr std::size_t kChangesAhead = 8;
+
+}  // namespace
+
+TableWalk::TableWalk(std::size_t shards, Nanos its_longest_idle)
+    : longest_idle(its_longest_idle), shards_left(shards), cursors(shards) {
+  std::iota(shards_left.begin(), shards_left.end(), 0);
+}
+
+FlowExporter::FlowExporter(SharedState& shared_state)
+    : shared_state_(&shared_state),
+      layout_(FormerLayout::of(shared_state)),
+      largest_record_(sizeof(FlowRecord) + shared_state.chains.flow_size()),
+      room_(round_up(std::max(FlowIndex::kMostPerSegment * largest_record_,
+                              kRoomForAllShards / shared_state.config.shards),
+                     kCacheLine)),
+      memory_(room_ * shared_state.config.shards) {
+  while (outputs_.size() < shared_state.config.shards)
+    outputs_.push_back({.start = memory_.data() + room_ * outputs_.size()});
+}
+
+bool FlowExporter::post_changes() {
+  walk_ = nullptr;
+  shards_.clear();
+  for (std::size_t shard = 0; shard < outputs_.size(); ++shard) {
+    if (shared_state_->store->changes[shard].has_news()) shards_.push_back(shard);
+  }
+  return post();
+}
+
+// A flow that comes to a shard after this has found it empty is on the shard's list of changes.
+bool FlowExporter::post_part_of(TableWalk& walk, std::size_t flows) {
+  constexpr std::size_t kUsualPerSegment = FlowIndex::kMostPerSegment / 2;
+  const auto size_of = [&](ShardId shard) { return shared_state_->shard(shard).table.size(); };
+  walk_ = &walk;
+  shards_.clear();
+  std::erase_if(walk.shards_left, [&](ShardId shard) { return size_of(shard) == 0; });
+  for (std::size_t sum = 0; sum < flows && shards_.size() < walk.shards_left.size();) {
+    shards_.push_back(walk.shards_left[shards_.size()]);
+    sum += std::min(size_of(shards_.back()), kUsualPerSegment);
+  }
+  return post();
+}
+
+bool FlowExporter::post() {
+  for (const ShardId shard : shards_) outputs_[shard] = {.start = outputs_[shard].start};
+  shared_state_->jobs.post(*this, shards_);
+  return !shards_.empty();
+}
+
+std::vector<std::string_view> FlowExporter::collect() {
+  std::vector<std::string_view> pieces;
+  if (walk_ == nullptr) is_behind_ = false;
+  for (const ShardId shard : shards_) {
+    const Output& output = outputs_[shard];
+    if (output.size != 0) pieces.emplace_back(reinterpret_cast<char*>(output.start), output.size);
+    is_behind_ |= output.is_full;
+    if (walk_ != nullptr && walk_->cursors[shard] == 0) std::erase(walk_->shards_left, shard);
+  }
+  return pieces;
+}
+
+bool FlowExporter::step(const ShardVisit& visit) {
+  const Millis now = to_millis(shared_state_->core_context(visit.core).io->flow_time());
+  if (walk_ == nullptr) return write_changes(visit, now);
+  write_segment(visit, now);
+  return true;
+}
+
+bool FlowExporter::write_changes(const ShardVisit& visit, Millis now) {
+  ChangeList& changes = shared_state_->store->changes[visit.shard];
+  const FlowEntries entries = shared_state_->memory.entries();
+  Output& output = outputs_[visit.shard];
+  // Those that are listed later wait for the next job, so that this one ends.
+  if (!output.changes_left) output.changes_left = changes.listed();
+  for (std::size_t turn = 0; turn < kChangesPerStep; ++turn) {
+    output.is_full = output.size + largest_record_ > room_;
+    if (const auto ended = output.is_full ? std::nullopt : changes.take_ended()) {
+      std::memcpy(output.start + output.size, &*ended, sizeof(FlowRecord));
+      output.size += sizeof(FlowRecord);
+      continue;
+    }
+    if (output.is_full || *output.changes_left == 0) {
+      changes.review_news();
+      return true;
+    }
+    --*output.changes_left;
+    if (const std::uint32_t later = changes.peek(kChangesAhead); later != kNoFlow) {
+      entries.prefetch(entries[later]);
+      __builtin_prefetch(&shared_state_->memory.marks(later));
+    }
+    if (const std::uint32_t number = changes.take_changed(); number != kNoFlow)
+      write(visit, entries[number], now, kNever);
+  }
+  return false;
+}
+
+void FlowExporter::write_segment(const ShardVisit& visit, Millis now) {
+  std::uint32_t& cursor = walk_->cursors[visit.shard];
+  cursor = shared_state_->shard(visit.shard).table.visit_segment(cursor, [&](Flow& flow) {
+    write(visit, flow, now, walk_->longest_idle);
+  });
+}
+
+void FlowExporter::write(const ShardVisit& visit, Flow& flow, Millis now, Nanos longest_idle) {
+  FlowMarks& marks = shared_state_->memory.marks(shared_state_->memory.number_of(flow));
+  if (marks.is_passive || flow.phase == FlowPhase::kTentative) return;
+  // Its state is another core's for now.
+  if (!shared_state_->is_quiet_for(visit.core, flow)) {
+    shared_state_->shard(visit.shard).table.note_change(flow);
+    return;
+  }
+  shared_state_->revoke_action(visit.core, flow);
+  if (flow.idle_time(now) > longest_idle) return;
+  marks.was_sent = true;
+  Output& output = outputs_[visit.shard];
+  const FlowRecord record = FlowRecord::of(flow, now);
+  const std::size_t state_bytes = layout_.state_bytes(flow.chain);
+  std::memcpy(output.start + output.size, &record, sizeof(record));
+  std::memcpy(output.start + output.size + sizeof(record), flow.at(Flow::kStateOffset),
+              state_bytes);
+  output.size += sizeof(record) + state_bytes;
+}
+
+}  // namespace flowshift

@@ -1,0 +1,66 @@
+// Has the shards' owners write their flows as records, for a journal or a peer.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "workers/base/reservation.h"
+#include "workers/state/flow_resumer.h"
+
+namespace flowshift {
+
+// A walk through all shards' tables, a segment at a time.
+struct TableWalk {
+  TableWalk() = default;
+  TableWalk(std::size_t shards, Nanos its_longest_idle);
+
+  bool is_done() const { return shards_left.empty(); }
+
+  Nanos longest_idle = kNever;  // Flows that have been idle for longer are left out.
+  std::vector<ShardId> shards_left;
+  std::vector<std::uint32_t> cursors;
+};
+
+// For the agent. Each shard's records are in order, from one job to the next. Passive flows are
+// never written.
+class FlowExporter final : ShardJob {
+ public:
+  explicit FlowExporter(SharedState& shared_state);
+
+  // Each posts a job unless it has nothing to do, and says whether it did. None may be running.
+  bool post_changes();
+  // For about that many flows. `walk` must last until collect().
+  bool post_part_of(TableWalk& walk, std::size_t flows);
+
+  // Once the job has finished. The records last until the next is posted.
+  std::vector<std::string_view> collect();
+  // The last job left changes behind, for lack of room.
+  bool is_behind() const { return is_behind_; }
+
+ private:
+  struct alignas(kCacheLine) Output {
+    std::byte* start;
+    std::size_t size = 0;
+    std::optional<std::size_t> changes_left;
+    bool is_full = false;
+  };
+
+  bool post();
+  bool step(const ShardVisit& visit) override;
+  bool write_changes(const ShardVisit& visit, Millis now);
+  void write_segment(const ShardVisit& visit, Millis now);
+  void write(const ShardVisit& visit, Flow& flow, Millis now, Nanos longest_idle);
+
+  SharedState* shared_state_;
+  FormerLayout layout_;
+  std::size_t largest_record_;
+  std::size_t room_;  // For each shard.
+  Reservation memory_;
+  std::vector<Output> outputs_;
+  std::vector<ShardId> shards_;  // Of the job.
+  TableWalk* walk_ = nullptr;
+  bool is_behind_ = false;
+};
+
+}  // namespace flowshift

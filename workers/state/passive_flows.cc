@@ -1,0 +1,140 @@
+#include "workers/state/passive_flows.h"
+
+#include "workers/engine/slow_path/owner.h"
+
+namespace flowshift {
+namespace {
+
+constexpr std::size_t kRecordsPerStep = 64;
+constexpr std::size_t kRecordsAhead = 4;
+// A flow of our own gives way only if the peer has seen it this much later, so that the time which
+// a record spends on its way does not decide.
+constexpr Nanos kClearlyLater = kSecond;
+
+}  // namespace
+
+PassiveFlows::PassiveFlows(SharedState& shared_state, FormerLayout peers)
+    : shared_state_(&shared_state),
+      resumer_(shared_state, std::move(peers)),
+      inputs_(shared_state.config.shards) {}
+
+void PassiveFlows::add(std::string_view records) {
+  for_each_record(records, resumer_.layout(), [&](RecordView view) {
+    if (const auto shard = resumer_.shard_for(view.record().to_flow(0, 0))) {
+      inputs_[*shard].records.push_back(view);
+    } else {
+      ++inputs_.front().refused;
+    }
+  });
+}
+
+bool PassiveFlows::post_records(std::uint8_t copy) {
+  copy_ = copy;
+  sweeps_.reset();
+  std::vector<ShardId> shards;
+  for (std::size_t shard = 0; shard < inputs_.size(); ++shard) {
+    if (!inputs_[shard].records.empty()) shards.push_back(shard);
+  }
+  shared_state_->jobs.post(*this, shards);
+  return !shards.empty();
+}
+
+bool PassiveFlows::post_sweep(std::uint8_t copy, Leftovers leftovers) {
+  copy_ = copy;
+  sweeps_ = leftovers;
+  std::vector<ShardId> shards;
+  for (std::size_t shard = 0; shard < inputs_.size(); ++shard) {
+    if (shared_state_->store->changes[shard].passive_flows() != 0) shards.push_back(shard);
+  }
+  shared_state_->jobs.post(*this, shards);
+  return !shards.empty();
+}
+
+std::uint64_t PassiveFlows::take_refused() {
+  std::uint64_t refused = 0;
+  for (Input& input : inputs_) refused += std::exchange(input.refused, 0);
+  return refused;
+}
+
+bool PassiveFlows::step(const ShardVisit& visit) {
+  if (sweeps_) return sweep(visit);
+  Input& input = inputs_[visit.shard];
+  const Millis now = to_millis(shared_state_->core_context(visit.core).io->flow_time());
+  const std::size_t end = std::min(input.done + kRecordsPerStep, input.records.size());
+  for (; input.done < end; ++input.done) {
+    if (input.done + kRecordsAhead < end)
+      __builtin_prefetch(input.records[input.done + kRecordsAhead].start);
+    apply(visit, input.records[input.done], now);
+  }
+  if (end != input.records.size()) return false;
+  input.records.clear();
+  input.done = 0;
+  return true;
+}
+
+void PassiveFlows::apply(const ShardVisit& visit, RecordView view, Millis now) {
+  const FlowStore& store = *shared_state_->store;
+  FlowTable& table = shared_state_->shard(visit.shard).table;
+  const FlowRecord record = view.record();
+  const bool has_ended = record.has(FlowRecord::kHasEnded);
+  const Flow theirs = record.to_flow(now, 0);
+  if (Flow* known = resumer_.find(visit.shard, theirs)) {
+    shared_state_->revoke_action(visit.core, *known);
+    const bool gives_way =
+        store.is_passive(*known) ||
+        (!has_ended && known->idle_time(now) > theirs.idle_time(now) + kClearlyLater);
+    if (!gives_way || !discard(visit, *known)) return;
+  }
+  if (has_ended) return;
+
+  // We may have missed the end of the flow that had its port before.
+  if (theirs.network == Network::kIpv4 && theirs.ipv4.alias != theirs.ipv4.key) {
+    Flow* holder = table.find(theirs.ipv4.alias, theirs.protocol, resumer_.space_of(theirs)).flow;
+    if (holder != nullptr && store.is_passive(*holder)) discard(visit, *holder);
+  }
+  FunctionSet taken;
+  Flow* const flow = resumer_.insert(visit.core, visit.shard,
+                                     {.flow = theirs,
+                                      .states = view.states(),
+                                      .source = Resumption::Source::kCopy,
+                                      .is_passive = true},
+                                     taken);
+  if (flow != nullptr) table.changes()->make_passive(shared_state_->memory.number_of(*flow), copy_);
+  if (flow != nullptr && is_translated_alike(*flow, theirs)) return;
+  ++inputs_[visit.shard].refused;
+  if (flow != nullptr) discard(visit, *flow);
+}
+
+bool PassiveFlows::sweep(const ShardVisit& visit) {
+  FlowTable& table = shared_state_->shard(visit.shard).table;
+  std::uint32_t& cursor = inputs_[visit.shard].cursor;
+  cursor = table.visit_segment(cursor, [&](Flow& flow) {
+    const FlowMarks& marks = shared_state_->memory.marks(shared_state_->memory.number_of(flow));
+    if (!marks.is_passive || marks.copy == copy_) return;
+    if (sweeps_ == Leftovers::kEnd) {
+      discard(visit, flow);
+    } else {
+      table.note_change(flow);
+    }
+  });
+  return cursor == 0;
+}
+
+// False if the flow is in use.
+bool PassiveFlows::discard(const ShardVisit& visit, Flow& flow) const {
+  if (flow.phase != FlowPhase::kActive || flow.is_on_nic ||
+      !shared_state_->is_done(flow.ring_position) ||
+      (visit.owner != nullptr && visit.owner->has_delayed(flow))) {
+    return false;
+  }
+  FlowTable& table = shared_state_->shard(visit.shard).table;
+  // So that the peer is not told that it has ended.
+  table.changes()->make_passive(shared_state_->memory.number_of(flow), copy_);
+  Closing closing(shared_state_->muted_context(visit.core), visit.shard, flow, Ending::kShutdown,
+                  shared_state_->core_context(visit.core).io->time_of_day());
+  shared_state_->chains[flow.chain].close(closing, flow);
+  table.erase(flow);
+  return true;
+}
+
+}  // namespace flowshift

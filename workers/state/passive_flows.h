@@ -1,0 +1,53 @@
+// Keeps copies of a peer's flows in the running tables. A copy is passive: it does not age while
+// the peer is heard, and its end is neither counted nor logged. Its first packet makes it this
+// worker's own, so a take-over needs no step of its own.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "workers/state/record_reader.h"
+
+namespace flowshift {
+
+// For the agent, which calls it only while no job is running.
+class PassiveFlows final : ShardJob {
+ public:
+  // What becomes of the copies that a full copy did not mention.
+  enum class Leftovers : std::uint8_t {
+    kEnd,      // The peer has ended them.
+    kKeepOwn,  // The peer has lost them, so it needs them from here.
+  };
+
+  PassiveFlows(SharedState& shared_state, FormerLayout peers);
+
+  // The bytes must last until the job has finished. Throws std::invalid_argument.
+  void add(std::string_view records);
+  // Each says whether it has posted a job. `copy` numbers the peer's full copies.
+  bool post_records(std::uint8_t copy);
+  bool post_sweep(std::uint8_t copy, Leftovers leftovers);
+
+  // Records that this worker's chains refused, or had no room for, since the last call.
+  std::uint64_t take_refused();
+
+ private:
+  struct alignas(kCacheLine) Input {
+    std::vector<RecordView> records;
+    std::size_t done = 0;
+    std::uint32_t cursor = 0;
+    std::uint64_t refused = 0;
+  };
+
+  bool step(const ShardVisit& visit) override;
+  void apply(const ShardVisit& visit, RecordView view, Millis now);
+  bool sweep(const ShardVisit& visit);
+  bool discard(const ShardVisit& visit, Flow& flow) const;
+
+  SharedState* shared_state_;
+  FlowResumer resumer_;
+  std::vector<Input> inputs_;  // By shard.
+  std::uint8_t copy_ = 0;
+  std::optional<Leftovers> sweeps_;
+};
+
+}  // namespace flowshift

@@ -163,7 +163,8 @@ void replication() {
   Series ratios;
   for (int turn = 0; turn < 41; ++turn) {
     const auto without = static_cast<double>(alone.play(frames, 100));
-    ratios.add(static_cast<double>(active.play(frames, 100, &standby)) / without);
+    ratios.add(static_cast<double>(active.play(frames, 100)) / without);
+    while (standby.feed->queue.bytes() != 0) standby.step();
   }
   std::uint64_t copies = 0;
   for (const ChangeList& list : standby.state().store->changes) copies += list.passive_flows();

@@ -58,7 +58,7 @@ class Pair:
     def start(self, host, awaited):
         (self.lab.folder / f"{host}.log").write_text("")
         self.lab.start(
-            f"ip netns exec {host} flowshift worker {host}.yaml", f"{host}.log", "worker"
+            f"nsenter --net=/run/netns/{host} flowshift worker {host}.yaml", f"{host}.log", "worker"
         )
         wait_until(lambda: self.events(host, awaited) or not self.lab.works("kill -0 $worker"))
         assert self.events(host, awaited), (self.lab.folder / f"{host}.log").read_text()
@@ -93,12 +93,11 @@ def test_downloads_outlast_crashes_and_a_cut_cable(lab, rounds, downloads):
     wait_until((lab.folder / "serving").exists)
 
     # The connections begin while the standby hears nothing.
-    downs = pair.events("b", "peer_down")
     lab.run("ip -n a link set cable down")
     lab.start(f"ip netns exec client {program} fetch {downloads}", "result")
     wait_until((lab.folder / "fetching").exists)
-    wait_until(lambda: pair.events("b", "peer_down") > downs)
-    assert not pair.peer_of("b")["up"]
+    wait_until(lambda: not pair.peer_of("b")["up"])
+    assert pair.peer_of("b")["flows"] == 0
     lab.run("ip -n a link set cable up")
     wait_until(lambda: pair.peer_of("b")["flows"] > downloads)
 

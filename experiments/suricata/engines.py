@@ -53,7 +53,18 @@ def run_suricata(job: Job, capture: Path, program: Path, stock: Path) -> Result:
     log = job.folder / "suricata.json"
     log.write_text("")
 
-    options = ["-c", file, "-S", job.rules, "-r", capture, "-l", job.folder, "-k", "none"]
+    options: list[str | Path] = [
+        "-c",
+        file,
+        "-S",
+        job.rules,
+        "-r",
+        capture,
+        "-l",
+        job.folder,
+        "-k",
+        "none",
+    ]
     before_s = _children_cpu_s()
     loading_s = None
     with subprocess.Popen(
@@ -81,7 +92,8 @@ def run_flowshift(job: Job, capture: Path, options: Sequence[str] = ("--cores", 
     def cpu_s(played: Path) -> float:
         log.write_text("")
         before_s = _children_cpu_s()
-        command = [Path(sys.executable).with_name("flowshift"), "replay", file, played, *options]
+        program = Path(sys.executable).with_name("flowshift")
+        command: list[str | Path] = [program, "replay", file, played, *options]
         subprocess.run(command, check=True, capture_output=True)
         return _children_cpu_s() - before_s
 

@@ -109,6 +109,35 @@ TEST_P(Standby, IdleFlowsOutlastOneCrashAfterAnotherAmidHandOffs) {
   EXPECT_EQ(active_->follower->refused() + standby_->follower->refused(), 0);
 }
 
+TEST_P(Standby, ARestartedWorkerHasItsIdleFlowsBackWithItsFirstCopy) {
+  open(100);
+  settle();
+  standby_->feed.reset();
+  active_ = std::make_unique<Node>(configured(1), standby_->rig->host.clock);
+  active_->follow(*standby_);
+  settle();
+  ASSERT_TRUE(active_->follower->has_copy());
+  expect_served_by(*active_);
+}
+
+TEST_P(Standby, AFlowEndsThereThoughItsChainHasGoneSince) {
+  open(1);
+  const auto tap = active_->publisher->subscribe();
+  settle();
+  end_all_flows();
+  standby_->feed.reset();
+  settle();
+  standby_->feed = std::make_shared<FlowFeed>();
+  while (const FlowMessage sent = tap->queue.pop()) {
+    v1::FlowChanges message = *sent;
+    if (message.records().size() != sizeof(FlowRecord)) continue;
+    (*message.mutable_records())[offsetof(FlowRecord, chain)] = 9;
+    standby_->feed->queue.push(std::make_shared<v1::FlowChanges>(message));
+  }
+  settle();
+  EXPECT_EQ(flows_in(*standby_->rig), 0);
+}
+
 TEST_P(Standby, ACopyIsNeitherCountedNorKeptOnceItsFlowHasEnded) {
   open(300);
   settle();
@@ -159,9 +188,15 @@ TEST_P(Standby, PortsThatItNeverHeardOfAreNotGivenOutAgain) {
 
 TEST_P(Standby, FlowsGoWithTheTrafficWhileBothLive) {
   open(100);
+  const auto journal = active_->publisher->subscribe();
   settle(300);
+  journal->queue.clear();
   expect_served_by(*standby_);
   settle();
+  std::size_t bytes = 0;
+  while (const FlowMessage message = journal->queue.pop()) bytes += message->records().size();
+  EXPECT_EQ(bytes, 100 * sizeof(FlowRecord))
+      << "each ends in the journal of the worker that it left";
   EXPECT_EQ(std::pair(active_->passive_flows(), standby_->passive_flows()), std::pair(100UL, 0UL));
 }
 
@@ -242,7 +277,7 @@ TEST_P(Standby, ADamagedStreamHarmsNoFlowOfItsOwn) {
 class Journal : public GatewayTest {
  protected:
   // It leaves the journal as a crash would.
-  void run_and_crash(std::size_t flows) {
+  void run_and_crash(std::size_t flows, Nanos silence = 0) {
     Rig rig(replicating(configured(1)));
     if (std::filesystem::exists(path_)) recover(rig);
     Replication replication(rig.engine.shared_state(), folder_ / "state", std::nullopt);
@@ -258,6 +293,10 @@ class Journal : public GatewayTest {
       rig.run();
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
+    if (silence == 0) return;
+    const std::size_t size = std::filesystem::file_size(path_);
+    replication.step(rig.host.clock += silence);
+    while (std::filesystem::file_size(path_) == size) std::this_thread::yield();
   }
   Recovery recover(Rig& rig) const {
     LogWriter logs(rig.engine.shared_state());
@@ -277,6 +316,15 @@ TEST_P(Journal, FlowsOutlastOneCrashAfterAnotherAndEachRunTakesTheOtherPorts) {
   for (Client& client : clients_) EXPECT_TRUE(client.is_answered(rig));
   EXPECT_LT(clients_[0].seen_as.second, 5120);
   EXPECT_GE(clients_[20].seen_as.second, 5120);
+}
+
+TEST_P(Journal, AFlowIsAsIdleAsItsRecordIsOld) {
+  run_and_crash(1, 4 * kMinute);
+  Rig rig(replicating(configured(1)));
+  rig.host.clock = 4 * kMinute;
+  EXPECT_EQ(recover(rig).flows.kept, 1);
+  rig.idle_for(2 * kMinute);
+  EXPECT_EQ(flows_in(rig), 0);
 }
 
 TEST_P(Journal, WhatComesBeforeDamageIsRestored) {

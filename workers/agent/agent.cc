@@ -137,7 +137,8 @@ void Agent::halt() {
   if (nic_) nic_->settle_accounts();
   instance_->logs.stop(time_of_day);
   try {
-    if (!state_file_.empty()) saved_ = save_state(shared_state(), state_file_);
+    if (!state_file_.empty())
+      saved_ = save_state(shared_state(), state_file_, !replication_->is_in_step());
   } catch (const std::system_error& error) {
     save_failure_ = {.message = error.what()};
   }

@@ -118,15 +118,17 @@ void Agent::change(std::unique_ptr<EngineInstance> next) {
   coordinator_.switch_to(successor);
   meter_.switch_to(successor);
   change.former = std::exchange(instance_, std::move(next));
-  host_->resume(instance_->engine);
-  change.outcome.set_pause_ns(elapsed(paused, host_->now()));
-
-  if (!host_->is_simulated()) instance_->logs.start();
-  change.outcome.set_in_place(change.succession != nullptr);
-  if (change.succession) change.succession->carry_counts();
-  retire_drops(former, successor, retired_drops_);
-  if (replication_) replication_->switch_to(successor, change.outcome.in_place());
+  // Before the cores start, since they will use it whatever is thrown here.
   change_ = std::move(change);
+  host_->resume(instance_->engine);
+  change_.outcome.set_pause_ns(elapsed(paused, host_->now()));
+
+  const bool is_in_place = change_.succession != nullptr;
+  change_.outcome.set_in_place(is_in_place);
+  if (replication_) replication_->switch_to(successor, is_in_place);
+  if (!host_->is_simulated()) instance_->logs.start();
+  if (is_in_place) change_.succession->carry_counts();
+  retire_drops(former, successor, retired_drops_);
   gauges_due_ = 0;
   accept(plan_, 0);
 }

@@ -117,7 +117,8 @@ FormerLayout checked_layout_in(const v1::SavedState& head, const StateReader& re
 
 }  // namespace
 
-std::uint64_t save_state(const SharedState& shared_state, const std::string& path) {
+std::uint64_t save_state(const SharedState& shared_state, const std::string& path,
+                         bool with_passive_flows) {
   DraftFile file(path);
   std::uint32_t crc = 0;
   const auto write = [&](auto items) {
@@ -135,7 +136,8 @@ std::uint64_t save_state(const SharedState& shared_state, const std::string& pat
   std::uint64_t flows = 0;
   for (std::size_t shard = 0; shard < shared_state.config.shards; ++shard) {
     shared_state.shard(shard).table.for_each([&](Flow& flow) {
-      if (shared_state.store->is_passive(flow)) return;
+      if (!with_passive_flows && shared_state.store->is_passive(flow)) return;
+      shared_state.store->keep_if_passive(flow, now);
       const FlowRecord record = FlowRecord::of(flow, now);
       write(std::span(&record, 1));
       write(std::span(flow.at(Flow::kStateOffset), layout.state_bytes(flow.chain)));

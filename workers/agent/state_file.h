@@ -11,7 +11,8 @@ namespace flowshift {
 
 // Once the cores have halted. The file is replaced whole or not at all. Returns the number of
 // flows. Throws std::system_error.
-std::uint64_t save_state(const SharedState& shared_state, const std::string& path);
+std::uint64_t save_state(const SharedState& shared_state, const std::string& path,
+                         bool with_passive_flows = true);
 
 // Before the cores start. Nothing if there is no such file. Throws std::invalid_argument for one
 // that cannot be used, and never writes to it.

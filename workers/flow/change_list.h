@@ -44,20 +44,16 @@ class alignas(kCacheLine) ChangeList {
     FlowMarks& marks = memory_->marks(number);
     unlist(marks);
     if (marks.is_passive) passive_.subtract();
-    if (!std::exchange(marks.was_sent, false)) return;
-    if (ended_.size() == ended_.capacity()) {
-      overflows_.add();
-      return;
-    }
-    ended_.push_back(FlowRecord::of_key(memory_->flow(number)));
-    ended_.back().flags |= FlowRecord::kHasEnded;
-    has_news_.store(true, std::memory_order_relaxed);
+    note_end(number, FlowRecord::kHasEnded);
+  }
+  // Before the removal of a flow that the peer has.
+  void note_move(std::uint32_t number) {
+    note_end(number, FlowRecord::kHasEnded | FlowRecord::kHasMoved);
   }
   // Says that the flow is a copy of one that the peer forwards.
   void make_passive(std::uint32_t number, std::uint8_t copy) {
     FlowMarks& marks = memory_->marks(number);
     unlist(marks);
-    marks.was_sent = false;
     marks.copy = copy;
     if (!std::exchange(marks.is_passive, true)) passive_.add();
   }
@@ -89,6 +85,16 @@ class alignas(kCacheLine) ChangeList {
   std::uint64_t passive_flows() const { return passive_.get(); }
 
  private:
+  void note_end(std::uint32_t number, unsigned flags) {
+    if (!std::exchange(memory_->marks(number).was_sent, false)) return;
+    if (ended_.size() == ended_.capacity()) {
+      overflows_.add();
+      return;
+    }
+    ended_.push_back(FlowRecord::of_key(memory_->flow(number)));
+    ended_.back().flags |= flags;
+    has_news_.store(true, std::memory_order_relaxed);
+  }
   void unlist(FlowMarks& marks) {
     if (std::exchange(marks.is_listed, false)) changed_[marks.place] = kNoFlow;
   }

@@ -19,7 +19,9 @@ struct FlowRecord {
   static constexpr unsigned kHasPriority = 2;
   static constexpr unsigned kWasAnswered = 4;
   static constexpr unsigned kBeganInside = 8;
-  static constexpr unsigned kHasEnded = 16;
+  static constexpr unsigned kHasEnded = 16;  // Its chain then means nothing.
+  static constexpr unsigned kHasMoved = 32;  // With that: it goes on at the peer.
+  static constexpr unsigned kIsPassive = 64;
 
   static FlowRecord of(const Flow& flow, Millis now) {
     FlowRecord record = of_key(flow);

@@ -99,7 +99,7 @@ bool FlowExporter::write_changes(const ShardVisit& visit, Millis now) {
       __builtin_prefetch(&shared_state_->memory.marks(later));
     }
     if (const std::uint32_t number = changes.take_changed(); number != kNoFlow)
-      write(visit, entries[number], now, kNever);
+      write(visit, entries[number], now);
   }
   return false;
 }
@@ -107,23 +107,26 @@ bool FlowExporter::write_changes(const ShardVisit& visit, Millis now) {
 void FlowExporter::write_segment(const ShardVisit& visit, Millis now) {
   std::uint32_t& cursor = walk_->cursors[visit.shard];
   cursor = shared_state_->shard(visit.shard).table.visit_segment(cursor, [&](Flow& flow) {
-    write(visit, flow, now, walk_->longest_idle);
+    write(visit, flow, now);
   });
 }
 
-void FlowExporter::write(const ShardVisit& visit, Flow& flow, Millis now, Nanos longest_idle) {
+void FlowExporter::write(const ShardVisit& visit, Flow& flow, Millis now) {
   FlowMarks& marks = shared_state_->memory.marks(shared_state_->memory.number_of(flow));
-  if (marks.is_passive || flow.phase == FlowPhase::kTentative) return;
+  const bool includes_passive = walk_ != nullptr && walk_->includes_passive;
+  if ((marks.is_passive && !includes_passive) || flow.phase == FlowPhase::kTentative) return;
   // Its state is another core's for now.
   if (!shared_state_->is_quiet_for(visit.core, flow)) {
     shared_state_->shard(visit.shard).table.note_change(flow);
     return;
   }
   shared_state_->revoke_action(visit.core, flow);
-  if (flow.idle_time(now) > longest_idle) return;
+  shared_state_->store->keep_if_passive(flow, now);
+  if (walk_ != nullptr && flow.idle_time(now) > walk_->longest_idle) return;
   marks.was_sent = true;
   Output& output = outputs_[visit.shard];
-  const FlowRecord record = FlowRecord::of(flow, now);
+  FlowRecord record = FlowRecord::of(flow, now);
+  if (marks.is_passive) record.flags |= FlowRecord::kIsPassive;
   const std::size_t state_bytes = layout_.state_bytes(flow.chain);
   std::memcpy(output.start + output.size, &record, sizeof(record));
   std::memcpy(output.start + output.size + sizeof(record), flow.at(Flow::kStateOffset),

@@ -18,12 +18,12 @@ struct TableWalk {
   bool is_done() const { return shards_left.empty(); }
 
   Nanos longest_idle = kNever;  // Flows that have been idle for longer are left out.
+  bool includes_passive = false;
   std::vector<ShardId> shards_left;
   std::vector<std::uint32_t> cursors;
 };
 
-// For the agent. Each shard's records are in order, from one job to the next. Passive flows are
-// never written.
+// For the agent. Each shard's records are in order, from one job to the next.
 class FlowExporter final : ShardJob {
  public:
   explicit FlowExporter(SharedState& shared_state);
@@ -50,7 +50,7 @@ class FlowExporter final : ShardJob {
   bool step(const ShardVisit& visit) override;
   bool write_changes(const ShardVisit& visit, Millis now);
   void write_segment(const ShardVisit& visit, Millis now);
-  void write(const ShardVisit& visit, Flow& flow, Millis now, Nanos longest_idle);
+  void write(const ShardVisit& visit, Flow& flow, Millis now);
 
   SharedState* shared_state_;
   FormerLayout layout_;

@@ -43,6 +43,10 @@ std::optional<ShardId> FlowResumer::shard_for(const Flow& former) const {
   const auto& successor = chain_map_.of_chain(former.chain);
   if (!successor || shared_state_->chains[successor->id].takes_lines() != Lines::is_line(former))
     return std::nullopt;
+  return shard_of_keys(former);
+}
+
+ShardId FlowResumer::shard_of_keys(const Flow& former) const {
   const Steering& steering = shared_state_->chains.steering();
   return former.network == Network::kIpv4 ? steering.shard_of(former.ipv4.key, former.ipv4.alias)
                                           : steering.shard_of(former.ipv6_key);

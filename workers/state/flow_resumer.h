@@ -49,6 +49,7 @@ class FlowResumer {
 
   // Any thread. Nothing if no chain takes it.
   std::optional<ShardId> shard_for(const Flow& former) const;
+  ShardId shard_of_keys(const Flow& former) const;
   AddressSpace space_of(const Flow& former) const;
   // The flow that has its key already, or null.
   Flow* find(ShardId shard, const Flow& former) const;

@@ -18,9 +18,16 @@ PassiveFlows::PassiveFlows(SharedState& shared_state, FormerLayout peers)
       resumer_(shared_state, std::move(peers)),
       inputs_(shared_state.config.shards) {}
 
-void PassiveFlows::add(std::string_view records) {
+void PassiveFlows::add(std::string_view records, bool is_first_copy) {
   for_each_record(records, resumer_.layout(), [&](RecordView view) {
-    if (const auto shard = resumer_.shard_for(view.record().to_flow(0, 0))) {
+    const FlowRecord record = view.record();
+    if (record.has(FlowRecord::kHasMoved) || (record.has(FlowRecord::kIsPassive) && !is_first_copy))
+      return;
+    const Flow theirs = record.to_flow(0, 0);
+    const std::optional<ShardId> shard = record.has(FlowRecord::kHasEnded)
+                                             ? resumer_.shard_of_keys(theirs)
+                                             : resumer_.shard_for(theirs);
+    if (shard) {
       inputs_[*shard].records.push_back(view);
     } else {
       ++inputs_.front().refused;
@@ -81,8 +88,8 @@ void PassiveFlows::apply(const ShardVisit& visit, RecordView view, Millis now) {
   if (Flow* known = resumer_.find(visit.shard, theirs)) {
     shared_state_->revoke_action(visit.core, *known);
     const bool gives_way =
-        store.is_passive(*known) ||
-        (!has_ended && known->idle_time(now) > theirs.idle_time(now) + kClearlyLater);
+        store.is_passive(*known) || (!has_ended && !record.has(FlowRecord::kIsPassive) &&
+                                     known->idle_time(now) > theirs.idle_time(now) + kClearlyLater);
     if (!gives_way || !discard(visit, *known)) return;
   }
   if (has_ended) return;
@@ -128,8 +135,7 @@ bool PassiveFlows::discard(const ShardVisit& visit, Flow& flow) const {
     return false;
   }
   FlowTable& table = shared_state_->shard(visit.shard).table;
-  // So that the peer is not told that it has ended.
-  table.changes()->make_passive(shared_state_->memory.number_of(flow), copy_);
+  table.changes()->note_move(shared_state_->memory.number_of(flow));
   Closing closing(shared_state_->muted_context(visit.core), visit.shard, flow, Ending::kShutdown,
                   shared_state_->core_context(visit.core).io->time_of_day());
   shared_state_->chains[flow.chain].close(closing, flow);

@@ -22,7 +22,8 @@ class PassiveFlows final : ShardJob {
   PassiveFlows(SharedState& shared_state, FormerLayout peers);
 
   // The bytes must last until the job has finished. Throws std::invalid_argument.
-  void add(std::string_view records);
+  // The peer's own passive flows count only if we may have lost them, as in our first copy.
+  void add(std::string_view records, bool is_first_copy);
   // Each says whether it has posted a job. `copy` numbers the peer's full copies.
   bool post_records(std::uint8_t copy);
   bool post_sweep(std::uint8_t copy, Leftovers leftovers);

@@ -27,10 +27,10 @@ void for_each_record(std::string_view bytes, const FormerLayout& layout, Visitor
       if (rest.size() < sizeof(FlowRecord)) throw std::invalid_argument("a flow is cut short");
       const RecordView view{reinterpret_cast<const std::byte*>(rest.data())};
       const FlowRecord record = view.record();
-      if (record.chain >= layout.chains.size()) throw std::invalid_argument("a flow has no chain");
-      const std::size_t size =
-          sizeof(record) +
-          (record.has(FlowRecord::kHasEnded) ? 0 : layout.state_bytes(record.chain));
+      const bool has_ended = record.has(FlowRecord::kHasEnded);
+      if (!has_ended && record.chain >= layout.chains.size())
+        throw std::invalid_argument("a flow has no chain");
+      const std::size_t size = sizeof(record) + (has_ended ? 0 : layout.state_bytes(record.chain));
       if (rest.size() < size) throw std::invalid_argument("a flow's state is cut short");
       rest.remove_prefix(size);
       if (is_checked) visitor(view);

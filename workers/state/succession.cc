@@ -22,7 +22,7 @@ Inheritance succeed(SharedState& former, LogWriter& former_logs, SharedState& ne
         const std::uint32_t number = next.memory.number_of(*flow);
         next.memory.annex(number).tcp = table.history_of(old);
         if (is_passive) {
-          next.store->changes[importer.resumer().shard_for(old).value_or(0)].make_passive(
+          next.store->changes[importer.resumer().shard_of_keys(old)].make_passive(
               number, former.memory.marks(former.memory.number_of(old)).copy);
         }
       }

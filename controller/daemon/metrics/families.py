@@ -96,7 +96,7 @@ FAMILIES = {
     "ids_inspection_memory_bytes": Family("gauge", "Inspection memory in use.", _FUNCTION),
     "peer_up": Family("gauge", "1 while the copy of the peer's flows is current.", ("peer",)),
     "peer_flows": Family("gauge", "Copies of the peer's flows.", ("peer",)),
-    "peer_refused_flows": Family("gauge", "Its records that did not fit, so far.", ("peer",)),
+    "peer_refused_flows": Family("gauge", "Its records that did not fit.", ("peer",)),
     "peer_lag_seconds": Family("gauge", "The age of the latest news from the peer.", ("peer",)),
     "function_value": Family("gauge", "A plugin's own figure.", (*_FUNCTION, "gauge")),
     "function_omitted_counters": Family("gauge", "Counters that are not exported.", _FUNCTION),

@@ -142,19 +142,19 @@ class Confirmer::Run {
   }
 
   Result run(const Pcre& pcre, const Check* next, std::int64_t cursor) {
-    using Outcome = Regex::Match::Outcome;
+    using enum Regex::Match::Outcome;
     const std::int64_t start = origin(pcre.is_relative, cursor);
     const std::int64_t at = std::max<std::int64_t>(start, 0);
     const Result failure = pcre.is_relative ? kNotHere : kNever;
     for (std::size_t skipped = 0;;) {
       const Regex::Match match = pcre.regex->find(subject_.text.substr(at), skipped, start >= 0,
                                                   confirmer_.regex_scratch_, budget_);
-      if (match.outcome == Outcome::kTooCostly) {
+      if (match.outcome == kTooCostly) {
         confirmer_.met_pcre_limit_ = true;
         return failure;
       }
-      if (pcre.is_negated) return match.outcome == Outcome::kFound ? failure : from(next, cursor);
-      if (match.outcome == Outcome::kNotFound) return failure;
+      if (pcre.is_negated) return match.outcome == kFound ? failure : from(next, cursor);
+      if (match.outcome == kNotFound) return failure;
       const Result rest = from(next, at + static_cast<std::int64_t>(match.end));
       if (rest != kNotHere || !pcre.retries) return rest;
       skipped = match.start + 1;

@@ -8,6 +8,7 @@ namespace flowshift {
 
 void FlowFollower::switch_to(SharedState& shared_state) {
   shared_state_ = &shared_state;
+  if (flows_) refused_ += flows_->take_refused();
   if (flows_) flows_ = std::make_unique<PassiveFlows>(shared_state, layout_);
 }
 
@@ -39,6 +40,7 @@ bool FlowFollower::post_next(MessageQueue& messages) {
     if (message.mark() == v1::FlowChanges::MARK_COPY_BEGINS) {
       ++copy_;
       is_copying_ = true;
+      refused_ = 0;
       has_copy_ = false;
     } else if (message.mark() == v1::FlowChanges::MARK_COPY_ENDS &&
                std::exchange(is_copying_, false)) {
@@ -48,7 +50,7 @@ bool FlowFollower::post_next(MessageQueue& messages) {
       return flows_->post_sweep(
           copy_, is_same_run ? PassiveFlows::Leftovers::kEnd : PassiveFlows::Leftovers::kKeepOwn);
     }
-    flows_->add(message.records());
+    flows_->add(message.records(), copied_run_ == 0);
     bytes += message.records().size();
   }
   return flows_ && flows_->post_records(copy_);

@@ -29,6 +29,7 @@ class FlowFollower {
   void note_break() { has_copy_ = false; }
   // When the peer sent the last message that has been applied, by its own clock.
   Nanos applied_until() const { return applied_until_; }
+  // Since the last full copy began.
   std::uint64_t refused() const { return refused_; }
 
  private:

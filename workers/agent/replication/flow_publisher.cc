@@ -28,6 +28,10 @@ FlowPublisher::FlowPublisher(SharedState& shared_state)
       exporter_(std::make_unique<FlowExporter>(shared_state)),
       started_(shared_state.core_context(0).io->time_of_day()) {}
 
+Nanos FlowPublisher::refresh_time(std::size_t flows) {
+  return 2 * (kShortestRefreshWalk + flows / kFlowsPerRefresh * kRefreshPeriod);
+}
+
 std::shared_ptr<FlowFeed> FlowPublisher::subscribe() {
   const auto& feed = feeds_.emplace_back(std::make_shared<FlowFeed>());
   feed->queue.push(std::make_shared<v1::FlowChanges>(with_head()));
@@ -143,6 +147,7 @@ bool FlowPublisher::post_copy() {
     copying_for_ = *waiting;
     copying_for_->wants_copy = false;
     copy_ = TableWalk(shared_state_->config.shards, kNever);
+    copy_.includes_passive = copying_for_->wants_passive_flows;
     v1::FlowChanges begins = with_head();
     begins.set_mark(v1::FlowChanges::MARK_COPY_BEGINS);
     send(*copying_for_, std::make_shared<v1::FlowChanges>(std::move(begins)));
@@ -160,7 +165,7 @@ bool FlowPublisher::post_copy() {
 }
 
 bool FlowPublisher::post_refresh(Nanos now) {
-  if (now < refresh_due_ || feeds_.empty() || copying_for_) return false;
+  if (now < refresh_due_ || feeds_.empty()) return false;
   refresh_due_ = now + kRefreshPeriod;
   if (refresh_.is_done()) {
     const Nanos since = elapsed(refresh_began_, now);

@@ -15,6 +15,7 @@ namespace flowshift {
 struct FlowFeed {
   MessageQueue queue;
   std::atomic<bool> wants_copy{true};
+  bool wants_passive_flows = true;  // In a full copy. Only the agent uses it.
 };
 
 // For the agent.
@@ -34,6 +35,9 @@ class FlowPublisher {
   bool hurry();
   // At any time, so that readers know that the worker lives.
   void keep_alive(Nanos now);
+
+  // The longest that it takes to send the changes to an established flow, among so many.
+  static Nanos refresh_time(std::size_t flows);
 
   Nanos started() const { return started_; }
 

@@ -46,6 +46,7 @@ class JournalReader {
  public:
   struct Entry {
     std::size_t head;
+    Nanos time;
     std::string bytes;
   };
 
@@ -105,6 +106,7 @@ class JournalReader {
       }
       const std::size_t size = sizeof(record) + layouts.back().state_bytes(record.chain);
       flows[key_of(record)] = {.head = heads.size() - 1,
+                               .time = message.time_ns(),
                                .bytes = {reinterpret_cast<const char*>(view.start), size}};
     });
     last_time = message.time_ns();
@@ -215,8 +217,11 @@ Recovery recover_journal(SharedState& shared_state, LogWriter& logs, const std::
   }
   Io& io = *shared_state.core_context(0).io;
   const Millis now = to_millis(io.flow_time());
-  const Nanos downtime = elapsed(reader.last_time, io.time_of_day());
+  // A flow may have had packets for that long without a new record.
+  const Nanos unrecorded = FlowPublisher::refresh_time(reader.flows.size());
   for (const auto& [key, entry] : reader.flows) {
+    const Nanos downtime =
+        elapsed(std::min(entry.time + unrecorded, reader.last_time), io.time_of_day());
     const RecordView view{reinterpret_cast<const std::byte*>(entry.bytes.data())};
     FunctionSet taken;
     importer_for(entry.head)

@@ -27,7 +27,10 @@ void Replication::start(Nanos now, bool has_lost_flows) {
     list.review_news();
   }
   if (!state_file_.empty()) {
-    journal_ = std::make_unique<JournalWriter>(journal_of(state_file_), subscribe());
+    const std::shared_ptr<FlowFeed> feed = subscribe();
+    feed->wants_passive_flows = false;
+    journals_feed_ = feed;
+    journal_ = std::make_unique<JournalWriter>(journal_of(state_file_), feed);
     while (!journal_->has_begun()) {
       if (!publisher_.post(now)) std::this_thread::sleep_for(std::chrono::microseconds(200));
       shared_state_->jobs.finish_here([] {});
@@ -60,6 +63,7 @@ void Replication::switch_to(SharedState& shared_state, bool is_in_place) {
   shared_state_ = &shared_state;
   publisher_.switch_to(shared_state, !is_in_place);
   follower_.switch_to(shared_state);
+  if (link_ && follower_.refused() != 0) link_->hang_up("the new chains need a full copy");
 }
 
 void Replication::stop(bool is_saved) {
@@ -81,6 +85,7 @@ void Replication::watch_peer(Nanos now) {
     last_cause_.clear();
   }
   if (status.is_down && is_in_step_) reset_lost_connections(now);
+  if (status.is_down || is_in_step) journal_passive_flows(status.is_down);
   is_in_step_ = is_in_step;
   // Once for each outage, since it is tried ten times a second.
   if (status.is_down && status.was_tried && last_cause_.empty()) {
@@ -90,18 +95,30 @@ void Replication::watch_peer(Nanos now) {
   if (is_in_step || (status.is_down && status.was_tried)) awaits_first_copy_ = false;
 }
 
+// Without the peer, a crash would leave no other copy of them.
+void Replication::journal_passive_flows(bool wanted) const {
+  const std::shared_ptr<FlowFeed> feed = journals_feed_.lock();
+  if (feed && std::exchange(feed->wants_passive_flows, wanted) != wanted && wanted &&
+      passive_flows() != 0)
+    feed->wants_copy = true;
+}
+
+std::uint64_t Replication::passive_flows() const {
+  std::uint64_t flows = 0;
+  for (const ChangeList& list : shared_state_->store->changes) flows += list.passive_flows();
+  return flows;
+}
+
 void Replication::reset_lost_connections(Nanos now) const {
   shared_state_->store->resets_until = now + kResetsAfterLoss;
 }
 
 std::vector<Gauge> Replication::gauges() const {
   if (!peer_) return {};
-  std::uint64_t passive = 0;
-  for (const ChangeList& list : shared_state_->store->changes) passive += list.passive_flows();
   const Gauge::Labels labels{{"peer", peer_->address}};
   std::vector<Gauge> gauges{
       {.name = "peer_up", .labels = labels, .value = static_cast<std::uint64_t>(is_in_step_)},
-      {.name = "peer_flows", .labels = labels, .value = passive},
+      {.name = "peer_flows", .labels = labels, .value = passive_flows()},
       {.name = "peer_refused_flows", .labels = labels, .value = follower_.refused()}};
   if (is_in_step_) {
     const Nanos applied = follower_.applied_until() + link_status_.clock_offset;

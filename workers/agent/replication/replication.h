@@ -24,6 +24,8 @@ class Replication {
   bool step(Nanos now);
   // Before the worker stops. False while changes have yet to be sent.
   bool flush() { return !publisher_.hurry(); }
+  // Whether the peer is sure to have the flows of which this worker has passive copies.
+  bool is_in_step() const { return is_in_step_; }
   // Once the flows are in the state file, if `is_saved`.
   void stop(bool is_saved);
 
@@ -44,6 +46,8 @@ class Replication {
 
  private:
   bool follow();
+  void journal_passive_flows(bool wanted) const;
+  std::uint64_t passive_flows() const;
   void watch_peer(Nanos now);
   void reset_lost_connections(Nanos now) const;
 
@@ -52,6 +56,7 @@ class Replication {
   std::optional<PeerOptions> peer_;
   FlowPublisher publisher_;
   FlowFollower follower_;
+  std::weak_ptr<FlowFeed> journals_feed_;
   std::unique_ptr<JournalWriter> journal_;
   std::unique_ptr<PeerLink> link_;
   PeerLink::Status link_status_;

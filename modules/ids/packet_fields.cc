@@ -11,10 +11,10 @@ std::optional<Text> header_of(const Packet& packet, BufferId header) {
     if ((header == kIpv4Header) != (layout.network == Network::kIpv4)) return std::nullopt;
     return after(as_text(packet.frame()).substr(0, layout.transport_offset), layout.network_offset);
   }
-  const std::uint8_t wanted = header == kTcpHeader      ? protocol::kTcp
-                              : header == kUdpHeader    ? protocol::kUdp
-                              : header == kIcmpv4Header ? protocol::kIcmp
-                                                        : protocol::kIcmpv6;
+  std::uint8_t wanted = protocol::kTcp;
+  if (header == kUdpHeader) wanted = protocol::kUdp;
+  if (header == kIcmpv4Header) wanted = protocol::kIcmp;
+  if (header == kIcmpv6Header) wanted = protocol::kIcmpv6;
   if (layout.protocol != wanted || layout.fragment == Fragment::kLater) return std::nullopt;
   const Bytes bytes = ip_payload(packet).captured;
   if (header != kTcpHeader) return as_text(bytes).substr(0, sizeof(UdpHeader));

@@ -206,9 +206,20 @@ class PacketInspection {
     if (ends_handshake) matching_.count(counters_.handshakes);
     if (!is_inspected()) return;
     if (has_ack) acknowledge(acknowledged);
+    match_segment(header,
+                  {.has_syn = has_syn, .has_ack = has_ack, .ends_handshake = ends_handshake});
+  }
 
+  struct Control {
+    bool has_syn;
+    bool has_ack;
+    bool ends_handshake;
+  };
+
+  void match_segment(const TcpHeader& header, Control control) {
+    const auto [has_syn, has_ack, ends_handshake] = control;
     const bool may_be_of_interest = rules_.flags_of_interest[header.flags];
-    const bool ends_data = (header.flags & (TcpHeader::kFin | TcpHeader::kRst)) != 0;
+    const bool ends_data = (header.flags & (unsigned{TcpHeader::kFin} | TcpHeader::kRst)) != 0;
     if (payload_.size == 0 && own_.met_header_rules && !ends_data &&
         !(half_.has_packet_rules && may_be_of_interest)) {
       return;

@@ -54,11 +54,10 @@ void StreamMatching::match_alone(Text payload, Sequence end, bool is_for_stream)
   }
 }
 
-void StreamMatching::match_window(const Subject& window, std::size_t fresh, Sequence end,
-                                  bool is_scanned) {
+// Finds the fast patterns that end after the window's first `old` bytes.
+void StreamMatching::scan_window(const Subject& window, std::size_t old, bool is_scanned) {
   Candidates& candidates = workspace_.of_payload;
   const Text text = window.text;
-  const std::size_t old = text.size() - fresh;
   const bool rescans = std::exchange(half_.must_rescan, false) && old != 0;
   const std::size_t seam = rescans ? 0 : old - std::min(old, Literal::kLongest - 1);
   if (!is_scanned) {
@@ -75,10 +74,17 @@ void StreamMatching::match_window(const Subject& window, std::size_t fresh, Sequ
     group_.near_start.scan(text.substr(0, Literal::kNearStart), workspace_.scan_scratch,
                            candidates);
   }
+}
+
+void StreamMatching::match_window(const Subject& window, std::size_t fresh, Sequence end,
+                                  bool is_scanned) {
+  const Text text = window.text;
+  const std::size_t old = text.size() - fresh;
+  scan_window(window, old, is_scanned);
   note_candidates(window, end);
 
   const Sequence start = end - text.size();
-  for (const RuleNumber number : candidates.sorted()) {
+  for (const RuleNumber number : workspace_.of_payload.sorted()) {
     const Rule& rule = matching_.rules.rules[number];
     if (!matching_.holds(rule, facts_)) continue;
     Subject subject = window;

@@ -34,6 +34,7 @@ class StreamMatching {
 
  private:
   void scan(Text payload);
+  void scan_window(const Subject& window, std::size_t old, bool is_scanned);
   void note_candidates(const Subject& window, Sequence end);
   std::optional<Sequence> last_match_of(RuleNumber number) const;
   void report(RuleNumber number, Sequence end);

@@ -344,7 +344,7 @@ void WorkerService::control() {
     const auto before = agent_->telemetry();
     const Nanos rest = agent_->step();
     report_peer();
-    if (agent_->telemetry() != before) report_tick(*before);
+    if (agent().telemetry() != before) report_tick(*before);
     if (rest == kNever) continue;
     if (host_->is_simulated()) {
       changed_.wait(lock, [&] { return closing_ || !agent_->awaits_answer(); });

@@ -70,8 +70,8 @@ class FlowResumer {
 };
 
 // Otherwise its peer will not know it.
-inline bool is_translated_alike(const Flow& flow, const Flow& former) {
-  return flow.network != Network::kIpv4 || flow.ipv4.alias == former.ipv4.alias;
+inline bool is_translated_alike(const Flow& one, const Flow& other) {
+  return one.network != Network::kIpv4 || one.ipv4.alias == other.ipv4.alias;
 }
 
 }  // namespace flowshift

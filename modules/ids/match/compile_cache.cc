@@ -35,7 +35,7 @@ std::optional<fs::path> entry_for(Text source) {
 bool is_private(const fs::path& path) {
   struct stat status{};
   return lstat(path.c_str(), &status) == 0 && status.st_uid == geteuid() &&
-         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+         (status.st_mode & (mode_t{S_IWGRP} | mode_t{S_IWOTH})) == 0;
 }
 
 }  // namespace

@@ -230,9 +230,11 @@ class Confirmer::Run {
       return std::nullopt;
     } else if (length != 0) {
       value = big_endian(bytes);
-      if (field.is_little_endian) value = __builtin_bswap64(value) >> (64 - 8 * length);
+      if (field.is_little_endian) value = __builtin_bswap64(value) >> (64 - 8 * bytes.size());
     }
-    if (field.bitmask != 0) value = (value & field.bitmask) >> std::countr_zero(field.bitmask);
+    if (field.bitmask != 0) {
+      value = (value & field.bitmask) >> static_cast<unsigned>(std::countr_zero(field.bitmask));
+    }
     value *= field.multiplier;
     if (field.alignment != 1) value = round_up(value, field.alignment);
     return Number{.value = value, .end = start + length};

@@ -14,7 +14,8 @@ int rarity_of(Text bytes) {
   for (const char c : bytes) {
     const auto byte = static_cast<std::uint8_t>(to_lower(c));
     const bool is_common = is_letter(c) || byte == 0 || byte == 0xff || is_space(c);
-    rarity += seen[byte] ? 1 : is_common ? 3 : 4;
+    const int when_new = is_common ? 3 : 4;
+    rarity += seen[byte] ? 1 : when_new;
     seen.set(byte);
   }
   return rarity;
@@ -94,7 +95,7 @@ class Chooser {
     if (nocase) std::ranges::transform(literal.bytes, literal.bytes.begin(), to_lower);
     ends.latest = std::min(ends.latest, longest_);
     int score = rarity_of(literal.bytes) + bonus;
-    if (rule_->scope != Scope::kMessage && ends.latest <= Literal::kNearStart) {
+    if (rule_->scope != Scope::kMessage && std::cmp_less_equal(ends.latest, Literal::kNearStart)) {
       literal.earliest_end = ends.earliest;
       literal.latest_end = ends.latest;
       score += 10;

@@ -11,7 +11,8 @@ namespace {
 // Suricata's order. A rule that sets a flowbit comes before one that reads it.
 auto rank_of(const Rule& rule) {
   const bool reads = !rule.flowbit_tests.empty();
-  const int flowbits = rule.flowbit_changes.empty() ? (reads ? 2 : 3) : static_cast<int>(reads);
+  const bool sets = !rule.flowbit_changes.empty();
+  const std::pair flowbits(!sets, sets ? reads : !reads);
   return std::tuple(rule.action, flowbits, rule.severity(), rule.sid, rule.gid);
 }
 

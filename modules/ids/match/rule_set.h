@@ -58,7 +58,8 @@ class RuleSet {
 
   static std::size_t index(auto value) { return static_cast<std::size_t>(value); }
   static std::size_t transport_class(Transport transport) {
-    return transport == Transport::kTcp ? 0 : transport == Transport::kUdp ? 1 : 2;
+    if (transport == Transport::kTcp) return 0;
+    return transport == Transport::kUdp ? 1 : 2;
   }
 
   void index_headers();

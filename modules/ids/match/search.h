@@ -12,13 +12,14 @@ namespace flowshift::ids {
 // Where `needle` first is in `haystack`, or npos, which it also is if the budget runs out. It looks
 // for the needle's first and last bytes at sixteen places at a time.
 inline std::size_t search(Text haystack, Text needle, bool nocase, Budget& budget) {
-  using Lanes [[gnu::vector_size(16)]] = char;
+  using Lanes [[gnu::vector_size(16)]] = std::uint8_t;
   constexpr std::size_t kLanes = sizeof(Lanes);
   if (needle.size() > haystack.size()) return Text::npos;
   const std::size_t places = haystack.size() - needle.size() + 1;
-  const char fold = nocase ? 0x20 : 0;
-  const auto first = static_cast<char>(needle.front() | fold);
-  const auto final = static_cast<char>(needle.back() | fold);
+  const std::uint8_t fold = nocase ? 0x20 : 0;
+  const auto folded = [&](char c) -> std::uint8_t { return static_cast<std::uint8_t>(c) | fold; };
+  const std::uint8_t first = folded(needle.front());
+  const std::uint8_t final = folded(needle.back());
   const auto load = [&](std::size_t at) {
     Lanes lanes;
     std::memcpy(&lanes, haystack.data() + at, kLanes);
@@ -49,7 +50,7 @@ inline std::size_t search(Text haystack, Text needle, bool nocase, Budget& budge
     if (budget.is_spent()) return Text::npos;
   }
   for (; at < places; ++at) {
-    if ((haystack[at] | fold) == first && is_at(at)) return ending(at);
+    if (folded(haystack[at]) == first && is_at(at)) return ending(at);
   }
   return ending(Text::npos);
 }

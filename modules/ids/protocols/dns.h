@@ -19,7 +19,7 @@ bool is_usual_dns_header(Text header);
 bool is_surely_dns(Text message);
 
 // Shows one message to the rules.
-void read_dns_message(Text message, const Reading& reading);
+void read_dns_message(Text bytes, const Reading& reading);
 
 // Flow state for TCP: zeroed at first, and it must be cleared.
 struct DnsState {

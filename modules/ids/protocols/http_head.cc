@@ -151,8 +151,8 @@ class HeadReader {
     const auto is = [&](Text known) {
       return name.size() == known.size() && equals_nocase(name, known);
     };
-    for (std::size_t id = std::size_t(BufferId::kUserAgent); id <= std::size_t(BufferId::kServer);
-         ++id) {
+    constexpr auto kLast = static_cast<std::size_t>(BufferId::kServer);
+    for (auto id = static_cast<std::size_t>(BufferId::kUserAgent); id <= kLast; ++id) {
       if (is(kBuffers[id].header)) message_.add(kBuffers[id].id, value);
     }
     if (is_cookie(name)) message_.add(BufferId::kCookie, value);

@@ -12,7 +12,9 @@ namespace flowshift::ids {
 class Inflater {
  public:
   // Whether gzip or zlib could begin with it.
-  static bool begins_wrapper(char byte) { return byte == '\x1f' || (byte & 0x8f) == 8; }
+  static bool begins_wrapper(char byte) {
+    return byte == '\x1f' || (static_cast<std::uint8_t>(byte) & 0x8fU) == 8;
+  }
 
   bool is_open() const { return !block_.empty(); }
   // For gzip, zlib or bare deflate, as `first_byte` shows. False if the pool is empty.

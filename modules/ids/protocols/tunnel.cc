@@ -16,9 +16,9 @@ constexpr std::uint16_t kErspan3 = 0x22eb;
 std::uint16_t take_ppp(Text& rest) {
   if (rest.starts_with("\xff\x03")) take(rest, 2);
   if (rest.starts_with('\0')) take(rest, 1);
-  const Text protocol = take(rest, 1);
-  if (protocol == "\x21") return ether_type::kIpv4;
-  return protocol == "\x57" ? ether_type::kIpv6 : 0;
+  const std::uint64_t protocol = big_endian(take(rest, 1));
+  if (protocol == 0x21) return ether_type::kIpv4;
+  return protocol == 0x57 ? ether_type::kIpv6 : 0;
 }
 
 // RFC 2890, and RFC 2637 for version 1.

@@ -40,11 +40,11 @@ char take_decoded(Text& text, bool has_unicode_escapes) {
 // Overlong UTF-8 counts too, since some servers take it.
 char take_path_character(Text& path) {
   const char first = take_decoded(path, true);
-  const int length = std::countl_one(static_cast<std::uint8_t>(first));
+  const unsigned length = std::countl_one(static_cast<std::uint8_t>(first));
   if (length == 0) return first;
   if (length == 1 || length > 4) return '?';
   unsigned code_point = static_cast<std::uint8_t>(first) & (0x7fU >> length);
-  for (int i = 1; i < length; ++i) {
+  for (unsigned i = 1; i < length; ++i) {
     Text rest = path;
     const auto byte = static_cast<std::uint8_t>(rest.empty() ? 0 : take_decoded(rest, true));
     if (byte >> 6U != 2) return '?';

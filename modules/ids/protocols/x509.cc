@@ -56,7 +56,7 @@ void put_attribute_name(Text id, TextBuilder& out) {
   }
   out.put("OID(");
   std::uint64_t number = 0;
-  for (bool is_first = true; const char byte : id) {
+  for (bool is_first = true; const std::uint8_t byte : id) {
     number = number << 7U | (byte & 0x7fU);
     if ((byte & 0x80U) != 0) continue;
     // The first number holds two.

@@ -114,7 +114,8 @@ void mark_retries(std::vector<Check>& checks) {
     auto* content = std::get_if<Content>(&check);
     auto* pcre = std::get_if<Pcre>(&check);
     const bool has_distance = content != nullptr && content->distance;
-    if (std::visit(DependsOnPlace(), check) || (has_distance && (has_moved || last_pcre))) {
+    if (std::visit(DependsOnPlace(), check) ||
+        (has_distance && (has_moved || last_pcre != nullptr))) {
       if (last_content != nullptr) last_content->retries = true;
       if (last_pcre != nullptr) last_pcre->retries = true;
     }

@@ -13,15 +13,15 @@ struct ShapeFinder {
     const bool has_depth = content.depth || (is_first && content.within);
     rule->has_depth |= has_depth && !content.is_negated;
     rule->is_anchored |= has_depth || content.offset || content.ends_data;
-    rule->is_monotonic &= !content.is_negated;
+    is_monotonic &= !content.is_negated;
   }
   void operator()(const Pcre& pcre) {
     rule->is_anchored |= !pcre.is_relative && pcre.regex->is_anchored();
-    rule->is_monotonic &= !pcre.is_negated && !pcre.regex->mentions_end();
+    is_monotonic &= !pcre.is_negated && !pcre.regex->mentions_end();
     has_cursor = true;
   }
-  void operator()(const IsDataAt& test) { rule->is_monotonic &= !test.is_negated; }
-  void operator()(const BufferSize& /*size*/) { rule->is_monotonic = false; }
+  void operator()(const IsDataAt& test) { is_monotonic &= !test.is_negated; }
+  void operator()(const BufferSize& /*size*/) { is_monotonic = false; }
   void operator()(const Base64Decode& /*decode*/) {}
   void operator()(const auto& check) {
     rule->is_anchored |= !check.field.is_relative;
@@ -30,12 +30,14 @@ struct ShapeFinder {
 
   Rule* rule;
   bool has_cursor = false;
+  bool is_monotonic = true;
 };
 
 void require_buffer(Rule& rule, const BufferInfo& buffer) {
   const std::string_view name = buffer.keyword.empty() ? "a DNS keyword" : buffer.keyword;
   if (rule.app != App::kUnknown && rule.app != buffer.app) {
-    throw BadRule("{} cannot be in a rule about {}", name, kAppNames[std::size_t(rule.app)]);
+    throw BadRule("{} cannot be in a rule about {}", name,
+                  kAppNames[static_cast<std::size_t>(rule.app)]);
   }
   if (buffer.sender && rule.sender == opposite(*buffer.sender)) {
     throw BadRule("{} is only in what a {} sends, which contradicts another option", name,
@@ -53,6 +55,19 @@ bool is_of_icmp(const FieldTest& test) {
 // As in Suricata, these options make a rule see one segment at a time.
 bool is_of_one_packet(const FieldTest& test) {
   return test.field != Field::kIpProtocol && test.field < Field::kClientBytes;
+}
+
+void settle_transport(Rule& rule) {
+  const bool covers_tcp = rule.covers(Transport::kTcp);
+  if (rule.app == App::kHttp || rule.app == App::kTls) {
+    if (!covers_tcp)
+      throw BadRule("{} is only on TCP", kAppNames[static_cast<std::size_t>(rule.app)]);
+    rule.transport = Transport::kTcp;
+  }
+  if (rule.tcp_flags && !covers_tcp) throw BadRule("only TCP has flags");
+  if (std::ranges::any_of(rule.fields, is_of_icmp) && !rule.covers(Transport::kIcmp)) {
+    throw BadRule("only ICMP has itype, icode, icmp_id and icmp_seq");
+  }
 }
 
 }  // namespace
@@ -84,16 +99,10 @@ void Rule::settle() {
       has_payload = true;
       ShapeFinder finder{.rule = this};
       for (const Check& check : clause.checks) std::visit(finder, check);
+      is_monotonic &= finder.is_monotonic;
     }
   }
-  if (app == App::kHttp || app == App::kTls) {
-    if (!covers(Transport::kTcp)) throw BadRule("{} is only on TCP", kAppNames[std::size_t(app)]);
-    transport = Transport::kTcp;
-  }
-  if (tcp_flags && !covers(Transport::kTcp)) throw BadRule("only TCP has flags");
-  if (std::ranges::any_of(fields, is_of_icmp) && !covers(Transport::kIcmp)) {
-    throw BadRule("only ICMP has itype, icode, icmp_id and icmp_seq");
-  }
+  settle_transport(*this);
 
   const bool needs_packet = no_stream || has_header_buffer || tcp_flags || is_defragmented ||
                             std::ranges::any_of(fields, is_of_one_packet);

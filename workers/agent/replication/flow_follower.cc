@@ -29,7 +29,8 @@ bool FlowFollower::post(MessageQueue& messages) try {
 bool FlowFollower::post_next(MessageQueue& messages) {
   constexpr std::size_t kBytesPerJob = std::size_t{2} << 20U;
   for (std::size_t bytes = 0; bytes < kBytesPerJob;) {
-    if (!next_ && !(next_ = messages.pop())) break;
+    if (!next_) next_ = messages.pop();
+    if (!next_) break;
     if (bytes != 0 && (next_->has_head() || next_->mark() != v1::FlowChanges::MARK_UNSPECIFIED))
       break;
     const v1::FlowChanges& message = *posted_.emplace_back(std::move(next_));

@@ -17,7 +17,7 @@ class JobRunner {
     Io& io = *shared_state_->core_context(self_).io;
     const std::size_t shards = shared_state_->config.shards;
     if (is_behind && io.now() < rests_until_) return false;
-    for (std::size_t tried = 0; tried < shards; ++tried, shard_ = (shard_ + 1) & (shards - 1)) {
+    for (std::size_t tried = 0; tried < shards; ++tried, shard_ = (shard_ + 1U) & (shards - 1)) {
       if (!owner_->is_at_rest(shard_) || !shared_state_->jobs.is_due(shard_)) continue;
       const Nanos start = io.now();
       shared_state_->jobs.step({.core = self_, .shard = shard_, .owner = owner_});

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from flowshift.controller.doctor.checks import HostCheck
 from flowshift.controller.doctor.findings import Finding, ok, problem, warning
 from flowshift.controller.doctor.host import Host
-from flowshift.controller.roles import CALLERS, roles_of
+from flowshift.controller.roles import Role, roles_of
 from flowshift.controller.tls import AUTHORITY, CERTIFICATE, KEY, Validity
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ def files(host: Host) -> Iterator[Finding]:
         yield _validity(ca_file, [max(authorities, key=_expiry)], host.now)
     if not isinstance(chain, Finding):
         yield _validity(chain_file, chain, host.now)
-        if roles_of(chain[0]) & CALLERS:
+        if roles_of(chain[0]) - {Role.SERVE}:
             fix = "make the worker's with `flowshift certificates FOLDER HOST --role serve`"
             yield problem(f"{chain_file} is a caller's certificate", fix)
         if not isinstance(key, Finding):

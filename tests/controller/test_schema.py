@@ -65,6 +65,7 @@ def config_with(path, value):
         "routes": [{"to": "10.0.0.0/8"}],
         "vlans": [{"id": 1}],
         "slo": {"latency": "1ms"},
+        "peer": {"address": "a:1"},
     }
     config = section = {"chains": [chain]}
     for step in path[:-1]:

@@ -87,12 +87,29 @@ for port in range(1024, 26_000):
     assert "nat_ports_exhausted" not in drops(lab)
 
 
-def test_the_logs_tell_who_had_a_port_also_after_a_crash(lab):
+def crash_after_a_connection(lab):
+    """Returns its outside address and port, and a time at which it had them."""
     lab.follow_page()
     seen = lab.run(f"{FETCH} --local-port 5555", "subscriber").strip()
     during = datetime.now(UTC)
     wait_until(lambda: who(lab, seen, during))
+    subscriber = bytes([100, 64, 0, 7])
+    wait_until(lambda: subscriber in (lab.folder / "flows.state.journal").read_bytes())
     lab.run("kill -9 $worker && tail --pid $worker -s 0.05 -f /dev/null")
+    return seen, during
+
+
+def test_a_port_that_outlasts_a_crash_keeps_its_holder_in_the_logs(lab):
+    seen, during = crash_after_a_connection(lab)
+    lab.start_worker()
+    for moment in (during, datetime.now(UTC)):
+        (holder,) = who(lab, seen, moment)
+        assert holder["inside"] == {"address": "100.64.0.7", "port": 5555}
+
+
+def test_the_logs_tell_who_had_a_port_also_after_a_crash_that_loses_it(lab):
+    seen, during = crash_after_a_connection(lab)
+    (lab.folder / "flows.state.journal").unlink()
     lab.start_worker()
     (holder,) = who(lab, seen, during)
     assert holder["inside"] == {"address": "100.64.0.7", "port": 5555}

@@ -72,6 +72,12 @@ def test_balance(flowshift):
     assert means["Flowshift", "throughput_mpps"] > means["RSS", "throughput_mpps"]
 
 
+def test_ids(flowshift):
+    means = small(flowshift, "ids")
+    assert means["Flowshift, balance", "lossless_mpps"] >= means["RSS", "lossless_mpps"] > 0
+    assert means["Flowshift, slo", "lossless_mpps"] > 0
+
+
 def test_overload(flowshift):
     means = small(flowshift, "overload")
     for series in ("Flowshift", "RSS++"):

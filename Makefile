@@ -99,6 +99,7 @@ soak: test-programs sanitized
 	build/release/tests/faults/fault_search 0 10000 shaped
 	build/release/tests/faults/fault_search 0 10000 cached
 	build/release/tests/faults/fault_search 0 10000 reflex
+	build/release/tests/faults/fault_search 0 10000 changes
 	$(BIN)/pytest -s --new-processes -m long
 
 nics: deb test-tools

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -15,12 +16,15 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from flowshift.controller.errors import InputError
 from flowshift.controller.roles import Role, roles_of
-from flowshift.controller.tls import AUTHORITY, CERTIFICATE, KEY
+from flowshift.controller.tls import AUTHORITY, CERTIFICATE, KEY, REVOKED, revocation_lists
 
 FOLDER = "authority"
+#: In that folder, a file for each name has all its certificates, since renewing ends none.
+_ISSUED = "issued"
 _LIFETIME = timedelta(days=3650)
 _CLOCK_SKEW = timedelta(hours=1)
 _LONGEST_COMMON_NAME = 64
+_PEM = serialization.Encoding.PEM
 _USES = {
     # Without CLIENT_AUTH, no server takes it from a caller, whether or not it knows of roles.
     Role.SERVE: [ExtendedKeyUsageOID.SERVER_AUTH],
@@ -85,8 +89,48 @@ class Authority:
             .add_extension(issuer, critical=False)
             .sign(self._key, hashes.SHA256())
         )
+        record = self.folder / _ISSUED / f"{host}.pem"
+        record.parent.mkdir(exist_ok=True)
+        issued = [*self._issued_to(host), certificate]
+        _write(record, b"".join(each.public_bytes(_PEM) for each in issued), mode=0o644)
         _store(self._site / host, key, {AUTHORITY: self._certificate, CERTIFICATE: certificate})
+        if (revoked := self.folder / REVOKED).exists():
+            _write(self._site / host / REVOKED, revoked.read_bytes(), mode=0o644)
         return self._site / host
+
+    def revoke(self, hosts: Sequence[str]) -> dict[str, int]:
+        """Lists all their certificates in every folder, and says how many each host had."""
+        now = datetime.now(UTC)
+        entries = {
+            each.serial_number: each for old in revocation_lists(self.folder) for each in old
+        }
+        issued = {host: self._issued_to(host) for host in hosts}
+        for host, certificates in issued.items():
+            if not certificates:
+                raise InputError(f"{self._site} has no certificate for '{host}'")
+            for number in (each.serial_number for each in certificates):
+                entry = x509.RevokedCertificateBuilder(number).revocation_date(now).build()
+                entries.setdefault(number, entry)
+        issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
+        revoked = (
+            x509.CertificateRevocationListBuilder(revoked_certificates=list(entries.values()))
+            .issuer_name(self._certificate.subject)
+            .last_update(now - _CLOCK_SKEW)
+            .next_update(now + _LIFETIME)
+            .add_extension(x509.CRLNumber(len(entries)), critical=False)
+            .add_extension(issuer, critical=False)
+            .sign(self._key, hashes.SHA256())
+        )
+        for file in self._site.glob(f"*/{AUTHORITY}"):
+            _write(file.with_name(REVOKED), revoked.public_bytes(_PEM), mode=0o644)
+        return {host: len(certificates) for host, certificates in issued.items()}
+
+    def _issued_to(self, host: str) -> list[x509.Certificate]:
+        found = []
+        for file in (self.folder / _ISSUED / f"{host}.pem", self._site / host / CERTIFICATE):
+            with suppress(FileNotFoundError, ValueError, x509.InvalidVersion):
+                found += x509.load_pem_x509_certificates(file.read_bytes())
+        return list(dict.fromkeys(found))
 
     def _found(self) -> None:
         key, name = ec.generate_private_key(ec.SECP256R1()), "Flowshift authority"
@@ -133,12 +177,13 @@ def _draft(
 def _store(
     folder: Path, key: ec.EllipticCurvePrivateKey, certificates: dict[str, x509.Certificate]
 ) -> None:
-    pem = serialization.Encoding.PEM
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    secret = key.private_bytes(
+        _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
     folder.mkdir(parents=True, exist_ok=True)
     _write(folder / KEY, secret, mode=0o600)
     for name, certificate in certificates.items():
-        _write(folder / name, certificate.public_bytes(pem), mode=0o644)
+        _write(folder / name, certificate.public_bytes(_PEM), mode=0o644)
 
 
 def _write(file: Path, content: bytes, mode: int) -> None:

@@ -1,7 +1,7 @@
 """Small processes that keep some of the privileges which the worker gives up. None sees a packet.
 
 A request is a line of text. An answer is an errno or 0, and then text. Either may come with a
-descriptor. workers/live/helper_call.h is the other end.
+descriptor. workers/base/helper_call.h is the other end.
 """
 
 import ctypes
@@ -13,6 +13,7 @@ import struct
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from enum import IntEnum
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ _PR_SET_NO_NEW_PRIVS = 38
 
 
 class Capability(IntEnum):
+    DAC_READ_SEARCH = 2
     NET_ADMIN = 12
     NET_RAW = 13
     IPC_LOCK = 14
@@ -45,16 +47,19 @@ def call_libc(name: str, *arguments: object) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def start_helper(name: str, kept: Iterable[Capability], prepare: Callable[[], Handler]) -> int:
+def start_helper(
+    name: str, kept: Iterable[Capability], prepare: Callable[[], Handler], files: Iterable[int] = ()
+) -> int:
     """The worker's end of a socket, which passes through `exec`. The helper ends when that closes.
 
-    `prepare` runs in the helper, before that gives up all but the `kept` capabilities. Its
-    InputError is raised here. Call this before any thread begins.
+    `prepare` runs in the helper, before that gives up all but the `kept` capabilities. It may use
+    the descriptors in `files`, and its InputError is raised here. Call this before any thread
+    begins.
     """
     workers_end, own_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     if os.fork() == 0:
         try:
-            _leave_parent(name, own_end.fileno())
+            _leave_parent(name, [own_end.fileno(), *files])
             _run(own_end, kept, prepare)
         finally:
             os._exit(0)
@@ -66,14 +71,15 @@ def start_helper(name: str, kept: Iterable[Capability], prepare: Callable[[], Ha
         return workers_end.detach()
 
 
-def _leave_parent(name: str, kept: int) -> None:
+def _leave_parent(name: str, kept: Iterable[int]) -> None:
     """It must not hold the worker's locks or output, or end at a signal that is for the worker."""
     signal.set_wakeup_fd(-1)
     for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    os.closerange(0, kept)
-    os.closerange(kept + 1, os.sysconf("SC_OPEN_MAX"))
+    for below, above in pairwise([-1, *sorted(kept), os.sysconf("SC_OPEN_MAX")]):
+        if above > below + 1:
+            os.closerange(below + 1, above)
     with suppress(OSError):
         Path("/proc/self/comm").write_text(name)
 

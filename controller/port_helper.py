@@ -12,12 +12,12 @@ import struct
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
-from flowshift.controller.config.schema import Config, Port
+from flowshift.controller.config.schema import KERNEL_PORT_TYPES, Config, Port
 from flowshift.controller.forwarding_guard import GUARDED_TYPES, guard_port
 from flowshift.controller.helpers import Answer, Capability, start_helper
 from flowshift.controller.links import find_link, read_links
 
-_KERNEL_TYPES = ("af_packet", "af_xdp", "tap")
+_CAPABILITIES = (Capability.NET_ADMIN, Capability.NET_RAW, Capability.IPC_LOCK)
 #: Enough for any socket of the worker's, which cannot enlarge them.
 _SOCKET_BUFFER_BYTES = 16 << 20
 
@@ -36,7 +36,7 @@ _IFREQ = struct.Struct("16sQ16x")
 
 def start_port_helper(config: Config) -> int | None:
     """See start_helper(). None if no port needs one."""
-    ports = [port for port in config.ports if port.type in _KERNEL_TYPES]
+    ports = [port for port in config.ports if port.type in KERNEL_PORT_TYPES]
     if not ports or config.worker.host != "standalone":
         return None
     for port in ports:
@@ -45,7 +45,7 @@ def start_port_helper(config: Config) -> int | None:
     def handle(request: str, files: Sequence[int], cleanup: ExitStack) -> Answer:
         return Answer(descriptor=_carry_out(request, files, ports, cleanup))
 
-    return start_helper("flowshift-ports", Capability, lambda: handle)
+    return start_helper("flowshift-ports", _CAPABILITIES, lambda: handle)
 
 
 def _carry_out(

@@ -1,7 +1,9 @@
 """Mutual TLS: a folder with the authority's certificate, and one party's certificate and key."""
 
+import re
 import ssl
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,9 +15,12 @@ from flowshift.controller.errors import InputError
 from flowshift.controller.roles import Role, roles_of
 
 if TYPE_CHECKING:
-    from cryptography.x509 import Certificate
+    from cryptography.x509 import Certificate, CertificateRevocationList
 
 AUTHORITY, CERTIFICATE, KEY = "ca.pem", "certificate.pem", "key.pem"
+#: It is there only once a certificate has been revoked.
+REVOKED = "crl.pem"
+FILES = (AUTHORITY, CERTIFICATE, KEY, REVOKED)
 
 
 class OutOfDateError(InputError):
@@ -68,9 +73,43 @@ class Identity:
     def for_client(self) -> grpc.ChannelCredentials:
         return grpc.ssl_channel_credentials(self.authority, self.key, self.certificate)
 
-    def for_server(self) -> grpc.ServerCredentials:
-        own = [(self.key, self.certificate)]
-        return grpc.ssl_server_credentials(own, self.authority, require_client_auth=True)
+
+def renewing_server_credentials(folder: Path) -> grpc.ServerCredentials:
+    """Each handshake uses the latest files that were fit."""
+
+    def read() -> grpc.ServerCertificateConfiguration:
+        own = Identity.read(folder)
+        return grpc.ssl_server_certificate_configuration(
+            [(own.key, own.certificate)], own.authority
+        )
+
+    def renew() -> grpc.ServerCertificateConfiguration | None:
+        with suppress(InputError):
+            return read()
+        return None
+
+    return grpc.dynamic_ssl_server_credentials(read(), renew, require_client_authentication=True)
+
+
+def is_revoked(folder: Path, certificate: "Certificate") -> bool:
+    return any(
+        each.issuer == certificate.issuer
+        and each.get_revoked_certificate_by_serial_number(certificate.serial_number) is not None
+        for each in revocation_lists(folder)
+    )
+
+
+def revocation_lists(folder: Path) -> list["CertificateRevocationList"]:
+    """They are as trusted as the authority's file, so their signatures and dates do not matter."""
+    from cryptography import x509  # Slow to import.
+
+    if not (file := folder / REVOKED).exists():
+        return []
+    texts = re.findall(rb"-----BEGIN X509 CRL-----.*?-----END X509 CRL-----", _read_pem(file), re.S)
+    try:
+        return [x509.load_pem_x509_crl(text) for text in texts or [b""]]
+    except (ValueError, x509.InvalidVersion):
+        raise InputError(f"{file}: cannot read a revocation list from it") from None
 
 
 def server_context(folder: Path) -> ssl.SSLContext:

@@ -8,7 +8,7 @@ import typer
 
 from flowshift.controller.cli.options import blaming, whole_number
 from flowshift.controller.errors import InputError, choose
-from flowshift.controller.messages import print_fields
+from flowshift.controller.messages import counted, print_fields, printable
 from flowshift.controller.roles import Role
 
 _PURPOSES = {
@@ -40,21 +40,42 @@ def certificates(
             "address, localhost or a name with a dot, and control for any other.",
         ),
     ] = None,
+    revoke: Annotated[
+        bool, typer.Option("--revoke", help="Shut out every certificate that they have been given.")
+    ] = False,
 ) -> None:
-    """Make or renew certificates for mutual TLS, and their authority if there is none."""
-    from flowshift.controller.authority import Authority, subject_for
+    """Make, renew or revoke certificates for mutual TLS. It makes an authority if there is none."""
+    from flowshift.controller.authority import subject_for
 
     with blaming("--role"):
         chosen = None if role is None else Role(choose(role, Role, "role"))
     for host in hosts:
         subject_for(host)
     try:
-        authority = Authority(folder)
-        made = [(str(authority.folder), "a new authority: keep it private")] * authority.is_new
-        for host in dict.fromkeys(hosts):
-            given = chosen or authority.usual_role(host)
-            place = authority.issue(host, timedelta(days), given)
-            made.append((str(place), f"{given}: {_PURPOSES[given]}"))
+        _revoke(folder, hosts) if revoke else _issue(folder, hosts, timedelta(days), chosen)
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from error
+
+
+def _issue(folder: Path, hosts: list[str], lifetime: timedelta, role: Role | None) -> None:
+    from flowshift.controller.authority import Authority
+
+    authority = Authority(folder)
+    made = [(str(authority.folder), "a new authority: keep it private")] * authority.is_new
+    for host in dict.fromkeys(hosts):
+        given = role or authority.usual_role(host)
+        made.append((str(authority.issue(host, lifetime, given)), f"{given}: {_PURPOSES[given]}"))
     print_fields(made)
+
+
+def _revoke(folder: Path, hosts: list[str]) -> None:
+    from flowshift.controller.authority import FOLDER, Authority
+    from flowshift.controller.tls import REVOKED
+
+    if not (folder / FOLDER).is_dir():
+        raise InputError(f"{folder} has no authority, so it has made no certificate")
+    counts = Authority(folder).revoke(hosts)
+    print_fields(
+        (host, f"{counted(count, 'certificate')} revoked") for host, count in counts.items()
+    )
+    print(printable(f"Copy {folder / FOLDER / REVOKED} into the TLS folders on your hosts."))

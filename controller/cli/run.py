@@ -48,6 +48,7 @@ def run(
     from flowshift.controller.cli.summary import conclude
     from flowshift.controller.config.kept import KeptFile
     from flowshift.controller.config.other_files import CommandFiles
+    from flowshift.controller.config.problems import Problem
     from flowshift.controller.forwarding_guard import guard_ports
     from flowshift.controller.live_helpers import start_helpers
     from flowshift.controller.locks import lock_ports_and_state
@@ -61,6 +62,9 @@ def run(
     command = CommandFiles(outputs=outputs)
     source = load_overridden_source(file, cores, policy, host, live=True, command=command)
     config = source.config
+    if config.worker.peer:
+        cause = "only `flowshift worker` can stand by for another; start that, or leave this out"
+        raise source.error([Problem(cause, ("worker", "peer"))])
     lock_ports_and_state(config)
     guard_ports(config, print_warning)
 

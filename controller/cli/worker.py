@@ -1,8 +1,10 @@
-"""`flowshift worker`"""
+"""`flowshift worker` and `flowshift upgrade`"""
 
 import os
+import signal
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -16,10 +18,17 @@ from flowshift.controller.cli.options import (
     seed_or_random,
 )
 from flowshift.controller.cli.reaching import TlsFolder
-from flowshift.controller.errors import InputError
+from flowshift.controller.errors import FlowshiftError
 from flowshift.controller.messages import print_warning
+from flowshift.controller.signals import Interrupted
 
-_UNPRIVILEGED_USER = "nobody"
+if TYPE_CHECKING:
+    from flowshift.controller.launch import Launch
+
+LocalSocket = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="Also serve this machine's users there, without TLS."),
+]
 
 
 def worker(
@@ -27,65 +36,92 @@ def worker(
     cores: Cores = None,
     seed: LiveSeed = None,
     tls: TlsFolder = None,
-    socket: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="Also serve this machine's users there, without TLS."),
-    ] = None,
+    socket: LocalSocket = None,
     compiled: Compiled = False,
 ) -> NoReturn:
     """Forward between the configured ports, and serve controllers at worker.address."""
+    _launch_of(file, cores, seed, tls, socket, compiled).execute()
+
+
+def upgrade(
+    file: ConfigFile,
+    cores: Cores = None,
+    seed: LiveSeed = None,
+    tls: TlsFolder = None,
+    socket: LocalSocket = None,
+    compiled: Compiled = False,
+    foreground: Annotated[
+        bool, typer.Option("--foreground", help="Become the new worker, as `worker` does.")
+    ] = False,
+    if_new: Annotated[
+        bool,
+        typer.Option("--if-new", help="Only if another program has been installed since it began."),
+    ] = False,
+) -> None:
+    """Replace the running worker with a new one, which takes over its connections and ports."""
+    from flowshift.controller.upgrade import NoPredecessorError, Predecessor, obstacles_to_upgrading
+
+    launch = _launch_of(file, cores, seed, tls, socket, compiled)
+    source = launch.source
+    if obstacles := list(obstacles_to_upgrading(source.config)):
+        if if_new:
+            print("Not upgraded: with these ports, only a restart starts a new program")
+            return
+        raise source.error(obstacles)
+
+    def replace(on_start: int | None = None) -> None:
+        try:
+            predecessor = Predecessor.on_ports_of(source.config)
+        except NoPredecessorError as error:
+            if not if_new:
+                raise
+            print_warning(str(error))
+            return
+        if if_new and predecessor.runs(launch.program):
+            print("Not upgraded: the worker runs the program that is installed")
+            return
+        if conflicts := list(predecessor.conflicts_with(source.config)):
+            raise source.error(conflicts)
+        launch.execute(predecessor, on_start)
+
+    replace() if foreground else _in_background(replace)
+
+
+def _launch_of(
+    file: Path,
+    cores: int | None,
+    seed: int | None,
+    tls: Path | None,
+    socket: Path | None,
+    compiled: bool,
+) -> "Launch":
     from flowshift.controller import programs
-    from flowshift.controller.apply import message_for
-    from flowshift.controller.config.kept import KeptFile
-    from flowshift.controller.config.live import live_arguments
     from flowshift.controller.config.other_files import CommandFiles
-    from flowshift.controller.forwarding_guard import guard_ports
-    from flowshift.controller.live_helpers import start_helpers
-    from flowshift.controller.locks import lock_ports_and_state
-    from flowshift.controller.target import Target
-    from flowshift.controller.tls import Identity, OutOfDateError
-    from flowshift.v1.worker_pb2 import ConfigureRequest
+    from flowshift.controller.launch import Launch
 
     source = load_overridden_source(file, cores, live=True, command=CommandFiles(tls=tls))
-    config, settings = source.config, source.config.worker
-    if settings.host != "standalone":
-        raise InputError("a worker in BESS is started by `flowshift run`, or by your own script")
-    target = Target.of(config, tls)
-    if target.tls:
-        try:
-            Identity.read(target.tls)
-        except OutOfDateError as error:
-            # Traffic matters more than its control.
-            print_warning(f"{error}; the worker forwards, but no caller will reach it")
-    program = program_for(config, compiled) or programs.locate(programs.WORKER)
-    request = ConfigureRequest(
-        config=message_for(config, source.other_files, seed_or_random(seed), has_ports=True),
-        settings=KeptFile.of(source, has_ports=True).text(),
-    )
-    lock_ports_and_state(config)
-    guard_ports(config, print_warning)
-    peer = settings.peer
-    options = {
-        "listen": target.address,
-        "tls": target.tls,
-        "peer": peer and peer.address,
-        "peer-tls": peer and peer.tls and config.directory.absolute() / peer.tls,
-        "socket": socket and socket.absolute(),
-        "user": settings.user or (_UNPRIVILEGED_USER if os.geteuid() == 0 else None),
-        "daemon": _inheritable(request.SerializeToString()),
-    }
-    arguments = [
-        *programs.flags(options),
-        *["--insecure"] * settings.insecure,
-        *(f"--directory={config.directory.absolute() / each}" for each in settings.directories),
-        *live_arguments(config, start_helpers(config)),
-    ]
-    # No Python stays behind: the service manager watches and signals the worker itself.
-    os.execv(program, [str(program), "live", *arguments])
+    program = program_for(source.config, compiled) or programs.locate(programs.WORKER)
+    return Launch(source, program, seed_or_random(seed), tls, socket)
 
 
-def _inheritable(content: bytes) -> str:
-    descriptor = os.memfd_create("configuration", 0)
-    with open(descriptor, "wb", closefd=False) as file:
-        file.write(content)
-    return f"/proc/self/fd/{descriptor}"
+def _in_background(replace: Callable[[int], None]) -> None:
+    """Returns once the new worker serves. A child that ends sooner has said why."""
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        os.setsid()
+        replace(writer)
+        return
+    os.close(writer)
+    try:
+        has_started = os.read(reader, 1)
+    except Interrupted:
+        # It stops a worker only until that takes the ports. Later there would be none left.
+        os.kill(child, signal.SIGUSR1)
+        raise
+    if has_started:
+        print(f"Upgraded; the new worker is process {child}")
+        return
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status < 0:
+        raise FlowshiftError(f"the new worker ended by {signal.Signals(-status).name}")
+    raise typer.Exit(status)

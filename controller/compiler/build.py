@@ -22,7 +22,7 @@ _FLAGS = (
     *("-fPIE", "-fvisibility=hidden", "-fstack-protector-strong"),
 )
 _LIBRARIES = (
-    *("protobuf", "libbpf", "libdpdk", "libhs", "libmd", "libmnl", "libpcap"),
+    *("protobuf", "libbpf", "libcrypto", "libdpdk", "libhs", "libmd", "libmnl", "libpcap"),
     *("libpcre2-8", "fmt", "zlib", "libzstd", "liblzma"),
 )
 # pkg-config knows gRPC, but takes seconds to walk its dependencies.

@@ -58,6 +58,6 @@ def clashes(config: Config, others: Sequence[OtherFile]) -> list[Problem]:
 
 
 def _keys_in(folder: Path) -> list[Path]:
-    from flowshift.controller.tls import AUTHORITY, CERTIFICATE, KEY  # Slow to import.
+    from flowshift.controller.tls import FILES  # Slow to import.
 
-    return [folder / name for name in (AUTHORITY, CERTIFICATE, KEY)]
+    return [folder / name for name in FILES]

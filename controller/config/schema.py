@@ -233,6 +233,9 @@ class Vlan(Section):
     )
 
 
+KERNEL_PORT_TYPES = ("af_packet", "af_xdp", "tap")
+
+
 class Port(Section):
     name: Name = Field(description="Unique among the ports.")
     type: Annotated[str, one_of("port type", lambda: PORT_TYPES)] = Field(description="The driver.")

@@ -12,7 +12,7 @@ from grpc_reflection.v1alpha import reflection
 
 from flowshift.controller.daemon.view import WorkerView
 from flowshift.controller.errors import FlowshiftError
-from flowshift.controller.tls import Identity
+from flowshift.controller.tls import renewing_server_credentials
 
 _REFRESH_S = 0.1
 _THREADS = 4
@@ -34,7 +34,7 @@ def serving_health(
     reflection.enable_server_reflection([health.SERVICE_NAME, reflection.SERVICE_NAME], server)
     try:
         if tls:
-            server.add_secure_port(address, Identity.read(tls).for_server())
+            server.add_secure_port(address, renewing_server_credentials(tls))
         else:
             server.add_insecure_port(address)
     except RuntimeError as error:

@@ -1,14 +1,16 @@
 """Making the namespace, and getting into it."""
 
+import fcntl
 import os
 import subprocess
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from flowshift.controller.errors import InputError
 from flowshift.controller.helpers import call_libc
 
 _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
+_TUNGETDEVNETNS, _NS_GET_USERNS = 0x54E3, 0xB701
 _NAMED = Path("/run/netns")
 
 
@@ -46,6 +48,24 @@ def enter_namespace(name: str | None) -> None:
         raise InputError(
             f"a routed hop needs {place}: {error.strerror}; "
             "run as root, or with CAP_SYS_ADMIN and CAP_NET_ADMIN"
+        ) from None
+
+
+def enter_namespace_of(tap: int) -> None:
+    """It closes that descriptor. The process must have only one thread."""
+    try:
+        with ExitStack() as cleanup:
+            cleanup.callback(os.close, tap)
+            cleanup.callback(os.close, network := fcntl.ioctl(tap, _TUNGETDEVNETNS))
+            with suppress(PermissionError):
+                call_libc("setns", network, _CLONE_NEWNET)
+                return
+            cleanup.callback(os.close, owner := fcntl.ioctl(network, _NS_GET_USERNS))
+            call_libc("setns", owner, _CLONE_NEWUSER)
+            call_libc("setns", network, _CLONE_NEWNET)
+    except OSError as error:
+        raise InputError(
+            f"cannot enter the running worker's network namespace: {error.strerror}"
         ) from None
 
 

@@ -10,8 +10,8 @@ from ipaddress import ip_address
 
 from flowshift.controller.config.schema import Config
 from flowshift.controller.helpers import Answer, Capability, Handler, start_helper
-from flowshift.controller.namespace.entry import enter_namespace, make_namespace
-from flowshift.controller.namespace.layout import Layout
+from flowshift.controller.namespace.entry import enter_namespace, enter_namespace_of, make_namespace
+from flowshift.controller.namespace.layout import Layout, Link
 from flowshift.controller.namespace.stack import Stack
 
 _SOCKETS = {
@@ -25,23 +25,29 @@ _NETLINK_BUFFER_BYTES = 64 << 20
 _LONGEST_LAYOUT = 64 << 20
 
 
-def start_namespace_helper(config: Config) -> int | None:
-    """See start_helper(). None unless the worker is a routed hop."""
+def start_namespace_helper(config: Config, inherited_tap: int | None) -> int | None:
+    """See start_helper(). None unless the worker is a routed hop.
+
+    In an upgrade, the namespace is that of a tap of the running worker.
+    """
     if not config.is_routed or config.worker.host != "standalone":
         return None
-    if name := config.worker.namespace:
+    if (name := config.worker.namespace) and inherited_tap is None:
         make_namespace(name)
 
     def prepare() -> Handler:
-        enter_namespace(name)
+        enter_namespace(name) if inherited_tap is None else enter_namespace_of(inherited_tap)
         stack = Stack([port.name for port in config.ports], is_shared=name is not None)
         return partial(_carry_out, stack)
 
-    return start_helper("flowshift-netns", [Capability.NET_ADMIN], prepare)
+    files = [] if inherited_tap is None else [inherited_tap]
+    return start_helper("flowshift-netns", [Capability.NET_ADMIN], prepare, files)
 
 
 def _carry_out(stack: Stack, request: str, files: Sequence[int], cleanup: ExitStack) -> Answer:
     match request.split():
+        case ["tap", port, _, _] if files:
+            return Answer(str(stack.index_of(Link(int(port), 0))), files[0])
         case ["tap", port, mtu, mac]:
             tap, index = stack.open_tap(int(port), bytes.fromhex(mac), int(mtu), cleanup)
             return Answer(str(index), tap)

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "experiments/benchmarks/benchmarks.h"
+#include "experiments/benchmarks/memory_io.h"
 #include "workers/engine/engine.h"
 #include "workers/sched/cycle_clock.h"
 #include "workers/tools/rig/workload.h"
@@ -16,10 +17,12 @@ namespace {
 constexpr std::size_t kOpenedFlows = 10'000'000;
 constexpr int kStallRuns = 3;
 
-class TimedPolls final : public Io {
+class TimedPolls final : public MemoryIo {
  public:
   TimedPolls(const Config& config, std::span<const SmallFrame> frames)
-      : waiting_(frames), engine_(config, {this}, dealt_evenly(config)) {}
+      : engine_(config, {this}, dealt_evenly(config)) {
+    waiting_ = frames;
+  }
 
   // Each returns the CPU time of every poll.
   std::vector<Nanos> open_all() {
@@ -31,24 +34,7 @@ class TimedPolls final : public Io {
     return poll_while([&] { return open_flows() != 0; });
   }
 
-  std::size_t receive(QueueId /*queue*/, std::span<Packet> packets) override {
-    const std::size_t count = std::min(packets.size(), waiting_.size());
-    for (std::size_t i = 0; i < count; ++i) {
-      buffers_[i] = waiting_[i];
-      packets[i] = {.data = buffers_[i].data(),
-                    .arrival = clock_,
-                    .length = sizeof(SmallFrame),
-                    .wire_length = sizeof(SmallFrame)};
-    }
-    waiting_ = waiting_.subspan(count);
-    return count;
-  }
-  std::size_t transmit(const TxBatch& packets) override { return packets.size(); }
   void discard(const Packet& /*packet*/) override {}
-  Nanos now() override { return clock_; }
-  Nanos next_arrival(QueueId /*queue*/) override { return 0; }
-  void spend(Nanos /*duration*/) override {}
-  void wake() override {}
 
  private:
   template <typename Condition>
@@ -74,9 +60,6 @@ class TimedPolls final : public Io {
     return flows;
   }
 
-  std::span<const SmallFrame> waiting_;
-  std::array<SmallFrame, kBatch> buffers_{};
-  Nanos clock_ = 0;
   Engine engine_;
 };
 

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "experiments/benchmarks/benchmarks.h"
+#include "experiments/benchmarks/memory_io.h"
 #include "workers/agent/replication/flow_follower.h"
 #include "workers/agent/replication/flow_publisher.h"
 #include "workers/sched/cycle_clock.h"
@@ -28,9 +29,10 @@ Config gateway(int denied_port, bool replicates) {
 }
 
 // Its clock goes as fast as its packets come.
-class OneCore final : public Io {
+class OneCore final : public MemoryIo {
  public:
-  OneCore(bool replicates, Nanos start) : clock_(start), config_(gateway(1, replicates)) {
+  OneCore(bool replicates, Nanos start) : config_(gateway(1, replicates)) {
+    clock_ = start;
     engine_ = std::make_unique<Engine>(config_, std::vector<Io*>{this}, dealt_evenly(config_));
     if (!replicates) return;
     publisher = std::make_unique<FlowPublisher>(state());
@@ -88,25 +90,8 @@ class OneCore final : public Io {
     return longest;
   }
 
-  std::size_t receive(QueueId /*queue*/, std::span<Packet> packets) override {
-    const std::size_t count = std::min(packets.size(), waiting_.size());
-    for (std::size_t i = 0; i < count; ++i) {
-      buffers_[i] = waiting_[i];
-      packets[i] = {.data = buffers_[i].data(),
-                    .arrival = clock_,
-                    .length = sizeof(SmallFrame),
-                    .wire_length = sizeof(SmallFrame)};
-    }
-    waiting_ = waiting_.subspan(count);
-    return count;
-  }
-  std::size_t transmit(const TxBatch& packets) override { return packets.size(); }
   void discard(const Packet& /*packet*/) override { throw std::runtime_error("a packet was lost"); }
-  Nanos now() override { return clock_; }
   Nanos time_of_day() override { return clock_; }
-  Nanos next_arrival(QueueId /*queue*/) override { return 0; }
-  void spend(Nanos /*duration*/) override {}
-  void wake() override {}
 
   std::unique_ptr<FlowPublisher> publisher;
   std::unique_ptr<FlowFollower> follower;
@@ -115,10 +100,7 @@ class OneCore final : public Io {
   Nanos busy_aside = 0;  // The agent's.
 
  private:
-  Nanos clock_;
   Config config_;
-  std::span<const SmallFrame> waiting_;
-  std::array<SmallFrame, kBatch> buffers_{};
   std::unique_ptr<Engine> engine_;
 };
 
@@ -141,6 +123,13 @@ void live_change() {
   }
   print_row("longest that packets wait, in us", holds.median());
   print_row("until all flows are carried over, in ms", durations.median());
+
+  Config larger = gateway(1, false);
+  larger.chains[0].functions.push_back({.type = "monitor", .arguments_json = "{}"});
+  const std::size_t size = worker.state().entries().size;
+  const Nanos hold = worker.change_to(larger, frames);
+  if (worker.state().entries().size == size) throw std::runtime_error("the entries did not grow");
+  print_row("longest wait if a function is added, in us", static_cast<double>(hold) / kMicrosecond);
 }
 
 void replication() {

@@ -97,11 +97,13 @@ class LoadBalancer {
                                                             : backend.packets_from);
   }
 
-  bool resume(Opening& /*opening*/, FlowState& flow, NoState& /*shard*/) const {
+  bool resume(Opening& opening, FlowState& flow, NoState& /*shard*/) const {
     const auto backend =
         flow.has_backend ? service_.find(flow.identity, flow.backend) : std::nullopt;
-    if (backend) flow.backend = *backend;
-    return backend || !flow.has_backend;
+    if (!backend) return !flow.has_backend;
+    flow.backend = *backend;
+    if (flow.is_open) service_.count_connection(opening.core(), flow.backend, true);
+    return true;
   }
 
   void close(FlowState& flow, NoState& /*shard*/, Closing& closing) const {
@@ -269,6 +271,7 @@ class LoadBalancer {
     flow.is_open = is_open;
     const Backend& backend = service_.backend(flow.backend);
     context.count(is_open ? backend.opened : backend.closed);
+    service_.count_connection(context.core(), flow.backend, is_open);
   }
 
   Service service_;

@@ -110,6 +110,8 @@ Service::Service(Setup& setup)
     enlist(setup, backends_[id].endpoint, address_in(items[id]));
   }
   standings_ = std::vector<std::atomic<Standing>>(items.size());
+  while (connections_.size() < setup.config().cores)
+    connections_.emplace_back(items.size() + kCacheLine / sizeof(Counter));
   are_healthy_.assign(items.size(), true);
   publish(as_configured_);
   if (choose(0) == maglev::kNobody) {
@@ -225,11 +227,13 @@ void Service::report(Gauges& gauges) const {
     const Backend& backend = backends_[id];
     const Standing standing = standings_[id].load();
     const std::pair<std::string, std::string> label{"backend", name_of(backend.endpoint)};
-    const std::uint64_t opened = gauges.total_of(backend.opened);
+    // One core may have closed what another has opened since it was read.
+    std::uint64_t open = 0;
+    for (const std::vector<Counter>& of_core : connections_) open += of_core[id].get();
     gauges.add("backend_state", {label, {"state", kStates[static_cast<int>(standing.state)]}}, 1);
     gauges.add("backend_healthy", {label}, is_healthy(id) ? 1 : 0);
     gauges.add("backend_connections", {label},
-               opened - std::min(opened, gauges.total_of(backend.closed)));
+               std::max<std::int64_t>(std::bit_cast<std::int64_t>(open), 0));
   }
 }
 

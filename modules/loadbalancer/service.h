@@ -23,7 +23,6 @@ using BackendId = std::uint16_t;
 struct Backend {
   AnyEndpoint endpoint;
   std::uint32_t identity;  // A hash of that.
-  // Counters are read in this order, so that `opened` less `closed` is never too low.
   CounterId closed;
   CounterId opened;
   CounterId packets_to;
@@ -79,6 +78,12 @@ class Service {
                                [&](std::size_t id) { return is_at(id, address); });
   }
 
+  // The counters cannot tell how many are open, since flows also come from a peer or a journal.
+  void count_connection(CoreId core, BackendId id, bool is_open) const {
+    Counter& open = connections_[core][id];
+    is_open ? open.add() : open.subtract();
+  }
+
   // Takes all of the change, or throws and takes none.
   void adjust(const Argument& change) const;
   // A backend keeps its health, and whatever of its weight and state the file has not changed.
@@ -118,6 +123,7 @@ class Service {
   std::vector<Backend> backends_;
   std::vector<Standing> as_configured_;
   std::atomic<std::uint32_t>* adjustments_;
+  mutable std::vector<std::vector<Counter>> connections_;  // By core and backend.
   mutable std::mutex changing_;
   mutable std::vector<bool> are_healthy_;
   mutable std::vector<std::atomic<Standing>> standings_;

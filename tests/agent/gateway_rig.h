@@ -22,7 +22,7 @@ inline const std::string kIndependent = R"("mapping": "endpoint_independent")";
 inline const std::string kBlocks = R"("port_allocation": "blocks", "block_size": 64)";
 
 inline std::uint64_t gauge_of(const Rig& rig, const std::string& name) {
-  const auto all = rig.shared_state().chains.gauges(rig.shared_state().counter_totals());
+  const auto all = rig.shared_state().chains.gauges();
   return std::ranges::find(all, name, &Gauge::name)->value;
 }
 

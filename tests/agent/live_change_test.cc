@@ -125,12 +125,28 @@ TEST_P(LiveChange, ANewPoolMapsFlowsAfreshOrNeedsThemAllAtOnce) {
   EXPECT_EQ(flows_in(*rig_), 1500);
 }
 
-TEST_P(LiveChange, LargerEntriesNeedANewStoreButSmallerOnesDoNot) {
+TEST_P(LiveChange, FlowsMoveToLargerEntriesAmidPacketsNewFlowsAndHandOffs) {
+  Random random(1);
   rig_ = std::make_unique<Rig>(configured(1, false));
-  EXPECT_FALSE(is_in_place(configured(1)));
-  Config smaller = configured(1, false);
-  smaller.chains[0].functions.erase(smaller.chains[0].functions.begin());
-  EXPECT_TRUE(is_in_place(smaller));
+  std::vector<Client> clients;
+  while (clients.size() < 1500)
+    ASSERT_TRUE(clients.emplace_back(Client::numbered(clients.size())).send(*rig_));
+  const std::size_t smaller = rig_->shared_state().memory.entries().size;
+
+  begin_change(configured(1));
+  EXPECT_GT(rig_->shared_state().memory.entries().size, smaller);
+  for (int packet = 0; packet < 600; ++packet) {
+    const Client& client = random.chance(0.3)
+                               ? clients.emplace_back(Client::numbered(clients.size()))
+                               : clients[random.below(clients.size())];
+    rig_->host.offer(client.request.frame());
+    if (random.chance(0.03)) stir(*rig_, random);
+  }
+  EXPECT_EQ(end_change().kept, 1500);
+  EXPECT_EQ(rig_->host.sent.size(), 600);
+  for (Client& client : clients) ASSERT_TRUE(client.send(*rig_) && client.is_answered(*rig_));
+  expect_distinct(clients);
+  EXPECT_EQ(flows_in(*rig_), clients.size());
 }
 
 }  // namespace

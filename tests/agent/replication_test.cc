@@ -215,6 +215,26 @@ TEST_P(Standby, TheIdsGoesOnWithItsVerdictsAndFlowbits) {
   EXPECT_THAT(active_->rig->pass(marked.send(90'002, "it")), testing::IsEmpty());
 }
 
+TEST_P(Standby, ALoadBalancerCountsTheConnectionsThatItHasTakenOver) {
+  const Config config =
+      config_of({{"loadbalancer", R"({"address": "192.0.2.10:80", "backends": ["10.1.0.2:80"]})"}},
+                kCores, kShards);
+  active_ = std::make_unique<Node>(config, kSecond);
+  standby_ = std::make_unique<Node>(config, 2 * kSecond);
+  connect();
+  const auto send = [](Node& node, std::uint16_t port) {
+    node.rig->pass(Datagram{.destination = "192.0.2.10", .source_port = port}.frame());
+  };
+  for (std::uint16_t port = 2000; port < 2010; ++port) send(*active_, port);
+  settle();
+  send(*standby_, 2000);
+  send(*standby_, 3000);
+  EXPECT_EQ(gauge_of(*standby_->rig, "backend_connections"), 11);
+  standby_->rig->idle_for(kHour);
+  send(*standby_, 3001);
+  EXPECT_EQ(gauge_of(*standby_->rig, "backend_connections"), 1);
+}
+
 TEST_P(Standby, CopiesStayPassiveThroughAChangeOfItsChains) {
   open(300);
   settle();
@@ -279,9 +299,11 @@ class Journal : public GatewayTest {
   // It leaves the journal as a crash would.
   void run_and_crash(std::size_t flows, Nanos silence = 0) {
     Rig rig(replicating(configured(1)));
-    if (std::filesystem::exists(path_)) recover(rig);
     Replication replication(rig.engine.shared_state(), folder_ / "state", std::nullopt);
+    replication.pause_listing();
+    if (std::filesystem::exists(path_)) recover(rig);
     replication.start(0, false);
+    replication.await_journal(0);
     const std::size_t before = std::filesystem::file_size(path_);
     for (std::size_t i = 0; i < flows; ++i)
       clients_.emplace_back(Client::numbered(clients_.size())).send(rig);

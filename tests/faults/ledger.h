@@ -44,6 +44,7 @@ struct Ledger {
     std::array<std::array<std::uint64_t, 2>, 2> last_run{};  // By sender, and its role.
     std::array<std::uint64_t, 2> last_sent{};
     std::array<std::uint32_t, 2> offered{};
+    std::uint32_t openings = 0;  // By a `heir`, in all workers.
   };
 
   // Off for a NIC that breaks the protocol's assumptions. Everything else must still hold.

@@ -180,6 +180,29 @@ REFLEX_MUTANTS = {
     ),
 }
 
+EXPORTER = "workers/state/flow_exporter.cc"
+SUCCESSION = "workers/state/live_succession.cc"
+
+#: Faults that show only where chains change, or another worker takes over.
+CHANGE_MUTANTS = {
+    "CARRIED_WITH_ACTION": Mutant(
+        SUCCESSION, "former_->revoke_action(core, flow);\n\n", "flow.ring_position = {};"
+    ),
+    "NEW_FLOW_MOVED": Mutant(
+        "workers/flow/flow_table.cc", "index_.memory().note_insertion(number);", ""
+    ),
+    "MOVED_IN_PART": Mutant("workers/flow/flow_memory.cc", "former.entry_size)", "kCacheLine)"),
+    "PACKET_NOT_LISTED": Mutant(EXPORTER, "if (follows_every_packet_) flow.checked_sides = 0;", ""),
+    "SENT_BEFORE_ITS_PACKET": Mutant(EXPORTER, "if (!follows_every_packet_) return", "return"),
+    "SENT_WHILE_RUNNING": Mutant(EXPORTER, "if (visit.owner == nullptr) return", "return"),
+    "LAST_CHANGES_UNSENT": Mutant(
+        "workers/agent/upgrade/handover.cc", "replication_->publisher().drain();", ""
+    ),
+    "COPY_NOT_KEPT": Mutant(
+        "workers/state/passive_flows.cc", "if (has_ended) return;", "if (visit.core != 0) return;"
+    ),
+}
+
 #: Faults in an action itself. A comparison with the slow path finds these, on one core.
 ACTION_MUTANTS = {
     "OUTLIVES_ADJUSTMENT": Mutant(FAST_PATH, "cache_.notice_adjustments();", ""),

@@ -73,6 +73,7 @@ Scenario::Scenario(std::uint64_t its_seed, Kind its_kind) : seed(its_seed), kind
   if (kind == Kind::kScheduled) add_scheduler();
   if (kind == Kind::kShaped) add_shaper();
   if (kind == Kind::kCached) add_cache();
+  if (kind == Kind::kChanges) prepare_for_changes();
 }
 
 void Scenario::draw_the_rest() {
@@ -214,6 +215,36 @@ void Scenario::add_cache() {
       {.flows = 1, .per_batch = 100, .per_packet = one_of(random, {10.0, 3000.0})}};
   config.clear_reframer();
   config.mutable_chains(0)->mutable_functions(0)->set_type("cached_witness");
+}
+
+// Nothing is dropped and no flow ends, so that every flow's state can be foretold.
+void Scenario::prepare_for_changes() {
+  Random random(~seed * 13);
+  if (seed % kSchedulers != 1 && random.chance(0.3)) add_scheduler();
+  if (random.chance(0.5)) add_cache();
+  if (machine.nic.reta) machine.nic.reta->write = std::min(machine.nic.reta->write, kMillisecond);
+  machine.paced = is_roomy = true;
+  machine.nic.queue_size = 8192;
+  config.clear_ring_size();
+  config.set_hold_size(8192);
+  config.set_max_flows(1000);
+  config.set_flow_timeout_ns(kHour);
+  flows = one_of(random, {3U, 12U, 60U, 400U});
+  packets = 2000;
+  longest_pause = 6 * kMillisecond;
+  mean_time_between_plans = one_of<Nanos>(random, {100 * kMicrosecond, kMillisecond});
+
+  config.clear_chains();
+  v1::Chain& chain = *config.add_chains();
+  chain.set_name("chain");
+  add_function(chain, "heir", {{"cost", one_of(random, {"0ns", "300ns", "3us", "20us"})}});
+  if (random.chance(0.5)) {
+    add_function(
+        chain, "nat",
+        {{"inside", "10.0.0.0/8"},
+         {"addresses", "203.0.113.0/28"},
+         {"mapping", one_of(random, {"endpoint_independent", "address_and_port_dependent"})}});
+  }
 }
 
 void Scenario::add_shaper() {

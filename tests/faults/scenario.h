@@ -12,7 +12,8 @@ namespace flowshift::faults {
 struct Scenario {
   // Scheduled: threads are shared among the cores. Shaped: flows are subscribers, behind a `qos`.
   // Cached: most packets take the fast path. Reflex: threads sleep, and pass their cores to others.
-  enum class Kind : std::uint8_t { kPlain, kScheduled, kShaped, kCached, kReflex };
+  // Changes: the chains are replaced, and a successor or a standby takes the traffic over.
+  enum class Kind : std::uint8_t { kPlain, kScheduled, kShaped, kCached, kReflex, kChanges };
 
   Scenario(std::uint64_t its_seed, Kind its_kind);
 
@@ -41,6 +42,7 @@ struct Scenario {
   void add_scheduler();
   void add_shaper();
   void add_cache();
+  void prepare_for_changes();
 };
 
 // Any valid plan, or one near `previous`.

@@ -11,6 +11,7 @@ import pytest
 from tests.faults.mutants import (
     ACTION_MUTANTS,
     CACHED_MUTANTS,
+    CHANGE_MUTANTS,
     MUTANTS,
     REFLEX_MUTANTS,
     SCHEDULED_MUTANTS,
@@ -40,6 +41,7 @@ SEARCHED = {
         (SHAPED_MUTANTS, ["shaped"]),
         (CACHED_MUTANTS, ["cached"]),
         (REFLEX_MUTANTS, ["reflex"]),
+        (CHANGE_MUTANTS, ["changes"]),
     )
     for name, mutant in mutants.items()
 }

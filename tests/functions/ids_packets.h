@@ -57,7 +57,7 @@ struct Peer {
 
 inline std::uint64_t inspection_memory_of(const Rig& rig) {
   const SharedState& state = rig.shared_state();
-  const std::vector<Gauge> gauges = state.chains.gauges(state.counter_totals());
+  const std::vector<Gauge> gauges = state.chains.gauges();
   return std::ranges::find(gauges, "ids_inspection_memory_bytes", &Gauge::name)->value;
 }
 

@@ -57,8 +57,7 @@ std::unique_ptr<Rig> changed(Rig& former, const Config& config) {
 }
 
 std::uint64_t gauge(const Rig& rig, const std::string& name) {
-  const std::vector<Gauge> all =
-      rig.shared_state().chains.gauges(rig.shared_state().counter_totals());
+  const std::vector<Gauge> all = rig.shared_state().chains.gauges();
   return all.at(std::ranges::find(all, name, &Gauge::name) - all.begin()).value;
 }
 

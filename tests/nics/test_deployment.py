@@ -96,3 +96,31 @@ def test_a_gateway_forwards_again_after_a_reboot_and_a_pulled_link():
         guest.set_link(wires.names[1], is_up=True)
         await_forwarding(guest, hosts)
         assert "DOWN" not in guest.run(STATUS)
+
+        upgrade_in_place(guest)
+
+
+def upgrade_in_place(guest):
+    """A second worker, on kernel ports, goes through a reinstallation and a reload."""
+    unit, show = "flowshift-worker@small", "systemctl show -P {} flowshift-worker@small".format
+    ports = "[{name: a, type: tap, device: tap0, address: 10.9.0.1/24}]"
+    text = f"ports: {ports}\nchains: [{{name: c, functions: [monitor]}}]\n"
+    text += "worker: {cores: 1, max_flows: 1000, hold_size: 4096, address: '127.0.0.1:7471'}\n"
+    guest.run(f"cat > /etc/flowshift/small.yaml <<'END'\n{text}END")
+    guest.run(f"systemctl start {unit}")
+    log = f"journalctl --no-pager -b -o cat -u {unit}"
+    wait_until(lambda: '"started"' in guest.run(log), seconds=PATIENCE_S)
+    first = guest.run(show("MainPID"))
+    guest.run(f"systemctl reload {unit}")
+    assert guest.run(show("MainPID")) == first
+
+    guest.run(f"cd $(dirname $(readlink /proc/{int(first)}/exe))")
+    guest.run("cp flowshift-worker new && mv new flowshift-worker; cd /")
+    guest.run(f"systemctl reload {unit} || {{ {log}; false; }}")
+    wait_until(lambda: guest.run(f"test -d /proc/{int(first)} || echo gone"), seconds=PATIENCE_S)
+    print(guest.run(log))
+    assert guest.run(show("MainPID")) not in (first, "0\n")
+    assert guest.run(show("ActiveState,NRestarts")).split() == ["0", "active"]
+    guest.run("flowshift status --worker 127.0.0.1:7471")
+    guest.run(f"systemctl stop {unit}")
+    assert guest.run(show("Result")) == "success\n"

@@ -32,8 +32,11 @@ class Daemon:
         with self._log.open("w") as log:
             self.process = flowshift.start(*arguments, stdout=log, stderr=log)
 
+    def text(self):
+        return self._log.read_text()
+
     def messages(self, event):
-        lines = self._log.read_text().split("\n")[:-1]
+        lines = self.text().split("\n")[:-1]
         # gRPC has a line of its own for each handshake that fails.
         records = [json.loads(line) for line in lines if line.startswith("{")]
         return [record["message"] for record in records if record["event"] == event]
@@ -42,20 +45,20 @@ class Daemon:
         def look():
             is_alive = self.process.poll() is None
             messages = self.messages(event)
-            assert is_alive or len(messages) >= times, self._log.read_text()
+            assert is_alive or len(messages) >= times, self.text()
             return messages[times - 1 :]
 
         try:
             return wait_until(look)[0]
         except AssertionError as error:
-            error.add_note(self._log.read_text())
+            error.add_note(self.text())
             raise
 
     def end(self, number=signal.SIGTERM):
         self.process.send_signal(number)
         status = self.process.wait(TIMEOUT_S)
-        assert status == (-number if number == signal.SIGKILL else 0), self._log.read_text()
-        assert "Traceback" not in self._log.read_text()
+        assert status == (-number if number == signal.SIGKILL else 0), self.text()
+        assert "Traceback" not in self.text()
 
     def status(self, field):
         text = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -66,6 +69,14 @@ def start_worker(flowshift, file, *options):
     worker = Daemon(flowshift, "worker", file, *options)
     worker.await_event("started")
     return worker
+
+
+def upgrade(flowshift, worker, file):
+    """The new worker, once the old one has exited."""
+    successor = Daemon(flowshift, "upgrade", file, "--foreground")
+    successor.await_event("started")
+    assert worker.process.wait(TIMEOUT_S) == 0, worker.text()
+    return successor
 
 
 def start_controller(flowshift, *arguments, workers=1):

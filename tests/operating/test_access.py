@@ -1,9 +1,6 @@
 """Who may call a worker, and whom a caller takes for one."""
 
-import os
 import pwd
-import re
-import shlex
 import socket
 import subprocess
 from contextlib import ExitStack, contextmanager
@@ -23,7 +20,7 @@ from flowshift.v1 import worker_pb2
 from tests.operating.certificates import remove_role
 from tests.operating.daemons import ADDRESS, Daemon, start_controller, start_worker, wire
 from tests.operating.users import as_user, connect, relay
-from tests.support.command import ROOT, TIMEOUT_S
+from tests.support.command import TIMEOUT_S
 
 SERVICE = worker_pb2.DESCRIPTOR.services_by_name["Worker"]
 CALLS = {method.name for method in SERVICE.methods}
@@ -105,6 +102,14 @@ def test_insecure_admits_no_other_user_of_this_machine(flowshift, network, ipv6,
     for host in hosts:
         answers = [describing(flowshift, user, (host, 7470)) for user in (ADMIN, DAEMON, BIN)]
         assert answers == ["OK", "OK", "PERMISSION_DENIED"]
+
+
+def test_insecure_admits_no_other_user_from_an_address_that_no_interface_has(flowshift, network):
+    network.middle.run("ip route add local 192.0.2.0/24 dev lo")
+    settings = "address: '0.0.0.0:7470', insecure: true, user: daemon"
+    start_worker(flowshift, flowshift.write("wire.yaml", wire(worker=settings)))
+    answers = [describing(flowshift, user, ("192.0.2.9", 7470)) for user in (DAEMON, BIN)]
+    assert answers == ["OK", "PERMISSION_DENIED"]
 
 
 def test_insecure_admits_another_machine(flowshift, network):
@@ -257,16 +262,3 @@ def test_a_role_follows_the_name_and_outlasts_renewal(flowshift):
     for name, role in usual.items():
         assert Identity.read(flowshift.folder / "pki" / name).roles() == {role}
     assert "did you mean 'read'" in flowshift.refuse("certificates", "pki", "a", "--role", "raed")
-
-
-def test_the_systemd_unit_reloads_a_worker_that_has_tls(flowshift, network):
-    unit = (ROOT / "deploy/systemd/flowshift-worker@.service").read_text()
-    unit = re.sub("/(etc|run)/flowshift(/%i(?=/))?", os.fspath(flowshift.folder), unit)
-    start, reload = (
-        shlex.split(re.search(f"^{key}=flowshift (.*)", unit.replace("%i", "wire"), re.M)[1])
-        for key in ("ExecStart", "ExecReload")
-    )
-    flowshift.run("certificates", "pki", "127.0.0.1")
-    flowshift.write("wire.yaml", wire(worker="tls: pki/127.0.0.1"))
-    Daemon(flowshift, *start).await_event("started")
-    assert "Nothing has changed" in flowshift.run(*reload).stdout

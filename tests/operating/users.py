@@ -7,10 +7,12 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import count
 
 # The system calls of x86-64. The C library's functions would change every thread.
 _SETGROUPS, _SETRESUID, _SETRESGID = 116, 117, 119
 
+_numbers = count()
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -43,7 +45,8 @@ def connect(address):
 @contextmanager
 def relay(folder, open_line):
     """Yields an address. Whoever calls it talks through a socket from `open_line`."""
-    path = folder / "relay"
+    # gRPC shares a connection among the channels to one address, even a moment after they close.
+    path = folder / f"relay-{next(_numbers)}"
 
     def serve():
         with suppress(OSError):  # The block has ended.

@@ -38,11 +38,15 @@ void remove_socket_file(const std::string& path) {
 
 }  // namespace
 
-Acceptor::Acceptor(const std::string& address)
-    : stop_(checked(eventfd(0, EFD_CLOEXEC), "eventfd")) {
+Acceptor::Acceptor(const std::string& address, const std::vector<int>& inherited)
+    : is_inherited_(!inherited.empty()), stop_(checked(eventfd(0, EFD_CLOEXEC), "eventfd")) {
   const std::string after_scheme = address.substr(address.find(':') + 1);
-  if (address.starts_with("unix:")) {
-    add_unix(path_ = after_scheme);
+  if (address.starts_with("unix:")) path_ = after_scheme;
+  if (is_inherited_) {
+    for (const int each : inherited)
+      sockets_.push_back({.descriptor = FileDescriptor::copy_of(each)});
+  } else if (address.starts_with("unix:")) {
+    add_unix(path_);
   } else if (address.starts_with("unix-abstract:")) {
     add_unix('\0' + after_scheme);
   } else {
@@ -51,10 +55,21 @@ Acceptor::Acceptor(const std::string& address)
 }
 
 Acceptor::~Acceptor() {
-  if (!thread_.joinable()) return;
   eventfd_write(stop_.get(), 1);
-  thread_.join();
-  remove_socket_file(path_);
+  if (thread_.joinable()) thread_.join();
+  if (owns_file_) remove_socket_file(path_);
+}
+
+std::vector<int> Acceptor::descriptors() const {
+  std::vector<int> numbers;
+  numbers.reserve(sockets_.size());
+  for (const Socket& each : sockets_) numbers.push_back(each.descriptor.get());
+  return numbers;
+}
+
+void Acceptor::let_go() {
+  owns_file_ = false;
+  eventfd_write(stop_.get(), 1);
 }
 
 void Acceptor::add_unix(const std::string& name) {
@@ -97,13 +112,14 @@ void Acceptor::add_tcp(const std::string& address) {
   if (sockets_.empty()) throw std::runtime_error("this kernel has no sockets for such an address");
 }
 
-void Acceptor::start(std::function<void(int)> take) {
+void Acceptor::listen() {
+  if (is_inherited_) return;
   remove_socket_file(path_);
   std::vector<Socket> listening;
   for (Socket& each : sockets_) {
     const auto* address = reinterpret_cast<const sockaddr*>(&each.address);
     if (bind(each.descriptor.get(), address, each.address_size) == 0 &&
-        listen(each.descriptor.get(), SOMAXCONN) == 0) {
+        ::listen(each.descriptor.get(), SOMAXCONN) == 0) {
       listening.push_back(std::move(each));
     } else if (errno != EADDRNOTAVAIL) {  // `localhost` may name ::1 where IPv6 is off.
       throw std::system_error(errno, std::generic_category());
@@ -113,6 +129,11 @@ void Acceptor::start(std::function<void(int)> take) {
   sockets_.swap(listening);
   // The umask may have shut the group out.
   if (!path_.empty()) fchmodat(AT_FDCWD, path_.c_str(), 0660, AT_SYMLINK_NOFOLLOW);
+  owns_file_ = true;
+}
+
+void Acceptor::start(std::function<void(int)> take) {
+  owns_file_ = true;
   thread_ = std::thread([this, take = std::move(take)] { accept_until_stopped(take); });
 }
 

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <atomic>
 #include <functional>
 #include <string>
 #include <thread>
@@ -11,18 +12,26 @@
 
 namespace flowshift {
 
-// Accepts connections in gRPC's place, since gRPC does not say which user made one.
+// Accepts connections in gRPC's place. That neither says which user made one, nor lets another
+// server or process have its sockets.
 class Acceptor {
  public:
   // Takes HOST:PORT, unix:PATH or unix-abstract:NAME. A TCP socket belongs to the user who made
   // it, so callers can tell that root started a worker that has become another user since.
+  // If another worker listens there and has offered its sockets, it takes copies of those.
   // Throws std::runtime_error.
-  explicit Acceptor(const std::string& address);
+  Acceptor(const std::string& address, const std::vector<int>& inherited);
   ~Acceptor();
 
-  // Binds, and gives each connection to `take`, which owns it, on a thread of its own.
-  // Throws std::system_error.
+  // Connections then wait for start(). Throws std::system_error.
+  void listen();
+  // Gives each connection to `take`, which owns it, on a thread of its own.
   void start(std::function<void(int connection)> take);
+
+  // For an upgrade, after listen().
+  std::vector<int> descriptors() const;
+  // It accepts no more, and leaves the socket's file to the other worker.
+  void let_go();
 
  private:
   struct Socket {
@@ -37,6 +46,8 @@ class Acceptor {
 
   std::vector<Socket> sockets_;
   std::string path_;  // Empty unless the socket is a file.
+  bool is_inherited_;
+  std::atomic<bool> owns_file_ = false;
   FileDescriptor stop_;
   std::thread thread_;
 };

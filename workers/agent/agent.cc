@@ -57,6 +57,16 @@ std::uint64_t offered_in(const InputStatus& input) {
   return offered;
 }
 
+void describe_gauges(const std::vector<Gauge>& gauges, v1::Telemetry& telemetry) {
+  for (const auto& [name, labels, value] : gauges) {
+    v1::Gauge& gauge = *telemetry.add_gauges();
+    gauge.set_name(valid_utf8(name));
+    for (const auto& [key, text] : labels)
+      (*gauge.mutable_labels())[valid_utf8(key)] = valid_utf8(text);
+    gauge.set_value(value);
+  }
+}
+
 EngineSpec draw_up(Host& host, const v1::ConfigureRequest& request,
                    const AgentOptions& agent_options) {
   EngineSpec spec{.message = request.config(), .config = config_from(request.config())};
@@ -65,12 +75,12 @@ EngineSpec draw_up(Host& host, const v1::ConfigureRequest& request,
   spec.ios = host.prepare(spec.config);
   if (const auto& nic = spec.config.smartnic; nic && host.smart_nic() != nullptr)
     spec.config.nic_slots = nic->table;
-  // A NAT's ports suit one hash, and the next run or the peer may have a RETA though this one has
-  // none.
-  if (!agent_options.state_file.empty() || agent_options.peer) {
-    spec.config.toeplitz_shards = true;
+  spec.config.is_upgradable = agent_options.is_upgradable;
+  if (!agent_options.state_file.empty() || agent_options.peer)
     spec.config.prefers_upper_ports = std::make_shared<std::atomic<bool>>();
-  }
+  // A NAT's ports suit one hash, and the worker that gets the flows may have a RETA though this one
+  // has none.
+  if (spec.config.streams_flows()) spec.config.toeplitz_shards = true;
   if (const Reta* reta = reta_for(host, spec.config)) spec.config.buckets = reta->size();
   spec.placement = complete_plan(spec.plan, spec.config, host.queue_count());
   return spec;
@@ -90,15 +100,17 @@ Agent::Agent(Host& host, const v1::ConfigureRequest& request, const AgentOptions
       complete_tick_(agent_options.complete_tick),
       plan_(instance_->spec.plan),
       settings_(request.settings()),
-      state_file_(agent_options.state_file) {
+      state_file_(agent_options.state_file),
+      is_successor_(agent_options.is_successor) {
   scaler_.follow(plan_);
   if (const auto& nic = shared_state().config.smartnic)
     nic_.emplace(host, instance_->engine.shared_state(), *nic);
-  if (!state_file_.empty()) restore_flows();
-  if (shared_state().config.replicates_flows()) {
+  if (shared_state().config.streams_flows()) {
     replication_ = std::make_unique<Replication>(instance_->engine.shared_state(), state_file_,
                                                  agent_options.peer);
+    replication_->pause_listing();
   }
+  if (!state_file_.empty() && !is_successor_) restore_flows();
   tick(0, host.input());
 }
 
@@ -123,8 +135,8 @@ Agent::~Agent() {
   if (is_running()) halt();
 }
 
-// Flows that are saved go on in the next run, so they are not closed.
-void Agent::halt() {
+// Flows that are saved or handed over go on in another run, so they are not closed.
+void Agent::halt(bool has_successor) {
   const Nanos time_of_day = shared_state().core_context(0).io->time_of_day();
   if (nic_) nic_->withdraw_rules();
   host_->halt();
@@ -137,13 +149,19 @@ void Agent::halt() {
   if (nic_) nic_->settle_accounts();
   instance_->logs.stop(time_of_day);
   try {
-    if (!state_file_.empty())
+    if (!state_file_.empty() && !has_successor)
       saved_ = save_state(shared_state(), state_file_, !replication_->is_in_step());
   } catch (const std::system_error& error) {
     save_failure_ = {.message = error.what()};
   }
   if (replication_) replication_->stop(saved_.has_value());
-  if (!saved_) instance_->logs.finish(time_of_day);
+  if (!saved_ && !has_successor) instance_->logs.finish(time_of_day);
+}
+
+void Agent::finish(bool has_successor) {
+  halt(has_successor);
+  state_ = v1::Telemetry::STATE_FINISHED;
+  tick(host_->now(), host_->input());
 }
 
 void Agent::set_ticks(Nanos period, bool when_settled) {
@@ -169,8 +187,11 @@ void Agent::start(const v1::StartRequest& request) {
     instance_->engine.shared_state().memory.prepare_for_growth();
   }
   if (replication_) replication_->start(started_, has_lost_flows_);
+  // A successor's packets are waiting, and the former worker's journal serves until it has its own.
+  if (replication_ && !is_successor_) replication_->await_journal(started_);
+  if (is_successor_) host_->take_over();
   host_->start(instance_->engine);
-  if (const auto fault = restored_ ? retire_state(state_file_) : std::nullopt) {
+  if (const auto fault = restored_ && !is_successor_ ? retire_state(state_file_) : std::nullopt) {
     state_warnings_.push_back(*fault);
   }
   state_ = v1::Telemetry::STATE_RUNNING;
@@ -257,7 +278,8 @@ Nanos Agent::step() {
     instance_->logs.drain();
   } else {
     instance_->engine.shared_state().memory.prepare_for_growth();
-    if (replication_) instance_->engine.shared_state().memory.prepare_marks();
+    if (replication_ && replication_->publisher().is_listing())
+      instance_->engine.shared_state().memory.prepare_marks();
   }
   follow_change();
   const bool is_replicating = replication_ && replication_->step(now);
@@ -267,9 +289,7 @@ Nanos Agent::step() {
   if (drained) flush_ends_ = std::min(flush_ends_, now + kLongestFlush);
   if (drained && coordinator_.is_idle() &&
       (!replication_ || replication_->flush() || now > flush_ends_)) {
-    halt();
-    state_ = v1::Telemetry::STATE_FINISHED;
-    tick(now, host_->input());
+    finish();
     return kNever;
   }
   if (is_tick_due(now, input)) tick(now, input);
@@ -293,9 +313,10 @@ void Agent::wake_for_job() {
 }
 
 std::shared_ptr<FlowFeed> Agent::watch_flows() {
-  if (!replication_) throw OutOfTurn("it has no worker.peer of its own");
+  if (!shared_state().config.replicates_flows())
+    throw OutOfTurn("it has no worker.peer of its own");
   if (!is_running()) throw OutOfTurn("the worker is not running");
-  return replication_->subscribe();
+  return replication_->publisher().subscribe();
 }
 
 // A thread that was recruited since the last step counts for all of that time.
@@ -332,18 +353,11 @@ void Agent::describe_cores(v1::Telemetry& telemetry) const {
 void Agent::add_gauges(Nanos now, v1::Telemetry& telemetry) {
   if (now >= gauges_due_ || !is_running()) {
     gauges_due_ = now + kGaugePeriod;
-    gauges_ = shared_state().chains.gauges(shared_state().counter_totals());
+    gauges_ = shared_state().chains.gauges();
     std::ranges::move(host_->gauges(), std::back_inserter(gauges_));
   }
-  std::vector<Gauge> all = replication_ ? replication_->gauges() : std::vector<Gauge>();
-  all.insert(all.begin(), gauges_.begin(), gauges_.end());
-  for (const auto& [name, labels, value] : all) {
-    v1::Gauge& gauge = *telemetry.add_gauges();
-    gauge.set_name(valid_utf8(name));
-    for (const auto& [key, text] : labels)
-      (*gauge.mutable_labels())[valid_utf8(key)] = valid_utf8(text);
-    gauge.set_value(value);
-  }
+  describe_gauges(gauges_, telemetry);
+  if (replication_) describe_gauges(replication_->gauges(), telemetry);
 }
 
 bool Agent::is_congested(const InputStatus& input) const {

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "flowshift/v1/upgrade.pb.h"
 #include "flowshift/v1/worker.pb.h"
 #include "workers/agent/arrival_meter.h"
 #include "workers/agent/coordinator.h"
@@ -20,6 +21,7 @@
 #include "workers/agent/replication/replication.h"
 #include "workers/agent/scheduling_meter.h"
 #include "workers/host/host.h"
+#include "workers/state/flow_inheritor.h"
 #include "workers/state/live_succession.h"
 
 namespace flowshift {
@@ -40,6 +42,9 @@ struct AgentOptions {
   std::optional<PeerOptions> peer;
   // See ServerOptions.
   std::function<void(v1::Telemetry&)> complete_tick;
+  bool is_upgradable = false;
+  // It gets its flows from the worker that it replaces, and not from the state file.
+  bool is_successor = false;
 };
 
 // A configured worker's control plane: it carries out plans and decides when to tick. It has no
@@ -76,9 +81,22 @@ class Agent {
     return search.advance(instance_->engine.shared_state(), coordinator_.placement(), host_->now());
   }
 
+  // An upgrade, for the worker that runs. It sends the feed's messages to its successor.
+  std::shared_ptr<FlowFeed> feed_successor();
+  // It waits as change() does. Nothing, and it runs on, unless the feed then has every change.
+  // Otherwise only one of the next two may be called.
+  std::optional<v1::Handover> pause_for_successor(const FlowFeed& feed);
+  void resume_without_successor();
+  void leave_to_successor();
+
+  // An upgrade, for the successor, in this order and before start().
+  void inherit(const v1::FlowChanges& message);
+  void prepare_take_over(Nanos time);
+  void inherit(const v1::Handover& handover);
+
   // Throws OutOfTurn unless it has a peer or a state file.
   std::shared_ptr<FlowFeed> watch_flows();
-  // Null unless it has.
+  // Null unless it has, or is upgradable.
   Replication* replication() const { return replication_.get(); }
 
   // Does what is due, and returns how long it can wait before the next call.
@@ -95,7 +113,7 @@ class Agent {
   std::uint64_t revision() const { return revision_; }
   // Adds the latest decisions, and a tick of some seconds ago.
   void describe_history(v1::Description& description) const { history_.describe(description); }
-  // From and to the state file.
+  // From the state file or the worker that this one has replaced, and to that file.
   const std::optional<Inheritance>& restored() const { return restored_; }
   std::optional<std::uint64_t> saved() const { return saved_; }
 
@@ -109,14 +127,15 @@ class Agent {
 
   void restore_flows();
   Nanos pause_for(const EngineInstance& next);
+  void settle_and_finish_job(const Placement& placement);
   void follow_change();
   void wake_for_job();
   void set_ticks(Nanos period, bool when_settled);
   void accept(v1::Plan plan, Nanos delay);
-  void settle_at(const Placement& placement);
   void empty_engine();
   void wait_until(const std::function<bool()>& is_so);
-  void halt();
+  void halt(bool has_successor = false);
+  void finish(bool has_successor = false);
   void count_core_time(Nanos now);
   CoreSet cores_awake() const;
   void describe_cores(v1::Telemetry& telemetry) const;
@@ -148,6 +167,8 @@ class Agent {
 
   std::string state_file_;
   std::optional<Inheritance> restored_;
+  bool is_successor_;
+  std::optional<FlowInheritor> inheritor_;  // Until it has the last changes.
   std::vector<std::string> state_warnings_;
   std::optional<std::uint64_t> saved_;
   std::optional<Failure> save_failure_;

@@ -34,6 +34,10 @@ bool is_all_on_wire(const SharedState& shared_state) {
   return std::ranges::count_if(core_ids(shared_state.config.cores), is_sending) == 0;
 }
 
+bool are_equal(const google::protobuf::Message& one, const google::protobuf::Message& other) {
+  return google::protobuf::util::MessageDifferencer::Equals(one, other);
+}
+
 bool have_same_role(const PortTraits& a, const PortTraits& b) {
   return a.name == b.name && a.is_routed == b.is_routed;
 }
@@ -70,8 +74,7 @@ std::optional<EngineSpec> Agent::plan_change(v1::Config message) const {
   merged.set_first_come_first_served(message.first_come_first_served());
   merged.set_flow_timeout_ns(message.flow_timeout_ns());
   if (!message.directory().empty()) merged.set_directory(message.directory());
-  if (google::protobuf::util::MessageDifferencer::Equals(merged, instance_->spec.message) &&
-      !shared_state().chains.reads_files()) {
+  if (are_equal(merged, instance_->spec.message) && !shared_state().chains.reads_files()) {
     return std::nullopt;
   }
 
@@ -102,7 +105,7 @@ void Agent::change(std::unique_ptr<EngineInstance> next) {
   SharedState& former = instance_->engine.shared_state();
   SharedState& successor = next->engine.shared_state();
   Change change;
-  if (former.store == successor.store)
+  if (successor.borrowed_store)
     change.succession = std::make_unique<LiveSuccession>(former, successor);
   const Nanos paused = pause_for(*next);
 
@@ -135,22 +138,21 @@ void Agent::change(std::unique_ptr<EngineInstance> next) {
 
 // Returns when the ports were last read. If it throws, they are read again and nothing has changed.
 Nanos Agent::pause_for(const EngineInstance& next) {
+  // The kernel takes milliseconds over new routes, so packets do not wait for that.
+  const bool has_new_routes =
+      !std::ranges::equal(next.spec.message.ports(), instance_->spec.message.ports(), are_equal);
+  if (has_new_routes) host_->change_routes(next.spec.config);
   Nanos paused = 0;
   try {
     if (nic_ && !nic_->withdraw_rules())
       throw OutOfTurn("the NIC does not give its flows back, so nothing was changed");
-    settle_at(next.spec.placement);
-    wait_until([&] {
-      wake_for_job();
-      return !shared_state().jobs.is_running();
-    });
-    if (replication_) replication_->settle();
+    settle_and_finish_job(next.spec.placement);
     paused = host_->now();
     empty_engine();
-    host_->change_routes(next.spec.config);
   } catch (const std::exception&) {
     shared_state().set_rx_states(RxState::kOpen);
     accept(plan_, 0);
+    if (has_new_routes) host_->change_routes(instance_->spec.config);
     throw;
   }
   host_->suspend();
@@ -179,12 +181,14 @@ void Agent::revise(std::string settings) {
   ++revision_;
 }
 
-void Agent::settle_at(const Placement& placement) {
+void Agent::settle_and_finish_job(const Placement& placement) {
   coordinator_.aim_for(placement);
   wait_until([&] {
     coordinator_.step(host_->now());
-    return coordinator_.is_idle();
+    wake_for_job();
+    return coordinator_.is_idle() && !shared_state().jobs.is_running();
   });
+  if (replication_) replication_->settle();
 }
 
 void Agent::empty_engine() {

@@ -1,6 +1,5 @@
 #include "workers/agent/listener.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
@@ -9,16 +8,14 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
-#include <netdb.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include <chrono>
 #include <deque>
-#include <fstream>
+#include <mutex>
 #include <optional>
-#include <sstream>
 #include <stdexcept>
 #include <system_error>
 
@@ -56,36 +53,6 @@ bool is_taken(std::string_view address) {
   return answers;
 }
 
-std::string obstacle_at_path(const std::string& path) {
-  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
-  if (faccessat(AT_FDCWD, folder.c_str(), W_OK | X_OK, AT_EACCESS) != 0) {
-    return std::generic_category().message(errno);
-  }
-  return access(path.c_str(), F_OK) == 0 ? "a file is in the way" : "no socket can have that name";
-}
-
-std::string obstacle_at_port(const std::string& address) {
-  const std::size_t colon = address.rfind(':');
-  std::string host = address.substr(0, colon);
-  if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  const int unknown = getaddrinfo(host.c_str(), address.substr(colon + 1).c_str(), &hints, &found);
-  if (unknown != 0) return gai_strerror(unknown);
-  const int probe = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  const int error = probe < 0 || bind(probe, found->ai_addr, found->ai_addrlen) != 0 ? errno : 0;
-  close(probe);
-  freeaddrinfo(found);
-  // Then gRPC had something else to object to.
-  return error == 0 ? "its keys may be unfit" : std::generic_category().message(error);
-}
-
-// gRPC does not say why it failed, so we try for ourselves.
-std::string obstacle_at(const std::string& address) {
-  return address.starts_with(kUnixScheme) ? obstacle_at_path(address.substr(kUnixScheme.size()))
-                                          : obstacle_at_port(address);
-}
-
 bool is_local(const std::string& address) try {
   if (address.starts_with("unix-abstract:")) return true;
   if (address.starts_with(kUnixScheme) || address.starts_with("localhost:")) return true;
@@ -96,29 +63,6 @@ bool is_local(const std::string& address) try {
                     parse_endpoint(address));
 } catch (const std::invalid_argument&) {
   return false;
-}
-
-std::string read_pem(const std::string& path) {
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  if (text.view().find("-----BEGIN ") == std::string_view::npos) {
-    throw std::invalid_argument(path + ": cannot read a certificate or key from it");
-  }
-  return text.str();
-}
-
-std::shared_ptr<grpc::ServerCredentials> credentials_in(const std::string& folder) {
-  grpc::SslServerCredentialsOptions tls(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  tls.pem_root_certs = read_pem(folder + "/ca.pem");
-  tls.pem_key_cert_pairs.push_back({.private_key = read_pem(folder + "/key.pem"),
-                                    .cert_chain = read_pem(folder + "/certificate.pem")});
-  // Whoever took over this worker's host could use it against the other workers.
-  if (has_callers_role(tls.pem_key_cert_pairs.front().cert_chain)) {
-    throw std::invalid_argument(folder +
-                                "/certificate.pem is a caller's certificate; make the worker's "
-                                "with `flowshift certificates FOLDER HOST --role serve`");
-  }
-  return grpc::SslServerCredentials(tls);
 }
 
 std::runtime_error cannot_listen(const std::string& address, const std::string& cause) {
@@ -150,66 +94,118 @@ void keep_alive(grpc::ServerBuilder& builder, const std::string& address) {
       .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepAliveMs);
 }
 
+std::chrono::system_clock::time_point end_of_grace() {
+  return std::chrono::system_clock::now() + std::chrono::milliseconds(200);
+}
+
 }  // namespace
 
 // One address, and the gRPC servers behind it.
 class Listener::Endpoint {
  public:
-  // Without `credentials`, it admits callers by their user.
-  Endpoint(std::string address, std::shared_ptr<grpc::ServerCredentials> credentials)
-      : address_(std::move(address)), credentials_(std::move(credentials)) {
-    if (is_taken(address_))
+  // Without `keys`, it admits callers by their user.
+  Endpoint(std::string address, std::shared_ptr<const KeyFolder> keys,
+           const UpgradeOptions& upgrade)
+      : address_(std::move(address)), keys_(std::move(keys)) {
+    const std::vector<int> inherited = numbers_of(upgrade.inherited, offered_name());
+    if (inherited.empty() && is_taken(address_))
       throw std::runtime_error("cannot listen on " + address_ + ": it is in use");
     try {
-      if (!credentials_) acceptor_.emplace(address_);
+      acceptor_ = std::make_unique<Acceptor>(address_, inherited);
     } catch (const std::runtime_error& error) {
       throw cannot_listen(address_, error.what());
     }
   }
 
+  void listen() try { acceptor_->listen(); } catch (const std::system_error& error) {
+    throw cannot_listen(address_, error.code().message());
+  }
+
   void serve(GuardedService::Api& api) {
-    acceptor_ ? serve_by_user(api, *acceptor_) : serve_by_role(api);
+    api_ = &api;
+    if (!keys_) {
+      serve_by_user();
+      return;
+    }
+    serve_by_role();
+    acceptor_->start([this](int connection) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+      parameters.fd = connection;
+      const std::scoped_lock lock(mutex_);
+      tls_entrance_->HandleNewConnection(&parameters);
+    });
+  }
+
+  // A gRPC server keeps its keys for life, so new keys get a new server.
+  void serve_by_role() {
+    const std::shared_ptr<const Keys> keys = keys_->keys();
+    const auto check = [keys](const GuardedService::Call& call, Role needed) {
+      return keys->revokes(*call.auth_context())
+                 ? grpc::Status(grpc::StatusCode::PERMISSION_DENIED, "your certificate is revoked")
+                 : check_role(call, needed);
+    };
+    std::unique_lock lock(mutex_);
+    const std::vector<Served> former = std::exchange(servers_, {});
+    add_server(check, [&](grpc::ServerBuilder& builder) {
+      keep_alive(builder, address_);
+      tls_entrance_ = builder.experimental().AddExternalConnectionAcceptor(
+          grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+          keys->for_server());
+    });
+    lock.unlock();
+    for (const Served& each : former) each.server->Shutdown(end_of_grace());
   }
 
   void set_serving(bool is_serving) {
-    for (const auto& server : servers_) {
-      server->GetHealthCheckService()->SetServingStatus(v1::Worker::service_full_name(),
-                                                        is_serving);
-      server->GetHealthCheckService()->SetServingStatus(is_serving);
-    }
+    const std::scoped_lock lock(mutex_);
+    is_serving_ = is_serving;
+    for (const Served& each : servers_) show_health(*each.server);
   }
 
   void shut_down(std::chrono::system_clock::time_point deadline) {
     acceptor_.reset();
-    for (const auto& server : servers_) server->Shutdown(deadline);
+    for (const Served& each : servers_) each.server->Shutdown(deadline);
   }
+
+  void offer(std::vector<NamedDescriptor>& offered) const {
+    for (const int each : acceptor_->descriptors())
+      offered.push_back({.name = offered_name(), .number = each});
+  }
+  void let_go() { acceptor_->let_go(); }
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  grpc::Server& add_server(GuardedService::Api& api, GuardedService::Check check,
-                           const std::function<void(grpc::ServerBuilder&)>& configure) {
-    auto server = start_server(services_.emplace_back(api, std::move(check)), configure);
-    if (!server) throw cannot_listen(address_, obstacle_at(address_));
-    return *servers_.emplace_back(std::move(server));
+  struct Served {
+    std::unique_ptr<GuardedService> service;
+    std::unique_ptr<grpc::Server> server;
+  };
+
+  std::string offered_name() const { return "api/" + address_; }
+
+  void show_health(grpc::Server& server) const {
+    server.GetHealthCheckService()->SetServingStatus(v1::Worker::service_full_name(), is_serving_);
+    server.GetHealthCheckService()->SetServingStatus(is_serving_);
   }
 
-  void serve_by_role(GuardedService::Api& api) {
-    add_server(api, check_role, [&](grpc::ServerBuilder& builder) {
-      keep_alive(builder, address_);
-      builder.AddListeningPort(address_, credentials_)
-          .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    });
+  // With the mutex held.
+  grpc::Server& add_server(GuardedService::Check check,
+                           const std::function<void(grpc::ServerBuilder&)>& configure) {
+    Served added{.service = std::make_unique<GuardedService>(*api_, std::move(check))};
+    added.server = start_server(*added.service, configure);
+    if (!added.server) throw cannot_listen(address_, "its keys may be unfit");
+    show_health(*added.server);
+    return *servers_.emplace_back(std::move(added)).server;
   }
 
   // Other users get a server of their own, which tells them why it refuses their calls. So they
   // take no thread from those who are admitted.
-  void serve_by_user(GuardedService::Api& api, Acceptor& acceptor) {
-    grpc::Server& admitting = add_server(
-        api, [](const GuardedService::Call&, Role) { return grpc::Status::OK; },
-        [&](grpc::ServerBuilder& builder) { keep_alive(builder, address_); });
+  void serve_by_user() {
+    const std::scoped_lock lock(mutex_);
+    grpc::Server& admitting =
+        add_server([](const GuardedService::Call&, Role) { return grpc::Status::OK; },
+                   [&](grpc::ServerBuilder& builder) { keep_alive(builder, address_); });
     grpc::Server& refusing = add_server(
-        api,
         [](const GuardedService::Call&, Role) {
           return grpc::Status(grpc::StatusCode::PERMISSION_DENIED, refusal_of_other_users());
         },
@@ -218,19 +214,15 @@ class Listener::Endpoint {
               .AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, kRefusedGraceMs)
               .SetMaxReceiveMessageSize(kLargestRefusedRequest);
         });
-    try {
-      acceptor.start([this, &admitting, &refusing, is_open = !is_local(address_)](int connection) {
-        if (is_from_admitted_user(connection) || (is_open && is_from_another_machine(connection))) {
-          grpc::AddInsecureChannelFromFd(&admitting, connection);
-        } else if (may_keep_refused_connection()) {
-          grpc::AddInsecureChannelFromFd(&refusing, connection);
-        } else {
-          close(connection);
-        }
-      });
-    } catch (const std::system_error& error) {
-      throw cannot_listen(address_, error.code().message());
-    }
+    acceptor_->start([this, &admitting, &refusing, is_open = !is_local(address_)](int connection) {
+      if (is_from_admitted_user(connection) || (is_open && is_from_another_machine(connection))) {
+        grpc::AddInsecureChannelFromFd(&admitting, connection);
+      } else if (may_keep_refused_connection()) {
+        grpc::AddInsecureChannelFromFd(&refusing, connection);
+      } else {
+        close(connection);
+      }
+    });
   }
 
   // Other users must not use up the worker's descriptors.
@@ -243,33 +235,44 @@ class Listener::Endpoint {
   }
 
   std::string address_;
-  std::shared_ptr<grpc::ServerCredentials> credentials_;
-  std::deque<GuardedService> services_;
-  std::vector<std::unique_ptr<grpc::Server>> servers_;
+  std::shared_ptr<const KeyFolder> keys_;
+  GuardedService::Api* api_ = nullptr;
+  std::mutex mutex_;  // Guards the next three.
+  bool is_serving_ = false;
+  std::vector<Served> servers_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> tls_entrance_;
   std::deque<Clock::time_point> refused_;  // When each came. Only the acceptor's thread uses it.
-  std::optional<Acceptor> acceptor_;
+  std::unique_ptr<Acceptor> acceptor_;
 };
 
-std::shared_ptr<grpc::ChannelCredentials> callers_credentials_in(const std::string& folder) {
-  if (folder.empty()) return grpc::InsecureChannelCredentials();
-  return grpc::SslCredentials({.pem_root_certs = read_pem(folder + "/ca.pem"),
-                               .pem_private_key = read_pem(folder + "/key.pem"),
-                               .pem_cert_chain = read_pem(folder + "/certificate.pem")});
-}
-
-Listener::Listener(const ServerOptions& options) {
-  if (options.tls.empty() && !options.insecure && !is_local(options.address)) {
+Listener::Listener(const ServerOptions& options, std::shared_ptr<const KeyFolder> keys) {
+  if (!keys && !options.insecure && !is_local(options.address)) {
     throw std::invalid_argument(options.address +
                                 " is open to other machines, so it needs `tls` or `insecure`");
   }
-  endpoints_.push_back(std::make_unique<Endpoint>(
-      options.address, options.tls.empty() ? nullptr : credentials_in(options.tls)));
+  endpoints_.push_back(
+      std::make_unique<Endpoint>(options.address, std::move(keys), options.upgrade));
   if (!options.local_socket.empty()) {
-    endpoints_.push_back(std::make_unique<Endpoint>("unix:" + options.local_socket, nullptr));
+    endpoints_.push_back(
+        std::make_unique<Endpoint>("unix:" + options.local_socket, nullptr, options.upgrade));
   }
 }
 
 Listener::~Listener() = default;
+
+void Listener::listen() {
+  for (const auto& endpoint : endpoints_) endpoint->listen();
+}
+
+void Listener::serve_anew() { endpoints_.front()->serve_by_role(); }
+
+void Listener::offer(std::vector<NamedDescriptor>& offered) const {
+  for (const auto& endpoint : endpoints_) endpoint->offer(offered);
+}
+
+void Listener::let_go() {
+  for (const auto& endpoint : endpoints_) endpoint->let_go();
+}
 
 void Listener::serve(v1::Worker::Service& api) {
   for (const auto& endpoint : endpoints_) endpoint->serve(api);
@@ -280,7 +283,7 @@ void Listener::set_serving(bool is_serving) {
 }
 
 void Listener::shut_down() {
-  const auto deadline = std::chrono::system_clock::now() + std::chrono::milliseconds(200);
+  const auto deadline = end_of_grace();
   for (const auto& endpoint : endpoints_) endpoint->shut_down(deadline);
 }
 

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <grpcpp/security/credentials.h>
-
 #include <memory>
 #include <vector>
 
 #include "flowshift/v1/worker.grpc.pb.h"
+#include "workers/agent/key_folder.h"
 #include "workers/agent/server_options.h"
 
 namespace flowshift {
@@ -14,23 +13,29 @@ namespace flowshift {
 // the caller's user.
 class Listener {
  public:
-  // Reads the keys. Throws std::invalid_argument, or std::runtime_error if the address is in use.
-  explicit Listener(const ServerOptions& options);
+  // `keys` is null without TLS. Throws std::invalid_argument, or std::runtime_error if the address
+  // is in use.
+  Listener(const ServerOptions& options, std::shared_ptr<const KeyFolder> keys);
   ~Listener();
 
-  // Once, with health checks and reflection. Throws std::runtime_error.
+  // Callers then wait for serve(). Throws std::runtime_error.
+  void listen();
+  // Once, with health checks and reflection.
   void serve(v1::Worker::Service& api);
+  // With the folder's latest keys. It ends every connection that was made with earlier ones.
+  void serve_anew();
   // What the health checks say.
   void set_serving(bool is_serving);
   // No call reaches the API after this returns.
   void shut_down();
 
+  // For an upgrade; see PortHandover.
+  void offer(std::vector<NamedDescriptor>& offered) const;
+  void let_go();
+
  private:
   class Endpoint;
-  std::vector<std::unique_ptr<Endpoint>> endpoints_;
+  std::vector<std::unique_ptr<Endpoint>> endpoints_;  // Only the first may have TLS.
 };
-
-// From a folder like that of ServerOptions::tls. Without one, there is no TLS.
-std::shared_ptr<grpc::ChannelCredentials> callers_credentials_in(const std::string& folder);
 
 }  // namespace flowshift

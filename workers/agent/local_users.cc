@@ -72,8 +72,8 @@ std::optional<Value> socket_option(int connection, int level, int name) {
   return value;
 }
 
-// The owner of the socket at the other end, by sock_diag(7).
-std::optional<uid_t> tcp_peer_user(int connection) {
+// The socket at the other end, by sock_diag(7). Nothing if this machine has none.
+std::optional<inet_diag_msg> tcp_peer_socket(int connection) {
   const TcpEnd own = tcp_end_of(connection, getsockname);
   const TcpEnd peer = tcp_end_of(connection, getpeername);
   struct {
@@ -102,13 +102,24 @@ std::optional<uid_t> tcp_peer_user(int connection) {
       answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) {
     return std::nullopt;
   }
-  // A socket that has been closed shows as root's, and the lookup falls back to a listener.
-  if (answer.body.idiag_state != TCP_ESTABLISHED || answer.body.idiag_inode == 0)
-    return std::nullopt;
-  // If our end has been reset meanwhile, the answer may be about a later connection.
+  // The lookup falls back to a listener.
+  return answer.body.idiag_state != TCP_LISTEN ? std::optional(answer.body) : std::nullopt;
+}
+
+// If it has been reset meanwhile, what was found of its other end may be of a later connection.
+bool is_established(int connection) {
   const auto ours = socket_option<tcp_info>(connection, IPPROTO_TCP, TCP_INFO);
-  if (!ours || ours->tcpi_state != TCP_ESTABLISHED) return std::nullopt;
-  return answer.body.idiag_uid;
+  return ours && ours->tcpi_state == TCP_ESTABLISHED;
+}
+
+std::optional<uid_t> tcp_peer_user(int connection) {
+  const std::optional<inet_diag_msg> peer = tcp_peer_socket(connection);
+  // A socket that has been closed shows as root's.
+  if (!peer || peer->idiag_state != TCP_ESTABLISHED || peer->idiag_inode == 0 ||
+      !is_established(connection)) {
+    return std::nullopt;
+  }
+  return peer->idiag_uid;
 }
 
 // A TCP socket does not record its process's groups, so they come from the user database.
@@ -175,6 +186,11 @@ bool is_from_admitted_user(int connection) {
          (is_root_or_own_user(*user) || includes_own_group(groups_of_user(*user)));
 }
 
+bool is_from_root_or(uid_t user, int connection) {
+  const auto peer = socket_option<ucred>(connection, SOL_SOCKET, SO_PEERCRED);
+  return peer && !may_be_unmapped(peer->uid) && (peer->uid == 0 || peer->uid == user);
+}
+
 bool is_from_another_machine(int connection) {
   const TcpEnd peer = tcp_end_of(connection, getpeername);
   if (peer.family == AF_UNSPEC || (peer.family == AF_INET && peer.address[0] == IN_LOOPBACKNET))
@@ -187,7 +203,8 @@ bool is_from_another_machine(int connection) {
     is_ours |= end.family == peer.family && end.address == peer.address;
   }
   freeifaddrs(own);
-  return !is_ours;
+  // A local route, or a prefix on `lo`, lets any user call from addresses that no interface lists.
+  return !is_ours && !tcp_peer_socket(connection) && is_established(connection);
 }
 
 std::string refusal_of_other_users() {

@@ -13,7 +13,7 @@ enum class Role : std::uint8_t { kRead, kControl, kPeer };
 
 // OK, or PERMISSION_DENIED with the remedy. For a call that came over mutual TLS.
 grpc::Status check_role(const grpc::ServerContext& call, Role needed);
-// Whether the first certificate in this PEM text has the role `read` or `control`.
-bool has_callers_role(std::string_view pem);
+// Whether it names the role `read` or `control`.
+bool is_callers_role(std::string_view uri);
 
 }  // namespace flowshift

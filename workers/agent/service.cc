@@ -7,6 +7,7 @@
 
 #include "workers/agent/check.h"
 #include "workers/agent/port_reports.h"
+#include "workers/agent/upgrade/successor.h"
 #include "workers/base/text.h"
 #include "workers/nf/file_access.h"
 
@@ -15,6 +16,11 @@ namespace flowshift {
 using namespace std::chrono_literals;
 
 namespace {
+
+class Busy : public OutOfTurn {
+ public:
+  using OutOfTurn::OutOfTurn;
+};
 
 // A message travels in a header, which gRPC limits.
 grpc::Status failed(grpc::StatusCode code, const std::exception& error) {
@@ -27,6 +33,8 @@ grpc::Status status_of(const std::function<void()>& call) try {
   return grpc::Status::OK;
 } catch (const std::invalid_argument& error) {
   return failed(grpc::StatusCode::INVALID_ARGUMENT, error);
+} catch (const Busy& error) {
+  return failed(grpc::StatusCode::RESOURCE_EXHAUSTED, error);
 } catch (const OutOfTurn& error) {
   return failed(grpc::StatusCode::FAILED_PRECONDITION, error);
 } catch (const Overtaken& error) {
@@ -42,7 +50,9 @@ WorkerService::WorkerService(Host& host, ServerOptions options, std::optional<Pe
       options_(std::move(options)),
       agent_options_{.state_file = options_.state_file,
                      .peer = std::move(peer),
-                     .complete_tick = options_.complete_tick} {
+                     .complete_tick = options_.complete_tick,
+                     .is_upgradable = options_.upgrade.listener >= 0,
+                     .is_successor = options_.upgrade.predecessor >= 0} {
   if (options_.directories)
     agent_options_.file_access = std::make_shared<FileAccess>(*options_.directories);
   if (options_.own_configuration) {
@@ -61,15 +71,39 @@ WorkerService::WorkerService(Host& host, ServerOptions options, std::optional<Pe
 void WorkerService::begin(std::function<void(bool)> on_health) {
   locked([&] {
     on_health_ = std::move(on_health);
-    if (options_.own_configuration && !agent().is_running()) {
-      agent().start({});
-      for (const std::string& warning : agent().telemetry()->warnings()) note("warning", warning);
-      note_port_events(0);
-      note("started", "forwarding; the API is at " + options_.address);
-    }
+    if (options_.own_configuration) start_daemon();
     on_health_(is_forwarding());
   });
   control_thread_ = std::thread([this] { control(); });
+}
+
+void WorkerService::start_daemon() {
+  if (agent_options_.is_successor) {
+    succeed_running_worker(agent(), options_.upgrade);
+    const Inheritance flows = agent().restored().value_or(Inheritance{});
+    note("restored",
+         fmt::format("took over {} flows from the running worker; {} did not fit the chains",
+                     flows.kept, flows.ended));
+  } else {
+    agent().start({});
+  }
+  for (const std::string& warning : agent().telemetry()->warnings()) note("warning", warning);
+  note_port_events(0);
+  note("started", "forwarding; the API is at " + options_.address);
+}
+
+void WorkerService::with_agent(const std::function<void(Agent&)>& step) {
+  locked([&] {
+    const auto before = agent().telemetry();
+    step(agent());
+    if (agent().telemetry() != before) report_tick(*before);
+  });
+}
+
+std::unique_lock<std::timed_mutex> WorkerService::take_turn() {
+  std::unique_lock turn(slow_call_, std::chrono::system_clock::now() + 2s);
+  if (!turn) throw Busy("another change or search is under way");
+  return turn;
 }
 
 std::shared_ptr<const v1::Telemetry> WorkerService::telemetry() {
@@ -232,7 +266,7 @@ void WorkerService::reconfigure(const v1::ReconfigureRequest& request,
       return chains;
     }
     instance = std::make_unique<EngineInstance>(*std::move(spec), offer_store_of(*running));
-    if (SharedState& next = instance->engine.shared_state(); next.store != running->store)
+    if (SharedState& next = instance->engine.shared_state(); !next.borrowed_store)
       next.memory.prepare_to_replace(running->memory);
     return instance->engine.shared_state().chains;
   };
@@ -323,9 +357,10 @@ grpc::Status WorkerService::serve(const std::function<void()>& step) {
 }
 
 grpc::Status WorkerService::serve_slowly(const std::function<void()>& steps) {
-  const std::unique_lock turn(slow_call_, std::chrono::system_clock::now() + 2s);
-  if (!turn) return {grpc::StatusCode::RESOURCE_EXHAUSTED, "another change or search is under way"};
-  return status_of(steps);
+  return status_of([&] {
+    const auto turn = take_turn();
+    steps();
+  });
 }
 
 // Gives up after a while, so that the caller can notice a client that has gone.

@@ -30,6 +30,12 @@ class WorkerService final : public v1::Worker::Service {
   grpc::Status stop();
   void close();
 
+  // For an upgrade. The first two throw OutOfTurn.
+  void with_agent(const std::function<void(Agent&)>& step);
+  // No change or search runs while the caller has it.
+  std::unique_lock<std::timed_mutex> take_turn();
+  void note(std::string_view event, const std::string& message) const;
+
   using Call = grpc::ServerContext;
   grpc::Status Configure(Call* call, const v1::ConfigureRequest* request,
                          v1::ConfigureResponse* response) override;
@@ -77,7 +83,7 @@ class WorkerService final : public v1::Worker::Service {
   void control();
   void report_peer();
   void report_tick(const v1::Telemetry& before);
-  void note(std::string_view event, const std::string& message) const;
+  void start_daemon();
 
   Host* host_;
   ServerOptions options_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -30,6 +31,11 @@ class FileDescriptor {
   }
   ~FileDescriptor() {
     if (number_ >= 0) close(number_);
+  }
+
+  // Throws std::system_error.
+  static FileDescriptor copy_of(int number) {
+    return FileDescriptor(checked(fcntl(number, F_DUPFD_CLOEXEC, 0), "cannot copy a descriptor"));
   }
 
   int get() const { return number_; }

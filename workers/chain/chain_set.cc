@@ -68,11 +68,11 @@ void ChainSet::succeed(const ChainSet& former) const {
   declared_.steering.swap_port_owners(former.declared_.steering);
 }
 
-std::vector<Gauge> ChainSet::gauges(std::span<const std::uint64_t> totals) const {
+std::vector<Gauge> ChainSet::gauges() const {
   std::vector<Gauge> all;
   for (const Chain& chain : chains_) {
     for (const std::string& name : chain.function_names()) {
-      Gauges gauges(name, totals, all);
+      Gauges gauges(name, all);
       chain.function(name)->report(gauges);
     }
   }

@@ -25,8 +25,7 @@ class ChainSet {
 
   // By "chain/function". Throws std::invalid_argument.
   const Function& function(const std::string& name) const;
-  // `totals` has each counter's sum over all cores.
-  std::vector<Gauge> gauges(std::span<const std::uint64_t> totals) const;
+  std::vector<Gauge> gauges() const;
 
   // Hands a change to the function "chain/function", which may be running. One thread at a time may
   // call it. Throws std::invalid_argument, or a ConfigError whose path begins with `name`.

@@ -35,7 +35,7 @@ ActionCache::ActionCache(SharedState& shared_state, CoreId self, bool has_wide_v
       self_(self),
       chains_(&shared_state.chains),
       services_(&chains_->steering().services()),
-      entries_(shared_state.memory.entries()),
+      entries_(shared_state.entries()),
       tallies_(shared_state.core_context(self).stats.tallies.data()),
       order_check_(shared_state.core_context(self)),
       shortest_timeout_(to_millis(chains_->shortest_timeout())),

@@ -28,7 +28,7 @@ FastPath::FastPath(SharedState& shared_state, CoreId self, Executor& executor)
       hasher_(shared_state, has_wide_vectors_),
       established_(shared_state.chains),
       cache_(shared_state, self, has_wide_vectors_),
-      entries_(shared_state.memory.entries()),
+      entries_(shared_state.entries()),
       indexes_(shared_state.config.shards),
       sole_segments_(shared_state.config.shards),
       gates_(shared_state.config.shards),

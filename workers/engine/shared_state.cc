@@ -50,8 +50,10 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
     : config(with_room_for_backpressure(std::move(configuration), placement.readers.size())),
       chains(config),
       hasher(config.seed),
-      store(choose_store(offer)),
+      borrowed_store(borrow_store(offer)),
+      store(borrowed_store ? borrowed_store : make_store()),
       memory(store->memory),
+      entry_array(memory.array_for(chains.flow_size())),
       former_counts(chains.counter_registry().entries().size()),
       counter_sets(caches_actions() ? counter_sets_for(chains) : 0),
       fragments(hasher),
@@ -66,8 +68,9 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
       rehome_targets(config.buckets, kNoQueue) {
   std::vector<CoreId> owners;
   for (const ShardAssignment& route : placement.routes) {
-    ChangeList* const changes = store->changes.empty() ? nullptr : &store->changes[shards_.size()];
-    const FlowIndex index = store.use_count() > 1 ? FlowIndex(memory, {}) : FlowIndex(memory);
+    ChangeList* const changes =
+        config.replicates_flows() ? &store->changes[shards_.size()] : nullptr;
+    const FlowIndex index = borrowed_store ? FlowIndex(memory, {}) : FlowIndex(memory);
     shards_.emplace_back(index, hasher, changes).route = route;
     owners.push_back(route.owner);
   }
@@ -100,13 +103,15 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
   }
 }
 
-std::shared_ptr<FlowStore> SharedState::choose_store(const StoreOffer& offer) const {
-  const std::size_t reserved = reserve_for_priority(config);
+std::shared_ptr<FlowStore> SharedState::borrow_store(const StoreOffer& offer) const {
   std::shared_ptr<FlowStore> former = offer ? offer(chains) : nullptr;
-  if (former && former->memory.suits(chains.flow_size(), caches_actions(), reserved)) return former;
-  return std::make_shared<FlowStore>(
-      config.replicates_flows() ? config.shards : 0, config.max_flows, chains.flow_size(),
-      FlowIndex::bytes_for(2 * config.max_flows, config.shards), caches_actions(), reserved);
+  return former && former->memory.reserved() == reserve_for_priority(config) ? former : nullptr;
+}
+
+std::shared_ptr<FlowStore> SharedState::make_store() const {
+  return std::make_shared<FlowStore>(config, config.max_flows, chains.flow_size(),
+                                     FlowIndex::bytes_for(2 * config.max_flows, config.shards),
+                                     caches_actions(), reserve_for_priority(config));
 }
 
 Context SharedState::context(CoreId core) const {

@@ -153,6 +153,8 @@ class SharedState {
   SharedState(Config configuration, const std::vector<Io*>& ios, const Placement& placement,
               const StoreOffer& offer = {});
 
+  FlowEntries entries() const { return memory.entries_in(*entry_array); }
+
   // Two tasks have nothing to say to each other.
   bool has_ring(CoreId from, CoreId to) const {
     return from == to || std::min(from, to) < config.planned_cores();
@@ -232,8 +234,11 @@ class SharedState {
   const Config config;
   const ChainSet chains;
   const FlowHasher hasher;
-  const std::shared_ptr<FlowStore> store;
-  FlowMemory& memory;  // The store's.
+  const std::shared_ptr<FlowStore> borrowed_store;  // The former engine's, or null.
+  const std::shared_ptr<FlowStore> store;           // That, or else its own.
+  FlowMemory& memory;                               // The store's.
+  // That which `memory` has while this engine runs.
+  const std::shared_ptr<EntryArray> entry_array;
   // The agent sets the first two before the cores start, and clears the first when all is done.
   std::atomic<FlowCarrier*> carrier{nullptr};
   std::uint32_t generation = 0;
@@ -257,7 +262,8 @@ class SharedState {
   std::size_t ring_index(CoreId from, CoreId to, RingKind kind) const {
     return 2 * (from * config.cores + to) + static_cast<std::size_t>(kind);
   }
-  std::shared_ptr<FlowStore> choose_store(const StoreOffer& offer) const;
+  std::shared_ptr<FlowStore> borrow_store(const StoreOffer& offer) const;
+  std::shared_ptr<FlowStore> make_store() const;
   void settle(CoreId core, Flow& flow) const;
 
   mutable std::vector<Shard> shards_;

@@ -1,5 +1,5 @@
-// Which of a shard's flows have begun, changed or ended since they were last sent to the journal
-// and the peer. A flow is listed once, however often it changes.
+// Which of a shard's flows have begun, changed or ended since they were last sent to the journal,
+// the peer or a successor. A flow is listed once, however often it changes.
 #pragma once
 
 #include <atomic>
@@ -23,7 +23,7 @@ class alignas(kCacheLine) ChangeList {
 
   void note_insertion(std::uint32_t number) {
     FlowMarks& marks = memory_->marks(number);
-    marks = {.generation = marks.generation};
+    marks = {.generation = marks.generation, .entry_size = marks.entry_size};
     note_change(number);
   }
   // A passive flow thereby becomes this worker's own.
@@ -78,6 +78,11 @@ class alignas(kCacheLine) ChangeList {
     return number;
   }
   void review_news() { has_news_.store(listed() + ended_.size() != 0, std::memory_order_relaxed); }
+  void clear() {
+    while (listed() != 0) take_changed();
+    ended_.clear();
+    review_news();
+  }
 
   // Any thread. After an overflow, only a full copy makes a reader right again.
   bool has_news() const { return has_news_.load(std::memory_order_relaxed); }

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "workers/base/number_pool.h"
@@ -49,6 +50,16 @@ struct FlowEntries {
   }
 };
 
+// Room for all flows' entries.
+struct EntryArray {
+  EntryArray(std::size_t max_flows, std::size_t its_entry_size)
+      : entry_size(its_entry_size),
+        bytes(max_flows * entry_size, Reservation::Pages::kHugeIfAvailable) {}
+
+  std::size_t entry_size;
+  Reservation bytes;
+};
+
 // What the owner seldom needs of a flow, and so keeps out of its entry. It is not zeroed.
 struct FlowAnnex {
   [[no_unique_address]] TcpHistory tcp;  // So that the next two lie in its padding.
@@ -61,6 +72,8 @@ struct FlowAnnex {
 // What only a change of chains, a journal or a peer needs of a flow. It is not zeroed either.
 struct FlowMarks {
   std::uint32_t generation;  // While flows are carried over: that of the engine whose it is.
+  // While flows move to larger entries: the size of the one that has this flow.
+  std::uint32_t entry_size;
   // The rest is ChangeList's.
   std::uint32_t place;
   std::uint8_t copy;  // The number of the peer's full copy in which it was last heard of.
@@ -77,8 +90,11 @@ class FlowMemory {
   FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t index_bytes,
              bool has_actions = false, std::size_t reserved = 0);
 
-  FlowEntries entries() const {
-    return {.first = flows_.data(), .size = flow_size_, .actions = actions_.data<CachedAction>()};
+  FlowEntries entries() const { return entries_; }
+  FlowEntries entries_in(const EntryArray& array) const {
+    return {.first = array.bytes.data(),
+            .size = array.entry_size,
+            .actions = actions_.data<CachedAction>()};
   }
   std::span<CachedAction> actions_ever_used() const {
     return {entries().actions, action_size_ != 0 ? ever_used() : 0};
@@ -89,9 +105,26 @@ class FlowMemory {
   FlowAnnex& annex(std::uint32_t number) const { return annexes_.data<FlowAnnex>()[number]; }
   FlowMarks& marks(std::uint32_t number) const { return marks_.data<FlowMarks>()[number]; }
 
-  // Whether an engine that would ask for those can use this memory instead.
-  bool suits(std::size_t flow_size, bool has_actions, std::size_t reserved) const {
-    return flow_size <= flow_size_ && (action_size_ != 0 || !has_actions) && reserved == reserved_;
+  std::size_t reserved() const { return reserved_; }
+
+  // A change of chains may need larger entries. Flows keep their numbers, and each is copied to the
+  // new array when its table next comes across it. Until then, its entry there is all zeros.
+  //
+  // The present array if its entries are large enough, and otherwise a new one.
+  std::shared_ptr<EntryArray> array_for(std::size_t flow_size) const;
+  // While no core runs. The former array must last until end_move().
+  void switch_to(std::shared_ptr<EntryArray> array, bool has_actions);
+  // Once every flow in a table has been copied.
+  void end_move() { former_.store(nullptr, std::memory_order_relaxed); }
+  // These two are for the owner of the flow's shard.
+  Flow& flow_in_table(std::uint32_t number) const {
+    if (const EntryArray* former = former_.load(std::memory_order_relaxed)) [[unlikely]]
+      copy_if_left_in(*former, number);
+    return flow(number);
+  }
+  void note_insertion(std::uint32_t number) const {
+    if (former_.load(std::memory_order_relaxed) != nullptr) [[unlikely]]
+      marks(number).entry_size = entries_.size;
   }
 
   // The number of a zeroed entry, or nothing at the flow limit.
@@ -101,7 +134,7 @@ class FlowMemory {
   bool is_reserved(std::uint32_t number) const { return number >= first_reserved_; }
   // Two steps that leave the reserve alone.
   std::size_t take_numbers(std::span<std::uint32_t> numbers) { return numbers_.take(numbers); }
-  void clear(std::uint32_t number) const { std::memset(flow(number).at(0), 0, flow_size_); }
+  void clear(std::uint32_t number) const { std::memset(flow(number).at(0), 0, entries_.size); }
   void give_back(std::uint32_t number) {
     is_reserved(number) ? reserve_.give_back(number - first_reserved_) : numbers_.give_back(number);
   }
@@ -120,26 +153,32 @@ class FlowMemory {
   // For the control thread, every few milliseconds. The kernel takes up to a millisecond to clear a
   // huge page, so this gets the next ones ready before a core needs them.
   void prepare_for_growth();
+  // Likewise, for flows that have had none so far.
   void prepare_marks();
+  void prepare_actions();
   // Likewise, for as many flows as `other` has had.
   void prepare_to_replace(const FlowMemory& other);
 
   // The reserve is touched only once all other entries have been.
   std::size_t ever_used() const { return numbers_.ever_used() + reserve_.ever_used(); }
   std::size_t bytes_in_use() const {
-    return ever_used() * (flow_size_ + sizeof(FlowAnnex) + action_size_) +
+    return ever_used() * (entries_.size + sizeof(FlowAnnex) + action_size_) +
            index_used_.load(std::memory_order_relaxed);
   }
 
  private:
   static constexpr Nanos kCrowdedFor = 20 * kSecond;
+  static constexpr std::size_t kAhead = std::size_t{8} << 20U;
+
+  void copy_if_left_in(const EntryArray& former, std::uint32_t number) const;
 
   std::uint32_t first_reserved_;
   std::size_t reserved_;
-  std::size_t flow_size_;
   std::size_t action_size_;  // 0 without actions.
-  Reservation flows_;
   Reservation actions_;
+  std::shared_ptr<EntryArray> array_;
+  FlowEntries entries_;
+  std::atomic<const EntryArray*> former_{nullptr};
   Reservation annexes_;
   Reservation marks_;
   Reservation index_;

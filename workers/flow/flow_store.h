@@ -11,17 +11,18 @@ namespace flowshift {
 // What holds the flows. It outlasts an engine whose successor carries them over in place.
 struct FlowStore {
   // The arguments after the first are FlowMemory's.
-  explicit FlowStore(std::size_t listing_shards, auto... arguments) : memory(arguments...) {
+  explicit FlowStore(const Config& config, auto... arguments)
+      : memory(arguments...), may_have_passive_flows(config.replicates_flows()) {
     // A fifth of a second at the highest rate of new flows.
     constexpr std::size_t kListedInAll = std::size_t{1} << 19U;
     constexpr std::size_t kLeastListed = 4096;
-    while (changes.size() < listing_shards) {
-      changes.emplace_back(memory, std::max(kListedInAll / listing_shards, kLeastListed));
+    while (config.streams_flows() && changes.size() < config.shards) {
+      changes.emplace_back(memory, std::max(kListedInAll / config.shards, kLeastListed));
     }
   }
 
   bool is_passive(const Flow& flow) const {
-    return !changes.empty() && memory.marks(memory.number_of(flow)).is_passive;
+    return may_have_passive_flows && memory.marks(memory.number_of(flow)).is_passive;
   }
   // The peer says when its flows end, so a copy of one begins to age when the peer falls silent.
   void keep_if_passive(Flow& flow, Millis now) const {
@@ -31,7 +32,8 @@ struct FlowStore {
   }
 
   FlowMemory memory;
-  std::deque<ChangeList> changes;  // By shard; none unless the worker has a journal or a peer.
+  const bool may_have_passive_flows;
+  std::deque<ChangeList> changes;  // By shard; none unless Config::streams_flows().
   // The agent writes these. The first is in flow time.
   std::atomic<Millis> peer_heard{0};
   // Until then, a refused TCP segment may be of a connection that was lost, and gets a reset.

@@ -25,6 +25,7 @@ bool FlowTable::insert(std::uint32_t number) {
   }
   size_.add();
   unplaced_ += flow.space.is_unknown;
+  index_.memory().note_insertion(number);
   if (changes_ != nullptr) changes_->note_insertion(number);
   return true;
 }
@@ -55,6 +56,7 @@ void FlowTable::erase(const Flow& flow) {
 
 void FlowTable::swap_flows_with(FlowTable& other) {
   std::swap(index_, other.index_);
+  std::swap(changes_, other.changes_);
   const std::size_t own_size = size();
   size_.set(other.size());
   other.size_.set(own_size);

@@ -16,7 +16,7 @@
 namespace flowshift {
 
 // One shard's flows, found by either direction of their key or alias. Only the shard's owner may
-// call it, except for size(). Entries never move.
+// call it, except for size(). Entries move only in a change of chains.
 class FlowTable {
  public:
   struct Match {
@@ -84,8 +84,9 @@ class FlowTable {
   // Frees a flow that has been closed. No packet may point to it.
   void erase(const Flow& flow);
 
-  // Null unless the worker has a journal or a peer.
+  // Null unless the worker has a journal or a peer, or is being upgraded.
   ChangeList* changes() const { return changes_; }
+  void list_changes_in(ChangeList* changes) { changes_ = changes; }
   void note_change(const Flow& flow) {
     if (changes_ != nullptr) changes_->note_change(index_.memory().number_of(flow));
   }
@@ -157,6 +158,8 @@ class FlowTable {
   }
 
   std::size_t size() const { return size_.get(); }
+  // Each has one flow more in the table than there are connections.
+  std::size_t rivalries() const { return rivalries_; }
   // It counts the flows that a chain has been asked to open, whatever the answer.
   void count_opening() { ++openings_; }
   std::uint32_t openings() const { return openings_; }
@@ -179,7 +182,9 @@ class FlowTable {
       visitor(bucket.values[std::countr_zero(slots)]);
     }
   }
-  Flow& flow_of(std::uint32_t value) const { return index_.memory().flow(value & ~kAlias); }
+  Flow& flow_of(std::uint32_t value) const {
+    return index_.memory().flow_in_table(value & ~kAlias);
+  }
   FlowAnnex& annex_of(const Flow& flow) const {
     return index_.memory().annex(index_.memory().number_of(flow));
   }

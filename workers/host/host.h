@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "workers/engine/engine.h"
+#include "workers/host/port_handover.h"
 #include "workers/host/port_status.h"
 #include "workers/host/reta.h"
 #include "workers/host/smart_nic.h"
@@ -56,7 +57,7 @@ struct InputStatus {
 
 // What gives an engine its packets, clock and threads. The agent calls it from one thread at a
 // time, in the order below.
-class Host {
+class Host : public PortHandover {
  public:
   virtual ~Host() = default;
 

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace flowshift {
 
@@ -24,6 +25,12 @@ struct PortConfig {
   int helper = -1;      // A socket to the port helper, if there is one; see kernel/port_helper.h.
   // On a routed hop, a socket to the helper in its network namespace.
   int namespace_helper = -1;
+  // What the worker that this one replaces has offered under these names. Only the port's first
+  // opening may use them, and it takes copies.
+  std::vector<int> inherited;
+  std::vector<int> inherited_host_tap;
+  std::string offered_name() const { return "port/" + name; }
+  std::string offered_host_tap_name() const { return "host-tap/" + name; }
 
   bool is_routed() const { return namespace_helper >= 0; }
 

@@ -20,7 +20,7 @@ add_library(flowshift_pipe_file STATIC pipe/pipe_file.cc)
 pkg_check_modules(mnl REQUIRED IMPORTED_TARGET GLOBAL libmnl)
 add_library(flowshift_live STATIC
   drivers.cc tx_ports.cc input_queue.cc live_host.cc live_io.cc mixed_driver.cc threaded_reta.cc
-  helper_call.cc port_map.cc port_monitor.cc
+  port_map.cc port_monitor.cc
   kernel/core_pools.cc kernel/device_losses.cc kernel/devices.cc kernel/driver.cc
   kernel/interface.cc kernel/kernel_port.cc kernel/port_helper.cc kernel/receive_ring.cc
   kernel/socket_port.cc kernel/tap_device.cc kernel/tap_port.cc

@@ -45,6 +45,17 @@ class LiveHost final : public Host {
   void suspend() override { thread_group_->halt(); }
   void resume(Engine& engine) override { start(engine); }
 
+  void offer(std::vector<NamedDescriptor>& offered) const override {
+    driver_->offer(offered);
+    forwarding_->offer(offered);
+  }
+  void stop_at(Nanos time) override { driver_->stop_at(time); }
+  bool has_stopped() const override { return driver_->has_stopped(); }
+  void let_go() override { driver_->let_go(); }
+  void catch_up(Nanos time) override { driver_->catch_up(time); }
+  void forget_losses() override { driver_->forget_losses(); }
+  void take_over() override { driver_->take_over(); }
+
   InputStatus input() override;
   std::vector<PortStatus> ports() override;
   std::vector<Gauge> gauges() override { return forwarding_->gauges(); }

@@ -36,6 +36,26 @@ class MixedDriver final : public Driver {
   }
   bool write_reta(std::span<const RetaEntry> /*entries*/) override { return false; }
 
+  void offer(std::vector<NamedDescriptor>& offered) const override {
+    for (const auto& driver : drivers_) driver->offer(offered);
+  }
+  void stop_at(Nanos time) override {
+    for (const auto& driver : drivers_) driver->stop_at(time);
+  }
+  bool has_stopped() const override { return std::ranges::all_of(drivers_, &Driver::has_stopped); }
+  void let_go() override {
+    for (const auto& driver : drivers_) driver->let_go();
+  }
+  void catch_up(Nanos time) override {
+    for (const auto& driver : drivers_) driver->catch_up(time);
+  }
+  void forget_losses() override {
+    for (const auto& driver : drivers_) driver->forget_losses();
+  }
+  void take_over() override {
+    for (const auto& driver : drivers_) driver->take_over();
+  }
+
  private:
   std::vector<std::unique_ptr<Driver>> drivers_;
   std::vector<std::size_t> owners_;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "workers/host/port_config.h"
+#include "workers/host/port_handover.h"
 #include "workers/host/port_status.h"
 #include "workers/host/reta.h"
 #include "workers/host/smart_nic.h"
@@ -116,7 +117,7 @@ class Port {
 };
 
 // Ports, and what they share: a RETA, and buffers that any of them can transmit.
-class Driver {
+class Driver : public PortHandover {
  public:
   enum class Queues : std::uint8_t { kUnsteered, kOnePerCore };
 

@@ -43,6 +43,13 @@ class ReopeningPort final : public Port {
 
   LinkStatus probe() override;
 
+  // For the control thread: calls `visitor` with the port, if that is open and a `Concrete`.
+  template <typename Concrete>
+  void visit(auto visitor) const {
+    const std::scoped_lock lock(mutex_);
+    if (auto* port = dynamic_cast<Concrete*>(port_.get())) visitor(*port);
+  }
+
  private:
   // Of a core, or of a queue's reader.
   struct alignas(kCacheLine) User {

@@ -34,10 +34,11 @@ struct Daemon {
   std::string configuration;  // A file that holds a ConfigureRequest.
   std::vector<std::string> directories;
   std::string user;
+  int on_start = -1;
 };
 
-void serve_live(const std::vector<PortConfig>& ports, const ArenaConfig& arena,
-                ServerOptions options, const Daemon& daemon, const std::string& resctrl) {
+void serve_live(std::vector<PortConfig> ports, const ArenaConfig& arena, ServerOptions options,
+                const Daemon& daemon, const std::string& resctrl) {
   std::optional<CacheMonitor> cache;
   if (!resctrl.empty()) {
     cache.emplace(resctrl);
@@ -53,10 +54,18 @@ void serve_live(const std::vector<PortConfig>& ports, const ArenaConfig& arena,
   request << std::ifstream(daemon.configuration, std::ios::binary).rdbuf();
   options.own_configuration = request.str();
   options.directories = daemon.directories;
-  serve_as_daemon(options, [&](ThreadGroup& thread_group) {
-    return std::make_unique<LiveHost>(driver_for(ports, arena), thread_group,
-                                      [&] { drop_privileges(daemon.user); });
-  });
+  for (PortConfig& port : ports) {
+    port.inherited = numbers_of(options.upgrade.inherited, port.offered_name());
+    port.inherited_host_tap = numbers_of(options.upgrade.inherited, port.offered_host_tap_name());
+  }
+  const auto once_open = [&] {
+    for (const NamedDescriptor& each : options.upgrade.inherited) close(each.number);
+    drop_privileges(daemon.user);
+  };
+  const auto make_host = [&](ThreadGroup& thread_group) {
+    return std::make_unique<LiveHost>(driver_for(ports, arena), thread_group, once_open);
+  };
+  serve_as_daemon(options, make_host, daemon.on_start);
 }
 
 std::unique_ptr<FrameStore> frames_for(const ArenaConfig& arena, Metadata metadata) {
@@ -91,6 +100,22 @@ void add_rate_options(CLI::App& command, Rate& rate) {
   add("--bps", Rate::Unit::kBitsPerSecond, "Bits per second, by wire length");
 }
 
+void add_upgrade_options(CLI::App& command, UpgradeOptions& upgrade) {
+  const auto add_list = [&](const char* name, std::vector<NamedDescriptor>& list,
+                            const char* help) {
+    const auto add = [&list](const std::pair<int, std::string>& each) {
+      list.push_back({.name = each.second, .number = each.first});
+    };
+    command.add_option_function<std::pair<int, std::string>>(name, add, help)
+        ->allow_extra_args(false)
+        ->trigger_on_parse();
+  };
+  command.add_option("--upgrades", upgrade.listener, "The descriptor on which successors call");
+  command.add_option("--predecessor", upgrade.predecessor, "A connection to the worker to replace");
+  add_list("--keep", upgrade.kept, "A descriptor to pass on to a successor, and its name");
+  add_list("--inherit", upgrade.inherited, "A descriptor of the worker to replace, and its name");
+}
+
 // The options after each --port describe that port.
 void add_live_command(CLI::App& app, ServerOptions& server, ArenaConfig& arena, Daemon& daemon) {
   using PortFields = std::tuple<std::string, std::string, std::string, std::size_t, bool>;
@@ -113,6 +138,8 @@ void add_live_command(CLI::App& app, ServerOptions& server, ArenaConfig& arena, 
   live.add_option("--state", server.state_file, "Keep the flows here between runs");
   live.add_option("--peer", server.peer, "Keep copies of the flows of the worker at this address");
   live.add_option("--peer-tls", server.peer_tls, "A folder like that of --tls, to call it with");
+  live.add_option("--key-helper", server.key_helper, "The descriptor of a socket to that helper");
+  live.add_option("--on-start", daemon.on_start, "Write a byte to this descriptor once it serves");
   live.add_option("--user", daemon.user, "Become this user once the ports are open");
   live.add_option("--resctrl", *resctrl, "Monitor cache occupancy; resctrl is mounted here");
   live.add_option("--directory", daemon.directories, "Callers may name files here")
@@ -137,6 +164,7 @@ void add_live_command(CLI::App& app, ServerOptions& server, ArenaConfig& arena, 
         for (PortConfig& each : *ports) each.namespace_helper = socket;
       },
       "The same for a routed hop's network namespace");
+  add_upgrade_options(live, server.upgrade);
   add_arena_options(live, arena);
   live.callback(
       [=, &server, &arena, &daemon] { serve_live(*ports, arena, server, daemon, *resctrl); });

@@ -4,15 +4,19 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <ctime>
 #include <stdexcept>
 
 #include "workers/agent/server.h"
+#include "workers/base/file_descriptor.h"
 #include "workers/base/text.h"
 #include "workers/sched/core_thread.h"
 
@@ -30,6 +34,11 @@ class Dismissal {
     sigaddset(&signals, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
     signals_ = signalfd(-1, &signals, SFD_CLOEXEC);
+  }
+
+  bool has_signal() const {
+    pollfd watched{.fd = signals_, .events = POLLIN};
+    return poll(&watched, 1, 0) == 1;
   }
 
   void wait() const {
@@ -61,6 +70,20 @@ void log_event(std::string_view event, const std::string& message) {
   std::fputs(line.c_str(), stderr);
 }
 
+// Otherwise systemd would take the former worker's exit for the end of the service. See
+// sd_notify(3).
+void become_main_process() {
+  const char* const name = secure_getenv("NOTIFY_SOCKET");
+  if (name == nullptr) return;
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const std::size_t size = std::string_view(name).copy(address.sun_path, sizeof(address.sun_path));
+  if (name[0] == '@') address.sun_path[0] = '\0';
+  const std::string news = fmt::format("MAINPID={}", getpid());
+  const FileDescriptor manager(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sendto(manager.get(), news.data(), news.size(), MSG_NOSIGNAL,
+         reinterpret_cast<const sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + size);
+}
+
 }  // namespace
 
 void serve_parent(const ServerOptions& options, const MakeHost& make_host) {
@@ -74,16 +97,24 @@ void serve_parent(const ServerOptions& options, const MakeHost& make_host) {
   dismissal.wait();
 }
 
-void serve_as_daemon(ServerOptions options, const MakeHost& make_host) {
+void serve_as_daemon(ServerOptions options, const MakeHost& make_host, int on_start) {
   const Dismissal dismissal;
   std::signal(SIGHUP, SIG_IGN);
   options.on_event = [](std::string_view event, const std::string& message) {
     log_event(event, message);
     if (event == "finished") kill(getpid(), SIGTERM);
   };
+  options.upgrade.is_dismissed = [&] { return dismissal.has_signal(); };
+  options.upgrade.on_take_over = [] {
+    // Until now it has killed this worker, which is how `flowshift upgrade` is broken off.
+    std::signal(SIGUSR1, SIG_IGN);
+    become_main_process();
+  };
   OwnThreads thread_group;
   const std::unique_ptr<Host> host = make_host(thread_group);
   Server server(*host, options);
+  if (const FileDescriptor starter(on_start); on_start >= 0)
+    std::ignore = write(starter.get(), "\n", 1);
   dismissal.wait();
   server.close();
   if (const auto failure = server.failure()) throw std::runtime_error(failure->message);

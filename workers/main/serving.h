@@ -16,6 +16,7 @@ using MakeHost = std::function<std::unique_ptr<Host>(ThreadGroup&)>;
 // comes however that process dies.
 void serve_parent(const ServerOptions& options, const MakeHost& make_host);
 // Logs its events, and ends at a signal or a Stop. Throws std::runtime_error if it ended badly.
-void serve_as_daemon(ServerOptions options, const MakeHost& make_host);
+// Once it serves, it writes a byte to the descriptor `on_start` and closes it, unless that is -1.
+void serve_as_daemon(ServerOptions options, const MakeHost& make_host, int on_start);
 
 }  // namespace flowshift

@@ -158,6 +158,9 @@ struct Config {
   // ports, so that it does not give out one that the other worker, or the last run, may have.
   std::shared_ptr<std::atomic<bool>> prefers_upper_ports;
   bool replicates_flows() const { return prefers_upper_ports != nullptr; }
+  // Another process may ask for the flows and the ports.
+  bool is_upgradable = false;
+  bool streams_flows() const { return replicates_flows() || is_upgradable; }
   // The packets come from a network, and not from a capture.
   bool is_live = false;
   // Sending a packet costs far more than a cheap chain does.

@@ -28,6 +28,7 @@ enum class Verdict : std::uint32_t {
   kShed,
   kSpoofedSource,
   // Functions add their own; see Setup::drop_reason().
+  kFirstOfFunctions,
 };
 
 class CounterRegistry {

@@ -159,6 +159,8 @@ void Simulator::price_functions(Config& config) {
 
 void Simulator::start(Engine& engine) {
   engine_ = &engine;
+  threads_.clear();
+  scheduler_.reset();
   host_of_scheduler_ = std::make_unique<VirtualThreads>(*this);
   scheduler_ = make_scheduler(engine, *host_of_scheduler_);
   const Config& config = engine.shared_state().config;

@@ -19,7 +19,7 @@ namespace flowshift {
 // A host whose threads take turns on the calling one, in virtual time. Each has a clock of its own,
 // which its work advances, and the one that is furthest behind goes next. The same traffic, model
 // and Config::seed give the same run.
-class Simulator final : public Host {
+class Simulator : public Host {
  public:
   Simulator(MachineModel model, std::shared_ptr<Traffic> traffic);
   ~Simulator() override;
@@ -31,6 +31,7 @@ class Simulator final : public Host {
   void start(Engine& engine) override;
   void stop_input() override { nic_->stop(); }
   void halt() override;
+  void resume(Engine& engine) override { start(engine); }
 
   InputStatus input() override;
   Nanos now() const override { return now_; }

@@ -13,6 +13,13 @@ namespace flowshift {
 // The changes that running functions have taken, so that a rebuild need not undo them.
 class Adjustments {
  public:
+  struct Change {
+    std::string function;
+    std::string json;
+
+    bool operator==(const Change&) const = default;
+  };
+
   // Beyond either, the oldest are forgotten.
   static constexpr std::size_t kMostChanges = 1000;
   static constexpr std::size_t kMostBytes = 4U << 20U;
@@ -25,14 +32,10 @@ class Adjustments {
   Adjustments replay(const ChainSet& former, const ChainSet& next,
                      std::vector<ConfigProblem>& warnings) const;
 
+  // Oldest first.
+  const std::list<Change>& changes() const { return changes_; }
+
  private:
-  struct Change {
-    std::string function;
-    std::string json;
-
-    bool operator==(const Change&) const = default;
-  };
-
   std::list<Change> changes_;
   std::size_t bytes_ = 0;
   std::set<std::string> partly_forgotten_;

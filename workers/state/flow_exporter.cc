@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "workers/engine/slow_path/owner.h"
+
 namespace flowshift {
 namespace {
 
@@ -51,7 +53,15 @@ bool FlowExporter::post_part_of(TableWalk& walk, std::size_t flows) {
   return post();
 }
 
+void FlowExporter::post_listing(bool is_wanted) {
+  wants_listing_ = is_wanted;
+  shards_.resize(outputs_.size());
+  std::iota(shards_.begin(), shards_.end(), 0);
+  shared_state_->jobs.post(*this, shards_);
+}
+
 bool FlowExporter::post() {
+  wants_listing_.reset();
   for (const ShardId shard : shards_) outputs_[shard] = {.start = outputs_[shard].start};
   shared_state_->jobs.post(*this, shards_);
   return !shards_.empty();
@@ -70,10 +80,20 @@ std::vector<std::string_view> FlowExporter::collect() {
 }
 
 bool FlowExporter::step(const ShardVisit& visit) {
+  if (wants_listing_) {
+    set_listing(visit.shard, *wants_listing_);
+    return true;
+  }
   const Millis now = to_millis(shared_state_->core_context(visit.core).io->flow_time());
   if (walk_ == nullptr) return write_changes(visit, now);
   write_segment(visit, now);
   return true;
+}
+
+void FlowExporter::set_listing(ShardId shard, bool is_wanted) const {
+  ChangeList& changes = shared_state_->store->changes[shard];
+  changes.clear();
+  shared_state_->shard(shard).table.list_changes_in(is_wanted ? &changes : nullptr);
 }
 
 bool FlowExporter::write_changes(const ShardVisit& visit, Millis now) {
@@ -111,16 +131,23 @@ void FlowExporter::write_segment(const ShardVisit& visit, Millis now) {
   });
 }
 
+// A packet that has been looked up already will change the state, and not list the flow.
+bool FlowExporter::must_wait(const ShardVisit& visit, Flow& flow) const {
+  if (visit.owner == nullptr) return false;
+  if (!follows_every_packet_) return !shared_state_->is_quiet_for(visit.core, flow);
+  return !shared_state_->is_done(flow.ring_position) || visit.owner->has_delayed(flow);
+}
+
 void FlowExporter::write(const ShardVisit& visit, Flow& flow, Millis now) {
   FlowMarks& marks = shared_state_->memory.marks(shared_state_->memory.number_of(flow));
   const bool includes_passive = walk_ != nullptr && walk_->includes_passive;
   if ((marks.is_passive && !includes_passive) || flow.phase == FlowPhase::kTentative) return;
-  // Its state is another core's for now.
-  if (!shared_state_->is_quiet_for(visit.core, flow)) {
+  if (must_wait(visit, flow)) {
     shared_state_->shard(visit.shard).table.note_change(flow);
     return;
   }
   shared_state_->revoke_action(visit.core, flow);
+  if (follows_every_packet_) flow.checked_sides = 0;
   shared_state_->store->keep_if_passive(flow, now);
   if (walk_ != nullptr && flow.idle_time(now) > walk_->longest_idle) return;
   marks.was_sent = true;

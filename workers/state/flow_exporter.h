@@ -1,4 +1,4 @@
-// Has the shards' owners write their flows as records, for a journal or a peer.
+// Has the shards' owners write their flows as records, for a journal, a peer or a successor.
 #pragma once
 
 #include <span>
@@ -33,6 +33,12 @@ class FlowExporter final : ShardJob {
   // For about that many flows. `walk` must last until collect().
   bool post_part_of(TableWalk& walk, std::size_t flows);
 
+  // For a worker whose tables list their changes only while somebody wants them.
+  void post_listing(bool is_wanted);
+  // While no job is running. With it, the next packet of a flow that has been written lists it
+  // again. So the records leave nothing out, at the price of the slow path for those packets.
+  void follow_every_packet(bool follows) { follows_every_packet_ = follows; }
+
   // Once the job has finished. The records last until the next is posted.
   std::vector<std::string_view> collect();
   // The last job left changes behind, for lack of room.
@@ -48,8 +54,10 @@ class FlowExporter final : ShardJob {
 
   bool post();
   bool step(const ShardVisit& visit) override;
+  void set_listing(ShardId shard, bool is_wanted) const;
   bool write_changes(const ShardVisit& visit, Millis now);
   void write_segment(const ShardVisit& visit, Millis now);
+  bool must_wait(const ShardVisit& visit, Flow& flow) const;
   void write(const ShardVisit& visit, Flow& flow, Millis now);
 
   SharedState* shared_state_;
@@ -60,6 +68,8 @@ class FlowExporter final : ShardJob {
   std::vector<Output> outputs_;
   std::vector<ShardId> shards_;  // Of the job.
   TableWalk* walk_ = nullptr;
+  std::optional<bool> wants_listing_;  // If that is the job.
+  bool follows_every_packet_ = false;
   bool is_behind_ = false;
 };
 

@@ -117,4 +117,11 @@ Flow* FlowResumer::insert(CoreId core, ShardId shard, const Former& former,
   return nullptr;
 }
 
+void FlowResumer::discard(CoreId core, ShardId shard, Flow& flow) const {
+  Closing closing(shared_state_->muted_context(core), shard, flow, Ending::kShutdown,
+                  shared_state_->core_context(core).io->time_of_day());
+  shared_state_->chains[flow.chain].close(closing, flow);
+  shared_state_->shard(shard).table.erase(flow);
+}
+
 }  // namespace flowshift

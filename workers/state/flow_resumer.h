@@ -60,6 +60,9 @@ class FlowResumer {
             FunctionSet& taken) const;
   // The same into a new entry of the shard's table. Null if it is refused, or there is no room.
   Flow* insert(CoreId core, ShardId shard, const Former& former, FunctionSet& taken) const;
+  // Frees a flow that another worker accounts for, so nothing is counted or logged. No packet may
+  // point to it.
+  void discard(CoreId core, ShardId shard, Flow& flow) const;
 
  private:
   SharedState* shared_state_;

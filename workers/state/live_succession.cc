@@ -47,6 +47,7 @@ LiveSuccession::LiveSuccession(SharedState& former, SharedState& next)
     }
   }
   next.memory.prepare_marks();
+  if (next.caches_actions()) next.memory.prepare_actions();
 }
 
 void LiveSuccession::begin() {
@@ -68,6 +69,7 @@ void LiveSuccession::begin() {
         heir->take_over(*former_->chains[chain].steps()[i].function);
     }
   }
+  next_->memory.switch_to(next_->entry_array, next_->caches_actions());
   next_->chains.succeed(former_->chains);
   carry_core_counts(*former_, *next_, resumer_.chain_map());
   next_->generation = former_->generation + 1;
@@ -81,6 +83,7 @@ void LiveSuccession::carry_counts() const {
 
 Inheritance LiveSuccession::finish() {
   next_->carrier = nullptr;
+  next_->memory.end_move();
   carry_counts();
   Inheritance tally;
   for (const Progress& progress : progress_) {

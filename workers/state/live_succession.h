@@ -1,4 +1,4 @@
-// A change of chains that leaves the flows where they are. The cores pause only to change engines.
+// A change of chains that leaves the flows in their tables. The cores pause only to change engines.
 // Each flow is then carried into its new chain by its shard's owner: at its next packet, or else by
 // a walk through the table between polls.
 #pragma once

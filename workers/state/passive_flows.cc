@@ -134,12 +134,8 @@ bool PassiveFlows::discard(const ShardVisit& visit, Flow& flow) const {
       (visit.owner != nullptr && visit.owner->has_delayed(flow))) {
     return false;
   }
-  FlowTable& table = shared_state_->shard(visit.shard).table;
-  table.changes()->note_move(shared_state_->memory.number_of(flow));
-  Closing closing(shared_state_->muted_context(visit.core), visit.shard, flow, Ending::kShutdown,
-                  shared_state_->core_context(visit.core).io->time_of_day());
-  shared_state_->chains[flow.chain].close(closing, flow);
-  table.erase(flow);
+  shared_state_->store->changes[visit.shard].note_move(shared_state_->memory.number_of(flow));
+  resumer_.discard(visit.core, visit.shard, flow);
   return true;
 }
 

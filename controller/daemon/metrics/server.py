@@ -16,8 +16,8 @@ from flowshift.controller.address import host_and_port
 from flowshift.controller.daemon.metrics.collector import Views, WorkerCollector
 from flowshift.controller.daemon.metrics.exposition import CONTENT_TYPE, exposition
 from flowshift.controller.errors import FlowshiftError, InputError
-from flowshift.controller.roles import CALLERS
-from flowshift.controller.tls import server_context
+from flowshift.controller.roles import CALLERS, roles_of
+from flowshift.controller.tls import is_revoked, server_context
 
 _STOP_CHECK_S = 0.1
 
@@ -31,9 +31,8 @@ def serving_metrics(address: str, views: Views, tls: Path | None = None) -> Iter
     registry = CollectorRegistry()
     registry.register(WorkerCollector(views))
     ProcessCollector(registry=registry)
-    context = server_context(tls) if tls else None
     try:
-        server = _Server(*where, registry, context)
+        server = _Server(*where, registry, tls)
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "not a host name"
         raise FlowshiftError(f"cannot serve metrics at {address}: {cause}") from error
@@ -51,18 +50,25 @@ class _Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
 
-    def __init__(
-        self, host: str, port: int, registry: CollectorRegistry, tls: ssl.SSLContext | None
-    ) -> None:
+    def __init__(self, host: str, port: int, registry: CollectorRegistry, tls: Path | None) -> None:
         self._registry = registry
         self._rendering = threading.Lock()
+        self.tls = tls
+        self._context = server_context(tls) if tls else None
         self.address_family, *_, where = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         super().__init__(where, _Handler)  # type: ignore[arg-type]
-        if tls:
+
+    def get_request(self) -> tuple[socket.socket, object]:
+        """With the latest keys that were fit."""
+        connection, address = super().get_request()
+        if self.tls and self._context:
+            with suppress(InputError):
+                self._context = server_context(self.tls)
             # The handshake is left to each handler's thread, so a silent caller holds up nobody.
-            self.socket = tls.wrap_socket(
-                self.socket, server_side=True, do_handshake_on_connect=False
+            connection = self._context.wrap_socket(
+                connection, server_side=True, do_handshake_on_connect=False
             )
+        return connection, address
 
     def render(self) -> bytes:
         # However many scrape at once, the control loops share the GIL with only one of them.
@@ -82,8 +88,8 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path.partition("?")[0] != "/metrics":
             self.send_error(HTTPStatus.NOT_FOUND, explain="The metrics are at /metrics")
             return
-        if not self._may_read():
-            self.send_error(HTTPStatus.FORBIDDEN, explain="It needs the role read or control")
+        if refusal := self._refusal():
+            self.send_error(HTTPStatus.FORBIDDEN, explain=refusal)
             return
         body = self.server.render()
         self.send_response(HTTPStatus.OK)
@@ -92,11 +98,18 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    def _may_read(self) -> bool:
-        if not isinstance(self.connection, ssl.SSLSocket):
-            return True
-        names = (self.connection.getpeercert() or {}).get("subjectAltName", ())
-        return any(("URI", role.uri) in names for role in CALLERS)
+    def _refusal(self) -> str | None:
+        if not (self.server.tls and isinstance(self.connection, ssl.SSLSocket)):
+            return None
+        from cryptography import x509  # Slow to import.
+
+        caller = x509.load_der_x509_certificate(self.connection.getpeercert(True) or b"")
+        if not roles_of(caller) & CALLERS:
+            return "It needs the role read or control"
+        try:
+            return "Your certificate is revoked" if is_revoked(self.server.tls, caller) else None
+        except InputError as error:
+            return str(error)
 
     def log_message(self, format: str, *args: object) -> None:
         """A line for each scrape would bury the controller's own."""

@@ -7,6 +7,8 @@ namespace {
 
 // Long enough that a short connection is often sent once, or not at all.
 constexpr Nanos kChangesPeriod = 20 * kMillisecond;
+// What is left at the end of an upgrade is sent while packets wait.
+constexpr Nanos kChangesPeriodInUpgrade = 4 * kMillisecond;
 constexpr Nanos kHeartbeatPeriod = 100 * kMillisecond;
 
 // The packets of an established flow list no change, so that they cost nothing. Instead a slow walk
@@ -26,7 +28,8 @@ constexpr std::size_t kMostBehind = std::size_t{128} << 20U;
 FlowPublisher::FlowPublisher(SharedState& shared_state)
     : shared_state_(&shared_state),
       exporter_(std::make_unique<FlowExporter>(shared_state)),
-      started_(shared_state.core_context(0).io->time_of_day()) {}
+      started_(shared_state.core_context(0).io->time_of_day()),
+      is_listing_(shared_state.config.replicates_flows()) {}
 
 Nanos FlowPublisher::refresh_time(std::size_t flows) {
   return 2 * (kShortestRefreshWalk + flows / kFlowsPerRefresh * kRefreshPeriod);
@@ -43,6 +46,7 @@ void FlowPublisher::switch_to(SharedState& shared_state, bool has_gap) {
   exporter_ = std::make_unique<FlowExporter>(shared_state);
   send_to_all(with_head());
   if (!has_gap) return;
+  is_listing_ = shared_state.config.replicates_flows();
   refresh_ = {};
   copying_for_.reset();
   for (const auto& feed : feeds_) feed->wants_copy = true;
@@ -52,7 +56,8 @@ v1::FlowChanges FlowPublisher::stamped() const {
   v1::FlowChanges message;
   message.set_time_ns(shared_state_->core_context(0).io->time_of_day());
   message.set_started_ns(started_);
-  message.set_prefers_upper_ports(*shared_state_->config.prefers_upper_ports);
+  const auto& prefers_upper_ports = shared_state_->config.prefers_upper_ports;
+  message.set_prefers_upper_ports(prefers_upper_ports && *prefers_upper_ports);
   return message;
 }
 
@@ -106,15 +111,32 @@ bool FlowPublisher::hurry() {
          std::ranges::any_of(shared_state_->store->changes, &ChangeList::has_news);
 }
 
+void FlowPublisher::drain() {
+  do {
+    shared_state_->jobs.finish_here([] {});
+    collect();
+    if (exporter_->post_changes()) job_ = Job::kChanges;
+  } while (job_ != Job::kNone);
+  notice_overflows();
+}
+
 bool FlowPublisher::post(Nanos now) {
   std::erase_if(feeds_, [&](const auto& feed) { return feed.use_count() == 1; });
+  const bool is_wanted = !feeds_.empty() || shared_state_->config.replicates_flows();
+  if (std::exchange(is_listing_, is_wanted) != is_wanted) {
+    exporter_->post_listing(is_wanted);
+    return true;
+  }
+  if (!is_wanted) return false;
+  const bool is_upgrading = std::ranges::any_of(feeds_, &FlowFeed::wants_every_packet);
+  exporter_->follow_every_packet(is_upgrading);
   notice_overflows();
   if (now >= changes_due_) {
-    changes_due_ = now + kChangesPeriod;
+    changes_due_ = now + (is_upgrading ? kChangesPeriodInUpgrade : kChangesPeriod);
     if (exporter_->post_changes()) job_ = Job::kChanges;
   }
   if (job_ == Job::kNone && post_copy()) job_ = Job::kCopy;
-  if (job_ == Job::kNone && post_refresh(now)) job_ = Job::kRefresh;
+  if (job_ == Job::kNone && !is_upgrading && post_refresh(now)) job_ = Job::kRefresh;
   return job_ != Job::kNone;
 }
 
@@ -145,6 +167,7 @@ bool FlowPublisher::post_copy() {
   if (!copying_for_) {
     if (waiting == feeds_.end()) return false;
     copying_for_ = *waiting;
+    copying_for_->has_copy = false;
     copying_for_->wants_copy = false;
     copy_ = TableWalk(shared_state_->config.shards, kNever);
     copy_.includes_passive = copying_for_->wants_passive_flows;
@@ -160,7 +183,8 @@ bool FlowPublisher::post_copy() {
   if (exporter_->post_part_of(copy_, kFlowsPerCopyJob)) return true;
   v1::FlowChanges ends = stamped();
   ends.set_mark(v1::FlowChanges::MARK_COPY_ENDS);
-  send(*std::exchange(copying_for_, nullptr), std::make_shared<v1::FlowChanges>(std::move(ends)));
+  send(*copying_for_, std::make_shared<v1::FlowChanges>(std::move(ends)));
+  std::exchange(copying_for_, nullptr)->has_copy = true;
   return false;
 }
 

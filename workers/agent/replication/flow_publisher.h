@@ -13,9 +13,15 @@ namespace flowshift {
 // One reader's stream, for as long as the reader holds it. A reader that falls behind loses what
 // waits for it, and gets a full copy again, so it never holds up the worker.
 struct FlowFeed {
+  // Whether it has been sent a full copy, and every change since.
+  bool is_complete() const { return !wants_copy && has_copy; }
+
   MessageQueue queue;
   std::atomic<bool> wants_copy{true};
-  bool wants_passive_flows = true;  // In a full copy. Only the agent uses it.
+  std::atomic<bool> has_copy{false};
+  // Only the agent uses these two.
+  bool wants_passive_flows = true;  // In a full copy.
+  bool wants_every_packet = false;  // See FlowExporter::follow_every_packet().
 };
 
 // For the agent.
@@ -33,6 +39,8 @@ class FlowPublisher {
   bool post(Nanos now);
   // Has the next post() take the changes that wait, however few. False if none does.
   bool hurry();
+  // While no core runs: sends all changes.
+  void drain();
   // At any time, so that readers know that the worker lives.
   void keep_alive(Nanos now);
 
@@ -40,12 +48,14 @@ class FlowPublisher {
   static Nanos refresh_time(std::size_t flows);
 
   Nanos started() const { return started_; }
+  bool is_listing() const { return is_listing_; }
+  // Without records.
+  v1::FlowChanges with_head() const;
 
  private:
   enum class Job : std::uint8_t { kNone, kChanges, kCopy, kRefresh };
 
   v1::FlowChanges stamped() const;
-  v1::FlowChanges with_head() const;
   void send(FlowFeed& feed, FlowMessage message) const;
   void send_to_all(v1::FlowChanges message) const;
   void notice_overflows();
@@ -57,6 +67,7 @@ class FlowPublisher {
   Nanos started_;
   std::vector<std::shared_ptr<FlowFeed>> feeds_;
   Job job_ = Job::kNone;
+  bool is_listing_;
   std::uint64_t overflows_ = 0;
   Nanos changes_due_ = 0;
   Nanos heartbeat_due_ = 0;

@@ -38,6 +38,10 @@ class MessageQueue {
     bytes_ = 0;
   }
 
+  std::size_t size() const {
+    const std::scoped_lock lock(mutex_);
+    return messages_.size();
+  }
   std::size_t bytes() const {
     const std::scoped_lock lock(mutex_);
     return bytes_;

@@ -17,11 +17,12 @@ constexpr std::size_t kMostWaiting = std::size_t{32} << 20U;
 
 }  // namespace
 
-Nanos steady_time() {
+Nanos PeerLink::now() const {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-PeerLink::PeerLink(PeerOptions options) : options_(std::move(options)) {
+PeerLink::PeerLink(std::string address, std::shared_ptr<const KeyFolder> keys)
+    : address_(std::move(address)), keys_(std::move(keys)) {
   thread_ = std::jthread([this](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
       const bool has_hung_up = call(stop);
@@ -40,7 +41,7 @@ PeerLink::~PeerLink() {
 
 PeerLink::Status PeerLink::status() {
   std::unique_lock lock(mutex_);
-  const bool is_silent = call_ != nullptr && elapsed(last_heard_, steady_time()) > kLongestSilence;
+  const bool is_silent = call_ != nullptr && elapsed(last_heard_, now()) > kLongestSilence;
   Status status = status_;
   lock.unlock();
   if (is_silent) hang_up("it does not answer");
@@ -60,18 +61,21 @@ bool PeerLink::call(const std::stop_token& stop) {
   arguments.SetMaxReceiveMessageSize(kLargestMessage);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  const auto stub = v1::Worker::NewStub(
-      grpc::CreateCustomChannel(options_.address, options_.credentials, arguments));
+  const std::shared_ptr<const Keys> own = keys();
+  const auto stub = v1::Worker::NewStub(grpc::CreateCustomChannel(
+      address_, own ? own->for_caller() : grpc::InsecureChannelCredentials(), arguments));
   grpc::ClientContext context;
   {
     const std::scoped_lock lock(mutex_);
     if (stop.stop_requested()) return false;
     call_ = &context;
     own_cause_.reset();
-    last_heard_ = steady_time();
+    last_heard_ = now();
   }
   const auto stream = stub->WatchFlows(&context, {});
-  for (v1::FlowChanges message; stream->Read(&message);) {
+  bool is_first = true;
+  for (v1::FlowChanges message;
+       stream->Read(&message) && may_trust(own.get(), context, std::exchange(is_first, false));) {
     do {
       note_message(message);
       if (messages_.bytes() < kMostWaiting) break;
@@ -88,9 +92,17 @@ bool PeerLink::call(const std::stop_token& stop) {
   return own_cause_.has_value();
 }
 
+bool PeerLink::may_trust(const Keys* own, const grpc::ClientContext& context, bool is_first) {
+  const bool are_outdated = own != keys().get();
+  const bool is_revoked = is_first && own != nullptr && own->revokes(*context.auth_context());
+  if (are_outdated) hang_up("worker.peer.tls has changed");
+  if (is_revoked) hang_up("its certificate is revoked");
+  return !are_outdated && !is_revoked;
+}
+
 void PeerLink::note_message(const v1::FlowChanges& message) {
   const std::scoped_lock lock(mutex_);
-  last_heard_ = steady_time();
+  last_heard_ = now();
   const auto offset = static_cast<std::int64_t>(last_heard_ - message.time_ns());
   const bool is_first = std::exchange(status_.is_down, false);
   status_.calls += static_cast<std::uint64_t>(is_first);

@@ -19,25 +19,31 @@ Replication::Replication(SharedState& shared_state, std::string state_file,
       publisher_(shared_state),
       follower_(shared_state, publisher_.started()) {}
 
+void Replication::pause_listing() const {
+  for (std::size_t shard = 0; shard < shared_state_->config.shards; ++shard)
+    shared_state_->shard(shard).table.list_changes_in(nullptr);
+}
+
 void Replication::start(Nanos now, bool has_lost_flows) {
   if (has_lost_flows) reset_lost_connections(now);
-  // The restored flows go out in a full copy, and not one by one.
-  for (ChangeList& list : shared_state_->store->changes) {
-    while (list.listed() != 0) list.take_changed();
-    list.review_news();
-  }
+  if (!shared_state_->config.replicates_flows()) return;
+  for (std::size_t shard = 0; shard < shared_state_->config.shards; ++shard)
+    shared_state_->shard(shard).table.list_changes_in(&shared_state_->store->changes[shard]);
   if (!state_file_.empty()) {
-    const std::shared_ptr<FlowFeed> feed = subscribe();
+    const std::shared_ptr<FlowFeed> feed = publisher_.subscribe();
     feed->wants_passive_flows = false;
     journals_feed_ = feed;
     journal_ = std::make_unique<JournalWriter>(journal_of(state_file_), feed);
-    while (!journal_->has_begun()) {
-      if (!publisher_.post(now)) std::this_thread::sleep_for(std::chrono::microseconds(200));
-      shared_state_->jobs.finish_here([] {});
-      publisher_.collect();
-    }
   }
-  if (peer_) link_ = std::make_unique<PeerLink>(*peer_);
+  if (peer_) link_ = peer_->follow();
+}
+
+void Replication::await_journal(Nanos now) {
+  while (journal_ && !journal_->has_begun()) {
+    if (!publisher_.post(now)) std::this_thread::sleep_for(std::chrono::microseconds(200));
+    shared_state_->jobs.finish_here([] {});
+    publisher_.collect();
+  }
 }
 
 // The two directions take turns, so that neither starves the other.
@@ -73,24 +79,26 @@ void Replication::stop(bool is_saved) {
 }
 
 void Replication::watch_peer(Nanos now) {
-  const PeerLink::Status before = std::exchange(link_status_, link_->status());
-  const PeerLink::Status& status = link_status_;
+  const PeerStream::Status before = std::exchange(link_status_, link_->status());
+  const PeerStream::Status& status = link_status_;
   if (!status.is_down) {
     shared_state_->store->peer_heard = to_millis(shared_state_->core_context(0).io->flow_time());
   }
   if (status.is_down || status.calls != before.calls) follower_.note_break();
   const bool is_in_step = !status.is_down && follower_.has_copy();
   if (is_in_step && !is_in_step_) {
-    events_.emplace_back("peer_up", fmt::format("has a copy of the flows of {}", link_->address()));
-    last_cause_.clear();
+    events_.emplace_back("peer_up", fmt::format("has a copy of the flows of {}", peer_->address));
+    causes_.clear();
   }
   if (status.is_down && is_in_step_) reset_lost_connections(now);
   if (status.is_down || is_in_step) journal_passive_flows(status.is_down);
   is_in_step_ = is_in_step;
-  // Once for each outage, since it is tried ten times a second.
-  if (status.is_down && status.was_tried && last_cause_.empty()) {
-    last_cause_ = fmt::format("gets no flows from {}: {}", link_->address(), status.cause);
-    events_.emplace_back("peer_down", last_cause_);
+  // Once for each cause in an outage, since it is tried ten times a second.
+  constexpr std::size_t kMostCauses = 8;
+  if (status.is_down && status.was_tried && causes_.size() < kMostCauses &&
+      causes_.insert(status.cause).second) {
+    events_.emplace_back("peer_down",
+                         fmt::format("gets no flows from {}: {}", peer_->address, status.cause));
   }
   if (is_in_step || (status.is_down && status.was_tried)) awaits_first_copy_ = false;
 }
@@ -123,7 +131,7 @@ std::vector<Gauge> Replication::gauges() const {
   if (is_in_step_) {
     const Nanos applied = follower_.applied_until() + link_status_.clock_offset;
     gauges.push_back(
-        {.name = "peer_lag_ns", .labels = labels, .value = elapsed(applied, steady_time())});
+        {.name = "peer_lag_ns", .labels = labels, .value = elapsed(applied, link_->now())});
   }
   return gauges;
 }

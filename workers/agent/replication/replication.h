@@ -1,14 +1,16 @@
-// A worker's flows beyond its own memory: in a journal, at a peer, and the peer's here.
+// A worker's flows beyond its own memory: in a journal, at a peer or a successor, and the peer's
+// here.
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "workers/agent/replication/flow_follower.h"
 #include "workers/agent/replication/flow_publisher.h"
 #include "workers/agent/replication/journal.h"
-#include "workers/agent/replication/peer_link.h"
+#include "workers/agent/replication/peer_stream.h"
 
 namespace flowshift {
 
@@ -18,8 +20,12 @@ class Replication {
   // Either may be absent.
   Replication(SharedState& shared_state, std::string state_file, std::optional<PeerOptions> peer);
 
-  // Before the cores start. It returns once the journal has the flows that were restored.
+  // Before any flow is restored or inherited. Those go out in a full copy, and not one by one.
+  void pause_listing() const;
+  // Before the cores start.
   void start(Nanos now, bool has_lost_flows);
+  // After that. It returns once the journal has the flows.
+  void await_journal(Nanos now);
   // True if a job is running, or another should follow soon.
   bool step(Nanos now);
   // Before the worker stops. False while changes have yet to be sent.
@@ -33,7 +39,8 @@ class Replication {
   void settle();
   void switch_to(SharedState& shared_state, bool is_in_place);
 
-  std::shared_ptr<FlowFeed> subscribe() { return publisher_.subscribe(); }
+  FlowPublisher& publisher() { return publisher_; }
+  std::uint64_t passive_flows() const;
 
   // A worker that takes traffic now would not know the connections of a peer that lives.
   bool awaits_first_copy() const { return link_ && awaits_first_copy_; }
@@ -47,7 +54,6 @@ class Replication {
  private:
   bool follow();
   void journal_passive_flows(bool wanted) const;
-  std::uint64_t passive_flows() const;
   void watch_peer(Nanos now);
   void reset_lost_connections(Nanos now) const;
 
@@ -58,12 +64,12 @@ class Replication {
   FlowFollower follower_;
   std::weak_ptr<FlowFeed> journals_feed_;
   std::unique_ptr<JournalWriter> journal_;
-  std::unique_ptr<PeerLink> link_;
-  PeerLink::Status link_status_;
+  std::unique_ptr<PeerStream> link_;
+  PeerStream::Status link_status_;
   bool is_followers_turn_ = false;
   bool awaits_first_copy_ = true;
   bool is_in_step_ = false;
-  std::string last_cause_;
+  std::set<std::string> causes_;
   std::vector<std::pair<std::string, std::string>> events_;
 };
 

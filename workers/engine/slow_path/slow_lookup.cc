@@ -19,11 +19,6 @@ std::optional<TcpSegment> segment_of(const Packet& packet) {
                     .flags = flags};
 }
 
-bool is_of_a_function(Verdict verdict) {
-  return verdict != Verdict::kFlowLimit && verdict != Verdict::kShed &&
-         verdict != Verdict::kSpoofedSource && verdict != Verdict::kNoChain;
-}
-
 }  // namespace
 
 SlowLookup::SlowLookup(SharedState& shared_state, CoreId self, Executor& executor)
@@ -60,7 +55,7 @@ SlowLookup::SlowLookup(SharedState& shared_state, CoreId self, Executor& executo
 void SlowLookup::reset_if_lost(const Packet& packet, Verdict verdict) const {
   const Nanos until = shared_state_->store->resets_until.load(std::memory_order_relaxed);
   constexpr unsigned kTelling = unsigned{TcpHeader::kSyn} | TcpHeader::kRst | TcpHeader::kAck;
-  if (until != 0 && is_of_a_function(verdict) &&
+  if (until != 0 && verdict >= Verdict::kFirstOfFunctions &&
       (tcp_flags(packet) & kTelling) == TcpHeader::kAck && core_context_->io->now() < until) {
     executor_->context().reject(packet, Rejection::kProhibited);
   }

@@ -58,7 +58,57 @@ class KernelDriver final : public Driver {
 
   bool write_reta(std::span<const RetaEntry> entries) override { return reta_->write(entries); }
 
+  // A tap's queues are shared. Packet sockets are not.
+  void offer(std::vector<NamedDescriptor>& offered) const override {
+    for (std::size_t i = 0; i < ports_.size(); ++i) {
+      ports_[i]->visit<TapPort>([&](const TapPort& port) {
+        for (std::size_t queue = 0; queue < taps_[i]->queue_count(); ++queue)
+          offered.push_back(
+              {.name = port.config().offered_name(), .number = taps_[i]->descriptor(queue)});
+      });
+    }
+  }
+  void stop_at(Nanos time) override {
+    for_sockets([&](SocketPort& port) { port.stop_at(time); });
+  }
+  bool has_stopped() const override {
+    bool have_all = true;
+    for_sockets([&](const SocketPort& port) { have_all &= port.has_stopped(); });
+    return have_all;
+  }
+  void let_go() override {
+    for (const auto& tap : taps_) {
+      if (tap) tap->let_go();
+    }
+  }
+  void catch_up(Nanos time) override {
+    if (!timestamps_) timestamps_ = ask_for_timestamps();
+    for_sockets([&](SocketPort& port) { port.catch_up(time); });
+  }
+  void forget_losses() override {
+    for_sockets([](SocketPort& port) { port.forget_losses(); });
+  }
+  void take_over() override {
+    stop_at(kNever);
+    timestamps_.reset();
+    for (std::size_t i = 0; i < ports_.size(); ++i)
+      ports_[i]->visit<TapPort>([&](const TapPort& /*port*/) { taps_[i]->take_over(); });
+  }
+
  private:
+  void for_sockets(const std::function<void(SocketPort&)>& visitor) const {
+    for (const auto& port : ports_) port->visit<SocketPort>(visitor);
+  }
+
+  // While any socket asks, the kernel stamps a frame as it arrives. Otherwise each packet socket
+  // reads the clock for itself, and two workers could disagree about whose the frame is.
+  static FileDescriptor ask_for_timestamps() {
+    FileDescriptor asker(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    const int yes = 1;
+    setsockopt(asker.get(), SOL_SOCKET, SO_TIMESTAMP, &yes, sizeof(yes));
+    return asker;
+  }
+
   // A lack of privilege is best reported before the worker serves anything.
   void add(const PortConfig& config) try {
     const bool is_tap = config.type == "tap";
@@ -127,7 +177,8 @@ class KernelDriver final : public Driver {
   std::unique_ptr<BpfReta> reta_;
   CorePools pools_;
   KernelPort::Shared shared_{};
-  std::vector<std::unique_ptr<Port>> ports_;
+  std::vector<std::unique_ptr<ReopeningPort>> ports_;
+  std::optional<FileDescriptor> timestamps_;
 };
 
 }  // namespace

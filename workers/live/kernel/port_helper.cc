@@ -7,7 +7,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "workers/live/helper_call.h"
+#include "workers/base/helper_call.h"
 
 namespace flowshift {
 namespace {

@@ -35,6 +35,10 @@ class alignas(kCacheLine) ReceiveRing {
 
   // For one other thread. Frames that found the ring full.
   std::uint64_t overflows();
+  void forget_overflows() {
+    overflows();
+    overflows_ = 0;
+  }
 
  private:
   tpacket2_hdr& slot(std::size_t position) const {

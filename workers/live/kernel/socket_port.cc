@@ -89,10 +89,44 @@ ReceiveRing* SocketPort::ring_with_oldest(QueueId queue) {
 bool SocketPort::read(QueueId queue, Nanos now) {
   Reading& reading = readings_[queue];
   reading.ring = ring_with_oldest(queue);
+  if (const Nanos stop = stops_at_; stop != kNever && is_at_stop(queue, stop)) [[unlikely]]
+    return false;
   if (reading.ring == nullptr) return false;
   fetch_frame(*reading.ring, intake(queue));
   stamp(reading, now, intake(queue).arrival);
   return true;
+}
+
+bool SocketPort::is_at_stop(QueueId queue, Nanos stop) {
+  // A frame gets its timestamp a little before it comes to the ring.
+  constexpr Nanos kLongestOnItsWay = 500 * kMicrosecond;
+  Reading& reading = readings_[queue];
+  const bool have_all_come = read_clock(CLOCK_REALTIME) - stop >= kLongestOnItsWay;
+  reading.ring = ring_with_oldest(queue);
+  if (reading.ring != nullptr && time_of(*reading.ring->front()) < stop) return false;
+  if (have_all_come) reading.stopped_at = stop;
+  return true;
+}
+
+bool SocketPort::has_stopped() const {
+  return std::ranges::all_of(readings_,
+                             [&](const Reading& each) { return each.stopped_at == stops_at_; });
+}
+
+void SocketPort::catch_up(Nanos time) {
+  const std::span scratch(intake(0).scratch.data<std::uint8_t>(), kScratchBytes);
+  for (std::deque<ReceiveRing>* rings : {&rings_, &priority_rings_}) {
+    for (ReceiveRing& ring : *rings) {
+      for (; ring.front() != nullptr && time_of(*ring.front()) < time; ring.pop())
+        ring.read_front(scratch);
+    }
+  }
+}
+
+void SocketPort::forget_losses() {
+  for (std::deque<ReceiveRing>* rings : {&rings_, &priority_rings_}) {
+    for (ReceiveRing& ring : *rings) ring.forget_overflows();
+  }
 }
 
 void SocketPort::fetch_frame(ReceiveRing& ring, Intake& intake) {

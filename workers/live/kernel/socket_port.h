@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <deque>
 #include <vector>
@@ -24,6 +25,12 @@ class SocketPort final : public KernelPort {
   bool has_sent_all_but(CoreId core, std::uint64_t recent) override;
   Losses losses(QueueId queue) override;
 
+  // See PortHandover. kNever undoes it.
+  void stop_at(Nanos time) { stops_at_ = time; }
+  bool has_stopped() const;
+  void catch_up(Nanos time);
+  void forget_losses();
+
  private:
   // In a sequence number: the queue has had a packet with a later timestamp.
   static constexpr std::uint64_t kCameLate = 1;
@@ -35,6 +42,7 @@ class SocketPort final : public KernelPort {
     // The same moment on the engine's clock and on the kernel's.
     Nanos now = 0;
     Nanos kernel_now = 0;
+    std::atomic<Nanos> stopped_at{kNever};
   };
 
   bool read(QueueId queue, Nanos now) override;
@@ -44,6 +52,7 @@ class SocketPort final : public KernelPort {
 
   // Null if the queue is empty.
   ReceiveRing* ring_with_oldest(QueueId queue);
+  bool is_at_stop(QueueId queue, Nanos stop);
   void fetch_frame(ReceiveRing& ring, Intake& intake);
   void stamp(Reading& reading, Nanos now, Arrival& arrival) const;
 
@@ -51,6 +60,7 @@ class SocketPort final : public KernelPort {
   std::deque<ReceiveRing> priority_rings_;
   std::vector<Reading> readings_;
   std::vector<PacketSocket> senders_;
+  std::atomic<Nanos> stops_at_{kNever};
 };
 
 }  // namespace flowshift

@@ -15,6 +15,10 @@ TapDevice::TapDevice(PortConfig port) : port_(std::move(port)) {
   if (port_.device.size() >= IFNAMSIZ || port_.device.find_first_of("%/: ") != std::string::npos) {
     throw PortError(port_, "a device's name has at most 15 characters, and no space, %, / or :");
   }
+  if (!port_.inherited.empty()) {
+    inherit_queues();
+    return;
+  }
   for (const bool has_many_queues : {true, false}) {
     has_many_queues_ = has_many_queues;
     try {
@@ -30,8 +34,19 @@ TapDevice::TapDevice(PortConfig port) : port_(std::move(port)) {
 
 // A tap that was made beforehand stays, and its next user may not expect large frames.
 TapDevice::~TapDevice() {
-  use_one_queue();
-  if (!queues_.empty()) ioctl(descriptor(0), TUNSETOFFLOAD, 0);
+  if (queues_.empty() || !is_ours_) return;
+  int none = -1;
+  ioctl(descriptor(0), TUNSETSTEERINGEBPF, &none);
+  ioctl(descriptor(0), TUNSETOFFLOAD, 0);
+}
+
+void TapDevice::inherit_queues() {
+  is_ours_ = false;
+  for (const int queue : port_.inherited) queues_.push_back(FileDescriptor::copy_of(queue));
+  ifreq request{};
+  checked(ioctl(descriptor(0), TUNGETIFF, &request), "cannot query the tap");
+  has_many_queues_ = (static_cast<unsigned>(request.ifr_flags) & unsigned{IFF_MULTI_QUEUE}) != 0;
+  set_up();
 }
 
 bool TapDevice::is_gone() const {
@@ -76,14 +91,24 @@ void TapDevice::set_up() {
 }
 
 void TapDevice::use_queues(std::size_t count, int program) {
-  checked(ioctl(descriptor(0), TUNSETSTEERINGEBPF, &program), "cannot attach the eBPF program");
+  program_ = program;
+  if (!is_ours_) {
+    if (count == queues_.size()) return;
+    throw PortError(port_, "an upgrade cannot change a tap's queues; keep worker.cores as it is");
+  }
+  while (queues_.size() > count) queues_.pop_back();
+  steer();
   while (queues_.size() < count) add_queue();
 }
 
-void TapDevice::use_one_queue() {
-  while (queues_.size() > 1) queues_.pop_back();
-  int none = -1;
-  if (!queues_.empty()) ioctl(descriptor(0), TUNSETSTEERINGEBPF, &none);
+void TapDevice::take_over() {
+  steer();
+  is_ours_ = true;
+}
+
+void TapDevice::steer() {
+  const int result = ioctl(descriptor(0), TUNSETSTEERINGEBPF, &program_);
+  if (program_ >= 0) checked(result, "cannot attach the eBPF program");
 }
 
 }  // namespace flowshift

@@ -102,6 +102,11 @@ class LinuxControlPlane final : public ControlPlane {
     const std::scoped_lock lock(summary_mutex_);
     return warnings_;
   }
+  // So the namespace stays as it is, with all that other programs have put on the taps.
+  void offer(std::vector<NamedDescriptor>& offered) const override {
+    for (const NamespaceHelper::Tap& each : taps_)
+      offered.push_back({.name = each.offered_name, .number = each.descriptor.get()});
+  }
 
  private:
   struct Summary {

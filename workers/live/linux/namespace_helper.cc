@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "workers/base/helper_call.h"
 #include "workers/base/json.h"
-#include "workers/live/helper_call.h"
 
 namespace flowshift {
 namespace {
@@ -21,9 +21,13 @@ nlohmann::json json_of(const InterfaceConfig& interface) {
 }  // namespace
 
 NamespaceHelper::Tap NamespaceHelper::open_tap(std::size_t number, const Port& port) {
+  const std::vector<int>& inherited = port.config().inherited_host_tap;
   auto [index, descriptor] =
-      ask(fmt::format("tap {} {} {:02x}", number, port.mtu(), fmt::join(port.mac(), "")));
-  return {.descriptor = std::move(descriptor), .index = std::stoi(index)};
+      ask(fmt::format("tap {} {} {:02x}", number, port.mtu(), fmt::join(port.mac(), "")),
+          inherited.empty() ? -1 : inherited.front());
+  return {.descriptor = std::move(descriptor),
+          .index = std::stoi(index),
+          .offered_name = port.config().offered_host_tap_name()};
 }
 
 FileDescriptor NamespaceHelper::open_socket(int family, int type) {

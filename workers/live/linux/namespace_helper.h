@@ -18,6 +18,7 @@ class NamespaceHelper {
   struct Tap {
     FileDescriptor descriptor;
     int index;
+    std::string offered_name;
   };
 
   explicit NamespaceHelper(int socket) : socket_(socket) {}

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "workers/host/port_config.h"
+#include "workers/host/port_handover.h"
 #include "workers/host/port_status.h"
 #include "workers/live/mailbox.h"
 #include "workers/live/router/forwarding_table.h"
@@ -56,6 +57,8 @@ class ControlPlane {
   virtual std::vector<NextHopStatus> next_hops(PortId port) const = 0;
   virtual std::vector<Gauge> gauges() const { return {}; }
   virtual std::vector<std::string> warnings() const { return {}; }
+  // See PortHandover.
+  virtual void offer(std::vector<NamedDescriptor>& /*offered*/) const {}
 
  protected:
   ForwardingTable& own_table() { return table_; }

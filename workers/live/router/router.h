@@ -35,6 +35,9 @@ class Router final : public Forwarding {
   }
   std::vector<Gauge> gauges() const override { return control_plane_->gauges(); }
   std::vector<std::string> warnings() const override { return control_plane_->warnings(); }
+  void offer(std::vector<NamedDescriptor>& offered) const override {
+    control_plane_->offer(offered);
+  }
   void on_link_change(PortId port, bool is_up) override;
   void serve(const Config& config, const ChainSet& chains) override;
   void abandon(TxPorts& tx_ports) override { resolver_.abandon(tx_ports); }

@@ -29,7 +29,11 @@ class XdpDriver final : public Driver {
     if (queues == Queues::kOnePerCore)
       throw NoReta(devices_.front().port, "af_xdp leaves steering to the device");
     cores_ = config.cores;
-    umem_ = std::make_unique<Umem>(buffers_for(config), cores_);
+    const std::vector<int>& first = devices_.front().port.inherited;
+    umem_ = first.size() <= kSockets
+                ? std::make_unique<Umem>(buffers_for(config), cores_)
+                : std::make_unique<Umem>(FileDescriptor::copy_of(first[kBuffers]),
+                                         FileDescriptor::copy_of(first[kBorrowers]), cores_);
     Opened opened{.longest_transmission = kLongestKernelTransmission,
                   .sends_by_system_call = true,
                   .most_held = kXdpPacketsHeld};
@@ -38,6 +42,7 @@ class XdpDriver final : public Driver {
     for (std::size_t i = 0; i < devices_.size(); ++i) {
       opened.add(*ports_.emplace_back(std::make_unique<ReopeningPort>(
           open_port(i, devices_[i].interface), cores_, [this, i] { return reopen(i); })));
+      devices_[i].port.inherited.clear();
     }
     return opened;
   }
@@ -57,7 +62,36 @@ class XdpDriver final : public Driver {
 
   bool write_reta(std::span<const RetaEntry> /*entries*/) override { return false; }
 
+  // A queue has only one socket, so the two workers share those, and their UMEM.
+  void offer(std::vector<NamedDescriptor>& offered) const override {
+    for (std::size_t i = 0; i < ports_.size() && !nic_; ++i) {
+      ports_[i]->visit<XdpPort>([&](const XdpPort& port) {
+        const auto& [program, sockets, link] = redirects_[i];
+        std::vector all{umem_->file(), umem_->borrowers_file(), program.get(), sockets.get(),
+                        link.get()};
+        for (const XdpSocket& socket : port.sockets()) all.push_back(socket.descriptor());
+        for (const int each : all)
+          offered.push_back({.name = port.config().offered_name(), .number = each});
+      });
+    }
+  }
+  void let_go() override {
+    for (const auto& port : ports_) port->visit<XdpPort>(std::mem_fn(&XdpPort::let_go));
+    umem_->let_go();
+  }
+  void forget_losses() override {
+    for (const auto& port : ports_) port->visit<XdpPort>(std::mem_fn(&XdpPort::forget_losses));
+  }
+  void take_over() override {
+    if (umem_->is_ours()) return;
+    umem_->take_over();
+    for (const auto& port : ports_) port->visit<XdpPort>(std::mem_fn(&XdpPort::take_over));
+  }
+
  private:
+  // The places of a port's descriptors in that offer.
+  enum Offered : std::uint8_t { kBuffers, kBorrowers, kProgram, kMap, kLink, kSockets };
+
   // The program that gives a device's frames to its sockets, where no SmartNIC's does.
   struct Redirect {
     FileDescriptor program{-1};
@@ -91,6 +125,12 @@ class XdpDriver final : public Driver {
   // Returns the map of its sockets.
   int attach_redirect(std::size_t index, int interface) {
     Redirect& redirect = redirects_[index];
+    if (const std::vector<int>& inherited = devices_[index].port.inherited; !inherited.empty()) {
+      redirect = {.program = FileDescriptor::copy_of(inherited[kProgram]),
+                  .sockets = FileDescriptor::copy_of(inherited[kMap]),
+                  .link = FileDescriptor::copy_of(inherited[kLink])};
+      return redirect.sockets.get();
+    }
     if (redirect.program.get() < 0) {
       bpf::Object object(bpf::kRedirectObject);
       object.load();
@@ -104,6 +144,9 @@ class XdpDriver final : public Driver {
 
   std::unique_ptr<Port> open_port(std::size_t index, const Interface& interface) {
     const XdpNic::Device& device = devices_[index];
+    const std::span inherited(device.port.inherited);
+    if (umem_->is_ours() ? !inherited.empty() : inherited.size() <= kSockets)
+      throw PortError(device.port, "an upgrade needs all af_xdp ports to be open");
     try {
       const XdpPort::Setting setting{
           .umem = umem_.get(),
@@ -112,7 +155,8 @@ class XdpDriver final : public Driver {
           .has_shims = nic_ != nullptr,
           .queues = std::min(device.interface.receive_queues, kMaxCores),
           .cores = cores_,
-          .mtu = common_mtu(devices_)};
+          .mtu = common_mtu(devices_),
+          .inherited_sockets = inherited.empty() ? inherited : inherited.subspan(kSockets)};
       return std::make_unique<XdpPort>(device.port, interface, setting);
     } catch (const std::system_error& error) {
       throw explained(device.port, error);
@@ -131,7 +175,7 @@ class XdpDriver final : public Driver {
   std::unique_ptr<Umem> umem_;
   std::unique_ptr<XdpNic> nic_;
   std::vector<Redirect> redirects_;
-  std::vector<std::unique_ptr<Port>> ports_;
+  std::vector<std::unique_ptr<ReopeningPort>> ports_;
 };
 
 }  // namespace

@@ -41,16 +41,22 @@ XdpPort::XdpPort(PortConfig config, const Interface& interface, const Setting& s
 XdpPort::~XdpPort() { close_sockets(); }
 
 void XdpPort::open_sockets() {
+  const std::span inherited = std::exchange(setting_.inherited_sockets, {});
+  if (!inherited.empty() && inherited.size() != interface_.receive_queues)
+    throw PortError(config(), "the number of its queues has just changed");
   for (std::uint32_t queue = 0; queue < interface_.receive_queues; ++queue) {
     const XdpSocket::Place place{.port = &config(),
                                  .borrower = setting_.borrower,
                                  .interface = interface_.index,
                                  .queue = queue};
-    XdpSocket& socket =
-        sockets_.emplace_back(place, *setting_.umem, queue == 0 ? nullptr : &sockets_.front());
-    readings_[queue % queue_count()].sockets.push_back(&socket);
-    ensure(bpf::update(setting_.socket_map, queue, socket.descriptor()),
-           "cannot write to an eBPF map");
+    if (inherited.empty()) {
+      sockets_.emplace_back(place, *setting_.umem, queue == 0 ? nullptr : &sockets_.front());
+      ensure(bpf::update(setting_.socket_map, queue, sockets_.back().descriptor()),
+             "cannot write to an eBPF map");
+    } else {
+      sockets_.emplace_back(place, *setting_.umem, inherited[queue]);
+    }
+    readings_[queue % queue_count()].sockets.push_back(&sockets_.back());
   }
   is_zero_copy_ = sockets_.front().is_zero_copy();
   // The host of a virtio device moves a flow to the queue that last sent on it, which reorders it.
@@ -73,6 +79,22 @@ void XdpPort::finish() {
     sender.finish(Umem::kNoCore);
     if (!is_up()) sender.queue().count_untaken_as_lost();
   }
+}
+
+void XdpPort::let_go() {
+  for (auto& sender : senders_) {
+    sender.finish(Umem::kNoCore);
+    sender.queue().let_go();
+  }
+}
+
+void XdpPort::forget_losses() {
+  for (XdpSocket& socket : sockets_) socket.forget_overflows();
+}
+
+void XdpPort::take_over() {
+  for (XdpSocket& socket : sockets_) socket.take_over();
+  for (auto& sender : senders_) sender.queue().take_over();
 }
 
 // A queue without a socket would drop its frames. Asking takes the kernel's lock on all devices.

@@ -22,7 +22,8 @@ class XdpPort final : public Port {
     bool has_shims;         // The program is a SmartNIC's.
     std::size_t queues;     // The engine's. Each reads every so many of the device's.
     std::size_t cores;
-    std::size_t mtu;  // Of the frames that it takes in.
+    std::size_t mtu;                         // Of the frames that it takes in.
+    std::span<const int> inherited_sockets;  // By the device's queue, or none.
   };
 
   // Throws std::system_error.
@@ -49,6 +50,12 @@ class XdpPort final : public Port {
   void finish() override;
   std::vector<std::string> warnings() const override;
   LinkStatus probe() override;
+
+  // See PortHandover.
+  const std::deque<XdpSocket>& sockets() const { return sockets_; }
+  void let_go();
+  void forget_losses();
+  void take_over();
 
  private:
   // A queue's reader writes it.

@@ -23,8 +23,33 @@ XdpSocket::XdpSocket(const Place& place, Umem& umem, const XdpSocket* first)
                                : open_umem_socket(*place.port, umem.file(), Umem::kBufferBytes)) {
   socket_.enlarge_send_buffer();
   make_rings();
+  map_rings();
   refill(Umem::kNoCore);
   bind_to(place, first);
+}
+
+XdpSocket::XdpSocket(const Place& place, Umem& umem, int inherited)
+    : umem_(&umem),
+      borrower_(place.borrower),
+      slots_(place.port->queue_size),
+      socket_(FileDescriptor::copy_of(inherited)) {
+  try {
+    map_rings();
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::device_or_resource_busy) throw;
+    throw PortError(*place.port,
+                    "an upgrade needs Linux 6.4 for af_xdp; restart the worker instead");
+  }
+}
+
+void XdpSocket::take_over() {
+  for (xsk_ring_cons* ring : {&received_, &completed_})
+    ring->cached_prod = ring->cached_cons = read_shared(ring->consumer);
+  for (xsk_ring_prod* ring : {&fill_, &transmit_}) {
+    ring->cached_prod = read_shared(ring->producer);
+    ring->cached_cons = read_shared(ring->consumer) + ring->size;
+  }
+  lent_ = fill_.cached_prod - received_.cached_cons;
 }
 
 template <typename Ring>
@@ -41,17 +66,18 @@ void XdpSocket::map(Ring& ring, const xdp_ring_offset& offsets, std::uint32_t sl
           .flags = memory.at<std::uint32_t>(offsets.flags)};
 }
 
-void XdpSocket::make_rings() {
+void XdpSocket::make_rings() const {
   constexpr const char* kFailure = "cannot make an XDP ring";
-  // Twice the size, since the kernel says late which entries it has taken.
-  const std::uint32_t fill_slots = 2 * slots_;
   socket_.set(SOL_XDP, XDP_RX_RING, slots_, kFailure);
-  socket_.set(SOL_XDP, XDP_UMEM_FILL_RING, fill_slots, kFailure);
+  socket_.set(SOL_XDP, XDP_UMEM_FILL_RING, fill_slots(), kFailure);
   socket_.set(SOL_XDP, XDP_TX_RING, kTransmitSlots, kFailure);
   socket_.set(SOL_XDP, XDP_UMEM_COMPLETION_RING, kTransmitSlots, kFailure);
+}
+
+void XdpSocket::map_rings() {
   const auto offsets = socket_.option<xdp_mmap_offsets>(SOL_XDP, XDP_MMAP_OFFSETS);
   map(received_, offsets.rx, slots_, sizeof(xdp_desc), XDP_PGOFF_RX_RING);
-  map(fill_, offsets.fr, fill_slots, sizeof(std::uint64_t), XDP_UMEM_PGOFF_FILL_RING);
+  map(fill_, offsets.fr, fill_slots(), sizeof(std::uint64_t), XDP_UMEM_PGOFF_FILL_RING);
   map(transmit_, offsets.tx, kTransmitSlots, sizeof(xdp_desc), XDP_PGOFF_TX_RING);
   map(completed_, offsets.cr, kTransmitSlots, sizeof(std::uint64_t),
       XDP_UMEM_PGOFF_COMPLETION_RING);
@@ -82,7 +108,7 @@ bool XdpSocket::is_zero_copy() const {
 
 std::uint64_t XdpSocket::overflows() const {
   const auto counts = socket_.option<xdp_statistics>(SOL_XDP, XDP_STATISTICS);
-  return counts.rx_dropped + counts.rx_ring_full;
+  return counts.rx_dropped + counts.rx_ring_full - earlier_overflows_;
 }
 
 std::size_t XdpSocket::backlog() const {

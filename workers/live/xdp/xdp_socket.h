@@ -32,6 +32,12 @@ class XdpSocket {
 
   // The port's later sockets share the UMEM of its `first`. Throws std::system_error.
   XdpSocket(const Place& place, Umem& umem, const XdpSocket* first);
+  // Another worker's, which is bound already. Its rings are left alone until take_over().
+  XdpSocket(const Place& place, Umem& umem, int inherited);
+
+  // Goes on from where the rings are now.
+  void take_over();
+  void forget_overflows() { earlier_overflows_ += overflows(); }
 
   int descriptor() const { return socket_.get(); }
   bool is_zero_copy() const;
@@ -53,6 +59,11 @@ class XdpSocket {
     bool has_sent_all_but(CoreId core, std::uint64_t recent);
     bool poll(CoreId core);
     void discard(CoreId core, Frame frame);
+    // See PortHandover. The second comes after the socket's own.
+    void let_go() { pending_ = 0; }
+    void take_over() {
+      pending_ = socket_->transmit_.cached_prod - socket_->completed_.cached_cons;
+    }
     // The device is gone, so what it has not taken yet will never leave.
     void count_untaken_as_lost();
     Unsent unsent() const { return {.packets = lost_packets_.get(), .bytes = lost_bytes_.get()}; }
@@ -75,7 +86,10 @@ class XdpSocket {
   template <typename Ring>
   void map(Ring& ring, const xdp_ring_offset& offsets, std::uint32_t slots, std::size_t slot_bytes,
            off_t page);
-  void make_rings();
+  void make_rings() const;
+  void map_rings();
+  // Twice the size, since the kernel says late which entries it has taken.
+  std::uint32_t fill_slots() const { return 2 * slots_; }
   void bind_to(const Place& place, const XdpSocket* first) const;
   void refill(CoreId core);
 
@@ -84,6 +98,7 @@ class XdpSocket {
   std::uint32_t slots_;
   Socket socket_;
   std::deque<Mapping> mappings_;
+  std::uint64_t earlier_overflows_ = 0;  // Another worker has counted them.
 
   alignas(kCacheLine) xsk_ring_cons received_{};
   xsk_ring_prod fill_{};

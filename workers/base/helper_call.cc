@@ -1,4 +1,4 @@
-#include "workers/live/helper_call.h"
+#include "workers/base/helper_call.h"
 
 #include <sys/socket.h>
 

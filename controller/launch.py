@@ -1,0 +1,115 @@
+"""Turns this process into a worker that runs as a daemon."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from flowshift.controller import programs
+from flowshift.controller.apply import message_for
+from flowshift.controller.config.kept import KeptFile
+from flowshift.controller.config.live import live_arguments
+from flowshift.controller.config.loader import Source
+from flowshift.controller.errors import InputError
+from flowshift.controller.forwarding_guard import guard_ports
+from flowshift.controller.key_helper import start_key_helper
+from flowshift.controller.live_helpers import start_helpers
+from flowshift.controller.locks import lock_ports_and_state
+from flowshift.controller.messages import print_warning
+from flowshift.controller.target import Target
+from flowshift.controller.tls import Identity, OutOfDateError
+from flowshift.controller.upgrade import PROGRAM, Predecessor, listen_for_successors
+from flowshift.v1.worker_pb2 import ConfigureRequest
+
+_UNPRIVILEGED_USER = "nobody"
+
+
+@dataclass(frozen=True)
+class Launch:
+    source: Source
+    program: Path
+    seed: int
+    #: In place of worker.tls.
+    tls: Path | None
+    socket: Path | None
+
+    def execute(
+        self, predecessor: Predecessor | None = None, on_start: int | None = None
+    ) -> NoReturn:
+        """The worker writes a byte to `on_start` once it serves.
+
+        No Python stays behind, so a service manager watches and signals the worker itself.
+        """
+        config, settings = self.source.config, self.source.config.worker
+        if settings.host != "standalone":
+            raise InputError(
+                "a worker in BESS is started by `flowshift run`, or by your own script"
+            )
+        target = Target.of(config, self.tls)
+        tls = target.tls and _checked(target.tls).absolute()
+        peer = settings.peer
+        peer_tls = config.directory.absolute() / peer.tls if peer and peer.tls else None
+        user = settings.user or (_UNPRIVILEGED_USER if os.geteuid() == 0 else None)
+        folders = [folder for folder in (tls, peer_tls) if folder]
+        request = self._request()
+
+        inherited = predecessor.descriptors if predecessor else []
+        locks = lock_ports_and_state(config, dict(inherited))
+        guard_ports(config, print_warning)
+        kept = {**locks, PROGRAM: _inheritable(os.open(self.program, os.O_PATH))}
+        options = {
+            "listen": target.address,
+            "tls": tls,
+            "key-helper": start_key_helper(folders) if folders and os.geteuid() == 0 else None,
+            "peer": peer and peer.address,
+            "peer-tls": peer_tls,
+            "socket": self.socket and self.socket.absolute(),
+            "user": user,
+            "daemon": _in_memory(request.SerializeToString()),
+            "upgrades": listen_for_successors(config, locks),
+            "predecessor": predecessor and predecessor.connection,
+            "on-start": on_start and _inheritable(on_start),
+        }
+        arguments = [
+            *programs.flags(options),
+            *["--insecure"] * settings.insecure,
+            *(f"--directory={config.directory.absolute() / each}" for each in settings.directories),
+            *_named("--keep", kept.items()),
+            *_named("--inherit", (each for each in inherited if each[0] not in locks)),
+            *live_arguments(config, start_helpers(config, dict(inherited))),
+        ]
+        os.execv(self.program, [str(self.program), "live", *arguments])
+
+    def _request(self) -> ConfigureRequest:
+        source = self.source
+        return ConfigureRequest(
+            config=message_for(source.config, source.other_files, self.seed, has_ports=True),
+            settings=KeptFile.of(source, has_ports=True).text(),
+        )
+
+
+def _checked(tls: Path) -> Path:
+    try:
+        Identity.read(tls)
+    except OutOfDateError as error:
+        # Traffic matters more than its control.
+        print_warning(f"{error}; the worker forwards, but no caller will reach it")
+    return tls
+
+
+def _named(option: str, descriptors: Iterable[tuple[str, int]]) -> Iterator[str]:
+    for name, descriptor in descriptors:
+        yield from (option, str(descriptor), name)
+
+
+def _inheritable(descriptor: int) -> int:
+    os.set_inheritable(descriptor, True)
+    return descriptor
+
+
+def _in_memory(content: bytes) -> str:
+    descriptor = os.memfd_create("configuration", 0)
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(content)
+    return f"/proc/self/fd/{descriptor}"

@@ -1,0 +1,157 @@
+"""Changes, upgrades and a standby at full size, on live ports. They print what they measure."""
+
+import re
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from statistics import median
+from threading import Event
+
+import pytest
+
+from flowshift.controller.apply import apply_file
+from flowshift.controller.client import WorkerClient
+from flowshift.controller.config.loader import load_source
+from tests.live.numbered import Numbered
+from tests.live.running import config
+from tests.operating.daemons import ADDRESS, as_json, start_worker, telemetry, upgrade
+from tests.operating.download import Download
+from tests.support.command import ROOT, wait_until
+
+pytestmark = pytest.mark.long
+
+FLOWS = 1_000_000
+LOAD = "50kpps"
+# Room for the times in which another process has the worker's CPU.
+PORT = "type: {kind}, device: veth{number}, queue_size: 32768"
+CHAIN = (
+    "{firewall: {default: allow, udp_timeout: 1h, rules: [{deny: tcp dst port 1}]}},"
+    " {ids: {rules: example.rules, vars: {HOME_NET: 10.0.0.0/8}}},"
+    " {nat: {inside: [10.0.0.0/8], addresses: [203.0.113.64/26], udp_timeout: 1h}}"
+)
+
+
+def generate(flowshift, flows):
+    return flowshift.generate("--flows", flows, "--packets", flows, "--zipf", 0, "--size", 64)
+
+
+def flow_count(flowshift):
+    return as_json(flowshift, "status")["flows"]["now"]
+
+
+@pytest.fixture
+def kind():
+    return "af_packet"
+
+
+@pytest.fixture
+def loaded(flowshift, network, hosts, kind):
+    """A routed gateway's file and its worker, with a million flows of which some have traffic."""
+    shutil.copy(ROOT / "configs/example.rules", flowshift.folder)
+    sides = ("address: 10.0.0.1/8", "address: 203.0.113.1/24, gateway: 203.0.113.254")
+    ports = (f"{PORT.format(kind=kind, number=n)}, {side}" for n, side in enumerate(sides))
+    text = config(*ports, functions=CHAIN, rest="worker: {cores: 1}")
+    file = flowshift.write("gateway.yaml", text)
+    trace = generate(flowshift, FLOWS)
+    with trace.open("rb") as capture:
+        destination = capture.read(46)[40:].hex(":")
+    network.middle.run(f"ip link set veth0 address {destination}")
+    network.server.run("sysctl net.ipv4.icmp_msgs_per_sec=0")
+    worker = start_worker(flowshift, file)
+    with network.client.entered():
+        flowshift.may_fork = False
+        flowshift.run("trace", "send", trace, "--port", "eth0", "--rate", "100kpps")
+        flowshift.start("trace", "send", trace, "--port", "eth0", "--load", f"{LOAD}:15min")
+    assert flow_count(flowshift) >= FLOWS
+    return file, worker
+
+
+@contextmanager
+def checked_traffic(hosts):
+    """TCP must stay intact, and UDP must lose and reorder nothing. Yields the UDP's waits."""
+    done, waits = Event(), []
+
+    def exchange(numbered):
+        while not done.wait(0.002):
+            start = time.monotonic()
+            numbered.exchange(1)
+            waits.append(time.monotonic() - start)
+
+    with ExitStack() as cleanup:
+        download = Download(hosts, cleanup, 5_000_000)
+        cleanup.enter_context(download.proceeding(2))
+        exchanging = cleanup.enter_context(ThreadPoolExecutor()).submit(
+            exchange, Numbered(hosts, cleanup)
+        )
+        try:
+            yield waits
+        finally:
+            done.set()
+        exchanging.result()
+
+
+def test_a_hundred_changes_lose_and_reorder_nothing(flowshift, hosts, loaded):
+    file, worker = loaded
+    text, pauses = file.read_text(), []
+    memory, dropped = int(worker.status("VmRSS")), dict(telemetry().totals.dropped)
+    with checked_traffic(hosts), WorkerClient(ADDRESS) as client:
+        for number in range(2, 102):
+            changed = text.replace("port 1}", f"port {1000 + number}}}")
+            file.write_text(
+                changed.replace("{nat:", "monitor, {nat:") if number % 20 == 0 else changed
+            )
+            outcome = apply_file(client, load_source(file))
+            assert outcome.in_place
+            assert (outcome.flows_kept >= FLOWS, outcome.flows_ended) == (True, 0)
+            pauses.append(outcome.pause_ns // 1000)
+    totals = telemetry().totals
+    assert totals.reordered == 0
+    assert totals.dropped["rx_queue_full"] == dropped["rx_queue_full"]
+    print(f"pauses in us: median {median(pauses)}, the longest {sorted(pauses)[-10:]}")
+    print(f"KiB: {memory} before, {worker.status('VmHWM')} at most, {worker.status('VmRSS')} after")
+
+
+@pytest.mark.parametrize("kind", ["af_packet", "af_xdp"])
+def test_ten_upgrades_lose_nothing(flowshift, hosts, loaded):
+    file, worker = loaded
+    pauses, durations = [], []
+    with checked_traffic(hosts) as waits:
+        for _ in range(10):
+            start, former = time.monotonic(), worker
+            worker = upgrade(flowshift, former, file)
+            durations.append(time.monotonic() - start)
+            pauses.append(int(re.search(r"(\d+) us", former.await_event("upgraded"))[1]))
+            assert "; 0 did not fit" in worker.await_event("restored")
+    assert flow_count(flowshift) >= FLOWS
+    print(f"pauses in us: {sorted(pauses)}; each upgrade took {median(durations):.1f} s")
+    print(f"the longest round of UDP took {max(waits) * 1000:.0f} ms")
+
+
+def test_a_standby_follows_new_flows_at_full_speed_over_tls(flowshift, network):
+    flows = 3 * FLOWS
+    generate(flowshift, flows)
+    flowshift.run("certificates", "pki", "127.0.0.1", "operator")
+    flowshift.run("certificates", "pki", "standby", "--role", "peer")
+
+    def start(port, other, device):
+        peer = f"peer: {{address: '127.0.0.1:{other}', tls: pki/standby}}"
+        settings = f"worker: {{cores: 1, address: '127.0.0.1:{port}', tls: pki/127.0.0.1, {peer}}}"
+        functions = re.sub(r" \{ids: .*?\}\}\},", "", CHAIN)
+        text = config(device, functions=functions, rest=settings)
+        return start_worker(flowshift, flowshift.write(f"{port}.yaml", text))
+
+    start(7471, 7470, "type: af_packet, device: veth0")
+    start(7470, 7471, "type: vdev, device: 'net_pcap0,rx_pcap=generated.pcap,tx_pcap=/dev/null'")
+    began, lags = time.monotonic(), []
+    with WorkerClient("127.0.0.1:7471", tls=flowshift.folder / "pki/operator") as standby:
+
+        def has_all():
+            time.sleep(0.09)
+            gauges = {each.name: each.value for each in standby.describe().telemetry.gauges}
+            lags.append(gauges.get("peer_lag_ns", 0))
+            return gauges["peer_flows"] == flows
+
+        wait_until(has_all, seconds=60)
+    rate = flows / (time.monotonic() - began)
+    print(f"{rate:,.0f} new flows a second, with a lag of at most {max(lags) // 10**6} ms")

@@ -1,0 +1,255 @@
+"""A new worker takes the flows and the ports from one that runs."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import socket
+import struct
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+
+from flowshift.controller import programs
+from flowshift.controller.locks import lock_address
+from flowshift.v1.upgrade_pb2 import UpgradeOffer, UpgradeStep
+from tests.live.numbered import Numbered
+from tests.live.running import Run, config
+from tests.live.traffic import End, Traffic
+from tests.operating.daemons import (
+    Daemon,
+    as_json,
+    flowing,
+    start_controller,
+    start_worker,
+    telemetry,
+    upgrade,
+    wire,
+)
+from tests.operating.download import Download
+from tests.operating.test_access import BIN, NOBODY
+from tests.operating.test_change import edit, gateway
+from tests.operating.users import as_user, connect
+from tests.support.command import ROOT, TIMEOUT_S, wait_until
+
+__all__ = ["gateway"]
+
+BALANCER = "{loadbalancer: {address: '192.0.2.10:80', backends: ['10.1.0.2:80', '10.1.0.3:80']}}"
+
+
+@pytest.fixture(params=["af_packet", "af_xdp", "tap"])
+def ports(request, flowshift, network, traffic):
+    """A file with ports of each type, and a function that gives their traffic once it runs."""
+    kind = request.param
+    devices = ("tap0", "tap1") if kind == "tap" else ("veth0", "veth1")
+    cores = 1 if kind == "tap" else 2
+    text = config(
+        *(f"type: {kind}, device: {device}" for device in devices),
+        rest=f"worker: {{cores: {cores}, max_flows: 1000}}",
+    )
+    with ExitStack() as cleanup:
+
+        def traffic_of_worker():
+            if kind != "tap":
+                return traffic
+            ends = (End(network.middle, device) for device in devices)
+            return cleanup.enter_context(closing(Traffic(*ends)))
+
+        yield flowshift.write("wire.yaml", text), traffic_of_worker
+
+
+class Impostor:
+    """A successor that goes only so far."""
+
+    def __init__(self, interface):
+        self._line = connect(lock_address(interface))
+        self._line.settimeout(TIMEOUT_S)
+        self._stream = self._line.makefile("rb")
+        self.offer = self._receive(UpgradeOffer)
+
+    def close(self):
+        self._stream.close()
+        self._line.close()
+
+    def follow_until(self, last):
+        kind = None
+        while kind != last:
+            if kind != "changes":
+                self._line.sendall(bytes(4))
+            kind = self._receive(UpgradeStep).WhichOneof("step")
+
+    def _receive(self, message):
+        return message.FromString(self._stream.read(*struct.unpack("<I", self._stream.read(4))))
+
+
+def test_each_packet_crosses_once_and_is_counted_once(flowshift, ports):
+    file, traffic_of_worker = ports
+    worker = start_worker(flowshift, file)
+    traffic = traffic_of_worker()
+    with flowing(traffic):
+        for _ in range(3):
+            worker = upgrade(flowshift, worker, file)
+    flows = as_json(flowshift, "flows")["flows"]
+    counts = [flow["functions"]["monitor"] for flow in flows]
+    assert sum(each["packets"] + each["reply_packets"] for each in counts) == traffic.sent
+    totals = telemetry().totals
+    assert totals.functions["c/monitor"].values["packets"] == traffic.sent
+    assert not any(totals.dropped.values())
+    worker.end()
+
+
+def test_the_running_worker_goes_on_wherever_a_successor_fails(flowshift, ports):
+    file, traffic_of_worker = ports
+    worker = start_worker(flowshift, file)
+    traffic = traffic_of_worker()
+    interface = re.search(r"device: (\w+)", file.read_text())[1]
+    with flowing(traffic):
+        for failures, last in enumerate(("changes", "soon_ns", "handover", "go"), 1):
+            with closing(Impostor(interface)) as successor:
+                successor.follow_until(last)
+            assert "this worker goes on" in worker.await_event(
+                "warning", failures + earlier(worker)
+            )
+        with closing(Impostor(interface)) as successor:
+            successor.follow_until("handover")
+            assert "does not answer" in worker.await_event("warning", 5 + earlier(worker))
+        upgrade(flowshift, worker, file)
+    assert telemetry().totals.functions["c/monitor"].values["packets"] == traffic.sent
+
+
+def earlier(worker):
+    """The number of its warnings about other things."""
+    return sum("upgrade" not in each for each in worker.messages("warning"))
+
+
+@pytest.mark.parametrize("kind", ["af_packet", "af_xdp"])
+def test_a_routed_gateway_keeps_its_connections_and_then_its_journal(
+    flowshift, hosts, gateway, kind
+):
+    edit(gateway, "af_packet", kind)
+    worker = start_worker(flowshift, gateway)
+    controller = start_controller(flowshift, gateway, "--policy", "churn")
+    with ExitStack() as cleanup:
+        download, numbered = Download(hosts, cleanup, 20_000_000), Numbered(hosts, cleanup)
+        with download.proceeding():
+            edit(gateway, "cores: 2, max_flows: 100000", "cores: 1, max_flows: 5000")
+            edit(gateway, "      - nat:", "      - monitor\n      - nat:")
+            journal = (flowshift.folder / "flows.state.journal").open("rb")
+            worker = upgrade(flowshift, worker, gateway)
+        assert worker.await_event("restored").startswith("took over 17 flows")
+        controller.await_event("leading", 2)
+        numbered.exchange(2)
+
+        with journal:
+            wait_until(lambda: os.fstat(journal.fileno()).st_nlink == 0)
+        worker.end(signal.SIGKILL)
+        start_worker(flowshift, gateway)
+        download.ask_and_proceed()
+    assert "restart" not in (flowshift.folder / "mappings.json").read_text().split("\n", 1)[1]
+
+
+def test_what_other_programs_have_put_in_the_namespace_stays(flowshift, network, hosts, gateway):
+    worker = start_worker(flowshift, gateway)
+    parent = worker.process.pid
+    children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+    (helper,) = (each for each in children if "netns" in Path(f"/proc/{each}/comm").read_text())
+    network.middle.run(f"nsenter -n -t {helper} ip address add 10.0.0.77/24 dev inside")
+    upgrade(flowshift, worker, gateway)
+    hosts.call("ping -c 1 -W 30 10.0.0.77")
+
+
+def test_a_drained_backend_stays_drained(flowshift, network):
+    file = flowshift.write("wire.yaml", wire(BALANCER))
+    worker = start_worker(flowshift, file)
+    flowshift.run(
+        "adjust", "c/loadbalancer", "backends: [{address: '10.1.0.2:80', state: draining}]"
+    )
+    for _ in range(2):
+        worker = upgrade(flowshift, worker, file)
+    assert [each["state"] for each in as_json(flowshift, "status")["backends"]] == [
+        "draining",
+        "active",
+    ]
+
+
+def test_a_file_that_the_new_worker_cannot_take_changes_nothing(flowshift, network, traffic):
+    file = flowshift.write("wire.yaml", wire())
+    assert "either none runs" in flowshift.run("upgrade", file, status=1).stderr
+    start_worker(flowshift, file, "--socket", "local")
+    closed = flowshift.folder / "closed"
+    closed.mkdir(0o700)
+    with flowing(traffic):
+        for text, cause in (
+            (wire().replace("veth1", "veth1, queue_size: 64"), "ports: this list differs"),
+            (wire(worker="state: flows"), "worker.state: differs"),
+            (wire(rest="smartnic: {}"), "cannot share one"),
+            (wire("{monitor: {export: closed/flows.json}}"), "Permission denied"),
+        ):
+            assert cause in flowshift.refuse(
+                "upgrade", flowshift.write("new.yaml", text), "--socket=local"
+            )
+    flowshift.run("status", "--worker", f"unix:{flowshift.folder}/local")
+
+
+def test_a_run_is_not_upgraded(flowshift, network):
+    file = flowshift.write("wire.yaml", wire())
+    run = Run(flowshift, file)
+    assert "need a restart" in flowshift.run("upgrade", file, status=1).stderr
+    run.stop()
+
+
+def test_the_workers_own_user_is_not_given_its_ports(flowshift, network):
+    start_worker(flowshift, flowshift.write("wire.yaml", wire()))
+    for user in (NOBODY, BIN):
+        with closing(as_user(user, lambda: Impostor("veth0"))) as successor:
+            assert successor.offer == UpgradeOffer(
+                refusal="only root and the user who started it may replace it"
+            )
+
+
+def test_another_users_offer_is_not_taken(flowshift, network):
+    def listen():
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(lock_address("veth0"))
+        listener.listen()
+        return listener
+
+    with as_user(BIN, listen):
+        said = flowshift.run("upgrade", flowshift.write("wire.yaml", wire()), status=1).stderr
+    assert "was started by the user bin" in said
+
+
+@pytest.mark.new_process
+def test_the_systemd_units_reload_applies_the_file_and_starts_a_new_program(flowshift, network):
+    unit = (ROOT / "deploy/systemd/flowshift-worker@.service").read_text()
+    unit = re.sub("/(etc|run)/flowshift(/%i(?=/))?", os.fspath(flowshift.folder), unit)
+    start, apply, renew = map(
+        shlex.split,
+        re.findall("^Exec(?:Start|Reload)=flowshift (.*)", unit.replace("%i", "wire"), re.M),
+    )
+    flowshift.run("certificates", "pki", "127.0.0.1")
+    flowshift.write("wire.yaml", wire(worker="tls: pki/127.0.0.1"))
+    old = Daemon(flowshift, *start)
+    old.await_event("started")
+    assert "Nothing has changed" in flowshift.run(*apply).stdout
+    assert "Not upgraded" in flowshift.run(*renew).stdout
+
+    shutil.copy(programs.locate(programs.WORKER), flowshift.folder)
+    flowshift.environment |= {"FLOWSHIFT_BIN": str(flowshift.folder), "NOTIFY_SOCKET": "@manager"}
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager, ExitStack() as cleanup:
+        manager.bind("\0manager")
+        manager.settimeout(TIMEOUT_S)
+        command = Daemon(flowshift, *renew)
+        new = int(manager.recv(100).removeprefix(b"MAINPID="))
+        cleanup.callback(os.kill, new, signal.SIGKILL)
+        assert command.process.wait(TIMEOUT_S) == old.process.wait(TIMEOUT_S) == 0
+        assert f"Upgraded; the new worker is process {new}" in command.text()
+        assert "Nothing has changed" in flowshift.run(*apply).stdout
+        assert "Not upgraded" in flowshift.run(*renew).stdout
+
+
+def test_run_does_not_stand_by(flowshift, network):
+    file = flowshift.write("wire.yaml", wire(worker="peer: {address: '127.0.0.1:7471'}"))
+    assert "worker.peer: only `flowshift worker`" in flowshift.refuse("run", file)

@@ -1,0 +1,54 @@
+#include "workers/agent/upgrade/successor.h"
+
+#include "workers/agent/upgrade/channel.h"
+
+namespace flowshift {
+namespace {
+
+void follow_until_go(Agent& agent, const UpgradeChannel& channel, const UpgradeOptions& options) {
+  // A message comes at least every 100 ms, unless the other worker is waiting for its cores.
+  channel.set_patience(std::chrono::seconds(30));
+  agent.prepare_take_over(real_time());
+  channel.send(v1::UpgradeStep());
+  while (true) {
+    const v1::UpgradeStep step = channel.receive();
+    if (step.has_go() && agent.restored()) return;
+    // A worker that took the ports and then stopped would leave nobody to forward.
+    if (options.is_dismissed()) throw std::runtime_error("it was interrupted");
+    switch (step.step_case()) {
+      case v1::UpgradeStep::kChanges:
+        agent.inherit(step.changes());
+        continue;
+      case v1::UpgradeStep::kSoonNs:
+        agent.prepare_take_over(step.soon_ns());
+        break;
+      case v1::UpgradeStep::kHandover:
+        agent.inherit(step.handover());
+        break;
+      default:
+        throw std::runtime_error(step.has_refusal() ? step.refusal() : "a step was unexpected");
+    }
+    channel.send(v1::UpgradeStep());
+  }
+}
+
+}  // namespace
+
+void succeed_running_worker(Agent& agent, const UpgradeOptions& options) {
+  const UpgradeChannel channel{FileDescriptor(options.predecessor)};
+  try {
+    follow_until_go(agent, channel, options);
+    agent.start({});
+  } catch (const std::exception& error) {
+    throw std::runtime_error(std::string("cannot take over from the running worker: ") +
+                             error.what());
+  }
+  options.on_take_over();
+  try {
+    channel.send(v1::UpgradeStep());
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
+    // It has died, which changes nothing now.
+  }
+}
+
+}  // namespace flowshift

@@ -13,6 +13,7 @@ from typing import Self
 
 from google.protobuf.message import DecodeError
 
+from flowshift.controller.config.changes import FIXED_IN_UPGRADE
 from flowshift.controller.config.kept import KeptFile
 from flowshift.controller.config.problems import Problem
 from flowshift.controller.config.schema import KERNEL_PORT_TYPES, Config
@@ -92,12 +93,18 @@ class Predecessor:
         return own is not None and os.path.samestat(os.fstat(own), program.stat())
 
     def conflicts_with(self, config: Config) -> Iterator[Problem]:
-        """What the two workers share must mean the same to both."""
+        """What the two workers share must mean the same to both.
+
+        Only `apply` logs and counts what new chains do to the flows.
+        """
         cause = "differs from the running worker's, which an upgrade cannot change"
         if config.ports != self.config.ports:
             advice = "`flowshift apply` changes addresses and routes, and a restart the rest"
             yield Problem(f"this list {cause}; {advice}", ("ports",))
-        for key in ("namespace", "state"):
+        for key in ("chains", "address_spaces"):
+            if getattr(config, key) != getattr(self.config, key):
+                yield Problem(f"this list {cause}; run `flowshift apply` first", (key,))
+        for key in FIXED_IN_UPGRADE:
             if getattr(config.worker, key) != getattr(self.config.worker, key):
                 yield Problem(f"{cause}; {_RESTART}", ("worker", key))
 

@@ -14,7 +14,11 @@ from flowshift.controller.config.schema import Config, Worker
 from flowshift.controller.config.vacation import vacation_for
 from flowshift.controller.units import format_duration
 
+#: The keys of `worker` that name what a worker shares with its successor.
+FIXED_IN_UPGRADE = ("namespace", "state")
+
 _NEEDS_RESTART = "cannot change while the worker runs; restart it (worker.state keeps flows)"
+_NEEDS_UPGRADE = f"{_NEEDS_RESTART}, or try `flowshift upgrade`"
 
 
 def needing_restart(old: Config, new: Config) -> Iterator[Problem]:
@@ -22,10 +26,12 @@ def needing_restart(old: Config, new: Config) -> Iterator[Problem]:
         yield Problem(f"apart from addresses and routes, they {_NEEDS_RESTART}", ("ports",))
     for key in ("smartnic", "polling", "rx", "scheduler"):
         if getattr(old, key) != getattr(new, key):
-            yield Problem(_NEEDS_RESTART, (key,))
+            yield Problem(_NEEDS_RESTART if key == "smartnic" else _NEEDS_UPGRADE, (key,))
     for key in Worker.model_fields.keys() - {"flow_timeout_ns"}:
         if getattr(old.worker, key) != getattr(new.worker, key):
-            yield Problem(_NEEDS_RESTART, ("worker", key))
+            yield Problem(
+                _NEEDS_RESTART if key in FIXED_IN_UPGRADE else _NEEDS_UPGRADE, ("worker", key)
+            )
     if new.polling.mode == "metronome" and new.polling == old.polling:
         before, after = (vacation_for(each, live=True) for each in (old, new))
         if after.ns < before.ns and before.is_possible:

@@ -24,5 +24,7 @@ flowshift_test(incident_tests
 
 # A hand-off that lasts many flow timeouts.
 add_test(NAME fault_search_long_hold COMMAND fault_search 3416 1)
+# A full copy meets only busy flows, and then the worker crashes.
+add_test(NAME fault_search_busy_copy COMMAND fault_search 260 1 changes)
 # A thread stalls with a claim in an unordered ring, during a replay that must lose nothing.
 add_test(NAME fault_search_stalled_claim COMMAND fault_search 5585 1 scheduled)

@@ -198,6 +198,7 @@ CHANGE_MUTANTS = {
     "LAST_CHANGES_UNSENT": Mutant(
         "workers/agent/upgrade/handover.cc", "replication_->publisher().drain();", ""
     ),
+    "COPY_ENDS_EARLY": Mutant(EXPORTER, "changes.note_owed(number);", ";"),
     "COPY_NOT_KEPT": Mutant(
         "workers/state/passive_flows.cc", "if (has_ended) return;", "if (visit.core != 0) return;"
     ),

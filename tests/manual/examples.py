@@ -17,7 +17,12 @@ CHANGES_THE_HOST = "# Changes the host"
 # So that a block which lacks its mark fails the test, and does not change the host.
 _HARMLESS = re.compile(r"(flowshift|ip link|for device in|install -d|sed -i|kill) |\w+=\$!$")
 # What each daemon prints once it can be used.
-_READY = {"run": "^Forwarding ", "worker": '"event": "started"', "controller": "Z Controlling "}
+_READY = {
+    "run": "^Forwarding ",
+    "worker": '"event": "started"',
+    "upgrade": '"event": "started"',
+    "controller": "Z Controlling ",
+}
 _PRELUDE = """
 set -o pipefail
 await() {

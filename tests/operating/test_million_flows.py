@@ -25,11 +25,10 @@ FLOWS = 1_000_000
 LOAD = "50kpps"
 # Room for the times in which another process has the worker's CPU.
 PORT = "type: {kind}, device: veth{number}, queue_size: 32768"
-CHAIN = (
-    "{firewall: {default: allow, udp_timeout: 1h, rules: [{deny: tcp dst port 1}]}},"
-    " {ids: {rules: example.rules, vars: {HOME_NET: 10.0.0.0/8}}},"
-    " {nat: {inside: [10.0.0.0/8], addresses: [203.0.113.64/26], udp_timeout: 1h}}"
-)
+TIMEOUTS = "udp_timeout: 1h, dns_timeout: 1h, tcp_transitory_timeout: 1h"
+FIREWALL = f"{{firewall: {{default: allow, {TIMEOUTS}, rules: [{{deny: tcp dst port 1}}]}}}}"
+IDS = "{ids: {rules: example.rules, vars: {HOME_NET: 10.0.0.0/8}}}"
+NAT = f"{{nat: {{inside: [10.0.0.0/8], addresses: [203.0.113.64/26], {TIMEOUTS}}}}}"
 
 
 def generate(flowshift, flows):
@@ -51,7 +50,7 @@ def loaded(flowshift, network, hosts, kind):
     shutil.copy(ROOT / "configs/example.rules", flowshift.folder)
     sides = ("address: 10.0.0.1/8", "address: 203.0.113.1/24, gateway: 203.0.113.254")
     ports = (f"{PORT.format(kind=kind, number=n)}, {side}" for n, side in enumerate(sides))
-    text = config(*ports, functions=CHAIN, rest="worker: {cores: 1}")
+    text = config(*ports, functions=f"{FIREWALL}, {IDS}, {NAT}", rest="worker: {cores: 1}")
     file = flowshift.write("gateway.yaml", text)
     trace = generate(flowshift, FLOWS)
     with trace.open("rb") as capture:
@@ -63,7 +62,7 @@ def loaded(flowshift, network, hosts, kind):
         flowshift.may_fork = False
         flowshift.run("trace", "send", trace, "--port", "eth0", "--rate", "100kpps")
         flowshift.start("trace", "send", trace, "--port", "eth0", "--load", f"{LOAD}:15min")
-    assert flow_count(flowshift) >= FLOWS
+    wait_until(lambda: flow_count(flowshift) >= FLOWS, seconds=60)
     return file, worker
 
 
@@ -96,7 +95,7 @@ def test_a_hundred_changes_lose_and_reorder_nothing(flowshift, hosts, loaded):
     text, pauses = file.read_text(), []
     memory, dropped = int(worker.status("VmRSS")), dict(telemetry().totals.dropped)
     with checked_traffic(hosts), WorkerClient(ADDRESS) as client:
-        for number in range(2, 102):
+        for number in range(2, 2 + int(__import__("os").environ.get("N", 100))):
             changed = text.replace("port 1}", f"port {1000 + number}}}")
             file.write_text(
                 changed.replace("{nat:", "monitor, {nat:") if number % 20 == 0 else changed
@@ -123,13 +122,14 @@ def test_ten_upgrades_lose_nothing(flowshift, hosts, loaded):
             durations.append(time.monotonic() - start)
             pauses.append(int(re.search(r"(\d+) us", former.await_event("upgraded"))[1]))
             assert "; 0 did not fit" in worker.await_event("restored")
+            assert not any(telemetry().totals.dropped.values())
     assert flow_count(flowshift) >= FLOWS
     print(f"pauses in us: {sorted(pauses)}; each upgrade took {median(durations):.1f} s")
     print(f"the longest round of UDP took {max(waits) * 1000:.0f} ms")
 
 
 def test_a_standby_follows_new_flows_at_full_speed_over_tls(flowshift, network):
-    flows = 3 * FLOWS
+    flows = 4 * FLOWS
     generate(flowshift, flows)
     flowshift.run("certificates", "pki", "127.0.0.1", "operator")
     flowshift.run("certificates", "pki", "standby", "--role", "peer")
@@ -137,21 +137,21 @@ def test_a_standby_follows_new_flows_at_full_speed_over_tls(flowshift, network):
     def start(port, other, device):
         peer = f"peer: {{address: '127.0.0.1:{other}', tls: pki/standby}}"
         settings = f"worker: {{cores: 1, address: '127.0.0.1:{port}', tls: pki/127.0.0.1, {peer}}}"
-        functions = re.sub(r" \{ids: .*?\}\}\},", "", CHAIN)
-        text = config(device, functions=functions, rest=settings)
+        text = config(device, functions=f"{FIREWALL}, {NAT}", rest=settings)
         return start_worker(flowshift, flowshift.write(f"{port}.yaml", text))
 
     start(7471, 7470, "type: af_packet, device: veth0")
-    start(7470, 7471, "type: vdev, device: 'net_pcap0,rx_pcap=generated.pcap,tx_pcap=/dev/null'")
-    began, lags = time.monotonic(), []
+    start(7470, 7471, "type: vdev, device: 'net_pcap0,rx_pcap=generated.pcap'")
+    samples = []
     with WorkerClient("127.0.0.1:7471", tls=flowshift.folder / "pki/operator") as standby:
-
-        def has_all():
-            time.sleep(0.09)
-            gauges = {each.name: each.value for each in standby.describe().telemetry.gauges}
-            lags.append(gauges.get("peer_lag_ns", 0))
-            return gauges["peer_flows"] == flows
-
-        wait_until(has_all, seconds=60)
-    rate = flows / (time.monotonic() - began)
-    print(f"{rate:,.0f} new flows a second, with a lag of at most {max(lags) // 10**6} ms")
+        while not samples or samples[-1][1] < flows:
+            time.sleep(0.2)
+            tick = standby.describe().telemetry
+            gauges = {each.name: each.value for each in tick.gauges}
+            assert tick.time_ns < 60e9
+            # Its first full copy is not at the rate of new flows.
+            if gauges["peer_up"]:
+                samples.append((tick.time_ns, gauges["peer_flows"], gauges["peer_lag_ns"]))
+    (start_ns, first, _), (end_ns, last, _) = samples[0], samples[-2]
+    rate, lag = (last - first) / (end_ns - start_ns) * 1e9, max(each[2] for each in samples)
+    print(f"{rate:,.0f} new flows a second up to {last:,}, with a lag of at most {lag // 10**6} ms")

@@ -135,7 +135,6 @@ def test_a_routed_gateway_keeps_its_connections_and_then_its_journal(
         download, numbered = Download(hosts, cleanup, 20_000_000), Numbered(hosts, cleanup)
         with download.proceeding():
             edit(gateway, "cores: 2, max_flows: 100000", "cores: 1, max_flows: 5000")
-            edit(gateway, "      - nat:", "      - monitor\n      - nat:")
             journal = (flowshift.folder / "flows.state.journal").open("rb")
             worker = upgrade(flowshift, worker, gateway)
         assert worker.await_event("restored").startswith("took over 17 flows")
@@ -178,14 +177,13 @@ def test_a_file_that_the_new_worker_cannot_take_changes_nothing(flowshift, netwo
     file = flowshift.write("wire.yaml", wire())
     assert "either none runs" in flowshift.run("upgrade", file, status=1).stderr
     start_worker(flowshift, file, "--socket", "local")
-    closed = flowshift.folder / "closed"
-    closed.mkdir(0o700)
     with flowing(traffic):
         for text, cause in (
             (wire().replace("veth1", "veth1, queue_size: 64"), "ports: this list differs"),
             (wire(worker="state: flows"), "worker.state: differs"),
             (wire(rest="smartnic: {}"), "cannot share one"),
-            (wire("{monitor: {export: closed/flows.json}}"), "Permission denied"),
+            (wire("monitor, firewall"), "run `flowshift apply` first"),
+            (wire(worker="user: no-such-user"), "there is no user"),
         ):
             assert cause in flowshift.refuse(
                 "upgrade", flowshift.write("new.yaml", text), "--socket=local"

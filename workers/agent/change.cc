@@ -13,9 +13,8 @@ namespace flowshift {
 namespace {
 
 constexpr Nanos kLongestWaitForCores = 5 * kSecond;
-constexpr Nanos kLookAgain = 50 * kMicrosecond;
-// Packets wait meanwhile, and a sleep would add to that.
-constexpr Nanos kLongestSpin = 500 * kMicrosecond;
+// A sleep and not a yield, after which another thread may keep the CPU for milliseconds.
+constexpr Nanos kLookAgain = 10 * kMicrosecond;
 
 bool is_closed_and_empty(const SharedState& shared_state) {
   const auto is_closed = [&](CoreId core) {
@@ -199,13 +198,10 @@ void Agent::empty_engine() {
 void Agent::wait_until(const std::function<bool()>& is_so) {
   const Nanos start = host_->now();
   while (!is_so()) {
-    const Nanos waited = elapsed(start, host_->now());
-    if (waited > kLongestWaitForCores)
+    if (elapsed(start, host_->now()) > kLongestWaitForCores)
       throw OutOfTurn("a core does not answer, so nothing was changed");
     if (host_->is_simulated()) {
       host_->run_for(kLookAgain);
-    } else if (waited < kLongestSpin) {
-      std::this_thread::yield();
     } else {
       std::this_thread::sleep_for(std::chrono::nanoseconds(kLookAgain));
     }

@@ -40,6 +40,18 @@ class alignas(kCacheLine) ChangeList {
     changed_[marks.place] = number;
     has_news_.store(true, std::memory_order_relaxed);
   }
+  // A full copy has had to pass over the flow, and is not whole until note_sent().
+  void note_owed(std::uint32_t number) {
+    FlowMarks& marks = memory_->marks(number);
+    if (!marks.is_listed || marks.is_owed) return;
+    marks.is_owed = true;
+    owed_.add();
+  }
+  void note_sent(std::uint32_t number) {
+    FlowMarks& marks = memory_->marks(number);
+    marks.was_sent = true;
+    settle(marks);
+  }
   void note_removal(std::uint32_t number) {
     FlowMarks& marks = memory_->marks(number);
     unlist(marks);
@@ -79,7 +91,10 @@ class alignas(kCacheLine) ChangeList {
   }
   void review_news() { has_news_.store(listed() + ended_.size() != 0, std::memory_order_relaxed); }
   void clear() {
-    while (listed() != 0) take_changed();
+    while (listed() != 0) {
+      if (const std::uint32_t number = take_changed(); number != kNoFlow)
+        settle(memory_->marks(number));
+    }
     ended_.clear();
     review_news();
   }
@@ -88,6 +103,7 @@ class alignas(kCacheLine) ChangeList {
   bool has_news() const { return has_news_.load(std::memory_order_relaxed); }
   std::uint64_t overflows() const { return overflows_.get(); }
   std::uint64_t passive_flows() const { return passive_.get(); }
+  bool owes_flows() const { return owed_.get() != 0; }
 
  private:
   void note_end(std::uint32_t number, unsigned flags) {
@@ -101,7 +117,13 @@ class alignas(kCacheLine) ChangeList {
     has_news_.store(true, std::memory_order_relaxed);
   }
   void unlist(FlowMarks& marks) {
-    if (std::exchange(marks.is_listed, false)) changed_[marks.place] = kNoFlow;
+    if (marks.is_listed) changed_[marks.place] = kNoFlow;
+    marks.is_listed = false;
+    settle(marks);
+  }
+  void settle(FlowMarks& marks) {
+    if (marks.is_owed) owed_.subtract();
+    marks.is_owed = false;
   }
 
   const FlowMemory* memory_;
@@ -112,6 +134,7 @@ class alignas(kCacheLine) ChangeList {
   std::atomic<bool> has_news_{false};
   Counter overflows_;
   Counter passive_;
+  Counter owed_;
 };
 
 }  // namespace flowshift

@@ -77,7 +77,8 @@ struct FlowMarks {
   // The rest is ChangeList's.
   std::uint32_t place;
   std::uint8_t copy;  // The number of the peer's full copy in which it was last heard of.
-  bool is_listed;
+  bool is_listed : 1;
+  bool is_owed : 1;
   bool was_sent;
   bool is_passive;
 };

@@ -39,6 +39,8 @@ class Forwarding {
   virtual std::vector<NextHopStatus> next_hops(PortId /*port*/) const { return {}; }
   virtual std::vector<Gauge> gauges() const { return {}; }
   virtual std::vector<std::string> warnings() const { return {}; }
+  // Returns once it has all the routes that the namespace had when it began.
+  virtual void await_routes() {}
   virtual void offer(std::vector<NamedDescriptor>& /*offered*/) const {}
   // Any thread. A link that has come back may have other neighbours.
   virtual void on_link_change(PortId /*port*/, bool /*is_up*/) {}

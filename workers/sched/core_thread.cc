@@ -27,14 +27,13 @@ CoreThread::~CoreThread() {
 }
 
 void OwnThreads::start(Engine& engine, std::span<ThreadIo* const> ios) {
-  const std::vector<unsigned> cpus =
-      cpus_.empty()
-          ? cpus_in_order(engine.shared_state().config.scheduling.placement, allowed_cpus())
-          : cpus_;
-  if (scheduled_.emplace(engine, ios).start(cpus)) return;
+  // Only once, since packets wait while a change of chains starts the threads again.
+  if (cpus_.empty())
+    cpus_ = cpus_in_order(engine.shared_state().config.scheduling.placement, allowed_cpus());
+  if (scheduled_.emplace(engine, ios).start(cpus_)) return;
   scheduled_.reset();
   for (const CoreId core : core_ids(ios.size())) {
-    const auto cpu = cpus.empty() ? std::nullopt : std::optional(cpus[core % cpus.size()]);
+    const auto cpu = cpus_.empty() ? std::nullopt : std::optional(cpus_[core % cpus_.size()]);
     threads_.emplace_back(engine, core, *ios[core], must_share_cpus(ios.size()), cpu);
   }
 }

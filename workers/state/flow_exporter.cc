@@ -139,18 +139,21 @@ bool FlowExporter::must_wait(const ShardVisit& visit, Flow& flow) const {
 }
 
 void FlowExporter::write(const ShardVisit& visit, Flow& flow, Millis now) {
-  FlowMarks& marks = shared_state_->memory.marks(shared_state_->memory.number_of(flow));
+  ChangeList& changes = shared_state_->store->changes[visit.shard];
+  const std::uint32_t number = shared_state_->memory.number_of(flow);
+  const FlowMarks& marks = shared_state_->memory.marks(number);
   const bool includes_passive = walk_ != nullptr && walk_->includes_passive;
   if ((marks.is_passive && !includes_passive) || flow.phase == FlowPhase::kTentative) return;
   if (must_wait(visit, flow)) {
-    shared_state_->shard(visit.shard).table.note_change(flow);
+    changes.note_change(number);
+    if (walk_ != nullptr && walk_->longest_idle == kNever) changes.note_owed(number);
     return;
   }
   shared_state_->revoke_action(visit.core, flow);
   if (follows_every_packet_) flow.checked_sides = 0;
   shared_state_->store->keep_if_passive(flow, now);
   if (walk_ != nullptr && flow.idle_time(now) > walk_->longest_idle) return;
-  marks.was_sent = true;
+  changes.note_sent(number);
   Output& output = outputs_[visit.shard];
   FlowRecord record = FlowRecord::of(flow, now);
   if (marks.is_passive) record.flags |= FlowRecord::kIsPassive;

@@ -60,6 +60,17 @@ AddressSpace FlowResumer::space_of(const Flow& former) const {
   return shared_state_->chains.spaces().resolve(space);
 }
 
+void FlowResumer::prefetch(ShardId shard, const Flow& former) const {
+  const FlowIndex::View index = shared_state_->shard(shard).table.index_view();
+  const AddressSpace space = space_of(former);
+  const auto prefetch_key = [&](const auto& key) {
+    __builtin_prefetch(
+        &index.bucket_of(FlowIndex::tag_of(shared_state_->hasher(key, former.protocol, space))));
+  };
+  former.visit_key(prefetch_key);
+  if (former.network == Network::kIpv4) prefetch_key(former.ipv4.alias);
+}
+
 Flow* FlowResumer::find(ShardId shard, const Flow& former) const {
   return former.visit_key([&](const auto& key) {
     return shared_state_->shard(shard).table.find(key, former.protocol, space_of(former)).flow;

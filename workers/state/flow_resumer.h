@@ -51,6 +51,8 @@ class FlowResumer {
   std::optional<ShardId> shard_for(const Flow& former) const;
   ShardId shard_of_keys(const Flow& former) const;
   AddressSpace space_of(const Flow& former) const;
+  // Starts to load the parts of the index that find() and insert() will need.
+  void prefetch(ShardId shard, const Flow& former) const;
   // The flow that has its key already, or null.
   Flow* find(ShardId shard, const Flow& former) const;
 

@@ -69,8 +69,11 @@ bool PassiveFlows::step(const ShardVisit& visit) {
   const Millis now = to_millis(shared_state_->core_context(visit.core).io->flow_time());
   const std::size_t end = std::min(input.done + kRecordsPerStep, input.records.size());
   for (; input.done < end; ++input.done) {
-    if (input.done + kRecordsAhead < end)
-      __builtin_prefetch(input.records[input.done + kRecordsAhead].start);
+    if (input.done + 2 * kRecordsAhead < input.records.size())
+      __builtin_prefetch(input.records[input.done + 2 * kRecordsAhead].start);
+    if (input.done + kRecordsAhead < input.records.size())
+      resumer_.prefetch(visit.shard,
+                        input.records[input.done + kRecordsAhead].record().to_flow(0, 0));
     apply(visit, input.records[input.done], now);
   }
   if (end != input.records.size()) return false;

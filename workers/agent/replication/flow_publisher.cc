@@ -20,6 +20,8 @@ constexpr Nanos kShortestRefreshWalk = kSecond;
 constexpr std::size_t kFlowsPerCopyJob = 16'384;
 constexpr std::size_t kUsualMessageBytes = std::size_t{256} << 10U;
 constexpr std::size_t kMostBehindForCopy = std::size_t{8} << 20U;
+// On a core that is overloaded, a heavy flow may never be without a packet.
+constexpr Nanos kLongestWaitForBusyFlows = 2 * kSecond;
 constexpr int kMostStuckTurns = 1000;  // About two seconds.
 constexpr std::size_t kMostBehind = std::size_t{128} << 20U;
 
@@ -135,7 +137,7 @@ bool FlowPublisher::post(Nanos now) {
     changes_due_ = now + (is_upgrading ? kChangesPeriodInUpgrade : kChangesPeriod);
     if (exporter_->post_changes()) job_ = Job::kChanges;
   }
-  if (job_ == Job::kNone && post_copy()) job_ = Job::kCopy;
+  if (job_ == Job::kNone && post_copy(now)) job_ = Job::kCopy;
   if (job_ == Job::kNone && !is_upgrading && post_refresh(now)) job_ = Job::kRefresh;
   return job_ != Job::kNone;
 }
@@ -148,7 +150,7 @@ void FlowPublisher::notice_overflows() {
 }
 
 // One reader at a time. One that has stopped reading gives up its turn.
-bool FlowPublisher::post_copy() {
+bool FlowPublisher::post_copy(Nanos now) {
   const auto can_take_more = [](const FlowFeed& feed) {
     return feed.queue.bytes() < kMostBehindForCopy;
   };
@@ -180,7 +182,15 @@ bool FlowPublisher::post_copy() {
     copying_for_.reset();
     return false;
   }
-  if (exporter_->post_part_of(copy_, kFlowsPerCopyJob)) return true;
+  if (exporter_->post_part_of(copy_, kFlowsPerCopyJob)) {
+    copy_walked_ = now;
+    return true;
+  }
+  // A reader ends the flows that the copy leaves out. Those that were busy come as changes.
+  if (std::ranges::any_of(shared_state_->store->changes, &ChangeList::owes_flows) &&
+      elapsed(copy_walked_, now) < kLongestWaitForBusyFlows) {
+    return false;
+  }
   v1::FlowChanges ends = stamped();
   ends.set_mark(v1::FlowChanges::MARK_COPY_ENDS);
   send(*copying_for_, std::make_shared<v1::FlowChanges>(std::move(ends)));

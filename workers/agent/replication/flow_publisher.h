@@ -59,7 +59,7 @@ class FlowPublisher {
   void send(FlowFeed& feed, FlowMessage message) const;
   void send_to_all(v1::FlowChanges message) const;
   void notice_overflows();
-  bool post_copy();
+  bool post_copy(Nanos now);
   bool post_refresh(Nanos now);
 
   SharedState* shared_state_;
@@ -75,6 +75,7 @@ class FlowPublisher {
   std::shared_ptr<FlowFeed> copying_for_;
   int stuck_turns_ = 0;
   TableWalk copy_;
+  Nanos copy_walked_ = 0;
   TableWalk refresh_;
   Nanos refresh_began_ = 0;
   Nanos refresh_due_ = 0;

@@ -25,7 +25,10 @@ class MessageQueue {
   // Null if none comes in that time.
   FlowMessage pop(std::chrono::milliseconds patience = {}) {
     std::unique_lock lock(mutex_);
-    if (!changed_.wait_for(lock, patience, [&] { return !messages_.empty(); })) return nullptr;
+    // Even a wait of no length sleeps for the timer's slack.
+    if (patience.count() != 0)
+      changed_.wait_for(lock, patience, [&] { return !messages_.empty(); });
+    if (messages_.empty()) return nullptr;
     FlowMessage message = std::move(messages_.front());
     messages_.pop_front();
     bytes_ -= weight_of(*message);

@@ -70,16 +70,13 @@ class LinuxControlPlane final : public ControlPlane {
     if (questions_.post(question)) wake();
   }
 
-  // The cores wait meanwhile, so a long listing is left to the thread.
+  // The agent waits meanwhile, so a long listing is left to the thread.
   void configure(std::span<const PortTraits> ports) override {
-    constexpr std::chrono::milliseconds kLongestWait{100};
     helper_->configure(ports);
-    const std::scoped_lock lock(mirror_mutex_);
-    const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
-    while (mirror_.step() && std::chrono::steady_clock::now() < deadline) {
-    }
-    summarise();
-    wake();
+    follow_kernel(std::chrono::milliseconds(100));
+  }
+  void await_routes() override {
+    if (!std::exchange(has_awaited_routes_, true)) follow_kernel(std::chrono::minutes(1));
   }
 
   // Routing daemons see the port's carrier on its tap.
@@ -116,6 +113,15 @@ class LinuxControlPlane final : public ControlPlane {
 
   int tap(std::size_t port) const { return taps_[port].descriptor.get(); }
   void wake() const { eventfd_write(doorbell_.get(), 1); }
+
+  void follow_kernel(std::chrono::milliseconds longest) {
+    const std::scoped_lock lock(mirror_mutex_);
+    const auto deadline = std::chrono::steady_clock::now() + longest;
+    while (mirror_.step() && std::chrono::steady_clock::now() < deadline) {
+    }
+    summarise();
+    wake();
+  }
 
   void run(const std::stop_token& stop) {
     const std::stop_callback on_stop(stop, [this] { wake(); });
@@ -188,6 +194,7 @@ class LinuxControlPlane final : public ControlPlane {
       checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "cannot make an eventfd")};
   Mailbox<Question, 1024> questions_;
   std::atomic<std::uint32_t> ports_down_{0};
+  bool has_awaited_routes_ = false;
 
   std::mutex mirror_mutex_;
   KernelMirror mirror_;

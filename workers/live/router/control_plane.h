@@ -57,7 +57,8 @@ class ControlPlane {
   virtual std::vector<NextHopStatus> next_hops(PortId port) const = 0;
   virtual std::vector<Gauge> gauges() const { return {}; }
   virtual std::vector<std::string> warnings() const { return {}; }
-  // See PortHandover.
+  // See Forwarding and PortHandover.
+  virtual void await_routes() {}
   virtual void offer(std::vector<NamedDescriptor>& /*offered*/) const {}
 
  protected:

@@ -35,6 +35,7 @@ class Router final : public Forwarding {
   }
   std::vector<Gauge> gauges() const override { return control_plane_->gauges(); }
   std::vector<std::string> warnings() const override { return control_plane_->warnings(); }
+  void await_routes() override { control_plane_->await_routes(); }
   void offer(std::vector<NamedDescriptor>& offered) const override {
     control_plane_->offer(offered);
   }

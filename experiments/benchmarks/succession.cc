@@ -10,6 +10,7 @@
 #include "workers/sched/cycle_clock.h"
 #include "workers/state/live_succession.h"
 #include "workers/tools/rig/series.h"
+#include "workers/tools/rig/streams.h"
 #include "workers/tools/rig/workload.h"
 
 namespace flowshift::benchmarks {
@@ -18,11 +19,12 @@ namespace {
 constexpr std::size_t kLiveFlows = 1'000'000;
 constexpr Nanos kAgentPeriod = 200 * kMicrosecond;
 
-Config gateway(int denied_port, bool replicates) {
+Config gateway(int denied_port, bool replicates, const streams::IdsRules* ids = nullptr) {
   const std::string rules =
       fmt::format(R"({{"default": "allow", "rules": [{{"deny": "dst port {}"}}]}})", denied_port);
   Config config =
       one_chain({{.type = "firewall", .arguments_json = rules}, nat_function("203.0.113.0/24")});
+  if (ids != nullptr) config.chains[0].functions.push_back(ids->function());
   config.max_flows = 2 * kLiveFlows;
   if (replicates) config.prefers_upper_ports = std::make_shared<std::atomic<bool>>();
   return config;
@@ -31,10 +33,10 @@ Config gateway(int denied_port, bool replicates) {
 // Its clock goes as fast as its packets come.
 class OneCore final : public MemoryIo {
  public:
-  OneCore(bool replicates, Nanos start) : config_(gateway(1, replicates)) {
+  OneCore(Config config, Nanos start) : config_(std::move(config)) {
     clock_ = start;
     engine_ = std::make_unique<Engine>(config_, std::vector<Io*>{this}, dealt_evenly(config_));
-    if (!replicates) return;
+    if (!config_.replicates_flows()) return;
     publisher = std::make_unique<FlowPublisher>(state());
     follower = std::make_unique<FlowFollower>(state(), start);
   }
@@ -110,21 +112,22 @@ std::vector<SmallFrame> live_frames() { return uniform_frames(kLiveFlows, kLiveF
 }  // namespace
 
 void live_change() {
-  fmt::print("a change of one firewall rule, at a million flows and full load (measured)\n");
+  fmt::print("a change of one rule before a NAT and an IDS, at a million flows and full load (measured)\n");
   const std::vector<SmallFrame> frames = live_frames();
-  OneCore worker(false, kSecond);
+  const streams::IdsRules ids(R"(alert ip any any -> any any (content:"attack"; sid:1;))");
+  OneCore worker(gateway(1, false, &ids), kSecond);
   for (int pass = 0; pass < 2; ++pass) worker.play(frames, 100);
   Series holds;
   Series durations;
   for (int port = 2; port < 11; ++port) {
     const Nanos start = worker.now();
-    holds.add(static_cast<double>(worker.change_to(gateway(port, false), frames)) / kMicrosecond);
+    holds.add(static_cast<double>(worker.change_to(gateway(port, false, &ids), frames)) / kMicrosecond);
     durations.add(static_cast<double>(worker.now() - start) / kMillisecond);
   }
   print_row("longest that packets wait, in us", holds.median());
   print_row("until all flows are carried over, in ms", durations.median());
 
-  Config larger = gateway(1, false);
+  Config larger = gateway(1, false, &ids);
   larger.chains[0].functions.push_back({.type = "monitor", .arguments_json = "{}"});
   const std::size_t size = worker.state().entries().size;
   const Nanos hold = worker.change_to(larger, frames);
@@ -135,9 +138,9 @@ void live_change() {
 void replication() {
   fmt::print("a standby, without the network (measured)\n");
   const std::vector<SmallFrame> frames = live_frames();
-  OneCore alone(false, kSecond);
-  OneCore active(true, kSecond);
-  OneCore standby(true, 2 * kSecond);
+  OneCore alone(gateway(1, false), kSecond);
+  OneCore active(gateway(1, true), kSecond);
+  OneCore standby(gateway(1, true), 2 * kSecond);
   standby.feed = active.publisher->subscribe();
   const auto per_flow = [](Nanos time) { return static_cast<double>(time) / kLiveFlows; };
 

@@ -1,12 +1,14 @@
 """Changes, upgrades and a standby at full size, on live ports. They print what they measure."""
 
+import fcntl
+import os
 import re
 import shutil
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from statistics import median
-from threading import Event
 
 import pytest
 
@@ -69,7 +71,7 @@ def loaded(flowshift, network, hosts, kind):
 @contextmanager
 def checked_traffic(hosts):
     """TCP must stay intact, and UDP must lose and reorder nothing. Yields the UDP's waits."""
-    done, waits = Event(), []
+    done, waits = threading.Event(), []
 
     def exchange(numbered):
         while not done.wait(0.002):
@@ -128,9 +130,9 @@ def test_ten_upgrades_lose_nothing(flowshift, hosts, loaded):
     print(f"the longest round of UDP took {max(waits) * 1000:.0f} ms")
 
 
-def test_a_standby_follows_new_flows_at_full_speed_over_tls(flowshift, network):
-    flows = 4 * FLOWS
-    generate(flowshift, flows)
+def test_a_standby_follows_half_a_million_new_flows_a_second_over_tls(flowshift, network):
+    flows, rate = 3 * FLOWS, 500_000
+    capture = memoryview(generate(flowshift, flows).read_bytes())
     flowshift.run("certificates", "pki", "127.0.0.1", "operator")
     flowshift.run("certificates", "pki", "standby", "--role", "peer")
 
@@ -140,18 +142,31 @@ def test_a_standby_follows_new_flows_at_full_speed_over_tls(flowshift, network):
         text = config(device, functions=f"{FIREWALL}, {NAT}", rest=settings)
         return start_worker(flowshift, flowshift.write(f"{port}.yaml", text))
 
-    start(7471, 7470, "type: af_packet, device: veth0")
-    start(7470, 7471, "type: vdev, device: 'net_pcap0,rx_pcap=generated.pcap'")
-    samples = []
-    with WorkerClient("127.0.0.1:7471", tls=flowshift.folder / "pki/operator") as standby:
-        while not samples or samples[-1][1] < flows:
-            time.sleep(0.2)
-            tick = standby.describe().telemetry
-            gauges = {each.name: each.value for each in tick.gauges}
-            assert tick.time_ns < 60e9
-            # Its first full copy is not at the rate of new flows.
-            if gauges["peer_up"]:
-                samples.append((tick.time_ns, gauges["peer_flows"], gauges["peer_lag_ns"]))
-    (start_ns, first, _), (end_ns, last, _) = samples[0], samples[-2]
-    rate, lag = (last - first) / (end_ns - start_ns) * 1e9, max(each[2] for each in samples)
-    print(f"{rate:,.0f} new flows a second up to {last:,}, with a lag of at most {lag // 10**6} ms")
+    # A packet socket would cost more than all the rest, so the packets come through a FIFO.
+    def send(fifo):
+        began, packets = time.monotonic(), capture[24:]
+        step = len(packets) // flows * 1000
+        for number, offset in enumerate(range(0, len(packets), step)):
+            time.sleep(max(0, began + number * 1000 / rate - time.monotonic()))
+            fifo.write(packets[offset : offset + step])
+        fifo.close()
+        print(f"{flows:,} flows came in {time.monotonic() - began:.2f} s")
+
+    os.mkfifo(flowshift.folder / "fifo")
+    with ExitStack() as cleanup:
+        fifo = cleanup.enter_context((flowshift.folder / "fifo").open("r+b", buffering=0))
+        fcntl.fcntl(fifo, fcntl.F_SETPIPE_SZ, 1 << 20)
+        fifo.write(capture[:24])
+        start(7470, 7471, "type: vdev, device: 'net_pcap0,rx_pcap=fifo'")
+        start(7471, 7470, "type: af_packet, device: veth0").await_event("peer_up")
+        tls = flowshift.folder / "pki/operator"
+        standby = cleanup.enter_context(WorkerClient("127.0.0.1:7471", tls=tls))
+        began, lags, gauges = time.monotonic(), [], {"peer_flows": 0}
+        threading.Thread(target=send, args=[fifo], daemon=True).start()
+        while gauges["peer_flows"] < flows:
+            time.sleep(0.1)
+            gauges = {each.name: each.value for each in standby.describe().telemetry.gauges}
+            assert gauges["peer_up"], "it fell so far behind that it needed a full copy"
+            assert time.monotonic() < began + 60
+            lags.append(gauges["peer_lag_ns"] // 10**6)
+    print(f"lag in ms: median {median(lags)}, at most {max(lags)}")

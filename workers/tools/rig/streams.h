@@ -142,14 +142,25 @@ double cpu_ns_per_segment(Player& player, Traffic& traffic) {
   return static_cast<double>(thread_cpu_time() - start) / kSegments;
 }
 
-inline std::unique_ptr<Worker> worker_with_ids(const std::string& rules) {
-  const std::filesystem::path file =
+// The file lasts as long as this does.
+class IdsRules {
+ public:
+  explicit IdsRules(const std::string& rules) { std::ofstream(file_) << rules; }
+  IdsRules(const IdsRules&) = delete;
+  IdsRules& operator=(const IdsRules&) = delete;
+  ~IdsRules() { unlink(file_.c_str()); }
+
+  FunctionConfig function() const {
+    return {.type = "ids", .arguments_json = fmt::format(R"({{"rules": "{}"}})", file_.string())};
+  }
+
+ private:
+  std::filesystem::path file_ =
       std::filesystem::temp_directory_path() / fmt::format("flowshift-{}.rules", getpid());
-  std::ofstream(file) << rules;
-  auto worker = std::make_unique<Worker>(one_chain(
-      {{.type = "ids", .arguments_json = fmt::format(R"({{"rules": "{}"}})", file.string())}}));
-  std::filesystem::remove(file);
-  return worker;
+};
+
+inline std::unique_ptr<Worker> worker_with_ids(const std::string& rules) {
+  return std::make_unique<Worker>(one_chain({IdsRules(rules).function()}));
 }
 
 }  // namespace flowshift::streams

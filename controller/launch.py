@@ -1,10 +1,11 @@
 """Turns this process into a worker that runs as a daemon."""
 
+import json
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn, Self
 
 from flowshift.controller import programs
 from flowshift.controller.apply import message_for
@@ -19,10 +20,26 @@ from flowshift.controller.locks import lock_ports_and_state
 from flowshift.controller.messages import print_warning
 from flowshift.controller.target import Target
 from flowshift.controller.tls import Identity, OutOfDateError
-from flowshift.controller.upgrade import PROGRAM, Predecessor, listen_for_successors
+from flowshift.controller.upgrade import LOG, OPTIONS, PROGRAM, Predecessor, listen_for_successors
 from flowshift.v1.worker_pb2 import ConfigureRequest
 
 _UNPRIVILEGED_USER = "nobody"
+
+
+@dataclass(frozen=True)
+class Options:
+    """Of the command line. Its paths are absolute."""
+
+    cores: int | None = None
+    tls: str | None = None
+    socket: str | None = None
+    compiled: bool = False
+
+    def over(self, earlier: Mapping[str, Any]) -> Self:
+        """With the earlier ones for those that are not given."""
+        return type(self)(
+            **{key: own or earlier.get(key, own) for key, own in asdict(self).items()}
+        )
 
 
 @dataclass(frozen=True)
@@ -30,14 +47,13 @@ class Launch:
     source: Source
     program: Path
     seed: int
-    #: In place of worker.tls.
-    tls: Path | None
-    socket: Path | None
+    options: Options
 
     def execute(
         self, predecessor: Predecessor | None = None, on_start: int | None = None
     ) -> NoReturn:
-        """The worker writes a byte to `on_start` once it serves.
+        """With `on_start`, the worker writes a byte to that once it serves, and goes on with its
+        predecessor's log.
 
         No Python stays behind, so a service manager watches and signals the worker itself.
         """
@@ -46,7 +62,7 @@ class Launch:
             raise InputError(
                 "a worker in BESS is started by `flowshift run`, or by your own script"
             )
-        target = Target.of(config, self.tls)
+        target = Target.of(config, Path(self.options.tls) if self.options.tls else None)
         tls = target.tls and _checked(target.tls).absolute()
         peer = settings.peer
         peer_tls = config.directory.absolute() / peer.tls if peer and peer.tls else None
@@ -57,19 +73,25 @@ class Launch:
         inherited = predecessor.descriptors if predecessor else []
         locks = lock_ports_and_state(config, dict(inherited))
         guard_ports(config, print_warning)
-        kept = {**locks, PROGRAM: _inheritable(os.open(self.program, os.O_PATH))}
+        kept = {
+            **locks,
+            PROGRAM: _inheritable(os.open(self.program, os.O_PATH)),
+            LOG: 2,
+            OPTIONS: _in_memory(json.dumps(asdict(self.options)).encode()),
+        }
         options = {
             "listen": target.address,
             "tls": tls,
             "key-helper": start_key_helper(folders) if folders and os.geteuid() == 0 else None,
             "peer": peer and peer.address,
             "peer-tls": peer_tls,
-            "socket": self.socket and self.socket.absolute(),
+            "socket": self.options.socket,
             "user": user,
-            "daemon": _in_memory(request.SerializeToString()),
+            "daemon": f"/proc/self/fd/{_in_memory(request.SerializeToString())}",
             "upgrades": listen_for_successors(config, locks),
             "predecessor": predecessor and predecessor.connection,
             "on-start": on_start and _inheritable(on_start),
+            "log-to": on_start and _inheritable(os.dup(dict(inherited)[LOG])),
         }
         arguments = [
             *programs.flags(options),
@@ -108,8 +130,8 @@ def _inheritable(descriptor: int) -> int:
     return descriptor
 
 
-def _in_memory(content: bytes) -> str:
+def _in_memory(content: bytes) -> int:
     descriptor = os.memfd_create("configuration", 0)
     with open(descriptor, "wb", closefd=False) as file:
         file.write(content)
-    return f"/proc/self/fd/{descriptor}"
+    return descriptor

@@ -3,18 +3,20 @@
 The two then talk as proto/flowshift/v1/upgrade.proto says, in workers/agent/upgrade.
 """
 
+import json
 import os
 import socket
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from google.protobuf.message import DecodeError
 
-from flowshift.controller.config.changes import FIXED_IN_UPGRADE
+from flowshift.controller.config.changes import FIXED_IN_UPGRADE, needing_restart
 from flowshift.controller.config.kept import KeptFile
+from flowshift.controller.config.loader import Source
 from flowshift.controller.config.problems import Problem
 from flowshift.controller.config.schema import KERNEL_PORT_TYPES, Config
 from flowshift.controller.errors import FlowshiftError
@@ -22,8 +24,8 @@ from flowshift.controller.listeners import user_name
 from flowshift.controller.locks import interface_of, lock_address, lock_name
 from flowshift.v1.upgrade_pb2 import UpgradeOffer
 
-#: The name of a descriptor of the worker's own executable.
-PROGRAM = "program"
+#: The names of descriptors: the worker's executable, its stderr, and its options as JSON.
+PROGRAM, LOG, OPTIONS = "program", "log", "options"
 
 #: As in workers/agent/upgrade/channel.h.
 _VERSION = 1
@@ -31,6 +33,9 @@ _PATIENCE_S = 10
 _MOST_DESCRIPTORS = 253
 _SIZE = struct.Struct("<I")
 _CREDENTIALS = struct.Struct("iII")
+_APPLY = (
+    "change it in a step of its own with `flowshift apply`, whose --dry-run shows how it differs"
+)
 _RESTART = "restart the worker instead (worker.state keeps its flows)"
 
 
@@ -92,6 +97,14 @@ class Predecessor:
         own = dict(self.descriptors).get(PROGRAM)
         return own is not None and os.path.samestat(os.fstat(own), program.stat())
 
+    def needs_replacing_for(self, source: Source) -> bool:
+        return any(needing_restart(self.config, KeptFile.of(source, has_ports=True).config))
+
+    def options(self) -> dict[str, Any]:
+        """Those that it was started with."""
+        file = dict(self.descriptors)[OPTIONS]
+        return dict(json.loads(os.pread(file, os.fstat(file).st_size, 0)))
+
     def conflicts_with(self, config: Config) -> Iterator[Problem]:
         """What the two workers share must mean the same to both.
 
@@ -103,7 +116,7 @@ class Predecessor:
             yield Problem(f"this list {cause}; {advice}", ("ports",))
         for key in ("chains", "address_spaces"):
             if getattr(config, key) != getattr(self.config, key):
-                yield Problem(f"this list {cause}; run `flowshift apply` first", (key,))
+                yield Problem(f"this list {cause}; {_APPLY}", (key,))
         for key in FIXED_IN_UPGRADE:
             if getattr(config.worker, key) != getattr(self.config.worker, key):
                 yield Problem(f"{cause}; {_RESTART}", ("worker", key))

@@ -53,7 +53,8 @@ def reach(
         raise InputError(str(refusal)) from None
     except UnreachableError as error:
         advice = (
-            "both sides need certificates from one authority, and the worker's must name that host"
+            "if it runs there, both sides need certificates from one authority, and the worker's "
+            "must name that host"
             if target.tls
             else "name another with --config or --worker, and give --tls if it uses TLS"
         )

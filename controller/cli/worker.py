@@ -23,7 +23,7 @@ from flowshift.controller.messages import print_warning
 from flowshift.controller.signals import Interrupted
 
 if TYPE_CHECKING:
-    from flowshift.controller.launch import Launch
+    from flowshift.controller.launch import Launch, Options
 
 LocalSocket = Annotated[
     Path | None,
@@ -40,7 +40,7 @@ def worker(
     compiled: Compiled = False,
 ) -> NoReturn:
     """Forward between the configured ports, and serve controllers at worker.address."""
-    _launch_of(file, cores, seed, tls, socket, compiled).execute()
+    _launch_of(file, seed, _options(cores, tls, socket, compiled)).execute()
 
 
 def upgrade(
@@ -53,75 +53,94 @@ def upgrade(
     foreground: Annotated[
         bool, typer.Option("--foreground", help="Become the new worker, as `worker` does.")
     ] = False,
-    if_new: Annotated[
+    if_needed: Annotated[
         bool,
-        typer.Option("--if-new", help="Only if another program has been installed since it began."),
+        typer.Option(
+            "--if-needed", help="Only for a new program, or settings that `apply` refuses."
+        ),
     ] = False,
 ) -> None:
-    """Replace the running worker with a new one, which takes over its connections and ports."""
+    """Replace the running worker with a new one, which takes over its connections and ports.
+
+    The new one has the running one's options, unless others are given.
+    """
     from flowshift.controller.upgrade import NoPredecessorError, Predecessor, obstacles_to_upgrading
 
-    launch = _launch_of(file, cores, seed, tls, socket, compiled)
-    source = launch.source
-    if obstacles := list(obstacles_to_upgrading(source.config)):
-        if if_new:
+    options = _options(cores, tls, socket, compiled)
+    given = _launch_of(file, seed, options)
+    if obstacles := list(obstacles_to_upgrading(given.source.config)):
+        if if_needed:
             print("Not upgraded: with these ports, only a restart starts a new program")
             return
-        raise source.error(obstacles)
+        raise given.source.error(obstacles)
 
     def replace(on_start: int | None = None) -> None:
         try:
-            predecessor = Predecessor.on_ports_of(source.config)
+            predecessor = Predecessor.on_ports_of(given.source.config)
         except NoPredecessorError as error:
-            if not if_new:
+            if not if_needed:
                 raise
             print_warning(str(error))
             return
-        if if_new and predecessor.runs(launch.program):
-            print("Not upgraded: the worker runs the program that is installed")
-            return
-        if conflicts := list(predecessor.conflicts_with(source.config)):
-            raise source.error(conflicts)
+        merged = options.over(predecessor.options())
+        launch = given if merged == options else _launch_of(file, seed, merged)
+        conflicts = list(predecessor.conflicts_with(launch.source.config))
+        if if_needed and not predecessor.needs_replacing_for(launch.source):
+            if predecessor.runs(launch.program):
+                print("Not upgraded: the worker runs the program that is installed")
+                return
+            if conflicts:
+                print_warning("the new program waits until this file is applied; then try again")
+                return
+        if conflicts:
+            raise launch.source.error(conflicts)
         launch.execute(predecessor, on_start)
 
     replace() if foreground else _in_background(replace)
 
 
-def _launch_of(
-    file: Path,
-    cores: int | None,
-    seed: int | None,
-    tls: Path | None,
-    socket: Path | None,
-    compiled: bool,
-) -> "Launch":
+def _options(cores: int | None, tls: Path | None, socket: Path | None, compiled: bool) -> "Options":
+    from flowshift.controller.launch import Options
+
+    folder, path = (str(each.absolute()) if each else None for each in (tls, socket))
+    return Options(cores, folder, path, compiled)
+
+
+def _launch_of(file: Path, seed: int | None, options: "Options") -> "Launch":
     from flowshift.controller import programs
     from flowshift.controller.config.other_files import CommandFiles
     from flowshift.controller.launch import Launch
 
-    source = load_overridden_source(file, cores, live=True, command=CommandFiles(tls=tls))
-    program = program_for(source.config, compiled) or programs.locate(programs.WORKER)
-    return Launch(source, program, seed_or_random(seed), tls, socket)
+    command = CommandFiles(tls=Path(options.tls) if options.tls else None)
+    source = load_overridden_source(file, options.cores, live=True, command=command)
+    program = program_for(source.config, options.compiled) or programs.locate(programs.WORKER)
+    return Launch(source, program, seed_or_random(seed), options)
 
 
 def _in_background(replace: Callable[[int], None]) -> None:
-    """Returns once the new worker serves. A child that ends sooner has said why."""
+    """Returns once the new worker serves. A child that exits sooner has said why."""
+    from flowshift.controller import programs
+
     reader, writer = os.pipe()
     if (child := os.fork()) == 0:
         os.setsid()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         replace(writer)
         return
     os.close(writer)
     try:
         has_started = os.read(reader, 1)
     except Interrupted:
-        # It stops a worker only until that takes the ports. Later there would be none left.
+        # It ends a worker only until that takes the ports. Later there would be none left.
         os.kill(child, signal.SIGUSR1)
-        raise
+        has_started = os.read(reader, 1)
     if has_started:
         print(f"Upgraded; the new worker is process {child}")
         return
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status == -signal.SIGUSR1:
+        raise FlowshiftError("the upgrade was broken off, and the running worker goes on")
     if status < 0:
-        raise FlowshiftError(f"the new worker ended by {signal.Signals(-status).name}")
+        death = programs.failure("the new worker", status, "")
+        raise FlowshiftError(f"{death}; the running worker goes on")
     raise typer.Exit(status)

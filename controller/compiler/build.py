@@ -22,8 +22,8 @@ _FLAGS = (
     *("-fPIE", "-fvisibility=hidden", "-fstack-protector-strong"),
 )
 _LIBRARIES = (
-    *("protobuf", "libbpf", "libcrypto", "libdpdk", "libhs", "libmd", "libmnl", "libpcap"),
-    *("libpcre2-8", "fmt", "zlib", "libzstd", "liblzma"),
+    *("protobuf", "libbpf", "libdpdk", "libhs", "libmd", "libmnl", "libpcap"),
+    *("libpcre2-8", "fmt", "openssl", "zlib", "libzstd", "liblzma"),
 )
 # pkg-config knows gRPC, but takes seconds to walk its dependencies.
 _WITHOUT_PKG_CONFIG = (

@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from flowshift.controller.config.schema import Config
 from flowshift.controller.helpers import Answer, Capability, Handler, start_helper
 from flowshift.controller.namespace.entry import enter_namespace, enter_namespace_of, make_namespace
-from flowshift.controller.namespace.layout import Layout, Link
+from flowshift.controller.namespace.layout import Layout
 from flowshift.controller.namespace.stack import Stack
 
 _SOCKETS = {
@@ -47,7 +47,7 @@ def start_namespace_helper(config: Config, inherited_tap: int | None) -> int | N
 def _carry_out(stack: Stack, request: str, files: Sequence[int], cleanup: ExitStack) -> Answer:
     match request.split():
         case ["tap", port, _, _] if files:
-            return Answer(str(stack.index_of(Link(int(port), 0))), files[0])
+            return Answer(str(stack.adopt_tap(int(port))), files[0])
         case ["tap", port, mtu, mac]:
             tap, index = stack.open_tap(int(port), bytes.fromhex(mac), int(mtu), cleanup)
             return Answer(str(index), tap)

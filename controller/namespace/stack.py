@@ -48,6 +48,7 @@ class Stack:
         self._is_shared = is_shared
         self._kernel = Rtnetlink()
         self._layout = Layout()
+        self._is_adopted = False
         with _doing("set up the routed hop's network namespace"):
             self._kernel.set_up(_LOOPBACK)
             _set("ipv4/conf/all/rp_filter", 0)
@@ -62,12 +63,17 @@ class Stack:
         with _doing(f"make the tap {name} for port {self._port_names[port]}"):
             cleanup.callback(os.close, tap)
             fcntl.ioctl(tap, _TUNSETIFF, struct.pack("16sH22x", name.encode(), _TAP_WITHOUT_HEADER))
-            self._kernel.set_link(self.index_of(link), mac, mtu)
+            self._kernel.set_link(self._index_of(link), mac, mtu)
             # The port's own device may have the link-local address that follows from the MAC.
             _set(f"ipv6/conf/{name}/stable_secret", IPv6Address(int.from_bytes(mac)))
             self._bring_up(link)
         self._layout = Layout()
-        return tap, self.index_of(link)
+        return tap, self._index_of(link)
+
+    def adopt_tap(self, port: int) -> int:
+        """The index of one that another worker has made, and has configured as this one would."""
+        self._is_adopted = True
+        return self._index_of(Link(port, 0))
 
     def resolve(self, index: int, address: IpAddress) -> None:
         """The device may have gone meanwhile, and a full table is tried again."""
@@ -77,12 +83,13 @@ class Stack:
     def configure(self, wanted: Layout) -> None:
         """All of it or nothing. What others have added stays."""
         try:
-            self._change(self._layout, wanted)
+            if not self._is_adopted:
+                self._change(self._layout, wanted)
         except InputError:
             with suppress(InputError):
                 self._change(wanted, self._layout)
             raise
-        self._layout = wanted
+        self._layout, self._is_adopted = wanted, False
 
     def _change(self, old: Layout, new: Layout) -> None:
         """The kernel takes routes away with a link's last IPv4 address, a routing daemon's too. So
@@ -91,42 +98,42 @@ class Stack:
             for address in set(new.addresses[link]).difference(old.addresses[link]):
                 if address.version == 4:
                     with suppress(OSError):
-                        self._kernel.add_address(self.index_of(link), address)
+                        self._kernel.add_address(self._index_of(link), address)
         for prefix in old.routes.keys() - new.routes.keys():
             with suppress(OSError):
                 self._kernel.delete_route(prefix)
         for link, addresses in old.addresses.items():
             with suppress(OSError):
                 if link.vlan and link not in new.addresses:
-                    self._kernel.delete_link(self.index_of(link))
+                    self._kernel.delete_link(self._index_of(link))
             for address in set(addresses).difference(new.addresses.get(link, ())):
                 with suppress(OSError):
-                    self._kernel.delete_address(self.index_of(link), address)
+                    self._kernel.delete_address(self._index_of(link), address)
         for link in new.addresses:
             self._add_link(link, new)
         for prefix, hops in new.routes.items():
             with _doing(f"add the route to {prefix}"):
-                self._kernel.replace_route(prefix, [(self.index_of(at), to) for at, to in hops])
+                self._kernel.replace_route(prefix, [(self._index_of(at), to) for at, to in hops])
 
     def _add_link(self, link: Link, layout: Layout) -> None:
         name, addresses = self._name_of(link), layout.addresses[link]
         if link.vlan and not Path(_SETTINGS, "ipv4/conf", name).exists():
             with _doing(f"make the VLAN device {name}"):
-                self._kernel.add_vlan(name, self.index_of(Link(link.port, 0)), link.vlan)
+                self._kernel.add_vlan(name, self._index_of(Link(link.port, 0)), link.vlan)
                 self._bring_up(link)
         if not self._is_shared:
             has_ipv6 = any(each.version == 6 for each in addresses)
             _set(f"ipv6/conf/{name}/disable_ipv6", int(not has_ipv6))
         for address in addresses:
             with _doing(f"give {name} the address {address}"):
-                self._kernel.add_address(self.index_of(link), address)
+                self._kernel.add_address(self._index_of(link), address)
 
     def _bring_up(self, link: Link) -> None:
         name = self._name_of(link)
         for setting, value in _DEVICE_SETTINGS.items():
             _set(setting.format(name), value)
         _set(f"ipv6/conf/{name}/disable_ipv6", int(not self._is_shared))
-        self._kernel.set_up(self.index_of(link))
+        self._kernel.set_up(self._index_of(link))
 
     def _name_of(self, link: Link) -> str:
         """A device's name has at most 15 characters, of which a VLAN's number may take five."""
@@ -134,7 +141,7 @@ class Stack:
         is_fit = re.fullmatch(r"(?!(all|default|lo|port\d+)$)[\w-]{1,10}", name, re.ASCII)
         return (name if is_fit else f"port{link.port}") + (f".{link.vlan}" if link.vlan else "")
 
-    def index_of(self, link: Link) -> int:
+    def _index_of(self, link: Link) -> int:
         return socket.if_nametoindex(self._name_of(link))
 
 

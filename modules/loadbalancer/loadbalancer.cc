@@ -52,7 +52,9 @@ class LoadBalancer {
     }
     setup.follow_connections();
     const auto check = HealthCheck::from(setup, service_);
-    if (check && setup.config().open_socket) checker_.emplace(*check, setup.config(), service_);
+    if (!check || !setup.config().open_socket) return;
+    checker_.emplace(*check, setup.config(), service_);
+    setup.warm_up(check->time_to_notice());
   }
 
   void prefetch(const Preview& preview) const {

@@ -299,9 +299,8 @@ class Journal : public GatewayTest {
   // It leaves the journal as a crash would.
   void run_and_crash(std::size_t flows, Nanos silence = 0) {
     Rig rig(replicating(configured(1)));
-    Replication replication(rig.engine.shared_state(), folder_ / "state", std::nullopt);
-    replication.pause_listing();
     if (std::filesystem::exists(path_)) recover(rig);
+    Replication replication(rig.engine.shared_state(), folder_ / "state", std::nullopt);
     replication.start(0, false);
     replication.await_journal(0);
     const std::size_t before = std::filesystem::file_size(path_);

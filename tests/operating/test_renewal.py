@@ -2,6 +2,7 @@
 
 import shutil
 import ssl
+import subprocess
 from datetime import timedelta
 from urllib.error import HTTPError
 from urllib.request import HTTPSHandler, ProxyHandler, build_opener
@@ -71,6 +72,12 @@ def test_unfit_files_leave_the_keys_as_they_are(flowshift, pki):
     key.unlink()
     key.symlink_to(pki / "operator/key.pem")
     assert "Permission denied; the worker keeps" in worker.await_event("warning", 2)
+    key.unlink()
+    files = ["-keyout", key, "-out", key.with_name("certificate.pem"), "-subj", "/CN=weak"]
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:512", "-nodes", *files], check=True)
+    wait_until(lambda: "is too weak" in str(worker.messages("warning")))
+    Authority(pki).issue("127.0.0.1", timedelta(minutes=-1))
+    wait_until(lambda: "has expired" in str(worker.messages("warning")))
     flowshift.run("status", "--tls", "pki/operator")
     assert not worker.messages("keys_reloaded")
 

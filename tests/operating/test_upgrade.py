@@ -182,13 +182,86 @@ def test_a_file_that_the_new_worker_cannot_take_changes_nothing(flowshift, netwo
             (wire().replace("veth1", "veth1, queue_size: 64"), "ports: this list differs"),
             (wire(worker="state: flows"), "worker.state: differs"),
             (wire(rest="smartnic: {}"), "cannot share one"),
-            (wire("monitor, firewall"), "run `flowshift apply` first"),
+            (wire("monitor, firewall"), "a step of its own with `flowshift apply`"),
             (wire(worker="user: no-such-user"), "there is no user"),
         ):
             assert cause in flowshift.refuse(
                 "upgrade", flowshift.write("new.yaml", text), "--socket=local"
             )
     flowshift.run("status", "--worker", f"unix:{flowshift.folder}/local")
+
+
+def test_an_upgrade_that_would_lose_flows_is_refused(flowshift, network, traffic):
+    file = flowshift.write("wire.yaml", wire())
+    start_worker(flowshift, file)
+    with flowing(traffic):
+        wait_until(lambda: telemetry().totals.flows == 8)
+        edit(file, "max_flows: 100000", "max_flows: 5")
+        said = flowshift.run("upgrade", file, status=1).stderr
+    assert "3 of its 8 flows would be lost; worker.max_flows may be too low" in said
+
+
+def test_a_user_who_cannot_save_the_flows_is_refused(flowshift, network):
+    (flowshift.folder / "own").mkdir()
+    shutil.chown(flowshift.folder / "own", "nobody")
+    start_worker(flowshift, flowshift.write("wire.yaml", wire(worker="state: own/flows")))
+    other = flowshift.write("new.yaml", wire(worker="state: own/flows, user: daemon"))
+    assert "cannot write" in flowshift.run("upgrade", other, status=1).stderr
+
+
+def test_in_the_background_it_keeps_the_options_and_the_log(flowshift, network):
+    flowshift.run("certificates", "pki", "127.0.0.1", "operator")
+    file = flowshift.write("wire.yaml", wire())
+    options = "--tls", "pki/127.0.0.1", "--socket", "local", "--cores", 1
+    worker = start_worker(flowshift, file, *options)
+    new = int(flowshift.run("upgrade", file).stdout.split()[-1])
+    try:
+        wait_until(lambda: len(worker.messages("started")) == 2)
+        flowshift.run("status", status=1)
+        flowshift.run("status", "--tls", "pki/operator")
+        local = as_json(flowshift, "status", "--worker", f"unix:{flowshift.folder}/local")
+        assert len(local["cores"]) == 1
+    finally:
+        os.kill(new, signal.SIGKILL)
+
+
+def test_a_dead_backend_is_known_from_the_first_packet(flowshift, network):
+    check = "health_check: {interval: 1500ms, timeout: 100ms}"
+    file = flowshift.write("wire.yaml", wire(BALANCER.replace("backends:", f"{check}, backends:")))
+    upgrade(flowshift, start_worker(flowshift, file), file)
+    tick = telemetry()
+    assert [each.value for each in tick.gauges if each.name == "backend_healthy"] == [0, 0]
+
+
+def test_each_worker_of_a_pair_keeps_its_part(flowshift, network, traffic):
+    network.middle.run("ip link add near up type veth peer name far", "ip link set far up")
+    peer = "address: '127.0.0.1:{}', peer: {{address: '127.0.0.1:{}'}}".format
+    first = flowshift.write("a.yaml", wire(worker=peer(7470, 7471)))
+    text = wire(worker=peer(7471, 7470)).replace("veth0", "near").replace("veth1", "far")
+    second = flowshift.write("b.yaml", text)
+
+    def copies():
+        return as_json(flowshift, "status", "--config", second)["peer"]["flows"]
+
+    active, standby = start_worker(flowshift, first), start_worker(flowshift, second)
+    with flowing(traffic):
+        wait_until(lambda: copies() == 8)
+        standby = upgrade(flowshift, standby, second)
+        standby.await_event("peer_up")
+    # The standby does not take the idle flows for ones that the active worker has lost.
+    active = upgrade(flowshift, active, first)
+    active.await_event("peer_up")
+    standby.await_event("peer_up", 2)
+    assert copies() == 8
+
+    active.process.send_signal(signal.SIGSTOP)
+    standby = upgrade(flowshift, standby, second)
+    assert standby.await_event("restored").startswith("took over 8 flows")
+    wait_until(lambda: copies() == 8)
+    active.process.send_signal(signal.SIGCONT)
+    standby.await_event("peer_up")
+    standby.end()
+    active.end()
 
 
 def test_a_run_is_not_upgraded(flowshift, network):
@@ -223,7 +296,7 @@ def test_another_users_offer_is_not_taken(flowshift, network):
 def test_the_systemd_units_reload_applies_the_file_and_starts_a_new_program(flowshift, network):
     unit = (ROOT / "deploy/systemd/flowshift-worker@.service").read_text()
     unit = re.sub("/(etc|run)/flowshift(/%i(?=/))?", os.fspath(flowshift.folder), unit)
-    start, apply, renew = map(
+    start, renew, apply = map(
         shlex.split,
         re.findall("^Exec(?:Start|Reload)=flowshift (.*)", unit.replace("%i", "wire"), re.M),
     )
@@ -234,11 +307,14 @@ def test_the_systemd_units_reload_applies_the_file_and_starts_a_new_program(flow
     assert "Nothing has changed" in flowshift.run(*apply).stdout
     assert "Not upgraded" in flowshift.run(*renew).stdout
 
+    edit(flowshift.folder / "wire.yaml", "monitor", "monitor, firewall")
     shutil.copy(programs.locate(programs.WORKER), flowshift.folder)
     flowshift.environment |= {"FLOWSHIFT_BIN": str(flowshift.folder), "NOTIFY_SOCKET": "@manager"}
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager, ExitStack() as cleanup:
         manager.bind("\0manager")
         manager.settimeout(TIMEOUT_S)
+        assert "waits until this file is applied" in flowshift.run(*renew).stderr
+        flowshift.run(*apply)
         command = Daemon(flowshift, *renew)
         new = int(manager.recv(100).removeprefix(b"MAINPID="))
         cleanup.callback(os.kill, new, signal.SIGKILL)
@@ -246,6 +322,30 @@ def test_the_systemd_units_reload_applies_the_file_and_starts_a_new_program(flow
         assert f"Upgraded; the new worker is process {new}" in command.text()
         assert "Nothing has changed" in flowshift.run(*apply).stdout
         assert "Not upgraded" in flowshift.run(*renew).stdout
+
+
+def test_settings_that_apply_refuses_need_an_upgrade(flowshift, network):
+    file = flowshift.write("wire.yaml", wire())
+    start_worker(flowshift, file)
+    edit(file, "max_flows: 100000", "max_flows: 5000")
+    assert "or try `flowshift upgrade`" in flowshift.refuse("apply", file)
+    Daemon(flowshift, "upgrade", file, "--if-needed", "--foreground").await_event("started")
+    assert as_json(flowshift, "status")["flows"]["limit"] == 5000
+
+
+def test_a_failed_upgrade_spares_packets_that_wait_for_a_neighbour(flowshift, hosts, gateway):
+    edit(gateway, "af_packet", "af_xdp")
+    worker = start_worker(flowshift, gateway)
+    with hosts.client.entered(), socket.socket(type=socket.SOCK_DGRAM) as sender:
+        for _ in range(20):
+            sender.sendto(b"?", ("203.0.113.99", 9))
+    wait_until(lambda: as_json(flowshift, "flows")["flows"])
+    with closing(Impostor("veth0")) as successor:
+        successor.follow_until("handover")
+    wait_until(lambda: telemetry().totals.dropped["no_neighbour"] == 20)
+    with ExitStack() as cleanup:
+        Numbered(hosts, cleanup).exchange(5)
+    worker.end()
 
 
 def test_run_does_not_stand_by(flowshift, network):

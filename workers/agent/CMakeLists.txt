@@ -2,7 +2,7 @@ add_library(flowshift_coordinator STATIC coordinator.cc reta_updater.cc)
 target_link_libraries(flowshift_coordinator PUBLIC flowshift_engine)
 flowshift_use_engine_headers(flowshift_coordinator)
 
-pkg_check_modules(crypto REQUIRED IMPORTED_TARGET GLOBAL libcrypto)
+pkg_check_modules(openssl REQUIRED IMPORTED_TARGET GLOBAL openssl)
 add_library(flowshift_agent STATIC
   acceptor.cc key_folder.cc key_watcher.cc keys.cc local_users.cc roles.cc
   agent.cc arrival_meter.cc change.cc check.cc core_scaler.cc flow_ranking.cc flow_search.cc listener.cc
@@ -12,6 +12,6 @@ add_library(flowshift_agent STATIC
   upgrade/channel.cc upgrade/handover.cc upgrade/predecessor.cc upgrade/successor.cc)
 target_link_libraries(flowshift_agent
   PUBLIC flowshift_coordinator flowshift_proto flowshift_state
-  PRIVATE grpc++_reflection PkgConfig::crypto ZLIB::ZLIB)
+  PRIVATE grpc++_reflection PkgConfig::openssl ZLIB::ZLIB)
 target_compile_definitions(flowshift_agent PRIVATE FLOWSHIFT_VERSION="${PROJECT_VERSION}")
 target_compile_options(flowshift_agent PRIVATE ${light_optimisation})

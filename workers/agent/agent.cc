@@ -108,15 +108,16 @@ Agent::Agent(Host& host, const v1::ConfigureRequest& request, const AgentOptions
   if (shared_state().config.streams_flows()) {
     replication_ = std::make_unique<Replication>(instance_->engine.shared_state(), state_file_,
                                                  agent_options.peer);
-    replication_->pause_listing();
   }
-  if (!state_file_.empty() && !is_successor_) restore_flows();
+  if (!state_file_.empty()) {
+    const DraftFile trial(state_file_);  // Better to learn of a fault now than at the end.
+    if (!is_successor_) restore_flows();
+  }
   tick(0, host.input());
 }
 
 // A state file is newer than any journal, which is removed once that has been saved.
 void Agent::restore_flows() {
-  const DraftFile trial(state_file_);  // Better to learn of a fault now than at the end.
   SharedState& state = instance_->engine.shared_state();
   restored_ = restore_state(state, instance_->logs, state_file_);
   const std::string journal = journal_of(state_file_);
@@ -190,7 +191,13 @@ void Agent::start(const v1::StartRequest& request) {
   // A successor's packets are waiting, and the former worker's journal serves until it has its own.
   if (replication_ && !is_successor_) replication_->await_journal(started_);
   if (is_successor_) host_->take_over();
-  host_->start(instance_->engine);
+  try {
+    host_->start(instance_->engine);
+  } catch (const std::exception&) {
+    host_->suspend();
+    if (is_successor_) host_->let_go();
+    throw;
+  }
   if (const auto fault = restored_ && !is_successor_ ? retire_state(state_file_) : std::nullopt) {
     state_warnings_.push_back(*fault);
   }

@@ -134,6 +134,8 @@ class Agent {
   void accept(v1::Plan plan, Nanos delay);
   void empty_engine();
   void wait_until(const std::function<bool()>& is_so);
+  // The same, but false in place of an exception.
+  bool has_become(const std::function<bool()>& is_so);
   void halt(bool has_successor = false);
   void finish(bool has_successor = false);
   void count_core_time(Nanos now);

@@ -156,7 +156,8 @@ Nanos Agent::pause_for(const EngineInstance& next) {
   }
   host_->suspend();
   // Other chains may give a flow another task, and so another transmit queue.
-  if (!shared_state().tasks.empty()) wait_until([&] { return is_all_on_wire(shared_state()); });
+  // No core runs now, so a port that is jammed must not end the change.
+  if (!shared_state().tasks.empty()) has_become([&] { return is_all_on_wire(shared_state()); });
   return paused;
 }
 
@@ -196,16 +197,20 @@ void Agent::empty_engine() {
 }
 
 void Agent::wait_until(const std::function<bool()>& is_so) {
+  if (!has_become(is_so)) throw OutOfTurn("a core does not answer, so nothing was changed");
+}
+
+bool Agent::has_become(const std::function<bool()>& is_so) {
   const Nanos start = host_->now();
   while (!is_so()) {
-    if (elapsed(start, host_->now()) > kLongestWaitForCores)
-      throw OutOfTurn("a core does not answer, so nothing was changed");
+    if (elapsed(start, host_->now()) > kLongestWaitForCores) return false;
     if (host_->is_simulated()) {
       host_->run_for(kLookAgain);
     } else {
       std::this_thread::sleep_for(std::chrono::nanoseconds(kLookAgain));
     }
   }
+  return true;
 }
 
 }  // namespace flowshift

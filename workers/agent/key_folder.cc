@@ -27,9 +27,13 @@ std::shared_ptr<const Keys> KeyFolder::keys() const {
 bool KeyFolder::reload() {
   KeyFiles files = read_files();
   if (files == keys()->files()) return false;
-  auto keys = std::make_shared<Keys>(std::move(files), use_, path_);
+  auto next = std::make_shared<Keys>(std::move(files), use_, path_);
+  if (!next->is_in_date() && next->files().certificate != keys()->files().certificate) {
+    throw std::invalid_argument(
+        fmt::format("{}/{} has expired, or is not valid yet", path_, KeyFiles::kCertificate));
+  }
   const std::scoped_lock lock(mutex_);
-  keys_ = std::move(keys);
+  keys_ = std::move(next);
   return true;
 }
 

@@ -4,6 +4,7 @@
 #include <grpc/grpc_security_constants.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
 #include <algorithm>
@@ -50,6 +51,16 @@ bool has_callers_role(const X509& certificate) {
   return false;
 }
 
+// gRPC would start a server all the same, and that would answer nobody.
+bool is_strong_enough(const std::vector<std::shared_ptr<X509>>& chain) {
+  const std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> trial(SSL_CTX_new(TLS_method()), SSL_CTX_free);
+  const bool is_taken = std::ranges::all_of(chain, [&](const auto& each) {
+    return SSL_CTX_use_certificate(trial.get(), each.get()) == 1;
+  });
+  ERR_clear_error();
+  return is_taken;
+}
+
 }  // namespace
 
 Keys::Keys(KeyFiles files, Use use, const std::string& folder) : files_(std::move(files)) {
@@ -64,6 +75,10 @@ Keys::Keys(KeyFiles files, Use use, const std::string& folder) : files_(std::mov
   require(!keys.empty(), KeyFiles::kKey, kUnreadable);
   require(X509_check_private_key(chain.front().get(), keys.front().get()) == 1, KeyFiles::kKey,
           " is not the key of certificate.pem");
+  require(is_strong_enough(chain), KeyFiles::kCertificate,
+          " has a key or a signature that is too weak");
+  is_in_date_ = X509_cmp_current_time(X509_get0_notBefore(chain.front().get())) < 0 &&
+                X509_cmp_current_time(X509_get0_notAfter(chain.front().get())) > 0;
   // Whoever took over this worker's host could use it against the other workers.
   require(use == Use::kCalling || !has_callers_role(*chain.front()), KeyFiles::kCertificate,
           " is a caller's certificate; make the worker's with `flowshift certificates FOLDER HOST "

@@ -37,6 +37,8 @@ class Keys {
   Keys(KeyFiles files, Use use, const std::string& folder);
 
   const KeyFiles& files() const { return files_; }
+  // When the files were read.
+  bool is_in_date() const { return is_in_date_; }
   std::shared_ptr<grpc::ServerCredentials> for_server() const;
   std::shared_ptr<grpc::ChannelCredentials> for_caller() const;
   // Whether the certificate of the connection's other end is on the list.
@@ -44,6 +46,7 @@ class Keys {
 
  private:
   KeyFiles files_;
+  bool is_in_date_;
   std::vector<std::shared_ptr<X509_crl_st>> lists_;
 };
 

@@ -26,7 +26,8 @@ struct UpgradeOptions {
   // What that has offered. The server takes its copies before the host opens its ports.
   std::vector<NamedDescriptor> inherited;
   std::function<bool()> is_dismissed;
-  // It is called before that worker learns that it may exit.
+  // These two are called before this worker forwards, and before that one learns that it may exit.
+  std::function<void()> on_go;
   std::function<void()> on_take_over;
 };
 

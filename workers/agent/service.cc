@@ -81,9 +81,7 @@ void WorkerService::start_daemon() {
   if (agent_options_.is_successor) {
     succeed_running_worker(agent(), options_.upgrade);
     const Inheritance flows = agent().restored().value_or(Inheritance{});
-    note("restored",
-         fmt::format("took over {} flows from the running worker; {} did not fit the chains",
-                     flows.kept, flows.ended));
+    note("restored", fmt::format("took over {} flows from the running worker", flows.kept));
   } else {
     agent().start({});
   }

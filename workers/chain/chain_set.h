@@ -68,6 +68,7 @@ class ChainSet {
   // Over all chains.
   bool follows_connections() const { return declared_.follows_connections; }
   bool reads_files() const { return declared_.reads_files; }
+  Nanos warm_up() const { return declared_.warm_up; }
   std::size_t flow_size() const { return flow_size_; }
   Nanos shortest_timeout() const { return declared_.shortest_timeout; }
   // How often every flow is asked whether it has been idle for too long.

@@ -182,6 +182,19 @@ void SharedState::revoke_all_actions() const {
   }
 }
 
+void SharedState::close_ended_flows() const {
+  const Nanos time = core_context(0).io->time_of_day();
+  for (std::size_t id = 0; id < shards_.size(); ++id) {
+    FlowTable& table = shards_[id].table;
+    table.close_ended([&](Flow& flow, Ending ending) {
+      Closing closing(context_for(0, flow), static_cast<ShardId>(id), flow, ending, time,
+                      table.leaves_alias(flow));
+      chains[flow.chain].close(closing, flow);
+      return true;
+    });
+  }
+}
+
 void SharedState::count_for_class(CoreId core, const Packet& packet, Verdict reason) const {
   const CounterRegistry::Entry& entry =
       chains.counter_registry().entries()[static_cast<std::size_t>(reason)];

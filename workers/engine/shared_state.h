@@ -207,6 +207,8 @@ class SharedState {
   }
   // The same for all flows, once the cores have halted.
   void revoke_all_actions() const;
+  // Once the cores have halted, and no packet is inside.
+  void close_ended_flows() const;
   // Has the functions count what the action has forwarded.
   void credit_pending(CoreId core, CachedAction& action) const;
   // Under the packet's chain and class, which must be set. `core` is the caller.

@@ -30,6 +30,11 @@ class alignas(kCacheLine) ChangeList {
   void note_change(std::uint32_t number) {
     FlowMarks& marks = memory_->marks(number);
     if (std::exchange(marks.is_passive, false)) passive_.subtract();
+    list(number);
+  }
+  // The same, but a passive flow stays so.
+  void list(std::uint32_t number) {
+    FlowMarks& marks = memory_->marks(number);
     if (marks.is_listed) return;
     if (listed() == changed_.size()) {
       overflows_.add();

@@ -34,8 +34,10 @@ struct FlowStore {
   FlowMemory memory;
   const bool may_have_passive_flows;
   std::deque<ChangeList> changes;  // By shard; none unless Config::streams_flows().
-  // The agent writes these. The first is in flow time.
+  // The agent writes the rest. This is in flow time.
   std::atomic<Millis> peer_heard{0};
+  // A successor wants the passive flows' changes too. Only while no job is running.
+  bool lists_passive_flows = false;
   // Until then, a refused TCP segment may be of a connection that was lost, and gets a reset.
   std::atomic<Nanos> resets_until{0};
 };

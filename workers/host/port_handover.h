@@ -42,7 +42,6 @@ class PortHandover {
   // So far, the frames for which it had no room were the old worker's.
   virtual void forget_losses() {}
   // For whichever goes on, while no core runs. The old worker may call it after any other step.
-  // Throws std::system_error.
   virtual void take_over() {}
 
  protected:

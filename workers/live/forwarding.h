@@ -47,7 +47,7 @@ class Forwarding {
 
   // Before an engine starts, while no core runs.
   virtual void serve(const Config& config, const ChainSet& chains) = 0;
-  // Once the cores have halted: drops the packets that it still has.
+  // While no core runs: drops the packets that it still has.
   virtual void abandon(TxPorts& /*tx_ports*/) {}
 
  private:

@@ -51,7 +51,10 @@ class LiveHost final : public Host {
   }
   void stop_at(Nanos time) override { driver_->stop_at(time); }
   bool has_stopped() const override { return driver_->has_stopped(); }
-  void let_go() override { driver_->let_go(); }
+  void let_go() override {
+    forwarding_->abandon(ios_.front().tx_ports());
+    driver_->let_go();
+  }
   void catch_up(Nanos time) override {
     driver_->catch_up(time);
     forwarding_->await_routes();

@@ -34,7 +34,7 @@ struct Daemon {
   std::string configuration;  // A file that holds a ConfigureRequest.
   std::vector<std::string> directories;
   std::string user;
-  int on_start = -1;
+  Background background;
 };
 
 void serve_live(std::vector<PortConfig> ports, const ArenaConfig& arena, ServerOptions options,
@@ -65,7 +65,7 @@ void serve_live(std::vector<PortConfig> ports, const ArenaConfig& arena, ServerO
   const auto make_host = [&](ThreadGroup& thread_group) {
     return std::make_unique<LiveHost>(driver_for(ports, arena), thread_group, once_open);
   };
-  serve_as_daemon(options, make_host, daemon.on_start);
+  serve_as_daemon(options, make_host, daemon.background);
 }
 
 std::unique_ptr<FrameStore> frames_for(const ArenaConfig& arena, Metadata metadata) {
@@ -139,7 +139,8 @@ void add_live_command(CLI::App& app, ServerOptions& server, ArenaConfig& arena, 
   live.add_option("--peer", server.peer, "Keep copies of the flows of the worker at this address");
   live.add_option("--peer-tls", server.peer_tls, "A folder like that of --tls, to call it with");
   live.add_option("--key-helper", server.key_helper, "The descriptor of a socket to that helper");
-  live.add_option("--on-start", daemon.on_start, "Write a byte to this descriptor once it serves");
+  live.add_option("--on-start", daemon.background.on_start, "Write a byte here once it serves");
+  live.add_option("--log-to", daemon.background.log, "Log to this descriptor after taking over");
   live.add_option("--user", daemon.user, "Become this user once the ports are open");
   live.add_option("--resctrl", *resctrl, "Monitor cache occupancy; resctrl is mounted here");
   live.add_option("--directory", daemon.directories, "Callers may name files here")

@@ -97,7 +97,7 @@ void serve_parent(const ServerOptions& options, const MakeHost& make_host) {
   dismissal.wait();
 }
 
-void serve_as_daemon(ServerOptions options, const MakeHost& make_host, int on_start) {
+void serve_as_daemon(ServerOptions options, const MakeHost& make_host, Background background) {
   const Dismissal dismissal;
   std::signal(SIGHUP, SIG_IGN);
   options.on_event = [](std::string_view event, const std::string& message) {
@@ -105,15 +105,18 @@ void serve_as_daemon(ServerOptions options, const MakeHost& make_host, int on_st
     if (event == "finished") kill(getpid(), SIGTERM);
   };
   options.upgrade.is_dismissed = [&] { return dismissal.has_signal(); };
-  options.upgrade.on_take_over = [] {
-    // Until now it has killed this worker, which is how `flowshift upgrade` is broken off.
-    std::signal(SIGUSR1, SIG_IGN);
+  // Until then it kills this worker, which is how `flowshift upgrade` is broken off.
+  options.upgrade.on_go = [] { std::signal(SIGUSR1, SIG_IGN); };
+  options.upgrade.on_take_over = [&] {
     become_main_process();
+    if (const FileDescriptor log(background.log); background.log >= 0) {
+      for (const int own : {STDOUT_FILENO, STDERR_FILENO}) dup2(log.get(), own);
+    }
   };
   OwnThreads thread_group;
   const std::unique_ptr<Host> host = make_host(thread_group);
   Server server(*host, options);
-  if (const FileDescriptor starter(on_start); on_start >= 0)
+  if (const FileDescriptor starter(background.on_start); starter.get() >= 0)
     std::ignore = write(starter.get(), "\n", 1);
   dismissal.wait();
   server.close();

@@ -35,6 +35,7 @@ struct Declarations {
   std::vector<std::string> counting_at_shutdown;
   std::vector<std::string> resuming_all_first;
   std::size_t table_bytes = 0;
+  Nanos warm_up = 0;
   bool follows_connections = false;
   bool reads_files = false;
   std::uint16_t lowest_translated_port = 1024;
@@ -154,6 +155,9 @@ class Setup {
 
   // Has the flows closed when a run ends, even without a log, and reports what close() then counts.
   void count_at_shutdown() { declarations_->counting_at_shutdown.push_back(name_); }
+
+  // Says how long it needs to learn what a running function knows. An upgrade waits for that.
+  void warm_up(Nanos time) { declarations_->warm_up = std::max(declarations_->warm_up, time); }
 
   // Says that open() could give away what a flow that has yet to be resumed holds. A live change
   // then pauses to resume them all, unless the function takes over from its predecessor.

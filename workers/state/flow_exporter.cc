@@ -142,10 +142,10 @@ void FlowExporter::write(const ShardVisit& visit, Flow& flow, Millis now) {
   ChangeList& changes = shared_state_->store->changes[visit.shard];
   const std::uint32_t number = shared_state_->memory.number_of(flow);
   const FlowMarks& marks = shared_state_->memory.marks(number);
-  const bool includes_passive = walk_ != nullptr && walk_->includes_passive;
+  const bool includes_passive = walk_ != nullptr ? walk_->includes_passive : follows_every_packet_;
   if ((marks.is_passive && !includes_passive) || flow.phase == FlowPhase::kTentative) return;
   if (must_wait(visit, flow)) {
-    changes.note_change(number);
+    changes.list(number);
     if (walk_ != nullptr && walk_->longest_idle == kNever) changes.note_owed(number);
     return;
   }

@@ -14,6 +14,7 @@ FlowInheritor::FlowInheritor(SharedState& shared_state, LogWriter& logs, FormerL
 
 void FlowInheritor::add(std::string_view records, Nanos age) {
   const FlowResumer& resumer = importer_.resumer();
+  FlowStore& store = *shared_state_->store;
   const Millis now = to_millis(shared_state_->core_context(0).io->flow_time());
   for_each_record(records, resumer.layout(), [&](RecordView view) {
     const FlowRecord record = view.record();
@@ -24,9 +25,16 @@ void FlowInheritor::add(std::string_view records, Nanos age) {
     FunctionSet taken;
     Flow* const flow =
         importer_.adopt({.flow = theirs, .states = view.states(), .is_passive = true}, taken);
-    // It could stand in the way of a later flow, whose port it has been given.
-    if (flow != nullptr && !is_translated_alike(*flow, theirs)) resumer.discard(0, shard, *flow);
+    if (flow == nullptr) return;
+    // Such a flow could stand in the way of a later one, whose port it has been given.
+    if (!is_translated_alike(*flow, theirs)) {
+      resumer.discard(0, shard, *flow);
+    } else if (record.has(FlowRecord::kIsPassive) && store.may_have_passive_flows) {
+      store.changes[shard].make_passive(store.memory.number_of(*flow), 0);
+    }
   });
+  // Now, and not while packets wait for this worker to start.
+  for (ChangeList& list : store.changes) list.clear();
 }
 
 // The importer has counted each flow as often as it came.

@@ -51,15 +51,9 @@ LiveSuccession::LiveSuccession(SharedState& former, SharedState& next)
 }
 
 void LiveSuccession::begin() {
-  Io& io = *former_->core_context(0).io;
+  former_->close_ended_flows();
   for (const ShardId shard : shards_) {
     FlowTable& table = former_->shard(shard).table;
-    table.close_ended([&](Flow& flow, Ending ending) {
-      Closing closing(former_->context_for(0, flow), shard, flow, ending, io.time_of_day(),
-                      table.leaves_alias(flow));
-      former_->chains[flow.chain].close(closing, flow);
-      return true;
-    });
     progress_[shard].left = table.size();
     next_->shard(shard).table.swap_flows_with(table);
   }

@@ -109,7 +109,11 @@ void PassiveFlows::apply(const ShardVisit& visit, RecordView view, Millis now) {
                                       .source = Resumption::Source::kCopy,
                                       .is_passive = true},
                                      taken);
-  if (flow != nullptr) table.changes()->make_passive(shared_state_->memory.number_of(*flow), copy_);
+  if (flow != nullptr) {
+    const std::uint32_t number = shared_state_->memory.number_of(*flow);
+    table.changes()->make_passive(number, copy_);
+    if (store.lists_passive_flows) table.changes()->list(number);
+  }
   if (flow != nullptr && is_translated_alike(*flow, theirs)) return;
   ++inputs_[visit.shard].refused;
   if (flow != nullptr) discard(visit, *flow);

@@ -19,6 +19,13 @@ class FlowFollower {
       : shared_state_(&shared_state), started_(started) {}
 
   void switch_to(SharedState& shared_state);
+  // The `started_ns` of the last whole copy, or 0.
+  Nanos copied_run() const { return copied_run_; }
+  // In a successor, which has the flows of that copy.
+  void continue_run(Nanos started, Nanos copied_run) {
+    started_ = started;
+    copied_run_ = copied_run;
+  }
 
   // Takes messages, and says whether it has posted a job for them. For one that cannot be used it
   // throws std::invalid_argument, and then ignores the stream until its next full copy.
@@ -47,7 +54,7 @@ class FlowFollower {
   bool is_copying_ = false;
   bool has_copy_ = false;
   bool ends_copy_ = false;  // The job does.
-  Nanos copied_run_ = 0;    // The `started_ns` of the last whole copy.
+  Nanos copied_run_ = 0;
   Nanos applied_until_ = 0;
   std::uint64_t refused_ = 0;
 };

@@ -132,6 +132,7 @@ bool FlowPublisher::post(Nanos now) {
   if (!is_wanted) return false;
   const bool is_upgrading = std::ranges::any_of(feeds_, &FlowFeed::wants_every_packet);
   exporter_->follow_every_packet(is_upgrading);
+  shared_state_->store->lists_passive_flows = is_upgrading;
   notice_overflows();
   if (now >= changes_due_) {
     changes_due_ = now + (is_upgrading ? kChangesPeriodInUpgrade : kChangesPeriod);

@@ -48,6 +48,7 @@ class FlowPublisher {
   static Nanos refresh_time(std::size_t flows);
 
   Nanos started() const { return started_; }
+  void continue_run(Nanos started) { started_ = started; }
   bool is_listing() const { return is_listing_; }
   // Without records.
   v1::FlowChanges with_head() const;

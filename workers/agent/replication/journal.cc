@@ -142,8 +142,8 @@ void JournalWriter::File::append(const v1::FlowChanges& message) {
 
 JournalWriter::JournalWriter(std::string path, std::shared_ptr<FlowFeed> feed)
     : path_(std::move(path)), feed_(std::move(feed)) {
-  remove_drafts(path_);
   thread_ = std::jthread([this](const std::stop_token& stop) {
+    remove_drafts(path_);
     while (!stop.stop_requested()) {
       const FlowMessage message = feed_->queue.pop(std::chrono::milliseconds(20));
       try {

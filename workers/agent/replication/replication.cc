@@ -19,16 +19,25 @@ Replication::Replication(SharedState& shared_state, std::string state_file,
       publisher_(shared_state),
       follower_(shared_state, publisher_.started()) {}
 
-void Replication::pause_listing() const {
-  for (std::size_t shard = 0; shard < shared_state_->config.shards; ++shard)
-    shared_state_->shard(shard).table.list_changes_in(nullptr);
+void Replication::describe(v1::Handover& handover) const {
+  *handover.mutable_head() = publisher_.with_head();
+  handover.set_peer_started_ns(follower_.copied_run());
+}
+
+void Replication::inherit(const v1::Handover& handover) {
+  publisher_.continue_run(handover.head().started_ns());
+  follower_.continue_run(handover.head().started_ns(), handover.peer_started_ns());
+  had_peer_ = handover.peer_started_ns() != 0;
+  // It has all that the former worker had, so it is as fit to take the traffic.
+  awaits_first_copy_ = !had_peer_;
+  if (const auto& prefers_upper_ports = shared_state_->config.prefers_upper_ports)
+    *prefers_upper_ports = handover.head().prefers_upper_ports();
 }
 
 void Replication::start(Nanos now, bool has_lost_flows) {
   if (has_lost_flows) reset_lost_connections(now);
-  if (!shared_state_->config.replicates_flows()) return;
-  for (std::size_t shard = 0; shard < shared_state_->config.shards; ++shard)
-    shared_state_->shard(shard).table.list_changes_in(&shared_state_->store->changes[shard]);
+  // The restored flows go out in a full copy, and not one by one.
+  for (ChangeList& list : shared_state_->store->changes) list.clear();
   if (!state_file_.empty()) {
     const std::shared_ptr<FlowFeed> feed = publisher_.subscribe();
     feed->wants_passive_flows = false;
@@ -74,6 +83,7 @@ void Replication::switch_to(SharedState& shared_state, bool is_in_place) {
 
 void Replication::stop(bool is_saved) {
   link_.reset();
+  is_in_step_ = false;
   journal_.reset();
   if (is_saved) unlink(journal_of(state_file_).c_str());
 }
@@ -90,7 +100,9 @@ void Replication::watch_peer(Nanos now) {
     events_.emplace_back("peer_up", fmt::format("has a copy of the flows of {}", peer_->address));
     causes_.clear();
   }
-  if (status.is_down && is_in_step_) reset_lost_connections(now);
+  had_peer_ |= is_in_step;
+  if (status.is_down && status.was_tried && std::exchange(had_peer_, false))
+    reset_lost_connections(now);
   if (status.is_down || is_in_step) journal_passive_flows(status.is_down);
   is_in_step_ = is_in_step;
   // Once for each cause in an outage, since it is tried ten times a second.

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "flowshift/v1/upgrade.pb.h"
 #include "workers/agent/replication/flow_follower.h"
 #include "workers/agent/replication/flow_publisher.h"
 #include "workers/agent/replication/journal.h"
@@ -20,8 +21,9 @@ class Replication {
   // Either may be absent.
   Replication(SharedState& shared_state, std::string state_file, std::optional<PeerOptions> peer);
 
-  // Before any flow is restored or inherited. Those go out in a full copy, and not one by one.
-  void pause_listing() const;
+  // For an upgrade. To the peer, the successor is the same run as the worker that it replaces.
+  void describe(v1::Handover& handover) const;
+  void inherit(const v1::Handover& handover);
   // Before the cores start.
   void start(Nanos now, bool has_lost_flows);
   // After that. It returns once the journal has the flows.
@@ -40,7 +42,6 @@ class Replication {
   void switch_to(SharedState& shared_state, bool is_in_place);
 
   FlowPublisher& publisher() { return publisher_; }
-  std::uint64_t passive_flows() const;
 
   // A worker that takes traffic now would not know the connections of a peer that lives.
   bool awaits_first_copy() const { return link_ && awaits_first_copy_; }
@@ -54,6 +55,7 @@ class Replication {
  private:
   bool follow();
   void journal_passive_flows(bool wanted) const;
+  std::uint64_t passive_flows() const;
   void watch_peer(Nanos now);
   void reset_lost_connections(Nanos now) const;
 
@@ -69,6 +71,7 @@ class Replication {
   bool is_followers_turn_ = false;
   bool awaits_first_copy_ = true;
   bool is_in_step_ = false;
+  bool had_peer_ = false;  // Since it was last lost, perhaps before an upgrade.
   std::set<std::string> causes_;
   std::vector<std::pair<std::string, std::string>> events_;
 };

@@ -13,8 +13,6 @@ std::shared_ptr<FlowFeed> Agent::feed_successor() {
   if (!is_running() || !replication_) throw OutOfTurn("the worker is not running");
   std::shared_ptr<FlowFeed> feed = replication_->publisher().subscribe();
   feed->wants_every_packet = true;
-  // A passive flow changes without being listed. The peer sends those again, if it is there.
-  feed->wants_passive_flows = !replication_->is_in_step();
   return feed;
 }
 
@@ -44,13 +42,15 @@ std::optional<v1::Handover> Agent::pause_for_successor(const FlowFeed& feed) {
     return std::nullopt;
   }
 
-  *handover.mutable_head() = replication_->publisher().with_head();
+  // So that the counters which are handed over have these ends.
+  shared_state().close_ended_flows();
+  replication_->describe(handover);
   std::uint64_t flows = 0;
   for (std::size_t shard = 0; shard < shared_state().config.shards; ++shard) {
     const FlowTable& table = shared_state().shard(shard).table;
     flows += table.size() - table.rivalries();
   }
-  handover.set_flows(flows - replication_->passive_flows());
+  handover.set_flows(flows);
   for (const auto& [function, json] : adjustments().changes()) {
     v1::Handover::Adjustment& adjustment = *handover.add_adjustments();
     adjustment.set_function(function);
@@ -97,9 +97,15 @@ void Agent::inherit(const v1::Handover& handover) {
   SharedState& state = instance_->engine.shared_state();
   const ChainMap& chain_map = inheritor_->chain_map();
   restore_counts(handover.head().head(), chain_map, state);
-  if (const auto& prefers_upper_ports = state.config.prefers_upper_ports)
-    *prefers_upper_ports = handover.head().prefers_upper_ports();
-  restored_ = inheritor_->tally(handover.flows());
+  replication_->inherit(handover);
+  const Inheritance flows = inheritor_->tally(handover.flows());
+  if (flows.ended != 0) {
+    throw std::invalid_argument(fmt::format(
+        "{} of its {} flows would be lost; worker.max_flows may be too low, or the rules in some "
+        "file have changed and need `flowshift apply` first",
+        flows.ended, handover.flows()));
+  }
+  restored_ = flows;
   state_warnings_ = losses_at_start(restored_, "the upgrade");
 
   for (const v1::Handover::Adjustment& adjustment : handover.adjustments()) {

@@ -1,9 +1,21 @@
 #include "workers/agent/upgrade/successor.h"
 
+#include <thread>
+
 #include "workers/agent/upgrade/channel.h"
 
 namespace flowshift {
 namespace {
+
+void heed_signals(const UpgradeOptions& options) {
+  if (options.is_dismissed()) throw std::runtime_error("it was interrupted");
+}
+
+void warm_up(const Agent& agent, const UpgradeOptions& options) {
+  const Nanos end = real_time() + std::min(agent.shared_state().chains.warm_up(), kMinute);
+  for (; real_time() < end; std::this_thread::sleep_for(std::chrono::milliseconds(20)))
+    heed_signals(options);
+}
 
 void follow_until_go(Agent& agent, const UpgradeChannel& channel, const UpgradeOptions& options) {
   // A message comes at least every 100 ms, unless the other worker is waiting for its cores.
@@ -14,7 +26,7 @@ void follow_until_go(Agent& agent, const UpgradeChannel& channel, const UpgradeO
     const v1::UpgradeStep step = channel.receive();
     if (step.has_go() && agent.restored()) return;
     // A worker that took the ports and then stopped would leave nobody to forward.
-    if (options.is_dismissed()) throw std::runtime_error("it was interrupted");
+    heed_signals(options);
     switch (step.step_case()) {
       case v1::UpgradeStep::kChanges:
         agent.inherit(step.changes());
@@ -37,11 +49,14 @@ void follow_until_go(Agent& agent, const UpgradeChannel& channel, const UpgradeO
 void succeed_running_worker(Agent& agent, const UpgradeOptions& options) {
   const UpgradeChannel channel{FileDescriptor(options.predecessor)};
   try {
+    warm_up(agent, options);
     follow_until_go(agent, channel, options);
+    options.on_go();
     agent.start({});
   } catch (const std::exception& error) {
-    throw std::runtime_error(std::string("cannot take over from the running worker: ") +
-                             error.what());
+    throw std::runtime_error(
+        std::string("the running worker goes on, since this one cannot take over: ") +
+        error.what());
   }
   options.on_take_over();
   try {

@@ -97,18 +97,16 @@ void TapDevice::use_queues(std::size_t count, int program) {
     throw PortError(port_, "an upgrade cannot change a tap's queues; keep worker.cores as it is");
   }
   while (queues_.size() > count) queues_.pop_back();
-  steer();
+  ensure(steer() || program < 0, "cannot attach the eBPF program");
   while (queues_.size() < count) add_queue();
 }
 
+// It fails only for a tap that is gone, which the port then makes again.
 void TapDevice::take_over() {
   steer();
   is_ours_ = true;
 }
 
-void TapDevice::steer() {
-  const int result = ioctl(descriptor(0), TUNSETSTEERINGEBPF, &program_);
-  if (program_ >= 0) checked(result, "cannot attach the eBPF program");
-}
+bool TapDevice::steer() { return ioctl(descriptor(0), TUNSETSTEERINGEBPF, &program_) == 0; }
 
 }  // namespace flowshift

@@ -41,7 +41,7 @@ class TapDevice {
   void add_queue();
   void inherit_queues();
   void set_up();
-  void steer();
+  bool steer();
 
   PortConfig port_;
   bool has_many_queues_ = true;

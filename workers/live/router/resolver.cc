@@ -155,8 +155,11 @@ void Resolver::forget(std::size_t slot, TxPorts& tx_ports) {
 void Resolver::abandon(TxPorts& tx_ports) {
   while (const std::optional<Letter> letter = mailbox_.take()) {
     tx_ports.drop(letter->packet, Drop::kNoNeighbour);
+    --posted_for(letter->neighbour);
   }
-  for (std::size_t slot = 0; slot < records_.size(); ++slot) forget(slot, tx_ports);
+  for (std::size_t slot = 0; slot < records_.size(); ++slot) {
+    if (records_[slot].held.size() != 0) forget(slot, tx_ports);
+  }
 }
 
 }  // namespace flowshift

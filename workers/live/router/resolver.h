@@ -48,7 +48,7 @@ class Resolver {
 
   // Call it after posting, and every few milliseconds.
   void serve(TxPorts& tx_ports, Nanos now);
-  // Once the cores have halted.
+  // While no core runs: drops the packets that wait.
   void abandon(TxPorts& tx_ports);
 
  private:

@@ -34,6 +34,11 @@ class XdpDriver final : public Driver {
                 ? std::make_unique<Umem>(buffers_for(config), cores_)
                 : std::make_unique<Umem>(FileDescriptor::copy_of(first[kBuffers]),
                                          FileDescriptor::copy_of(first[kBorrowers]), cores_);
+    if (umem_->buffers() < buffers_for(config)) {
+      throw PortError(devices_.front().port,
+                      "an upgrade cannot add buffers for more cores or larger rings; restart the "
+                      "worker instead");
+    }
     Opened opened{.longest_transmission = kLongestKernelTransmission,
                   .sends_by_system_call = true,
                   .most_held = kXdpPacketsHeld};

@@ -56,6 +56,7 @@ class Umem {
     }
   }
 
+  std::size_t buffers() const { return buffers_; }
   int file() const { return file_.get(); }
   int borrowers_file() const { return borrowers_file_.get(); }
   std::uint8_t* at(std::uint64_t address) const { return memory_.at<std::uint8_t>(address); }

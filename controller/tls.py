@@ -83,12 +83,15 @@ def renewing_server_credentials(folder: Path) -> grpc.ServerCredentials:
             [(own.key, own.certificate)], own.authority
         )
 
-    def renew() -> grpc.ServerCertificateConfiguration | None:
-        with suppress(InputError):
-            return read()
-        return None
+    latest = read()
 
-    return grpc.dynamic_ssl_server_credentials(read(), renew, require_client_authentication=True)
+    def renew() -> grpc.ServerCertificateConfiguration:
+        nonlocal latest
+        with suppress(InputError):
+            latest = read()
+        return latest
+
+    return grpc.dynamic_ssl_server_credentials(latest, renew, require_client_authentication=True)
 
 
 def is_revoked(folder: Path, certificate: "Certificate") -> bool:

@@ -112,7 +112,9 @@ std::vector<SmallFrame> live_frames() { return uniform_frames(kLiveFlows, kLiveF
 }  // namespace
 
 void live_change() {
-  fmt::print("a change of one rule before a NAT and an IDS, at a million flows and full load (measured)\n");
+  fmt::print(
+      "a change of one rule before a NAT and an IDS, at a million flows and full load "
+      "(measured)\n");
   const std::vector<SmallFrame> frames = live_frames();
   const streams::IdsRules ids(R"(alert ip any any -> any any (content:"attack"; sid:1;))");
   OneCore worker(gateway(1, false, &ids), kSecond);
@@ -121,7 +123,8 @@ void live_change() {
   Series durations;
   for (int port = 2; port < 11; ++port) {
     const Nanos start = worker.now();
-    holds.add(static_cast<double>(worker.change_to(gateway(port, false, &ids), frames)) / kMicrosecond);
+    holds.add(static_cast<double>(worker.change_to(gateway(port, false, &ids), frames)) /
+              kMicrosecond);
     durations.add(static_cast<double>(worker.now() - start) / kMillisecond);
   }
   print_row("longest that packets wait, in us", holds.median());

@@ -72,15 +72,13 @@ def search(program, first, count, *options):
     return subprocess.run(arguments, capture_output=True, text=True, timeout=TIMEOUT_S)
 
 
-# Each takes a compilation, so `make test` tries one of each protocol.
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[] if name in ("NO_MARK", "NO_DRAIN") else [pytest.mark.long])
-        for name in SEARCHED
-        if name not in NEED_STAGING
-    ],
-)
+def mostly_long(names):
+    """Each takes a compilation, so `make test` tries one of each protocol."""
+    quick = ("NO_MARK", "DRAIN_NO_RINGS")
+    return [pytest.param(name, marks=[] if name in quick else [pytest.mark.long]) for name in names]
+
+
+@pytest.mark.parametrize("name", mostly_long(name for name in SEARCHED if name not in NEED_STAGING))
 def test_a_seeded_fault_is_caught_and_its_seed_replays(name, tmp_path):
     mutant, options = SEARCHED[name]
     text = mutant.apply((ROOT / mutant.source).read_text())
@@ -93,7 +91,7 @@ def test_a_seeded_fault_is_caught_and_its_seed_replays(name, tmp_path):
     assert search(program, caught[1], 1, *options).stdout == found.stdout
 
 
-@pytest.mark.parametrize("name", NEED_STAGING)
+@pytest.mark.parametrize("name", mostly_long(NEED_STAGING))
 def test_a_staged_race_catches_its_fault(name, tmp_path):
     mutant, _ = SEARCHED[name]
     text = mutant.apply((ROOT / mutant.source).read_text())

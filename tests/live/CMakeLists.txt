@@ -1,4 +1,4 @@
-flowshift_test(live_tests ALSO_UNDER address thread
+flowshift_test(live_tests ALSO_UNDER thread
   SOURCES forwarding_test.cc live_test.cc offload_test.cc pipe_port_test.cc shared_port_test.cc
   LIBRARIES flowshift_functions flowshift_live)
 

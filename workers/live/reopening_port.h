@@ -45,7 +45,7 @@ class ReopeningPort final : public Port {
 
   // For the control thread: calls `visitor` with the port, if that is open and a `Concrete`.
   template <typename Concrete>
-  void visit(auto visitor) const {
+  void visit(const auto& visitor) const {
     const std::scoped_lock lock(mutex_);
     if (auto* port = dynamic_cast<Concrete*>(port_.get())) visitor(*port);
   }

@@ -58,7 +58,7 @@ void Replication::await_journal(Nanos now) {
 // The two directions take turns, so that neither starves the other.
 bool Replication::step(Nanos now) {
   publisher_.keep_alive(now);
-  if (link_) watch_peer(now);
+  if (peer_ && link_) watch_peer(peer_->address, now);
   if (shared_state_->jobs.is_running() || shared_state_->is_carrying()) return true;
   publisher_.collect();
   is_followers_turn_ = !is_followers_turn_;
@@ -88,7 +88,7 @@ void Replication::stop(bool is_saved) {
   if (is_saved) unlink(journal_of(state_file_).c_str());
 }
 
-void Replication::watch_peer(Nanos now) {
+void Replication::watch_peer(const std::string& peer_address, Nanos now) {
   const PeerStream::Status before = std::exchange(link_status_, link_->status());
   const PeerStream::Status& status = link_status_;
   if (!status.is_down) {
@@ -97,7 +97,7 @@ void Replication::watch_peer(Nanos now) {
   if (status.is_down || status.calls != before.calls) follower_.note_break();
   const bool is_in_step = !status.is_down && follower_.has_copy();
   if (is_in_step && !is_in_step_) {
-    events_.emplace_back("peer_up", fmt::format("has a copy of the flows of {}", peer_->address));
+    events_.emplace_back("peer_up", fmt::format("has a copy of the flows of {}", peer_address));
     causes_.clear();
   }
   had_peer_ |= is_in_step;
@@ -110,7 +110,7 @@ void Replication::watch_peer(Nanos now) {
   if (status.is_down && status.was_tried && causes_.size() < kMostCauses &&
       causes_.insert(status.cause).second) {
     events_.emplace_back("peer_down",
-                         fmt::format("gets no flows from {}: {}", peer_->address, status.cause));
+                         fmt::format("gets no flows from {}: {}", peer_address, status.cause));
   }
   if (is_in_step || (status.is_down && status.was_tried)) awaits_first_copy_ = false;
 }

@@ -56,7 +56,7 @@ class Replication {
   bool follow();
   void journal_passive_flows(bool wanted) const;
   std::uint64_t passive_flows() const;
-  void watch_peer(Nanos now);
+  void watch_peer(const std::string& peer_address, Nanos now);
   void reset_lost_connections(Nanos now) const;
 
   SharedState* shared_state_;

@@ -1,6 +1,7 @@
 // A change of chains that carries the flows over while packets run.
 
 #include "tests/agent/gateway_rig.h"
+#include "tests/functions/subscribers.h"
 #include "workers/state/live_succession.h"
 
 namespace flowshift::test::gateway {
@@ -147,6 +148,60 @@ TEST_P(LiveChange, FlowsMoveToLargerEntriesAmidPacketsNewFlowsAndHandOffs) {
   for (Client& client : clients) ASSERT_TRUE(client.send(*rig_) && client.is_answered(*rig_));
   expect_distinct(clients);
   EXPECT_EQ(flows_in(*rig_), clients.size());
+}
+
+TEST_P(LiveChange, ANewPriorityClassHasItsReserveAndTheLimitIsExactWithoutOne) {
+  Config plain = configured(1, false);
+  plain.max_flows = 160;
+  Config classed = plain;
+  classed.priority_match = "dst port 23";
+  rig_ = std::make_unique<Rig>(plain);
+  const auto open = [&](std::size_t first) {
+    for (std::size_t number = first; number < first + 300; ++number)
+      Client::numbered(number).send(*rig_);
+  };
+  open(0);
+  EXPECT_EQ(flows_in(*rig_), 160);
+  rig_->idle_for(kHour);
+
+  begin_change(classed);
+  end_change();
+  for (std::size_t number = 0; number < 300; ++number) Client::numbered(5 * number + 1).send(*rig_);
+  EXPECT_EQ(flows_in(*rig_), 150);
+  open(2000);
+  EXPECT_EQ(flows_in(*rig_), 160);
+}
+
+TEST_P(LiveChange, SubscribersGetTheirNewPlansOrEndAmidPackets) {
+  const auto listing = [](const char* inner, const char* plan) {
+    const std::string arguments = fmt::format(
+        R"({{"subscribers": {{"outer": 1, "inner": "{}"}}, "plans": {{"{}": "1Gbps"}}}})", inner,
+        plan);
+    return subscriber_config({{"qos", arguments}}, kCores);
+  };
+  const auto offer_all = [&] {
+    for (std::size_t inner = 1; inner <= 200; ++inner) {
+      for (int packet = 0; packet < 2; ++packet)
+        rig_->host.offer_on(kAccess, Datagram{.link = tags(1, inner)}.frame());
+    }
+  };
+  rig_ = std::make_unique<Rig>(listing("1-200", "slow"));
+  offer_all();
+  rig_->run();
+  ASSERT_EQ(flows_in(*rig_), 200);
+
+  begin_change(listing("1-150", "fast"));
+  offer_all();
+  const Inheritance tally = end_change();
+  EXPECT_EQ(std::pair(tally.kept, tally.ended), std::pair(150UL, 50UL));
+  EXPECT_EQ(rig_->host.sent.size(), 300);
+  EXPECT_EQ(rig_->drops().at("unknown_subscriber"), 100);
+  for (ShardId shard = 0; shard < kShards; ++shard) {
+    rig_->shared_state().shard(shard).table.for_each([&](Flow& flow) {
+      const Fields state = rig_->shared_state().chains[0].describe(flow).at("qos");
+      EXPECT_EQ(std::get<std::string>(state.at("plan")), "fast");
+    });
+  }
 }
 
 }  // namespace

@@ -143,6 +143,8 @@ class BusyWorker {
     v1::Chain& chain = *config.mutable_chains(0) = scenario_.config.chains(0);
     if (random_.chance(0.5))
       add_function(chain, "ballast", {{"bytes", std::to_string(random_.below(600)).c_str()}});
+    if (scenario_.seed % 2 == 1 && !config.has_scheduling())
+      config.set_priority_match(config.priority_match().empty() ? "udp port 53" : "");
     config.set_flow_timeout_ns(config.flow_timeout_ns() - kSecond);
     coverage_["changes amid hand-offs"] += agent.is_settled() ? 0 : 1;
     const std::size_t size = agent.shared_state().entries().size;

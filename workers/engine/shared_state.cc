@@ -31,10 +31,11 @@ Config with_room_for_backpressure(Config config, std::size_t queues) {
   return config;
 }
 
-// A flood of regular flows leaves this many entries to priority ones.
+// A flood of regular flows leaves this many entries to priority ones, if there is such a class.
+// It does not depend on that, since a change of chains may add one.
 std::size_t reserve_for_priority(const Config& config) {
   constexpr std::size_t kOneIn = 16;
-  return config.serves_priority_first() ? config.max_flows / kOneIn : 0;
+  return config.max_flows / kOneIn;
 }
 
 // A flow's set mostly differs from another's by one counter, such as that of its backend.
@@ -50,7 +51,7 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
     : config(with_room_for_backpressure(std::move(configuration), placement.readers.size())),
       chains(config),
       hasher(config.seed),
-      borrowed_store(borrow_store(offer)),
+      borrowed_store(offer ? offer(chains) : nullptr),
       store(borrowed_store ? borrowed_store : make_store()),
       memory(store->memory),
       entry_array(memory.array_for(chains.flow_size())),
@@ -101,11 +102,6 @@ SharedState::SharedState(Config configuration, const std::vector<Io*>& ios,
       }
     }
   }
-}
-
-std::shared_ptr<FlowStore> SharedState::borrow_store(const StoreOffer& offer) const {
-  std::shared_ptr<FlowStore> former = offer ? offer(chains) : nullptr;
-  return former && former->memory.reserved() == reserve_for_priority(config) ? former : nullptr;
 }
 
 std::shared_ptr<FlowStore> SharedState::make_store() const {

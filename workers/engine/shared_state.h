@@ -264,7 +264,6 @@ class SharedState {
   std::size_t ring_index(CoreId from, CoreId to, RingKind kind) const {
     return 2 * (from * config.cores + to) + static_cast<std::size_t>(kind);
   }
-  std::shared_ptr<FlowStore> borrow_store(const StoreOffer& offer) const;
   std::shared_ptr<FlowStore> make_store() const;
   void settle(CoreId core, Flow& flow) const;
 

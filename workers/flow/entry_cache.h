@@ -12,9 +12,10 @@ class EntryCache {
   explicit EntryCache(FlowMemory& memory) : memory_(&memory) {}
 
   // The number of a zeroed entry, or kNoFlow at the flow limit.
-  std::uint32_t take(bool has_priority) {
+  std::uint32_t take(bool may_use_reserve) {
     if (first_ == end_) refill();
-    if (first_ == end_) return has_priority ? memory_->take_reserved().value_or(kNoFlow) : kNoFlow;
+    if (first_ == end_)
+      return may_use_reserve ? memory_->take_reserved().value_or(kNoFlow) : kNoFlow;
     ++used_;
     memory_->clear(numbers_[first_]);
     return numbers_[first_++];

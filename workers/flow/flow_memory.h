@@ -106,8 +106,6 @@ class FlowMemory {
   FlowAnnex& annex(std::uint32_t number) const { return annexes_.data<FlowAnnex>()[number]; }
   FlowMarks& marks(std::uint32_t number) const { return marks_.data<FlowMarks>()[number]; }
 
-  std::size_t reserved() const { return reserved_; }
-
   // A change of chains may need larger entries. Flows keep their numbers, and each is copied to the
   // new array when its table next comes across it. Until then, its entry there is all zeros.
   //

@@ -35,6 +35,8 @@ class Lines {
     }
   }
 
+  bool operator==(const Lines&) const = default;
+
   bool empty() const { return is_empty_; }
   // Its chain joins two networks, so no frame may cross as if on a wire.
   bool has_gateway(std::uint8_t port) const { return sides_[port].tunnel_end.has_value(); }
@@ -79,6 +81,7 @@ class Lines {
     bool faces_access = false;
     bool faces_network = false;
 
+    bool operator==(const Side&) const = default;
     bool is_served() const { return faces_access || faces_network; }
   };
 

@@ -119,6 +119,7 @@ class Steering {
   // Whether each flow would have the same shard in `other`, after swap_port_owners().
   bool agrees_with(const Steering& other) const {
     return mask_ == other.mask_ && toeplitz_ == other.toeplitz_ && inside_ == other.inside_ &&
+           lines_ == other.lines_ &&
            (!is_grouped_ ||
             (outside_ == other.outside_ && services_.has_fronts_of(other.services_))) &&
            port_owners_.size() == other.port_owners_.size();

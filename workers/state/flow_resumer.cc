@@ -39,10 +39,15 @@ FlowResumer::FlowResumer(SharedState& shared_state, FormerLayout layout)
   }
 }
 
-std::optional<ShardId> FlowResumer::shard_for(const Flow& former) const {
+const ChainMap::NextChain* FlowResumer::chain_for(const Flow& former) const {
   const auto& successor = chain_map_.of_chain(former.chain);
   if (!successor || shared_state_->chains[successor->id].takes_lines() != Lines::is_line(former))
-    return std::nullopt;
+    return nullptr;
+  return &*successor;
+}
+
+std::optional<ShardId> FlowResumer::shard_for(const Flow& former) const {
+  if (chain_for(former) == nullptr) return std::nullopt;
   return shard_of_keys(former);
 }
 
@@ -80,8 +85,8 @@ Flow* FlowResumer::find(ShardId shard, const Flow& former) const {
 bool FlowResumer::fill(CoreId core, ShardId shard, const Former& former, const ShardKeys& keys,
                        Flow& flow, FunctionSet& taken) const {
   const Flow& old = former.flow;
-  const auto& successor = chain_map_.of_chain(old.chain);
-  if (!successor) return false;
+  const ChainMap::NextChain* const successor = chain_for(old);
+  if (successor == nullptr) return false;
   flow.protocol = old.protocol;
   flow.network = old.network;
   flow.chain = successor->id;

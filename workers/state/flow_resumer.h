@@ -67,6 +67,8 @@ class FlowResumer {
   void discard(CoreId core, ShardId shard, Flow& flow) const;
 
  private:
+  const ChainMap::NextChain* chain_for(const Flow& former) const;
+
   SharedState* shared_state_;
   FormerLayout layout_;
   ChainMap chain_map_;

@@ -10,10 +10,9 @@ namespace {
 
 bool can_carry_in_place(const SharedState& former, const ChainSet& next) {
   const ChainSet& chains = former.chains;
-  if (former.nic || !chains.steering().lines().empty() || !next.steering().lines().empty() ||
-      !chains.steering().agrees_with(next.steering()) || chains.spaces() != next.spaces()) {
+  if (former.nic || !chains.steering().agrees_with(next.steering()) ||
+      chains.spaces() != next.spaces())
     return false;
-  }
   const auto taking_over = ChainMap(shapes_of(chains), next).plan_take_overs(chains, next);
   return std::ranges::all_of(next.resuming_all_first(), [&](const std::string& name) {
     return std::ranges::count(taking_over, name) != 0;

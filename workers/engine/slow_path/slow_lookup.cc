@@ -81,8 +81,13 @@ Verdict SlowLookup::find_or_open(Packet& packet, Flow* guess, Millis now) {
 // The guess is mostly right.
 Verdict SlowLookup::find_line(Packet& packet, Flow* flow, Millis now) {
   const Tuple4 key = shared_state_->chains.steering().lines().key_of(packet);
-  if (flow == nullptr || flow->match(key, Lines::kProtocol, {}) != Direction::kForward) {
+  if (flow == nullptr || flow->phase == FlowPhase::kEnded ||
+      flow->match(key, Lines::kProtocol, {}) != Direction::kForward) {
     flow = table_of(packet).find(key, Lines::kProtocol, {}).flow;
+  }
+  if (flow != nullptr && shared_state_->is_former(*flow)) [[unlikely]] {
+    carry(packet, *flow);
+    if (flow->phase == FlowPhase::kEnded) flow = nullptr;
   }
   if (flow == nullptr) {
     if (const Verdict verdict = open(packet, {}, now); verdict != Verdict::kForward) return verdict;
@@ -141,8 +146,12 @@ SlowLookup::Match SlowLookup::find_carried(const Packet& packet, AddressSpace sp
   while (true) {
     const Match found = find(packet, space);
     if (found.flow == nullptr || !shared_state_->is_former(*found.flow)) return found;
-    shared_state_->carrier.load(std::memory_order_relaxed)->carry(self_, packet.shard, *found.flow);
+    carry(packet, *found.flow);
   }
+}
+
+void SlowLookup::carry(const Packet& packet, Flow& flow) const {
+  shared_state_->carrier.load(std::memory_order_relaxed)->carry(self_, packet.shard, flow);
 }
 
 [[gnu::flatten]] SlowLookup::Match SlowLookup::find(const Packet& packet,
@@ -270,7 +279,8 @@ Verdict SlowLookup::classify(Packet& packet) const {
   if (const Verdict verdict = classify(packet); verdict != Verdict::kForward) return verdict;
   if (!opens_regular_ && !packet.priority) return Verdict::kShed;
   core_context_->io->account(Work::kOpen, 1);
-  const std::uint32_t number = entries_.take(packet.priority);
+  const std::uint32_t number =
+      entries_.take(packet.priority || !shared_state_->config.serves_priority_first());
   if (number == kNoFlow) return Verdict::kFlowLimit;
 
   const ChainSet& chains = shared_state_->chains;

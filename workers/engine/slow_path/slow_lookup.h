@@ -41,6 +41,7 @@ class SlowLookup {
   Verdict find_connection(Packet& packet, Millis now);
   Match search(const Packet& packet, AddressSpace space, Millis now);
   Match find_carried(const Packet& packet, AddressSpace space) const;
+  void carry(const Packet& packet, Flow& flow) const;
   Match find(const Packet& packet, AddressSpace space) const;
   Match place_restored_flow(const Packet& packet, AddressSpace space, Millis now);
   bool end_if_idle(const Packet& packet, Flow& flow, Millis now);

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,7 @@ def relink(target, source, text, folder):
     words = shlex.split(unit["command"])
     flags = [word for word in words if word.startswith(("-I", "-D", "-std", "-m", "-f"))]
     (folder / "mutant.cc").write_text(Path(unit["file"]).read_text().replace(include, text))
+    flags += [f"-isystem{path}" for option, path in pairwise(words) if option == "-isystem"]
     flags.append("-fno-access-control")
     subprocess.run([words[0], *flags, "-c", "mutant.cc"], cwd=folder, check=True)
 

@@ -97,7 +97,7 @@ def test_a_hundred_changes_lose_and_reorder_nothing(flowshift, hosts, loaded):
     text, pauses = file.read_text(), []
     memory, dropped = int(worker.status("VmRSS")), dict(telemetry().totals.dropped)
     with checked_traffic(hosts), WorkerClient(ADDRESS) as client:
-        for number in range(2, 2 + int(__import__("os").environ.get("N", 100))):
+        for number in range(1, 101):
             changed = text.replace("port 1}", f"port {1000 + number}}}")
             file.write_text(
                 changed.replace("{nat:", "monitor, {nat:") if number % 20 == 0 else changed

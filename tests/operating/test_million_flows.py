@@ -4,6 +4,8 @@ import fcntl
 import os
 import re
 import shutil
+import signal
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +17,7 @@ import pytest
 from flowshift.controller.apply import apply_file
 from flowshift.controller.client import WorkerClient
 from flowshift.controller.config.loader import load_source
+from tests.live.hosts import SERVER
 from tests.live.numbered import Numbered
 from tests.live.running import config
 from tests.operating.daemons import ADDRESS, as_json, start_worker, telemetry, upgrade
@@ -70,14 +73,12 @@ def loaded(flowshift, network, hosts, kind):
 
 @contextmanager
 def checked_traffic(hosts):
-    """TCP must stay intact, and UDP must lose and reorder nothing. Yields the UDP's waits."""
-    done, waits = threading.Event(), []
+    """TCP must stay intact, and UDP must lose and reorder nothing."""
+    done = threading.Event()
 
     def exchange(numbered):
         while not done.wait(0.002):
-            start = time.monotonic()
             numbered.exchange(1)
-            waits.append(time.monotonic() - start)
 
     with ExitStack() as cleanup:
         download = Download(hosts, cleanup, 5_000_000)
@@ -86,10 +87,23 @@ def checked_traffic(hosts):
             exchange, Numbered(hosts, cleanup)
         )
         try:
-            yield waits
+            yield
         finally:
             done.set()
         exchanging.result()
+
+
+@contextmanager
+def timed_pings(hosts):
+    """The kernel stamps each reply, so the times leave out what this process has to wait."""
+    with hosts.client.entered():
+        command = ["ping", "-q", "-i", "0.002", "-w", "600", SERVER]
+        ping = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    try:
+        yield
+    finally:
+        ping.send_signal(signal.SIGINT)
+        print(*ping.communicate()[0].splitlines()[-2:], sep="\n")
 
 
 def test_a_hundred_changes_lose_and_reorder_nothing(flowshift, hosts, loaded):
@@ -117,7 +131,7 @@ def test_a_hundred_changes_lose_and_reorder_nothing(flowshift, hosts, loaded):
 def test_ten_upgrades_lose_nothing(flowshift, hosts, loaded):
     file, worker = loaded
     pauses, durations = [], []
-    with checked_traffic(hosts) as waits:
+    with checked_traffic(hosts), timed_pings(hosts):
         for _ in range(10):
             start, former = time.monotonic(), worker
             worker = upgrade(flowshift, former, file)
@@ -126,7 +140,6 @@ def test_ten_upgrades_lose_nothing(flowshift, hosts, loaded):
             assert not any(telemetry().totals.dropped.values())
     assert flow_count(flowshift) >= FLOWS
     print(f"pauses in us: {sorted(pauses)}; each upgrade took {median(durations):.1f} s")
-    print(f"the longest round of UDP took {max(waits) * 1000:.0f} ms")
 
 
 def test_a_standby_follows_half_a_million_new_flows_a_second_over_tls(flowshift, network):

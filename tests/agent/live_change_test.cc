@@ -204,5 +204,36 @@ TEST_P(LiveChange, SubscribersGetTheirNewPlansOrEndAmidPackets) {
   }
 }
 
+TEST_P(LiveChange, ASubscriberDoesNotFollowItsChainToAnotherPort) {
+  const auto listing = [](const char* plan) {
+    const std::string arguments = fmt::format(
+        R"({{"subscribers": {{"outer": 1, "inner": 7}}, "plans": {{"{}": "1Gbps"}}}})", plan);
+    return subscriber_config({{"qos", arguments}}, kCores);
+  };
+  const auto send_and_see_plan = [&] {
+    rig_->host.offer_on(kAccess, Datagram{.link = tags(1, 7)}.frame());
+    rig_->run();
+    std::vector<std::string> plans;
+    for (ShardId shard = 0; shard < kShards; ++shard) {
+      rig_->shared_state().shard(shard).table.for_each([&](Flow& flow) {
+        const Fields state = rig_->shared_state().chains[flow.chain].describe(flow).at("qos");
+        plans.push_back(std::get<std::string>(state.at("plan")));
+      });
+    }
+    return plans;
+  };
+  Config config = listing("slow");
+  ChainConfig& other = config.chains.emplace_back(listing("fast").chains[0]);
+  other.name = "other";
+  other.ports = {2, 3};
+  rig_ = std::make_unique<Rig>(config);
+  ASSERT_EQ(send_and_see_plan(), std::vector<std::string>{"slow"});
+
+  std::swap(config.chains[0].ports, other.ports);
+  begin_change(config);
+  EXPECT_EQ(end_change().ended, 1);
+  EXPECT_EQ(send_and_see_plan(), std::vector<std::string>{"fast"});
+}
+
 }  // namespace
 }  // namespace flowshift::test::gateway

@@ -87,7 +87,7 @@ struct FlowMarks {
 // unevenly flows fall. Any core may call it; it is lock-free, and only new and ended flows do.
 class FlowMemory {
  public:
-  // The last `reserved` of the entries are for priority flows that find no other.
+  // The last `reserved` of the entries are for flows that find no other, and may use the reserve.
   FlowMemory(std::size_t max_flows, std::size_t flow_size, std::size_t index_bytes,
              bool has_actions = false, std::size_t reserved = 0);
 

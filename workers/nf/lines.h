@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -58,8 +59,14 @@ class Lines {
 
   // For a packet that has been recognised.
   Tuple4 key_of(const Packet& packet) const {
-    return {.destination = Be32{kPortAddresses | sides_[packet.port].access_port},
-            .ports = packet.layout.ports};
+    return {.destination = address_of(packet.port), .ports = packet.layout.ports};
+  }
+
+  // Whether a chain with these ports, or none for all, can get a line's frames.
+  bool reaches(const Flow& line, std::span<const std::uint8_t> ports) const {
+    return ports.empty() || std::ranges::any_of(ports, [&](std::uint8_t port) {
+             return line.ipv4.key.destination == address_of(port);
+           });
   }
 
   static bool is_line(const Flow& flow) {
@@ -69,6 +76,9 @@ class Lines {
   static LineId line_of(const Packet& packet) { return line_in(packet.layout.ports); }
 
  private:
+  Be32 address_of(std::uint8_t port) const {
+    return Be32{kPortAddresses | sides_[port].access_port};
+  }
   static LineId line_in(Ports tags) {
     return {.outer = tags.source.value(), .inner = tags.destination.value()};
   }

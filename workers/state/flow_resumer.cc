@@ -43,7 +43,10 @@ const ChainMap::NextChain* FlowResumer::chain_for(const Flow& former) const {
   const auto& successor = chain_map_.of_chain(former.chain);
   if (!successor || shared_state_->chains[successor->id].takes_lines() != Lines::is_line(former))
     return nullptr;
-  return &*successor;
+  // On another port, the same tags are another subscriber's.
+  const std::vector<std::uint8_t>& ports = shared_state_->config.chains[successor->id].ports;
+  const Lines& lines = shared_state_->chains.steering().lines();
+  return Lines::is_line(former) && !lines.reaches(former, ports) ? nullptr : &*successor;
 }
 
 std::optional<ShardId> FlowResumer::shard_for(const Flow& former) const {

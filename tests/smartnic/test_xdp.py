@@ -119,8 +119,11 @@ def test_a_flow_on_the_nic_counts_what_a_dead_link_drops(flowshift, network, tra
 
     network.server.run("ip link set eth0 down")
     worker.await_event("port_down")
+    # That event may be an earlier one, of a link that was slow to come up.
+    wait_until(lambda: (port := telemetry().ports[1]).state != port.STATE_UP)
     traffic.client.send(frame for _, frame in traffic.client.sent[:100])
-    wait_until(lambda: telemetry().totals.dropped["link_down"] == 100)
+    wait_until(lambda: telemetry().totals.dropped["link_down"] >= 100, worker.text())
+    assert telemetry().totals.dropped["link_down"] == 100
     worker.end()
 
 

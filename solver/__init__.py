@@ -8,7 +8,7 @@ from flowshift.solver.case import solve_case
 from flowshift.solver.fields import CaseError
 from flowshift.solver.models import solve_long, solve_short
 from flowshift.solver.overload import solve_overload
-from flowshift.solver.problem import Cause, Instance, Plan, Solution, Status
+from flowshift.solver.problem import Instance, Plan, Solution, Status
 
 __all__ = [
     "BACKENDS",
@@ -17,7 +17,6 @@ __all__ = [
     "Balance",
     "Budget",
     "CaseError",
-    "Cause",
     "Instance",
     "Plan",
     "Solution",

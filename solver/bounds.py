@@ -27,19 +27,19 @@ def possible_shapes(instance: Instance, cores: int | None = None) -> list[Shape]
     slack = TOLERANCE * instance.cores
     total, kept = sum(instance.loads) - slack, sum(instance.kept_loads) - slack
     # No two shards that each fill more than half of a worker can share one.
-    loners = sum(load > instance.cap_kept / 2 + TOLERANCE for load in instance.kept_loads)
-    loners_unaided = sum(load > cap_working / 2 + TOLERANCE for load in instance.loads)
+    large = sum(load > instance.cap_kept / 2 + TOLERANCE for load in instance.kept_loads)
+    large_unaided = sum(load > cap_working / 2 + TOLERANCE for load in instance.loads)
     needs_offloader = max(instance.loads) > cap_working + TOLERANCE
 
     return [
         Shape(working, size - working)
         for size in (range(1, instance.cores + 1) if cores is None else [cores])
         if total <= size * max(cap_working, cap_offloading)
-        for working in range(min(size, instance.shards), max(loners, 1) - 1, -1)
+        for working in range(min(size, instance.shards), max(large, 1) - 1, -1)
         if size - working <= working // instance.min_fan_in
         and kept <= working * instance.cap_kept
         and total <= working * cap_working + (size - working) * cap_offloading
-        and (working < size or (working >= loners_unaided and not needs_offloader))
+        and (working < size or (working >= large_unaided and not needs_offloader))
     ]
 
 
@@ -53,14 +53,14 @@ def fewest_moves(instance: Instance, shape: Shape) -> int:
         owned[worker].append(shard)
 
     cap = instance.cap_working + (instance.cap_offloading if shape.offloading else 0)
-    stayers = [
+    staying = [
         min(
             _most_that_fit([instance.loads[shard] for shard in shards], cap),
             _most_that_fit([instance.kept_loads[shard] for shard in shards], instance.cap_kept),
         )
         for shards in owned
     ]
-    evicted = instance.shards - sum(sorted(stayers, reverse=True)[: shape.working])
+    evicted = instance.shards - sum(sorted(staying, reverse=True)[: shape.working])
     new_workers = shape.working - previous.n_working
     new_offloaders = max(shape.offloading - previous.n_offloading, 0)
     return max(evicted, new_workers) + new_offloaders * instance.min_fan_in

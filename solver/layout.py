@@ -1,22 +1,23 @@
 """A plan in the making: no ratios yet, and cores still numbered as in the previous plan."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from flowshift.solver.problem import Cause, Instance, Plan, Solution, Status
+from flowshift.solver.problem import Instance, Plan, Solution, Status
 from flowshift.solver.ratios import choose_ratios
 
 
-@dataclass(frozen=True)
-class Layout:
-    """A retired core leaves a gap in the numbering, and a new one is numbered past the old."""
+class CoreRoles(ABC):
+    """Tells the working cores from the offloading ones. No core has both roles."""
 
-    owners: tuple[int, ...]
+    #: Working core to offloading core.
     links: Mapping[int, int]
 
     @property
+    @abstractmethod
     def workers(self) -> list[int]:
-        return sorted(set(self.owners))
+        """The working cores, in order."""
 
     @property
     def offloaders(self) -> list[int]:
@@ -25,6 +26,18 @@ class Layout:
     @property
     def cores(self) -> int:
         return len(self.workers) + len(self.offloaders)
+
+
+@dataclass(frozen=True)
+class Layout(CoreRoles):
+    """A retired core leaves a gap in the numbering, and a new one is numbered past the old."""
+
+    owners: tuple[int, ...]
+    links: Mapping[int, int]
+
+    @property
+    def workers(self) -> list[int]:
+        return sorted(set(self.owners))
 
     def moves(self, previous: Plan | None) -> int:
         """Shards moved plus links made. Dropping a link is free."""
@@ -39,7 +52,6 @@ class Layout:
         instance: Instance,
         status: Status,
         seconds: float,
-        cause: Cause | None = None,
         caps: Mapping[int, tuple[float, float]] | None = None,
     ) -> Solution:
         """Closes the gaps in the numbering and chooses the ratios.
@@ -64,5 +76,4 @@ class Layout:
             self.moves(previous),
             tuple(w if w < old_workers else None for w in workers),
             tuple(o if o < old_offloaders else None for o in offloaders),
-            cause,
         )

@@ -11,7 +11,7 @@ from flowshift.solver.budget import Budget, Deadline
 from flowshift.solver.greedy import repair_any
 from flowshift.solver.layout import Layout
 from flowshift.solver.levelling import EVEN, Levelled, level, raised_caps
-from flowshift.solver.problem import TOLERANCE, Cause, Instance, Solution, Status
+from flowshift.solver.problem import TOLERANCE, Instance, Solution, Status
 
 # How finely the caps are raised: in cores, or as a share of a raise of more than one core.
 PRECISION = 0.01
@@ -60,8 +60,7 @@ def solve_overload(instance: Instance, budget: Budget) -> Solution:
         clear = change[np.abs(change) > EVEN]
         if clear.size and clear[0] < 0:
             best = other
-    cause = Cause.OVERSIZED_SHARD if instance.oversized_shards() else Cause.TOO_FEW_CORES
-    solution = best.layout.solution(instance, Status.OVERLOADED, 0, cause, best.caps)
+    solution = best.layout.solution(instance, Status.OVERLOADED, 0, best.caps)
     return replace(solution, seconds=deadline.elapsed())
 
 

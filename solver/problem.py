@@ -1,4 +1,8 @@
-"""What goes into a solve and what comes out. Loads and caps are in cores."""
+"""What goes into a solve and what comes out. Loads and caps are in cores.
+
+Throughout the solver, a *worker* is a working core and an *offloader* is an offloading core, as in
+the JSON of `flowshift solve`. A *link* joins a worker to its offloader.
+"""
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -96,13 +100,6 @@ class Status(StrEnum):
     OVERLOADED = "overloaded"
 
 
-class Cause(StrEnum):
-    """Why no plan is within the caps."""
-
-    TOO_FEW_CORES = "too few cores"
-    OVERSIZED_SHARD = "a shard that no core can carry"
-
-
 @dataclass(frozen=True)
 class Solution:
     status: Status
@@ -113,4 +110,3 @@ class Solution:
     #: The number that each worker and offloader had in the previous plan; None for a new one.
     worker_origins: tuple[int | None, ...] = ()
     offloader_origins: tuple[int | None, ...] = ()
-    cause: Cause | None = None

@@ -9,7 +9,7 @@ from flowshift.controller.policies.forecast import Forecast
 from flowshift.controller.policies.placement import Placement
 from flowshift.controller.policies.planning import PlanningPolicy
 from flowshift.controller.policies.reasons import describe_change
-from flowshift.controller.policies.translation import Items, lumps_in
+from flowshift.controller.policies.translation import Items, large_flows_in
 from flowshift.v1.plan_pb2 import Plan
 from flowshift.v1.telemetry_pb2 import Telemetry
 
@@ -46,8 +46,8 @@ class BalancePolicy(PlanningPolicy):
         if telemetry.congested:
             move_cost, least_gain = CONGESTED_MOVE_COST, CONGESTED_LEAST_GAIN
         mean = demand.total / cores
-        lumps = lumps_in(demand, placement, mean)
-        items = Items(placement, demand, lumps)
+        large = large_flows_in(demand, placement, mean)
+        items = Items(placement, demand, large)
         # A ring costs the core that runs a pinned flow about what the lookup would.
         items.loads[len(demand.loads) :] /= demand.movable_share or 1
         balance = solver.solve_balance(
@@ -60,11 +60,13 @@ class BalancePolicy(PlanningPolicy):
             return None
         if telemetry.congested:
             self._moving_since_ns = telemetry.time_ns
-        because = f"Core {before.argmax()} carries {before.max():.2f} against a mean of {mean:.2f}"
+        because = (
+            f"Core {before.argmax()} has a load of {before.max():.0%}, while the mean is {mean:.0%}"
+        )
         return Decision(new.to_plan(), f"{because}: {describe_change(placement, new)}.")
 
     def _is_disturbed(self, telemetry: Telemetry) -> bool:
-        """By the policy's own last move. To answer that with another would never end."""
+        """Whether the last move still distorts the loads. Reacting to that would never end."""
         now_ns = telemetry.time_ns
         if self._moving_since_ns is not None:
             if not telemetry.settled:

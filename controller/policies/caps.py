@@ -75,7 +75,7 @@ def caps_for(settings: PolicySettings, service: Service, servers: float = 1) -> 
 
     priority, regular = settings.slos(priority=True), settings.slos(priority=False)
     kept_ns = BATCHING_NS + settings.reframing_ns
-    # An offloaded packet finds two cores on vacation.
+    # Under Metronome, an offloaded packet also waits for the second core's thread to return.
     hop_ns = RING_HOP_NS + service.absence_ns
     working, offloading = cap(regular, kept_ns), cap(regular, kept_ns + hop_ns)
     if settings.in_core_priority:

@@ -80,10 +80,10 @@ class ChurnPolicy(Policy):
         self._awake = self._random.sample(range(cores), self._most_of(cores))
         self._working = self._awake[: self._most_of(len(self._awake))]
         working = set(self._working)
-        heirs = self._random.choices(self._working, k=len(self._owners))
+        new_owners = self._random.choices(self._working, k=len(self._owners))
         self._owners = [
-            owner if owner in working else heir
-            for owner, heir in zip(self._owners, heirs, strict=True)
+            owner if owner in working else new_owner
+            for owner, new_owner in zip(self._owners, new_owners, strict=True)
         ]
 
     def _move_shards(self) -> None:

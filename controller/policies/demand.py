@@ -77,7 +77,9 @@ class Demand:
 
     def movable(self, flow: Flow) -> float:
         """Flows are estimated from samples, so one can seem heavier than its whole shard."""
-        return 0.0 if flow.priority else self.flows.get(flow, 0.0) * self._belief[flow.shard]
+        return (
+            0.0 if flow.priority else self.flows.get(flow, 0.0) * self._movable_shares[flow.shard]
+        )
 
     def scaled(self, factor: float) -> "Demand":
         flows = {flow: load * factor for flow, load in self.flows.items()}
@@ -134,7 +136,7 @@ class Demand:
         return np.array(loads)
 
     @cached_property
-    def _belief(self) -> list[float]:
+    def _movable_shares(self) -> list[float]:
         """By item: the share of a heavy flow's load that can move."""
         regular, heavy = np.maximum(self.loads - self.urgent, 0), self._heavy
         shares = np.divide(regular, heavy, out=np.ones_like(heavy), where=heavy > regular)

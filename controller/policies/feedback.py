@@ -12,7 +12,7 @@ MOST_TIGHTENED = 0.4
 MOST_RELAXED = 0.15
 TIGHTENING = 0.05
 RELAXING = 0.02
-# One bad window may be the host's fault. Caps that fell stay down for this many good ones.
+# One bad window may be the machine's fault. Caps that fell stay down for this many good ones.
 MISSES_TO_TIGHTEN = 2
 CAUTIOUS_WINDOWS = 30
 # Caps rise past the estimate only with latency under this share of every SLO, on a busy core.
@@ -38,16 +38,16 @@ class LatencyFeedback:
         self._opens_ns = SETTLING_NS
         self._opening: Telemetry | None = None
         #: Why the caps fell at the latest tick, if they did.
-        self.complaint: str | None = None
+        self.tightened_for: str | None = None
         #: An SLO that the latest window missed, although lower caps can do no more for it.
-        self.beyond_help: str | None = None
+        self.unfixable_miss: str | None = None
 
     def disturb(self, now_ns: int) -> None:
         self._opening, self._opens_ns = None, now_ns + SETTLING_NS
 
     def correct(self, estimate: Caps, telemetry: Telemetry, hottest: float) -> Caps:
         """`hottest` is the highest utilisation of any core."""
-        self.complaint = self.beyond_help = None
+        self.tightened_for = self.unfixable_miss = None
         if reading := self._close_window(telemetry):
             self._adjust(reading, estimate.working, hottest)
         limit = limit_for(self._settings)
@@ -70,9 +70,9 @@ class LatencyFeedback:
         lowest = max(-MOST_TIGHTENED, MIN_CAP - estimate)
         highest_felt = min(self._trim, hottest - estimate)
         if highest_felt > lowest:
-            self._trim, self.complaint = max(highest_felt - TIGHTENING, lowest), reading.text
+            self._trim, self.tightened_for = max(highest_felt - TIGHTENING, lowest), reading.text
         else:
-            self.beyond_help = reading.text
+            self.unfixable_miss = reading.text
 
     def _relax(self, reading: Reading, estimate: float, hottest: float) -> None:
         is_proven = reading.share_of_slo < COMFORTABLE and hottest >= NEAR_THE_CAP * estimate

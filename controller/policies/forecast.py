@@ -19,7 +19,7 @@ FIRST_NOISE = 0.04
 NOISE_MEMORY_TICKS = 10
 # Lighter cores are noisier, and do not matter.
 BUSY = 0.5
-MOST_THRIFT = 1.15
+MOST_CORRECTION = 1.15
 # In cores. A flow of this weight is sampled many times in the shortest tick.
 NOTICEABLE_FLOW = 0.05
 
@@ -60,7 +60,7 @@ class Forecast:
         decay = math.exp(-2 * interval_ns / self._settings.long_ns)
         packets = sum([shard.packets for shard in telemetry.shards[:]])
         self.packets = packets
-        self.latest = tick.total * _surge(telemetry, packets) * self._thrift(telemetry)
+        self.latest = tick.total * _surge(telemetry, packets) * self._batching_correction(telemetry)
 
         chance = max(self.noise, 1 / math.sqrt(packets) if packets else 0)
         step = max(LEAST_STEP, SIGMAS * chance)
@@ -99,14 +99,14 @@ class Forecast:
             return False
         return not (known <= tick.flows.keys() and seen <= shape.flows.keys())
 
-    def _thrift(self, telemetry: Telemetry) -> float:
-        """A swamped core reads larger batches, so its packets seem cheaper than they will be."""
+    def _batching_correction(self, telemetry: Telemetry) -> float:
+        """Corrects the load of a congested core, whose larger batches make packets seem cheap."""
         service_ns = telemetry.service_mean_ns
         if not 0 < service_ns < math.inf:
             return 1.0
         if not telemetry.congested:
             self._calm_service_ns = service_ns
-        return min(max(self._calm_service_ns / service_ns, 1), MOST_THRIFT)
+        return min(max(self._calm_service_ns / service_ns, 1), MOST_CORRECTION)
 
     def _fits(self, shape: Demand, tick: Demand, placement: Placement, interval_ns: int) -> bool:
         """Whether the tick is the known shape and noise. If so, it measures that noise."""

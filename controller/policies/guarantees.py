@@ -10,7 +10,7 @@ from flowshift.controller.policies.caps import FILL, MIN_CAP, Service, caps_for
 from flowshift.v1.telemetry_pb2 import Telemetry
 
 
-class Guarantor:
+class GuaranteePlanner:
     """Sizes each chain, as one G/G/N server, for its mean load over a long period."""
 
     def __init__(self, settings: PolicySettings) -> None:

@@ -10,17 +10,17 @@ from flowshift.controller.policies.base import SLICES, PolicySettings
 from flowshift.controller.policies.caps import Caps
 from flowshift.controller.policies.demand import Demand, Flow
 from flowshift.solver.arrays import Floats
+from flowshift.solver.layout import CoreRoles
 from flowshift.v1.plan_pb2 import Pin, Plan
 from flowshift.v1.telemetry_pb2 import Telemetry
 
 
 @dataclass(frozen=True)
-class Placement:
+class Placement(CoreRoles):
     shards: int
     #: Per item: a shard's owner, or a queue's reader.
     owners: tuple[int, ...]
     thresholds: tuple[int, ...]
-    #: Working core to offloading core. No core has both roles.
     links: dict[int, int]
     #: A flow, as its shard and id, to the core that runs it.
     pins: dict[tuple[int, int], int] = field(default_factory=dict)
@@ -63,14 +63,6 @@ class Placement:
     @cached_property
     def workers(self) -> list[int]:
         return sorted({*self.owners, *self.pins.values()})
-
-    @property
-    def offloaders(self) -> list[int]:
-        return sorted(set(self.links.values()))
-
-    @property
-    def cores(self) -> int:
-        return len(self.workers) + len(self.offloaders)
 
     def pin_of(self, flow: Flow) -> int | None:
         return self.pins.get((flow.shard, flow.id))

@@ -49,11 +49,11 @@ class PlanningPolicy(Policy):
         placement = self._placement_in(telemetry)
         tick = Demand.read(telemetry, self.settings.layout.width)
         if placement is None:
-            self._keep_plan("the telemetry does not describe this worker's shards and cores")
+            self._keep_plan("the telemetry has other shards or cores than the configuration")
         elif tick is None:
             self._keep_plan("the telemetry's interval or clock rate is zero or not finite")
         elif telemetry.time_ns <= self._latest_ns:
-            self._keep_plan("the telemetry is stale")
+            self._keep_plan("the telemetry is no newer than the previous tick")
         else:
             self._latest_ns = telemetry.time_ns
             try:

@@ -1,5 +1,6 @@
 """The sentences in which a policy explains itself."""
 
+from flowshift.controller.messages import counted
 from flowshift.controller.policies.base import PolicySettings
 from flowshift.controller.policies.caps import Caps
 from flowshift.controller.policies.demand import Demand
@@ -12,16 +13,16 @@ def describe_change(old: Placement, new: Placement) -> str:
     moved = [a != b for a, b in zip(old.owners, new.owners, strict=True)]
     ratios = sum(a != b for a, b in zip(old.thresholds, new.thresholds, strict=True))
     counts = (
-        ("moving", sum(moved[: old.shards]), "shard"),
-        ("handing over", sum(moved[old.shards :]), "receive queue"),
-        ("making", len(new.links.items() - old.links.items()), "offload link"),
-        ("changing", ratios, "offload ratio"),
-        ("pinning", len(new.pins.items() - old.pins.items()), "flow"),
-        ("unpinning", len(old.pins.keys() - new.pins.keys()), "flow"),
+        ("moving {}", sum(moved[: old.shards]), "shard"),
+        ("moving {}", sum(moved[old.shards :]), "receive queue"),
+        ("giving {} a new offloading core", len(new.links.items() - old.links.items()), "core"),
+        ("changing {}", ratios, "offload ratio"),
+        ("pinning {}", len(new.pins.items() - old.pins.items()), "flow"),
+        ("unpinning {}", len(old.pins.keys() - new.pins.keys()), "flow"),
     )
-    parts = [f"{verb} {_count(count, noun)}" for verb, count, noun in counts if count]
+    parts = [action.format(counted(count, noun)) for action, count, noun in counts if count]
     if new.cores != old.cores:
-        parts.insert(0, f"going from {old.cores} to {_count(new.cores, 'core')}")
+        parts.insert(0, f"going from {old.cores} to {counted(new.cores, 'core')}")
     if len(parts) < 2:
         return parts[0] if parts else "keeping the plan"
     return f"{', '.join(parts[:-1])} and {parts[-1]}"
@@ -43,7 +44,7 @@ def describe_cap(
     if settings.max_utilisation and cap >= settings.max_utilisation:
         return f"control.max_utilisation lets a core be {cap:.0%} busy"
     if not slos:
-        return f"without a regular SLO a core may be {cap:.0%} busy"
+        return f"a core may be {cap:.0%} busy when regular traffic has no SLO"
     name, slo = min(slos, key=lambda each: each[1].latency_ns)
     cost = f" at {format_duration(service_ns)} a packet" if service_ns else ""
     return f"the {name} SLO ({slo}) lets a core be {cap:.0%} busy{cost}"
@@ -53,7 +54,7 @@ def describe_overload(
     placement: Placement, demand: Demand, caps: Caps, cores: int, why_capped: str
 ) -> str:
     """Why some core stays over its cap."""
-    too_few = f"A load of {demand.total:.2f} cores does not fit {_count(cores, 'core')}"
+    too_few = f"A load of {demand.total:.2f} cores does not fit {counted(cores, 'core')}"
     too_few += f", since {why_capped}"
     if placement.cores == cores and demand.total - demand.loads.max() > cores * max(caps):
         return too_few
@@ -71,7 +72,3 @@ def describe_overload(
     if placement.cores < cores and (load := demand.loads[item]) > caps.working:
         return f"Shard {item} needs {load:.2f} cores and cannot be split further"
     return too_few
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from dataclasses import replace
 
+from flowshift.controller.messages import counted
 from flowshift.controller.policies.base import Decision, PolicySettings, Slo, deal_shards
 from flowshift.controller.policies.caps import FILL, MIN_CAP, CapEstimator, caps_for, limit_for
 from flowshift.controller.policies.demand import Demand
@@ -40,7 +41,7 @@ class ReflexPolicy(SloPolicy):
 
     def __init__(self, settings: PolicySettings) -> None:
         super().__init__(settings)
-        # A burst gets more cores from the worker, so none need be kept in hand for it.
+        # The reflex wakes more cores for a burst, so the caps need no margin for one.
         self._caps = CapEstimator(settings, allows_for_bursts=False)
         most = settings.max_utilisation or min(limit_for(settings), MOST_UTILISATION)
         self._reflex = Reflex(
@@ -55,7 +56,7 @@ class ReflexPolicy(SloPolicy):
         self._loads: deque[tuple[int, float]] = deque()
         self._has_moved = False
         self._strained_since_ns: int | None = None
-        self._caution = Caution(settings)
+        self._waking_misses = WakingMisses(settings)
 
     def initial_plan(self) -> Plan:
         plan = deal_shards(self.settings.shards, self.settings.cores)
@@ -72,16 +73,19 @@ class ReflexPolicy(SloPolicy):
         plan.reflex.CopyFrom(self._reflex)
         sentences = [moves.reason] if moves else []
         if because or not moves:
-            cores = "1 core" if self._reflex.cores == 1 else f"{self._reflex.cores} cores"
+            cores = counted(self._reflex.cores, "core")
             sentences.append(f"{because or 'The reflex is on'}: keeping at least {cores} awake.")
         return Decision(plan, " ".join(sentences))
 
     def _place(self, now: Situation, telemetry: Telemetry, worst: float) -> Decision | None:
-        if self._fits_the_reader(now, telemetry):
+        if self._fits_one_core(now, telemetry):
             if now.placement.cores == 1:
                 return None
             cost = format_duration(self._caps.service.mean_ns)
-            because = f"At {cost} a packet, passing packets on costs the reader more than it saves"
+            because = (
+                f"A packet takes only {cost}, so passing it from the single receive queue to "
+                "another core costs more than it saves"
+            )
             return self._adopt(now, now.placement.dealt(1), because)
         if decision := self._restore_spread(now, telemetry, worst):
             self._has_moved = False
@@ -104,8 +108,11 @@ class ReflexPolicy(SloPolicy):
         fits = now.demand.total <= self.settings.cores * now.caps.working * now.fill
         return now.now_ns - since_ns >= (LASTING_STRAIN_NS if fits else self.settings.short_ns)
 
-    def _fits_the_reader(self, now: Situation, telemetry: Telemetry) -> bool:
-        """It is harder to begin than to go on, so that noise does not move every shard."""
+    def _fits_one_core(self, now: Situation, telemetry: Telemetry) -> bool:
+        """Whether the core that reads the only queue should run every packet itself.
+
+        The test is looser once that is so, or noise would move every shard back and forth.
+        """
         slack = 1.5 if now.placement.cores == 1 else 1
         return (
             len(telemetry.queues) == 1
@@ -115,7 +122,7 @@ class ReflexPolicy(SloPolicy):
         )
 
     def _restore_spread(self, now: Situation, telemetry: Telemetry, own: float) -> Decision | None:
-        """A surge finds the layout as it is, so none outlasts the skew that it was made for."""
+        """Spreads the shards evenly again once a skew has gone, to be ready for a surge."""
         cores = self.settings.cores
         dealt = now.placement.dealt(cores)
         if now.placement == dealt or not telemetry.settled:
@@ -123,11 +130,14 @@ class ReflexPolicy(SloPolicy):
         even = self._worst(now, dealt)
         is_measured = self._forecast.packets >= FEWEST_PACKETS
         if self._has_moved and even <= min(own, now.fill):
-            because = "The skew that the shards were moved for has gone"
+            because = "The skew in the load has gone, so the shards can be spread evenly again"
         elif len(now.placement.workers) < cores and even <= now.fill:
             because = "The reflex needs shards on every core"
         elif is_measured and even * LOPSIDED < own:
-            because = f"The fullest core has {own / even:.1f} times what it would under static RSS"
+            because = (
+                f"The busiest core has {own / even:.1f} times the load that it would have with "
+                "evenly spread shards"
+            )
         else:
             return None
         return self._adopt(now, dealt, because)
@@ -144,13 +154,13 @@ class ReflexPolicy(SloPolicy):
         load = float(loads.clip(max=reflex.utilisation).sum())
         lasting = math.ceil(round(self._lasting_load(now.now_ns, load) / reflex.utilisation, 6))
         enough = math.ceil(load / (reflex.utilisation * FILL))
-        miss = self._caution.update(telemetry, is_overloaded=load >= self._capacity())
+        miss = self._waking_misses.update(telemetry, is_overloaded=load >= self._capacity())
         cores = self.settings.cores if miss else min(max(reflex.cores, lasting), enough)
         reflex.cores = min(max(cores, self.settings.min_cores), self.settings.cores)
         if (reflex.cores, reflex.utilisation) == before:
             return None
         if miss:
-            return f"While cores were being woken, {miss}"
+            return f"While the reflex was waking cores, {miss}"
         why = self._why_capped(now, reflex.utilisation)
         if reflex.utilisation == MOST_UTILISATION and not self.settings.max_utilisation:
             why = f"the reflex lets a core be {MOST_UTILISATION:.0%} busy"
@@ -177,7 +187,7 @@ class ReflexPolicy(SloPolicy):
         return min(each for _, each in self._loads) if self._loads[0][0] <= began_ns else 0.0
 
 
-class Caution:
+class WakingMisses:
     """Finds the SLOs that are too tight for the time that a core takes to wake."""
 
     def __init__(self, settings: PolicySettings) -> None:

@@ -52,7 +52,10 @@ class RssPlusPlusPolicy(Policy):
             or not telemetry.interval_ns
             or len(telemetry.cores) != self.settings.cores
         ):
-            self.warn("the telemetry makes no sense; the current plan stays in force")
+            self.warn(
+                "the telemetry has no interval, or other shards or cores than the configuration; "
+                "the current plan stays in force"
+            )
             return None
         owners = list(telemetry.plan.owners)
         self._active |= set(owners)
@@ -64,7 +67,8 @@ class RssPlusPlusPolicy(Policy):
         buckets = _bucket_loads(telemetry, loads)
         total, spare = sum(loads.values()), len(loads) * self._target - sum(loads.values())
         because = (
-            f"{len(loads)} cores are busy for {total:.2f}, the hottest {max(loads.values()):.0%}"
+            f"The load is {total:.2f} cores, with {len(loads)} in use and the busiest at "
+            f"{max(loads.values()):.0%}"
         )
 
         margin = (len(loads) + 1) * max(LEAST_MARGIN_PER_CORE, max(loads.values()) - self._target)

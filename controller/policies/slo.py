@@ -112,7 +112,7 @@ class SloPolicy(PlanningPolicy):
     def _observe(
         self, telemetry: Telemetry, placement: Placement, tick: Demand
     ) -> tuple[Situation, float]:
-        """With the pressure on the core that is nearest to its cap."""
+        """The situation, and the highest share of its cap that any core uses."""
         now_ns, forecast, feedback = telemetry.time_ns, self._forecast, self._feedback
         if self._steady_total is not None:
             self._hysteresis.observe(now_ns - telemetry.interval_ns, self._steady_total)
@@ -126,8 +126,11 @@ class SloPolicy(PlanningPolicy):
         utilisation = placement.utilisation(demand, self.settings.cores)
         hottest = float(utilisation.max())
         caps = feedback.correct(self._caps.update(telemetry), telemetry, hottest)
-        if feedback.beyond_help:
-            self.warn(f"{feedback.beyond_help}, although its cores are far below their caps")
+        if feedback.unfixable_miss:
+            self.warn(
+                f"{feedback.unfixable_miss}, although its cores are lightly loaded, so more cores "
+                "would not help"
+            )
         self._warn_of_a_serial_shard(demand, placement)
         fill = min(max(1 - NOISE_SIGMAS * forecast.noise, LEAST_FILL), FILL)
         fill -= DRAINING_ROOM * telemetry.congested
@@ -148,8 +151,9 @@ class SloPolicy(PlanningPolicy):
             loads = np.maximum(demand.urgent, demand.loads - demand.urgent)[: placement.shards]
             if loads.max() * layout.width > 1:
                 self.warn(
-                    f"shard {loads.argmax()} needs more than one thread, but runs on one at a time "
-                    "in its group; unless a single flow is the cause, raise worker.shards"
+                    f"shard {loads.argmax()} has more load than one thread can carry, but to keep "
+                    "packets in order only one thread runs it at a time; unless a single flow is "
+                    "the cause, raise worker.shards"
                 )
 
     def _is_long_model_due(self, now: Situation) -> bool:
@@ -190,7 +194,7 @@ class SloPolicy(PlanningPolicy):
         )
         new = self._levelled(now, new) if new else self.solve_overload(translation)
         if self._worst(now, new) > 1:
-            return self._endure(now, new)
+            return self._handle_overload(now, new)
         return self._adopt(now, new, self._describe_strain(now))
 
     def _describe_strain(self, now: Situation) -> str:
@@ -207,11 +211,11 @@ class SloPolicy(PlanningPolicy):
 
     def _why_capped(self, now: Situation, cap: float | None = None) -> str:
         cap = cap or now.caps.working
-        if complaint := self._feedback.complaint:
-            return f"a core may now be only {cap:.0%} busy, because {complaint}"
+        if tightened_for := self._feedback.tightened_for:
+            return f"a core may now be only {cap:.0%} busy, because {tightened_for}"
         return describe_cap(self.settings, cap, self._caps.service.mean_ns)
 
-    def _endure(self, now: Situation, new: Placement) -> Decision | None:
+    def _handle_overload(self, now: Situation, new: Placement) -> Decision | None:
         """No plan is within the caps. Takes `new` if it helps, and says why once for each spell."""
         is_news = now.now_ns >= self._quiet_until_ns
         self._quiet_until_ns = now.now_ns + QUIET_PERIODS * self.settings.long_ns

@@ -11,31 +11,31 @@ from flowshift.controller.policies.caps import Caps
 from flowshift.controller.policies.demand import Demand, Flow
 from flowshift.controller.policies.placement import Placement
 
-# The solver takes load to be fluid. A flow heavier than this share of a core's cap is a *lump*,
+# The solver treats load as divisible. A flow above this share of a core's cap is a *large flow*,
 # too coarse to round a ratio to. It becomes an item of its own, and is pinned where that goes.
-LUMP = 0.04
+LARGE_FLOW = 0.04
 
 
-def lumps_in(demand: Demand, current: Placement, cap: float) -> list[Flow]:
-    """One that is pinned stays a lump down to half the weight, so that noise does not move it."""
-    lumps, per_shard = [], Counter[int]()
+def large_flows_in(demand: Demand, current: Placement, cap: float) -> list[Flow]:
+    """A pinned flow stays large down to half the threshold, so that noise does not move it."""
+    large, per_shard = [], Counter[int]()
     for flow in sorted(demand.flows, key=demand.movable, reverse=True):
-        least = LUMP * cap / (1 if current.pin_of(flow) is None else 2)
+        least = LARGE_FLOW * cap / (1 if current.pin_of(flow) is None else 2)
         if demand.movable(flow) > least and per_shard[flow.shard] < MAX_PINS_PER_SHARD:
             per_shard[flow.shard] += 1
-            lumps.append(flow)
-    return lumps
+            large.append(flow)
+    return large
 
 
 class Items:
-    """What the solver places: the shards, the receive queues, and then the lumps."""
+    """What the solver places: the shards, the receive queues, and then the large flows."""
 
-    def __init__(self, current: Placement, demand: Demand, lumps: Sequence[Flow]) -> None:
+    def __init__(self, current: Placement, demand: Demand, large: Sequence[Flow]) -> None:
         self._shards = current.shards
-        self._lumps = lumps
-        self.loads = np.append(demand.loads, [demand.movable(flow) for flow in lumps])
+        self._large = large
+        self.loads = np.append(demand.loads, [demand.movable(flow) for flow in large])
         self.owners = list(current.owners)
-        for flow in lumps:
+        for flow in large:
             self.loads[flow.shard] = max(self.loads[flow.shard] - demand.movable(flow), 0)
             pin = current.pin_of(flow)
             self.owners.append(current.owners[flow.shard] if pin is None else pin)
@@ -43,11 +43,11 @@ class Items:
     def placement(
         self, cores: Sequence[int], thresholds: Sequence[int], links: dict[int, int]
     ) -> Placement:
-        """From each item's core. A lump is pinned only if it would not run there anyway."""
-        count = len(cores) - len(self._lumps)
+        """From each item's core. A large flow is pinned only if it would not run there anyway."""
+        count = len(cores) - len(self._large)
         pins = {
             (flow.shard, flow.id): core
-            for flow, core in zip(self._lumps, cores[count:], strict=True)
+            for flow, core in zip(self._large, cores[count:], strict=True)
             if core != cores[flow.shard] or flow.slice < thresholds[flow.shard]
         }
         return Placement(self._shards, tuple(cores[:count]), tuple(thresholds[:count]), links, pins)
@@ -68,11 +68,11 @@ class Translation:
         """`as_published`: no flow is pinned, and an offloader is as good as a working core."""
         self._current = current
         self._cores = settings.cores
-        lumps = [] if as_published else lumps_in(demand, current, caps.working)
-        self._items = Items(current, demand, lumps)
-        self._curves = demand.offloaded(lumps)
+        large = [] if as_published else large_flows_in(demand, current, caps.working)
+        self._items = Items(current, demand, large)
+        self._curves = demand.offloaded(large)
 
-        loads, none = self._items.loads, np.zeros(len(lumps))
+        loads, none = self._items.loads, np.zeros(len(large))
         shed = self._curves[np.arange(len(self._curves)), current.thresholds]
         divisors = np.where(loads > 0, loads, 1)
         r_max = np.minimum(np.append(self._curves[:, -1], none) / divisors, 1)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from flowshift.controller.drops import UNCLASSIFIED, lost_in
 from flowshift.controller.latency import Distribution
+from flowshift.controller.messages import counted
 from flowshift.controller.policies.base import PolicySettings, Slo
 from flowshift.controller.units import format_duration
 from flowshift.v1.telemetry_pb2 import Latency, Telemetry, Totals
@@ -23,7 +24,7 @@ class Verdict:
     priority: bool
     slo: Slo
     latency: Distribution
-    #: For lack of room. It has the class's likely share of what a live port never received.
+    #: Packets dropped for lack of room, with the class's likely share of those that a port missed.
     lost: int
     is_met: bool
 
@@ -43,7 +44,7 @@ class Verdict:
         return (self.latency.packets + self.lost) * tail >= TAIL_PACKETS
 
     def __str__(self) -> str:
-        lost = f", and {self.lost:,} packets were lost" if self.lost else ""
+        lost = f", and it lost {counted(self.lost, 'packet')}" if self.lost else ""
         return (
             f"{self.traffic_class} traffic of {self.chain} {'met' if self.is_met else 'missed'} "
             f"its SLO ({self.slo}): its {self.slo.statistic} was "

@@ -15,9 +15,14 @@ GRACE_SHARE = 0.02
 #: How long a solver may take over a budget of work alone.
 WORK_ONLY_SECONDS = 10.0
 
-FAILED = "The solver failed, so the greedy search's plan is used instead."
-LATE = "The solver did not answer in time, so the greedy search's plans are used until it does."
-WRONG = "The solver's answer broke a constraint, so the greedy search's plan is used instead."
+FAILED = "The solver failed, so a simpler plan is used, which may not be the best."
+LATE = (
+    "The solver did not answer in time. Until it does, simpler plans are used, which may not be "
+    "the best."
+)
+WRONG = (
+    "The solver's answer broke a constraint, so a simpler plan is used, which may not be the best."
+)
 
 _NO_ANSWER = Outcome(Status.UNKNOWN)
 

@@ -13,7 +13,7 @@ def lower_bound(problem: Problem) -> float:
 
 
 def least_spread(problem: Problem) -> float:
-    """With the heaviest items alone on their cores, and the others as fine as sand."""
+    """With the heaviest items alone on their cores, and the others divisible at will."""
     spread, rest, cores = 0.0, problem.mean * problem.cores, problem.cores
     for load in np.sort(problem.loads)[::-1][: cores - 1].tolist():
         if load <= rest / cores:

@@ -28,7 +28,11 @@ class Change:
 
     def __str__(self) -> str:
         if not self.rebuilt:
-            return "Applied; no packet waited" if self.differences else "Nothing has changed"
+            return (
+                "Applied without a pause in forwarding"
+                if self.differences
+                else "Nothing has changed"
+            )
         return (
             f"Applied; flows: {self.flows_kept:,} kept and {self.flows_ended:,} ended; "
             f"packets waited for {format_duration(self.pause_ns)}"
@@ -36,14 +40,14 @@ class Change:
 
 
 def failed_reload(error: FlowshiftError) -> str:
-    """What a command says that goes on after it."""
+    """The message for a reload that failed, in a command that keeps running."""
     return f"{error}\nthe running configuration stays in force"
 
 
 def message_for(
     config: Config, other_files: Iterable[config_pb2.OtherFile], seed: int = 0, *, has_ports: bool
 ) -> config_pb2.Config:
-    """With what the policy asks of the worker."""
+    """The worker's configuration message, including what the policy asks of the worker."""
     from flowshift.controller.policies import POLICIES  # Slow to import.
 
     message = to_message(config, seed, live=has_ports, other_files=other_files)

@@ -19,7 +19,7 @@ from flowshift.controller.roles import Role, roles_of
 from flowshift.controller.tls import AUTHORITY, CERTIFICATE, KEY, REVOKED, revocation_lists
 
 FOLDER = "authority"
-#: In that folder, a file for each name has all its certificates, since renewing ends none.
+#: A subfolder with every certificate issued to each name, since renewing does not revoke any.
 _ISSUED = "issued"
 _LIFETIME = timedelta(days=3650)
 _CLOCK_SKEW = timedelta(hours=1)
@@ -45,13 +45,13 @@ def subject_for(host: str) -> x509.GeneralName:
 
 
 class Authority:
-    """The one in `site`, which is made if there is none."""
+    """The authority in the folder `site`. It is created if there is none yet."""
 
     def __init__(self, site: Path) -> None:
         self._site, self.folder = site, site / FOLDER
         self.is_new = not any((self.folder / name).exists() for name in (AUTHORITY, KEY))
         if self.is_new:
-            self._found()
+            self._create()
         try:
             self._certificate = x509.load_pem_x509_certificate(
                 (self.folder / AUTHORITY).read_bytes()
@@ -67,7 +67,7 @@ class Authority:
         self._key = key
 
     def usual_role(self, host: str) -> Role:
-        """The one that it has. Otherwise, a name that looks like a machine's is a worker's."""
+        """The role of the name's certificate. Without one, a machine's name means a worker."""
         with suppress(OSError, ValueError, x509.InvalidVersion):
             pem = (self._site / host / CERTIFICATE).read_bytes()
             if len(roles := roles_of(x509.load_pem_x509_certificate(pem))) == 1:
@@ -132,7 +132,7 @@ class Authority:
                 found += x509.load_pem_x509_certificates(file.read_bytes())
         return list(dict.fromkeys(found))
 
-    def _found(self) -> None:
+    def _create(self) -> None:
         key, name = ec.generate_private_key(ec.SECP256R1()), "Flowshift authority"
         signs_certificates = x509.KeyUsage(
             key_cert_sign=True,

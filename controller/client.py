@@ -52,7 +52,7 @@ class UnreachableError(WorkerError):
 
 
 class AccessError(WorkerError):
-    """The caller's user or certificate may not make the call, or the listener is a stranger's."""
+    """The caller's user or certificate may not make the call, or the listener is not trusted."""
 
 
 class RefusedError(WorkerError):
@@ -71,7 +71,8 @@ class WorkerClient:
     """One connection to one worker. Any thread may use it.
 
     `tls` is a folder from `flowshift certificates`. Without it, `user` is one more user whose
-    process may hold a local address. A `patient` client's streams outlast a suspended worker.
+    process may hold a local address. A `patient` client keeps its streams open while the worker
+    is suspended.
     """
 
     def __init__(
@@ -206,7 +207,7 @@ class WorkerClient:
     def watch_host(self) -> Iterator[HostStatus]:
         """The first has the host's map. It has no deadline."""
         self._check_listener()
-        with _translating("the request for its place in the cluster"):
+        with _translating("the request for its cluster status"):
             yield from self._stub.WatchHost(worker_pb2.WatchHostRequest())
 
     def set_cluster_map(self, message: ClusterMap) -> None:
@@ -266,7 +267,7 @@ def _credentials_in(folder: Path) -> grpc.ChannelCredentials:
     identity = Identity.read(folder)
     if identity.roles() == {Role.SERVE}:
         raise AccessError(
-            f"{folder} has a worker's certificate, which may make no call; make your own with "
+            f"{folder} has a worker's certificate, which does not allow calls; make your own with "
             "`flowshift certificates FOLDER NAME --role control`, and give it with --tls"
         )
     return identity.for_client()
@@ -287,7 +288,7 @@ def _translate(what: str, error: grpc.RpcError) -> WorkerError:
         case grpc.StatusCode.INVALID_ARGUMENT:
             return RefusedError(f"the worker refused {what}: {error.details()}")
         case grpc.StatusCode.FAILED_PRECONDITION:
-            return OutOfTurnError(f"the worker did not expect {what}: {error.details()}")
+            return OutOfTurnError(f"the worker cannot accept {what} now: {error.details()}")
         case grpc.StatusCode.ABORTED:
             return OvertakenError(f"the worker refused {what}: {error.details()}")
         case grpc.StatusCode.PERMISSION_DENIED:
@@ -297,4 +298,4 @@ def _translate(what: str, error: grpc.RpcError) -> WorkerError:
         case grpc.StatusCode.UNAVAILABLE | grpc.StatusCode.CANCELLED:
             return UnreachableError(f"lost the connection to the worker: {error.details()}")
         case _:
-            return WorkerError(f"the worker failed at {what}: {error.details()}")
+            return WorkerError(f"the worker failed to handle {what}: {error.details()}")

@@ -26,7 +26,7 @@ _MARK = 0x46000053
 # Before connection tracking, and before any usual rule that reads or sets marks.
 _EARLY = -500
 # RTN_LOCAL, RTN_BROADCAST, RTN_ANYCAST and RTN_MULTICAST.
-_FOR_THIS_HOST = (2, 3, 4, 5)
+_FOR_THIS_MACHINE = (2, 3, 4, 5)
 
 
 def guard_ports(config: Config, warn: Callable[[str], None]) -> None:
@@ -75,25 +75,28 @@ def guard_port(
         if commands := dict.fromkeys(forwarding_of(link, links, _is_on)):
             raise InputError(
                 f"{place}: the kernel would forward its packets past the chains; "
-                f"stopping that needs {need}, or else run `{' && '.join(commands)}`"
+                f"Flowshift needs {need} to prevent that, or else run `{' && '.join(commands)}`"
             ) from None
-        warn(f"{place}: keep the kernel's forwarding off; guarding against it needs {need}")
+        warn(
+            f"{place}: keep the kernel's forwarding off, or packets will bypass the chains; "
+            f"Flowshift needs {need} to prevent that by itself"
+        )
         return None
 
 
 def _install(link: Link) -> socket.socket:
     marked, entered = nft.mark_is(_MARK), nft.iif_is(link.index)
     # Only the second lookup knows the addresses of a VRF.
-    for_another_host = b"".join(
-        nft.destination_type_is_not(_FOR_THIS_HOST, on_iif=on_iif) for on_iif in (False, True)
+    for_another_machine = b"".join(
+        nft.destination_type_is_not(_FOR_THIS_MACHINE, on_iif=on_iif) for on_iif in (False, True)
     )
     # A mark that something else has set is left alone.
     mark = [nft.mark_is(0) + nft.set_mark(_MARK)]
     ingress = nft.Chain("ingress", nft.Hook.INGRESS, _EARLY, mark, os.fsencode(link.name))
     # At the forward hook, the kernel would already have sent its redirects and ICMP errors.
-    sort = [marked + for_another_host + nft.drop(), marked + nft.set_mark(0)]
+    sort = [marked + for_another_machine + nft.drop(), marked + nft.set_mark(0)]
     prerouting = nft.Chain("prerouting", nft.Hook.PREROUTING, _EARLY, sort)
-    # This also stops multicast routing, and what the host's own NAT sends on.
+    # This also stops multicast routing, and what the machine's own NAT sends on.
     # The name covers a device that is made again, until it gets a guard of its own.
     named = nft.iif_is_named(os.fsencode(link.name))
     rules = [each + nft.drop() for each in (entered, named, marked)]

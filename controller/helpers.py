@@ -114,7 +114,9 @@ def _answer(
     except InputError as error:
         return errno.EPERM, Answer(str(error))
     except (LookupError, TypeError, ValueError, struct.error) as error:
-        return errno.EINVAL, Answer(f"the helper cannot take that request: {error}")
+        return errno.EINVAL, Answer(
+            f"the privileged helper process got an invalid request: {error}"
+        )
 
 
 def _keep_only(capabilities: Iterable[Capability]) -> None:

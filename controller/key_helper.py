@@ -24,7 +24,7 @@ def start_key_helper(folders: Sequence[Path]) -> int:
         # A worker that can write the folder must not get other files by a symbolic link.
         link = Path(f"/proc/self/fd/{place}")
         if not link.readlink().is_relative_to(home) or not link.is_file():
-            raise OSError(errno.EACCES, "it is not a file within its folder")
+            raise OSError(errno.EACCES, "it is not a regular file inside the certificates' folder")
         return Answer(descriptor=cleanup.enter_context(link.open("rb")).fileno())
 
     return start_helper("flowshift-keys", [Capability.DAC_READ_SEARCH], lambda: handle)

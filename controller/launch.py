@@ -30,7 +30,7 @@ _UNPRIVILEGED_USER = "nobody"
 
 @dataclass(frozen=True)
 class Options:
-    """Of the command line. Its paths are absolute."""
+    """The worker's command-line options. Their paths are absolute."""
 
     cores: int | None = None
     tls: str | None = None
@@ -62,7 +62,8 @@ class Launch:
         config, settings = self.source.config, self.source.config.worker
         if settings.host != "standalone":
             raise InputError(
-                "a worker in BESS is started by `flowshift run`, or by your own script"
+                "this command cannot start a worker in BESS; use `flowshift run`, or your own "
+                "BESS script"
             )
         target = Target.of(config, Path(self.options.tls) if self.options.tls else None)
         tls = target.tls and _checked(target.tls).absolute()
@@ -132,7 +133,10 @@ def _checked(tls: Path) -> Path:
         Identity.read(tls)
     except OutOfDateError as error:
         # Traffic matters more than its control.
-        print_warning(f"{error}; the worker forwards, but no caller will reach it")
+        print_warning(
+            f"{error}; the worker will forward packets, but no controller or command can connect "
+            "to it"
+        )
     return tls
 
 

@@ -1,4 +1,4 @@
-"""How a worker's threads stand behind the *planned* cores, of which plans and telemetry speak."""
+"""How a worker's threads map to *planned* cores, which are the cores in plans and telemetry."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple

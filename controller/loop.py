@@ -45,7 +45,6 @@ class ControlLoop:
         #: Lets the worker keep the ticks to itself that the policy would find steady.
         self.skips_steady = False
         self._ticks = worker.watch_telemetry(skip_steady=True)
-        self._detached = False
         self._revision = 0
         self._policy_began_ns = 0
 
@@ -74,14 +73,12 @@ class ControlLoop:
             self._worker.start(tick_ns, tick_when_settled=when_settled)
         else:
             if plan is not None:
-                self._journal.decide(ready.time_ns, plan, "the opening plan")
+                self._journal.decide(ready.time_ns, plan, "This is the policy's first plan.")
         self._submit(ready, None)
 
     def run(self, until: Callable[[Telemetry], bool] = lambda _: False) -> Telemetry:
-        """Answers every tick until the last one or `detach`, and returns the latest."""
+        """Answers every tick until the last one, and returns that."""
         while (telemetry := self._next_tick()).state != Telemetry.STATE_FINISHED:
-            if self._detached:
-                break
             if until(telemetry):
                 self.stop()
             if telemetry.revision == self._revision:
@@ -91,10 +88,6 @@ class ControlLoop:
             self._journal.tick(telemetry)
         self._journal.tick(telemetry)
         return telemetry
-
-    def detach(self) -> None:
-        """From any thread: makes `run` return at the next tick, and leaves the worker running."""
-        self._detached = True
 
     def stop(self) -> None:
         """From any thread: makes `run` return once the worker has drained, or else fail."""

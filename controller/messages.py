@@ -25,14 +25,14 @@ def describe_smartnic(nic: Mapping[str, Any]) -> str:
     if not nic["backend"]:
         return "unavailable"
     packets = listed({"tagged": nic["tagged_packets"], "forwarded": nic["forwarded_packets"]})
-    flows = listed({"in its table": nic["flows"], "ever entered": nic["insertions"]})
+    flows = listed({"in its table": nic["flows"], "added so far": nic["insertions"]})
     fallbacks = listed({cause: count for cause, count in nic["fallbacks"].items() if count})
     return f"{nic['backend']}; packets: {packets}; flows: {flows}; fallbacks: {fallbacks or 'none'}"
 
 
 def describe_reflex(reflex: Mapping[str, int]) -> str:
     woken, passed = counted(reflex["recruitments"], "time"), counted(reflex["passes"], "time")
-    return f"woke sleeping cores {woken}, and passed a core's queues and shards {passed}"
+    return f"woke sleeping cores {woken}, and passed a core's work to another thread {passed}"
 
 
 def timestamp() -> str:

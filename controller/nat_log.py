@@ -120,7 +120,7 @@ def _events_in(
                         if _concerns(line := json.loads(text), question):
                             yield datetime.fromisoformat(line["time"]), line
                     except (LookupError, TypeError, ValueError):
-                        warn(f"{file}:{number}: this line is damaged, and was passed over")
+                        warn(f"{file}:{number}: this line is damaged, and was skipped")
     except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
         raise InputError(f"{file}: {getattr(error, 'strerror', None) or error}") from None
 

@@ -1,4 +1,4 @@
-"""Makes a host ready for a configuration's `pci` ports and namespace, which a reboot undoes."""
+"""Makes a machine ready for a configuration's `pci` ports and namespace, which a reboot undoes."""
 
 import math
 import os
@@ -22,7 +22,7 @@ _SPARE_MIB = 64
 
 
 def prepare(config: Config, user: str | None) -> Iterator[str]:
-    """Says each change that it has made. A host that is ready needs none."""
+    """Yields a sentence for each change that it makes. A prepared machine needs none."""
     host = Host(config)
     ports = host.ports("pci")
     try:
@@ -31,7 +31,7 @@ def prepare(config: Config, user: str | None) -> Iterator[str]:
         raise InputError(f"--user: there is no user {user}") from None
     try:
         # No NIC is taken from the kernel unless all can be.
-        folders = [_spare_nic(host, port) for port in ports]
+        folders = [_unused_nic(host, port) for port in ports]
         for port, folder in zip(ports, folders, strict=True):
             if pci.needs_vfio(host, port):
                 yield from _bind(port, folder, owner)
@@ -40,10 +40,10 @@ def prepare(config: Config, user: str | None) -> Iterator[str]:
             yield f"Made the network namespace {name}."
     except (OSError, UnavailableError) as error:
         advice = "; run it as root" * isinstance(error, PermissionError)
-        raise FlowshiftError(f"cannot prepare the host: {error}{advice}") from None
+        raise FlowshiftError(f"cannot prepare the machine: {error}{advice}") from None
 
 
-def _spare_nic(host: Host, port: Port) -> Path:
+def _unused_nic(host: Host, port: Port) -> Path:
     place = f"port {port.name} ({port.device})"
     folder = pci.folder_of(host, port)
     if not folder or not pci.is_nic(host, folder):
@@ -52,14 +52,14 @@ def _spare_nic(host: Host, port: Port) -> Path:
         return Path(folder)
     if not Path(folder, "iommu_group").exists():
         raise InputError(
-            f"{place}: no IOMMU covers it; turn that on in the firmware and the kernel"
+            f"{place}: no IOMMU covers it; turn the IOMMU on in the firmware and the kernel"
         )
     # A virtio interface belongs to a child of the PCI device.
     for interface in (*Path(folder).glob("net/*"), *Path(folder).glob("virtio*/net/*")):
         if (link := host.link(interface.name)) and link.is_up:
             raise InputError(
                 f"{place}: the kernel is using it as {link.name}; if nothing needs that, "
-                f"run `ip link set {link.name} down`, and keep the host from bringing it up"
+                f"run `ip link set {link.name} down`, and keep the system from bringing it up again"
             )
     return Path(folder)
 
@@ -92,7 +92,7 @@ def _reserve_hugepages(host: Host) -> Iterator[str]:
         wanted = pool.total + math.ceil(lacking_kib / pool.page_kib)
         file = Path(pool.folder, "nr_hugepages")
         file.write_text(str(wanted))
-        place = "the host" if node is None else f"node {node}"
+        place = "the machine" if node is None else f"NUMA node {node}"
         if (got := int(file.read_text())) < wanted:
             raise FlowshiftError(
                 f"{place} has room for {got:,} of the {wanted:,} hugepages that are needed; "

@@ -110,7 +110,7 @@ def _check_paths(replay: Replay) -> None:
 
 
 def _launch(config: Config, replay: Replay) -> WorkerProcess | BessWorker:
-    """The simulator is a host of its own, whichever the configuration names."""
+    """A simulation never runs in BESS, whatever `worker.host` says."""
     inputs = descriptors_of(replay.traces)
     if config.worker.host == "bess" and not replay.simulation:
         return BessWorker(Pipeline(config.worker.cores, replay=_bess_argument(replay)), inputs)
@@ -119,7 +119,7 @@ def _launch(config: Config, replay: Replay) -> WorkerProcess | BessWorker:
 
 
 def _input_options(replay: Replay) -> dict[str, object]:
-    """What both hosts take under the same names."""
+    """The options that the stand-alone worker and the BESS module take under the same names."""
     return {
         "loops": replay.loops,
         "seed": replay.seed,

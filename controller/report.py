@@ -45,12 +45,7 @@ def build_report(
         "policy": conditions.policy_name,
         "complete": conditions.complete,
         "duration_s": last.time_ns / SECOND,
-        "packets": {
-            "in": totals.packets_in,
-            "out": totals.packets_out,
-            "dropped": by_name(totals.dropped),
-            "local": by_name(totals.local),
-        },
+        "packets": packet_counts_in(totals),
         "flows": totals.flows,
         "reordered": totals.reordered,
         "input_reordered": totals.input_reordered,
@@ -84,9 +79,7 @@ def build_report(
         "evicted_flows": totals.evicted_flows,
         "table_bytes": totals.table_bytes,
         "solver": _solver(policy.solves, policy.solve_seconds),
-        "functions": {
-            name: by_name(totals.functions[name].values) for name in sorted(totals.functions)
-        },
+        "functions": functions_in(totals),
         "warnings": list(journal.warnings),
         "decisions": [
             {"time_s": each.time_ns / SECOND, "cores": each.cores, "reason": each.reason}
@@ -131,6 +124,19 @@ class _Verdicts:
         latency, lost = Distribution(each.histogram for each in parts), lost_in(drops_in(parts))
         unclassified = share_lost_unclassified(self.totals, Totals(), priority=priority)
         return meets(slo, latency, lost, unclassified)
+
+
+def packet_counts_in(totals: Totals) -> Report:
+    return {
+        "in": totals.packets_in,
+        "out": totals.packets_out,
+        "dropped": by_name(totals.dropped),
+        "local": by_name(totals.local),
+    }
+
+
+def functions_in(totals: Totals) -> Report:
+    return {name: by_name(totals.functions[name].values) for name in sorted(totals.functions)}
 
 
 def smartnic_in(totals: Totals) -> Report | None:

@@ -8,11 +8,11 @@ if TYPE_CHECKING:
 
 
 class Role(StrEnum):
-    #: A worker's, with which no call can be made.
+    #: Lets a worker serve calls, but not make any.
     SERVE = "serve"
     CONTROL = "control"
     READ = "read"
-    #: With which a worker follows another's flows.
+    #: Lets a worker copy another worker's flows.
     PEER = "peer"
 
     @property

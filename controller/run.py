@@ -19,6 +19,7 @@ from flowshift.controller.config.scheduling import as_running
 from flowshift.controller.errors import FlowshiftError, InputError
 from flowshift.controller.journal import Journal, Observer
 from flowshift.controller.loop import ControlLoop
+from flowshift.controller.messages import counted
 from flowshift.controller.policies import make_policy
 from flowshift.controller.policies.base import Policy, PolicySettings
 from flowshift.controller.policies.verdicts import SloWatch, Verdict
@@ -28,6 +29,7 @@ from flowshift.controller.report import Conditions, Report, build_report
 from flowshift.controller.signals import StopSignals
 from flowshift.controller.units import SECOND
 from flowshift.v1 import config_pb2
+from flowshift.v1.simulation_pb2 import SimulationState
 from flowshift.v1.telemetry_pb2 import Telemetry
 from flowshift.v1.worker_pb2 import ConfigureResponse, Description
 
@@ -187,8 +189,8 @@ def configure(
 def _warn_of_shared_cpus(config: Config, journal: Journal) -> None:
     if config.worker.cores > (cpus := schema.usable_cpus()):
         journal.warn(
-            f"{config.worker.cores} cores asked for, but this machine offers {cpus}; "
-            "they will share CPUs, so latency and throughput will suffer"
+            f"the worker has {config.worker.cores} cores, but may use only {counted(cpus, 'CPU')}; "
+            "the cores will share CPUs, so latency and throughput will suffer"
         )
 
 
@@ -204,7 +206,7 @@ def _calling_after(delay_ns: int | None, stop: Callable[[], None]) -> Iterator[N
         timer.cancel()
 
 
-def failure_in(last: Telemetry) -> FlowshiftError | None:
+def failure_in(last: Telemetry | SimulationState) -> FlowshiftError | None:
     if not last.HasField("failure"):
         return None
     return (InputError if last.failure.bad_input else FlowshiftError)(last.failure.message)

@@ -12,9 +12,10 @@ from flowshift.controller.policies.verdicts import drops_in, judge
 from flowshift.controller.ports import ports_in
 from flowshift.controller.report import (
     Report,
-    by_name,
+    functions_in,
     microseconds,
     moves_in,
+    packet_counts_in,
     reflex_in,
     scheduling_in,
     smartnic_in,
@@ -46,10 +47,7 @@ def build_status(address: str, worker: Description, since: Telemetry | None = No
         "revision": worker.revision,
         "uptime_s": tick.time_ns / SECOND,
         "packets": {
-            "in": totals.packets_in,
-            "out": totals.packets_out,
-            "dropped": by_name(totals.dropped),
-            "local": by_name(totals.local),
+            **packet_counts_in(totals),
             "per_second": _per_second(sum(core.packets for core in tick.cores), tick),
         },
         "ports": ports_in(tick),
@@ -79,9 +77,7 @@ def build_status(address: str, worker: Description, since: Telemetry | None = No
             "priority": _traffic_class(tick, since, priority=True),
             "regular": _traffic_class(tick, since, priority=False),
         },
-        "functions": {
-            name: by_name(totals.functions[name].values) for name in sorted(totals.functions)
-        },
+        "functions": functions_in(totals),
         "warnings": list(tick.warnings),
     }
 

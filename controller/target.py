@@ -46,4 +46,6 @@ def find_worker(config: Config | None, address: str | None, tls: Path | None) ->
         case [run]:
             return Target(run)
         case several:
-            raise InputError(f"several workers run; name one with --worker: {', '.join(several)}")
+            raise InputError(
+                f"several workers are running; name one with --worker: {', '.join(several)}"
+            )

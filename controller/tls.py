@@ -75,7 +75,7 @@ class Identity:
 
 
 def renewing_server_credentials(folder: Path) -> grpc.ServerCredentials:
-    """Each handshake uses the latest files that were fit."""
+    """Each handshake uses the latest files that were valid."""
 
     def read() -> grpc.ServerCertificateConfiguration:
         own = Identity.read(folder)

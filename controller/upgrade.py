@@ -49,14 +49,17 @@ def obstacles_to_upgrading(config: Config) -> Iterator[Problem]:
             cause = f"two workers cannot share a {port.type} port; {_RESTART}"
             yield Problem(cause, ("ports", index, "type"))
     if config.cluster:
-        cause = "a host of one is upgraded by a restart, which moves its shards away first"
+        cause = (
+            "a cluster's host cannot be upgraded in place; restart it instead, which first moves "
+            "its shards to the other hosts"
+        )
         yield Problem(cause, ("cluster",))
     if config.smartnic:
-        yield Problem(f"two workers cannot share one; {_RESTART}", ("smartnic",))
+        yield Problem(f"two workers cannot share a SmartNIC; {_RESTART}", ("smartnic",))
 
 
 def listen_for_successors(config: Config, locks: Mapping[str, int]) -> int | None:
-    """They call at the first port's lock. None if the worker cannot have any."""
+    """Makes the first port's lock listen for a new worker. None if no upgrade is possible."""
     lock = locks.get(lock_name(interface_of(config.ports[0]) or ""))
     if lock is None or any(obstacles_to_upgrading(config)):
         return None
@@ -83,8 +86,9 @@ class Predecessor:
                 connection.connect(lock_address(interface))
             except OSError:
                 raise NoPredecessorError(
-                    f"no worker on {interface} can be upgraded: either none runs, or it is a "
-                    "`flowshift run` or of release 0.1, which need a restart"
+                    f"no worker on {interface} can be upgraded: either none is running, or it was "
+                    "started by "
+                    "`flowshift run` or is of release 0.1, and so needs a restart"
                 ) from None
             _check_starter(connection, interface)
             offer, descriptors = _receive_offer(connection)
@@ -104,7 +108,7 @@ class Predecessor:
         return any(needing_restart(self.config, KeptFile.of(source, has_ports=True).config))
 
     def options(self) -> dict[str, Any]:
-        """Those that it was started with."""
+        """The command-line options that the running worker was started with."""
         file = dict(self.descriptors)[OPTIONS]
         return dict(json.loads(os.pread(file, os.fstat(file).st_size, 0)))
 
@@ -147,7 +151,9 @@ def _receive_offer(connection: socket.socket) -> tuple[UpgradeOffer, list[int]]:
             "the running worker does not answer; another upgrade may be under way"
         ) from None
     except (ConnectionError, DecodeError, struct.error):
-        raise FlowshiftError("the running worker has hung up") from None
+        raise FlowshiftError(
+            "the running worker closed the connection during the upgrade"
+        ) from None
     if offer.refusal:
         raise FlowshiftError(f"the running worker refuses an upgrade: {offer.refusal}")
     if offer.version != _VERSION:

@@ -76,7 +76,9 @@ class Bess:
     def resume(self) -> None:
         # Only this check tells modules which workers reach them, and PortOut crashes without it.
         if self.call("CheckSchedulingConstraints").fatal:
-            raise BessError("BESS finds the pipeline unsafe for its workers")
+            raise BessError(
+                "BESS refuses to run the pipeline, which breaks its scheduling constraints"
+            )
         self.call("ResumeAll")
 
     def command(self, module: str, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Lays out a worker in bessd: its agent, a BESS worker and a task for each core, and the ports."""
+"""Lays out a worker in bessd: its main module, a BESS thread for each core, and the ports."""
 
 import errno
 import os
@@ -10,7 +10,7 @@ from flowshift.controller.bess.api import Bess, BessError
 from flowshift.controller.config.schema import Port
 from flowshift.controller.errors import InputError
 
-AGENT = "flowshift"
+MAIN_MODULE = "flowshift"
 
 _LARGEST_QUEUE = 4096
 # af_packet's ring, in frames that hold a BESS packet.
@@ -34,7 +34,8 @@ class Pipeline:
             ):
                 raise InputError(
                     f"port {port.name} ({port.device}): in BESS the worker is a bump in the wire, "
-                    "on one or two ports of type af_packet, pci or vdev"
+                    "so it needs one or two ports of type af_packet, pci or vdev, without "
+                    "addresses or VLANs"
                 )
 
     @property
@@ -47,11 +48,11 @@ class Pipeline:
         return self.cores if self.ports and len(self.pci_devices) == len(self.ports) else 1
 
     def lay_out(self, bess: Bess, address: str) -> None:
-        """Leaves BESS's workers running, and the agent waiting for a controller at `address`."""
+        """Leaves BESS running, and the worker waiting for a controller at `address`."""
         for index, port in enumerate(self.ports):
             self._add_port(bess, index, port)
         try:
-            bess.add_module(AGENT, "Flowshift", listen=address, replay=self.replay)
+            bess.add_module(MAIN_MODULE, "Flowshift", listen=address, replay=self.replay)
         except BessError as error:
             raise (InputError(str(error)) if error.errno == errno.EINVAL else error) from None
         cpus = sorted(os.sched_getaffinity(0))
@@ -97,7 +98,7 @@ class Pipeline:
 
 def _device_of(index: int, port: Port) -> dict[str, str | bool]:
     if port.type != "af_packet":
-        # On a wire, frames are addressed to the hosts beyond the worker, which a NIC filters out.
+        # On a wire, frames are addressed to other machines, so a NIC would filter them out.
         return {port.type: port.device, "promiscuous_mode": port.type == "pci"}
     # A comma would begin another of DPDK's device arguments.
     if "," in port.device or port.device not in (name for _, name in socket.if_nameindex()):

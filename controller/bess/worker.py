@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from flowshift.controller.bess.api import BessError
 from flowshift.controller.bess.daemon import Bessd
-from flowshift.controller.bess.pipeline import AGENT, Pipeline
+from flowshift.controller.bess.pipeline import MAIN_MODULE, Pipeline
 from flowshift.controller.errors import FlowshiftError
 from flowshift.controller.process import Scoped, SocketFolder
 
@@ -36,10 +36,10 @@ class BessWorker(Scoped):
         return self._warnings
 
     def finish(self) -> FlowshiftError | None:
-        """Takes the pipeline down. The agent goes first, and sends on the last packets."""
+        """Takes the pipeline down. The main module goes first, and sends the last packets."""
         api = self._daemon.api
         try:
-            api.call("DestroyModule", name=AGENT)
+            api.call("DestroyModule", name=MAIN_MODULE)
             self._warnings = list(self._pipeline.unsent(api))
             for step in ("PauseAll", "ResetModules", "ResetPorts"):
                 api.call(step)

@@ -8,6 +8,7 @@ from pathlib import Path
 from flowshift.controller.apply import Change, apply_file
 from flowshift.controller.client import OutOfTurnError, UnreachableError, WorkerClient
 from flowshift.controller.config.loader import Source
+from flowshift.controller.daemon.log import Log
 from flowshift.controller.errors import FlowshiftError
 from flowshift.controller.target import Target
 
@@ -23,7 +24,7 @@ def apply_to_hosts(
     dry_run: bool = False,
     show: Callable[[list[str]], None] | None = None,
 ) -> dict[str, Change | None]:
-    """By name, and None for a host that does not answer. None changes unless all accept the file.
+    """Each host's change, or None if it does not answer. No host changes unless all accept it.
 
     `show` gets each set of differences once.
     """
@@ -50,9 +51,19 @@ def apply_to_hosts(
                 changes[name] = _apply_between_moves(worker, source)
             except FlowshiftError as error:
                 done = list(reached)[: list(reached).index(name)]
-                sequel = f"\nonly {', '.join(done)} took the change" if done else ""
+                sequel = (
+                    f"\nthe change is in force only on {', '.join(done)}; apply the file again"
+                    if done
+                    else ""
+                )
                 raise FlowshiftError(f"host {name}: {error}{sequel}") from None
     return changes
+
+
+def log_change(log: Log, host: str, change: Change, **fields: object) -> None:
+    log.write("info", host, "reloaded", str(change), **fields)
+    for warning in change.warnings:
+        log.write("warning", host, "warning", warning)
 
 
 def _apply_between_moves(worker: WorkerClient, source: Source) -> Change:

@@ -5,8 +5,9 @@ import time
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 
-from flowshift.controller.cluster.apply import apply_to_hosts
+from flowshift.controller.cluster.apply import apply_to_hosts, log_change
 from flowshift.controller.cluster.host_link import HostLink
 from flowshift.controller.cluster.liveness import answering
 from flowshift.controller.cluster.map import ClusterMap, Report, State
@@ -15,7 +16,7 @@ from flowshift.controller.config import Config
 from flowshift.controller.config.cluster import chains_of
 from flowshift.controller.config.loader import Source
 from flowshift.controller.daemon.fleet import Fleet
-from flowshift.controller.daemon.log import Level, Log
+from flowshift.controller.daemon.log import Level, Log, log_differences
 from flowshift.controller.daemon.supervisor import Overrides, name_of
 from flowshift.controller.daemon.view import ClusterView, HostView, WorkerView
 from flowshift.controller.errors import InputError
@@ -27,7 +28,7 @@ _REST_PER_STEP = 4
 
 
 class ClusterController:
-    """A Fleet plans each host's cores, and this the hosts. Any thread may call any method."""
+    """Places shards on hosts, while a Fleet plans each host's cores. It is thread-safe."""
 
     def __init__(self, source: Source, overrides: Overrides, log: Log) -> None:
         self._overrides, self._log = overrides, log
@@ -54,20 +55,22 @@ class ClusterController:
 
     def apply(self, source: Source) -> None:
         """`set_source`, once the hosts have taken the file. An error leaves the former in force."""
-
-        def show(lines: list[str]) -> None:
-            if lines:
-                self._say("info", "differences", "\n".join(lines))
-
         if not source.hosts:
-            raise InputError(f"{source.file}: cluster.hosts is missing, and this is a cluster")
+            raise InputError(
+                f"{source.file}: cluster.hosts is missing, but this controller leads a cluster"
+            )
+        show = partial(log_differences, self._log, "cluster")
         changes = apply_to_hosts(source.hosts, self._overrides.tls, show=show)
         self.set_source(source)
         for name, change in changes.items():
-            outcome = str(change or "It does not answer, and can join only with these chains")
-            self._log.write("info" if change else "warning", name, "reloaded", outcome)
-            for warning in change.warnings if change else ():
-                self._log.write("warning", name, "warning", warning)
+            if change:
+                log_change(self._log, name, change)
+            else:
+                message = (
+                    "This host does not answer, so it was not changed; it can join only once it "
+                    "runs the new chains"
+                )
+                self._log.write("warning", name, "reloaded", message)
 
     def run(self) -> None:
         """Until `stop`. The hosts then keep to their last map."""

@@ -21,7 +21,7 @@ class HostLink:
     def __init__(self, target: Target, on_news: Callable[[], None]) -> None:
         self.target = target
         self.report = Report(target.address, None, time.monotonic_ns())
-        #: The one that the host had when this last connected.
+        #: The map that the host had when this link last connected.
         self.found_map = cluster_pb2.ClusterMap()
         self._on_news = on_news
         self._worker: WorkerClient | None = None
@@ -37,7 +37,7 @@ class HostLink:
         self._map_due.set()
 
     def fetch_map(self) -> None:
-        """Into `found_map`. Only a new stream brings it, so this ends the current one."""
+        """Refreshes `found_map`. Only a new stream carries the map, so this reconnects."""
         self._wants_map = True
 
     def close(self) -> None:

@@ -11,7 +11,6 @@ from flowshift.controller.cluster.liveness import (
     Liveness,
     Statuses,
     answering,
-    broken_pairs,
     obstacle_to_joining,
     other_chains,
 )
@@ -41,9 +40,9 @@ _LONGEST_HOLD_NS, _LONGEST_MOVE_NS = 3 * SECOND, 120 * SECOND
 class ClusterPlanner:
     def __init__(self, config: Config, seed: int, say: Say) -> None:
         self.map = ClusterMap()
-        #: It may be more than there are.
+        #: How many hosts the load needs, which may be more than there are.
         self.hosts_needed = 0
-        #: Between hosts, without those of dead hosts' shards.
+        #: Shards moved between hosts so far, not counting those taken from dead hosts.
         self.moves = 0
         #: Why each host that answers has not joined, or is not used.
         self.obstacles: dict[str, str] = {}
@@ -56,7 +55,7 @@ class ClusterPlanner:
         self._goal_due_ns = 0
         #: The live hosts, and the willing ones, that the goal was made for.
         self._choice: tuple[set[str], set[str]] | None = None
-        #: By run.
+        #: By a host's run: when it was first found unable to join.
         self._joining_ns: dict[int, int] = {}
         self.configure(config)
 
@@ -85,13 +84,17 @@ class ClusterPlanner:
         if not statuses or (not self.map.shards and self._awaits_answers(now_ns, reports)):
             return False
         hosts, shards = dict(self.map.hosts), self.map.shards
-        dead = self._liveness.find_dead(now_ns, self.map, reports)
+        dead, has_broken_pair = self._liveness.check(now_ns, self.map, reports)
         for name, cause in dead.items():
             last = reports[name].status if name in reports else None
             if last and last.wants_drain and last.is_drained:
-                self._say("info", "host_left", f"Host {name} was drained, and has stopped")
+                self._say("info", "host_left", f"Host {name} was drained, and has left the cluster")
             else:
-                self._say("warning", "host_down", f"Host {name} is fenced, since {cause}")
+                self._say(
+                    "warning",
+                    "host_down",
+                    f"Host {name} is fenced (taken out of service), since {cause}",
+                )
             hosts[name] = replace(hosts[name], state=State.FENCED, is_next_hop=False)
             self._loads.pop(name, None)
         self._admit(now_ns, hosts, reports, statuses)
@@ -108,11 +111,8 @@ class ClusterPlanner:
             self._promote(now_ns, hosts, reports, statuses)
             live = [name for name, host in hosts.items() if host.state == State.LIVE]
             self._plan(now_ns, hosts, {name: reports[name] for name in reports if name in live})
-            # A move would wait for the hellos that such a pair does not get.
-            is_broken = broken_pairs(
-                {name: statuses[name] for name in self.map.names_in(State.LIVE)}
-            )
-            goal = [shard.owner for shard in shards] if is_broken else self._goal
+            # No shard moves while two hosts miss each other's hellos, since a move waits for them.
+            goal = [shard.owner for shard in shards] if has_broken_pair else self._goal
             shards = next_shards(shards, goal, self._active, statuses, epoch)
 
         if (hosts, shards) == (self.map.hosts, self.map.shards):
@@ -161,11 +161,11 @@ class ClusterPlanner:
         return (len(status.copies), len(status.links)) == shape
 
     def _fitting(self, statuses: Statuses) -> Statuses:
-        """The others could not follow a map, and would spoil it for all."""
+        """The hosts with the cluster's number of shards and ports. No other can follow a map."""
         fitting = {name: status for name, status in statuses.items() if self._fits(status)}
         self.obstacles = {name: each for name, each in self.obstacles.items() if name in statuses}
         for name in statuses.keys() - fitting.keys():
-            self.obstacles[name] = "its shards or ports differ in number from the cluster's"
+            self.obstacles[name] = "it has a different number of shards or ports from the cluster"
             self._warn_once(f"host {name} cannot join, since {self.obstacles[name]}")
         return fitting
 
@@ -207,13 +207,19 @@ class ClusterPlanner:
         ends_moves: bool,
     ) -> tuple[Shard, ...]:
         if ends_moves:
-            message = "A move between hosts is given up; check that they all reach each other"
+            message = (
+                "Moving shards between hosts took too long, and was abandoned; check that all "
+                "hosts can reach each other"
+            )
             self._say("warning", "warning", message)
         shards, lost = fail_over(
             self.map.shards, dead, live, statuses, epoch, ends_moves=ends_moves
         )
         if lost:
-            message = f"No host had a copy of {counted(lost, 'shard')}, whose connections are lost"
+            message = (
+                f"The flows in {counted(lost, 'shard')} are lost, since no other host had a copy "
+                "of them"
+            )
             self._say("error", "shards_lost", message)
         return shards
 
@@ -253,13 +259,15 @@ class ClusterPlanner:
 
     def _plan(self, now_ns: int, hosts: dict[str, Host], live: Mapping[str, Report]) -> None:
         """Chooses the hosts to use, and each shard's owner among them."""
-        unfit = self._copy_watch.find_unfit(now_ns, self.map, answering(live))
+        unable = self._copy_watch.find_unable(now_ns, self.map, answering(live))
         for name in live:
             self.obstacles.pop(name, None)
-            if name in unfit:
-                self.obstacles[name] = "it gets no copy of a shard; check its cluster.tls"
+            if name in unable:
+                self.obstacles[name] = (
+                    "it cannot copy shards from the other hosts; check its cluster.tls"
+                )
                 self._warn_once(f"host {name} is not used, since {self.obstacles[name]}")
-        willing = [name for name in live if not live[name].wants_drain and name not in unfit]
+        willing = [name for name in live if not live[name].wants_drain and name not in unable]
         # Those in use stay so, and the last of the list is the first to be emptied.
         in_use = [name for name in live if name in self._active]
         usable = sorted(willing or in_use or live, key=lambda name: name not in in_use)

@@ -1,11 +1,8 @@
 """A replay through several simulated hosts, under the real policies and the real planner."""
 
 import struct
-import subprocess
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,17 +13,17 @@ from flowshift.controller.config import Config
 from flowshift.controller.config.cluster_keys import Cluster
 from flowshift.controller.config.message import to_message
 from flowshift.controller.config.policy_settings import policy_settings
-from flowshift.controller.errors import FlowshiftError, InputError
+from flowshift.controller.errors import FlowshiftError
 from flowshift.controller.policies import Policy, PolicySettings, make_policy
 from flowshift.controller.policies.verdicts import judge
+from flowshift.controller.process import ChildProcess
 from flowshift.controller.replay import SIMULATED_SOLVER_WORK, Replay, worker_arguments
+from flowshift.controller.run import failure_in
 from flowshift.controller.units import MICROSECOND, SECOND
 from flowshift.v1.simulation_pb2 import SimulationState, SimulationStep
 from flowshift.v1.telemetry_pb2 import Telemetry, Totals
 
 _SIZE = struct.Struct("<I")
-
-Step = Callable[[SimulationStep], SimulationState]
 
 
 def simulate_cluster(config: Config, replay: Replay, hosts: int) -> dict[str, Any]:
@@ -42,12 +39,12 @@ def simulate_cluster(config: Config, replay: Replay, hosts: int) -> dict[str, An
     first.configure.plan.CopyFrom(policies[0].initial_plan())
 
     timeline: list[int] = []
-    with _simulator(replay) as run:
-        state, answered = run(first), [0] * hosts
+    with _Simulator(replay) as simulator:
+        state, answered = simulator.run(first), [0] * hosts
         has_traffic, moves_before = False, 0
         while not state.is_finished:
             step = _answer(state, policies, answered)
-            # The time before the traffic must not pass for a calm.
+            # The clock stands still until traffic begins, or the planner would see an idle period.
             now_ns = len(timeline) * settings.short_ns
             for number, host in enumerate(state.hosts):
                 planner.observe(str(number), host.telemetry)
@@ -62,9 +59,10 @@ def simulate_cluster(config: Config, replay: Replay, hosts: int) -> dict[str, An
             step.has_traffic = has_traffic
             if has_traffic:
                 timeline.append(planner.hosts_in_use)
-            state = run(step)
-    if state.HasField("failure"):
-        raise (InputError if state.failure.bad_input else FlowshiftError)(state.failure.message)
+            state = simulator.run(step)
+        simulator.finish()
+    if failure := failure_in(state):
+        raise failure
     return _report(state, settings, timeline, planner.moves - moves_before)
 
 
@@ -81,36 +79,37 @@ def _answer(state: SimulationState, policies: list[Policy], answered: list[int])
     return step
 
 
-@contextmanager
-def _simulator(replay: Replay) -> Iterator[Step]:
-    command = [
-        str(programs.locate(programs.WORKER)),
-        "replay",
-        "--hosts",
-        *worker_arguments(replay),
-    ]
-    pipe = subprocess.PIPE
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as errors,
-        subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True
-        ) as worker,
-    ):
-        assert worker.stdin
-        assert worker.stdout
-        steps, states = worker.stdin, worker.stdout
+class _Simulator(ChildProcess):
+    """`flowshift-worker replay --hosts`, which reads steps and answers each with its state."""
 
-        def run(step: SimulationStep) -> SimulationState:
-            with suppress(BrokenPipeError):
-                steps.write(_SIZE.pack(step.ByteSize()) + step.SerializeToString())
-                steps.flush()
-            if head := states.read(_SIZE.size):
-                return SimulationState.FromString(states.read(*_SIZE.unpack(head)))
-            status = worker.wait()
-            errors.seek(0)
-            raise programs.failure("the simulator", status, errors.read())
+    def __init__(self, replay: Replay) -> None:
+        program = str(programs.locate(programs.WORKER))
+        command = [program, "replay", "--hosts", *worker_arguments(replay)]
+        with ExitStack() as cleanup:
+            self._spawn(cleanup, command, piped=True, inputs=frozenset())
+            self._cleanup = cleanup.pop_all()
 
-        yield run
+    def run(self, step: SimulationStep) -> SimulationState:
+        steps, states = self._process.stdin, self._process.stdout
+        assert steps
+        assert states
+        with suppress(BrokenPipeError):
+            steps.write(_SIZE.pack(step.ByteSize()) + step.SerializeToString())
+            steps.flush()
+        if head := states.read(_SIZE.size):
+            return SimulationState.FromString(states.read(*_SIZE.unpack(head)))
+        self.finish()
+        raise self._failure()
+
+    def finish(self) -> None:
+        """Lets the simulator close its files and exit."""
+        assert self._process.stdin
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
+        self._process.wait()
+
+    def _failure(self) -> FlowshiftError:
+        return programs.failure("the simulator", self._process.wait(), self._read_stderr())
 
 
 def _report(

@@ -20,7 +20,7 @@ MOST_WITH_ALL_TICKS = 16
 class Fleet:
     """A worker that is slow or gone holds up no other. Any thread may call any method.
 
-    A fleet that `is_dynamic` runs until `stop`, even without workers or with only an unfit one.
+    A fleet that `is_dynamic` runs until `stop`, even if no worker accepts its configuration.
     """
 
     def __init__(
@@ -109,7 +109,7 @@ class Fleet:
             self._threads += 1
 
     def _guard(self, task: Callable[[], None]) -> None:
-        """Better that the service manager sees us fail than that a worker is left unled."""
+        """A failed thread stops the controller, rather than silently leave a worker unled."""
         try:
             task()
         except BaseException as error:
@@ -128,7 +128,7 @@ def _check(sources: Sequence[Source], overrides: Overrides) -> None:
         target = Target.of(source.config, overrides.tls)
         for key, value in (("address", target.address), ("name", name_of(source))):
             if (owner := owners.setdefault((key, value), source)) is not source:
-                cause = f"'{value}' is also that of the worker in {owner.file}"
+                cause = f"'{value}' is already used by the worker in {owner.file}"
                 raise source.error([Problem(cause, ("worker", key))])
         if target.tls and target.tls not in folders:
             folders.add(target.tls)

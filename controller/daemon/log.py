@@ -32,3 +32,9 @@ class Log:
             stream = sys.stdout if level == "info" else sys.stderr
         with self._lock, suppress(OSError):
             print(text, file=stream, flush=True)
+
+
+def log_differences(log: Log, worker: str, lines: list[str]) -> None:
+    """Logs how a new configuration differs from the running one, if it does."""
+    if lines:
+        log.write("info", worker, event="differences", message="\n".join(lines))

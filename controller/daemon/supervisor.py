@@ -17,7 +17,7 @@ from flowshift.controller.config.loader import Source, load_source
 from flowshift.controller.config.message import to_message
 from flowshift.controller.config.other_files import CommandFiles
 from flowshift.controller.config.policy_settings import policy_settings
-from flowshift.controller.daemon.log import Log
+from flowshift.controller.daemon.log import Log, log_differences
 from flowshift.controller.daemon.view import WorkerView
 from flowshift.controller.errors import FlowshiftError, InputError
 from flowshift.controller.journal import DecisionRecord, Journal
@@ -72,13 +72,14 @@ class Supervisor:
         self._source, self._overrides, self._is_alone = source, overrides, is_alone
         self._target = self._led_target = Target.of(source.config, overrides.tls)
         self._say = partial(log.write, worker=name_of(source))
+        self._show_differences = partial(log_differences, log, name_of(source))
         self._stopping = threading.Event()
         self._reload_due = threading.Event()
         self._reloaded = threading.Event()
         self._clients: set[WorkerClient] = set()
         self._loop: ControlLoop | None = None
         self._causes: deque[str] = deque(maxlen=_CAUSES_REMEMBERED)
-        self._is_unfit = False
+        self._awaits_new_file = False
         self._tick_came = 0.0
         self._failed_reloads = 0
         self._slos = SloWatch()
@@ -100,7 +101,7 @@ class Supervisor:
                     return outcome
             except _MovedError:
                 pass
-            except _UnfitError as error:
+            except _RefusedFileError as error:
                 if self._is_alone:
                     raise
                 self._await_new_file(error)
@@ -153,33 +154,33 @@ class Supervisor:
         try:
             outcome = self._apply(source, target)
         except UnreachableError:
-            if target == self._target and not self._is_unfit:
+            if target == self._target and not self._awaits_new_file:
                 raise
-            outcome = f"Nothing was applied; waiting for the worker at {target.address}"
+            outcome = f"Nothing was applied yet; waiting for the worker at {target.address}"
         self._source, self._target = source, target
         self._say("info", event="reloaded", message=outcome)
         self._reloaded.set()
 
     def _apply(self, source: Source, target: Target) -> str:
-        def show(lines: list[str]) -> None:
-            if lines:
-                self._say("info", event="differences", message="\n".join(lines))
-
         with self._connected(target) as worker:
             if not worker.describe().HasField("telemetry"):
                 return "The worker will be configured from this file"
-            change = apply_file(worker, source, show=show)
+            change = apply_file(worker, source, show=self._show_differences)
         for warning in change.warnings:
             self.warned(warning)
         return str(change)
 
     def _await_new_file(self, error: InputError) -> None:
-        self._is_unfit = True
-        self._say("error", event="unfit", message=f"{error}; trying again after SIGHUP")
+        self._awaits_new_file = True
+        message = (
+            f"{error}; the worker cannot start on this file, so correct it and send the "
+            "controller SIGHUP"
+        )
+        self._say("error", event="unfit", message=message)
         # `run` may have cleared the event just after `stop` set it.
         if not self._stopping.is_set():
             self._reloaded.wait()
-        self._is_unfit = False
+        self._awaits_new_file = False
 
     @contextmanager
     def _connected(self, target: Target) -> Iterator[WorkerClient]:
@@ -223,7 +224,7 @@ class Supervisor:
                     message = to_message(config, overrides.seed, other_files=source.other_files)
                     configure(loop, message, kept)
                 except InputError as error:
-                    raise _UnfitError(f"{source.file}: {error}") from None
+                    raise _RefusedFileError(f"{source.file}: {error}") from None
             self._tick_came = time.monotonic()
             loop.start()
             self._causes.clear()
@@ -245,8 +246,8 @@ class Supervisor:
     def _compare(self, kept: KeptFile | None) -> None:
         if kept and self._differs_from(kept):
             self.warned(
-                f"the worker's configuration differs from {self._source.file}, and stays in force "
-                "until `flowshift apply` or SIGHUP"
+                f"the worker's configuration differs from {self._source.file}; it stays in force "
+                "until you run `flowshift apply` or send the controller SIGHUP"
             )
 
     def _differs_from(self, kept: KeptFile) -> bool:
@@ -262,7 +263,7 @@ class Supervisor:
         return True
 
     def _note_trouble(self, error: FlowshiftError) -> None:
-        """Each cause once, however long it lasts, and even if it takes turns with others."""
+        """Logs each cause once, however long it lasts, even if it alternates with others."""
         is_standby = isinstance(error, OvertakenError)
         if is_standby != self._view.is_standby:
             self._causes.clear()
@@ -319,5 +320,5 @@ class _MovedError(Exception):
     """The file now says to reach the worker in another way."""
 
 
-class _UnfitError(InputError):
+class _RefusedFileError(InputError):
     """A worker will never take this file."""

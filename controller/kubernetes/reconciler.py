@@ -42,7 +42,7 @@ class Reconciler:
         self._sources: dict[str, Source] = {}
         self._outcome, self._failure, self._rolled_at = Outcome(), "", -math.inf
         self._rolled_for: object = None
-        #: Those that have yet to read the accepted generation's files.
+        #: The hosts that have yet to read the accepted generation's files.
         self._missed: set[str] = set()
         self._written_at = -math.inf
 
@@ -70,7 +70,11 @@ class Reconciler:
             accepted = Spec.accepted_in(self._release, resource)
         except InputError as error:
             accepted = None
-            self._say("warning", event="warning", message=f"status.accepted is unfit: {error}")
+            self._say(
+                "warning",
+                event="warning",
+                message=f"status.accepted is not valid, and is ignored: {error}",
+            )
         if accepted:
             self._accepted, self._sources = accepted, {}
         elif self._accepted:
@@ -79,7 +83,7 @@ class Reconciler:
         self._judged = accepted.generation if accepted else 0
 
     def _follow(self, pods: Sequence[Pod]) -> tuple[dict[str, Source], dict[str, str]]:
-        """The hosts, and why each other pod is none."""
+        """Gives the controller its hosts. Returns them, and why any other pod is not a host."""
         if not self._accepted:
             return {}, {}
         hosts, problems = self._hosts_of(self._accepted, pods, self._sources)
@@ -111,7 +115,10 @@ class Reconciler:
             hosts, problems = self._hosts_of(spec, pods, {})
             if self._sources and not hosts:
                 causes = "\n".join(f"{name}: {cause}" for name, cause in problems.items())
-                raise InputError(f"no pod that runs could take it; scale them to 0 first\n{causes}")
+                raise InputError(
+                    "none of the running pods could run this configuration; scale the workers to "
+                    f"0 first\n{causes}"
+                )
             # If only some hosts take the change, `_catch_up` must undo it.
             self._rolled_for = None
             outcome = roll_out(hosts, TLS / Role.CONTROL, self._log, new_to=hosts)
@@ -164,7 +171,7 @@ class Reconciler:
         outcome = self._outcome
         for name in hosts:
             if keys := outcome.to_restart.get(name):
-                problems[name] = f"it needs a restart for {', '.join(keys)}"
+                problems[name] = f"it needs a restart to change {', '.join(keys)}"
             elif name not in outcome.current:
                 problems[name] = self._failure or "it does not answer"
         config = next((source.config for source in hosts.values()), None)

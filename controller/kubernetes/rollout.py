@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from flowshift.controller.cluster.apply import apply_to_hosts
+from flowshift.controller.cluster.apply import apply_to_hosts, log_change
 from flowshift.controller.config.changes import differences, needing_restart
 from flowshift.controller.config.cluster import chains_of
 from flowshift.controller.config.cluster_keys import MAX_HOSTS
@@ -24,7 +24,7 @@ _DEADLINE_S = 2.0
 
 @dataclass
 class Outcome:
-    """Of a host that is in neither, nothing is known."""
+    """Nothing is known about a host that is in neither field."""
 
     current: list[str] = field(default_factory=list)
     #: By host, the keys that it takes only as it starts.
@@ -51,8 +51,12 @@ def roll_out(
             if keys := sorted(each.key for each in needing_restart(old.config, new.config)):
                 # A pod that restarted with other chains could not join those that have yet to.
                 if is_new and chains_of(old.config) != chains_of(new.config):
-                    cause = f"cannot change while {name} needs a restart for {', '.join(keys)}"
-                    raise source.error([Problem(f"{cause}; take two steps", ("chains",))])
+                    cause = (
+                        f"cannot change while {name} needs a restart to change {', '.join(keys)}"
+                    )
+                    raise source.error(
+                        [Problem(f"{cause}; make the two changes one after the other", ("chains",))]
+                    )
                 outcome.to_restart[name] = keys
             elif is_new or differences(old.data, new.data):
                 due.append(source)
@@ -62,9 +66,7 @@ def roll_out(
     for name, change in changes.items():
         if change:
             outcome.current.append(name)
-            log.write("info", name, "reloaded", str(change), differences=change.differences)
-            for warning in change.warnings:
-                log.write("warning", name, "warning", warning)
+            log_change(log, name, change, differences=change.differences)
     return outcome
 
 
@@ -77,9 +79,9 @@ def _settings_of(source: Source, tls: Path) -> KeptFile | None:
 
 def _conflicts(old: Config, new: Config) -> list[Problem]:
     """A pod that restarted with one of these changes could not join the others."""
-    advice = "must be the same on all hosts, so scale them to 0 to change it"
+    advice = "must be the same on all hosts, so scale the workers to 0 before you change it"
     if old.worker.shards != new.worker.shards:
         return [Problem(advice, ("worker", "shards"))]
     if len(old.ports) != len(new.ports):
-        return [Problem(f"their number {advice}", ("ports",))]
+        return [Problem(f"the number of ports {advice}", ("ports",))]
     return []

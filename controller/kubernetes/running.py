@@ -11,7 +11,7 @@ from flowshift.controller.daemon.log import Log
 from flowshift.controller.daemon.supervisor import Overrides
 from flowshift.controller.daemon.view import ClusterView, WorkerView
 
-# Until then, a new leader's silence about the hosts is no news.
+# A new leader gets this long to reach the hosts, before it reports any as absent.
 _CONNECTING_S = 5.0
 _LONGEST_STOP_S = 1.0
 

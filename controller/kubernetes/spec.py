@@ -99,7 +99,10 @@ class Spec:
     def source_for(self, name: str, pod: Callable[[], Json], *, checks: bool = False) -> Source:
         """`pod` is called only if Multus has a part in it. With `checks`, of the functions too."""
         if not self._has_ipam and all(host["name"] != name for host in self._listed):
-            raise InputError(f"spec.config.cluster.hosts has no '{name}', to give its addresses")
+            raise InputError(
+                f"spec.config.cluster.hosts has no entry for '{name}'; add one with that pod's "
+                "addresses"
+            )
         host = self._host(name, partial(attachment_of, pod() if self.networks else {}))
         return self._source(host, checks=checks)
 
@@ -117,7 +120,7 @@ class Spec:
         for index, host in enumerate(self._listed):
             prefix, _, number = host["name"].rpartition("-")
             if prefix != self._release.name or not number.isdecimal():
-                cause = f"must be that of a pod, such as '{self._release.name}-{index}'"
+                cause = f"must be the name of a pod, such as '{self._release.name}-{index}'"
                 yield Problem(cause, ("config", "cluster", "hosts", index, "name"))
         ports = [port.name for port in self._shared.ports]
         for index, network in enumerate(self.networks):
@@ -127,7 +130,7 @@ class Spec:
                 yield Problem(cause, (*path, "port"))
             for key in ("port", "name"):
                 if getattr(network, key) in (getattr(each, key) for each in earlier):
-                    yield Problem("an earlier network has it too", (*path, key))
+                    yield Problem(f"an earlier network has the same {key}", (*path, key))
 
     def _host(self, name: str, attach: Callable[[Network], Attachment]) -> Json:
         """Its entry under `cluster.hosts`. What is written there counts before what Multus says."""
@@ -174,10 +177,12 @@ def _refusal(top: str, problems: Iterable[Problem]) -> InputError:
 def _misplaced_keys(data: Json) -> Iterator[Problem]:
     for pattern in RESERVED_KEYS:
         for path, _ in _find(data, pattern):
-            yield Problem("the chart decides it, so leave it out", path)
+            yield Problem("the Helm chart sets this key, so leave it out", path)
     for pattern in _PER_HOST_KEYS:
         for path, _ in _find(data, pattern):
-            yield Problem("every pod would have it; give each its own in 'cluster.hosts'", path)
+            yield Problem(
+                "every pod would have this same address; give each its own in 'cluster.hosts'", path
+            )
 
 
 def _find(

@@ -8,7 +8,6 @@ from flowshift.controller.daemon.view import ClusterView, HostView
 from flowshift.controller.kubernetes.api import Json
 from flowshift.controller.kubernetes.pods import Pod
 from flowshift.controller.kubernetes.spec import Spec
-from flowshift.controller.messages import counted
 
 # Kubernetes' own conditions hold no more.
 _LONGEST_MESSAGE = 32_768
@@ -98,10 +97,10 @@ def _applied(findings: Findings) -> _Condition:
         return "Applied", False, "Refused", kept or "No configuration has been accepted yet"
     if findings.to_restart:
         pods = ", ".join(findings.to_restart)
-        return "Applied", False, "RestartNeeded", f"These pods take it only at a restart: {pods}"
+        return "Applied", False, "RestartNeeded", f"Restart these pods to apply the change: {pods}"
     if findings.problems or not findings.pods:
         lines = (f"{name}: {problem}" for name, problem in findings.problems.items())
-        return "Applied", False, "Pending", "\n".join(lines) or "There is no worker's pod"
+        return "Applied", False, "Pending", "\n".join(lines) or "There are no worker pods"
     return "Applied", True, "InForce", "All hosts run this configuration"
 
 
@@ -110,7 +109,7 @@ def _ready(findings: Findings, hosts: list[Json]) -> _Condition:
         return "Ready", False, "NoHosts", "The controller leads no hosts"
     served = sum(host["shards"] for host in hosts if host["state"] in ("live", "draining"))
     if missing := max(0, findings.shards - served):
-        return "Ready", False, "ShardsUnserved", f"No live host has {counted(missing, 'shard')}"
+        return "Ready", False, "ShardsUnserved", f"No live host serves {missing:,} of the shards"
     return "Ready", True, "Serving", "Every shard has a live host"
 
 

@@ -25,7 +25,8 @@ def make_namespace(name: str) -> bool:
         cause = f"ip: {error.strerror}"
     if cause is not None:
         raise InputError(
-            f"worker.namespace: cannot make it ({cause}); run `ip netns add {name}` as root"
+            f"worker.namespace: cannot create the namespace ({cause}); run `ip netns add {name}` "
+            "as root"
         )
     return True
 

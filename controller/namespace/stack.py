@@ -21,7 +21,7 @@ _LOOPBACK = 1
 #: The routing table of the prefixes that a host of a cluster wants announced.
 _ANNOUNCEMENTS = 74
 _SETTINGS = Path("/proc/sys/net")
-#: For each tap and VLAN device. A new namespace copies the host's own IPv4 settings.
+#: For each tap and VLAN device. A new namespace copies the machine's own IPv4 settings.
 _DEVICE_SETTINGS = {
     "ipv4/conf/{}/forwarding": 0,
     "ipv4/conf/{}/accept_source_route": 0,

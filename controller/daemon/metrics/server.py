@@ -60,7 +60,7 @@ class _Server(ThreadingTCPServer):
         super().__init__(where, _Handler)  # type: ignore[arg-type]
 
     def get_request(self) -> tuple[socket.socket, object]:
-        """With the latest keys that were fit."""
+        """Accepts a connection, with the latest keys that were valid."""
         connection, address = super().get_request()
         if self.tls and self._context:
             if (keys := _keys_in(self.tls)) != self._keys:
@@ -91,7 +91,7 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
     def handle(self) -> None:
-        with suppress(ConnectionError, ssl.SSLError):  # The scraper gave up, or is a stranger.
+        with suppress(ConnectionError, ssl.SSLError):  # The scraper gave up, or is not trusted.
             super().handle()
 
     def do_GET(self) -> None:
@@ -115,7 +115,7 @@ class _Handler(BaseHTTPRequestHandler):
 
         caller = x509.load_der_x509_certificate(self.connection.getpeercert(True) or b"")
         if not roles_of(caller) & CALLERS:
-            return "It needs the role read or control"
+            return "Your certificate needs the role read or control"
         try:
             return "Your certificate is revoked" if is_revoked(self.server.tls, caller) else None
         except InputError as error:

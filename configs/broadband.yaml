@@ -1,5 +1,5 @@
-# A broadband gateway for 65,536 subscribers. It holds each to its plan and its group, and carries
-# its IPv4 between two VLAN tags on the access port and a GRE tunnel on the other.
+# A broadband gateway for 65,536 subscribers. It limits each one to the rates of its plan and its
+# group, and carries IPv4 between two VLAN tags on the access port and a GRE tunnel on the other.
 #
 #   flowshift check configs/broadband.yaml
 #   flowshift replay configs/broadband.yaml access.pcap --rate 1x --out out.pcap

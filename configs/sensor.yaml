@@ -1,4 +1,4 @@
-# A sensor on a mirror port or a capture: alerts and flow records, as JSON lines.
+# A sensor for a mirror port or a capture. It writes alerts and flow records as JSON lines.
 #
 #   flowshift replay configs/sensor.yaml capture.pcap
 version: 1

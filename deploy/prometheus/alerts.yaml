@@ -31,7 +31,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The host {{ $labels.worker }} is not part of its cluster."
+          summary: "The host {{ $labels.worker }} is not live in its cluster. `flowshift hosts` says why."
 
       - alert: FlowshiftTooFewHosts
         expr: |
@@ -63,7 +63,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The pool of {{ $labels.chain }}/{{ $labels.function }} on {{ $labels.worker }} is nearly full."
+          summary: "The port pool of {{ $labels.chain }}/{{ $labels.function }} on {{ $labels.worker }} is nearly full."
 
       - alert: FlowshiftBackendUnhealthy
         expr: flowshift_backend_healthy == 0
@@ -106,7 +106,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.worker }} drops packets as {{ $labels.reason }}."
+          summary: "{{ $labels.worker }} drops packets because a table or a pool is full ({{ $labels.reason }})."
 
       - alert: FlowshiftFlowTableNearlyFull
         expr: flowshift_flows / flowshift_flows_limit > 0.9
@@ -115,7 +115,7 @@ groups:
         annotations:
           summary: "The flow table of {{ $labels.worker }} is {{ $value | humanizePercentage }} full."
 
-      # Hand-offs keep order, so even one packet is news, except with `rx.ordering: none`.
+      # Hand-offs keep order, so even one packet is a fault, except with `rx.ordering: none`.
       - alert: FlowshiftReordering
         expr: |
           increase(flowshift_reordered_packets_total[10m]) > 0
@@ -132,7 +132,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The SmartNIC of {{ $labels.worker }} leaves work to the cores: {{ $labels.cause }}."
+          summary: "The SmartNIC of {{ $labels.worker }} cannot do all its work, so the cores do it instead ({{ $labels.cause }})."
 
       - alert: FlowshiftControllerLate
         expr: |
@@ -147,4 +147,4 @@ groups:
         expr: increase(flowshift_controller_failed_reloads_total[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "A reload failed for {{ $labels.worker }}."
+          summary: "Reloading the configuration of {{ $labels.worker }} failed. The controller's log says why."

@@ -30,7 +30,7 @@ worker:
   # Request a CPU for each of worker.cores, and one more.
   resources: {}
   securityContext:
-    # It gives all of this up once its ports are open. The group lets the probes reach its socket.
+    # The worker gives all this up once its ports are open. The group lets the probes reach its socket.
     runAsUser: 0
     runAsGroup: 65534
     capabilities:

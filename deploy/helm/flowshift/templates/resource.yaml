@@ -5,7 +5,7 @@
 {{- fail "config must hold Flowshift's configuration; see docs/kubernetes.md" }}
 {{- end }}
 {{- if and .Values.files .Values.filesConfigMap }}
-{{- fail "give either files or filesConfigMap" }}
+{{- fail "set either files or filesConfigMap, but not both" }}
 {{- end }}
 {{- $networks := list }}
 {{- range .Values.networks }}

@@ -11,16 +11,16 @@ from flowshift.controller.config.section import Section
 class AddressSpace(Section):
     vlans: tuple[str, ...] = Field(
         default=(),
-        description="Each is a VLAN such as `7`, a range such as `10-19`, two tags such as "
-        "`100.7`, `untagged` or `all`.",
+        description="The VLANs that share this address space. Each is a VLAN such as `7`, a range "
+        "such as `10-19`, two tags (QinQ) such as `100.7`, `untagged` or `all`.",
     )
     ports: tuple[str, ...] = Field(
         default=(),
-        description="Names from `ports`. On a routed hop, the ports that no item names form one "
-        "more address space.",
+        description="The names of the ports that share this address space. On a routed hop, the "
+        "ports that no item names form one more address space.",
     )
     pppoe: Annotated[str, one_of("set of sessions", lambda: ("all",))] | None = Field(
-        default=None, description="PPPoE sessions do not tell flows apart."
+        default=None, description="With `all`, every PPPoE session shares this address space."
     )
 
     @model_validator(mode="after")

@@ -28,7 +28,10 @@ def arena_problems(config: Config) -> Iterator[Problem]:
 def arena_warnings(config: Config) -> Iterator[Problem]:
     names = [port.name for port in config.ports if port.type in (*DPDK_PORT_TYPES, "af_xdp")]
     if config.worker.arena and names:
-        cause = f"does not hold what these ports receive: {', '.join(names)}; they have their own"
+        cause = (
+            "is not used for the packets of these ports, which have their own buffers: "
+            f"{', '.join(names)}"
+        )
         yield Problem(cause, _ARENA)
 
 

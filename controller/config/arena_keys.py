@@ -13,26 +13,29 @@ SLICE_PROFILES = ("haswell-8",)
 
 
 class Arena(Section):
-    """It keeps the packet buffers of a replay, and of kernel and pipe ports, together on huge
-    pages, and issues the lowest free address first (docs/memory.md).
+    """The arena is one block of memory, on huge pages, for the packet buffers of a replay and of
+    kernel and pipe ports. It hands out the lowest free address first, which keeps the buffers in
+    use close together (docs/memory.md).
     """
 
     size_bytes: Annotated[int, BeforeValidator(arena_size)] = Field(
         default=128 * MIB,
         alias="size",
-        description="Memory for all cores together, resident from the start. Default: `128MiB`.",
+        description="The arena's size, for all cores together. All of it is allocated at the "
+        "start. Default: `128MiB`.",
     )
     pages: Annotated[str, one_of("kind of page", lambda: ("hugetlb", "transparent", "small"))] = (
         Field(
             default="transparent",
-            description="Each kind falls back on the next, with a warning. Only `hugetlb` takes "
-            "reserved pages.",
+            description="The kind of memory page. If one kind is not available, the worker warns "
+            "and tries the next in this list. Only `hugetlb` uses reserved hugepages.",
         )
     )
     slice_aware: Annotated[str, one_of("profile", lambda: ("off", "auto", *SLICE_PROFILES))] = (
         Field(
             default="off",
-            description="Begins each frame in the cache slice nearest to the core that receives "
-            "it, by the CPU's own profile or a named one.",
+            description="Places the start of each frame in the slice of the last-level cache that "
+            "is nearest to the receiving core. `auto` chooses the profile of the slices for this "
+            "CPU, or you can name one.",
         )
     )

@@ -24,7 +24,7 @@ _NEEDS_HOST_RESTART = "cannot change while the worker runs; restart the hosts"
 
 def needing_restart(old: Config, new: Config) -> Iterator[Problem]:
     if _devices(old) != _devices(new) or old.is_routed != new.is_routed:
-        yield Problem(f"apart from addresses and routes, they {_NEEDS_RESTART}", ("ports",))
+        yield Problem(f"apart from their addresses and routes, ports {_NEEDS_RESTART}", ("ports",))
     if (old.cluster is None) != (new.cluster is None):
         yield Problem("cannot be added or removed while the worker runs; restart it", ("cluster",))
     for key in ("smartnic", "polling", "rx", "scheduler"):

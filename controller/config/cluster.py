@@ -15,7 +15,7 @@ from flowshift.controller.units import parse_count
 
 
 def document_for_host(shared: Document, index: int) -> Document:
-    """With that host's values in place of the shared ones. `host_list_problems` has found none."""
+    """Puts one host's values in place of the shared ones. Call `host_list_problems` first."""
     data: Any = deepcopy(shared.data)
     positions = dict(shared.positions)
     host, origin = data["cluster"]["hosts"][index], ("cluster", "hosts", index)
@@ -41,12 +41,12 @@ def document_for_host(shared: Document, index: int) -> Document:
 
 
 def chains_of(config: Config) -> object:
-    """What decides a packet's fate, and so must be the same on all hosts."""
+    """The settings that decide what happens to a packet, which must be the same on all hosts."""
     return config.chains, config.address_spaces
 
 
 def _place_of(items: list[dict[str, str]], key: str, value: str) -> int:
-    """A number may be spelt in two ways."""
+    """The index of the item with that value. VLAN ids are compared as numbers, not as text."""
     read = parse_count if key == "id" else str
     return next(place for place, item in enumerate(items) if read(item[key]) == read(value))
 
@@ -90,7 +90,7 @@ def _shared_addresses(config: Config, cluster: Cluster) -> Iterator[Problem]:
     for index, port in enumerate(config.ports):
         own = [each for host in cluster.hosts for each in host.ports if each.name == port.name]
         if port.address and sum(bool(each.address) for each in own) < len(cluster.hosts) - 1:
-            cause = "several hosts would have it; give each its own under 'cluster.hosts'"
+            cause = "several hosts would have this address; give each its own under 'cluster.hosts'"
             yield Problem(cause, ("ports", index, "address"))
         if port.address or not any(each.address for each in own):
             continue
@@ -101,7 +101,7 @@ def _shared_addresses(config: Config, cluster: Cluster) -> Iterator[Problem]:
 
 
 def cluster_problems(config: Config) -> Iterator[Problem]:
-    """Of one host's settings."""
+    """Checks one host's settings against what a cluster needs."""
     cluster, worker = config.cluster, config.worker
     if cluster is None:
         return

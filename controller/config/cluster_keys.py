@@ -18,12 +18,12 @@ MAX_HOSTS = 64
 
 
 class HostVlan(Section):
-    id: int = Field(ge=1, le=4094, description="That of one of the port's `vlans`.")
+    id: int = Field(ge=1, le=4094, description="The `id` of one of the port's `vlans`.")
     address: Interfaces = Field(description="The VLAN's address on this host.")
 
 
 class HostPort(Section):
-    name: Name = Field(description="That of one of the `ports`.")
+    name: Name = Field(description="The name of one of the top-level `ports`.")
     device: FileName | None = Field(
         default=None, description="The port's device on this host. Default: as in `ports`."
     )
@@ -35,17 +35,20 @@ class HostPort(Section):
 
 class ClusterHost(Section):
     name: Name = Field(
-        description="Unique among the hosts. `flowshift worker` runs the host that has its "
-        "machine's name, unless `--name` gives another."
+        description="The host's name, which must be unique. `flowshift worker` runs the host "
+        "whose name is the machine's hostname, unless `--name` gives another."
     )
     address: Annotated[str, AfterValidator(checked_address)] = Field(
-        description="Its `worker.address`, which the controller and the other hosts must reach."
+        description="This host's `worker.address`, which the controller and the other hosts must "
+        "be able to reach."
     )
     tls: FileName | None = Field(
-        default=None, description="Its `worker.tls`. Default: that folder, on each host."
+        default=None, description="This host's own `worker.tls` folder. Default: `worker.tls`."
     )
     ports: tuple[HostPort, ...] = Field(
-        default=(), max_length=16, description="What is different about its ports."
+        default=(),
+        max_length=16,
+        description="The settings of the top-level `ports` that differ on this host.",
     )
 
 
@@ -53,24 +56,29 @@ class Cluster(Section):
     hosts: tuple[ClusterHost, ...] = Field(
         default=(),
         max_length=MAX_HOSTS,
-        description="The workers. The controller uses the earlier ones first.",
+        description="The cluster's workers, each on a machine of its own. The controller uses the "
+        "earlier ones first.",
     )
     tls: FileName | None = Field(
         default=None,
-        description="A folder like that of `worker.tls`, whose certificate has the role `peer`. "
-        "The hosts call each other with it.",
+        description="The folder with the certificate that the hosts use to call each other. It "
+        "has the same files as `worker.tls`, and the certificate has the role `peer`.",
     )
     min_hosts: int = Field(
-        default=2, ge=1, le=MAX_HOSTS, description="The hosts that have shards at any load."
+        default=2,
+        ge=1,
+        le=MAX_HOSTS,
+        description="The fewest hosts that own shards, however low the load is.",
     )
     spare_hosts: int = Field(
         default=1,
         ge=0,
         le=MAX_HOSTS - 1,
-        description="How many hosts may be missing while the rest still keep the SLOs.",
+        description="How many hosts may fail while the rest still keep the SLOs.",
     )
     scale_down_after_ns: Annotated[int, duration(SECOND, 24 * HOUR)] = Field(
         default=MINUTE,
         alias="scale_down_after",
-        description="How long the load must have fitted fewer hosts before one is emptied.",
+        description="How long the load must fit on fewer hosts before the controller moves all "
+        "shards off one.",
     )

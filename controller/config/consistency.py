@@ -36,7 +36,9 @@ def inconsistencies(config: Config) -> Iterator[Problem]:
     yield from _exposure(worker)
     for key in ("cache_monitoring", "namespace"):
         if getattr(worker, key) and worker.host == "bess":
-            yield Problem("only the stand-alone worker has it", ("worker", key))
+            yield Problem(
+                "needs the stand-alone worker, and cannot be used in BESS", ("worker", key)
+            )
 
 
 def _mtu_problems(config: Config) -> Iterator[Problem]:
@@ -67,7 +69,9 @@ def _exposure(worker: Worker) -> Iterator[Problem]:
         cause = "is another machine, so it needs 'tls' (see `flowshift certificates --role peer`)"
         yield Problem(cause, ("worker", "peer"))
     if peer and peer.address == worker.address:
-        yield Problem("is this worker's own; give the other's", ("worker", "peer", "address"))
+        yield Problem(
+            "is this worker's own address; give the other worker's", ("worker", "peer", "address")
+        )
 
 
 def _reframer_against_slos(config: Config) -> Iterator[Problem]:

@@ -165,7 +165,7 @@ def power_of_two(number: int) -> int:
 
 
 def checked_name(name: str) -> str:
-    # The slash is taken: counters are keyed "chain/function".
+    # The slash is reserved, since counters are keyed "chain/function".
     if not re.fullmatch(r"[^/\x00-\x1f]{1,64}", name):
         raise ValueError(f"a name is one line of 1 to 64 characters without '/', not {name!r}")
     return name

@@ -12,17 +12,17 @@ from flowshift.controller.config.schema import Config, policy_names
 from flowshift.controller.errors import FlowshiftError
 
 _VERSION = 1
-# These say how to reach a worker, which depends on where the reader of the file stands.
-_OF_THE_READER = ("address", "tls", "insecure", "name")
+# These keys say how to reach a worker. That differs for each client, so they are not kept.
+_CLIENT_KEYS = ("address", "tls", "insecure", "name")
 
 
 @dataclass(frozen=True)
 class KeptFile:
     data: dict[str, Value]
     config: Config
-    #: The worker has the file's ports, as one in a BESS script does not.
+    #: Whether the worker opened the file's ports. One in a BESS script does not.
     has_ports: bool
-    #: The worker was configured for this one from the command line, and not for the file's.
+    #: The policy that --policy chose in place of the file's.
     policy: str | None = None
 
     @classmethod
@@ -30,7 +30,7 @@ class KeptFile:
         assert isinstance(source.document.data, dict)
         data = dict(source.document.data)
         if isinstance(worker := data.pop("worker", None), dict):
-            data["worker"] = {key: worker[key] for key in worker if key not in _OF_THE_READER}
+            data["worker"] = {key: worker[key] for key in worker if key not in _CLIENT_KEYS}
         if isinstance(cluster := data.get("cluster"), dict):
             data["cluster"] = {key: cluster[key] for key in cluster.keys() - {"hosts", "tls"}}
         return cls(data, Config.model_validate(data), has_ports, policy)

@@ -36,7 +36,7 @@ class Source:
     config: Config
     #: What the run uses besides the functions' files.
     other_files: Sequence[OtherFile] = ()
-    #: Of a cluster's file as a whole, in its order.
+    #: For a cluster's file, a Source for each host, in the file's order.
     hosts: Sequence["Source"] = ()
 
     def host_named(self, name: str) -> "Source":
@@ -55,8 +55,8 @@ def load_config(
 ) -> Config:
     """The settings in `file`. Raises ConfigError with as many problems as one reading can find.
 
-    With `live`, ports that `run` cannot forward between are problems too. `warn` hears of
-    what is amiss in a file that is valid all the same.
+    With `live`, ports that `run` cannot forward between are problems too. `warn` is called with
+    each warning about a valid file.
     """
     return load_source(file, live=live, warn=warn).config
 
@@ -70,35 +70,17 @@ def load_source(
     cores: int | None = None,
     host: str | None = None,
     command: CommandFiles | None = None,
+    document: Document | None = None,
 ) -> Source:
-    """Like `load_config`. A running worker checks the functions itself, and may be the only one
-    that has their files. The file must suit `cores` and `host`, which are to override its own."""
-    return source_of(
-        read_document(file),
-        file,
-        live=live,
-        warn=warn,
-        check_functions=check_functions,
-        cores=cores,
-        host=host,
-        command=command,
-    )
+    """Like `load_config`, but also returns the file as it is written.
 
-
-def source_of(
-    document: Document,
-    file: Path,
-    *,
-    live: bool = False,
-    warn: Callable[[Problem], None] | None = None,
-    check_functions: bool = True,
-    cores: int | None = None,
-    host: str | None = None,
-    command: CommandFiles | None = None,
-) -> Source:
-    """The same for text that has been read. `file` names it, and relative paths start there."""
+    Turn `check_functions` off for a running worker, which checks the functions itself and may be
+    the only one that has their files. The file must suit `cores` and `host`, which will override
+    its own. A `document` is used in place of the file's contents.
+    """
+    document = document or read_document(file)
     check = partial(_checked, file=file, live=live, cores=cores, host=host, command=command)
-    config, problems = _sound_part(document.data)
+    config, problems = _valid_sections(document.data)
     has_cluster = isinstance(document.data, dict) and document.data.get("cluster") is not None
     if not has_cluster:
         return check(document, config, problems, warn=warn, check_functions=check_functions)
@@ -111,9 +93,14 @@ def source_of(
         own, is_first = document_for_host(document, index), index == 0
         checks_functions, own_warn = check_functions and is_first, warn if is_first else None
         hosts.append(
-            check(own, *_sound_part(own.data), warn=own_warn, check_functions=checks_functions)
+            check(own, *_valid_sections(own.data), warn=own_warn, check_functions=checks_functions)
         )
     return replace(hosts[0], hosts=hosts)
+
+
+def source_of(document: Document, file: Path, *, live: bool, check_functions: bool) -> Source:
+    """Checks text that is not on disk. `file` names it, and relative paths start there."""
+    return load_source(file, live=live, check_functions=check_functions, document=document)
 
 
 def _checked(
@@ -141,18 +128,18 @@ def _checked(
         to_run = config.overridden(cores=cores, host=host)
         problems += arena_problems(to_run)
         warnings += arena_warnings(to_run)
-        if misfits := list(scheduling_problems(to_run)):
-            problems += misfits
-            # The worker would only find fault with a mode that the file did not mean.
+        if conflicts := list(scheduling_problems(to_run)):
+            problems += conflicts
+            # Otherwise the worker would report more errors about a mode that was not intended.
             to_run = to_run.unscheduled()
         warnings += scheduling_warnings(to_run)
         warnings += subscriber_warnings(to_run)
         if check_functions:
             # Both sides check some things, and one complaint about a key is enough.
             reported = {problem.path for problem in problems}
-            objections, doubts, _ = check_with_worker(to_run, other_files=others)
-            warnings += doubts
-            problems += (each for each in objections if each.path not in reported)
+            worker_problems, worker_warnings, _ = check_with_worker(to_run, other_files=others)
+            warnings += worker_warnings
+            problems += (each for each in worker_problems if each.path not in reported)
     problems += document.problems
     if config is None or problems:
         raise ConfigError(file, map(document.place, problems))
@@ -162,15 +149,15 @@ def _checked(
     return Source(file, document, config, others)
 
 
-def _sound_part(data: Value) -> tuple[Config | None, list[Problem]]:
+def _valid_sections(data: Value) -> tuple[Config | None, list[Problem]]:
     """The top-level sections that fit the schema, and what is wrong with the others."""
     try:
         return Config.model_validate(data), []
     except ValidationError as error:
         problems = explain(error)
     if isinstance(data, dict):
-        unsound = {problem.path[0] for problem in problems}
+        invalid = {problem.path[0] for problem in problems}
         with suppress(ValidationError):
-            sound = {key: value for key, value in data.items() if key not in unsound}
-            return Config.model_validate(sound), problems
+            valid = {key: value for key, value in data.items() if key not in invalid}
+            return Config.model_validate(valid), problems
     return None, problems

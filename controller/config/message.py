@@ -1,4 +1,4 @@
-"""The worker's share of the configuration: its message, and the worker's verdict on it."""
+"""Turns the configuration into the worker's protobuf message, and has the worker check it."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,7 +21,7 @@ def to_message(
     live: bool = False,
     other_files: Iterable[config_pb2.OtherFile] = (),
 ) -> config_pb2.Config:
-    """The ports count only if `live`: no other worker has them."""
+    """Only a `live` worker opens the ports. For any other they are `replayed_ports`."""
     message = _message(config, config.ports if live else (), other_files, live=live)
     message.seed = seed
     return message

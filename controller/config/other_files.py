@@ -1,4 +1,4 @@
-"""The files that a command uses besides those of the functions, which no log may destroy."""
+"""The files that a command uses besides the functions' own, so that no log overwrites one."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from flowshift.v1.config_pb2 import OtherFile
 
 @dataclass(frozen=True)
 class CommandFiles:
-    """Those that the command line names."""
+    """The files that the command line names."""
 
     inputs: Sequence[Path] = ()
     #: By option.

@@ -39,7 +39,7 @@ def routing_problems(config: Config) -> Iterator[Problem]:
             yield Problem(cause, path)
         else:
             yield from _port_problems(port, path)
-    yield from _rival_routes(config)
+    yield from _conflicting_routes(config)
 
 
 def _interfaces(port: Port, path: KeyPath) -> Iterator[tuple[Port | Vlan, KeyPath]]:
@@ -66,7 +66,7 @@ def _port_problems(port: Port, path: KeyPath) -> Iterator[Problem]:
 def _route_problem(interface: Port | Vlan, prefix: IpNetwork, hops: list[IpAddress]) -> str | None:
     subnets = [own.network for own in interface.address if own.version == prefix.version]
     if not subnets:
-        return f"needs an IPv{prefix.version} 'address' beside it"
+        return f"needs an IPv{prefix.version} 'address' on the same port or VLAN"
     for hop in hops:
         if hop.version != prefix.version:
             return f"{hop} is not of the same version of IP as {prefix}"
@@ -81,7 +81,7 @@ def _route_problem(interface: Port | Vlan, prefix: IpNetwork, hops: list[IpAddre
     return None
 
 
-def _rival_routes(config: Config) -> Iterator[Problem]:
+def _conflicting_routes(config: Config) -> Iterator[Problem]:
     """Routes through next hops may share a prefix, if they are on different links."""
     owners: dict[IpNetwork, tuple[str, KeyPath, bool]] = {}
     for index, port in enumerate(config.ports):

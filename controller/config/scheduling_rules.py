@@ -13,7 +13,7 @@ from flowshift.controller.units import format_duration
 
 
 class _Switch(NamedTuple):
-    """A key that departs from a polling thread for each core."""
+    """A scheduling key that is set to something other than its default."""
 
     path: KeyPath
     value: str
@@ -24,7 +24,7 @@ class _Switch(NamedTuple):
 
 def scheduling_problems(config: Config) -> Iterator[Problem]:
     yield from _conflicts(config)
-    yield from _idle_keys(config)
+    yield from _keys_without_effect(config)
 
 
 def scheduling_warnings(config: Config) -> Iterator[Problem]:
@@ -63,7 +63,7 @@ def _conflicts(config: Config) -> Iterator[Problem]:
             yield Problem(cause, switch.path)
 
 
-def _idle_keys(config: Config) -> Iterator[Problem]:
+def _keys_without_effect(config: Config) -> Iterator[Problem]:
     def unused(name: str, keys: tuple[str, ...], when: str) -> Iterator[Problem]:
         section: Section = getattr(config, name)
         for key in keys:

@@ -51,7 +51,7 @@ from flowshift.controller.config.scheduling_keys import ChainCores, Polling, Rx,
 from flowshift.controller.config.section import Section
 from flowshift.controller.units import HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
 
-# What this module passes on, besides all that it defines.
+# Names that other modules import from here, although they are defined elsewhere.
 __all__ = [
     "MAX_CORES",
     "VERSION",
@@ -78,11 +78,11 @@ def usable_cpus() -> int:
 
 
 class Reframer(Section):
-    """It keeps regular packets back, so that each flow's go through the chain together after one
-    lookup (Ghasemirahni et al., NSDI 2022). That slows a cheap chain (docs/performance.md#nat), so
-    measure yours with `flowshift profile`. Priority flows skip it, its timeout counts against the
-    regular SLO, and it empties before a hand-off. It saves lookups only for IPv4 TCP and UDP, and
-    merges no segments.
+    """The reframer delays regular packets briefly, so that each flow's packets go through the chain
+    together after one lookup (Ghasemirahni et al., NSDI 2022). That slows a cheap chain
+    (docs/performance.md#nat), so measure yours with `flowshift profile`. Priority flows skip it,
+    its timeout counts against the regular SLO, and it empties before a hand-off. It saves lookups
+    only for IPv4 TCP and UDP, and it does not merge segments as GRO does.
     """
 
     timeout_ns: Annotated[int, duration(MICROSECOND, 10 * MILLISECOND)] = Field(
@@ -92,30 +92,33 @@ class Reframer(Section):
         default=32,
         ge=2,
         le=64,
-        description="A flow's packets go on as soon as there are this many.",
+        description="A flow's packets are released as soon as this many are waiting.",
     )
     capacity: int = Field(
         default=4096,
         ge=64,
         le=65_536,
-        description="Packets that a core keeps, after which the oldest go early. At most half of "
-        "`ring_size` is used, and less under back-pressure.",
+        description="The most packets that wait on one core. Beyond that, the oldest are released "
+        "early. At most half of `ring_size` is used, and less under back-pressure.",
     )
 
 
 class Peer(Section):
     address: Annotated[str, AfterValidator(checked_address)] = Field(
-        description="The other worker's `worker.address`, as this host reaches it."
+        description="The other worker's `worker.address`, as this machine reaches it."
     )
     tls: FileName | None = Field(
         default=None,
-        description="A folder like that of `worker.tls`, whose certificate has the role `peer`.",
+        description="The folder with the certificate that this worker uses to call its peer. It "
+        "has the same files as `worker.tls`, and the certificate has the role `peer`.",
     )
 
 
 class Worker(Section):
     host: Annotated[str, one_of("host", lambda: HOSTS)] = Field(
-        default="standalone", description="`bess` runs the worker inside BESS (docs/bess.md)."
+        default="standalone",
+        description="How the worker runs: as its own process (`standalone`), or inside BESS "
+        "(docs/bess.md).",
     )
     address: Annotated[str, AfterValidator(checked_address)] = Field(
         default="127.0.0.1:7470",
@@ -124,30 +127,40 @@ class Worker(Section):
     )
     cores: Cores = Field(
         default_factory=lambda: min(4, usable_cpus()),
-        description="The most cores that a plan may use. Default: 4, or the usable CPUs if fewer.",
+        description="The most cores (packet threads) that the worker may use. Default: 4, or the "
+        "usable CPUs if fewer.",
     )
     shards: Annotated[int, Field(ge=1, le=4096), AfterValidator(power_of_two)] = Field(
-        default=128, description="Flow tables, the unit that moves between cores."
+        default=128,
+        description="The number of shards. A shard is a flow table, and load moves between "
+        "cores a shard at a time.",
     )
     max_flows: int = Field(
-        default=4_000_000, ge=1, le=2**30, description="Flows held at once, over all shards."
+        default=4_000_000,
+        ge=1,
+        le=2**30,
+        description="The most flows (sessions, or conntrack entries) that the worker holds at "
+        "once, over all shards.",
     )
     flow_timeout_ns: Annotated[int, duration(MILLISECOND, 14 * 24 * HOUR)] = Field(
         default=5 * MINUTE,
         alias="flow_timeout",
-        description="Idle time that ends a flow, unless a function sets its own.",
+        description="A flow ends after it has been idle for this long, unless a function sets its "
+        "own timeout.",
     )
     ring_size: int = Field(
         default=4096,
         ge=8,
         le=2**20,
-        description="Packets that may wait between two cores, or in a core's regular class.",
+        description="The most packets that may wait between two cores, or in a core's queue of "
+        "regular packets.",
     )
     hold_size: int = Field(
         default=524_288,
         ge=8,
         le=2**22,
-        description="Packets that a core may hold during hand-offs.",
+        description="The most packets that a core may hold back while it waits for hand-offs to "
+        "finish.",
     )
     batch: int = Field(
         default=64,
@@ -158,16 +171,23 @@ class Worker(Section):
     )
     rings: Annotated[str, one_of("ring policy", lambda: ("drop", "backpressure"))] = Field(
         default="drop",
-        description="With `backpressure`, packets stay in their port while the worker holds too "
-        "many, so none is lost inside. Priority packets wait there too, and the RETA is not used.",
+        description="What happens when the worker holds too many packets. `drop` drops the "
+        "excess. `backpressure` leaves new packets in their port, so that none is lost inside the "
+        "worker. Priority packets then wait there too, and the RETA is not used.",
     )
-    reframer: Reframer | None = Field(default=None, description="`{}` turns it on.")
+    reframer: Reframer | None = Field(
+        default=None, description="Batches each flow's packets. `{}` turns it on with its defaults."
+    )
     cache_monitoring: bool = Field(
         default=False,
         description="Put a stand-alone worker in a resctrl monitoring group, and export how much "
         "of the last-level cache it fills (docs/metrics.md#cache-occupancy). `replay` ignores it.",
     )
-    arena: Arena | None = Field(default=None, description="`{}` turns it on.")
+    arena: Arena | None = Field(
+        default=None,
+        description="Keeps packet buffers in one block of memory. `{}` turns it on with its "
+        "defaults.",
+    )
     name: Name | None = Field(
         default=None,
         description="The worker's name in logs and metrics. "
@@ -181,56 +201,66 @@ class Worker(Section):
     )
     insecure: bool = Field(
         default=False,
-        description="Allow an `address` other than loopback or a Unix socket without TLS. It "
-        "admits no more users of this machine.",
+        description="Lets other machines reach `address` without TLS, so that anyone who reaches "
+        "it can control the worker. It gives no more users of this machine access.",
     )
     user: Name | None = Field(
         default=None,
-        description="Whom `flowshift worker` becomes once its ports are open, if it was started "
-        "as root. That user and its group may call the worker. Default: `nobody`.",
+        description="The user that `flowshift worker` switches to once its ports are open, if it "
+        "was started as root. That user and its group may call the worker. Default: `nobody`.",
     )
     namespace: Annotated[str, AfterValidator(namespace_name)] | None = Field(
         default=None,
-        description="The network namespace in which Linux is a routed hop's control plane, for "
-        "programs such as BIRD (docs/routing.md#the-control-plane). It makes the worker a routed "
-        "hop. Default: a namespace without a name.",
+        description="The name of the network namespace in which Linux acts as the routed hop's "
+        "control plane. Run routing daemons such as BIRD there "
+        "(docs/routing.md#the-control-plane). Setting it makes the worker a routed hop. Default: "
+        "a namespace without a name.",
     )
     state: FileName | None = Field(
         default=None,
-        description="A file that keeps the flows between runs of `worker` or `run`, even after a "
-        "crash (docs/operating.md#restarts).",
+        description="A file in which the worker keeps its flows, so that connections survive a "
+        "restart or a crash of `worker` or `run` (docs/operating.md#restarts).",
     )
     peer: Peer | None = Field(
         default=None,
-        description="A second worker, whose connections this one keeps copies of so that it can "
-        "take them over (docs/high-availability.md). Only `flowshift worker` uses it.",
+        description="The other worker of a high-availability (HA) pair. This worker keeps copies "
+        "of its connections, so that it can take them over (docs/high-availability.md). Only "
+        "`flowshift worker` uses it.",
     )
     directories: tuple[FileName, ...] = Field(
         default=(),
         max_length=64,
-        description="Folders in which a configuration applied later may name rule and log files, "
-        "besides the files that the worker started with.",
+        description="Folders in which `flowshift apply` may name new rule and log files. Outside "
+        "them, a running worker opens only the files that it started with.",
     )
 
 
 class Route(Section):
-    to: Prefix = Field(description="The prefix that the route leads to.")
+    to: Prefix = Field(description="The destination prefix.")
     via: Hosts = Field(
         default=(),
-        description="The next hop, or a list of them to spread flows over. Without one, the prefix "
-        "is on the link itself.",
+        description="The next hop, or a list of them to spread flows over (ECMP). Without one, "
+        "the prefix is directly connected.",
     )
 
 
 class Vlan(Section):
     """A routed hop's sub-interface (docs/routing.md#vlans). It has its port's side and MTU."""
 
-    id: int = Field(ge=1, le=4094, description="The 802.1Q tag.")
-    address: Interfaces = Field(default=(), description="As for a port.")
-    gateway: Hosts = Field(default=(), description="As for a port.")
-    routes: tuple[Route, ...] = Field(default=(), max_length=1024, description="As for a port.")
+    id: int = Field(ge=1, le=4094, description="The VLAN ID in the 802.1Q tag.")
+    address: Interfaces = Field(
+        default=(), description="The VLAN's addresses, written like a port's."
+    )
+    gateway: Hosts = Field(
+        default=(), description="The next hop of the default route, on this VLAN."
+    )
+    routes: tuple[Route, ...] = Field(
+        default=(), max_length=1024, description="The VLAN's static routes, written like a port's."
+    )
     proxy_arp: tuple[Ipv4Prefix, ...] = Field(
-        default=(), max_length=64, description="As for a port."
+        default=(),
+        max_length=64,
+        description="Prefixes for which the worker answers ARP on this VLAN.",
     )
 
 
@@ -238,14 +268,16 @@ KERNEL_PORT_TYPES = ("af_packet", "af_xdp", "tap")
 
 
 class Port(Section):
-    name: Name = Field(description="Unique among the ports.")
-    type: Annotated[str, one_of("port type", lambda: PORT_TYPES)] = Field(description="The driver.")
+    name: Name = Field(description="The port's name, which must be unique.")
+    type: Annotated[str, one_of("port type", lambda: PORT_TYPES)] = Field(
+        description="The driver that the port uses."
+    )
     device: FileName = Field(
-        description="An interface, a memif socket, a PCI address, a DPDK virtual device with "
-        "its arguments, or a pipe's shared-memory file."
+        description="What to open, which depends on `type`: a network interface, a memif socket, "
+        "a PCI address, a DPDK virtual device with its arguments, or a pipe's shared-memory file."
     )
     queue_size: Annotated[int, Field(ge=64, le=32_768), AfterValidator(power_of_two)] = Field(
-        default=4096, description="Packets that each receive queue holds."
+        default=4096, description="The number of packets that each receive queue holds."
     )
     mtu: int | None = Field(
         default=None,
@@ -256,14 +288,15 @@ class Port(Section):
     )
     wire_order: bool = Field(
         default=True,
-        description="A flow changes core only once its earlier packets have left this port. "
-        "`false` keeps only the order of processing.",
+        description="With `true`, a flow moves to another core only after its earlier packets "
+        "have left this port, so they stay in order on the wire. With `false`, they are processed "
+        "in order but may leave out of order.",
     )
     side: Annotated[str, one_of("side", lambda: ("inside", "outside"))] | None = Field(
         default=None,
-        description="Where the port leads, for `firewall` and `nat` "
-        "(docs/ports.md#inside-and-outside). Default: the port's name if that is `inside` or "
-        "`outside`, or else by its place or its routes.",
+        description="Whether the port faces your own network or the outside, for `firewall` and "
+        "`nat` (docs/ports.md#inside-and-outside). Default: the port's name if that is `inside` "
+        "or `outside`, or else decided by the order of the ports or by their routes.",
     )
     address: Interfaces = Field(
         default=(),
@@ -272,25 +305,27 @@ class Port(Section):
     )
     gateway: Hosts = Field(
         default=(),
-        description="The next hop of the default route, on the port's link. A list may have one "
-        "for each version of IP, or several to spread flows over.",
+        description="The default gateway, which must be on the port's link. A list may have one "
+        "for IPv4 and one for IPv6, or several to spread flows over (ECMP).",
     )
     routes: tuple[Route, ...] = Field(
-        default=(), max_length=1024, description="Each is `{to: PREFIX, via: ADDRESS}`."
+        default=(),
+        max_length=1024,
+        description="The port's static routes. Each is `{to: PREFIX, via: ADDRESS}`.",
     )
     proxy_arp: tuple[Ipv4Prefix, ...] = Field(
         default=(),
         max_length=64,
-        description="Prefixes that the port answers ARP for, such as a load balancer's address. "
-        "It answers for a NAT's addresses without being told.",
+        description="Prefixes for which the port answers ARP, such as a load balancer's virtual "
+        "IP address (VIP). A NAT's addresses need not be listed.",
     )
     check_source: bool = Field(
         default=True,
-        description="Drop a packet unless the route to its source leaves by the port and VLAN "
-        "that it came in by.",
+        description="Strict reverse-path filtering (uRPF). It drops a packet unless the route to "
+        "its source uses the port and VLAN on which it arrived.",
     )
     vlans: tuple[Vlan, ...] = Field(
-        default=(), max_length=4094, description="The VLANs that the port routes."
+        default=(), max_length=4094, description="The port's VLAN sub-interfaces."
     )
 
 
@@ -323,10 +358,13 @@ class Function(BaseModel):
 class Slo(Section):
     """A bound on the latency of a class's packets."""
 
-    latency_ns: Annotated[int, duration(1, HOUR)] = Field(alias="latency", description="The bound.")
+    latency_ns: Annotated[int, duration(1, HOUR)] = Field(
+        alias="latency", description="The highest latency that meets the SLO."
+    )
     percentile: Percentile | None = Field(
         default=None,
-        description="The percentile that it applies to. Without one, the bound is on the mean.",
+        description="The percentile of the latency that must stay within the bound. Without one, "
+        "the bound is on the mean.",
     )
 
 
@@ -335,32 +373,37 @@ class TrafficClass(Section):
 
 
 class ChainClasses(Section):
-    priority: TrafficClass = Field(default=TrafficClass(), description="Its priority flows.")
-    regular: TrafficClass = Field(default=TrafficClass(), description="Its other flows.")
+    priority: TrafficClass = Field(
+        default=TrafficClass(), description="The chain's priority flows."
+    )
+    regular: TrafficClass = Field(default=TrafficClass(), description="The chain's regular flows.")
 
 
 class Chain(Section):
-    name: Name = Field(description="Unique among the chains.")
+    name: Name = Field(description="The chain's name, which must be unique.")
     match: str = Field(
-        default="", description="A filter for the flows that the chain takes. Default: everything."
+        default="",
+        description="A tcpdump-style filter that selects the chain's flows by their first "
+        "packet. Default: everything.",
     )
     functions: tuple[Function, ...] = Field(
         max_length=32,
-        description="Each is `name` or `name: {arguments}`. docs/functions.md lists the functions "
-        "and their arguments.",
+        description="The functions that packets pass through, in order. Each is `name` or `name: "
+        "{arguments}`. docs/functions.md lists the functions and their arguments.",
     )
     ports: Annotated[tuple[str, ...], AfterValidator(pair)] = Field(
         default=(),
-        description="A pair of names from `ports`, such as `[inside, outside]`. The chain takes "
-        "only flows that begin on one of them, and joins the two "
+        description="Two names from `ports`, such as `[inside, outside]`. The chain takes only "
+        "flows that begin on one of them, and forwards between the two "
         "(docs/ports.md#a-bump-in-the-wire). `replay` ignores it.",
     )
     shard_key: Annotated[
         str, one_of("shard key", lambda: ("five_tuple", "inside_address", "subscriber"))
     ] = Field(
         default="five_tuple",
-        description="`inside_address` puts all flows of one inside host in one shard. "
-        "`subscriber` makes one flow of all that a subscriber sends and receives "
+        description="What decides a flow's shard. `five_tuple` hashes its addresses, protocol and "
+        "TCP or UDP ports. `inside_address` puts all flows of one inside host in one shard. "
+        "`subscriber` treats all that a subscriber sends and receives as one flow "
         "(docs/subscribers.md).",
     )
     inside: tuple[str, ...] = Field(
@@ -374,12 +417,17 @@ class Chain(Section):
         "Default: those at the top level.",
     )
     cores: ChainCores = Field(
-        default=ChainCores(), description="The chain's share of the cores that `hermes` lends."
+        default=ChainCores(),
+        description="Limits on the cores that the chain gets with `scheduler.mode: hermes`.",
     )
 
 
 class PriorityClass(Section):
-    match: str = Field(default="", description="A filter for these flows. Default: no flow.")
+    match: str = Field(
+        default="",
+        description="A tcpdump-style filter that selects the priority flows by their first "
+        "packet. Default: no flow.",
+    )
     slo: Slo | None = Field(default=None, description="The class's latency objective.")
 
 
@@ -392,10 +440,13 @@ class Classes(Section):
 
 class Control(Section):
     policy: Annotated[str, one_of("policy", policy_names)] = Field(
-        default="slo", description="What makes the plans (docs/control.md)."
+        default="slo",
+        description="The algorithm that decides which core runs which flows (docs/control.md).",
     )
     long_ns: Period = Field(
-        default=SECOND, alias="long", description="How often the number of cores is chosen."
+        default=SECOND,
+        alias="long",
+        description="How often the controller chooses the number of cores.",
     )
     short_ns: Period = Field(
         default=100 * MILLISECOND,
@@ -403,16 +454,18 @@ class Control(Section):
         description="How often load is measured and rebalanced. It must not exceed `long`.",
     )
     solver: Annotated[str, one_of("solver", solver_names)] = Field(
-        default="ortools", description="What solves the models (docs/solver.md)."
+        default="ortools",
+        description="The optimisation solver that the policy uses (docs/solver.md).",
     )
     initial_cores: Cores | None = Field(
         default=None,
-        description="The cores that `rss++` starts on, and `slo` without its reflex. At most "
-        "`worker.cores`. Default: all, or 1 in a replay that is not paced.",
+        description="The number of cores to start with, for `rss++` and for `slo` without its "
+        "reflex. At most `worker.cores`. Default: all, or 1 in a replay at `--rate max`.",
     )
     min_cores: Cores = Field(
         default=1,
-        description="The cores that `slo` keeps awake at any load, at most `worker.cores`.",
+        description="The number of cores that `slo` keeps awake however low the load is. At most "
+        "`worker.cores`.",
     )
     reflex: bool = Field(
         default=True,
@@ -421,43 +474,50 @@ class Control(Section):
     )
     max_utilisation: Share | None = Field(
         default=None,
-        description="The most of a core that a plan may fill. "
-        "Default: 0.99 with a regular SLO, else 0.85. Unless it is given, the reflex fills cores "
-        "to at most 0.9.",
+        description="The highest share of a core's time that a plan may fill. Default: 0.99 with "
+        "a regular SLO, else 0.85. Unless it is given, the reflex fills cores to at most 0.9.",
     )
     min_fan_in: int = Field(
         default=1,
         ge=1,
         le=2,
-        description="The fewest working cores that an offloading core serves.",
+        description="The fewest working cores that each offloading core must serve.",
     )
     in_core_priority: bool = Field(
-        default=True, description="`false` serves both classes in arrival order inside a core."
+        default=True,
+        description="With `true`, a core serves its priority packets first. With `false`, it "
+        "serves both classes in order of arrival.",
     )
 
 
 class SmartNic(Section):
     mode: Annotated[str, one_of("mode", lambda: ("software", "hardware", "hybrid"))] = Field(
         default="software",
-        description="Of the flows that it looks up, the NIC also runs the chains of none "
-        "(`software`), all (`hardware`) or those with priority (`hybrid`).",
+        description="What the NIC does for the flows in its table. With `software` it only looks "
+        "them up, and the cores run their chains. With `hardware` it also runs their chains, and "
+        "with `hybrid` it does so only for priority flows.",
     )
     table: int = Field(
-        default=12_000, ge=1, le=65_536, description="The flows that its table holds."
+        default=12_000,
+        ge=1,
+        le=65_536,
+        description="The number of flows that the NIC's table holds.",
     )
     updates: int = Field(
         default=2000,
         ge=1,
         le=10_000,
-        description="The flows that may enter, leave or change in a second.",
+        description="The most entries of the NIC's table that may be added, removed or changed in "
+        "a second.",
     )
     rate_pps: Annotated[float, BeforeValidator(packet_rate)] = Field(
         default=10e6,
         alias="rate",
-        description="The packet rate at which it can run chains. Default: `10Mpps`.",
+        description="The highest packet rate at which the NIC can run chains. Default: `10Mpps`.",
     )
     offload: bool = Field(
-        default=False, description="Runs the XDP program on the card, and not in its driver."
+        default=False,
+        description="Runs the XDP program on the card, instead of in the card's driver.",
     )
 
 
@@ -471,21 +531,22 @@ class Config(Section):
     ports: tuple[Port, ...] = Field(
         default=(),
         max_length=16,
-        description="A list of live ports (docs/ports.md). `run` needs at least one, and `replay` "
-        "ignores them.",
+        description="The network interfaces on which the worker receives and sends packets "
+        "(docs/ports.md). `run` needs at least one, and `replay` ignores them.",
     )
     address_spaces: tuple[AddressSpace, ...] = Field(
         default=(),
         max_length=4096,
-        description="The same addresses and ports on two VLANs, PPPoE sessions or wires are two "
-        "flows. Each item of this list names some that belong together instead "
+        description="By default, packets with the same addresses and TCP or UDP ports are "
+        "separate flows if they are on different VLANs, PPPoE sessions or wires. Each item of "
+        "this list names some of those that share their flows instead "
         "(docs/functions.md#address-spaces).",
     )
     plugins: tuple[Annotated[str, AfterValidator(one_line)], ...] = Field(
         default=(),
         max_length=64,
-        description="A list of shared objects that bring functions of your own (docs/sdk.md). Like "
-        "every path, each is relative to the configuration's file.",
+        description="Shared libraries that add functions of your own (docs/sdk.md). Like every "
+        "path, each is relative to the configuration file.",
     )
     chains: Annotated[tuple[Chain, ...], Field(max_length=64), AfterValidator(some_chains)] = Field(
         description="A list of chains. A flow takes the first chain that its first packet matches, "
@@ -494,18 +555,21 @@ class Config(Section):
         "without a chain."
     )
     classes: Classes = Field(
-        default=Classes(), description="A flow's first packet fixes its class."
+        default=Classes(),
+        description="The two traffic classes, and their SLOs. A flow's first packet decides "
+        "its class.",
     )
     control: Control = Field(
         default=Control(), description="How the controller spreads the load over cores."
     )
     smartnic: SmartNic | None = Field(
         default=None,
-        description="Lets the NIC take part of the work (docs/smartnic.md); `{}` takes the "
-        "defaults. Default: off.",
+        description="Lets a SmartNIC do part of the work (docs/smartnic.md). `{}` turns it on "
+        "with its defaults. Default: off.",
     )
     polling: Polling = Field(
-        default=Polling(), description="Whether threads spin or sleep (docs/scheduling.md)."
+        default=Polling(),
+        description="Whether threads busy-poll or sleep between polls (docs/scheduling.md).",
     )
     rx: Rx = Field(
         default=Rx(), description="Whether threads share receive queues (docs/scheduling.md)."
@@ -515,8 +579,8 @@ class Config(Section):
     )
     cluster: Cluster | None = Field(
         default=None,
-        description="Spreads the shards over several workers (docs/cluster.md). Default: one "
-        "worker has them all.",
+        description="Scales out by spreading the shards over workers on several machines "
+        "(docs/cluster.md). Default: one worker has them all.",
     )
     _directory: Path = PrivateAttr(default=Path())
 

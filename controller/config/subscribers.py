@@ -1,9 +1,11 @@
 """Rules for chains with `shard_key: subscriber` that the worker cannot check."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from flowshift.controller.config.problems import Problem
 from flowshift.controller.config.schema import Chain, Config
+from flowshift.controller.units import parse_count
 
 #: The buffers that a replay, or DPDK's virtual devices, can spare for queues.
 _SPARE_BUFFERS = 16_384
@@ -15,9 +17,15 @@ def has_subscribers(config: Config) -> bool:
 
 def replay_warnings(config: Config, *, paced: bool, simulated: bool) -> Iterator[str]:
     if not paced and any(_qos_buffers(config)):
-        yield "qos shapes by the worker's clock, so it drops much at `--rate max`; try `--rate 1x`"
+        yield (
+            "qos shapes traffic in real time, so it drops many packets at `--rate max`; try "
+            "`--rate 1x`"
+        )
     if not simulated and sum(_qos_buffers(config)) > _SPARE_BUFFERS:
-        yield f"a replay can spare {_SPARE_BUFFERS:,} buffers, and more stall it; lower qos's"
+        yield (
+            f"a replay can spare {_SPARE_BUFFERS:,} buffers for qos, and stalls if qos holds "
+            "more; lower qos's 'buffers'"
+        )
 
 
 def subscriber_warnings(config: Config) -> Iterator[Problem]:
@@ -27,16 +35,18 @@ def subscriber_warnings(config: Config) -> Iterator[Problem]:
         and kinds & {"vdev", "memif"}
         and sum(_qos_buffers(config)) > _SPARE_BUFFERS
     ):
-        cause = f"DPDK's virtual devices can spare {_SPARE_BUFFERS:,} buffers"
-        yield Problem(f"{cause}, and more stall them; lower qos's", ("ports",))
+        cause = f"DPDK's virtual devices can spare {_SPARE_BUFFERS:,} buffers for qos"
+        yield Problem(f"{cause}, and stall if qos holds more; lower qos's 'buffers'", ("ports",))
 
 
 def _qos_buffers(config: Config) -> Iterator[int]:
     for chain in config.chains:
         for function in chain.functions:
             if function.type == "qos":
-                given = str(function.arguments.get("buffers"))
-                yield int(given) if given.isdecimal() and len(given) < 20 else _SPARE_BUFFERS
+                count = None
+                with suppress(ValueError):  # The worker reports a bad number.
+                    count = parse_count(str(function.arguments.get("buffers")))
+                yield _SPARE_BUFFERS if count is None else count
 
 
 def subscriber_problems(config: Config) -> Iterator[Problem]:
@@ -50,7 +60,10 @@ def subscriber_problems(config: Config) -> Iterator[Problem]:
 
 def _objection(config: Config, chain: Chain, earlier: list[Chain]) -> str | None:
     if config.is_routed:
-        return "needs ports without an 'address', since a routed hop takes no VLAN tags"
+        return (
+            "needs ports without an 'address', since subscribers are served only on a wire, not "
+            "on a routed hop"
+        )
     if len(config.ports) > 1 and not chain.ports:
         access, network = (port.name for port in config.ports[:2])
         return (

@@ -1,4 +1,4 @@
-"""How long Metronome may leave a core alone."""
+"""The vacation: how long a core's queues may go unpolled under `polling.mode: metronome`."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -100,36 +100,38 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       host:
-                        description: '`bess` runs the worker inside BESS (docs/bess.md). One of `standalone`
-                          or `bess`.'
+                        description: 'How the worker runs: as its own process (`standalone`), or inside
+                          BESS (docs/bess.md). One of `standalone` or `bess`.'
                         x-kubernetes-preserve-unknown-fields: true
                       cores:
-                        description: 'The most cores that a plan may use. From 1 up to 64. Default: 4,
-                          or the usable CPUs if fewer.'
+                        description: 'The most cores (packet threads) that the worker may use. From 1
+                          up to 64. Default: 4, or the usable CPUs if fewer.'
                         minimum: 1
                         maximum: 64
                         x-kubernetes-int-or-string: true
                       shards:
-                        description: Flow tables, the unit that moves between cores. A power of two from
-                          1 up to 4096.
+                        description: The number of shards. A shard is a flow table, and load moves between
+                          cores a shard at a time. A power of two from 1 up to 4096.
                         x-kubernetes-preserve-unknown-fields: true
                       max_flows:
-                        description: Flows held at once, over all shards. From 1 up to 2^30.
+                        description: The most flows (sessions, or conntrack entries) that the worker holds
+                          at once, over all shards. From 1 up to 2^30.
                         minimum: 1
                         maximum: 1073741824
                         x-kubernetes-int-or-string: true
                       flow_timeout:
-                        description: Idle time that ends a flow, unless a function sets its own. From
-                          `1ms` up to `336h`.
+                        description: A flow ends after it has been idle for this long, unless a function
+                          sets its own timeout. From `1ms` up to `336h`.
                         type: string
                       ring_size:
-                        description: Packets that may wait between two cores, or in a core's regular class.
-                          From 8 up to 2^20.
+                        description: The most packets that may wait between two cores, or in a core's
+                          queue of regular packets. From 8 up to 2^20.
                         minimum: 8
                         maximum: 1048576
                         x-kubernetes-int-or-string: true
                       hold_size:
-                        description: Packets that a core may hold during hand-offs. From 8 up to 2^22.
+                        description: The most packets that a core may hold back while it waits for hand-offs
+                          to finish. From 8 up to 2^22.
                         minimum: 8
                         maximum: 4194304
                         x-kubernetes-int-or-string: true
@@ -140,19 +142,21 @@ spec:
                         maximum: 64
                         x-kubernetes-int-or-string: true
                       rings:
-                        description: With `backpressure`, packets stay in their port while the worker
-                          holds too many, so none is lost inside. Priority packets wait there too, and
-                          the RETA is not used. One of `drop` or `backpressure`.
+                        description: What happens when the worker holds too many packets. `drop` drops
+                          the excess. `backpressure` leaves new packets in their port, so that none is
+                          lost inside the worker. Priority packets then wait there too, and the RETA is
+                          not used. One of `drop` or `backpressure`.
                         x-kubernetes-preserve-unknown-fields: true
                       reframer:
-                        description: '`{}` turns it on.
+                        description: 'Batches each flow''s packets. `{}` turns it on with its defaults.
 
 
-                          It keeps regular packets back, so that each flow''s go through the chain together
-                          after one lookup (Ghasemirahni et al., NSDI 2022). That slows a cheap chain
-                          (docs/performance.md#nat), so measure yours with `flowshift profile`. Priority
-                          flows skip it, its timeout counts against the regular SLO, and it empties before
-                          a hand-off. It saves lookups only for IPv4 TCP and UDP, and merges no segments.'
+                          The reframer delays regular packets briefly, so that each flow''s packets go
+                          through the chain together after one lookup (Ghasemirahni et al., NSDI 2022).
+                          That slows a cheap chain (docs/performance.md#nat), so measure yours with `flowshift
+                          profile`. Priority flows skip it, its timeout counts against the regular SLO,
+                          and it empties before a hand-off. It saves lookups only for IPv4 TCP and UDP,
+                          and it does not merge segments as GRO does.'
                         nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -161,15 +165,15 @@ spec:
                             description: The longest that a packet waits. From `1us` up to `10ms`.
                             type: string
                           burst:
-                            description: A flow's packets go on as soon as there are this many. From 2
-                              up to 64.
+                            description: A flow's packets are released as soon as this many are waiting.
+                              From 2 up to 64.
                             minimum: 2
                             maximum: 64
                             x-kubernetes-int-or-string: true
                           capacity:
-                            description: Packets that a core keeps, after which the oldest go early. At
-                              most half of `ring_size` is used, and less under back-pressure. From 64
-                              up to 65536.
+                            description: The most packets that wait on one core. Beyond that, the oldest
+                              are released early. At most half of `ring_size` is used, and less under
+                              back-pressure. From 64 up to 65536.
                             minimum: 64
                             maximum: 65536
                             x-kubernetes-int-or-string: true
@@ -179,43 +183,48 @@ spec:
                           `replay` ignores it.
                         x-kubernetes-preserve-unknown-fields: true
                       arena:
-                        description: '`{}` turns it on.
+                        description: 'Keeps packet buffers in one block of memory. `{}` turns it on with
+                          its defaults.
 
 
-                          It keeps the packet buffers of a replay, and of kernel and pipe ports, together
-                          on huge pages, and issues the lowest free address first (docs/memory.md).'
+                          The arena is one block of memory, on huge pages, for the packet buffers of a
+                          replay and of kernel and pipe ports. It hands out the lowest free address first,
+                          which keeps the buffers in use close together (docs/memory.md).'
                         nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                         properties:
                           size:
-                            description: 'Memory for all cores together, resident from the start. A multiple
-                              of `2MiB`, from `16MiB` up to `64GiB`. Default: `128MiB`.'
+                            description: 'The arena''s size, for all cores together. All of it is allocated
+                              at the start. A multiple of `2MiB`, from `16MiB` up to `64GiB`. Default:
+                              `128MiB`.'
                             type: string
                           pages:
-                            description: Each kind falls back on the next, with a warning. Only `hugetlb`
-                              takes reserved pages. One of `hugetlb`, `transparent` or `small`.
+                            description: The kind of memory page. If one kind is not available, the worker
+                              warns and tries the next in this list. Only `hugetlb` uses reserved hugepages.
+                              One of `hugetlb`, `transparent` or `small`.
                             x-kubernetes-preserve-unknown-fields: true
                           slice_aware:
-                            description: Begins each frame in the cache slice nearest to the core that
-                              receives it, by the CPU's own profile or a named one. One of `off`, `auto`
-                              or `haswell-8`.
+                            description: Places the start of each frame in the slice of the last-level
+                              cache that is nearest to the receiving core. `auto` chooses the profile
+                              of the slices for this CPU, or you can name one. One of `off`, `auto` or
+                              `haswell-8`.
                             x-kubernetes-preserve-unknown-fields: true
                       namespace:
-                        description: 'The network namespace in which Linux is a routed hop''s control
-                          plane, for programs such as BIRD (docs/routing.md#the-control-plane). It makes
-                          the worker a routed hop. Default: a namespace without a name.'
+                        description: 'The name of the network namespace in which Linux acts as the routed
+                          hop''s control plane. Run routing daemons such as BIRD there (docs/routing.md#the-control-plane).
+                          Setting it makes the worker a routed hop. Default: a namespace without a name.'
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
                       state:
-                        description: A file that keeps the flows between runs of `worker` or `run`, even
-                          after a crash (docs/operating.md#restarts).
+                        description: A file in which the worker keeps its flows, so that connections survive
+                          a restart or a crash of `worker` or `run` (docs/operating.md#restarts).
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
                       peer:
-                        description: A second worker, whose connections this one keeps copies of so that
-                          it can take them over (docs/high-availability.md). Only `flowshift worker` uses
-                          it.
+                        description: The other worker of a high-availability (HA) pair. This worker keeps
+                          copies of its connections, so that it can take them over (docs/high-availability.md).
+                          Only `flowshift worker` uses it.
                         nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -223,24 +232,27 @@ spec:
                         - address
                         properties:
                           address:
-                            description: The other worker's `worker.address`, as this host reaches it.
-                              `HOST:PORT` or `unix:PATH`.
+                            description: The other worker's `worker.address`, as this machine reaches
+                              it. `HOST:PORT` or `unix:PATH`.
                             type: string
                           tls:
-                            description: A folder like that of `worker.tls`, whose certificate has the
-                              role `peer`.
+                            description: The folder with the certificate that this worker uses to call
+                              its peer. It has the same files as `worker.tls`, and the certificate has
+                              the role `peer`.
                             nullable: true
                             x-kubernetes-preserve-unknown-fields: true
                       directories:
-                        description: Folders in which a configuration applied later may name rule and
-                          log files, besides the files that the worker started with. At most 64 items.
+                        description: Folders in which `flowshift apply` may name new rule and log files.
+                          Outside them, a running worker opens only the files that it started with. At
+                          most 64 items.
                         maxItems: 64
                         type: array
                         items:
                           x-kubernetes-preserve-unknown-fields: true
                   ports:
-                    description: A list of live ports (docs/ports.md). `run` needs at least one, and `replay`
-                      ignores them. At most 16 items.
+                    description: The network interfaces on which the worker receives and sends packets
+                      (docs/ports.md). `run` needs at least one, and `replay` ignores them. At most 16
+                      items.
                     maxItems: 16
                     type: array
                     items:
@@ -252,19 +264,21 @@ spec:
                       - device
                       properties:
                         name:
-                          description: Unique among the ports. Up to 64 characters, without `/`.
+                          description: The port's name, which must be unique. Up to 64 characters, without
+                            `/`.
                           x-kubernetes-preserve-unknown-fields: true
                         type:
-                          description: The driver. One of `af_packet`, `af_xdp`, `pci`, `memif`, `tap`,
-                            `vdev` or `pipe`.
+                          description: The driver that the port uses. One of `af_packet`, `af_xdp`, `pci`,
+                            `memif`, `tap`, `vdev` or `pipe`.
                           x-kubernetes-preserve-unknown-fields: true
                         device:
-                          description: An interface, a memif socket, a PCI address, a DPDK virtual device
-                            with its arguments, or a pipe's shared-memory file.
+                          description: 'What to open, which depends on `type`: a network interface, a
+                            memif socket, a PCI address, a DPDK virtual device with its arguments, or
+                            a pipe''s shared-memory file.'
                           x-kubernetes-preserve-unknown-fields: true
                         queue_size:
-                          description: Packets that each receive queue holds. A power of two from 64 up
-                            to 32768.
+                          description: The number of packets that each receive queue holds. A power of
+                            two from 64 up to 32768.
                           x-kubernetes-preserve-unknown-fields: true
                         mtu:
                           description: 'The longest payload of a frame, such as 9000 for jumbo frames
@@ -275,13 +289,15 @@ spec:
                           nullable: true
                           x-kubernetes-int-or-string: true
                         wire_order:
-                          description: A flow changes core only once its earlier packets have left this
-                            port. `false` keeps only the order of processing.
+                          description: With `true`, a flow moves to another core only after its earlier
+                            packets have left this port, so they stay in order on the wire. With `false`,
+                            they are processed in order but may leave out of order.
                           x-kubernetes-preserve-unknown-fields: true
                         side:
-                          description: 'Where the port leads, for `firewall` and `nat` (docs/ports.md#inside-and-outside).
-                            One of `inside` or `outside`. Default: the port''s name if that is `inside`
-                            or `outside`, or else by its place or its routes.'
+                          description: 'Whether the port faces your own network or the outside, for `firewall`
+                            and `nat` (docs/ports.md#inside-and-outside). One of `inside` or `outside`.
+                            Default: the port''s name if that is `inside` or `outside`, or else decided
+                            by the order of the ports or by their routes.'
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         address:
@@ -290,12 +306,13 @@ spec:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         gateway:
-                          description: The next hop of the default route, on the port's link. A list may
-                            have one for each version of IP, or several to spread flows over.
+                          description: The default gateway, which must be on the port's link. A list may
+                            have one for IPv4 and one for IPv6, or several to spread flows over (ECMP).
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         routes:
-                          description: 'Each is `{to: PREFIX, via: ADDRESS}`. At most 1024 items.'
+                          description: 'The port''s static routes. Each is `{to: PREFIX, via: ADDRESS}`.
+                            At most 1024 items.'
                           maxItems: 1024
                           type: array
                           items:
@@ -305,26 +322,27 @@ spec:
                             - to
                             properties:
                               to:
-                                description: The prefix that the route leads to.
+                                description: The destination prefix.
                                 type: string
                               via:
-                                description: The next hop, or a list of them to spread flows over. Without
-                                  one, the prefix is on the link itself.
+                                description: The next hop, or a list of them to spread flows over (ECMP).
+                                  Without one, the prefix is directly connected.
                                 nullable: true
                                 x-kubernetes-preserve-unknown-fields: true
                         proxy_arp:
-                          description: Prefixes that the port answers ARP for, such as a load balancer's
-                            address. It answers for a NAT's addresses without being told. At most 64 items.
+                          description: Prefixes for which the port answers ARP, such as a load balancer's
+                            virtual IP address (VIP). A NAT's addresses need not be listed. At most 64
+                            items.
                           maxItems: 64
                           type: array
                           items:
                             type: string
                         check_source:
-                          description: Drop a packet unless the route to its source leaves by the port
-                            and VLAN that it came in by.
+                          description: Strict reverse-path filtering (uRPF). It drops a packet unless
+                            the route to its source uses the port and VLAN on which it arrived.
                           x-kubernetes-preserve-unknown-fields: true
                         vlans:
-                          description: The VLANs that the port routes. At most 4094 items.
+                          description: The port's VLAN sub-interfaces. At most 4094 items.
                           maxItems: 4094
                           type: array
                           items:
@@ -339,20 +357,21 @@ spec:
                             - id
                             properties:
                               id:
-                                description: The 802.1Q tag. From 1 up to 4094.
+                                description: The VLAN ID in the 802.1Q tag. From 1 up to 4094.
                                 minimum: 1
                                 maximum: 4094
                                 x-kubernetes-int-or-string: true
                               address:
-                                description: As for a port.
+                                description: The VLAN's addresses, written like a port's.
                                 nullable: true
                                 x-kubernetes-preserve-unknown-fields: true
                               gateway:
-                                description: As for a port.
+                                description: The next hop of the default route, on this VLAN.
                                 nullable: true
                                 x-kubernetes-preserve-unknown-fields: true
                               routes:
-                                description: As for a port. At most 1024 items.
+                                description: The VLAN's static routes, written like a port's. At most
+                                  1024 items.
                                 maxItems: 1024
                                 type: array
                                 items:
@@ -362,22 +381,24 @@ spec:
                                   - to
                                   properties:
                                     to:
-                                      description: The prefix that the route leads to.
+                                      description: The destination prefix.
                                       type: string
                                     via:
-                                      description: The next hop, or a list of them to spread flows over.
-                                        Without one, the prefix is on the link itself.
+                                      description: The next hop, or a list of them to spread flows over
+                                        (ECMP). Without one, the prefix is directly connected.
                                       nullable: true
                                       x-kubernetes-preserve-unknown-fields: true
                               proxy_arp:
-                                description: As for a port. At most 64 items.
+                                description: Prefixes for which the worker answers ARP on this VLAN. At
+                                  most 64 items.
                                 maxItems: 64
                                 type: array
                                 items:
                                   type: string
                   address_spaces:
-                    description: The same addresses and ports on two VLANs, PPPoE sessions or wires are
-                      two flows. Each item of this list names some that belong together instead (docs/functions.md#address-spaces).
+                    description: By default, packets with the same addresses and TCP or UDP ports are
+                      separate flows if they are on different VLANs, PPPoE sessions or wires. Each item
+                      of this list names some of those that share their flows instead (docs/functions.md#address-spaces).
                       At most 4096 items.
                     maxItems: 4096
                     type: array
@@ -387,24 +408,26 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                       properties:
                         vlans:
-                          description: Each is a VLAN such as `7`, a range such as `10-19`, two tags such
-                            as `100.7`, `untagged` or `all`.
+                          description: The VLANs that share this address space. Each is a VLAN such as
+                            `7`, a range such as `10-19`, two tags (QinQ) such as `100.7`, `untagged`
+                            or `all`.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
                         ports:
-                          description: Names from `ports`. On a routed hop, the ports that no item names
-                            form one more address space.
+                          description: The names of the ports that share this address space. On a routed
+                            hop, the ports that no item names form one more address space.
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
                         pppoe:
-                          description: PPPoE sessions do not tell flows apart. Only `all`.
+                          description: With `all`, every PPPoE session shares this address space. Only
+                            `all`.
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                   plugins:
-                    description: A list of shared objects that bring functions of your own (docs/sdk.md).
-                      Like every path, each is relative to the configuration's file. At most 64 items.
+                    description: Shared libraries that add functions of your own (docs/sdk.md). Like every
+                      path, each is relative to the configuration file. At most 64 items.
                     maxItems: 64
                     type: array
                     items:
@@ -425,21 +448,24 @@ spec:
                       - functions
                       properties:
                         name:
-                          description: Unique among the chains. Up to 64 characters, without `/`.
+                          description: The chain's name, which must be unique. Up to 64 characters, without
+                            `/`.
                           x-kubernetes-preserve-unknown-fields: true
                         match:
-                          description: 'A filter for the flows that the chain takes. Default: everything.'
+                          description: 'A tcpdump-style filter that selects the chain''s flows by their
+                            first packet. Default: everything.'
                           x-kubernetes-preserve-unknown-fields: true
                         functions:
-                          description: 'Each is `name` or `name: {arguments}`. docs/functions.md lists
-                            the functions and their arguments. At most 32 items.'
+                          description: 'The functions that packets pass through, in order. Each is `name`
+                            or `name: {arguments}`. docs/functions.md lists the functions and their arguments.
+                            At most 32 items.'
                           maxItems: 32
                           type: array
                           items:
                             x-kubernetes-preserve-unknown-fields: true
                         ports:
-                          description: A pair of names from `ports`, such as `[inside, outside]`. The
-                            chain takes only flows that begin on one of them, and joins the two (docs/ports.md#a-bump-in-the-wire).
+                          description: Two names from `ports`, such as `[inside, outside]`. The chain
+                            takes only flows that begin on one of them, and forwards between the two (docs/ports.md#a-bump-in-the-wire).
                             `replay` ignores it.
                           minItems: 2
                           maxItems: 2
@@ -447,9 +473,11 @@ spec:
                           items:
                             x-kubernetes-preserve-unknown-fields: true
                         shard_key:
-                          description: '`inside_address` puts all flows of one inside host in one shard.
-                            `subscriber` makes one flow of all that a subscriber sends and receives (docs/subscribers.md).
-                            One of `five_tuple`, `inside_address` or `subscriber`.'
+                          description: What decides a flow's shard. `five_tuple` hashes its addresses,
+                            protocol and TCP or UDP ports. `inside_address` puts all flows of one inside
+                            host in one shard. `subscriber` treats all that a subscriber sends and receives
+                            as one flow (docs/subscribers.md). One of `five_tuple`, `inside_address` or
+                            `subscriber`.
                           x-kubernetes-preserve-unknown-fields: true
                         inside:
                           description: 'The prefixes of the inside hosts, for `firewall` and for `inside_address`.
@@ -465,7 +493,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             priority:
-                              description: Its priority flows.
+                              description: The chain's priority flows.
                               nullable: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
@@ -482,17 +510,18 @@ spec:
                                   - latency
                                   properties:
                                     latency:
-                                      description: The bound. From `1ns` up to `1h`.
+                                      description: The highest latency that meets the SLO. From `1ns`
+                                        up to `1h`.
                                       type: string
                                     percentile:
-                                      description: The percentile that it applies to. Without one, the
-                                        bound is on the mean. From 1 and below 100, written as `99.9`
-                                        or `p99.9`.
+                                      description: The percentile of the latency that must stay within
+                                        the bound. Without one, the bound is on the mean. From 1 and below
+                                        100, written as `99.9` or `p99.9`.
                                       minimum: 1
                                       nullable: true
                                       x-kubernetes-preserve-unknown-fields: true
                             regular:
-                              description: Its other flows.
+                              description: The chain's regular flows.
                               nullable: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
@@ -509,35 +538,40 @@ spec:
                                   - latency
                                   properties:
                                     latency:
-                                      description: The bound. From `1ns` up to `1h`.
+                                      description: The highest latency that meets the SLO. From `1ns`
+                                        up to `1h`.
                                       type: string
                                     percentile:
-                                      description: The percentile that it applies to. Without one, the
-                                        bound is on the mean. From 1 and below 100, written as `99.9`
-                                        or `p99.9`.
+                                      description: The percentile of the latency that must stay within
+                                        the bound. Without one, the bound is on the mean. From 1 and below
+                                        100, written as `99.9` or `p99.9`.
                                       minimum: 1
                                       nullable: true
                                       x-kubernetes-preserve-unknown-fields: true
                         cores:
-                          description: The chain's share of the cores that `hermes` lends.
+                          description: 'Limits on the cores that the chain gets with `scheduler.mode:
+                            hermes`.'
                           nullable: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                           properties:
                             guaranteed:
-                              description: The cores that it may take from other chains. `slo` raises
-                                it with the load. From 0 up to 64.
+                              description: The cores that the chain can always get, even by taking them
+                                from other chains. The `slo` policy raises this number with the load.
+                                From 0 up to 64.
                               minimum: 0
                               maximum: 64
                               x-kubernetes-int-or-string: true
                             max:
-                              description: 'The most cores that it gets. From 1 up to 64. Default: all.'
+                              description: 'The most cores that the chain can get. From 1 up to 64. Default:
+                                all.'
                               minimum: 1
                               maximum: 64
                               nullable: true
                               x-kubernetes-int-or-string: true
                   classes:
-                    description: A flow's first packet fixes its class.
+                    description: The two traffic classes, and their SLOs. A flow's first packet decides
+                      its class.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -549,7 +583,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                         properties:
                           match:
-                            description: 'A filter for these flows. Default: no flow.'
+                            description: 'A tcpdump-style filter that selects the priority flows by their
+                              first packet. Default: no flow.'
                             x-kubernetes-preserve-unknown-fields: true
                           slo:
                             description: 'The class''s latency objective.
@@ -563,11 +598,13 @@ spec:
                             - latency
                             properties:
                               latency:
-                                description: The bound. From `1ns` up to `1h`.
+                                description: The highest latency that meets the SLO. From `1ns` up to
+                                  `1h`.
                                 type: string
                               percentile:
-                                description: The percentile that it applies to. Without one, the bound
-                                  is on the mean. From 1 and below 100, written as `99.9` or `p99.9`.
+                                description: The percentile of the latency that must stay within the bound.
+                                  Without one, the bound is on the mean. From 1 and below 100, written
+                                  as `99.9` or `p99.9`.
                                 minimum: 1
                                 nullable: true
                                 x-kubernetes-preserve-unknown-fields: true
@@ -589,11 +626,13 @@ spec:
                             - latency
                             properties:
                               latency:
-                                description: The bound. From `1ns` up to `1h`.
+                                description: The highest latency that meets the SLO. From `1ns` up to
+                                  `1h`.
                                 type: string
                               percentile:
-                                description: The percentile that it applies to. Without one, the bound
-                                  is on the mean. From 1 and below 100, written as `99.9` or `p99.9`.
+                                description: The percentile of the latency that must stay within the bound.
+                                  Without one, the bound is on the mean. From 1 and below 100, written
+                                  as `99.9` or `p99.9`.
                                 minimum: 1
                                 nullable: true
                                 x-kubernetes-preserve-unknown-fields: true
@@ -604,30 +643,32 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       policy:
-                        description: What makes the plans (docs/control.md). One of `slo`, `balance`,
-                          `rss`, `rss++`, `dyssect` or `churn`.
+                        description: The algorithm that decides which core runs which flows (docs/control.md).
+                          One of `slo`, `balance`, `rss`, `rss++`, `dyssect` or `churn`.
                         x-kubernetes-preserve-unknown-fields: true
                       long:
-                        description: How often the number of cores is chosen. From `1ms` up to `1h`.
+                        description: How often the controller chooses the number of cores. From `1ms`
+                          up to `1h`.
                         type: string
                       short:
                         description: How often load is measured and rebalanced. It must not exceed `long`.
                           From `1ms` up to `1h`.
                         type: string
                       solver:
-                        description: What solves the models (docs/solver.md). One of `ortools` or `gurobi`.
+                        description: The optimisation solver that the policy uses (docs/solver.md). One
+                          of `ortools` or `gurobi`.
                         x-kubernetes-preserve-unknown-fields: true
                       initial_cores:
-                        description: 'The cores that `rss++` starts on, and `slo` without its reflex.
-                          At most `worker.cores`. From 1 up to 64. Default: all, or 1 in a replay that
-                          is not paced.'
+                        description: 'The number of cores to start with, for `rss++` and for `slo` without
+                          its reflex. At most `worker.cores`. From 1 up to 64. Default: all, or 1 in a
+                          replay at `--rate max`.'
                         minimum: 1
                         maximum: 64
                         nullable: true
                         x-kubernetes-int-or-string: true
                       min_cores:
-                        description: The cores that `slo` keeps awake at any load, at most `worker.cores`.
-                          From 1 up to 64.
+                        description: The number of cores that `slo` keeps awake however low the load is.
+                          At most `worker.cores`. From 1 up to 64.
                         minimum: 1
                         maximum: 64
                         x-kubernetes-int-or-string: true
@@ -637,79 +678,85 @@ spec:
                           plans add cores.
                         x-kubernetes-preserve-unknown-fields: true
                       max_utilisation:
-                        description: 'The most of a core that a plan may fill. Above 0 up to 1. Default:
-                          0.99 with a regular SLO, else 0.85. Unless it is given, the reflex fills cores
-                          to at most 0.9.'
+                        description: 'The highest share of a core''s time that a plan may fill. Above
+                          0 up to 1. Default: 0.99 with a regular SLO, else 0.85. Unless it is given,
+                          the reflex fills cores to at most 0.9.'
                         maximum: 1
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
                       min_fan_in:
-                        description: The fewest working cores that an offloading core serves. From 1 up
-                          to 2.
+                        description: The fewest working cores that each offloading core must serve. From
+                          1 up to 2.
                         minimum: 1
                         maximum: 2
                         x-kubernetes-int-or-string: true
                       in_core_priority:
-                        description: '`false` serves both classes in arrival order inside a core.'
+                        description: With `true`, a core serves its priority packets first. With `false`,
+                          it serves both classes in order of arrival.
                         x-kubernetes-preserve-unknown-fields: true
                   smartnic:
-                    description: 'Lets the NIC take part of the work (docs/smartnic.md); `{}` takes the
-                      defaults. Default: off.'
+                    description: 'Lets a SmartNIC do part of the work (docs/smartnic.md). `{}` turns it
+                      on with its defaults. Default: off.'
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       mode:
-                        description: Of the flows that it looks up, the NIC also runs the chains of none
-                          (`software`), all (`hardware`) or those with priority (`hybrid`). One of `software`,
-                          `hardware` or `hybrid`.
+                        description: What the NIC does for the flows in its table. With `software` it
+                          only looks them up, and the cores run their chains. With `hardware` it also
+                          runs their chains, and with `hybrid` it does so only for priority flows. One
+                          of `software`, `hardware` or `hybrid`.
                         x-kubernetes-preserve-unknown-fields: true
                       table:
-                        description: The flows that its table holds. From 1 up to 65536.
+                        description: The number of flows that the NIC's table holds. From 1 up to 65536.
                         minimum: 1
                         maximum: 65536
                         x-kubernetes-int-or-string: true
                       updates:
-                        description: The flows that may enter, leave or change in a second. From 1 up
-                          to 10000.
+                        description: The most entries of the NIC's table that may be added, removed or
+                          changed in a second. From 1 up to 10000.
                         minimum: 1
                         maximum: 10000
                         x-kubernetes-int-or-string: true
                       rate:
-                        description: 'The packet rate at which it can run chains. Default: `10Mpps`.'
+                        description: 'The highest packet rate at which the NIC can run chains. Default:
+                          `10Mpps`.'
                         type: string
                       offload:
-                        description: Runs the XDP program on the card, and not in its driver.
+                        description: Runs the XDP program on the card, instead of in the card's driver.
                         x-kubernetes-preserve-unknown-fields: true
                   polling:
-                    description: Whether threads spin or sleep (docs/scheduling.md).
+                    description: Whether threads busy-poll or sleep between polls (docs/scheduling.md).
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       mode:
-                        description: Under `metronome`, threads sleep between their visits to a core.
-                          One of `busy` or `metronome`.
+                        description: With `busy`, threads poll their queues without a pause. With `metronome`,
+                          they sleep between polls, which saves CPU time and adds latency. One of `busy`
+                          or `metronome`.
                         x-kubernetes-preserve-unknown-fields: true
                       target_vacation:
-                        description: 'The mean time for which a core is left alone. `auto` takes the longest
-                          that the SLOs and the queues allow (docs/control.md#the-vacation). From `1us`
-                          up to `10ms`. Default: `auto`.'
+                        description: 'The vacation, which is the mean time for which no thread polls a
+                          core''s queues. `auto` takes the longest that the SLOs and the queue sizes allow
+                          (docs/control.md#the-vacation). From `1us` up to `10ms`. Default: `auto`.'
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
                       long_sleep:
-                        description: 'The sleep of a thread that found its core taken, at least the vacation.
-                          `auto` is 50 vacations. From `1us` up to `1s`. Default: `auto`.'
+                        description: 'How long a thread sleeps after it finds another thread serving its
+                          core. It must be at least the vacation, and `auto` is 50 vacations. From `1us`
+                          up to `1s`. Default: `auto`.'
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
                       threads_per_queue:
-                        description: The threads for each of `worker.cores`. From 1 up to 4.
+                        description: How many threads take turns to serve each of `worker.cores`. From
+                          1 up to 4.
                         minimum: 1
                         maximum: 4
                         x-kubernetes-int-or-string: true
                       peak_rate:
-                        description: 'The highest rate into one queue, for an `auto` vacation. Default:
-                          `14.88Mpps`.'
+                        description: 'The highest packet rate that one queue receives. An `auto` vacation
+                          is short enough that the queue does not overflow at this rate. Default: `14.88Mpps`.'
                         type: string
                   rx:
                     description: Whether threads share receive queues (docs/scheduling.md).
@@ -718,19 +765,20 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       mode:
-                        description: Under `shared`, a group of threads serves each queue. One of `per_core`
-                          or `shared`.
+                        description: With `per_core`, each core has its own receive queue. With `shared`,
+                          a group of threads serves each queue. One of `per_core` or `shared`.
                         x-kubernetes-preserve-unknown-fields: true
                       threads:
-                        description: 'The threads in a group. It must divide `worker.cores`. From 1 up
-                          to 64. Default: all.'
+                        description: 'The number of threads in a group, which must divide `worker.cores`.
+                          From 1 up to 64. Default: all.'
                         minimum: 1
                         maximum: 64
                         nullable: true
                         x-kubernetes-int-or-string: true
                       ordering:
-                        description: '`none` gives up each flow''s order, and suits only functions that
-                          keep no state in a flow. One of `per_flow` or `none`.'
+                        description: '`per_flow` keeps each flow''s packets in order. `none` may reorder
+                          them, and suits only functions that keep no state for a flow. One of `per_flow`
+                          or `none`.'
                         x-kubernetes-preserve-unknown-fields: true
                   scheduler:
                     description: Which threads run the chains (docs/scheduling.md).
@@ -739,17 +787,20 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       mode:
-                        description: Under `inline`, every thread receives and runs chains. Under `dispatcher`,
-                          some receive and the rest run chains. `hermes` also lends those to chains as
-                          needed. One of `inline`, `dispatcher` or `hermes`.
+                        description: With `inline`, every thread both receives packets and runs chains.
+                          With `dispatcher`, some threads receive and the rest run chains. `hermes` is
+                          like `dispatcher`, but lends the threads to each chain as it needs them. One
+                          of `inline`, `dispatcher` or `hermes`.
                         x-kubernetes-preserve-unknown-fields: true
                       discipline:
-                        description: A queue for each thread, one for all, or one each from which idle
-                          threads steal. Not for `hermes`. One of `dfcfs`, `cfcfs` or `stealing`.
+                        description: How work waits for a thread. `dfcfs` gives each thread a queue, and
+                          `cfcfs` has one queue for all. `stealing` gives each a queue, and lets idle
+                          threads take work from the others. `hermes` does not use this key. One of `dfcfs`,
+                          `cfcfs` or `stealing`.
                         x-kubernetes-preserve-unknown-fields: true
                       dispatchers:
-                        description: How many of `worker.cores` receive, under `dispatcher` and `hermes`.
-                          From 1 up to 63.
+                        description: How many of `worker.cores` receive packets, in the modes `dispatcher`
+                          and `hermes`. From 1 up to 63.
                         minimum: 1
                         maximum: 63
                         x-kubernetes-int-or-string: true
@@ -758,31 +809,33 @@ spec:
                           `semi_direct` or `priority`.
                         x-kubernetes-preserve-unknown-fields: true
                       interval:
-                        description: Under `hermes`, work that waits this long gets another core. From
-                          `1us` up to `10ms`.
+                        description: With `hermes`, a chain gets another core when its work has waited
+                          this long. From `1us` up to `10ms`.
                         type: string
                       tasks:
-                        description: 'Where threads share work: the most tasks, each of which needs a
-                          transmit queue of a DPDK device. From 1 up to 64. Default: as many as help.'
+                        description: 'When threads share work, the shards are grouped into at most this
+                          many tasks, and one thread runs a task at a time. Each task needs its own transmit
+                          queue on a DPDK device. From 1 up to 64. Default: as many as are useful.'
                         minimum: 1
                         maximum: 64
                         nullable: true
                         x-kubernetes-int-or-string: true
                       placement:
-                        description: In any mode, pins threads to physical cores of their own, to hyper-thread
-                          siblings, or to each NUMA node in turn. One of `any`, `cores`, `siblings` or
-                          `nodes`.
+                        description: CPU pinning, in any mode. `any` pins nothing. `cores` gives each
+                          thread a physical CPU core, `siblings` puts threads on hyper-thread siblings,
+                          and `nodes` puts them on each NUMA node in turn. One of `any`, `cores`, `siblings`
+                          or `nodes`.
                         x-kubernetes-preserve-unknown-fields: true
                   cluster:
-                    description: 'Spreads the shards over several workers (docs/cluster.md). Default:
-                      one worker has them all.'
+                    description: 'Scales out by spreading the shards over workers on several machines
+                      (docs/cluster.md). Default: one worker has them all.'
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       hosts:
-                        description: The workers. The controller uses the earlier ones first. At most
-                          64 items.
+                        description: The cluster's workers, each on a machine of its own. The controller
+                          uses the earlier ones first. At most 64 items.
                         maxItems: 64
                         type: array
                         items:
@@ -792,12 +845,13 @@ spec:
                           - name
                           properties:
                             name:
-                              description: Unique among the hosts. `flowshift worker` runs the host that
-                                has its machine's name, unless `--name` gives another. Up to 64 characters,
-                                without `/`.
+                              description: The host's name, which must be unique. `flowshift worker` runs
+                                the host whose name is the machine's hostname, unless `--name` gives another.
+                                Up to 64 characters, without `/`.
                               x-kubernetes-preserve-unknown-fields: true
                             ports:
-                              description: What is different about its ports. At most 16 items.
+                              description: The settings of the top-level `ports` that differ on this host.
+                                At most 16 items.
                               maxItems: 16
                               type: array
                               items:
@@ -807,8 +861,8 @@ spec:
                                 - name
                                 properties:
                                   name:
-                                    description: That of one of the `ports`. Up to 64 characters, without
-                                      `/`.
+                                    description: The name of one of the top-level `ports`. Up to 64 characters,
+                                      without `/`.
                                     x-kubernetes-preserve-unknown-fields: true
                                   device:
                                     description: 'The port''s device on this host. Default: as in `ports`.'
@@ -830,8 +884,8 @@ spec:
                                       - address
                                       properties:
                                         id:
-                                          description: That of one of the port's `vlans`. From 1 up to
-                                            4094.
+                                          description: The `id` of one of the port's `vlans`. From 1 up
+                                            to 4094.
                                           minimum: 1
                                           maximum: 4094
                                           x-kubernetes-int-or-string: true
@@ -840,19 +894,20 @@ spec:
                                           nullable: true
                                           x-kubernetes-preserve-unknown-fields: true
                       min_hosts:
-                        description: The hosts that have shards at any load. From 1 up to 64.
+                        description: The fewest hosts that own shards, however low the load is. From 1
+                          up to 64.
                         minimum: 1
                         maximum: 64
                         x-kubernetes-int-or-string: true
                       spare_hosts:
-                        description: How many hosts may be missing while the rest still keep the SLOs.
-                          From 0 up to 63.
+                        description: How many hosts may fail while the rest still keep the SLOs. From
+                          0 up to 63.
                         minimum: 0
                         maximum: 63
                         x-kubernetes-int-or-string: true
                       scale_down_after:
-                        description: How long the load must have fitted fewer hosts before one is emptied.
-                          From `1s` up to `24h`.
+                        description: How long the load must fit on fewer hosts before the controller moves
+                          all shards off one. From `1s` up to `24h`.
                         type: string
           status:
             type: object

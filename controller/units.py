@@ -27,6 +27,7 @@ _BIT_RATES = {"bps": 1, "kbps": 10**3, "Mbps": 10**6, "Gbps": 10**9, "Tbps": 10*
 _SIZES = {"B": 1, "KiB": KIB, "MiB": MIB, "GiB": GIB}
 _DECIMAL_SIZES = {"kB": 10**3, "MB": 10**6, "GB": 10**9}
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": KIB, "mi": MIB, "gi": GIB}
+_SI_PREFIXES = {"T": 10**12, "G": 10**9, "M": 10**6, "k": 10**3}
 _SPELLINGS = {"\N{GREEK SMALL LETTER MU}s": "us", "sec": "s", "m": "min"}
 _QUANTITY = re.compile(
     r"(?P<number>(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?)\s*(?P<unit>[^\W\d]*(/[sS])?)"
@@ -106,6 +107,12 @@ def format_size(size: int) -> str:
     """Bytes, in the largest unit that they fill."""
     unit = next((unit for unit, one in reversed(_SIZES.items()) if size >= one), "B")
     return f"{size / _SIZES[unit]:.4g} {unit}"
+
+
+def with_si_prefix(value: float) -> tuple[float, str]:
+    """`(2.5, "M")` for 2,500,000."""
+    prefix = next((prefix for prefix, size in _SI_PREFIXES.items() if value >= size), "")
+    return value / _SI_PREFIXES.get(prefix, 1), prefix
 
 
 def parse_rate(text: str) -> Rate | None:

@@ -37,7 +37,7 @@ _LAST_LINES = 12
 @dataclass(frozen=True)
 class Compiled:
     program: Path
-    #: The chains that it runs as one loop each.
+    #: The chains whose functions were compiled into one loop.
     fused: list[str]
     was_cached: bool
 
@@ -52,7 +52,7 @@ def compile_worker(config: Config) -> Compiled:
         try:
             program.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=program.parent) as folder:
-                # Whole or not at all, even if two commands build it at once.
+                # The rename is atomic, so two commands may build it at once.
                 _build(compiler, sources, Path(folder)).replace(program)
         except OSError as error:
             raise FlowshiftError(f"cannot write to {program.parent}: {error.strerror}") from None

@@ -26,7 +26,7 @@ _PACKET_PATH = (
 
 
 def can_fuse(chain: Chain) -> bool:
-    """A plugin comes without its source."""
+    """Only built-in functions can be fused, since a plugin comes without its source."""
     return bool(chain.functions) and all(each.type in _FUNCTIONS for each in chain.functions)
 
 

@@ -1,4 +1,4 @@
-"""Whether a host suits the worker. Each topic is a module with a list of `CHECKS`."""
+"""Whether a machine suits the worker. Each topic is a module with a list of `CHECKS`."""
 
 from flowshift.controller.doctor import (
     cache,

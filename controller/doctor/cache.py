@@ -42,7 +42,7 @@ def usable(host: Host) -> Iterator[Finding]:
     size = sweep.usable_bytes()
     sets = sorted({min(sweep.ns), size, max(sweep.ns)})
     times = ", ".join(f"{sweep.ns[each]:.1f} ns in {format_size(each)}" for each in sets)
-    seen = f"a core can use about {format_size(size)}; a load took {times}"
+    seen = f"a core can use about {format_size(size)} of cache; a memory read took {times}"
     yield ok(seen if sweep.on_huge_pages else f"{seen}; without huge pages it may look smaller")
     if host.config:
         yield _flows(host.config, size)

@@ -26,7 +26,10 @@ class Sweep:
         memory_ns = self.ns[largest]
         cached = [size for size, ns in self.ns.items() if ns <= memory_ns / 2]
         if memory_ns < _FASTEST_MEMORY_NS or not cached:
-            raise UnavailableError(f"the probe found no end to a cache in {format_size(largest)}")
+            raise UnavailableError(
+                f"the probe could not find the cache's size, with up to {format_size(largest)} of "
+                "data"
+            )
         return max(cached)
 
 

@@ -1,4 +1,4 @@
-"""The two kinds of check. One that cannot read something costs no other check its findings."""
+"""The two kinds of check. If one cannot read what it needs, the others still run."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -23,7 +23,7 @@ def enough(host: Host) -> Iterator[Finding]:
         return
     fix = f"give the worker {cores + 1} CPUs"
     fix += f", or set worker.cores to {len(usable) - 1}" if len(usable) > 1 else ""
-    yield warning(f"{seen}; the agent needs one too, so threads will take turns", fix)
+    yield warning(f"{seen}; the control thread needs one too, so threads will take turns", fix)
 
 
 def isolation(host: Host) -> Iterator[Finding]:
@@ -33,8 +33,9 @@ def isolation(host: Host) -> Iterator[Finding]:
     elif cpus & isolated and len(cpus) > 1:
         others = host.files.read(f"{CPUS}/online", cpu_set) - isolated
         yield warning(
-            f"isolcpus covers CPUs {cpu_list(cpus & isolated)}; the kernel spreads no threads over "
-            "those, and the stand-alone worker pins none, so its cores may share one CPU",
+            f"isolcpus covers CPUs {cpu_list(cpus & isolated)}; the kernel does not balance "
+            "threads over those, and the stand-alone worker does not pin its cores, so they may "
+            "share one CPU",
             f"{start_on(cpus - isolated or others)}, or reserve CPUs with a cpuset instead",
         )
     else:
@@ -91,12 +92,14 @@ def siblings(host: Host) -> Iterator[Finding]:
     }
     shared = {cpu for cpu in cpus if len(threads[cpu] & cpus) > 1}
     if not shared or host.worker.cores == 1:
-        yield ok("no two of the worker's cores can share a physical core")
+        yield ok(
+            "no two of the worker's cores can run on SMT siblings (hyper-threads of one CPU core)"
+        )
         return
     apart = {min(each & usable) for each in threads.values()}
     fix = start_on(apart)
     if len(apart) <= host.worker.cores:
-        fix = f"give the worker {host.worker.cores + 1} physical cores, or lower worker.cores"
+        fix = f"give the worker {host.worker.cores + 1} physical CPU cores, or lower worker.cores"
     yield warning(f"CPUs {cpu_list(shared)} are SMT siblings, which slow each other down", fix)
 
 

@@ -55,7 +55,9 @@ def budget(host: Host) -> Iterator[Finding]:
 def _compare(cache: Cache, mask: int, nics: Sequence[Rings]) -> Finding:
     # A hypervisor may answer 0 for a register that it lacks.
     if not 0 < mask.bit_length() <= cache.ways:
-        return unavailable(f"MSR {_IIO_LLC_WAYS:#x} holds {mask:#x}, no mask of {cache.ways} ways")
+        return unavailable(
+            f"MSR {_IIO_LLC_WAYS:#x} holds {mask:#x}, which is no mask of {cache.ways} ways"
+        )
     room = cache.size * mask.bit_count() // cache.ways
     seen = (
         f"DDIO may fill {format_size(room)} of the cache of CPUs {cpu_list(cache.cpus)} "

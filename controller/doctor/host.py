@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from flowshift.controller.config.schema import Config, Port, Worker
 from flowshift.controller.doctor.cache_probe import Sweep, run_sweep
 from flowshift.controller.doctor.ethtool import Ethtool
-from flowshift.controller.doctor.files import Files, cpu_set, matching
+from flowshift.controller.doctor.files import Files, cpu_set, hexadecimal, matching
 from flowshift.controller.doctor.findings import UnavailableError
 from flowshift.controller.links import Link, find_link, read_links
 
@@ -46,13 +46,19 @@ class Host:
         return find_link(self.links(), name)
 
     def usable_cpus(self) -> set[int]:
-        """This process's, which a worker started in the same way inherits."""
+        """This process's CPUs, which a worker started in the same way inherits."""
         allowed = self.files.read(
             "/proc/self/status", lambda text: cpu_set(matching(r"Cpus_allowed_list:\s*(.+)", text))
         )
         if usable := allowed & self.files.read(f"{CPUS}/online", cpu_set):
             return usable
         raise UnavailableError(f"{CPUS}/online lists none of this process's CPUs")
+
+    def capabilities(self) -> int:
+        """This process's effective capabilities, as a bit mask."""
+        return self.files.read(
+            "/proc/self/status", lambda text: hexadecimal(matching(r"CapEff:\s*(.+)", text))
+        )
 
     def worker_cpus(self) -> set[int]:
         """BESS pins its cores to the first usable CPUs. The stand-alone worker pins nothing."""

@@ -39,7 +39,7 @@ def reserved(host: Host) -> Iterator[Finding]:
         nodes.append(None)
     for node in nodes:
         pools = pools_on(host, node)
-        place = "the host" if node is None else f"node {node}"
+        place = "the machine" if node is None else f"node {node}"
         seen = f"{place} has {', '.join(map(str, pools))}"
         if node not in needs:
             yield ok(seen if needs else f"{seen}; only pci ports need any")
@@ -52,7 +52,11 @@ def reserved(host: Host) -> Iterator[Finding]:
         # Pages under 2 MiB are too small for DPDK, and big ones are seldom to be had after boot.
         pool = next((pool for pool in pools if pool.page_kib >= 2048), pools[-1])
         pages = pool.total + math.ceil(lacking_kib / pool.page_kib)
-        fix = "reserve more" if host.in_bess else "reserve more, or lower worker.hold_size"
+        fix = (
+            "reserve more hugepages"
+            if host.in_bess
+            else "reserve more hugepages, or lower worker.hold_size"
+        )
         yield problem(seen, fix, f"echo {pages} > {pool.folder}/nr_hugepages")
 
 
@@ -64,12 +68,12 @@ def arena(host: Host) -> Iterator[Finding]:
     if pool is None:
         raise UnavailableError("this kernel has no pages of 2 MiB")
     pages = math.ceil(wanted.size_bytes / KIB / _ARENA_PAGE_KIB)
-    seen = f"the host has {pool}, and worker.arena needs {pages:,}, besides any for pci ports"
+    seen = f"the machine has {pool}, and worker.arena needs {pages:,}, besides any for pci ports"
     if pool.free >= pages:
         yield ok(seen)
         return
     command = f"echo {pool.total + pages - pool.free} > {pool.folder}/nr_hugepages"
-    yield warning(seen, "reserve more, or it falls back on transparent hugepages", command)
+    yield warning(seen, "reserve more hugepages, or the arena will use transparent ones", command)
 
 
 def mount(host: Host) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""The native programs, and BESS where it hosts the worker."""
+"""The native programs, and BESS if the worker runs inside it."""
 
 import subprocess
 from collections.abc import Iterator

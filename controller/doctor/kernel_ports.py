@@ -6,7 +6,7 @@ from shlex import quote
 
 from flowshift.controller.config.schema import Port
 from flowshift.controller.doctor.checks import PortCheck
-from flowshift.controller.doctor.files import count, hexadecimal, matching
+from flowshift.controller.doctor.files import count
 from flowshift.controller.doctor.findings import Finding, ok, problem, unavailable, warning
 from flowshift.controller.doctor.host import Host
 from flowshift.controller.forwarding_guard import GUARDED_TYPES, forwarding_of
@@ -22,9 +22,17 @@ def interface(host: Host, port: Port) -> Iterator[Finding]:
     name, link = port.device, host.link(port.device)
     ip_link_set = f"ip link set dev {quote(name)}"
     if link is None:
-        yield problem(f"there is no interface {name}", "name one of these", "ip link")
+        yield problem(
+            f"there is no interface {name}",
+            "set 'device' to an interface that this command lists",
+            "ip link",
+        )
     elif not link.is_ethernet:
-        yield problem(f"{name} is not an Ethernet device", "name one that is", "ip link")
+        yield problem(
+            f"{name} is not an Ethernet device",
+            "set 'device' to an Ethernet interface that this command lists",
+            "ip link",
+        )
     elif not link.is_up:
         yield problem(f"{name} is down", "bring it up", f"{ip_link_set} up")
     elif port.mtu and port.mtu > link.mtu:
@@ -69,7 +77,9 @@ def peer(host: Host, port: Port) -> Iterator[Finding]:
         return
     other = next((each for each in host.links() if each.index == link.peer), None)
     if other is None:
-        seen = f"the peer of {link.name} is in another namespace, so its offloads do not show"
+        seen = (
+            f"the peer of {link.name} is in another namespace, so its txvlan setting cannot be read"
+        )
         yield unavailable(seen, "if it sends VLAN tags, run `ethtool -K PEER txvlan off` there")
     elif host.ethtool.enabled(other.name, "txvlan"):
         seen = f"its peer {other.name} has txvlan on, so tagged frames would leave untagged"
@@ -83,19 +93,19 @@ def forwarding(host: Host, port: Port) -> Iterator[Finding]:
     links = host.links()
     if not (link := find_link(links, interface_of(port))):
         return
-    held = host.files.read(
-        "/proc/self/status", lambda text: hexadecimal(matching(r"CapEff:\s*(.+)", text))
-    )
 
     def is_on(path: str) -> bool:
         return host.files.exists(path) and host.files.read(path, count) != 0
 
     grant = "run the worker as root or with CAP_NET_ADMIN"
-    if held >> _CAP_NET_ADMIN & 1:
-        yield ok(f"the worker may keep the kernel from forwarding the packets of {link.name}")
+    if host.capabilities() >> _CAP_NET_ADMIN & 1:
+        yield ok(
+            "the worker has the privilege to stop the kernel from forwarding the packets of "
+            f"{link.name}"
+        )
     elif commands := dict.fromkeys(forwarding_of(link, links, is_on)):
         seen = f"the kernel would forward the packets of {link.name} past the chains"
-        yield problem(seen, f"{grant}, or end that", " && ".join(commands))
+        yield problem(seen, f"{grant}, or turn the kernel's forwarding off", " && ".join(commands))
     else:
         seen = f"if the kernel's forwarding is turned on, packets of {link.name} skip the chains"
         yield warning(seen, grant)

@@ -67,7 +67,7 @@ def interfaces_in(host: Host, folder: str) -> list[str]:
 def driver(host: Host, port: Port) -> Iterator[Finding]:
     address = address_of(port)
     if not (folder := folder_of(host, port)):
-        fix = "give an address as this lists it"
+        fix = "set 'device' to a PCI address that this command lists"
         yield problem(f"there is no PCI device {address}", fix, "lspci -D")
         return
     if not is_nic(host, folder):

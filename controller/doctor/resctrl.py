@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from flowshift.controller.config.live import RESCTRL
 from flowshift.controller.doctor.checks import HostCheck
-from flowshift.controller.doctor.files import hexadecimal, matching
+from flowshift.controller.doctor.files import matching
 from flowshift.controller.doctor.findings import Finding, ok, unavailable, warning
 from flowshift.controller.doctor.host import Host
 
@@ -22,13 +22,17 @@ def monitoring(host: Host) -> Iterator[Finding]:
     elif not host.files.exists(f"{RESCTRL}/info"):
         if is_wanted:
             command = f"mount -t resctrl resctrl {RESCTRL}"
-            yield warning("resctrl is not mounted, so there will be no figure", "mount it", command)
+            yield warning(
+                "resctrl is not mounted, so cache occupancy will not be reported",
+                "mount it",
+                command,
+            )
         else:
             yield ok("resctrl is not mounted; only worker.cache_monitoring needs it")
     elif not _has_occupancy(host):
         yield unavailable("this CPU does not monitor cache occupancy")
     elif is_wanted and not _may_make_groups(host):
-        seen = "this user cannot make a monitoring group, so there will be no figure"
+        seen = "this user cannot make a monitoring group, so cache occupancy will not be reported"
         yield warning(seen, "start the worker as root, or with CAP_DAC_OVERRIDE")
     else:
         yield ok("resctrl monitors cache occupancy")
@@ -43,10 +47,7 @@ def _events(text: str) -> list[str]:
 
 
 def _may_make_groups(host: Host) -> bool:
-    capabilities = host.files.read(
-        "/proc/self/status", lambda text: hexadecimal(matching(r"CapEff:\s*(.+)", text))
-    )
-    return bool(capabilities >> _CAP_DAC_OVERRIDE & 1)
+    return bool(host.capabilities() >> _CAP_DAC_OVERRIDE & 1)
 
 
 CHECKS = [HostCheck("cache.monitoring", monitoring)]

@@ -33,7 +33,7 @@ def inventory(host: Host) -> Iterator[Finding]:
 
 def own_table(host: Host, port: Port) -> Iterator[Finding]:
     how = "BESS reads one queue" if host.in_bess else "the worker steers with an eBPF map"
-    yield ok(f"{port.type} needs no RETA of the device's: {how}")
+    yield ok(f"{port.type} does not use the device's RETA: {how}")
 
 
 def xdp(host: Host, port: Port) -> Iterator[Finding]:
@@ -52,7 +52,11 @@ def xdp(host: Host, port: Port) -> Iterator[Finding]:
     used = len(set(rss.table))
     if used < min(cores, queues.receiving):
         seen = f"the RETA of {name} uses {used} of its {queues.receiving} queues"
-        yield warning(seen, "spread it", f"ethtool -X {quote(name)} equal {queues.receiving}")
+        yield warning(
+            seen,
+            "spread the RETA over all queues",
+            f"ethtool -X {quote(name)} equal {queues.receiving}",
+        )
     if rss.is_symmetric is False and used > 1:
         key = ":".join(("6d", "5a")[i % 2] for i in range(len(rss.key)))
         seen = f"{name} may put a flow's two directions on different queues"
@@ -67,7 +71,10 @@ def dpdk(host: Host, port: Port) -> Iterator[Finding]:
     if host.in_bess:
         yield ok("BESS turns RSS on, and does not steer with the RETA")
     elif host.files.link_name(f"{folder}/driver") == "mlx5_core" and cores > 1:
-        yield ok("mlx5 loses packets while its RETA changes, so the worker leaves that even")
+        yield ok(
+            "mlx5 loses packets while its RETA changes, so the worker spreads the RETA evenly and "
+            "does not rewrite it"
+        )
     elif not (names := pci.interfaces_in(host, folder)):
         yield unavailable(
             f"only DPDK can read the RETA of {address}",
@@ -79,7 +86,9 @@ def dpdk(host: Host, port: Port) -> Iterator[Finding]:
         if most < cores:
             seen = f"the kernel's driver offers {counted(most, 'queue')} for {cores} cores"
             yield warning(
-                seen, "if DPDK's offers no more, some cores get their packets from others"
+                seen,
+                "if DPDK's driver offers no more, some cores will get their packets through "
+                "other cores",
             )
 
 

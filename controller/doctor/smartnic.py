@@ -1,11 +1,11 @@
-"""What `smartnic:` needs. The cores make up for any lack, so no finding is a problem."""
+"""What `smartnic:` needs. The cores do whatever the NIC cannot, so findings are only warnings."""
 
 from collections.abc import Iterator
 from shlex import quote
 
 from flowshift.controller.config.schema import Port, SmartNic
 from flowshift.controller.doctor.checks import HostCheck, PortCheck
-from flowshift.controller.doctor.files import hexadecimal, matching
+from flowshift.controller.doctor.files import matching
 from flowshift.controller.doctor.findings import Finding, ok, unavailable, warning
 from flowshift.controller.doctor.host import Host
 from flowshift.controller.messages import counted
@@ -18,7 +18,7 @@ _CAPABILITIES = {
     "CAP_BPF": _BPF | _SYS_ADMIN,
     "CAP_PERFMON": _PERFMON | _SYS_ADMIN,
 }
-#: The first that tells whether a device can forward.
+#: The first Linux version that tells whether a device can forward.
 _FORWARDING_KERNEL = (6, 3)
 
 
@@ -36,8 +36,11 @@ def ports(host: Host) -> Iterator[Finding]:
         seen = f"no SmartNIC serves ports of {' and '.join(sorted(types))}"
         yield warning(seen, "use only af_packet or only af_xdp, or else only pci and vdev")
     elif nic.mode != "software" or nic.offload:
-        seen = "the ports use rte_flow, which only looks flows up"
-        yield warning(seen, "use af_packet ports, or mode: software without offload")
+        seen = "the ports use rte_flow, which only looks flows up and cannot run chains"
+        yield warning(
+            seen,
+            "use af_packet ports, or set smartnic.mode to software and turn smartnic.offload off",
+        )
     else:
         seen = "the ports use rte_flow, and only DPDK can tell whether they mark packets"
         yield unavailable(seen, "the worker warns as it starts if they do not")
@@ -46,12 +49,10 @@ def ports(host: Host) -> Iterator[Finding]:
 def privilege(host: Host) -> Iterator[Finding]:
     if not _xdp_settings(host):
         return
-    held = host.files.read(
-        "/proc/self/status", lambda text: hexadecimal(matching(r"CapEff:\s*(.+)", text))
-    )
+    held = host.capabilities()
     if lacking := [name for name, bits in _CAPABILITIES.items() if not held & bits]:
         seen = f"this process lacks {', '.join(lacking)}, so it can load no XDP program"
-        yield warning(seen, "run the worker as root, or grant it those")
+        yield warning(seen, "run the worker as root, or grant it those capabilities")
     else:
         yield ok("this process may load XDP programs")
 
@@ -63,7 +64,10 @@ def forwarding(host: Host) -> Iterator[Finding]:
         version = host.files.read("/proc/sys/kernel/osrelease", _version)
         name = "Linux {}.{}".format(*version)
         if version < _FORWARDING_KERNEL:
-            yield warning(f"under {name} XDP only looks flows up", "boot Linux 6.3 or later")
+            yield warning(
+                f"under {name}, XDP only looks flows up and cannot forward packets",
+                "boot Linux 6.3 or later",
+            )
         else:
             yield ok(f"{name} is new enough for XDP to forward")
     wire = [] if host.config and host.config.is_routed else host.ports("af_packet", "af_xdp")
@@ -77,15 +81,15 @@ def forwarding(host: Host) -> Iterator[Finding]:
 def program(host: Host, port: Port) -> Iterator[Finding]:
     if not (nic := _xdp_settings(host)) or not (link := host.link(port.device)):
         return
-    # A card's program has a place of its own.
-    rivals = [mode for mode in link.xdp_modes if (mode == "xdpoffload") == nic.offload]
-    for mode in rivals:
+    # A program on the card and one in the driver do not conflict.
+    attached = [mode for mode in link.xdp_modes if (mode == "xdpoffload") == nic.offload]
+    for mode in attached:
         yield warning(
             f"{link.name} has an XDP program already",
-            "stop its owner, which may be a worker, or else detach it",
+            "stop the process that attached it, which may be a worker, or else detach it",
             f"ip link set dev {quote(link.name)} {mode} off",
         )
-    if not rivals:
+    if not attached:
         yield ok(f"{link.name} has room for an XDP program")
 
 
@@ -94,7 +98,7 @@ def vlan(host: Host, port: Port) -> Iterator[Finding]:
     if not nic or nic.mode == "software" or not (link := host.link(port.device)):
         return
     if host.ethtool.enabled(link.name, "rxvlan"):
-        seen = f"{link.name} has rxvlan on, so XDP only looks flows up"
+        seen = f"{link.name} has rxvlan on, so XDP only looks flows up and cannot forward packets"
         yield warning(seen, "turn that off", f"ethtool -K {quote(link.name)} rxvlan off")
     else:
         yield ok(f"{link.name} has rxvlan off")
@@ -107,7 +111,7 @@ def card(host: Host, port: Port) -> Iterator[Finding]:
     name, cores = link.name, host.worker.cores
     driver, firmware = host.ethtool.driver(name)
     if not driver.startswith("nfp"):
-        seen = f"the driver of {name} is {driver or 'unknown'}, and only nfp offloads XDP"
+        seen = f"the driver of {name} is {driver or 'unknown'}, and only nfp runs XDP on the card"
         yield warning(seen, "turn smartnic.offload off")
         return
     # The version ends with the firmware's name and the driver's for it, cut to 31 characters.

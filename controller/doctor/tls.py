@@ -48,7 +48,11 @@ def files(host: Host) -> Iterator[Finding]:
         yield _validity(chain_file, chain, host.now)
         if roles_of(chain[0]) - {Role.SERVE}:
             fix = "make the worker's with `flowshift certificates FOLDER HOST --role serve`"
-            yield problem(f"{chain_file} is a caller's certificate", fix)
+            yield problem(
+                f"{chain_file} is a client's certificate, but a worker needs one with the role "
+                "'serve'",
+                fix,
+            )
         if not isinstance(key, Finding):
             yield _key(key_file, key, chain[0])
 
@@ -87,7 +91,7 @@ def _validity(file: Path, chain: list[x509.Certificate], now: datetime) -> Findi
     validity = Validity.of(chain)
     end = validity.end
     if fault := validity.fault(now):
-        return problem(f"{file} {fault}", _REISSUE if end < now else "check the host's clock")
+        return problem(f"{file} {fault}", _REISSUE if end < now else "check this machine's clock")
     if end - now < _NOTICE:
         return warning(f"{file} expires on {end:%F at %R} UTC", _REISSUE)
     return ok(f"{file} is valid until {end:%F}")
@@ -101,8 +105,12 @@ def _key(file: Path, key: PrivateKeyTypes, certificate: x509.Certificate) -> Fin
     if not fits:
         return problem(f"{file} is not the key of {CERTIFICATE}", _REISSUE)
     if file.stat().st_mode & stat.S_IROTH:
-        return warning(f"{file} is open to all users", "close it", join(["chmod", "o=", str(file)]))
-    return ok(f"{file} fits the certificate")
+        return warning(
+            f"{file} can be read by all users",
+            "remove their access",
+            join(["chmod", "o=", str(file)]),
+        )
+    return ok(f"{file} matches the certificate")
 
 
 CHECKS = [HostCheck("tls.files", files)]

@@ -39,7 +39,7 @@ class Page:
             yield Observers(self._recorder, view)
         except FlowshiftError as error:
             if self._recorder.last.time_ns:
-                self.write(self._salvage(error))
+                self.write(self._partial_outcome(error))
             raise
 
     def write(self, outcome: Outcome) -> None:
@@ -50,7 +50,7 @@ class Page:
         page = render(outcome, self._recorder, self._config, self._config_file.name)
         write_atomically(self._path, page)
 
-    def _salvage(self, error: FlowshiftError) -> Outcome:
+    def _partial_outcome(self, error: FlowshiftError) -> Outcome:
         """What the latest tick said. Some packets are unaccounted for, so no SLO is judged."""
         name = self._config.control.policy
         conditions = Conditions(name, self._simulated, paced=False, complete=False)

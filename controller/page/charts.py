@@ -116,7 +116,7 @@ class Charts:
                 bounds.append(group.slo.latency_ns)
                 if (late := judged > group.slo.latency_ns).any():
                     excess = np.where(late, judged, 0)
-                    canvas.area(excess, _PALE_RED, "over it", group.slo.latency_ns)
+                    canvas.area(excess, _PALE_RED, "above the SLO", group.slo.latency_ns)
             canvas.time_scale(min(bounds), max(bounds))
         return chart
 

@@ -30,7 +30,7 @@ _MAX_NAMED_CHAINS = 3
 
 
 @dataclass(frozen=True)
-class Standing:
+class GroupLatency:
     """How a group's latency over the whole run compares with its SLO."""
 
     group: Group
@@ -40,7 +40,7 @@ class Standing:
 
 def render(outcome: Outcome, recorder: Recorder, config: Config, name: str) -> str:
     spans, report = recorder.finish(), outcome.report
-    standings = list(_standings(recorder))
+    group_latencies = list(_group_latencies(recorder))
     template = _environment().get_template("page.html.jinja")
     return template.render(
         name=name,
@@ -51,7 +51,7 @@ def render(outcome: Outcome, recorder: Recorder, config: Config, name: str) -> s
         error=outcome.error,
         accounted=recorder.last.state == Telemetry.STATE_FINISHED,
         headline=_headline(outcome),
-        standings=standings,
+        group_latencies=group_latencies,
         recorder=recorder,
         charts=_charts(spans, recorder) if spans and report["packets"]["in"] else {},
         span_count=len(spans),
@@ -112,13 +112,13 @@ def _verdict(report: Report) -> str:
     return f"{counted(report['packets']['out'], 'packet')} forwarded"
 
 
-def _standings(recorder: Recorder) -> Iterator[Standing]:
+def _group_latencies(recorder: Recorder) -> Iterator[GroupLatency]:
     for group in recorder.all_groups:
         latency = Distribution(group.histograms(recorder.last.totals.latencies))
         if latency.packets:
             percentile = group.percentile
             latency_ns = latency.percentile_ns(percentile) if percentile else latency.mean_ns
-            yield Standing(group, _title(group, recorder), latency_ns)
+            yield GroupLatency(group, _title(group, recorder), latency_ns)
 
 
 def _title(group: Group, recorder: Recorder) -> str:

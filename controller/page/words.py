@@ -1,10 +1,16 @@
 """Quantities as the page writes them."""
 
 from flowshift.controller.policies.base import Slo
-from flowshift.controller.units import HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
+from flowshift.controller.units import (
+    HOUR,
+    MICROSECOND,
+    MILLISECOND,
+    MINUTE,
+    SECOND,
+    with_si_prefix,
+)
 
 _TIME_UNITS = {"h": HOUR, "min": MINUTE, "s": SECOND, "ms": MILLISECOND, "µs": MICROSECOND, "ns": 1}
-_PREFIXES = {"G": 10**9, "M": 10**6, "k": 10**3}
 
 
 def time_unit(ns: float) -> tuple[str, int]:
@@ -26,8 +32,8 @@ def moment(ns: int) -> str:
 
 
 def rate(per_second: float, unit: str = "pps") -> str:
-    prefix = next((prefix for prefix, size in _PREFIXES.items() if per_second >= size), "")
-    return f"{_rounded(per_second / _PREFIXES.get(prefix, 1))} {prefix}{unit}"
+    number, prefix = with_si_prefix(per_second)
+    return f"{_rounded(number)} {prefix}{unit}"
 
 
 def share(part: int, whole: int) -> str:

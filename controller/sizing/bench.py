@@ -34,7 +34,7 @@ def with_only(config: Config, name: str) -> Config:
 
 
 class Bench:
-    """Measures one configuration. `note` hears whatever makes a result less trustworthy."""
+    """Measures one configuration. `note` is called with whatever makes a result less reliable."""
 
     def __init__(self, config: Config, note: Callable[[str], None]) -> None:
         config = config.unscheduled().overridden(cores=1, policy="rss")
@@ -79,7 +79,7 @@ class Bench:
         replay = Replay(
             traces, loops=MOST_LOOPS, until=lambda _: meter.has_enough(), discard_logs=True
         )
-        # Nothing is worth draining: a signal unwinds the command, and the worker with it.
+        # No graceful stop is needed: a signal ends the command, and the worker with it.
         outcome = run_replay(self._config, replay, meter, StopSignals())
         if outcome.error:
             raise outcome.error

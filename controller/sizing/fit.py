@@ -10,10 +10,10 @@ from flowshift.controller.sizing.bench import MOST_DROPPED, MOST_FLOWS, Bench, m
 from flowshift.controller.sizing.meter import WARM_UP_NS, Reading
 from flowshift.controller.sizing.profile import (
     BASE_SIZE,
-    Anchor,
     Curve,
     Point,
     Profile,
+    TraceMeasurement,
     fingerprints,
 )
 from flowshift.controller.units import format_duration
@@ -32,9 +32,9 @@ def profile_chains(config: Config, traces: Sequence[Path]) -> Profile:
     notes: list[str] = []
     bench = Bench(config, notes.append)
     # The traces go first, so that a bad one is refused at once.
-    anchor = _anchor(bench.measure_traces(traces), traces, notes.append)
+    measured = _trace_measurement(bench.measure_traces(traces), traces, notes.append)
     curve = fit_curve(bench.measure_generated, config.worker.max_flows, notes.append)
-    profile = Profile(chains=fingerprints(config.chains), traces=anchor, generated=curve)
+    profile = Profile(chains=fingerprints(config.chains), traces=measured, generated=curve)
     if curve.points and not 1 / _LARGEST_SCALE <= profile.scale <= _LARGEST_SCALE:
         notes.append(
             f"the traces cost {profile.scale:.2g} times what generated traffic does, "
@@ -91,7 +91,7 @@ def _cost(reading: Reading | None, flows: int) -> float | str:
     return reading.service_ns
 
 
-def _anchor(reading: Reading, traces: Sequence[Path], note: Note) -> Anchor:
+def _trace_measurement(reading: Reading, traces: Sequence[Path], note: Note) -> TraceMeasurement:
     if not reading.flows and not reading.chains:
         cause = reading.describe_drops() if reading.dropped else "they are not IP"
         raise InputError(f"{', '.join(map(str, traces))}: no packet passed a chain; {cause}")
@@ -101,7 +101,7 @@ def _anchor(reading: Reading, traces: Sequence[Path], note: Note) -> Anchor:
     if reading.dropped_share > _FEW_DROPS:
         note(f"of the traces' packets, {reading.describe_drops()}; the mean cost includes them")
         size = mean_size(traces)
-    return Anchor(
+    return TraceMeasurement(
         service_ns=reading.service_ns,
         service_cv2=reading.service_cv2,
         flows=max(reading.flows, 1),

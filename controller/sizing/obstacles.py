@@ -70,7 +70,7 @@ def at_rate(planner: Planner, pps: float) -> str:
     if shards < _FINE_SHARDS and finer.allocate(pps, MAX_CORES):
         return (
             f"too few shards: each carries {spread.shards[0]:,.2f} cores of load, too much for "
-            f"one core and its offloader to share out; raise worker.shards ({shards})"
+            f"one working core and one offloading core; raise worker.shards ({shards})"
         )
     return too_large
 

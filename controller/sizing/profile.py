@@ -54,7 +54,7 @@ class Curve(_Record):
         return base + self.ns_per_byte * max(size - BASE_SIZE, 0)
 
 
-class Anchor(_Record):
+class TraceMeasurement(_Record):
     """What the user's traces showed."""
 
     service_ns: Nanos
@@ -70,13 +70,13 @@ class Profile(_Record):
     version: int = VERSION
     #: Each measured chain's fingerprint, by name.
     chains: dict[str, str]
-    traces: Anchor
+    traces: TraceMeasurement
     generated: Curve
     notes: tuple[str, ...] = ()
 
     @property
     def scale(self) -> float:
-        """What takes the curve through the anchor."""
+        """The factor by which the generated curve is multiplied to agree with the traces."""
         return self.traces.service_ns / self.generated.at(self.traces.flows, self.traces.size)
 
     def service_ns(self, flows: int, size: float) -> float:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from flowshift.controller.messages import counted, print_fields
 from flowshift.controller.sizing.estimate import Estimate
-from flowshift.controller.sizing.profile import BASE_SIZE, Anchor, Profile
+from flowshift.controller.sizing.profile import BASE_SIZE, Profile, TraceMeasurement
 from flowshift.controller.sizing.wire import Wire
 from flowshift.controller.sizing.workload import Workload
-from flowshift.controller.units import MICROSECOND, format_duration
+from flowshift.controller.units import MICROSECOND, format_duration, with_si_prefix
 
 _TABLE_SIZES = (BASE_SIZE, 512, 1500)
 
@@ -18,7 +18,7 @@ def print_profile(profile: Profile) -> None:
     print_fields([("Chains", ", ".join(profile.chains)), *_describe(traces)])
     if not curve.points:
         return
-    print("\nCPU time per packet on one core: generated traffic, and scaled through the traces")
+    print("\nCPU time per packet on one core, for generated traffic and scaled to match the traces")
     rows = [["flows", f"generated, {BASE_SIZE} B", *(f"{size} B" for size in _TABLE_SIZES)]]
     for point in curve.points:
         scaled = (profile.service_ns(point.flows, size) for size in _TABLE_SIZES)
@@ -70,7 +70,7 @@ def print_wire(wire: Wire) -> None:
     )
 
 
-def _describe(traffic: Anchor | Workload) -> list[tuple[str, str]]:
+def _describe(traffic: TraceMeasurement | Workload) -> list[tuple[str, str]]:
     cost = f"{format_duration(traffic.service_ns)} a packet, cv^2 {traffic.service_cv2:.2f}"
     return [
         ("Service time", cost),
@@ -93,6 +93,5 @@ def _floor(value: float) -> float:
 
 
 def _rate(value: float, unit: str) -> str:
-    prefixes = {"G": 1e9, "M": 1e6, "k": 1e3}
-    prefix = next((prefix for prefix, size in prefixes.items() if value >= size), "")
-    return f"{value / prefixes.get(prefix, 1):.4g}{prefix}{unit}"
+    number, prefix = with_si_prefix(value)
+    return f"{number:.4g}{prefix}{unit}"

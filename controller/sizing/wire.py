@@ -1,4 +1,4 @@
-"""What ports at line rate ask of a host. It is arithmetic; nothing here is measured."""
+"""What ports at line rate ask of a machine. It is arithmetic; nothing here is measured."""
 
 import math
 import re

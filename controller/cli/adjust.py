@@ -15,19 +15,28 @@ if TYPE_CHECKING:
 
 def adjust(
     function: Annotated[
-        str, typer.Argument(metavar="FUNCTION", help="CHAIN/FUNCTION, as the report names it.")
+        str,
+        typer.Argument(
+            metavar="FUNCTION",
+            help="The function, as CHAIN/FUNCTION. For example: web/loadbalancer.",
+        ),
     ],
     change: Annotated[
         str | None,
         typer.Argument(
-            metavar="[CHANGE]", help="A YAML mapping. Without one, prints the function's counters."
+            metavar="[CHANGE]",
+            help="The change, as a YAML mapping. Leave it out to print the function's counters.",
         ),
     ] = None,
     file: WorkerFile = None,
     address: WorkerAddress = None,
     tls: TlsFolder = None,
 ) -> None:
-    """Change a function while traffic runs, such as to drain a load balancer's backend."""
+    """Change one function while traffic runs.
+
+    Use it to drain a load balancer's backend, for example, with the CHANGE 'backends: {address:
+    10.1.0.1:8080, state: draining}'. The configuration file is not changed.
+    """
     mapping = None if change is None else _parse(change)
     with reach(file, address, tls) as client:
         functions = next(client.watch_telemetry()).totals.functions

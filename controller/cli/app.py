@@ -34,8 +34,8 @@ from flowshift.controller.cli import (
     worker,
 )
 
-# These finish their work after a signal. The others stop at once.
-_DRAINING_COMMANDS = {"controller", "kubernetes", "replay", "run", "trace"}
+# These commands finish their work after a signal. The others stop at once.
+_GRACEFUL_COMMANDS = {"controller", "kubernetes", "replay", "run", "trace"}
 
 app = typer.Typer(
     add_completion=True,
@@ -92,5 +92,5 @@ def _before_any_command(
     ] = False,
 ) -> None:
     """Run stateful network function chains on as few cores as their latency SLOs allow."""
-    if context.invoked_subcommand not in _DRAINING_COMMANDS:
+    if context.invoked_subcommand not in _GRACEFUL_COMMANDS:
         context.obj.interrupt_at_once()

@@ -7,7 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.cli.options import AsJson, ConfigFile, blaming, load_overridden_source
+from flowshift.controller.cli.options import (
+    AsJson,
+    ConfigFile,
+    load_overridden_source,
+    naming_option,
+)
 from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, reach
 from flowshift.controller.errors import FlowshiftError
 from flowshift.controller.messages import print_error, print_warning, printable
@@ -27,7 +32,12 @@ def apply(
     tls: TlsFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Change a running worker's SLOs, rules, backends and chains to those in the file."""
+    """Apply a changed configuration to a running worker.
+
+    It shows what differs from the file, and changes the SLOs, rules, backends and chains while
+    traffic runs. If a changed key needs a restart, it names that key and changes nothing. A
+    cluster's file is applied to every host.
+    """
     from flowshift.controller.apply import apply_file
     from flowshift.controller.config.other_files import CommandFiles
 
@@ -36,7 +46,7 @@ def apply(
         _apply_to_cluster(source, tls, dry_run=dry_run, as_json=as_json)
         return
     if source.hosts:
-        with blaming("--worker"):
+        with naming_option("--worker"):
             source, address = source.host_named(str(address)), None
     with reach(source, address, tls) as worker:
         change = apply_file(worker, source, dry_run=dry_run, show=None if as_json else _print_lines)
@@ -63,7 +73,7 @@ def _apply_to_cluster(source: "Source", tls: Path | None, *, dry_run: bool, as_j
 
 
 def reload(worker: "WorkerClient", file: Path) -> None:
-    """The same, for a command that goes on whatever comes of it."""
+    """Applies the file on SIGHUP. An error is printed and not raised, so that the run goes on."""
     from flowshift.controller.apply import apply_file, failed_reload
 
     try:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from flowshift.controller.cli.options import blaming, whole_number
+from flowshift.controller.cli.options import naming_file, naming_option, whole_number
 from flowshift.controller.errors import InputError, choose
 from flowshift.controller.messages import counted, print_fields, printable
 from flowshift.controller.roles import Role
@@ -21,40 +21,59 @@ _PURPOSES = {
 
 def certificates(
     folder: Annotated[
-        Path, typer.Argument(metavar="FOLDER", help="Holds the authority, and a folder per host.")
+        Path,
+        typer.Argument(
+            metavar="FOLDER",
+            help="The folder that holds the certificate authority (CA). Each HOST gets a "
+            "subfolder in it.",
+        ),
     ],
     hosts: Annotated[
         list[str],
         typer.Argument(
-            metavar="HOST", help="A worker's name or IP address as callers give it, or any name."
+            metavar="HOST",
+            help="For a worker, the DNS name or IP address by which clients reach it. For "
+            "a controller or an operator, any name.",
         ),
     ],
     days: Annotated[
-        int, typer.Option(parser=whole_number(1, 3650), metavar="N", help="Their lifetime.")
+        int,
+        typer.Option(
+            parser=whole_number(1, 3650),
+            metavar="N",
+            help="The number of days for which the certificates are valid.",
+        ),
     ] = 730,
     role: Annotated[
         str | None,
         typer.Option(
-            metavar="R",
-            help="serve, control, read or peer. Default: the one it has; else serve for an IP "
-            "address, localhost or a name with a dot, and control for any other.",
+            metavar="ROLE",
+            help="What the certificates are for: serve (a worker), control (a controller or an "
+            "operator), read (monitoring), or peer (a worker that calls another). By default a "
+            "renewed certificate keeps its role. A new one gets serve if HOST is an IP address, "
+            "localhost or a name with a dot, and otherwise control.",
         ),
     ] = None,
     revoke: Annotated[
-        bool, typer.Option("--revoke", help="Shut out every certificate that they have been given.")
+        bool,
+        typer.Option("--revoke", help="Revoke every certificate that was issued to each HOST."),
     ] = False,
 ) -> None:
-    """Make, renew or revoke certificates for mutual TLS. It makes an authority if there is none."""
+    """Create, renew or revoke certificates for mutual TLS.
+
+    It writes a certificate and a key to FOLDER/HOST, which you give to worker.tls or --tls. If
+    FOLDER has no certificate authority (CA) yet, it creates one.
+
+    Example: flowshift certificates pki 192.0.2.10 operator
+    """
     from flowshift.controller.authority import subject_for
 
-    with blaming("--role"):
+    with naming_option("--role"):
         chosen = None if role is None else Role(choose(role, Role, "role"))
     for host in hosts:
         subject_for(host)
-    try:
+    with naming_file():
         _revoke(folder, hosts) if revoke else _issue(folder, hosts, timedelta(days), chosen)
-    except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}") from error
 
 
 def _issue(folder: Path, hosts: list[str], lifetime: timedelta, role: Role | None) -> None:
@@ -78,4 +97,4 @@ def _revoke(folder: Path, hosts: list[str]) -> None:
     print_fields(
         (host, f"{counted(count, 'certificate')} revoked") for host, count in counts.items()
     )
-    print(printable(f"Copy {folder / FOLDER / REVOKED} into the TLS folders on your hosts."))
+    print(printable(f"Copy {folder / FOLDER / REVOKED} into the TLS folder on each machine."))

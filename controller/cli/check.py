@@ -16,7 +16,11 @@ if TYPE_CHECKING:
 
 
 def check(file: ConfigFile, as_json: AsJson = False) -> None:
-    """Validate a configuration without running it."""
+    """Validate a configuration without running it.
+
+    It reports each mistake with its line and key, including those in the functions' arguments. To
+    check that this machine can run the file, use `flowshift doctor`.
+    """
     from flowshift.controller.config import ConfigError, load_config
 
     warnings: list[Problem] = []

@@ -14,7 +14,12 @@ if TYPE_CHECKING:
 
 
 def compile_(file: ConfigFile, as_json: AsJson = False) -> None:
-    """Build a worker specialised for the chains and this processor, for --compiled."""
+    """Build a worker that is optimised for your chains.
+
+    It compiles each chain's functions into one loop for this machine's CPU, and prints the
+    program's path. The result is cached, and --compiled makes `replay`, `run` and `worker` use it.
+    It needs g++.
+    """
     compiled = _compile(load_overridden(file, cores=None, policy=None))
     if as_json:
         fields = {"fused": compiled.fused, "cached": compiled.was_cached}
@@ -24,7 +29,7 @@ def compile_(file: ConfigFile, as_json: AsJson = False) -> None:
 
 
 def program_for(config: "Config", compiled: bool) -> Path | None:
-    """For a command with --compiled. None stands for the stock worker."""
+    """The program to run for --compiled, or None to run the installed worker."""
     return _compile(config).program if compiled else None
 
 

@@ -12,8 +12,8 @@ from flowshift.controller.cli.options import (
     LiveSeed,
     PolicyName,
     ReportFile,
-    blaming,
     load_overridden_source,
+    naming_option,
     seed_or_random,
 )
 from flowshift.controller.cli.reaching import TlsFolder
@@ -29,22 +29,36 @@ def controller(
         list[Path], typer.Argument(metavar="CONFIG", help="A YAML configuration for each worker.")
     ],
     metrics: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics.")
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics at this address."),
     ] = None,
     listen: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Serve gRPC health checks.")
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Serve gRPC health checks at this address (HOST:PORT or unix:PATH).",
+        ),
     ] = None,
     insecure: Annotated[
-        bool, typer.Option("--insecure", help="Serve those two to other machines without TLS.")
+        bool,
+        typer.Option(
+            "--insecure", help="Let other machines reach --metrics and --listen without TLS."
+        ),
     ] = False,
     tls: TlsFolder = None,
-    log_format: Annotated[str, typer.Option("--log", metavar="F", help="text or json.")] = "text",
+    log_format: Annotated[
+        str, typer.Option("--log", metavar="FORMAT", help="The format of the log: text or json.")
+    ] = "text",
     report: ReportFile = None,
     cores: Cores = None,
     seed: LiveSeed = None,
     policy: PolicyName = None,
 ) -> None:
-    """Control the worker at each file's worker.address. SIGHUP applies the files anew."""
+    """Run the controller daemon for one or more workers.
+
+    It connects to the worker at each file's worker.address, and decides which cores run which
+    flows. SIGHUP reloads and applies the files. The workers keep forwarding when it stops.
+    """
     from flowshift.controller.apply import failed_reload
     from flowshift.controller.cli.summary import conclude
     from flowshift.controller.cluster.controller import ClusterController
@@ -60,7 +74,7 @@ def controller(
     if len(files) > (most := 1 if report else _MOST_WORKERS):
         raise InputError(f"{'--json: ' if report else ''}at most {most} CONFIG, not {len(files)}")
     outputs = {"--json": report} if report else {}
-    with blaming("--log"):
+    with naming_option("--log"):
         as_json = choose(log_format, ("text", "json"), "format") == "json"
     # A worker checks its functions itself, with the files on its own machine.
     command = CommandFiles(outputs=outputs, tls=tls)
@@ -98,7 +112,7 @@ def controller(
             ("--listen", listen, partial(serving_health, views=fleet.views)),
         ):
             if address is not None:
-                with blaming(option):
+                with naming_option(option):
                     protection = _protection(address, own_tls, insecure)
                 services.enter_context(serve(address, tls=protection))
         outcomes = fleet.run() or [None] * len(fleet.views())

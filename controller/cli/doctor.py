@@ -21,11 +21,19 @@ _STATUS_WIDTH = len("unavailable")
 def doctor(
     file: Annotated[
         Path | None,
-        typer.Argument(metavar="[CONFIG]", help="Check for what this configuration needs."),
+        typer.Argument(
+            metavar="[CONFIG]",
+            help="Also check the ports, memory and CPUs that this configuration needs.",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check this host, and name the fix for each fault. Changes nothing."""
+    """Check that this machine is set up to run a worker.
+
+    It looks at hugepages, NICs, drivers, CPUs, NUMA and certificates, and says how to fix each
+    fault. It changes nothing. The exit status is 1 if it finds a problem, and 0 if it finds only
+    warnings.
+    """
     results = _examine(file)
     if as_json:
         _print_json(file, results)

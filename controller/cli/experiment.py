@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.cli.options import load_overridden, whole_number
+from flowshift.controller.cli.options import load_overridden, naming_file, whole_number
 from flowshift.controller.errors import InputError
 from flowshift.controller.messages import (
     counted,
@@ -27,38 +27,82 @@ if TYPE_CHECKING:
 def experiment(
     name: Annotated[
         str | None,
-        typer.Argument(metavar="NAME", help="A built-in one, or a YAML file. Omit it for a list."),
+        typer.Argument(
+            metavar="NAME",
+            help="A built-in experiment, or a YAML file that defines one. Leave it out to list "
+            "the built-in ones.",
+        ),
     ] = None,
     trace: Annotated[
         list[Path] | None,
-        typer.Option(metavar="PATH", help="A capture, directory or glob; may be repeated."),
+        typer.Option(
+            metavar="PATH",
+            help="Use this capture, directory or glob in place of generated traffic. You can "
+            "repeat the option.",
+        ),
     ] = None,
     config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Run this configuration's chains.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Use this configuration's chains in place of the experiment's."
+        ),
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: results/NAME.")] = None,
-    small: Annotated[bool, typer.Option("--small", help="A quick look, in seconds.")] = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder for the results. Default: results/NAME."),
+    ] = None,
+    small: Annotated[
+        bool,
+        typer.Option("--small", help="Run a small version of the experiment, for a quick look."),
+    ] = False,
     repeats: Annotated[
         int | None,
-        typer.Option(parser=whole_number(1, 1000), metavar="N", help="Runs of each point."),
+        typer.Option(
+            parser=whole_number(1, 1000),
+            metavar="N",
+            help="How many times to repeat each measurement.",
+        ),
     ] = None,
     seed: Annotated[
-        int, typer.Option(parser=whole_number(0, 2**63), metavar="N", help="The first seed.")
+        int,
+        typer.Option(
+            parser=whole_number(0, 2**63), metavar="N", help="The random seed of the first repeat."
+        ),
     ] = 0,
     simulate: Annotated[
         bool | None,
-        typer.Option("--simulate/--measure", help="Default: measure if there are enough CPUs."),
+        typer.Option(
+            "--simulate/--measure",
+            help="Run in the simulator, or on real cores. Default: real cores, if this machine "
+            "has enough CPUs.",
+        ),
     ] = None,
     costs: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Costs from `flowshift calibrate`.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A file from `flowshift calibrate`, with the costs to simulate."
+        ),
     ] = None,
     jobs: Annotated[
         int | None,
-        typer.Option(parser=whole_number(1, 256), metavar="N", help="Simulated runs at once."),
+        typer.Option(
+            parser=whole_number(1, 256),
+            metavar="N",
+            help="How many simulated runs to execute in parallel.",
+        ),
     ] = None,
-    restart: Annotated[bool, typer.Option("--restart", help="Forget earlier runs.")] = False,
+    restart: Annotated[
+        bool,
+        typer.Option("--restart", help="Discard the results of earlier runs, and start again."),
+    ] = False,
 ) -> None:
-    """Run an experiment, or resume it, and write its data and plots."""
+    """Run an experiment, and write its data and plots.
+
+    An experiment is a set of replays that compares settings, such as policies or loads. If it is
+    interrupted, the same command resumes it.
+
+    Example: flowshift experiment classes --small
+    """
     from flowshift.controller.config.other_files import CommandFiles
     from flowshift.controller.config.subscribers import has_subscribers
     from flowshift.controller.lab import design
@@ -88,7 +132,7 @@ def experiment(
     options = Options(traces, seed, repeats, mode, costs, jobs)
     folder = out or Path("results", f"{file.stem}-small" if small else file.stem)
     compares_designs = file == design.locate("scheduling")
-    try:
+    with naming_file():
         if compares_designs:
             planned = scheduling.spread(planned, options, small=small, own_chains=bool(chains))
         campaign = Campaign(planned, options)
@@ -97,8 +141,6 @@ def experiment(
         folder.mkdir(parents=True, exist_ok=True)
         check_result_files(planned, folder, [*command.inputs, *filter(None, [config])])
         notebook = Notebook(folder / NOTEBOOK, restart=restart)
-    except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}") from error
     with closing(notebook):
         _carry_out(campaign, notebook)
         results = Results(campaign, notebook.entries)
@@ -142,7 +184,9 @@ def _conclude(results: "Results", lines: Iterable[str], folder: Path) -> None:
     results.write(folder)
     pictures = list(draw(results, folder))
     if len(results.origins()) > 1:
-        print_warning("the runs come from several builds or hosts; --restart does them all again")
+        print_warning(
+            "the runs come from several builds or machines; --restart does them all again"
+        )
     print("", *lines, sep="\n")
     print(printable(f"Wrote summary.csv, runs.csv and {len(pictures)} plot files to {folder}"))
 

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.cli.options import AsJson, blaming, whole_number
+from flowshift.controller.cli.options import AsJson, naming_option, whole_number
+from flowshift.controller.cli.protocols import PROTOCOL_NAMES, format_endpoint, protocol_number
 from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
-from flowshift.controller.errors import InputError, choose
+from flowshift.controller.errors import InputError
 from flowshift.controller.messages import counted, in_columns, print_warning, printable
 from flowshift.controller.units import SECOND, format_duration
 
@@ -15,43 +16,64 @@ if TYPE_CHECKING:
     from flowshift.controller.report import Report
     from flowshift.v1.worker_pb2 import Flow
 
-_PROTOCOLS = {"icmp": 1, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "icmpv6": 58, "sctp": 132}
-_PROTOCOL_NAMES = {number: name for name, number in _PROTOCOLS.items()}
-
 
 def flows(
     endpoints: Annotated[
         list[str] | None,
         typer.Argument(
             metavar="[ENDPOINT]",
-            help="One or both ends, before or after translation: 10.0.0.2 or 10.0.0.2:5000.",
+            help="An address such as 10.0.0.2, or an address and port such as 10.0.0.2:5000, "
+            "before or after NAT. Give two to match both ends.",
         ),
     ] = None,
     port: Annotated[
-        int | None, typer.Option(parser=whole_number(0, 65_535), metavar="N", help="At either end.")
+        int | None,
+        typer.Option(
+            parser=whole_number(0, 65_535),
+            metavar="N",
+            help="Only flows with this TCP or UDP port at either end.",
+        ),
     ] = None,
     protocol: Annotated[
-        str | None, typer.Option(metavar="P", help="Such as tcp, udp or 47.")
+        str | None,
+        typer.Option(
+            metavar="PROTOCOL", help="Only flows of this IP protocol, such as tcp, udp or 47."
+        ),
     ] = None,
     subscriber: Annotated[
-        str, typer.Option(metavar="TAGS", help="By its outer and inner VLAN tag: 100.7.")
+        str,
+        typer.Option(
+            metavar="TAGS",
+            help="Only the subscriber with this outer and inner VLAN tag, such as 100.7.",
+        ),
     ] = "",
     limit: Annotated[
-        int, typer.Option(parser=whole_number(1, 1000), metavar="N", help="The most to list.")
+        int,
+        typer.Option(
+            parser=whole_number(1, 1000), metavar="N", help="List at most this many flows."
+        ),
     ] = 20,
     end: Annotated[
-        bool, typer.Option("--end", help="End all the connections that match, and list none.")
+        bool, typer.Option("--end", help="End all the flows that match, instead of listing them.")
     ] = False,
     file: WorkerFile = None,
     address: WorkerAddress = None,
     tls: TlsFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say where flows run and why, and what each function keeps for them."""
-    with blaming("--protocol"):
+    """List or end a running worker's flows (connections).
+
+    This is the worker's session or conntrack table. For each flow it shows the chain, which core
+    runs it and why, and each function's state, such as its NAT mapping.
+
+    Example: flowshift flows 10.0.0.2 --port 443
+    """
+    with naming_option("--protocol"):
         number = None if protocol is None else protocol_number(protocol)
     if end and (subscriber or not (endpoints or port is not None or number is not None)):
-        raise InputError("--end: needs an endpoint, --port or --protocol, and ends no subscriber")
+        raise InputError(
+            "--end: needs an endpoint, --port or --protocol, and cannot be used with --subscriber"
+        )
     with reach(file, address, tls) as worker:
         wanted = list(map(printable, endpoints or ()))
         if end:
@@ -71,19 +93,13 @@ def flows(
         print_warning(f"more than {limit} flows match; narrow the search, or raise --limit")
 
 
-def protocol_number(text: str) -> int:
-    if text.isdecimal() and len(text) <= 3:
-        return int(text)
-    return _PROTOCOLS[choose(text, _PROTOCOLS, "protocol")]
-
-
 def _described(flow: "Flow") -> "Report":
     return {
         "id": f"{flow.shard}:{flow.id:016x}",
         "chain": flow.chain,
-        "protocol": _PROTOCOL_NAMES.get(flow.protocol, str(flow.protocol)),
-        "source": _endpoint(flow.source, flow.source_port),
-        "destination": _endpoint(flow.destination, flow.destination_port),
+        "protocol": PROTOCOL_NAMES.get(flow.protocol, str(flow.protocol)),
+        "source": format_endpoint(flow.source, flow.source_port),
+        "destination": format_endpoint(flow.destination, flow.destination_port),
         "vlan": flow.vlan or None,
         "pppoe_session": flow.pppoe_session or None,
         "subscriber": flow.subscriber or None,
@@ -103,10 +119,6 @@ def _described(flow: "Flow") -> "Report":
             for name, state in sorted(flow.functions.fields.items())
         },
     }
-
-
-def _endpoint(address: str, port: int) -> str:
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
 def _why(flow: "Flow") -> str:

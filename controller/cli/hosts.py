@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from flowshift.controller.cli.options import AsJson, ConfigFile, blaming
+from flowshift.controller.cli.options import AsJson, ConfigFile, naming_option
 from flowshift.controller.cli.reaching import TlsFolder, reach
 from flowshift.controller.errors import FlowshiftError, InputError
 from flowshift.controller.messages import in_columns, print_warning
@@ -21,12 +21,17 @@ if TYPE_CHECKING:
     from flowshift.v1.cluster_pb2 import HostStatus
 
 _DEADLINE_S = 2.0
-# Time for a routing protocol to withdraw a host.
+# Routers have withdrawn a host once it gets no packet for _QUIET_S.
 _QUIET_S, _LONGEST_WAIT_FOR_ROUTERS_S = 0.5, 3.0
 
 
 def hosts(file: ConfigFile, tls: TlsFolder = None, as_json: AsJson = False) -> None:
-    """Show the hosts of a cluster, and the shards that each has."""
+    """Show the hosts of a cluster, and their shards.
+
+    It asks each host in the file for its state, the shards that it owns, and those that it keeps a
+    standby copy of. It warns of a host that does not answer, or whose chains differ from the
+    file's.
+    """
     sources = _cluster_in(file).hosts
     with ThreadPoolExecutor(len(sources)) as threads:
         answers, are_current = zip(
@@ -56,15 +61,27 @@ def hosts(file: ConfigFile, tls: TlsFolder = None, as_json: AsJson = False) -> N
 
 def drain(
     file: ConfigFile,
-    name: Annotated[str, typer.Argument(metavar="HOST", help="Its name in the file.")],
-    undo: Annotated[bool, typer.Option("--undo", help="Let it have shards again.")] = False,
-    timeout: Annotated[str, typer.Option(metavar="TIME", help="The longest to wait.")] = "1min",
+    name: Annotated[
+        str, typer.Argument(metavar="HOST", help="The host's name under cluster.hosts.")
+    ],
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Put a drained host back into service.")
+    ] = False,
+    timeout: Annotated[
+        str, typer.Option(metavar="TIME", help="How long to wait for the shards to move.")
+    ] = "1min",
     tls: TlsFolder = None,
 ) -> None:
-    """Move all shards away from one host of a cluster, so that it can stop without loss."""
-    with blaming("--timeout"):
+    """Move all shards off a cluster's host, for maintenance.
+
+    It waits until the other hosts have taken over the flows, so that you can stop this one without
+    losing packets. The cluster's controller must be running.
+
+    Example: flowshift drain cluster.yaml a
+    """
+    with naming_option("--timeout"):
         deadline = time.monotonic() + parse_duration(timeout) / SECOND
-    with blaming("HOST"):
+    with naming_option("HOST"):
         source = _cluster_in(file).host_named(name)
     with reach(source, None, tls) as worker:
         worker.drain(undo=undo)
@@ -80,7 +97,7 @@ def drain(
                 raise FlowshiftError(f"{name} cannot be drained, since {status.drain_obstacle}")
             if time.monotonic() > deadline:
                 raise FlowshiftError(
-                    f"{name} is not drained yet, and stays marked for it; see the controller's log"
+                    f"{name} is not drained yet, and will go on draining; see the controller's log"
                 )
         print(f"{name} is drained", flush=True)
         if _still_gets_packets(statuses):
@@ -112,7 +129,7 @@ def _cluster_in(file: Path) -> "Source":
 
 
 def _status_of(source: "Source", tls: Path | None) -> "tuple[HostStatus | str, bool]":
-    """With whether it runs the file's chains."""
+    """The host's status, or why there is none, and whether it runs the file's chains."""
     from flowshift.controller.config.cluster import chains_of
     from flowshift.controller.run import config_in_force
     from flowshift.controller.target import Target
@@ -146,14 +163,20 @@ def _describe(
         state = "active" if own.is_next_hop else "idle"
     copies = Counter(status.copies)
     unheard = [name for run, name in names.items() if run != status.run and run not in status.hears]
-    problem = f"it does not hear {', '.join(unheard)} on every port" if unheard else None
+    problem = (
+        f"on at least one port, it gets no hello packets from {', '.join(unheard)}"
+        if unheard
+        else None
+    )
     return {
         **row,
         "state": state,
         "shards": copies[HostStatus.COPY_SERVED],
         "standby_shards": copies[HostStatus.COPY_CURRENT],
         "redirected_packets": status.redirected_packets,
-        "problem": "no controller has given it a map" if own is None else problem,
+        "problem": "no controller has added it to the cluster; is `flowshift controller` running?"
+        if own is None
+        else problem,
     }
 
 

@@ -11,8 +11,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from flowshift.controller.cli.options import seed_or_random, whole_number
-from flowshift.controller.errors import FlowshiftError, InputError
+from flowshift.controller.cli.options import naming_file, seed_or_random, whole_number
+from flowshift.controller.errors import FlowshiftError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
@@ -34,17 +34,24 @@ def _ip(text: str) -> str:
 
 
 ReleaseName = Annotated[
-    str, typer.Argument(parser=_label, metavar="RELEASE", help="The name of Helm's release.")
+    str, typer.Argument(parser=_label, metavar="RELEASE", help="The name of the Helm release.")
 ]
 PodName = Annotated[str, typer.Option("--pod", metavar="NAME", help="This pod's name.")]
-PodIp = Annotated[str, typer.Option("--ip", parser=_ip, metavar="IP", help="This pod's address.")]
-Domain = Annotated[str, typer.Option(metavar="NAME", help="The suffix of Kubernetes' DNS names.")]
-Socket = Annotated[Path, typer.Option(metavar="PATH", help="The worker's socket for its probes.")]
+PodIp = Annotated[
+    str, typer.Option("--ip", parser=_ip, metavar="IP", help="This pod's IP address.")
+]
+Domain = Annotated[str, typer.Option(metavar="NAME", help="The Kubernetes cluster's DNS domain.")]
+Socket = Annotated[
+    Path, typer.Option(metavar="PATH", help="The Unix socket on which the worker answers probes.")
+]
 
 
 @app.callback()
 def _before_any_command(context: typer.Context) -> None:
-    """Run a cluster on Kubernetes. The chart's pods run controller, worker and probe."""
+    """Run a cluster on Kubernetes.
+
+    You run `secrets` and `crd` yourself. The Helm chart's pods run the other commands.
+    """
     if context.invoked_subcommand != "controller":
         context.obj.interrupt_at_once()
 
@@ -53,30 +60,52 @@ def _before_any_command(context: typer.Context) -> None:
 def secrets(
     name: ReleaseName,
     folder: Annotated[
-        Path, typer.Argument(metavar="FOLDER", help="Holds the authority. Keep it private.")
+        Path,
+        typer.Argument(
+            metavar="FOLDER",
+            help="The folder that holds the certificate authority (CA). Keep it private.",
+        ),
     ],
     namespace: Annotated[
-        str, typer.Option("--namespace", "-n", parser=_label, metavar="NAME", help="The release's.")
+        str,
+        typer.Option(
+            "--namespace",
+            "-n",
+            parser=_label,
+            metavar="NAME",
+            help="The Kubernetes namespace of the release.",
+        ),
     ] = "default",
     domain: Domain = _DOMAIN,
     days: Annotated[
-        int, typer.Option(parser=whole_number(1, 3650), metavar="N", help="Their lifetime.")
+        int,
+        typer.Option(
+            parser=whole_number(1, 3650),
+            metavar="N",
+            help="The number of days for which the certificates are valid.",
+        ),
     ] = 730,
 ) -> None:
-    """Make or renew a release's certificates, and print them as Secrets for kubectl."""
+    """Print a release's TLS certificates as Secrets.
+
+    It creates or renews the certificates, and creates a certificate authority in FOLDER if there is
+    none. Pipe the output into `kubectl apply --server-side -f -`.
+    """
     from flowshift.controller.kubernetes.release import Release
     from flowshift.controller.kubernetes.secrets import secrets_for
 
-    try:
+    with naming_file():
         made = secrets_for(Release(name, namespace, domain), folder, timedelta(days))
-    except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}") from error
     print(json.dumps(made, indent=2))
 
 
 @app.command()
 def crd() -> None:
-    """Print the CustomResourceDefinition."""
+    """Print the CustomResourceDefinition.
+
+    It defines the FlowshiftCluster resource, as YAML for kubectl. The Helm chart includes the same
+    definition.
+    """
     from flowshift.controller.kubernetes.crd import crd_text
 
     print(crd_text(), end="")
@@ -92,11 +121,20 @@ def controller(
         bool, typer.Option("--insecure", help="Serve the metrics without TLS.")
     ] = False,
     lease: Annotated[
-        int, typer.Option(parser=whole_number(4, 600), metavar="SECONDS", help="Its duration.")
+        int,
+        typer.Option(
+            parser=whole_number(4, 600),
+            metavar="SECONDS",
+            help="The duration of the Lease that elects the leader.",
+        ),
     ] = 10,
     domain: Domain = _DOMAIN,
 ) -> None:
-    """Stand for election, and as the leader keep the workers in line with the resource."""
+    """Run the controller in a pod of the Helm chart.
+
+    The controllers elect a leader through a Lease. The leader applies the FlowshiftCluster resource
+    to the workers, and writes its status.
+    """
     from flowshift.controller.daemon.health import serving_health
     from flowshift.controller.daemon.log import Log
     from flowshift.controller.daemon.metrics import serving_metrics
@@ -118,7 +156,7 @@ def controller(
 
     api, log, tls = Api(), Log(as_json=True, name_workers=True), TLS / Role.CONTROL
     server_context(tls)  # A controller without keys must not win the election.
-    # A container that restarts has the same pod, but must not take that one's lease for its own.
+    # A restarted container has the same pod name, but must not treat the old lease as its own.
     identity = f"{pod}_{token_hex(4)}"
     candidate = Candidate(Lease(api, name, identity, lease), log)
     cluster = RunningCluster(Overrides(seed_or_random(None), tls=tls), log, candidate.spawn)
@@ -145,7 +183,10 @@ def worker(
     socket: Socket,
     domain: Domain = _DOMAIN,
 ) -> NoReturn:
-    """Become this pod's host, on the configuration that was last accepted."""
+    """Run the worker in a pod of the Helm chart.
+
+    It starts as one host of the cluster, with the configuration that the controller last accepted.
+    """
     from flowshift.controller import programs
     from flowshift.controller.daemon.log import Log
     from flowshift.controller.kubernetes.api import Api
@@ -162,10 +203,19 @@ def worker(
 @app.command()
 def probe(
     socket: Socket,
-    alive: Annotated[bool, typer.Option("--alive", help="Any answer will do.")] = False,
+    alive: Annotated[
+        bool,
+        typer.Option("--alive", help="Succeed if the worker answers at all, for a liveness probe."),
+    ] = False,
 ) -> None:
-    """Exit 0 if this pod's worker forwards."""
+    """Check whether this pod's worker is ready.
+
+    The exit status is 0 if the worker forwards packets. The Helm chart uses this command for its
+    probes.
+    """
     from flowshift.controller.kubernetes.probe import is_serving
 
     if not is_serving(socket) and not alive:
-        raise FlowshiftError("the worker has no map yet, is stopping, or has a port that is down")
+        raise FlowshiftError(
+            "the worker has not joined the cluster yet, is stopping, or has a port that is down"
+        )

@@ -21,20 +21,35 @@ def move(
         typer.Option(parser=whole_number(0, 4095), metavar="N", help="The shard to move."),
     ] = None,
     flow: Annotated[
-        str | None, typer.Option(metavar="ID", help="The flow to pin, as `flows` names it.")
+        str | None,
+        typer.Option(metavar="ID", help="The flow to pin, by the id that `flowshift flows` shows."),
     ] = None,
     to: Annotated[
-        int | None, typer.Option(parser=whole_number(0, 63), metavar="CORE", help="Where to.")
+        int | None,
+        typer.Option(
+            parser=whole_number(0, 63),
+            metavar="CORE",
+            help="The core to move it to, counted from 0.",
+        ),
     ] = None,
     unpin: Annotated[
-        bool, typer.Option("--unpin", help="Let the flow follow its shard again.")
+        bool,
+        typer.Option(
+            "--unpin", help="Remove the flow's pin, so that it runs with its shard again."
+        ),
     ] = False,
     file: WorkerFile = None,
     address: WorkerAddress = None,
     tls: TlsFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Move a shard or one flow to another core. A controller's next plan may undo it."""
+    """Move a shard, or pin one flow, to another core.
+
+    No packet is lost or reordered. If a controller leads the worker, its next plan may undo the
+    move.
+
+    Example: flowshift move --shard 3 --to 1
+    """
     if (shard is None) == (flow is None) or (to is None) != unpin or (unpin and flow is None):
         raise InputError(
             "expected '--shard N --to CORE', '--flow ID --to CORE' or '--flow ID --unpin'"
@@ -42,7 +57,7 @@ def move(
     shard, flow_id = (shard, None) if shard is not None else _parse(flow or "")
 
     with reach(file, address, tls) as worker:
-        # A pin outlasts its flow, so it can be lifted without one.
+        # A pin stays after its flow has ended, so --unpin does not need the flow to exist.
         if flow_id is not None and not unpin and not worker.has_flow(shard, flow_id):
             raise InputError(f"--flow: the worker has no flow {flow}; `flowshift flows` lists them")
         worker.move(shard, to, flow=flow_id)

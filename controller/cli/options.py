@@ -37,7 +37,7 @@ def whole_number(least: int, most: int = MAX_UINT64) -> Callable[[str | int], in
 
 
 def byte_count(least: int, most: int = MAX_UINT64) -> Callable[[str | int], int]:
-    """The same for a number of bytes, which may also be written as `1500B` or `9KiB`."""
+    """A parser of a number of bytes, which may also be written as `1500B` or `9KiB`."""
     bounded = whole_number(least, most)
 
     def parse(text: str | int) -> int:
@@ -49,7 +49,7 @@ def byte_count(least: int, most: int = MAX_UINT64) -> Callable[[str | int], int]
 
 
 def share(text: str) -> float:
-    """The parser of an option's share, which is written as a key's is."""
+    """Parses a share as the configuration does, from text such as `0.1` or `10%`."""
     from flowshift.controller.config import fields  # Slow to import.
 
     with _as_bad_parameter():
@@ -64,54 +64,104 @@ def _as_bad_parameter() -> Iterator[None]:
         raise typer.BadParameter(str(error)) from None
 
 
-ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML configuration.")]
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML configuration file.")]
 TraceFiles = Annotated[
     list[Path],
-    typer.Argument(metavar="TRACE", help="Captures, directories or globs of them, or - for stdin."),
+    typer.Argument(
+        metavar="TRACE",
+        help="Capture files (pcap or pcapng), directories or globs of them, or - for standard "
+        "input.",
+    ),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 ReportFile = Annotated[
-    Path | None, typer.Option("--json", metavar="FILE", help="Write the report as JSON.")
+    Path | None,
+    typer.Option("--json", metavar="FILE", help="Write the final report to this file as JSON."),
 ]
 PageFile = Annotated[
-    Path | None, typer.Option("--report", metavar="FILE", help="Write an HTML page with plots.")
+    Path | None,
+    typer.Option("--report", metavar="FILE", help="Write an HTML report with charts to this file."),
 ]
 LoadSteps = Annotated[
     str | None,
     typer.Option(
-        metavar="STEPS", help="Loop the traces at Poisson rates: 1Mpps:3s,1Gbps..5Gbps:10s"
+        metavar="STEPS",
+        help="Repeat the traces at these rates, with Poisson arrivals. Each step is "
+        "RATE:DURATION, and A..B is a ramp. For example: 1Mpps:3s,1Gbps..5Gbps:10s",
     ),
 ]
 Loops = Annotated[
     int,
-    typer.Option(parser=whole_number(1, MOST_LOOPS), metavar="N", help="Times to play the traces."),
+    typer.Option(
+        parser=whole_number(1, MOST_LOOPS), metavar="N", help="How many times to play the traces."
+    ),
 ]
-FreshFlows = Annotated[bool, typer.Option("--fresh-flows", help="Make new flows in each loop.")]
-Preload = Annotated[bool, typer.Option("--preload", help="Read the traces into memory first.")]
+FreshFlows = Annotated[
+    bool,
+    typer.Option(
+        "--fresh-flows", help="Rewrite the packets in each loop, so that they form new flows."
+    ),
+]
+Preload = Annotated[
+    bool,
+    typer.Option("--preload", help="Read the traces into memory before sending the first packet."),
+]
 Compiled = Annotated[
     bool,
-    typer.Option("--compiled", help="Use the worker of `flowshift compile`, built if need be."),
+    typer.Option(
+        "--compiled",
+        help="Use a worker that is optimised for these chains, and build it if needed (see "
+        "`flowshift compile`).",
+    ),
 ]
 Cores = Annotated[
-    int | None, typer.Option(parser=whole_number(0), metavar="N", help="Overrides worker.cores.")
+    int | None,
+    typer.Option(
+        parser=whole_number(0),
+        metavar="N",
+        help="The most cores (packet threads) to use. Overrides worker.cores.",
+    ),
 ]
-HostName = Annotated[str | None, typer.Option(metavar="H", help="Overrides worker.host.")]
-PolicyName = Annotated[str | None, typer.Option(metavar="P", help="Overrides control.policy.")]
+HostName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="MODE",
+        help="How to run the worker: standalone, or bess for inside BESS. Overrides worker.host.",
+    ),
+]
+PolicyName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="POLICY",
+        help="The controller's policy, such as slo, rss or rss++. Overrides control.policy.",
+    ),
+]
 LiveSeed = Annotated[
     int | None,
     typer.Option(
-        parser=whole_number(0), metavar="N", help="Seeds hashes and policies. Default: random."
+        parser=whole_number(0),
+        metavar="N",
+        help="The random seed for flow hashes and policies. Default: a random one.",
     ),
 ]
 
 
 @contextmanager
-def blaming(option: str) -> Iterator[None]:
+def naming_option(option: str) -> Iterator[None]:
     """Turns a ValueError into a usage error that names `option`."""
     try:
         yield
     except ValueError as error:
         raise InputError(f"{option}: {error}") from error
+
+
+@contextmanager
+def naming_file() -> Iterator[None]:
+    """Turns an OSError into a usage error that names its file."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from error
 
 
 def load_overridden(
@@ -134,14 +184,14 @@ def load_overridden_source(
     check_functions: bool = True,
     command: "CommandFiles | None" = None,
 ) -> "Source":
-    """The file, whose settings have the command line's values in place of its own."""
+    """Loads the file, prints its warnings, and applies the command line's overrides."""
     from flowshift.controller.config.loader import load_source
     from flowshift.controller.config.problems import Problem
     from flowshift.controller.config.schema import HOSTS, MAX_CORES, policy_names
 
-    with blaming("--policy"):
+    with naming_option("--policy"):
         policy = None if policy is None else choose(policy, policy_names(), "policy")
-    with blaming("--host"):
+    with naming_option("--host"):
         host = None if host is None else choose(host, HOSTS, "host")
     if cores is not None and not 1 <= cores <= MAX_CORES:
         raise InputError(f"--cores: must be between 1 and {MAX_CORES}, not {cores}")
@@ -170,5 +220,5 @@ def load_overridden_source(
 
 
 def seed_or_random(seed: int | None) -> int:
-    """Whoever knows the seed can choose flows that collide in the tables."""
+    """The default is random, since an attacker who knows the seed can make flows collide."""
     return secrets.randbits(64) if seed is None else seed

@@ -10,8 +10,8 @@ import typer
 from flowshift.controller.cli.options import (
     AsJson,
     ConfigFile,
-    blaming,
     byte_count,
+    naming_option,
     share,
     whole_number,
 )
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from flowshift.controller.sizing.estimate import Estimate
     from flowshift.controller.sizing.workload import Workload
 
-#: Captures leave it out.
+#: The bytes of Ethernet's frame check sequence, which captures leave out.
 _CHECK_SEQUENCE = 4
 _SOURCES = {
     "profile": "the profile",
@@ -36,44 +36,83 @@ def plan(
     file: ConfigFile,
     rate: Annotated[
         str | None,
-        typer.Option(metavar="R", help="5Mpps or 10Gbps. Default: list the highest rates."),
+        typer.Option(
+            metavar="RATE",
+            help="The load to plan for, such as 5Mpps or 10Gbps. Leave it out to list the highest "
+            "rate for each number of cores.",
+        ),
     ] = None,
     profile: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="From `flowshift profile --out`.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Take the cost of a packet from this file, which `flowshift profile --out` wrote.",
+        ),
     ] = None,
     service: Annotated[
-        str | None, typer.Option(metavar="TIME", help="CPU time per packet, such as 2us.")
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="Assume this CPU time per packet, such as 2us, instead of measuring it.",
+        ),
     ] = None,
     flows: Annotated[
         int | None,
-        typer.Option(parser=whole_number(1, 2**30), metavar="N", help="Flows open at once."),
+        typer.Option(
+            parser=whole_number(1, 2**30), metavar="N", help="The number of concurrent flows."
+        ),
     ] = None,
     size: Annotated[
         int | None,
-        typer.Option(parser=byte_count(14, 65_549), metavar="B", help="Mean bytes per frame."),
+        typer.Option(
+            parser=byte_count(14, 65_549), metavar="BYTES", help="The mean frame size in bytes."
+        ),
     ] = None,
     priority_share: Annotated[
         float | None,
-        typer.Option(parser=share, metavar="X", help="The priority class's share: 0.1 or 10%."),
+        typer.Option(
+            parser=share,
+            metavar="SHARE",
+            help="The share of the load that is priority traffic, such as 0.1 or 10%.",
+        ),
     ] = None,
     heaviest_flow: Annotated[
         float | None,
-        typer.Option(parser=share, metavar="X", help="The heaviest flow's share: 0.1 or 10%."),
+        typer.Option(
+            parser=share,
+            metavar="SHARE",
+            help="The share of the load that the largest flow carries, such as 0.1 or 10%.",
+        ),
     ] = None,
     link: Annotated[
-        str | None, typer.Option(metavar="R", help="Also size ports of this speed, such as 10Gbps.")
+        str | None,
+        typer.Option(
+            metavar="RATE",
+            help="Also show what ports of this speed need at line rate, such as 10Gbps.",
+        ),
     ] = None,
     pcie: Annotated[
-        str | None, typer.Option(metavar="SLOT", help="With --link: their slot, such as 3.0x8.")
+        str | None,
+        typer.Option(
+            metavar="SLOT",
+            help="With --link, check that this PCIe slot is fast enough. Give its generation "
+            "and lanes, such as 3.0x8.",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Estimate how many cores a load needs to meet the SLOs."""
-    with blaming("--rate"):
+    """Estimate how many cores a load needs to meet the SLOs.
+
+    The cost of a packet comes from --profile or --service, or else from a brief measurement on
+    generated traffic. If no number of cores is enough, it says why.
+
+    Example: flowshift plan edge.yaml --rate 10Gbps --flows 500000
+    """
+    with naming_option("--rate"):
         pace = None if rate is None else _parse_rate(rate)
-    with blaming("--service"):
+    with naming_option("--service"):
         service_ns = None if service is None else _parse_service(service)
-    with blaming("--link"):
+    with naming_option("--link"):
         link_bps = None if link is None else _parse_link(link)
     if pcie is not None and link is None:
         raise InputError("--pcie: needs --link, the speed of the ports")
@@ -96,7 +135,7 @@ def plan(
         from_service,
     )
 
-    with blaming("--pcie"):
+    with naming_option("--pcie"):
         pcie_bps = None if pcie is None else parse_pcie(pcie)
     config = load_config(file)
     given = Given(flows, size, priority_share, heaviest_flow)

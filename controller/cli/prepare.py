@@ -12,10 +12,14 @@ def prepare(
     file: ConfigFile,
     user: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Let this user open the NICs, besides root."),
+        typer.Option(metavar="NAME", help="Let this user open the NICs, as well as root."),
     ] = None,
 ) -> None:
-    """Bind the NICs of `pci` ports to vfio-pci, and reserve their hugepages."""
+    """Set up NICs and hugepages for DPDK.
+
+    It binds the NICs of the file's `pci` ports to vfio-pci, which takes them away from the kernel,
+    and reserves the hugepages that the worker needs. Run it as root.
+    """
     from flowshift.controller import preparation
     from flowshift.controller.config.loader import load_source
 

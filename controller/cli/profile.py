@@ -16,14 +16,27 @@ def profile(
     file: ConfigFile,
     traces: TraceFiles,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Store the profile, for `plan --profile`.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Save the profile to this file, for `flowshift plan --profile`."
+        ),
     ] = None,
     as_json: AsJson = False,
     chain: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Send every packet through this chain.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Send every packet through this chain, whatever its `match` says."
+        ),
     ] = None,
 ) -> None:
-    """Measure what a packet costs, against flow count and packet size."""
+    """Measure the CPU time that your chains take per packet.
+
+    It replays the traces on one core, and then uses generated traffic to see how the cost grows
+    with the number of flows and the packet size. `flowshift plan` turns the result into a number of
+    cores.
+
+    Example: flowshift profile edge.yaml in.pcap --out edge.json
+    """
     from flowshift.controller.config.loader import load_source
     from flowshift.controller.config.other_files import CommandFiles
 

@@ -20,8 +20,8 @@ from flowshift.controller.cli.options import (
     Preload,
     ReportFile,
     TraceFiles,
-    blaming,
     load_overridden,
+    naming_option,
     whole_number,
 )
 from flowshift.controller.errors import InputError, choose
@@ -36,23 +36,33 @@ def replay(
     file: ConfigFile,
     traces: TraceFiles,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the forwarded packets as pcap.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the forwarded packets to this pcap file."),
     ] = None,
     report: ReportFile = None,
     page_file: PageFile = None,
     flows: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write a JSON line for each flow left at the end."),
+        typer.Option(
+            metavar="FILE",
+            help="Write the flows that are still open at the end to this file, as one JSON line "
+            "each.",
+        ),
     ] = None,
     rate: Annotated[
         str,
-        typer.Option(metavar="R", help="max (lossless), 1x (the trace's clock), 2Mpps or 10Gbps."),
+        typer.Option(
+            metavar="RATE",
+            help="How fast to send: max (as fast as possible without loss), 1x (the trace's own "
+            "timing), or a rate such as 2Mpps or 10Gbps.",
+        ),
     ] = "max",
     load: LoadSteps = None,
     loops: Loops = 1,
     fresh_flows: FreshFlows = False,
     pad: Annotated[
-        bool, typer.Option("--pad", help="Fill packets with zeros to their wire length.")
+        bool,
+        typer.Option("--pad", help="Pad truncated packets with zeros to their original length."),
     ] = False,
     preload: Preload = False,
     priority_short: Annotated[
@@ -60,42 +70,74 @@ def replay(
         typer.Option(
             parser=whole_number(0, 10**6),
             metavar="N",
-            help="Give priority to flows of at most N packets.",
+            help="Put flows of at most N packets in the priority class.",
         ),
     ] = 0,
     priority_share: Annotated[
-        str, typer.Option(metavar="P%", help="Give priority to a random share of the flows.")
+        str,
+        typer.Option(
+            metavar="P%",
+            help="Put this share of the flows, chosen at random, in the priority class.",
+        ),
     ] = "0%",
     cores: Cores = None,
     seed: Annotated[
-        int, typer.Option(parser=whole_number(0), metavar="N", help="Seeds hashes and policies.")
+        int,
+        typer.Option(
+            parser=whole_number(0),
+            metavar="N",
+            help="The random seed for flow hashes and policies.",
+        ),
     ] = 0,
     policy: PolicyName = None,
     host: HostName = None,
     compiled: Compiled = False,
     metadata: Annotated[
         str | None,
-        typer.Option(metavar="M", help="How the port describes packets: exchange, overlay, copy."),
+        typer.Option(
+            metavar="MODE",
+            help="For benchmarks: how each packet's metadata reaches the core. With exchange (the "
+            "default) it is written directly, with overlay it is kept in the packet's buffer, and "
+            "with copy it is copied from a header like DPDK's mbuf.",
+        ),
     ] = None,
     simulate: Annotated[
-        bool, typer.Option("--simulate", help="Run in virtual time, on up to 64 cores.")
+        bool,
+        typer.Option(
+            "--simulate", help="Run in the simulator, which models up to 64 cores on any machine."
+        ),
     ] = False,
     costs: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="With --simulate: costs from `flowshift calibrate`."),
+        typer.Option(
+            metavar="FILE",
+            help="With --simulate, use the costs in this file from `flowshift calibrate`.",
+        ),
     ] = None,
     reta: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="With --simulate: the NIC's RETA write time, or none."),
+        typer.Option(
+            metavar="TIME",
+            help="With --simulate, the time that the NIC takes to rewrite its RSS redirection "
+            "table (RETA), or none for a NIC without one.",
+        ),
     ] = None,
     hosts: Annotated[
         int | None,
         typer.Option(
-            parser=whole_number(1, 64), metavar="N", help="With --simulate: a cluster of so many."
+            parser=whole_number(1, 64),
+            metavar="N",
+            help="With --simulate, run a cluster of this many hosts.",
         ),
     ] = None,
 ) -> None:
-    """Replay traces through the chains, under the controller."""
+    """Send captured packets through the chains.
+
+    It starts a worker and a controller, feeds them the traces in place of ports, and prints the
+    drops, the latency and the cores used. It needs no NIC and no root.
+
+    Example: flowshift replay edge.yaml in.pcap --out out.pcap
+    """
     from flowshift.controller.cli.progress import LiveView
     from flowshift.controller.cli.summary import conclude
     from flowshift.controller.config.other_files import CommandFiles
@@ -103,13 +145,13 @@ def replay(
     from flowshift.controller.page import Page
     from flowshift.controller.replay import METADATA_MODES, Replay, Simulation, run_replay
 
-    with blaming("--rate"):
+    with naming_option("--rate"):
         pace = parse_rate(rate)
-    with blaming("--load"):
+    with naming_option("--load"):
         steps = [] if load is None else parse_load(load)
         if steps and (pace or loops != 1):
             raise ValueError("takes the place of --rate and --loops")
-    with blaming("--priority-share"):
+    with naming_option("--priority-share"):
         share = parse_share(priority_share)
     traces = expand(traces)
     simulation = Simulation(costs) if simulate else None
@@ -118,13 +160,13 @@ def replay(
     if hosts:
         _check_cluster_options(simulate and bool(pace or steps), traces, page_file, flows)
     if simulation and reta:
-        with blaming("--reta"):
+        with naming_option("--reta"):
             simulation = replace(simulation, reta_write_ns=_parse_reta(reta))
     named = {"--out": out, "--json": report, "--report": page_file, "--flows": flows}
     outputs = {option: path for option, path in named.items() if path}
     inputs = [*traces, *filter(None, [costs])]
     config = load_overridden(file, cores, policy, host, CommandFiles(inputs, outputs))
-    with blaming("--metadata"):
+    with naming_option("--metadata"):
         metadata = metadata and choose(metadata, METADATA_MODES, "mode")
         if metadata and (simulate or config.worker.host != "standalone"):
             raise ValueError("needs the stand-alone worker, without --simulate")
@@ -133,7 +175,10 @@ def replay(
             "--compiled: the simulator takes its costs from --costs, not from the code"
         )
     if fresh_flows and has_subscribers(config):
-        raise InputError("--fresh-flows: would rewrite the tunnels of 'shard_key: subscriber'")
+        raise InputError(
+            "--fresh-flows: cannot be used with 'shard_key: subscriber', since it would rewrite "
+            "the subscribers' tunnel headers"
+        )
     program = program_for(config, compiled)
     for warning in replay_warnings(config, paced=bool(pace or steps), simulated=simulate):
         print_warning(warning)

@@ -17,8 +17,8 @@ from flowshift.controller.cli.options import (
     PageFile,
     PolicyName,
     ReportFile,
-    blaming,
     load_overridden_source,
+    naming_option,
     seed_or_random,
 )
 from flowshift.controller.messages import counted, print_warning, printable, timestamp
@@ -43,7 +43,12 @@ def run(
     host: HostName = None,
     compiled: Compiled = False,
 ) -> None:
-    """Forward between the configured ports, under the controller, until stopped."""
+    """Forward live traffic, with a worker and a controller.
+
+    It starts both, and forwards between the file's ports until you press Ctrl-C. Then it prints a
+    summary. SIGHUP reloads and applies the file. In service, use `flowshift worker` and `flowshift
+    controller` instead.
+    """
     from flowshift.controller.cli.progress import LiveView
     from flowshift.controller.cli.summary import conclude
     from flowshift.controller.config.kept import KeptFile
@@ -55,7 +60,7 @@ def run(
     from flowshift.controller.page import Page
     from flowshift.controller.run import live_job, run_job
 
-    with blaming("--duration"):
+    with naming_option("--duration"):
         duration_ns = None if duration is None else parse_duration(duration)
     named = {"--json": report, "--report": page_file}
     outputs = {option: path for option, path in named.items() if path}
@@ -63,10 +68,13 @@ def run(
     source = load_overridden_source(file, cores, policy, host, live=True, command=command)
     config = source.config
     if config.worker.peer:
-        cause = "only `flowshift worker` can stand by for another; start that, or leave this out"
+        cause = "high availability needs `flowshift worker`; use that command, or remove this key"
         raise source.error([Problem(cause, ("worker", "peer"))])
     if config.cluster:
-        cause = "start its hosts with `flowshift worker`, and then `flowshift controller`"
+        cause = (
+            "`flowshift run` cannot run a cluster; start its hosts with `flowshift worker`, and "
+            "then `flowshift controller`"
+        )
         raise source.error([Problem(cause, ("cluster",))])
     lock_ports_and_state(config)
     guard_ports(config, print_warning)
@@ -93,7 +101,7 @@ def run(
 
 
 def _log(news: object) -> None:
-    """Traffic matters more than a reader of the log that has gone."""
+    """Ignores a closed stdout, which must not stop the forwarding."""
     with suppress(OSError):
         print(printable(f"{timestamp()} {news}"), flush=True)
 

@@ -8,10 +8,18 @@ import typer
 
 def schema(
     as_markdown: Annotated[
-        bool, typer.Option("--markdown", help="Print the manual's tables of keys instead.")
+        bool,
+        typer.Option(
+            "--markdown", help="Print the reference of all keys as Markdown tables instead."
+        ),
     ] = False,
 ) -> None:
-    """Print the configuration's JSON Schema, for editors."""
+    """Print the configuration's JSON Schema.
+
+    An editor can use it to complete keys, show their descriptions and mark mistakes.
+
+    Example: flowshift schema > flowshift.schema.json
+    """
     from flowshift.controller.config.json_schema import json_schema
     from flowshift.controller.config.reference import markdown
 

@@ -4,5 +4,11 @@ from flowshift.controller import programs
 
 
 def sdk() -> None:
-    """Print the folder of the SDK for network functions, for PKG_CONFIG_PATH."""
+    """Print the path of the SDK for your own functions.
+
+    The folder holds the headers, libraries and pkg-config file with which you build a network
+    function as a plugin.
+
+    Example: export PKG_CONFIG_PATH=$(flowshift sdk)
+    """
     print(programs.sdk())

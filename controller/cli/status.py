@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowshift.controller.cli.options import AsJson, blaming, whole_number
+from flowshift.controller.cli.options import AsJson, naming_option, whole_number
 from flowshift.controller.cli.reaching import TlsFolder, WorkerAddress, WorkerFile, reach
 from flowshift.controller.errors import InputError
 from flowshift.controller.messages import (
@@ -40,7 +40,12 @@ def status(
     tls: TlsFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what a running worker is doing."""
+    """Show what a running worker is doing.
+
+    It prints the ports, packet and drop counts, flows, NAT (CGNAT) pools, backends, SLOs and each
+    core's load. It also shows the state of a high-availability peer or a cluster. To keep watching,
+    use `flowshift top`.
+    """
     from flowshift.controller.status import build_status
 
     with reach(file, address, tls) as worker:
@@ -52,18 +57,22 @@ def top(
     file: WorkerFile = None,
     address: WorkerAddress = None,
     tls: TlsFolder = None,
-    interval: Annotated[str, typer.Option(metavar="TIME", help="Between screens.")] = "1s",
+    interval: Annotated[str, typer.Option(metavar="TIME", help="The time between updates.")] = "1s",
     screens: Annotated[
         int | None,
-        typer.Option(parser=whole_number(1), metavar="N", help="Stop after so many screens."),
+        typer.Option(parser=whole_number(1), metavar="N", help="Stop after this many updates."),
     ] = None,
 ) -> None:
-    """Watch a running worker. Latencies are those since the screen before."""
+    """Watch a running worker's status.
+
+    It shows the same as `flowshift status`, and updates it until you press Ctrl-C. The latencies
+    cover only the time since the previous update.
+    """
     from rich.console import Console
     from rich.live import Live
     from rich.text import Text
 
-    with blaming("--interval"):
+    with naming_option("--interval"):
         interval_ns = parse_duration(interval)
     if interval_ns < 10 * MILLISECOND:
         raise InputError(f"--interval: must be at least 10ms, not {interval}")

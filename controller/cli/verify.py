@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from flowshift.controller import programs
-from flowshift.controller.cli.options import AsJson, blaming
+from flowshift.controller.cli.options import AsJson, naming_option
 from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import check_outputs, is_descriptor
 from flowshift.controller.messages import counted, print_fields, print_warning
@@ -20,32 +20,53 @@ _FAULTS = ("lost", "reordered", "duplicated", "unexpected", "remapped")
 
 
 def verify(
-    sent: Annotated[Path, typer.Argument(metavar="IN", help="A capture of what went in.")],
-    received: Annotated[Path, typer.Argument(metavar="OUT", help="A capture of what came out.")],
+    sent: Annotated[
+        Path, typer.Argument(metavar="IN", help="A capture of the packets that went in.")
+    ],
+    received: Annotated[
+        Path, typer.Argument(metavar="OUT", help="A capture of the packets that came out.")
+    ],
     as_json: AsJson = False,
     matchers: Annotated[
         list[str] | None,
         typer.Option(
             "--matcher",
             metavar="NAME",
-            help="What may change: identity (nothing), nat, vlan or gre. Repeat it to combine "
-            "them. Default: nat, and vlan or gre if only one capture has them.",
+            help="Which changes to a packet are expected: identity (none), nat, vlan or gre. "
+            "Repeat the option to combine them. Default: nat, and also vlan or gre if only one of "
+            "the captures has such headers.",
         ),
     ] = None,
     expression: Annotated[
         str | None,
-        typer.Option("--filter", metavar="FILTER", help="A pcap filter for both captures."),
+        typer.Option(
+            "--filter",
+            metavar="FILTER",
+            help="Compare only the packets that match this tcpdump-style filter.",
+        ),
     ] = None,
     flows: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write every flow's result as JSON lines.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Write each flow's result to this file, as one JSON line each."
+        ),
     ] = None,
 ) -> None:
-    """Find loss, reordering, duplicates and delay by comparing two captures."""
-    with blaming("--matcher"):
+    """Compare two captures for loss, reordering and delay.
+
+    It matches each packet that came out with one that went in, even through a NAT. The exit status
+    is 1 if a packet was lost, reordered, duplicated or unexpected, or if a flow's NAT mapping
+    changed.
+
+    Example: flowshift verify in.pcap out.pcap
+    """
+    with naming_option("--matcher"):
         arguments = [f"--matcher={choose(name, _MATCHERS, 'matcher')}" for name in matchers or []]
     if flows is not None:
         if is_descriptor(flows):
-            raise InputError(f"--flows {flows}: cannot share this command's pipes; name a file")
+            raise InputError(
+                f"--flows {flows}: cannot write to this command's own pipes; name a file"
+            )
         check_outputs({"--flows": flows}, inputs=[sent, received])
     arguments += programs.flags({"filter": expression or None, "flows": flows})
 

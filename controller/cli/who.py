@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from flowshift.controller.cli.flows import protocol_number
-from flowshift.controller.cli.options import AsJson, blaming
+from flowshift.controller.cli.options import AsJson, naming_option
+from flowshift.controller.cli.protocols import protocol_number
 from flowshift.controller.errors import FlowshiftError, InputError
 from flowshift.controller.messages import print_warning, printable
 
@@ -24,43 +24,64 @@ def who(
     endpoint: Annotated[
         str,
         typer.Argument(
-            metavar="ADDRESS:PORT", help="As seen from outside. For GRE and ESP, only the address."
+            metavar="ADDRESS:PORT",
+            help="The public address and port. For GRE and ESP, give only the address.",
         ),
     ],
     logs: Annotated[
         list[Path],
-        typer.Argument(metavar="LOG", help="Each worker's nat `log`. Rotated files count too."),
+        typer.Argument(
+            metavar="LOG",
+            help="The file that the nat function's `log` names, from each worker. Its rotated "
+            "files are read too.",
+        ),
     ],
     at: Annotated[
         str,
         typer.Option(
             metavar="TIME",
-            help="Such as 2031-07-04T12:00:03Z, or 12:00:03 for today. Without a zone it is UTC.",
+            help="The time to look up, such as 2031-07-04T12:00:03Z, or 12:00:03 for today. "
+            "Without a zone it is UTC.",
         ),
     ],
-    protocol: Annotated[str | None, typer.Option(metavar="P", help="Such as tcp or udp.")] = None,
+    protocol: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PROTOCOL", help="Only mappings of this IP protocol, such as tcp or udp."
+        ),
+    ] = None,
     remote: Annotated[
         str | None,
-        typer.Option(metavar="ADDRESS[:PORT]", help="The other end, where hosts share a port."),
+        typer.Option(
+            metavar="ADDRESS[:PORT]",
+            help="The remote end of the connection, which tells apart inside hosts that shared "
+            "the port.",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say which inside host had an outside address and port of a NAT at some time."""
+    """Find the inside host behind a NAT address and port.
+
+    It searches the NAT (CGNAT) logs for the inside host that had a public address and port at a
+    given time, as an abuse report requires. No worker needs to run.
+
+    Example: flowshift who 203.0.113.5:40112 nat.jsonl --at 12:00:03
+    """
     from flowshift.controller.nat_log import Question, leases_at, with_rotated
 
-    with blaming("ADDRESS:PORT"):
+    with naming_option("ADDRESS:PORT"):
         address, port = _endpoint(endpoint)
-    with blaming("--at"):
+    with naming_option("--at"):
         first, last = _moment(at)
-    with blaming("--protocol"):
+    with naming_option("--protocol"):
         number = None if protocol is None else protocol_number(protocol)
-    with blaming("--remote"):
+    with naming_option("--remote"):
         peer = None if remote is None else _endpoint(remote)
     if missing := [log for log in logs if not with_rotated(log)]:
         raise InputError(f"{missing[0]}: no such file")
     groups = [[file.resolve() for file in with_rotated(log)] for log in logs]
     question = Question(address, port, first, last, number)
-    # A shell's pattern names the rotated files too.
+    # A shell glob may also name the rotated files, which must not be read twice.
     leases = [
         lease
         for files in dict.fromkeys(map(tuple, groups))
@@ -75,7 +96,7 @@ def who(
     if not holders:
         raise FlowshiftError(f"by these logs, nobody had {endpoint} at {first.isoformat()}")
     if len({each["inside"]["address"] for each in holders}) > 1:
-        print_warning("several hosts had it; give --protocol, --remote or a more exact time")
+        print_warning("several inside hosts had it; give --protocol, --remote or a more exact time")
 
 
 def _endpoint(text: str) -> tuple[str, int]:

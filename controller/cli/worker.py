@@ -16,8 +16,8 @@ from flowshift.controller.cli.options import (
     ConfigFile,
     Cores,
     LiveSeed,
-    blaming,
     load_overridden_source,
+    naming_option,
     seed_or_random,
 )
 from flowshift.controller.cli.reaching import TlsFolder
@@ -30,7 +30,10 @@ if TYPE_CHECKING:
 
 LocalSocket = Annotated[
     Path | None,
-    typer.Option(metavar="PATH", help="Also serve this machine's users there, without TLS."),
+    typer.Option(
+        metavar="PATH",
+        help="Also listen on this Unix socket, without TLS, for commands on this machine.",
+    ),
 ]
 
 
@@ -44,13 +47,21 @@ def worker(
     name: Annotated[
         str | None,
         typer.Option(
-            "--name", metavar="NAME", help="In a cluster, the host to be. Default: this machine's."
+            "--name",
+            metavar="NAME",
+            help="In a cluster, which of cluster.hosts this worker is. Default: this "
+            "machine's hostname.",
         ),
     ] = None,
 ) -> NoReturn:
-    """Forward between the configured ports, and serve controllers at worker.address."""
+    """Run the worker daemon, which forwards packets.
+
+    It opens the file's ports, and listens at worker.address for controllers and commands. It
+    forwards even when no controller runs. Use it for service, for high availability and for the
+    hosts of a cluster.
+    """
     launch = _launch_of(file, seed, _options(cores, tls, socket, compiled))
-    with blaming("--name"):
+    with naming_option("--name"):
         if launch.source.hosts:
             launch = replace(launch, source=launch.source.host_named(name or gethostname()))
         elif name is not None:
@@ -66,18 +77,25 @@ def upgrade(
     socket: LocalSocket = None,
     compiled: Compiled = False,
     foreground: Annotated[
-        bool, typer.Option("--foreground", help="Become the new worker, as `worker` does.")
+        bool,
+        typer.Option(
+            "--foreground", help="Run the new worker in the foreground, as `flowshift worker` does."
+        ),
     ] = False,
     if_needed: Annotated[
         bool,
         typer.Option(
-            "--if-needed", help="Only for a new program, or settings that `apply` refuses."
+            "--if-needed",
+            help="Upgrade only if a new program is installed, or if the file has changes "
+            "that `flowshift apply` cannot make.",
         ),
     ] = False,
 ) -> None:
-    """Replace the running worker with a new one, which takes over its connections and ports.
+    """Replace a running worker, and keep its connections.
 
-    The new one has the running one's options, unless others are given.
+    It starts a new worker, which takes over the old one's ports and flows. Use it after you install
+    a new release, or for a key that `flowshift apply` cannot change. The new worker keeps the old
+    one's options, unless you give others.
     """
     from flowshift.controller.upgrade import NoPredecessorError, Predecessor, obstacles_to_upgrading
 
@@ -134,7 +152,7 @@ def _launch_of(file: Path, seed: int | None, options: "Options") -> "Launch":
 
 
 def _in_background(replace_worker: Callable[[int], None]) -> None:
-    """Returns once the new worker serves. A child that exits sooner has said why."""
+    """Returns once the new worker serves. A child that exits sooner has printed its error."""
     from flowshift.controller import programs
 
     reader, writer = os.pipe()
@@ -147,7 +165,7 @@ def _in_background(replace_worker: Callable[[int], None]) -> None:
     try:
         has_started = os.read(reader, 1)
     except Interrupted:
-        # It ends a worker only until that takes the ports. Later there would be none left.
+        # SIGUSR1 stops the new worker only before it takes the ports, so one worker always remains.
         os.kill(child, signal.SIGUSR1)
         has_started = os.read(reader, 1)
     if has_started:
@@ -155,7 +173,7 @@ def _in_background(replace_worker: Callable[[int], None]) -> None:
         return
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if status == -signal.SIGUSR1:
-        raise FlowshiftError("the upgrade was broken off, and the running worker goes on")
+        raise FlowshiftError("the upgrade was interrupted, and the running worker goes on")
     if status < 0:
         death = programs.failure("the new worker", status, "")
         raise FlowshiftError(f"{death}; the running worker goes on")

@@ -14,6 +14,9 @@ app.command()(send)
 
 @app.callback()
 def _before_any_command(context: typer.Context) -> None:
-    """Inspect, make and send traces."""
-    if context.invoked_subcommand != "send":  # Which reports what it sent.
+    """Inspect, generate and send packet traces.
+
+    A trace is one or more pcap or pcapng files that are read as a single stream of packets.
+    """
+    if context.invoked_subcommand != "send":  # After a signal, `send` still prints a report.
         context.obj.interrupt_at_once()

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from flowshift.controller.cli.protocols import PROTOCOL_NAMES, format_endpoint
 from flowshift.controller.messages import print_fields
-from flowshift.controller.units import MICROSECOND, SECOND, format_duration
+from flowshift.controller.units import MICROSECOND, SECOND, format_duration, with_si_prefix
 
 Facts = Mapping[str, Any]
 
-_PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 47: "gre", 50: "esp", 58: "icmp6", 132: "sctp"}
 _KINDS = ("ipv4", "ipv6", "non_ip", "malformed", "tcp", "udp", "icmp")
 _TOP_SHARES = {
     "top_flow": "top flow",
@@ -31,11 +31,8 @@ def print_description(facts: Facts) -> None:
 
 def scaled(value: float, unit: str) -> str:
     """To three digits, with an SI prefix."""
-    value = float(f"{value:.3g}")
-    for prefix, size in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
-        if value >= size:
-            return f"{value / size:g} {prefix}{unit}"
-    return f"{value:g} {unit}"
+    number, prefix = with_si_prefix(float(f"{value:.3g}"))
+    return f"{number:g} {prefix}{unit}"
 
 
 def _fields(facts: Facts) -> list[tuple[str, str]]:
@@ -99,7 +96,7 @@ def _print_histogram(title: str, sizes: Facts, total: int) -> None:
 def _print_flows(flows: Sequence[Facts], packets: int) -> None:
     rows = [
         (
-            _PROTOCOLS.get(flow["protocol"], f"ip/{flow['protocol']}"),
+            PROTOCOL_NAMES.get(flow["protocol"], f"ip/{flow['protocol']}"),
             _endpoint(flow["source"], flow["source_port"]),
             _endpoint(flow["destination"], flow["destination_port"]),
             f"{flow['packets']:,}",
@@ -114,9 +111,7 @@ def _print_flows(flows: Sequence[Facts], packets: int) -> None:
 
 
 def _endpoint(address: str, port: int) -> str:
-    if not port:
-        return address
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+    return format_endpoint(address, port) if port else address
 
 
 def _print_table(title: str, alignments: str, rows: Sequence[Sequence[str]]) -> None:

@@ -23,13 +23,25 @@ def info(
     as_json: AsJson = False,
     top: Annotated[
         int,
-        typer.Option(parser=whole_number(0, 100_000), metavar="N", help="Heaviest flows to list."),
+        typer.Option(
+            parser=whole_number(0, 100_000),
+            metavar="N",
+            help="How many of the largest flows to list.",
+        ),
     ] = 10,
     plots: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Draw rates, flows, sizes and skew there.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Write plots of the rates, flows, packet sizes and flow sizes to this folder.",
+        ),
     ] = None,
 ) -> None:
-    """Describe traces: their rates, sizes, flows and skew."""
+    """Show statistics about a trace.
+
+    It prints the packet and bit rates, the packet sizes, the number of flows, and how much of the
+    traffic the largest flows carry.
+    """
     captures = expand(traces)
     if plots:
         _prepare(plots, captures)
@@ -49,7 +61,7 @@ def info(
 
 
 def _prepare(folder: Path, captures: list[Path]) -> None:
-    """Before the traces are read, which may take an hour."""
+    """Checks the plots' folder first, since reading the traces may take an hour."""
     from flowshift.controller.cli.trace.drawings import files_in
 
     try:

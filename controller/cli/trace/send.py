@@ -13,7 +13,7 @@ from flowshift.controller.cli.options import (
     Loops,
     Preload,
     TraceFiles,
-    blaming,
+    naming_option,
     whole_number,
 )
 from flowshift.controller.cli.trace import native
@@ -39,11 +39,15 @@ _UNSENT = {
 def send(
     context: typer.Context,
     traces: TraceFiles,
-    port: Annotated[str, typer.Option(metavar="DEVICE", help="The network device to send on.")],
+    port: Annotated[
+        str, typer.Option(metavar="DEVICE", help="The network interface to send on, such as eth1.")
+    ],
     rate: Annotated[
         str | None,
         typer.Option(
-            metavar="R", help="1x (the trace's clock; the default), 2Mpps, 10Gbps or max."
+            metavar="RATE",
+            help="How fast to send: 1x (the trace's own timing, which is the default), "
+            "max, or a rate such as 2Mpps or 10Gbps.",
         ),
     ] = None,
     load: LoadSteps = None,
@@ -51,18 +55,29 @@ def send(
     fresh_flows: FreshFlows = False,
     preload: Preload = False,
     seed: Annotated[
-        int, typer.Option(parser=whole_number(0), metavar="N", help="Seeds the times of --load.")
+        int,
+        typer.Option(
+            parser=whole_number(0),
+            metavar="N",
+            help="The random seed for the arrival times of --load.",
+        ),
     ] = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Pace traces onto a device, for a worker that runs elsewhere."""
+    """Send a trace out of a network interface.
+
+    Use it as a traffic generator for a worker at the other end of the link. It reports the rate
+    that it reached, and any packets that it could not send.
+
+    Example: flowshift trace send in.pcap --port eth1 --rate 20kpps
+    """
     options: dict[str, object] = {"loops": loops, "seed": seed}
     if load is None:
-        with blaming("--rate"):
+        with naming_option("--rate"):
             if pace := parse_rate("1x" if rate is None else rate):
                 options[pace.kind] = pace.value
     else:
-        with blaming("--load"):
+        with naming_option("--load"):
             if rate is not None or loops != 1:
                 raise ValueError("takes the place of --rate and --loops")
             options["load"] = load_argument(parse_load(load))

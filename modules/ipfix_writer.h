@@ -46,7 +46,10 @@ enum class IpfixElement : std::uint16_t {
 // needs it, and again once `template_interval` has passed.
 class IpfixWriter {
  public:
-  static constexpr Nanos kUsualTemplateInterval = 30 * kSecond;
+  // A file may be rotated between any two messages, so each message in one has its own templates.
+  static constexpr Nanos default_template_interval(bool is_file) {
+    return is_file ? 0 : 30 * kSecond;
+  }
 
   IpfixWriter(std::uint32_t observation_domain, Nanos template_interval)
       : observation_domain_(observation_domain), template_interval_(template_interval) {}

@@ -26,7 +26,8 @@ std::string read_file(const Setup& setup, const Argument& name) {
   for (int count = 0; (count = gzread(file.get(), block.data(), block.size())) > 0;) {
     text.append(block.data(), count);
     if (text.size() > kMaxSize)
-      name.refuse(fmt::format("{}: more than {} MiB", path, kMaxSize >> 20U));
+      name.refuse(
+          fmt::format("{}: holds more than {} MiB, which is the limit", path, kMaxSize >> 20U));
   }
   int status = Z_OK;
   const char* message = gzerror(file.get(), &status);

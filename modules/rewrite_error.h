@@ -12,6 +12,8 @@
 
 namespace flowshift {
 
+constexpr End opposite(End end) { return end == End::kSource ? End::kDestination : End::kSource; }
+
 // Does to an error what rewrite_endpoint<kEnd>() does to the packets that travel with it. The
 // quoted packet went the other way, so its other end changes. The error's own address changes only
 // if it was that end's, so a router on the path keeps its own. `quote` is from quote_of(), and
@@ -19,7 +21,7 @@ namespace flowshift {
 template <End kEnd>
 void rewrite_error(std::span<std::uint8_t> frame, Layout& layout, Quote& quote, Be32 address,
                    Be16 port) {
-  constexpr End kQuotedEnd = kEnd == End::kSource ? End::kDestination : End::kSource;
+  constexpr End kQuotedEnd = opposite(kEnd);
   const auto& ip = header_at<Ipv4Header>(&frame[layout.network_offset]);
   const auto& quoted = header_at<Ipv4Header>(quote.bytes.data());
   if (kEnd == End::kDestination || ip.source == quoted.destination) {

@@ -38,7 +38,7 @@ class Timeouts {
 
  private:
   static constexpr Nanos kTcp = 124 * kMinute;          // RFC 5382, REQ-5.
-  static constexpr Nanos kTcpTransitory = 4 * kMinute;  // Likewise.
+  static constexpr Nanos kTcpTransitory = 4 * kMinute;  // RFC 5382, REQ-5.
   static constexpr Nanos kUdp = 5 * kMinute;            // RFC 4787, REQ-5.
   static constexpr Nanos kIcmp = kMinute;               // RFC 5508, REQ-2.
   static constexpr Nanos kShort = 30 * kSecond;  // Longer than a resolver waits for an answer.

@@ -19,7 +19,7 @@ class ThreadPool {
 
   embedded::Worker& worker() const { return *worker_; }
   embedded::Core& join(Module& module, std::optional<embedded::Sources> sources);
-  // With BESS's workers paused: sends on every packet that is inside.
+  // Forwards the packets that are still in the engine, and stops it. BESS's workers must be paused.
   void disband(const Module& leaving);
 
  private:

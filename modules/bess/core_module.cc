@@ -28,7 +28,7 @@ std::shared_ptr<embedded::RxRing> make_rx_ring(std::size_t size) {
 
 }  // namespace
 
-// Like BESS's Queue, it parts the workers before it from those after it.
+// Like BESS's Queue, it separates the BESS workers upstream from those downstream.
 CoreModule::CoreModule() {
   is_task_ = true;
   propagate_workers_ = false;

@@ -15,7 +15,7 @@ namespace {
 
 constexpr Be32 kEveryHost{0xffff'ffff};
 
-// A `qos` in front refuses the unknown already.
+// A `qos` earlier in the chain already drops unknown subscribers, so the list is then optional.
 std::optional<subscribers::Directory> directory_for(Setup& setup) {
   setup.require_lines();
   const bool is_behind_qos = setup.chain().functions.front().type == "qos";

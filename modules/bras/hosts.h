@@ -7,7 +7,7 @@
 
 namespace flowshift::bras {
 
-// A station behind a subscriber's line, and how to reach it. Zeroed, it is nobody.
+// A device on a subscriber's line, and how to reach it. A zeroed entry is unused.
 struct Host {
   bool is_known() const { return outer.is_valid(); }
 
@@ -17,8 +17,8 @@ struct Host {
   VlanTag inner;
 };
 
-// One subscriber's hosts, from the one that sent last. A new one takes the place of the one that
-// has been silent for longest, so a subscriber can crowd out only its own.
+// One subscriber's hosts, with the most recent sender first. A new one takes the place of the one
+// that has been silent for longest, so a subscriber can crowd out only its own.
 class Hosts {
  public:
   explicit Hosts(std::span<Host> hosts) : hosts_(hosts) {}

@@ -34,7 +34,8 @@ MacAddress mac_in(const Argument& argument) {
   MacAddress mac;
   for (std::size_t i = mac.size(); i-- != 0; number >>= 8U)
     mac[i] = static_cast<std::uint8_t>(number);
-  if (is_group(mac)) argument.refuse("must be the address of one station, not of a group");
+  if (is_group(mac))
+    argument.refuse("must be a unicast MAC address, not a multicast or broadcast one");
   return mac;
 }
 

@@ -26,15 +26,17 @@ class Firewall {
     Tuple4 first;  // Of an IPv4 flow's first packet, as it was received.
     TcpState tcp;
     bool has_allowed_syn : 1;
-    // The first packet was the server's, and the rules have yet to allow one of the client's.
-    bool doubts_client : 1;
+    // The first packet came from the server, and the rules have not yet allowed one from the
+    // client.
+    bool is_client_unchecked : 1;
     // An IPv6 flow's first packet named a service's member, where its key has the front.
     bool names_member : 1;
-    // The entry stands for no one connection, so every packet is judged. The rest is for these.
+    // The entry may cover several connections, so the rules judge every packet. The next two fields
+    // are only for such entries.
     bool is_connectionless : 1;
-    bool allows_fragments : 1;  // As it did the latest first one.
+    bool allows_fragments : 1;  // The latest first fragment was allowed.
     std::uint8_t pinged : 2;    // A bit for each direction.
-    bool was_invited : 1;       // By a nat's `filtering`, where the default would have denied it.
+    bool was_invited : 1;       // A nat's `filtering` let it in, against the default rule.
   };
 
   // Where the first packet came in. It lies behind the FlowState, so that a state file without it
@@ -72,7 +74,7 @@ class Firewall {
       flow.names_member = opening.flow().ipv6_key != tuple6_of(packet.data, packet.layout);
     }
     flow.has_allowed_syn = TcpState::is_syn(tcp_flags(packet));
-    flow.doubts_client = is_from_server(packet);
+    flow.is_client_unchecked = is_from_server(packet);
     return visit_tuple(packet.data, packet.layout,
                        [&](const auto& tuple) { return judge_first(opening, tuple, flow); });
   }
@@ -111,12 +113,12 @@ class Firewall {
       return judge_alone(packet, flow, context);
 
     const std::uint8_t flags = tcp_flags(packet);
-    const bool is_doubted = flow.doubts_client && packet.direction == Direction::kReply;
-    if (is_doubted || (TcpState::is_syn(flags) && !is_in_handshake(flow))) [[unlikely]] {
+    const bool needs_check = flow.is_client_unchecked && packet.direction == Direction::kReply;
+    if (needs_check || (TcpState::is_syn(flags) && !is_in_handshake(flow))) [[unlikely]] {
       const Verdict verdict =
           packet.layout.inherits_ports ? denied_ : judge_again(packet, flow, context);
       if (verdict != Verdict::kForward) return verdict;
-      if (is_doubted) flow.doubts_client = false;
+      if (needs_check) flow.is_client_unchecked = false;
       if (TcpState::is_syn(flags)) flow.has_allowed_syn = true;
     }
     // A later fragment has no flags, and must not take back a reset.
@@ -128,8 +130,8 @@ class Firewall {
 
   template <typename Address>
   static bool delegate(BasicDelegation<Address>& packets, const FlowState& flow) {
-    const bool is_doubted = flow.doubts_client && packets.direction == Direction::kReply;
-    return !flow.is_connectionless && !is_doubted && flow.tcp.can_do_without(packets);
+    const bool needs_check = flow.is_client_unchecked && packets.direction == Direction::kReply;
+    return !flow.is_connectionless && !needs_check && flow.tcp.can_do_without(packets);
   }
 
   Nanos idle_limit(const FlowState& flow, const Flow& entry) const {
@@ -161,7 +163,7 @@ class Firewall {
     if (rule == nullptr) return Verdict::kSpoofedSource;
     if (!rule->allows() && rules_.is_default(*rule) && inside_->is_invited(opening)) {
       opening.count(invited_);
-      flow.doubts_client = false;
+      flow.is_client_unchecked = false;
       flow.was_invited = true;
       return Verdict::kForward;
     }
@@ -171,7 +173,7 @@ class Firewall {
     return apply(*rule, opening, packet, tuple, origin);
   }
 
-  // A flow that has no route for now, as just after a start, gets the benefit of the doubt.
+  // A flow that has no route for now, as just after a start, is not denied.
   template <typename Address>
   bool is_denied_now(const Opening& opening, const FlowState& flow, PortVlan entry,
                      const Tuple<Address>& first, const Tuple<Address>& translated) const {
@@ -221,7 +223,7 @@ class Firewall {
   // A reply comes from where the first packet went, and goes to where that seemed to come from. But
   // a client whose server spoke first knows of no port that a nat has just drawn.
   static Tuple4 reply_tuple(const FlowState& flow, const Flow& entry) {
-    const Tuple4& known = flow.doubts_client ? entry.ipv4.key : entry.ipv4.alias;
+    const Tuple4& known = flow.is_client_unchecked ? entry.ipv4.key : entry.ipv4.alias;
     return {.source = flow.first.destination,
             .destination = known.source,
             .ports = {.source = flow.first.ports.destination, .destination = known.ports.source}};

@@ -137,7 +137,10 @@ Rules::Rules(Setup& setup, const Zones& zones) {
   for (std::size_t rule = 0; rule < list.size(); ++rule) {
     list.visit(rule, [&](const Argument& item) {
       const std::string& name = names_.emplace_back(counter_name(item, rule + 1));
-      if (!taken.insert(name).second) item.refuse(fmt::format("the name '{}' is taken", name));
+      if (!taken.insert(name).second)
+        item.refuse(fmt::format(
+            "the name '{}' is taken by another rule, or by one of the firewall's own counters",
+            name));
       add(setup, zones, item, filters);
     });
   }
@@ -189,7 +192,7 @@ std::vector<const AddressSet*> Rules::sets_named(const Argument& item, std::stri
   if (!names) return sets;
   for (const Argument& name : names->list()) {
     const auto set = sets_.find(name.text());
-    if (sets_.empty()) name.refuse("names a set, and the firewall has no 'sets'");
+    if (sets_.empty()) name.refuse("names a set, but the firewall has no 'sets'");
     if (set == sets_.end()) {
       const auto known = std::views::keys(sets_);
       name.refuse(unknown_name("set", name.text(),
@@ -241,10 +244,12 @@ void Rules::check_index(Setup& setup, const RuleList& list) const {
     check_reach(setup, list, rule, tie < kTieWorthAWarning);
   }
   if (tie >= kTieWorthAWarning) {
-    setup.warn(setup.arguments().required("rules"),
-               fmt::format("{} rules differ in no address, port or other plain field, so a "
-                           "new flow may be tried against each of them",
-                           tie));
+    setup.warn(
+        setup.arguments().required("rules"),
+        fmt::format(
+            "{} rules cannot be indexed, because no address, port or other header field tells them "
+            "apart; each new flow may be checked against all of them, which is slow",
+            tie));
   }
 }
 
@@ -265,8 +270,8 @@ void Rules::check_reach(Setup& setup, const RuleList& list, std::size_t rule,
     return;
   }
   const std::string cause =
-      "can never match: rules see only IP packets, without their tags. A rule's 'from' or a "
-      "chain's 'match' can choose by tag";
+      "can never match: rules see only IP packets, with their VLAN tags removed; to select a VLAN, "
+      "use the rule's 'from' or the chain's 'match'";
   // The operator would believe that something is blocked.
   if (!rules_[rule].allows()) list.visit(rule, [&](const Argument& item) { item.refuse(cause); });
   list.warn(setup, rule, cause);

@@ -58,12 +58,14 @@ Zone Zones::port_named(const Argument& name) const {
   const std::size_t dot = text.rfind('.');
   const auto port = std::ranges::find(known, text.substr(0, dot));
   if (port == known.end()) {
-    if (known.empty()) name.refuse("names a port, and the configuration has no 'ports'");
+    if (known.empty()) name.refuse("names a port, but the configuration has no 'ports'");
     for (const auto& [other, members] : zones_) known.push_back(other);
     name.refuse(unknown_name("zone or port", text, known));
   }
   const auto vlan = vlan_in(std::string_view(text).substr(dot + 1));
-  if (!vlan) name.refuse(fmt::format("'{}' needs a VLAN from 1 to 4094, or 'untagged'", text));
+  if (!vlan)
+    name.refuse(
+        fmt::format("'{}' needs a VLAN from 1 to 4094, or 'untagged', after the dot", text));
   const PortVlan place(port - known.begin(), *vlan);
   zone.add(place, place);
   return zone;

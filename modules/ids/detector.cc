@@ -73,9 +73,9 @@ Counters::Counters(Setup& setup)
       tunnels_not_opened(setup.counter("tunnel_packets_not_opened")),
       flows_by_app{setup.counter("http_flows"), setup.counter("tls_flows"),
                    setup.counter("dns_flows")},
-      by_blindness{setup.counter("inspection_no_memory"), setup.counter("messages_oversized"),
-                   setup.counter("messages_malformed"),   setup.counter("bodies_not_decoded"),
-                   setup.counter("body_bytes_skipped"),   setup.counter("work_limit")} {}
+      by_skip_reason{setup.counter("inspection_no_memory"), setup.counter("messages_oversized"),
+                     setup.counter("messages_malformed"),   setup.counter("bodies_not_decoded"),
+                     setup.counter("body_bytes_skipped"),   setup.counter("work_limit")} {}
 
 Drops::Drops(Setup& setup)
     : rule(setup.drop_reason("ids_rule")),

@@ -51,7 +51,7 @@ struct Counters {
   CounterId tunnelled;
   CounterId tunnels_not_opened;
   std::array<CounterId, 3> flows_by_app;  // Without App::kUnknown.
-  std::array<CounterId, 6> by_blindness;
+  std::array<CounterId, 6> by_skip_reason;
   std::vector<CounterId> by_rule;
 };
 

@@ -18,7 +18,7 @@ class Ids {
 
   explicit Ids(Setup& setup) : detector_(setup) {}
 
-  // Behind the part that every state file has.
+  // The Session is extra state, so that state files with only the FlowState still open.
   static std::size_t extra_state() { return sizeof(Session) - sizeof(FlowState); }
 
   Verdict process(Packet& packet, FlowState& flow, Context& context) const {
@@ -35,7 +35,7 @@ class Ids {
   bool can_take_over(const Ids& former) const { return detector_.rules == former.detector_.rules; }
   void take_over(const Ids& former) const { detector_.pools.swap(former.detector_.pools); }
 
-  // Otherwise, what lay in the pools is gone.
+  // Unless the pools were taken over, whatever the flow held in them is gone.
   bool resume(Opening& opening, FlowState& flow, NoState& /*shard*/) const {
     const Resumption::Source source = opening.resumption()->source;
     if (source == Resumption::Source::kTakenOver) return true;
@@ -70,7 +70,7 @@ class Ids {
     // With a margin, since the engine's clock is not that of the packets.
     if (idle < kIdleTime + 2 * kSecond) return;
     Session& session = session_of(flow);
-    rest(visit(context, session.last_seen, session.space), session);
+    trim_idle(visit(context, session.last_seen, session.space), session);
   }
 
   Nanos idle_limit(const FlowState& flow, const Flow& entry) const {

@@ -92,7 +92,7 @@ void InnerFlows::sweep(Buffer& bucket) {
       close_first(*link);
       continue;
     }
-    if (is_idle(session, visit_.now)) rest(visit_, session);
+    if (is_idle(session, visit_.now)) trim_idle(visit_, session);
     link = &session.next_in_bucket;
   }
 }

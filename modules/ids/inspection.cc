@@ -20,7 +20,7 @@ Tuple6 mapped(const Tuple4& tuple) {
           .ports = tuple.ports};
 }
 
-// Inside hosts are as they know themselves. An error goes by the packet that it quotes.
+// The packet's tuple with all NAT undone. An ICMP error is translated by the packet that it quotes.
 Tuple4 untranslated(const Inside& inside, const Packet& packet) {
   Tuple4 ends = tuple4_of(packet.data, packet.layout);
   const auto quote =
@@ -121,7 +121,7 @@ Verdict inspect_tunnelled(const Visit& visit, Packet& packet, std::uint32_t netw
   const Verdict verdict = inspect_in(alone, visit, packet, datagram);
   close(visit, alone);
   visit.context.count(
-      visit.detector.counters.by_blindness[static_cast<std::size_t>(Blindness::kNoMemory)]);
+      visit.detector.counters.by_skip_reason[static_cast<std::size_t>(SkipReason::kNoMemory)]);
   const bool is_refused =
       verdict == Verdict::kForward && visit.detector.pools->reassembly.is_strict;
   return is_refused ? visit.detector.drops.uninspected : verdict;
@@ -200,7 +200,7 @@ Verdict inspect_in(Session& session, const Visit& visit, Packet& packet, Datagra
     begin_session(visit, packet, session);
   } else if (is_idle(session, visit.now)) [[unlikely]] {
     // The engine may not have got to it yet, and alerts must not depend on that.
-    rest(visit, session);
+    trim_idle(visit, session);
   }
   session.last_seen = visit.now;
   if (session.standing == Standing::kBlocked) {
@@ -234,7 +234,7 @@ Verdict inspect(const Visit& visit, Packet& packet, Session& session) {
   return inspect_in(session, visit, packet, nullptr);
 }
 
-void rest(const Visit& visit, Session& session) {
+void trim_idle(const Visit& visit, Session& session) {
   show_unfinished(visit, session, &StreamInspection::flush);
   trim(session, visit.workspace.buffers);
 }

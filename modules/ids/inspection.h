@@ -1,4 +1,5 @@
-// A flow's way through `ids`: each packet, with its fragments and tunnels undone, and the end.
+// The entry points of `ids`: inspecting a packet, with its fragments and tunnels, and ending a
+// flow.
 #pragma once
 
 #include "modules/ids/matching.h"
@@ -10,7 +11,7 @@ namespace flowshift::ids {
 [[gnu::noinline]] Verdict inspect(const Visit& visit, Packet& packet, Session& session);
 
 // For a flow that is_idle(): shows the rules the bodies that have gathered, and trims it.
-void rest(const Visit& visit, Session& session);
+void trim_idle(const Visit& visit, Session& session);
 
 // Shows the rules what is unfinished, and gives back all that the flow holds.
 void close(const Visit& visit, Session& session);

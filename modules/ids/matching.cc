@@ -78,7 +78,7 @@ bool Matching::confirm_payload(const Rule& rule, const Facts& facts, const Subje
 void Matching::report(RuleNumber number, const Facts& facts, const Message* message) {
   const Rule& rule = rules.rules[number];
   for (const FlowbitChange& change : rule.flowbit_changes) {
-    if (!session.flowbits.change(change, workspace.buffers)) note(Blindness::kNoMemory);
+    if (!session.flowbits.change(change, workspace.buffers)) note(SkipReason::kNoMemory);
   }
   if (rule.is_silent && rule.action == Action::kAlert) return;
 
@@ -123,10 +123,11 @@ Text Matching::summary_of(const Message& message) {
   });
 }
 
-void Matching::note(Blindness what, std::size_t amount, bool may_hide) {
-  count(visit.detector.counters.by_blindness[static_cast<std::size_t>(what)], amount);
+void Matching::note(SkipReason what, std::size_t amount, bool may_hide) {
+  count(visit.detector.counters.by_skip_reason[static_cast<std::size_t>(what)], amount);
   // The others are the operator's choice, or the usual ways of real servers.
-  is_blind_ |= may_hide && what != Blindness::kPastBodyLimit && what != Blindness::kUnknownCoding;
+  has_skipped_ |=
+      may_hide && what != SkipReason::kPastBodyLimit && what != SkipReason::kUnknownCoding;
 }
 
 bool Matching::may_drop_only_packet() const {
@@ -137,9 +138,9 @@ bool Matching::may_drop_only_packet() const {
 
 Verdict Matching::conclude() {
   const Detector& detector = visit.detector;
-  if (std::exchange(is_over_budget_, false)) note(Blindness::kOverBudget);
+  if (std::exchange(is_over_budget_, false)) note(SkipReason::kOverBudget);
   if (workspace.confirmer.take_pcre_limit()) count(detector.counters.pcre_limit);
-  if (workspace.matches.empty() && !is_blind_) [[likely]]
+  if (workspace.matches.empty() && !has_skipped_) [[likely]]
     return verdict_;
 
   std::ranges::sort(workspace.matches, {}, [](const Match& match) {
@@ -153,7 +154,7 @@ Verdict Matching::conclude() {
   workspace.summaries.cut_to(0);
 
   const bool is_open = session.standing == Standing::kInspected && !is_passed_;
-  if (std::exchange(is_blind_, false) && detector.pools->reassembly.is_strict && is_open) {
+  if (std::exchange(has_skipped_, false) && detector.pools->reassembly.is_strict && is_open) {
     // A stream has taken the bytes by now, so their next copy would pass unseen.
     if (ends_.protocol == protocol::kTcp) decide_flow(Standing::kBlocked, 0);
     if (verdict_ == Verdict::kForward) verdict_ = detector.drops.uninspected;

@@ -1,4 +1,4 @@
-// One packet's meeting with the rules: it gathers those that match, and then has them act.
+// Collects the rules that match one packet, and then applies their actions.
 #pragma once
 
 #include <optional>
@@ -86,7 +86,7 @@ class Matching {
     visit.context.count(counter, amount);
   }
   // `may_hide` says that a rule may have missed something for it.
-  void note(Blindness what, std::size_t amount = 1, bool may_hide = true);
+  void note(SkipReason what, std::size_t amount = 1, bool may_hide = true);
 
   // Whether a rule has matched that would drop this packet, but leave its flow open.
   bool may_drop_only_packet() const;
@@ -114,7 +114,7 @@ class Matching {
   Verdict verdict_ = Verdict::kForward;
   bool is_passed_ = false;
   bool is_over_budget_ = false;
-  bool is_blind_ = false;
+  bool has_skipped_ = false;
   bool wants_rejection_ = false;
 };
 

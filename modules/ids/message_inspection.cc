@@ -30,7 +30,7 @@ MessageInspection::MessageInspection(Matching& matching, const Facts& facts, App
                .sink = *this,
                .budget = workspace_.reading_budget} {}
 
-void MessageInspection::note(Blindness what, std::size_t count) {
+void MessageInspection::note(SkipReason what, std::size_t count) {
   matching_.note(what, count, !group_.scans.empty() || !group_.unfiltered.empty());
 }
 
@@ -59,7 +59,7 @@ void MessageInspection::inspect(const Message& message) {
   }
   half_.shown = message.is_complete ? Stage::kNone : message.stage;
   if (!workspace_.buffers.assign(half_.waiting, bytes_of_items(std::span(notes)))) {
-    note(Blindness::kNoMemory, 1);
+    note(SkipReason::kNoMemory, 1);
   }
 }
 

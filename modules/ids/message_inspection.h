@@ -13,7 +13,7 @@ class MessageInspection final : public MessageSink {
   const Reading& reading() const { return reading_; }
 
   void inspect(const Message& message) override;
-  void note(Blindness what, std::size_t count) override;
+  void note(SkipReason what, std::size_t count) override;
 
  private:
   void find_candidates(const Message& message);

@@ -12,10 +12,8 @@ namespace {
 
 // To Suricata, each packet of any other protocol is a first one.
 bool has_flows_in_suricata(const Heading& heading) {
-  constexpr std::uint8_t kEsp = 50;
-  constexpr std::uint8_t kSctp = 132;
-  return heading.transport != Transport::kAny || heading.protocol == kEsp ||
-         heading.protocol == kSctp;
+  return heading.transport != Transport::kAny || heading.protocol == protocol::kEsp ||
+         heading.protocol == protocol::kSctp;
 }
 
 class PacketInspection {
@@ -229,7 +227,7 @@ class PacketInspection {
     Facts facts = packet_facts(payload_.size != 0 || (is_past_handshake && !ends_handshake));
     const Sequence start = header.sequence.value() + (has_syn ? 1 : 0);
     if (start == own_.stream.next()) facts.stream_end = start + payload_.size;
-    if (!text().empty()) facts.app = StreamInspection(matching_, facts).foresee(text());
+    if (!text().empty()) facts.app = StreamInspection(matching_, facts).predict_app(text());
     match_headers(facts, may_be_of_interest);
     if (payload_.size != 0) inspect_payload(facts, start, has_syn || has_ack);
     if (!ends_data || !is_inspected()) return;

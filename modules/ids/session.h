@@ -45,7 +45,7 @@ struct Half {
   App reader;
   bool is_settled;          // No reader is looked for any more, but for TLS.
   bool is_between;          // The next byte may begin a message.
-  bool is_encrypted;        // So was the last piece.
+  bool is_encrypted;        // The last piece was encrypted.
   bool has_packet_rules;    // Some in RuleSet::for_each_packet have a header that fits.
   std::uint16_t undecided;  // Bytes at the end of the window that may begin a message.
 
@@ -103,9 +103,9 @@ inline bool is_idle(const Session& session, Nanos now) {
 }
 void trim(Session& session, Buffers& buffers);
 
-// For a copy, whose pools are gone.
+// Drops the references into the pools, for a session that was copied without them.
 void forget_pooled(Session& session);
-// For one that may be out of date. Its streams are picked up again, as in midstream.
+// For a copy that may be out of date. Its streams are picked up again in midstream.
 void forget_places(Session& session);
 
 }  // namespace flowshift::ids

@@ -97,7 +97,7 @@ void StreamInspection::finish() {
   });
 }
 
-App StreamInspection::foresee(Text payload) const {
+App StreamInspection::predict_app(Text payload) const {
   if (session_.app != App::kUnknown || half_.length != 0) return session_.app;
   return detect_stream(payload, hints()).value_or(App::kUnknown);
 }
@@ -120,7 +120,7 @@ Text StreamInspection::extend_window(Text piece) {
     buffers_.erase(window, 0, window.size - kHistory);
   }
   if (!buffers_.append(window, piece)) {
-    matching_.note(Blindness::kNoMemory);
+    matching_.note(SkipReason::kNoMemory);
     buffers_.erase(window, 0, window.size - std::min(window.size, BufferPool::kSmallest));
     half_.undecided = 0;
     if (!buffers_.append(window, piece)) {
@@ -164,7 +164,7 @@ void StreamInspection::keep_window(Text window, std::size_t count) {
   const bool is_in_place = !half_.window.empty() && count == kHistory &&
                            half_.window.size <= std::min<std::size_t>(half_.length, kWindowBlock);
   if (is_in_place || buffers_.assign(half_.window, last(window, count))) return;
-  matching_.note(Blindness::kNoMemory);
+  matching_.note(SkipReason::kNoMemory);
   half_.undecided = 0;
   if (!buffers_.assign(half_.window, last(window, BufferPool::kSmallest)))
     buffers_.clear(half_.window);
@@ -179,7 +179,7 @@ void StreamInspection::clear_window() {
 
 void StreamInspection::move_to(ReaderPlace place) {
   half_.is_between = place == ReaderPlace::kBetweenMessages;
-  half_.is_encrypted = place == ReaderPlace::kEncrypted && believes_encryption();
+  half_.is_encrypted = place == ReaderPlace::kEncrypted && trusts_encryption();
   const auto look_again = [&](Half& half) {
     half.reader = App::kUnknown;
     half.is_settled = half.is_between = false;
@@ -193,7 +193,7 @@ void StreamInspection::move_to(ReaderPlace place) {
 }
 
 // A client alone must not be able to turn inspection off, where its server can be heard.
-bool StreamInspection::believes_encryption() const {
+bool StreamInspection::trusts_encryption() const {
   const Direction other = opposite(facts_.direction);
   return session_.half(other).tls.has_sent_hello || !session_.connection.has_heard(other) ||
          (session_.is_midstream && !half_.tls.has_sent_hello);

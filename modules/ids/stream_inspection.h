@@ -28,7 +28,7 @@ class StreamInspection {
   void finish();
 
   // What the flow will be found to be, if this payload comes next.
-  App foresee(Text payload) const;
+  App predict_app(Text payload) const;
 
  private:
   void read_piece(Text piece, Sequence end);
@@ -40,7 +40,7 @@ class StreamInspection {
   template <typename Step>
   ReaderPlace with_reader(Step step);
   void move_to(ReaderPlace place);
-  bool believes_encryption() const;
+  bool trusts_encryption() const;
 
   Matching& matching_;
   Session& session_;

@@ -6,6 +6,8 @@
 #include <span>
 #include <string_view>
 
+#include "workers/nf/letter_case.h"
+
 namespace flowshift::ids {
 
 using Bytes = std::span<const std::uint8_t>;
@@ -41,8 +43,6 @@ constexpr std::uint64_t big_endian(Text bytes) {
   return value;
 }
 
-constexpr char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c + 32) : c; }
-constexpr char to_upper(char c) { return c >= 'a' && c <= 'z' ? static_cast<char>(c - 32) : c; }
 constexpr bool is_letter(char c) { return to_lower(c) >= 'a' && to_lower(c) <= 'z'; }
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }

@@ -2,7 +2,6 @@
 
 #include <charconv>
 #include <cstddef>
-#include <cstring>
 
 #include "modules/ids/text.h"
 #include "workers/base/reservation.h"

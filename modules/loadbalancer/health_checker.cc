@@ -60,7 +60,7 @@ class Probe {
     return socket_.get() < 0 ? std::nullopt : std::optional(has_passed_);
   }
   bool is_over() const { return is_over_; }
-  pollfd wish() const {
+  pollfd poll_entry() const {
     return {.fd = is_over_ ? -1 : socket_.get(),
             .events = static_cast<short>(is_connected_ ? POLLIN : POLLOUT)};
   }
@@ -100,22 +100,22 @@ class Probe {
 void run_probes(std::vector<Probe>& probes, Nanos timeout, const std::stop_token& stop) {
   constexpr int kLongestWaitMs = 10;
   const Clock::time_point deadline = Clock::now() + std::chrono::nanoseconds(timeout);
-  std::vector<pollfd> wishes(probes.size());
+  std::vector<pollfd> poll_entries(probes.size());
   for (bool is_late = false; !is_late && !std::ranges::all_of(probes, &Probe::is_over);) {
     // A thread that has lost its CPU looks once more before it blames a backend.
     is_late = Clock::now() >= deadline || stop.stop_requested();
-    std::ranges::transform(probes, wishes.begin(), &Probe::wish);
-    poll(wishes.data(), wishes.size(), is_late ? 0 : kLongestWaitMs);
+    std::ranges::transform(probes, poll_entries.begin(), &Probe::poll_entry);
+    poll(poll_entries.data(), poll_entries.size(), is_late ? 0 : kLongestWaitMs);
     for (std::size_t i = 0; i < probes.size(); ++i) {
-      if (wishes[i].revents != 0) probes[i].advance();
+      if (poll_entries[i].revents != 0) probes[i].advance();
     }
   }
 }
 
 }  // namespace
 
-// On a wire the worker has no address of its own, so only the operator knows whether its host can
-// reach the backends.
+// On a wire the worker has no address of its own, so only the operator knows whether its machine
+// can reach the backends.
 std::optional<HealthCheck> HealthCheck::from(const Setup& setup, const Service& service) {
   HealthCheck check;
   const bool has_port = service.carries(protocol::kTcp) && port_of(service.front()) != Be16{0};
@@ -141,7 +141,8 @@ std::optional<HealthCheck> HealthCheck::from(const Setup& setup, const Service& 
   if (const auto rise = at("rise")) check.rise = rise->integer(1, 100);
   if (const auto port = at("port"))
     check.port = Be16{static_cast<std::uint16_t>(port->integer(1, UINT16_MAX))};
-  if (!has_port && !check.port) given->refuse("needs a TCP 'port', since the service has none");
+  if (!has_port && !check.port)
+    given->refuse("needs a 'port' to probe, because the VIP has no TCP port");
   if (const auto path = at("path")) {
     check.path = path->text();
     const auto is_plain = [](char c) { return c > ' ' && c < 0x7f; };

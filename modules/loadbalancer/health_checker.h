@@ -14,7 +14,8 @@ struct HealthCheck {
   // Reads the argument `health_check`. Nothing if the backends are not to be checked.
   static std::optional<HealthCheck> from(const Setup& setup, const Service& service);
 
-  // From the start, for a backend that is dead already. It allows for a slow thread.
+  // How long after the start a dead backend is sure to be marked down, with a margin for a slow
+  // thread.
   Nanos time_to_notice() const { return fall * std::max(interval, timeout) + 2 * timeout; }
 
   Nanos interval = kSecond;

@@ -1,4 +1,4 @@
-// Spreads the connections to a virtual address over backends, by destination NAT.
+// Spreads the connections to a virtual address (VIP) over backends, by destination NAT.
 //
 //   198.51.100.7:5000 -> 192.0.2.10:80   leaves as   198.51.100.7:5000 -> 10.1.0.2:8080
 //   10.1.0.2:8080 -> 198.51.100.7:5000   leaves as   192.0.2.10:80 -> 198.51.100.7:5000
@@ -15,9 +15,6 @@
 
 namespace flowshift::loadbalancer {
 namespace {
-
-template <typename Address>
-using IpHeader = std::conditional_t<std::is_same_v<Address, Be32>, Ipv4Header, Ipv6Header>;
 
 class LoadBalancer {
  public:
@@ -177,7 +174,7 @@ class LoadBalancer {
                                      const FlowState& flow) const {
     std::optional<Quote> quote = quote_of(packet.frame(), packet.layout);
     if (!quote) return;
-    const auto& ip = header_at<IpHeader<Address>>(quote->bytes.data());
+    const auto& ip = header_at<IpHeaderFor<Address>>(quote->bytes.data());
     const Tuple<Address> quoted{ip.source, ip.destination, quote->layout.ports};
     const Endpoint<Address>& member = member_of<Address>(flow);
     if (is_at<End::kSource>(quoted, front)) {

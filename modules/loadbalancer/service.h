@@ -45,9 +45,9 @@ class Service {
   std::size_t backend_count() const { return backends_.size(); }
   const Backend& backend(BackendId id) const { return backends_[id]; }
   std::optional<BackendId> find(std::uint32_t identity, BackendId likely) const;
-  bool is_down(BackendId id) const { return standings_[id].load().state == State::kDown; }
+  bool is_down(BackendId id) const { return statuses_[id].load().state == State::kDown; }
   // It fails its health checks, and some other backend can take its new connections.
-  bool is_avoided(BackendId id) const { return standings_[id].load().is_avoided; }
+  bool is_avoided(BackendId id) const { return statuses_[id].load().is_avoided; }
   // For a new connection: an active backend, or maglev::kNobody.
   BackendId choose(std::uint64_t hash) const { return table_[hash % maglev::kSlots].load(); }
 
@@ -65,7 +65,7 @@ class Service {
     }
     for (std::size_t step = 0; step < backends_.size(); ++step) {
       const auto id = static_cast<BackendId>((hash + step) % backends_.size());
-      if (standings_[id].load().takes_connections() && !is_at(id, address)) return id;
+      if (statuses_[id].load().takes_connections() && !is_at(id, address)) return id;
     }
     return maglev::kNobody;
   }
@@ -96,16 +96,16 @@ class Service {
  private:
   enum class State : std::uint8_t { kActive, kDraining, kDown };
 
-  struct alignas(std::uint32_t) Standing {
+  struct alignas(std::uint32_t) Status {
     std::uint16_t weight = 1;
     State state = State::kActive;
     bool is_avoided = false;
 
     bool takes_connections() const { return state == State::kActive && weight != 0 && !is_avoided; }
     // With what an item of `backends` says of it.
-    Standing updated(const Argument& item) const;
+    Status updated(const Argument& item) const;
   };
-  static_assert(std::atomic<Standing>::is_always_lock_free);
+  static_assert(std::atomic<Status>::is_always_lock_free);
 
   template <typename Address>
   bool is_at(std::size_t id, const Address& address) const {
@@ -113,20 +113,20 @@ class Service {
   }
 
   void add_backend(Setup& setup, const Argument& address);
-  void enlist(Setup& setup, const AnyEndpoint& member, const Argument& address) const;
+  void register_backend(Setup& setup, const AnyEndpoint& member, const Argument& address) const;
   AnyEndpoint backend_at(const Argument& address) const;
-  void publish(std::vector<Standing> standings) const;
+  void publish(std::vector<Status> statuses) const;
 
   const Services* services_;
   AnyEndpoint front_;
   std::vector<std::uint8_t> transports_;
   std::vector<Backend> backends_;
-  std::vector<Standing> as_configured_;
+  std::vector<Status> as_configured_;
   std::atomic<std::uint32_t>* adjustments_;
   mutable std::vector<std::vector<Counter>> connections_;  // By core and backend.
   mutable std::mutex changing_;
   mutable std::vector<bool> are_healthy_;
-  mutable std::vector<std::atomic<Standing>> standings_;
+  mutable std::vector<std::atomic<Status>> statuses_;
   mutable std::vector<std::atomic<BackendId>> table_;
 };
 

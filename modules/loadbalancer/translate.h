@@ -2,8 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -49,8 +47,6 @@ void translate(std::span<std::uint8_t> frame, Layout& layout, const Endpoint6& t
   const Checksum change = replace_address(end_of<kEnd>(ip), to.address);
   rewrite_port<kEnd>(frame, layout, port_for<kEnd>(layout, to.port), change);
 }
-
-constexpr End opposite(End end) { return end == End::kSource ? End::kDestination : End::kSource; }
 
 // These two do to an error what translate<kEnd>() does to the packets that travel with it. The
 // packet that it quotes went the opposite way.

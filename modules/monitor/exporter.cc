@@ -11,11 +11,6 @@ namespace {
 
 constexpr Nanos kActiveTimeout = kMinute;
 
-Nanos duration_or(const Argument& arguments, std::string_view key, Nanos least, Nanos fallback) {
-  const auto given = arguments.optional(key);
-  return given ? given->duration(least, kMaxFlowTimeout) : fallback;
-}
-
 void refuse_any(const Argument& arguments, std::initializer_list<std::string_view> keys,
                 const char* cause) {
   for (const std::string_view key : keys) {
@@ -34,10 +29,9 @@ Log<FlowRecord> open_log(Setup& setup, const Argument& destination) {
   const auto given = arguments.optional("observation_domain");
   const auto domain = static_cast<std::uint32_t>(
       given ? given->integer(0, std::numeric_limits<std::uint32_t>::max()) : 1);
-  // A file may be rotated between any two messages, so each has the templates that it needs.
   const bool is_file = Destination::from(destination, setup.config()).is_file();
-  const Nanos interval = duration_or(arguments, "template_interval", 0,
-                                     is_file ? 0 : IpfixWriter::kUsualTemplateInterval);
+  const Nanos interval = arguments.duration_or(
+      "template_interval", IpfixWriter::default_template_interval(is_file), 0, kMaxFlowTimeout);
   return setup.log(destination, IpfixEncoder(domain, interval));
 }
 
@@ -92,8 +86,8 @@ std::optional<Exporter> Exporter::from(Setup& setup) {
 
 Exporter::Exporter(Setup& setup, const Argument& destination)
     : log_(open_log(setup, destination)),
-      active_timeout_(
-          duration_or(setup.arguments(), "active_timeout", kMillisecond, kActiveTimeout)) {}
+      active_timeout_(setup.arguments().duration_or("active_timeout", kActiveTimeout, kMillisecond,
+                                                    kMaxFlowTimeout)) {}
 
 void Exporter::add(const Packet& packet, FlowState& flow, Context context) const {
   if (packet.layout.is_related) {
@@ -123,7 +117,7 @@ void Exporter::write_error(const Packet& packet, Context& context) const {
   add_to(record.period, packet, Direction::kForward, context.time_of(packet));
   const std::optional<Quote> quote = quote_of(packet.frame(), packet.layout);
   entry.visit_key([&]<typename Address>(Tuple<Address> ends) {
-    using Header = std::conditional_t<std::is_same_v<Address, Be32>, Ipv4Header, Ipv6Header>;
+    using Header = IpHeaderFor<Address>;
     if (packet.direction == Direction::kReply) ends = ends.reversed();
     const Address sender = header_at<Header>(packet.data + packet.layout.network_offset).source;
     const bool is_from_end = quote && sender == header_at<Header>(quote->bytes.data()).destination;

@@ -79,7 +79,7 @@ class DependentMapper final : public Mapper {
 
   std::optional<Event> event_for(const Flow& flow, End end, const Mapping& mapping) const {
     if (logs().empty()) return std::nullopt;
-    return event_of(flow, mapping, endpoint_at(other(end), flow.ipv4.key));
+    return event_of(flow, mapping, endpoint_at(opposite(end), flow.ipv4.key));
   }
 
   const Steering* steering_;

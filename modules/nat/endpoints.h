@@ -3,9 +3,9 @@
 #include <array>
 #include <bit>
 
+#include "modules/rewrite_error.h"
 #include "workers/net/address.h"
 #include "workers/net/flow_key.h"
-#include "workers/net/rewrite.h"
 
 namespace flowshift::nat {
 
@@ -13,8 +13,6 @@ inline Endpoint4 endpoint_at(End end, const Tuple4& tuple) {
   if (end == End::kSource) return {.address = tuple.source, .port = tuple.ports.source};
   return {.address = tuple.destination, .port = tuple.ports.destination};
 }
-
-inline End other(End end) { return end == End::kSource ? End::kDestination : End::kSource; }
 
 // It goes by words. A load that spans several smaller stores has to wait for them all.
 inline Tuple4 with_endpoint(const Tuple4& tuple, End end, Endpoint4 endpoint) {

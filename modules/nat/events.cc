@@ -183,10 +183,9 @@ EventLogs::EventLogs(Setup& setup) {
   if (const auto log = setup.arguments().optional("log")) {
     logs_.push_back(setup.log(*log, JsonEncoder(setup.name())));
   }
-  // A file may be rotated between any two messages, so each has the templates that it needs.
   if (const auto log = setup.arguments().optional("ipfix")) {
     logs_.push_back(
-        setup.log(*log, IpfixEncoder(is_file(*log) ? 0 : IpfixWriter::kUsualTemplateInterval)));
+        setup.log(*log, IpfixEncoder(IpfixWriter::default_template_interval(is_file(*log)))));
   }
   if (const auto log = setup.arguments().optional("syslog")) {
     logs_.push_back(setup.log(*log, SyslogEncoder(is_file(*log))));

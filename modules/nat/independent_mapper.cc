@@ -11,7 +11,9 @@ namespace {
 
 using Place = PortAllocator::Place;
 
-Be32 remote_of(const Flow& flow, End end) { return endpoint_at(other(end), flow.ipv4.key).address; }
+Be32 remote_of(const Flow& flow, End end) {
+  return endpoint_at(opposite(end), flow.ipv4.key).address;
+}
 
 SharedMappings::Use use_by(const Flow& flow, End end, const Mapping& mapping) {
   return {.mapping = mapping,
@@ -80,10 +82,10 @@ class IndependentMapper final : public Mapper {
     const auto join = [&](const Host& host) {
       return tables_->ports.may_add_flow(host) &&
              opening.claim(with_endpoint(opening.tuple(), End::kDestination, mapping->inside)) &&
-             tables_->shared.join(shard, use) != SharedMappings::Joined::kNoRoom;
+             tables_->shared.join(shard, use);
     };
-    const bool is_welcome = is_hairpin || tables_->shared.admits(shard, use);
-    return is_welcome && add_flow(opening, mapping->inside.address, join) ? mapping : std::nullopt;
+    const bool is_allowed = is_hairpin || tables_->shared.admits(shard, use);
+    return is_allowed && add_flow(opening, mapping->inside.address, join) ? mapping : std::nullopt;
   }
 
   bool invites(const Opening& opening) const override {
@@ -193,7 +195,7 @@ class IndependentMapper final : public Mapper {
   // Between two such mappings each direction is a flow in its sender's shard, and needs no alias.
   bool claim(Opening& opening, End end, Endpoint4 outside) const {
     const Tuple4 tuple = opening.tuple();
-    return inside_of(endpoint_at(other(end), tuple), opening.flow()) ||
+    return inside_of(endpoint_at(opposite(end), tuple), opening.flow()) ||
            opening.claim(with_endpoint(tuple, end, outside));
   }
 
@@ -201,8 +203,7 @@ class IndependentMapper final : public Mapper {
   bool join(const Opening& opening, End end, const Mapping& mapping) {
     const Flow& flow = opening.flow();
     return is_tunnel(flow.protocol) ||
-           tables_->shared.join(opening.packet().shard, use_by(flow, end, mapping)) !=
-               SharedMappings::Joined::kNoRoom;
+           tables_->shared.join(opening.packet().shard, use_by(flow, end, mapping));
   }
 
   std::optional<Endpoint4> outside_of(const Opening& opening, Endpoint4 inside) const {

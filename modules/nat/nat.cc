@@ -6,7 +6,6 @@
 // One rule covers every packet: an inside source becomes its outside endpoint, and an outside
 // destination becomes its inside one. A packet that has both is hairpinned.
 
-#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -53,7 +52,7 @@ class Nat final : public Translator {
                                                                  "dns_timeout",
                                                                  "icmp_timeout"});
 
-  // Independent mapping says otherwise for itself.
+  // Endpoint-independent mapping overrides this, through Setup::keep_hosts_together().
   static constexpr bool kResumesInAnyOrder = true;
 
   enum class Kind : std::uint8_t { kUnmapped, kPooled, kStatic };
@@ -85,7 +84,9 @@ class Nat final : public Translator {
     const bool drops = direct && direct->choice({"pass", "drop"}) == 1;
     if (drops || setup.config().is_live) direct_inbound_ = setup.drop_reason("nat_direct_inbound");
     if (direct && !drops && !setup.config().ports.empty()) {
-      setup.warn(*direct, "holds only in a replay; on live ports such packets are dropped");
+      setup.warn(*direct,
+                 "'pass' applies only in a replay; on live ports, a packet from outside that is "
+                 "addressed to an inside host is always dropped");
     }
     setup.translates(realms_.inside, realms_.outside);
     setup.add_translator(*this);
@@ -277,7 +278,7 @@ class Nat final : public Translator {
     const Layout& layout = opening.packet().layout;
     if (!knows_ports(layout) && !(is_tunnel(layout.protocol) && mapper_->passes_tunnels()))
       return untranslatable_;
-    const Endpoint4 peer = endpoint_at(other(end), key);
+    const Endpoint4 peer = endpoint_at(opposite(end), key);
     const bool is_hairpin = is_mapped_here(peer);
     if (is_hairpin && !hairpin_target(peer, opening.flow())) return no_mapping_;
     if (const Verdict verdict = mapper_->map(opening, end, flow.mapping);
@@ -302,7 +303,7 @@ class Nat final : public Translator {
     return {.mapping = mapping,
             .kind = kind,
             .mapped_end = end,
-            .is_plain = !is_mapped_here(endpoint_at(other(end), key)),
+            .is_plain = !is_mapped_here(endpoint_at(opposite(end), key)),
             .is_in_block = mapper_->has_blocks()};
   }
 

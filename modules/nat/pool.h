@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "workers/net/address_numbers.h"
@@ -48,7 +47,7 @@ class Pool {
         attempt * count < attempts * (prefers_upper ? count - lower : lower);
     return is_in_own_half == prefers_upper ? lower + walk % (count - lower) : walk % lower;
   }
-  // For a pool that moves to another engine's function.
+  // Call this when a live change moves the pool to a new function.
   void serve(const Steering& steering) { services_ = &steering.services(); }
 
   // Throws ConfigError unless search() can find a port for every shard.

@@ -34,7 +34,7 @@ class PortAllocator {
   PortAllocator(Setup& setup, const Pool& pool, const PrefixSet& inside,
                 const SharedMappings& mappings);
 
-  // For one that moves to another engine's function.
+  // Call this when a live change moves the allocator to a new function.
   void serve(const Steering& steering) { steering_ = &steering; }
 
   bool has_blocks() const { return blocks_ != nullptr; }

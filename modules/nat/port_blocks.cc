@@ -19,7 +19,10 @@ std::unique_ptr<PortBlocks> PortBlocks::from(const Setup& setup, const Pool& poo
     if (size) size->refuse("needs 'port_allocation: blocks' or 'port_allocation: deterministic'");
     return nullptr;
   }
-  if (pool.addresses_tried() > 1) allocation->refuse("cannot go with 'pooling: spill'");
+  if (pool.addresses_tried() > 1)
+    allocation->refuse(
+        "cannot be used with 'pooling: spill', because an inside host's port blocks are all at one "
+        "outside address");
   // A new mapping looks at each of its host's blocks, so those must be few.
   const unsigned least = kind == kBlocks ? std::min(16U, pool.port_count()) : 1;
   const std::uint64_t given = size ? size->integer(least, pool.port_count()) : 0;
@@ -29,7 +32,9 @@ std::unique_ptr<PortBlocks> PortBlocks::from(const Setup& setup, const Pool& poo
   }
 
   if (setup.config().cluster)
-    allocation->refuse("cannot be 'deterministic' in a cluster, where shards divide the addresses");
+    allocation->refuse(
+        "cannot be 'deterministic' in a cluster, because there each outside address belongs to one "
+        "shard; use 'blocks'");
   AddressNumbers hosts(inside.ipv4);
   const std::uint64_t addresses = std::max<std::uint64_t>(pool.addresses().size(), 1);
   const std::uint64_t largest = pool.port_count() / (round_up(hosts.size(), addresses) / addresses);

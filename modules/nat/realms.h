@@ -22,7 +22,8 @@ struct Realms {
     }
     if (hidden_earlier_.overlaps_ipv4(outside)) {
       addresses.refuse(
-          "an earlier nat has these inside, and would never see them; put this one first");
+          "these addresses are in the 'inside' of an earlier nat in the chain, which would never "
+          "get to translate them; put this nat first");
     }
     refuse_earlier_balancer(setup);
   }

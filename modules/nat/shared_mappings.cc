@@ -82,10 +82,6 @@ bool SharedMappings::is_free(Endpoint4 outside, std::uint8_t protocol) const {
   return !number || slot_at(*number).inside.load() == 0;
 }
 
-void SharedMappings::prefetch(Endpoint4 outside, std::uint8_t protocol) const {
-  if (const auto number = slot_number(outside, protocol)) __builtin_prefetch(&slot_at(*number));
-}
-
 bool SharedMappings::admits(ShardId shard, const Use& use) const {
   if (filtering_ != Filtering::kAddressDependent) {
     return filtering_ == Filtering::kEndpointIndependent;
@@ -93,24 +89,24 @@ bool SharedMappings::admits(ShardId shard, const Use& use) const {
   return slot_at(slot_number(use)).holds(use.remote) || find_peer(shard, use);
 }
 
-SharedMappings::Joined SharedMappings::join(ShardId shard, const Use& use) {
+bool SharedMappings::join(ShardId shard, const Use& use) {
   Slot& slot = slot_at(slot_number(use));
-  if (!add_remote(shard, slot, use)) return Joined::kNoRoom;
+  if (!add_remote(shard, slot, use)) return false;
   if (slot.flows != 0) {
     const std::uint64_t unknown = AddressSpace::unknown().bits();
     if (slot.space.load() == unknown && use.space.is_unknown == 0 && index(shard, use)) {
       unindex(shard, use, unknown);
     }
     ++slot.flows;
-    return Joined::kOthers;
+    return true;
   }
   if (!index(shard, use)) {
     remove_remote(shard, slot, use);
-    return Joined::kNoRoom;
+    return false;
   }
   slot.flows = 1;
   slot.inside.store(packed(use.mapping.inside, use.protocol), std::memory_order_release);
-  return Joined::kFirst;
+  return true;
 }
 
 bool SharedMappings::leave(ShardId shard, const Use& use) {

@@ -15,7 +15,7 @@ namespace flowshift::nat {
 
 // Who may begin a flow to a mapping (RFC 4787, section 5).
 enum class Filtering : std::uint8_t {
-  kEndpointIndependent,      // Anyone.
+  kEndpointIndependent,      // Anyone (full cone).
   kAddressDependent,         // Any port of an address that has a flow with it.
   kAddressAndPortDependent,  // Nobody.
 };
@@ -49,8 +49,6 @@ class SharedMappings {
     AddressSpace space;
   };
 
-  enum class Joined : std::uint8_t { kFirst, kOthers, kNoRoom };
-
   SharedMappings(const Pool& pool, Filtering filtering, const Config& config);
 
   static bool maps(std::uint8_t protocol);
@@ -64,11 +62,11 @@ class SharedMappings {
                                       AddressSpace space) const;
   // In every address space. Any core may ask.
   bool is_free(Endpoint4 outside, std::uint8_t protocol) const;
-  void prefetch(Endpoint4 outside, std::uint8_t protocol) const;
   bool admits(ShardId shard, const Use& use) const;
 
-  // The first use makes the mapping, whose outside endpoint must be free.
-  Joined join(ShardId shard, const Use& use);
+  // The first use makes the mapping, whose outside endpoint must be free. False if there is no
+  // room.
+  bool join(ShardId shard, const Use& use);
   // True if that ended the mapping.
   bool leave(ShardId shard, const Use& use);
 

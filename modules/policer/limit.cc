@@ -61,8 +61,9 @@ Limit::Limit(const Argument& rate, const std::optional<Argument>& burst) {
   if (const auto packets = amount_in(rate, kPacketRate)) {
     counts_packets_ = true;
     per_second_ = *packets;
-    depth_ = kPerPacket * (burst ? burst_in(*burst, kPackets, "a number of packets, like its rate")
-                                 : std::max(*packets / kBurstsPerSecond, kFirstWindow));
+    depth_ =
+        kPerPacket * (burst ? burst_in(*burst, kPackets, "a number of packets (the rate is in pps)")
+                            : std::max(*packets / kBurstsPerSecond, kFirstWindow));
   } else if (const auto bits = amount_in(rate, kBitRate)) {
     counts_packets_ = false;
     per_second_ = *bits;

@@ -74,8 +74,8 @@ double burst_in(const Argument& argument) {
 std::optional<std::string> excess(Rates own, Rates parent, std::string_view whose) {
   for (std::size_t way = 0; way < own.size(); ++way) {
     if (parent[way] == 0 || own[way] <= parent[way]) continue;
-    return fmt::format("{} {} is above the {} of {}", rate_text(own[way]), kWays[way],
-                       rate_text(parent[way]), whose);
+    return fmt::format("the {}stream rate of {} is above the {} of {}", kWays[way],
+                       rate_text(own[way]), rate_text(parent[way]), whose);
   }
   return std::nullopt;
 }
@@ -86,16 +86,11 @@ Rates rates_below(const Argument& argument, Rates parent, std::string_view whose
   return rates;
 }
 
-Nanos duration_in(const Argument& arguments, std::string_view key, Nanos fallback, Nanos most) {
-  const auto given = arguments.optional(key);
-  return given ? given->duration(kMillisecond, most) : fallback;
-}
-
 }  // namespace
 
 Hierarchy::Hierarchy(const Argument& arguments, std::size_t cores)
-    : period_(duration_in(arguments, "period", 40 * kMillisecond, kLongestPeriod)),
-      buffering_(duration_in(arguments, "buffering", 5 * kMillisecond, kSecond)),
+    : period_(arguments.duration_or("period", 40 * kMillisecond, kMillisecond, kLongestPeriod)),
+      buffering_(arguments.duration_or("buffering", 5 * kMillisecond, kMillisecond, kSecond)),
       port_(rates_in(arguments.optional("rate"))) {
   if (const auto classes = arguments.optional("classes")) read_classes(*classes);
   class_names_.emplace_back("default");
@@ -138,10 +133,11 @@ void Hierarchy::read_groups(const Argument& arguments, std::size_t cores) {
     for (const auto& [name, rate] : groups->entries())
       groups_.add(name, rates_below(rate, port_, "the port"), rate);
   }
-  const Rates gate = rates_in(arguments.optional("shed_above"));
+  const Rates shed_limit = rates_in(arguments.optional("shed_above"));
   for (std::size_t way = 0; way < kWays.size(); ++way) {
-    subports_.push_back(
-        {.group = nullptr, .port = bucket_for(port_[way]), .gate = bucket_for(gate[way])});
+    subports_.push_back({.group = nullptr,
+                         .port = bucket_for(port_[way]),
+                         .shed_limit = bucket_for(shed_limit[way])});
   }
   for (const Node& group : std::span(groups_.nodes).subspan(1)) {
     for (std::size_t way = 0; way < kWays.size(); ++way) {
@@ -191,7 +187,7 @@ void Hierarchy::read_limits(const Argument& limits, Rates plan) {
 std::uint32_t Hierarchy::number_of(const subscribers::Listing& listing) {
   if (listing.plan.empty() && plans_.nodes.size() != 1) {
     throw std::invalid_argument(
-        "needs a 'plan', in a column or key of that name, since there are several");
+        "needs a 'plan' column or key, because 'plans' has more than one entry");
   }
   const std::size_t plan = listing.plan.empty() ? 0 : plans_.find(listing.plan);
   const std::size_t group = groups_.find(listing.group);
@@ -205,7 +201,7 @@ std::uint32_t Hierarchy::number_of(const subscribers::Listing& listing) {
   return static_cast<std::uint32_t>(plan << 16U | group);
 }
 
-void Hierarchy::enrol(Subscriber& subscriber, std::uint32_t number) {
+void Hierarchy::assign(Subscriber& subscriber, std::uint32_t number) {
   for (std::size_t way = 0; way < subscriber.lanes.size(); ++way) {
     subscriber.lanes[way].pipe = static_cast<std::uint16_t>(2 * (number >> 16U) + way);
     subscriber.lanes[way].subport = static_cast<std::uint16_t>(2 * (number & 0xffffU) + way);
@@ -216,7 +212,7 @@ void Hierarchy::Level::add(const std::string& name, Rates rates, const Argument&
   if (nodes.size() - by_name.count("") >= kMostNames)
     place.refuse(fmt::format("more than {} {}s", kMostNames, kind));
   if (!by_name.try_emplace(subscribers::folded(name), nodes.size()).second) {
-    place.refuse(fmt::format("another {} has this name, letter case aside", kind));
+    place.refuse(fmt::format("another {} has this name (names are not case-sensitive)", kind));
   }
   nodes.push_back({.name = name, .rates = rates});
 }

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,7 +31,7 @@ struct Pipe {
 struct Subport {
   SharedBucket* group;
   SharedBucket* port;
-  SharedBucket* gate;  // It sheds load before any queue.
+  SharedBucket* shed_limit;  // It sheds load before any queue.
 };
 
 // The port, its groups, the subscribers' plans and the classes, as the arguments give them.
@@ -45,7 +44,7 @@ class Hierarchy {
   std::uint32_t number_of(const subscribers::Listing& listing);
   // Whether any row so far was in a group.
   bool uses_groups() const { return uses_groups_; }
-  static void enrol(Subscriber& subscriber, std::uint32_t number);
+  static void assign(Subscriber& subscriber, std::uint32_t number);
 
   const Pipe& pipe(const Lane& lane) const { return pipes_[lane.pipe]; }
   const Subport& subport(const Lane& lane) const { return subports_[lane.subport]; }
@@ -89,7 +88,7 @@ class Hierarchy {
   std::vector<std::string> class_names_;
   std::array<std::uint8_t, 64> classes_by_dscp_{};
   std::vector<Pipe> pipes_;        // By plan, and then by direction.
-  std::vector<Subport> subports_;  // By group, likewise.
+  std::vector<Subport> subports_;  // By group, and then by direction.
   std::deque<SharedBucket> buckets_;
 };
 

@@ -20,7 +20,7 @@ struct Lane {
 
   Ticks full_at;
   std::uint16_t pipe;     // See Hierarchy::pipe().
-  std::uint16_t subport;  // Likewise.
+  std::uint16_t subport;  // See Hierarchy::subport().
   // A bit for each class that has packets. With any, the lane is in its shard's wheel.
   std::uint8_t filled : kClasses;
   Level level : 2;

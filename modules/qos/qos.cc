@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t kDefaultBuffers = 16'384;
 
-// The hosts size their buffer pools by `hold_size`.
+// The worker sizes its pools of packet buffers by `hold_size`, so that is the limit.
 std::size_t buffers_for(const Setup& setup) {
   const std::size_t most = setup.config().hold_size;
   const auto given = setup.arguments().optional("buffers");
@@ -43,14 +43,16 @@ class Qos {
     setup.keep_packets(*shaper_);
     if (const auto groups = setup.arguments().optional("groups");
         groups && !hierarchy_.uses_groups()) {
-      setup.warn(*groups, "no subscriber is in any of them; the list needs a column 'group'");
+      setup.warn(*groups,
+                 "no subscriber is in any of these groups; add a 'group' column to the list of "
+                 "subscribers");
     }
   }
 
   Verdict open(Opening& opening, Subscriber& subscriber, NoState& /*shard*/) const {
     const auto number = directory_.find(Lines::line_of(opening.flow()));
     if (!number) return unknown_;
-    Hierarchy::enrol(subscriber, *number);
+    Hierarchy::assign(subscriber, *number);
     return Verdict::kForward;
   }
 

@@ -25,8 +25,8 @@ Shaper::Shaper(Setup& setup, const Hierarchy& hierarchy, std::size_t buffers)
 std::optional<Verdict> Shaper::offer(Packet& packet, Nanos now, Context& context) {
   Lane& lane = subscriber_of(*packet.flow).lanes[static_cast<std::size_t>(packet.direction)];
   const std::uint32_t bytes = wire_bytes(packet);
-  SharedBucket* const gate = hierarchy_->subport(lane).gate;
-  if (gate != nullptr && !gate->try_take(context.core(), bytes, now)) return shed_;
+  SharedBucket* const shed_limit = hierarchy_->subport(lane).shed_limit;
+  if (shed_limit != nullptr && !shed_limit->try_take(context.core(), bytes, now)) return shed_;
 
   const std::uint8_t its_class = classify(packet);
   // One class may overtake another, so each has an order of its own. Sources are below 64.

@@ -33,7 +33,7 @@ class TokenCharge {
   // For a packet that finds its lane idle. It pays every level, or none.
   bool pay_at_once(std::uint8_t its_class, std::uint32_t bytes) {
     if (!has_credit(its_class) || pipe_->rate.ready_at(lane_->full_at, bytes) > now_) return false;
-    const auto& [group, port, gate] = hierarchy_->subport(*lane_);
+    const auto& [group, port, shed_limit] = hierarchy_->subport(*lane_);
     if (group != nullptr && !group->try_take(core_, bytes, now_)) return false;
     if (port != nullptr && !port->try_take(core_, bytes, now_)) {
       if (group != nullptr) group->give_back(core_, bytes);

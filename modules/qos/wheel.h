@@ -23,9 +23,9 @@ class Wheel {
     }
     if (filled_ == 0) passed_ = now / kStep;
     const std::uint64_t step =
-        std::clamp((lane.due + kStep - 1) / kStep, passed_ + 1, passed_ + kSpokes);
-    spokes_[step % kSpokes].append({.first = &lane, .last = &lane});
-    filled_ |= std::uint64_t{1} << step % kSpokes;
+        std::clamp((lane.due + kStep - 1) / kStep, passed_ + 1, passed_ + kSlots);
+    slots_[step % kSlots].append({.first = &lane, .last = &lane});
+    filled_ |= std::uint64_t{1} << step % kSlots;
   }
 
   Nanos next_due() const {
@@ -37,8 +37,8 @@ class Wheel {
   Lane* take(Nanos now) {
     while (filled_ != 0 && first_filled() <= now / kStep) {
       passed_ = first_filled();
-      ready_.append(std::exchange(spokes_[passed_ % kSpokes], {}));
-      filled_ &= ~(std::uint64_t{1} << passed_ % kSpokes);
+      ready_.append(std::exchange(slots_[passed_ % kSlots], {}));
+      filled_ &= ~(std::uint64_t{1} << passed_ % kSlots);
     }
     Lane* const lane = ready_.first;
     if (lane != nullptr) ready_.first = lane == ready_.last ? nullptr : lane->next;
@@ -49,7 +49,7 @@ class Wheel {
   const Lane* upcoming() const { return ready_.first; }
 
  private:
-  static constexpr std::uint64_t kSpokes = 64;
+  static constexpr std::uint64_t kSlots = 64;
 
   struct List {
     void append(List other) {
@@ -63,13 +63,13 @@ class Wheel {
 
   std::uint64_t first_filled() const {
     return passed_ + 1 +
-           std::countr_zero(std::rotr(filled_, static_cast<int>((passed_ + 1) % kSpokes)));
+           std::countr_zero(std::rotr(filled_, static_cast<int>((passed_ + 1) % kSlots)));
   }
 
   List ready_;
-  std::uint64_t passed_ = 0;  // The last step whose spoke has been emptied.
-  std::uint64_t filled_ = 0;  // A bit for each spoke.
-  std::array<List, kSpokes> spokes_;
+  std::uint64_t passed_ = 0;  // The last step whose slot has been emptied.
+  std::uint64_t filled_ = 0;  // A bit for each slot.
+  std::array<List, kSlots> slots_;
 };
 
 }  // namespace flowshift::qos

@@ -8,7 +8,6 @@
 #include <string>
 
 #include "modules/read_file.h"
-#include "modules/subscribers/csv.h"
 #include "modules/subscribers/words.h"
 
 namespace flowshift::subscribers {
@@ -66,7 +65,7 @@ class Directory::Loader {
     runs.reserve(listed_.size());
     for (std::size_t i = 0; i < listed_.size(); ++i) {
       if (i != 0 && listed_[i].run.first <= listed_[i - 1].run.last)
-        refuse_twins(listed_[i - 1], listed_[i]);
+        refuse_duplicate(listed_[i - 1], listed_[i]);
       runs.push_back(listed_[i].run);
     }
     return runs;
@@ -126,7 +125,7 @@ class Directory::Loader {
     refuse(place, error.what());
   }
 
-  [[noreturn]] void refuse_twins(const Listed& lower, const Listed& upper) const {
+  [[noreturn]] void refuse_duplicate(const Listed& lower, const Listed& upper) const {
     const auto [earlier, later] = std::minmax(lower.place, upper.place);
     const std::string other =
         earlier.line != 0 ? name_of(earlier) : fmt::format("subscribers[{}]", earlier.source);

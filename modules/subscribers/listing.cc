@@ -130,7 +130,7 @@ void read_listings(std::string_view csv,
       header = std::move(next);
       for (const auto& [its_line, title] : std::exchange(titles, {})) {
         if (header->finds_tags_in(title))
-          throw LineError(its_line, "a subscriber is above the header");
+          throw LineError(its_line, "a subscriber is above the header row; move it below");
       }
     } else if (header) {
       row(header->listing_in(cells, line), line);

@@ -1,10 +1,11 @@
 // Names and cells, as people type them.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <string>
 #include <string_view>
+
+#include "workers/nf/letter_case.h"
 
 namespace flowshift::subscribers {
 
@@ -21,10 +22,6 @@ inline std::string_view trimmed(std::string_view text) {
 }
 
 // Equal for two spellings of a name.
-inline std::string folded(std::string_view name) {
-  std::string lower(trimmed(name));
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
-}
+inline std::string folded(std::string_view name) { return lower_case(trimmed(name)); }
 
 }  // namespace flowshift::subscribers

@@ -33,24 +33,29 @@ std::unique_ptr<Function> make_function(const FunctionRegistry& registry, const 
 void check_place(const Setup& setup, bool keeps_late, bool follows_tunnel_end) {
   const Argument& function = setup.arguments();
   if (setup.chain().shard_key == ShardKey::kSubscriber && !setup.takes_lines()) {
-    function.refuse("works on connections, and a chain with 'shard_key: subscriber' has none");
+    function.refuse(
+        "works on connections, but a chain with 'shard_key: subscriber' tracks only subscribers; "
+        "put it in another chain");
   }
   if (keeps_late) {
-    function.refuse("keeps packets back, so it must be the first of its chain");
+    function.refuse("queues packets, so it must be the first function of its chain");
   }
-  if (follows_tunnel_end) function.refuse("cannot follow a function that ends tunnels");
+  if (follows_tunnel_end)
+    function.refuse(
+        "cannot follow a function that terminates tunnels, such as bras; put that function last");
 }
 
 void serve_lines(const Config& config, const ChainConfig& chain, const ConfigPath& path,
                  const ChainDeclarations& own, Lines& lines) {
   if (!chain.match.empty()) {
-    throw ConfigError(
-        path / "match",
-        "cannot go with 'shard_key: subscriber', which takes every frame with two tags");
+    throw ConfigError(path / "match",
+                      "cannot be used with 'shard_key: subscriber', because such a chain takes "
+                      "every frame that has two VLAN tags (QinQ)");
   }
   if (config.smartnic) {
     throw ConfigError(path / "shard_key",
-                      "cannot go with 'smartnic', whose table holds connections");
+                      "'subscriber' cannot be used with 'smartnic', because a SmartNIC's table "
+                      "holds connections and not subscribers");
   }
   lines.serve(chain.ports, own.tunnel_end);
 }
@@ -66,7 +71,9 @@ void choose_shard_key(const Config& config, const ChainConfig& chain, const Conf
   } else if (!own.hidden.empty()) {
     steering.group_by_address(own.hidden);
   } else {
-    throw ConfigError(path / "shard_key", "needs the chain's 'inside' prefixes, or a nat");
+    throw ConfigError(
+        path / "shard_key",
+        "needs to know which addresses are inside; give the chain 'inside' prefixes, or a nat");
   }
 }
 
@@ -108,8 +115,8 @@ Chain::Chain(const Config& config, std::size_t index, const FunctionRegistry& re
   if (!problems.empty()) throw ConfigError(std::move(problems));
   if (own.needs_sides && config.ports.size() < 2 && inside_->prefixes().empty()) {
     throw ConfigError(*own.needs_sides,
-                      "without two live ports, only the chain's 'inside' prefixes or a nat can "
-                      "tell inbound from outbound");
+                      "cannot tell inbound from outbound with fewer than two live ports; give the "
+                      "chain 'inside' prefixes, or a nat");
   }
   lay_out_state();
   choose_stages();

@@ -67,7 +67,8 @@ class Chain {
   std::span<const Step> steps() const { return forward_; }
 
   // Takes packets that all go in `direction`, a stage at a time. Those that are not forwarded go to
-  // `drop`, and the rest close up in `room`, where `packets` may lie already. Returns those.
+  // `drop`, and the rest are returned. They are compacted into `room`, which may be the memory of
+  // `packets`.
   template <typename Drop>
   Batch process(Batch packets, std::span<Packet*, kBatch> room, Direction direction,
                 Context& context, Drop drop) const {
@@ -111,7 +112,7 @@ class Chain {
   Nanos idle_limit(Flow& flow) const;
   void trim(Flow& flow, Nanos idle, Context& context) const;
   bool is_expendable(Flow& flow) const;
-  // The tuple with which such packets leave, if every function lets them be forwarded in its place.
+  // The tuple with which such packets leave, or nothing unless every function delegates them.
   template <typename Address>
   std::optional<Tuple<Address>> delegate(Flow& flow, BasicDelegation<Address> packets) const {
     for (const Step& step : packets.direction == Direction::kForward ? forward_ : reply_) {
@@ -119,7 +120,7 @@ class Chain {
     }
     return packets.tuple;
   }
-  // Nothing if its functions name too many.
+  // Nothing if the functions name more than PacketCounters::kMost counters.
   std::optional<CounterSet> counters_of(Flow& flow) const;
   void credit(Flow& flow, Direction direction, NicCount count, Context& context) const;
   void close(Closing& closing, Flow& flow, FunctionSet except = {}) const;

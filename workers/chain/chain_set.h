@@ -30,12 +30,12 @@ class ChainSet {
   // Hands a change to the function "chain/function", which may be running. One thread at a time may
   // call it. Throws std::invalid_argument, or a ConfigError whose path begins with `name`.
   void adjust(const std::string& name, const std::string& change_json) const;
-  // How many there have been. A core that sees this number also sees their effects.
+  // How many adjustments there have been. A core that sees this number also sees their effects.
   std::uint32_t adjustments() const {
     return declared_.adjustments.load(std::memory_order_acquire);
   }
 
-  // While no core runs. Afterwards no action that was cached for `former` matches a packet.
+  // Takes over from `former`, while no core runs. That invalidates the actions cached for `former`.
   void succeed(const ChainSet& former) const;
   const std::vector<std::string>& resuming_all_first() const {
     return declared_.resuming_all_first;
@@ -45,9 +45,9 @@ class ChainSet {
     ChainId chain;  // size() if none takes the flow.
     bool priority;
   };
-  // By a flow's first packet.
+  // Classifies a flow by its first packet.
   Class class_of(const Packet& packet) const;
-  // By any of its packets, as received. It need not have been parsed.
+  // Guesses the class from any packet of the flow, as received. It need not have been parsed.
   Class likely_class_of(Packet packet) const;
   // For a flow whose address space is unknown: whether its chain would have taken it on the port
   // and under the tags of this packet, which goes in `direction`.

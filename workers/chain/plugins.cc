@@ -28,7 +28,11 @@ const FunctionRegistry& load_plugin(const std::string& file, const ConfigPath& p
                                         "compile it again",
                                         file, *stamp, FLOWSHIFT_SDK_STAMP));
   }
-  if (functions()->empty()) throw ConfigError(path, fmt::format("{} has no Registration", file));
+  if (functions()->empty())
+    throw ConfigError(
+        path, fmt::format(
+                  "{} registers no function; define a Registration for each function in its source",
+                  file));
   return *functions();
 }
 
@@ -42,7 +46,10 @@ FunctionRegistry available_functions(const Config& config, FileClaims& files) {
     files.claim(file, FileClaims::Kind::kRead, "a plugin", path);
     for (const auto& function : load_plugin(file, path)) {
       if (functions.insert(function).second) continue;
-      throw ConfigError(path, fmt::format("there is a function '{}' already", function.first));
+      throw ConfigError(
+          path,
+          fmt::format("the plugin registers the function '{}', but that name is already in use",
+                      function.first));
     }
   }
   return functions;

@@ -11,7 +11,7 @@
 namespace flowshift {
 namespace {
 
-// Clients draw their ports at random, so with more, much regular traffic would count.
+// Clients choose their ports at random, so a longer list would catch much regular traffic too.
 constexpr std::size_t kMostPorts = PriorityPorts::kPorts / 16;
 
 constexpr std::uint32_t kIp = sizeof(EthernetHeader);

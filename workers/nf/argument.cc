@@ -10,6 +10,8 @@
 #include <numeric>
 #include <utility>
 
+#include "workers/nf/letter_case.h"
+
 namespace flowshift {
 namespace {
 
@@ -39,10 +41,8 @@ std::string duration_text(Nanos duration) {
 }
 
 std::string lower_case_without_spaces(std::string_view text) {
-  std::string result;
-  for (const char c : text) {
-    if (c != ' ') result += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  }
+  std::string result = lower_case(text);
+  std::erase(result, ' ');
   return result;
 }
 
@@ -115,6 +115,11 @@ std::optional<Argument> Argument::optional(std::string_view key) const {
   const auto found = value_->find(key);
   if (found == value_->end()) return std::nullopt;
   return Argument(*found, path_ / std::string(key));
+}
+
+Nanos Argument::duration_or(std::string_view key, Nanos fallback, Nanos least, Nanos most) const {
+  const auto given = optional(key);
+  return given ? given->duration(least, most) : fallback;
 }
 
 Argument Argument::required(std::string_view key) const {

@@ -44,6 +44,7 @@ class Argument {
   void allow_only(std::span<const std::string_view> keys) const;
   Argument required(std::string_view key) const;
   std::optional<Argument> optional(std::string_view key) const;
+  Nanos duration_or(std::string_view key, Nanos fallback, Nanos least, Nanos most) const;
   // For a mapping whose keys are the user's own names.
   std::vector<std::pair<std::string, Argument>> entries() const;
 
@@ -54,14 +55,14 @@ class Argument {
   // It may be written as 4M, 64Ki or 1e6.
   std::uint64_t integer(std::uint64_t least, std::uint64_t most) const;
   Nanos duration(Nanos least, Nanos most) const;
-  // A number times its unit. Nothing, if it does not end in one of these. Where they have
-  // "bps", `bit/s` and `B/s` work too.
+  // The number multiplied by its unit, or nothing if the unit is not among `units`. If those
+  // include "bps", the spellings `bit/s` and `B/s` are accepted too.
   std::optional<double> quantity(std::span<const QuantityUnit> units) const;
   bool flag() const;
   // The index of a word among `words`, in any letter case.
   std::size_t choice(std::initializer_list<std::string_view> words) const;
   std::variant<Endpoint4, Endpoint6> endpoint() const;
-  // At least one.
+  // Refuses an empty list.
   PrefixSet prefixes() const;
 
   [[noreturn]] void refuse(std::string cause) const;

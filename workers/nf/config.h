@@ -41,7 +41,7 @@ struct ChainConfig {
 
 enum class PortSide : std::uint8_t { kDefault, kInside, kOutside };
 
-// A routed hop's place on a port, or on one of its VLANs.
+// A routed hop's interface on a port, or on one of the port's VLANs.
 struct InterfaceConfig {
   struct Route {
     std::string to;
@@ -78,7 +78,7 @@ struct PortTraits {
   void add(InterfaceConfig interface);
 };
 
-// Things that count as one address space. Only one of the three is given.
+// VLANs, ports or PPPoE sessions that count as one address space. Only one field is set.
 struct AddressSpaceConfig {
   std::vector<std::string> vlans;
   std::vector<std::uint8_t> ports;
@@ -143,25 +143,25 @@ struct Config {
   std::size_t task_kinds() const {
     return chains_told_apart() * (serves_priority_first() && !scheduling.unordered ? 2 : 1);
   }
-  // Whether flows end only while the host has stopped the input for that; see FullSweep.
+  // Whether idle flows are ended only while the input is paused for a sweep; see FullSweep.
   bool sweeps_in_steps() const { return lossless && replay_speed; }
 
-  // The rest is for hosts, not for users.
+  // The program that runs the engine sets the remaining fields. They are not in the YAML file.
 
   // Null allows every file.
   std::shared_ptr<FileAccess> file_access;
   // If set, each function is handed to it with its type, and what it returns runs in its place.
   std::function<std::unique_ptr<Function>(std::unique_ptr<Function>, const std::string&)>
       wrap_function;
-  // socket(2) for one that never blocks, in the network that live ports lead to. Any thread.
+  // Opens a non-blocking socket in the network that the live ports lead to. Any thread may call it.
   std::function<int(int family, int type)> open_socket;
-  // Flows are sent to a journal or a peer. Then a NAT prefers the lower or the upper half of its
-  // ports, so that it does not give out one that the other worker, or the last run, may have.
+  // Null unless flows are replicated to a journal or a peer. A NAT then prefers one half of its
+  // port range, so that it avoids the ports that the peer, or the previous run, may have given out.
   std::shared_ptr<std::atomic<bool>> prefers_upper_ports;
   // Null unless the worker is a host of a cluster. It lasts through changes of chains.
   std::shared_ptr<HostRoutes> cluster;
   bool replicates_flows() const { return prefers_upper_ports != nullptr || cluster != nullptr; }
-  // Another process may ask for the flows and the ports.
+  // In an upgrade, a new worker may ask for the flows and the ports.
   bool is_upgradable = false;
   bool streams_flows() const { return replicates_flows() || is_upgradable; }
   // The packets come from a network, and not from a capture.
@@ -169,7 +169,7 @@ struct Config {
   // Sending a packet costs far more than a cheap chain does.
   bool sends_by_system_call = false;
   // Set in a replay, where each packet brings its own time for Io::flow_time(). If the replay is
-  // paced, that time runs so much faster than the host's clock.
+  // paced, that time runs this many times faster than the engine's clock.
   std::optional<double> replay_speed;
   // The size of the port's RETA, or 0 without one.
   std::size_t buckets = 0;
@@ -177,11 +177,11 @@ struct Config {
   std::size_t nic_slots = 0;
   // Find shards with the hash that RSS uses, so that a RETA's buckets line up with them.
   bool toeplitz_shards = false;
-  // The input can wait, so it does while a log is behind.
+  // The input can be paused without loss, as a capture can. It is paused while a log falls behind.
   bool lossless = false;
-  // Under back-pressure, readers stop at so many packets inside the engine. SharedState sets it.
+  // Under back-pressure, reading stops at this many packets in the engine. SharedState sets it.
   std::size_t window = 0;
-  // Off only to compare with the slow path, and for a cost model that knows no other.
+  // Off only to compare with the slow path, and for a cost model that has no fast path.
   bool allows_action_cache = true;
   // Tests turn it off, to run the fast path as processors without AVX2 do.
   bool allows_wide_vectors = true;

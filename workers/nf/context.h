@@ -24,15 +24,16 @@ enum class Rejection : std::uint8_t {
   kHostUnreachable,  // ICMP for any protocol. TCP takes it as a reason to try again.
 };
 
-// What a function may ask of the program that runs its core. No call may block, lock or allocate.
+// The services that the program around the engine provides to a function. No call may block, lock
+// or allocate.
 class FunctionHost {
  public:
   virtual ~FunctionHost() = default;
 
   // When the packet came, since the Unix epoch. A replay keeps the trace's time.
   virtual Nanos time_of(const Packet& packet) = 0;
-  // The frame will lie at `to`, which begins at most kHeadroom before the place where it was
-  // received, and ends no later. False if its buffer does not allow that.
+  // Moves the frame's bounds to `to`. The new start may be up to kHeadroom before the start that it
+  // was received with, and the new end may not be later. Returns false if the buffer has no room.
   virtual bool reshape(const Packet& /*packet*/, const Extent& /*to*/) { return false; }
   // Uses that much of the core's time.
   virtual void spend(Nanos duration) = 0;
@@ -40,7 +41,8 @@ class FunctionHost {
   virtual Exits exits_for(const Packet& /*packet*/, const AnyAddress& /*destination*/) {
     return {};
   }
-  // Answers a packet that is as it was received, at a limited rate. Only live ports do.
+  // Sends a reset or an ICMP error for an unmodified packet. It is rate-limited, and does nothing
+  // without live ports.
   virtual void reject(const Packet& /*packet*/, Rejection /*how*/) {}
 };
 
@@ -50,7 +52,7 @@ class ShardKeys {
   // Whether a flow other than `except` has this tuple, in the protocol and address space of `flow`.
   virtual bool is_taken(const Tuple4& tuple, const Flow& flow, const Flow* except) const = 0;
   virtual void prefetch(const Tuple4& tuple, KeyScope scope) const = 0;
-  // From a flow's hash. It is another for each flow that the shard tries to open.
+  // A random number derived from a flow's hash. It differs for each flow that the shard opens.
   virtual std::uint64_t random_for(std::uint64_t hash) const = 0;
 
  protected:
@@ -62,7 +64,7 @@ class Context {
   Context(CoreId core, FunctionHost& host, Counter* counters, Ring<LogEntry>& log)
       : host_(&host), counters_(counters), log_(&log), core_(core) {}
 
-  // Below Config::cores. It may index scratch space, but not state: flows change cores.
+  // Below Config::cores. Use it to index scratch space, but not flow state: flows change cores.
   CoreId core() const { return core_; }
 
   void count(CounterId id, std::uint64_t amount = 1) {
@@ -85,13 +87,13 @@ class Context {
     log_->publish();
   }
 
-  // Tells the sender that a packet is refused. It must be as it was received, and the function
-  // still returns its drop reason.
+  // Sends a reset or an ICMP error to the packet's sender. The packet must be unmodified, and the
+  // function must still return a drop reason.
   void reject(const Packet& packet, Rejection how) const { host_->reject(packet, how); }
 
-  // Moves a frame's start, by at most kHeadroom outwards, and may cut its end. No byte moves, and
-  // the layout is stale afterwards, so only a chain's last function may. False if the buffer has no
-  // room.
+  // Moves the start of a frame, to remove headers or to add up to kHeadroom bytes, and may shorten
+  // its end. No bytes are copied. `packet.layout` is out of date afterwards, so only the last
+  // function of a chain may call this. Returns false if the buffer has no room.
   [[nodiscard]] bool reshape(Packet& packet, const Extent& to) {
     if (!host_->reshape(packet, to)) return false;
     packet.data = to.data;
@@ -104,7 +106,7 @@ class Context {
   Nanos time_of(const Packet& packet) const { return host_->time_of(packet); }
   // Uses that much of the core's time, real or simulated.
   void spend(Nanos duration) { host_->spend(duration); }
-  // See FunctionHost.
+  // The ports and VLANs by which the packet would leave if it were addressed to `destination`.
   Exits exits_for(const Packet& packet, const AnyAddress& destination) const {
     return host_->exits_for(packet, destination);
   }
@@ -116,7 +118,7 @@ class Context {
   CoreId core_;
 };
 
-// What a flow that comes from another configuration brings to the `resume` hook.
+// Tells the `resume` hook where a flow's old state comes from.
 struct Resumption {
   enum class Source : std::uint8_t {
     kStopped,    // The state is as the flow's last packet left it.
@@ -125,10 +127,10 @@ struct Resumption {
   };
 
   Source source = Source::kStopped;
-  std::span<const std::uint8_t> port_numbers;  // By those that the ports had.
+  std::span<const std::uint8_t> port_numbers;  // The new port numbers, indexed by the old ones.
   const Flow* former;                          // Only its key and alias may be read.
   const Context* muted;    // For the engine. What it counts and logs goes nowhere.
-  bool ends_flow = false;  // The hook may set this, and return true.
+  bool ends_flow = false;  // To end the flow, set this and return true.
 };
 
 class Opening : public Context {
@@ -148,18 +150,18 @@ class Opening : public Context {
   const Packet& packet() const { return *packet_; }
   const Flow& flow() const { return *flow_; }
   // The TCP connection that had these addresses and ports until now, or null. Only its key and
-  // alias may be read. The new one may claim that alias too.
+  // alias may be read. The new flow may claim the same alias.
   const Flow* previous() const { return previous_; }
 
-  // Nobody outside can predict it, and it differs each time that a tuple comes back.
+  // An unpredictable number. A later flow with the same tuple gets a different one.
   std::uint64_t random() const { return keys_->random_for(flow_->id); }
 
   // For an IPv4 flow: its forward tuple, with the rewrites that earlier functions have claimed.
-  // Like the flow's key, it has a service's front in place of its member.
+  // Like the flow's key, it has the VIP in place of a backend; see Services.
   const Tuple4& tuple() const { return flow_->ipv4.alias; }
 
-  // Says that this function makes the flow appear as `rewritten`, so that packets addressed that
-  // way find it. False if another flow has that tuple, or its packets would reach another shard.
+  // Registers `rewritten` as the flow's alias, so that packets with the translated tuple find the
+  // flow. Returns false if another flow has that tuple, or if the tuple belongs to another shard.
   bool claim(const Tuple4& rewritten) {
     if (steering_->shard_of(rewritten) != packet_->shard ||
         keys_->is_taken(rewritten, *flow_, previous_)) {
@@ -170,12 +172,12 @@ class Opening : public Context {
     return true;
   }
 
-  // Tells the sender that the flow is refused. The function still returns its drop reason.
+  // Sends a reset or an ICMP error to the sender. The function must still return a drop reason.
   void reject(Rejection how) const {
     if (resumption_ == nullptr) Context::reject(*packet_, how);
   }
 
-  // Null unless the flow comes from another configuration. Then packet() is only a stand-in.
+  // Null for a new flow. For a flow that is being resumed, packet() is a SyntheticPacket.
   Resumption* resumption() const { return resumption_; }
 
  private:
@@ -187,7 +189,7 @@ class Opening : public Context {
   Resumption* resumption_;
 };
 
-// A packet that will probably open a flow, some packets from now.
+// A packet that will probably open a flow shortly; see the `prefetch` hook.
 class Preview {
  public:
   Preview(const Packet& packet, const ShardKeys& keys, KeyScope scope)
@@ -221,7 +223,7 @@ class Closing : public Context {
   Ending ending() const { return ending_; }
   // On the clock of time_of().
   Nanos time() const { return time_; }
-  // Another connection on the same tuple goes on with this flow's alias; see Opening::previous().
+  // Whether a new connection on the same tuple keeps this flow's alias; see Opening::previous().
   bool leaves_alias() const { return leaves_alias_; }
 
  private:

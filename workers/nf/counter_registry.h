@@ -31,7 +31,7 @@ enum class Verdict : std::uint32_t {
   kFirstOfFunctions,
 };
 
-// A reason that only a cluster has: the host knows of none that serves the packet's shard.
+// A drop reason that only a cluster has: this host does not know which host has the packet's shard.
 constexpr const char* kNoOwner = "no_owner";
 
 class CounterRegistry {
@@ -64,7 +64,7 @@ class CounterRegistry {
     return found == numbers_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  // Indexed by CounterId and by Verdict. The first, for kForward, stands for nothing.
+  // Indexed by CounterId and by Verdict. The first entry is a placeholder for kForward.
   const std::vector<Entry>& entries() const { return entries_; }
   const std::vector<std::string>& reasons() const { return reasons_; }
 

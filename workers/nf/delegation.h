@@ -1,5 +1,4 @@
-// What a function needs to let the action cache or a SmartNIC run a flow in its place; see
-// function.h.
+// Types for the hooks that let the fast path or a SmartNIC forward a flow; see function.h.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +9,11 @@
 
 namespace flowshift {
 
-// One direction's plain packets. Those of TCP have ACK set, and none of SYN, FIN and RST.
+// Describes the ordinary packets of one direction of a flow. If they are TCP, they have ACK set,
+// and none of SYN, FIN and RST.
 template <typename Address>
 struct BasicDelegation {
-  Tuple<Address> tuple;  // As the functions before have left it.
+  Tuple<Address> tuple;  // As rewritten by the earlier functions.
   std::uint8_t protocol;
   Direction direction;
   bool is_for_nic = false;
@@ -21,7 +21,7 @@ struct BasicDelegation {
 using Delegation = BasicDelegation<Be32>;
 using Delegation6 = BasicDelegation<Ipv6Address>;
 
-// What has been forwarded in a function's place. Bytes are wire lengths.
+// What the fast path or a SmartNIC has forwarded without process(). Bytes are wire lengths.
 struct NicCount {
   std::uint64_t packets = 0;
   std::uint64_t bytes = 0;
@@ -40,13 +40,13 @@ struct NicCount {
 // The counters that each packet of one direction adds to.
 class PacketCounters {
  public:
-  // For one direction of a whole chain. A flow that names more is not cached.
+  // The limit for one direction of a whole chain. A flow with more stays on the slow path.
   static constexpr std::size_t kMost = 7;
 
   void add_packets_to(CounterId id) { add(2 * static_cast<std::uint32_t>(id)); }
   void add_bytes_to(CounterId id) { add(2 * static_cast<std::uint32_t>(id) + 1); }
 
-  // The rest is for the engine. This calls `add(id, amount)` for each.
+  // The rest is for the engine. This calls `add(id, amount)` for each counter.
   void share_out(NicCount count, auto add) const {
     for (std::size_t i = 0; i < std::min<std::size_t>(size_, kMost); ++i) {
       add(CounterId{codes_[i] / 2}, codes_[i] % 2 == 0 ? count.packets : count.bytes);

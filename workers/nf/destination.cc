@@ -16,7 +16,8 @@ Destination collector(const Argument& argument, std::string_view endpoint) {
   try {
     return std::visit(
         [](const auto& parsed) {
-          if (parsed.port == Be16{0}) throw std::invalid_argument("a collector needs a port");
+          if (parsed.port == Be16{0})
+            throw std::invalid_argument("a collector needs a port, as in udp://192.0.2.1:4739");
           return Destination{.name = to_string(parsed.address), .port = parsed.port.value()};
         },
         parse_endpoint(endpoint));

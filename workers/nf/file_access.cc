@@ -28,12 +28,17 @@ void FileAccess::admit(const std::string& file, FileUse use, const ConfigPath& p
   if (!is_sealed_) known_.emplace(use, file);
   if (known_.contains({use, file})) return;
   if (use == FileUse::kLoad) {
-    throw ConfigError(path, "a running worker loads only the plugins that it started with");
+    throw ConfigError(
+        path,
+        "a running worker loads only the plugins that it started with; restart it to add another");
   }
   const std::string real = real_path(file);
   if (std::ranges::none_of(directories_,
                            [&](const auto& each) { return real.starts_with(each); })) {
-    throw ConfigError(path, file + " is outside the worker's `directories`");
+    throw ConfigError(path,
+                      file +
+                          " is outside the worker's `directories`; use a file in one of them, or "
+                          "add its directory to worker.directories and restart the worker");
   }
 }
 

@@ -10,14 +10,14 @@
 
 namespace flowshift {
 
-// The files that a configuration from the network may name: those that the worker's own named for
-// the same use, and any in its directories. Code comes only from the first kind, since a caller can
-// write to the second.
+// Limits the files that a configuration from the network may name. It may name a file that the
+// worker's initial configuration named for the same use, or any file in `worker.directories`. A
+// plugin must be of the first kind, because a caller can write to those directories.
 class FileAccess {
  public:
   explicit FileAccess(const std::vector<std::string>& directories);
 
-  // Until then every file is admitted, and remembered.
+  // Until this is called, admit() accepts every file and remembers it.
   void seal() { is_sealed_ = true; }
   // Throws ConfigError.
   void admit(const std::string& file, FileUse use, const ConfigPath& path);

@@ -55,8 +55,7 @@ std::shared_ptr<const bpf_program> compile(const std::string& expression, int li
   if (std::ranges::any_of(std::span(program->bf_insns, program->bf_len), asks_the_kernel)) {
     throw ConfigError(
         path,
-        "'ifindex' has no meaning here, and 'inbound' and 'outbound' have one only in "
-        "a firewall's rules");
+        "'ifindex' is not supported, and 'inbound' and 'outbound' work only in a firewall's rules");
   }
   return program;
 }

@@ -1,4 +1,4 @@
-// What a filter demands of a frame, in a form that can be indexed.
+// Describes the frames that a pcap filter matches as ranges of header fields, which can be indexed.
 #pragma once
 
 #include <compare>
@@ -30,7 +30,7 @@ struct Field {
     if (end > frame.size()) return 0;
     if (end < sizeof(Be32)) [[unlikely]]
       return header_at<Be32>(frame.data()).value() >> 8 * (sizeof(Be32) - end) & largest();
-    // One load for every size, where a branch would miss.
+    // The same load serves every size, because a branch on the size would be mispredicted.
     return header_at<Be32>(&frame[end - sizeof(Be32)]).value() & largest();
   }
 };
@@ -53,7 +53,7 @@ struct MaskedField {
   friend bool operator==(const MaskedField&, const MaskedField&) = default;
 };
 
-// The frames in a box in which some bits are clear, such as those that are no later fragment.
+// The frames in a box in which some bits are clear, such as those with a fragment offset of 0.
 struct Region {
   Box box;
   std::vector<MaskedField> clear_bits;
@@ -61,8 +61,8 @@ struct Region {
 
 enum class Frames : std::uint8_t { kPlain, kTagged };
 
-// Every IP packet that the filter matches is in one of these; so may others be. They come from the
-// compiled program, so any way of writing a filter will do.
+// Regions that contain every IP packet that the filter matches, and perhaps other packets. They are
+// derived from the compiled program, so it does not matter how the filter was written.
 std::vector<Region> regions_around(const FilterProgram& filter, Frames frames);
 // The same for a PlainFrame, with less detail.
 std::vector<Box> boxes_around(const FilterProgram& filter);

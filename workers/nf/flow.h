@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -15,14 +14,15 @@
 
 namespace flowshift {
 
-// A place in one of the core-to-core rings. The flow is quiet once that ring is done up to there.
+// A position in one of the core-to-core rings. A flow is "quiet" once that ring has been processed
+// up to its position, since no other core then has a packet of the flow.
 struct RingPosition {
   std::uint64_t position : 50;
   std::uint64_t is_priority_ring : 1;
   std::uint64_t from : 6;
   std::uint64_t to : 6;
-  // In a Flow, in place of a position. A flow has a CachedAction only while it has no packet in a
-  // ring.
+  // Set in a Flow that has a CachedAction. Such a flow has no packet in a ring, so it needs no
+  // position.
   std::uint64_t has_action : 1;
 };
 
@@ -30,7 +30,7 @@ enum class Ending : std::uint8_t {
   kIdle,
   kEvicted,   // To make room in a full table.
   kRefused,   // By a later function's open(), or for lack of room. No packet was processed.
-  kShutdown,  // The worker stops and has a log, or a new configuration ends the state.
+  kShutdown,  // The worker stops and has a log, or a new configuration discards the state.
   kReplaced,  // A new TCP connection has taken its addresses and ports.
   kCleared,   // By an operator.
 };
@@ -70,7 +70,7 @@ struct alignas(kCacheLine) Flow {
   // The directions and sides whose packets SlowLookup has checked; see side_bit().
   std::uint8_t checked_sides : 4;
   FlowPhase phase : 2;
-  bool has_reply : 1;  // The owner has looked one up, whatever the chain then made of it.
+  bool has_reply : 1;  // The owner has seen a reply, even if the chain then dropped it.
   bool is_on_nic : 1;  // It has a slot in a SmartNIC's table, and must not end until it has left.
   RingPosition ring_position;
 
@@ -82,7 +82,8 @@ struct alignas(kCacheLine) Flow {
 
   Nanos idle_time(Millis now) const { return time_since(last_seen, now); }
 
-  // Then `last_seen`, `last_sequence` and the functions' counts are out of date.
+  // Whether the flow is on the fast path. If so, `last_seen`, `last_sequence` and the counts in the
+  // functions' state are out of date.
   bool has_action() const { return ring_position.has_action != 0; }
   void note_action() { ring_position = {.has_action = 1}; }
 
@@ -127,7 +128,8 @@ struct alignas(kCacheLine) Flow {
     return match_key(ipv6_key, tuple);
   }
 
-  // The same by the tuple alone, and only for those that the two ends really send.
+  // Like match(), but it compares only the tuple, and only with the key and the reversed alias.
+  // Those are the tuples that the two ends really send.
   std::optional<Direction> usual_direction_of(const Tuple4& tuple) const {
     const TupleWords words(tuple);
     if (words.equals(ipv4.key)) return Direction::kForward;

@@ -1,93 +1,105 @@
-// A network function is a class with no locks and no tables of its own:
+// A network function is a class with no locks and no tables of its own. Only the constructor and
+// process() are required:
 //
 //   class Example {
 //    public:
-//     static constexpr std::array<std::string_view, 1> kKeys{"limit"};   // Optional.
-//     struct FlowState { ... };    // One per connection, zeroed at first. Optional.
-//     struct ShardState { ... };   // One per shard. Optional.
+//     static constexpr std::array<std::string_view, 1> kKeys{"limit"};   // Its argument names.
+//     struct FlowState { ... };    // One for each flow, zeroed at first.
+//     struct ShardState { ... };   // One for each shard.
 //
 //     explicit Example(Setup& setup);
 //
-//     // Every packet, in order, on one core at a time per flow.
+//     // Gets every packet. A flow's packets come in order, and on one core at a time.
 //     Verdict process(Packet& packet, FlowState& flow, Context& context) const;
 //
-//     // Optional: a short cut for most packets. It does what process() would, and forwards the
-//     // packet. Or it changes nothing and returns false, and then process() gets it.
+//     // A faster process() for plain IPv4 TCP and UDP packets. It either does what process()
+//     // would do to forward the packet and returns true, or changes nothing and returns false.
+//     // In the second case, process() gets the packet.
 //     bool forward_plain(PlainPacket packet, FlowState& flow, Context& context) const;
 //
-//     // Optional. These run on the shard's owner, which is why they may use its state. A flow that
-//     // open() refuses is not kept. Each open() that passed is matched by a close().
+//     // The start and the end of a flow. Both run on the shard's owner, so they may use the
+//     // ShardState. If open() returns a drop reason, the flow is not created. Otherwise close() is
+//     // called for it later.
 //     Verdict open(Opening& opening, FlowState& flow, ShardState& shard) const;
 //     void close(FlowState& flow, ShardState& shard, Closing& closing) const;
 //
-//     // Optional: starts to load what open() will need for such a packet. It changes nothing.
+//     // Prefetches the memory that open() will read for this packet. It must change nothing.
 //     void prefetch(const Preview& preview) const;
 //
-//     // Optional. How long the flow may be idle: a value from Setup::timeout(), or 0 for no wish.
-//     // The chain's longest wish wins. In a crowded table, a flow may go early if it had no reply,
-//     // or if some function finds it expendable.
+//     // How long the flow may be idle: a value from Setup::timeout(), or 0 to leave that to the
+//     // other functions. The longest limit in the chain applies.
 //     Nanos idle_limit(const FlowState& flow, const Flow& entry) const;
+//     // When the table is nearly full, a flow may be evicted early if it has had no reply, or if
+//     // this is true for any function of its chain.
 //     bool is_expendable(const FlowState& flow, const Flow& entry) const;
 //
-//     // Optional: gives back memory that an idle flow can do without. The shard's owner calls it
-//     // now and then, once the flow has been idle for the shortest of those timeouts.
+//     // Frees memory that an idle flow does not need. The shard's owner calls it periodically,
+//     // once the flow has been idle for the shortest timeout in the configuration.
 //     void trim(FlowState& flow, Nanos idle, Context& context) const;
 //
-//     // Optional: zeroed bytes behind each FlowState, for a size that the arguments decide.
-//     std::size_t extra_state() const;   // See extra_state_of().
+//     // The number of zeroed bytes to add after each FlowState, for state whose size depends on
+//     // the arguments. extra_state_of() finds them.
+//     std::size_t extra_state() const;
 //
-//     // Optional: `flow` is a copy from before new arguments or a restart. Mend it, and take what
-//     // open() would have taken; or return false, and it starts afresh. Without this hook,
-//     // state is kept only if the arguments are the same and there is no open() or close().
+//     // Adopts a flow after a live change, a restart or a failover. `flow` is a copy of its old
+//     // state. Update that, reserve whatever open() would have reserved, and return true. Or
+//     return
+//     // false, and the state is zeroed and open() is called. Without this hook, the state is kept
+//     // only if the arguments are the same and the function has neither open() nor close().
 //     bool resume(Opening& opening, FlowState& flow, ShardState& shard) const;
-//     static constexpr std::uint32_t kStateVersion = 2;   // State of another version is not kept.
-//     // Says that open() cannot give away what a flow that has yet to be resumed holds. Without
-//     it,
-//     // a function with a ShardState, or with resume() and close(), makes a live change pause.
+//     // Raise it whenever FlowState changes, since state of another version is discarded.
+//     static constexpr std::uint32_t kStateVersion = 2;
+//     // Promises that open() never gives a new flow something that an old flow still holds, such
+//     // as a NAT port, even before that old flow has been resumed. Without this promise, a live
+//     // change pauses traffic to resume all flows first, if the function has a ShardState or has
+//     // both resume() and close().
 //     static constexpr bool kResumesInAnyOrder = true;
 //
-//     // Optional: true if forwarding such packets would change no state but counts, so that a
-//     // SmartNIC may do it. Rewrite their tuple as process() would. Those that the NIC forwarded
-//     // are credited later. Both run on the shard's owner.
+//     // Lets a SmartNIC forward one direction of a flow without calling process(). Return true if
+//     // process() would forward these packets and change no state except counts, and rewrite
+//     // `packets.tuple` as process() would. credit() later reports how many were forwarded that
+//     // way. Both run on the shard's owner.
 //     bool delegate(Delegation& packets, const FlowState& flow) const;
 //     void credit(FlowState& flow, Direction direction, NicCount count, Context& context) const;
 //
-//     // Optional: the counters that such packets add to. The engine keeps those up to date.
+//     // Lists the counters that process() would add those packets to. The engine updates them.
 //     void name_counters(const FlowState& flow, Direction direction, PacketCounters& list) const;
 //
-//     // Optional: the engine may do the same, in its action cache. For that, delegate() must take
-//     // a Delegation6 too, and its answer must hold until process() or adjust() next runs.
+//     // Lets the fast path forward delegated packets too. Then delegate() must also accept a
+//     // Delegation6, and its answer must stay valid until process() or adjust() next runs.
 //     bool is_cacheable() const;
 //
-//     // Optional: a change while traffic runs, on the control thread, so only to atomics.
+//     // Applies `flowshift adjust`. It runs on the control thread while the cores forward packets,
+//     // so whatever it changes for them must be atomic.
 //     void adjust(const Argument& change) const;
 //
-//     // Optional: takes over what adjust() did to the function that this one replaces, whatever
-//     // the new arguments. Without it, the changes are made again if the arguments are the same.
+//     // Copies what adjust() changed in the function that this one replaces, even if the arguments
+//     // differ. Without this hook, the adjustments are repeated if the arguments are the same.
 //     void inherit(const Example& former) const;
 //
-//     // Optional: in a live change, moves what a function with the same arguments holds for its
-//     // flows into this one. No core runs, so it must be quick. Each flow is then resumed from
-//     // Source::kTakenOver, and this function closes it whatever resume() says.
+//     // In a live change that leaves the arguments the same, moves the tables and pools of the old
+//     // function into this one. All cores are stopped meanwhile, so it must be quick. Each flow is
+//     // then resumed with Source::kTakenOver, and it is this function that later closes the flow,
+//     // whatever resume() returns.
 //     bool can_take_over(const Example& former) const;
 //     void take_over(const Example& former) const;
 //
-//     // Optional: the state, for people.
+//     // The flow's state, for `flowshift flows`.
 //     Fields describe(const FlowState& flow) const;
-//     // Optional: figures for `status` and the metrics. The control thread asks twice a second.
+//     // Gauges for `flowshift status` and the metrics. The control thread calls it twice a second.
 //     void report(Gauges& gauges) const;
 //   };
 //   const Registration<Example> kExample("example");
 //
-// All cores share one instance, hence the const. Only IPv4 and IPv6 packets reach it, unless it
-// asks Setup for subscribers' lines. Nothing but the constructor and the last six hooks may
+// All cores share one instance, which is why the hooks are const. A function gets only IPv4 and
+// IPv6 packets, unless it calls Setup::allow_lines() or Setup::require_lines(). Only the
+// constructor, adjust(), inherit(), can_take_over(), take_over(), describe() and report() may
 // allocate, block or throw.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -118,7 +130,7 @@ std::byte* extra_state_of(FlowState& flow) {
 
 struct Progress {
   std::size_t forwarded;
-  Verdict next;  // On the packet after those, if there is one.
+  Verdict next;  // The verdict on the packet after those, if there is one.
 };
 
 // What a batch runs through: a function, or several that have been fused.
@@ -140,7 +152,7 @@ class Function : public Stage {
   virtual void prefetch(const Preview& preview) const = 0;
   virtual Verdict open(Opening& opening, std::byte* state) = 0;
   virtual void close(Closing& closing, std::byte* state) = 0;
-  // False, with `state` still zeroed, if it has no use for what was saved.
+  // Returns false, and leaves `state` zeroed, if the function cannot use the saved state.
   virtual bool resume(Opening& opening, std::byte* state, std::span<const std::byte> saved,
                       bool has_same_arguments) = 0;
   virtual Nanos idle_limit(const Flow& flow, std::byte* state) const = 0;
@@ -153,7 +165,7 @@ class Function : public Stage {
   virtual void credit(std::byte* state, Direction direction, NicCount count,
                       Context& context) const = 0;
   virtual void adjust(const Argument& change) const = 0;
-  // False if it has no such hook.
+  // Returns false if the function has no inherit() hook, or `former` is of another type.
   virtual bool inherit(const Function& former) const = 0;
   virtual bool can_take_over(const Function& /*former*/) const { return false; }
   virtual void take_over(Function& /*former*/) {}
@@ -171,7 +183,8 @@ struct Step {
   std::size_t offset;  // Of its state in a Flow.
 };
 
-// Makes one stage of all of a chain's steps, or returns null if they are not its own; see fusion.h.
+// Makes one stage of all of a chain's steps, or returns null if it was compiled for another list of
+// functions; see fusion.h.
 using Fuser = std::unique_ptr<Stage> (*)(std::span<const Step>);
 std::vector<Fuser>& fusers() noexcept;
 
@@ -347,7 +360,9 @@ class TypedFunction final : public Function {
     if constexpr (requires { &T::adjust; }) {
       function_.adjust(change);
     } else {
-      change.refuse("cannot be changed while it runs");
+      change.refuse(
+          "has nothing that `flowshift adjust` can change; edit the configuration and run "
+          "`flowshift apply`");
     }
   }
 
@@ -390,7 +405,7 @@ class TypedFunction final : public Function {
     ShardState state;
   };
 
-  // Being cold, it lays the short cut out in a straight line.
+  // Marked cold, so that the compiler makes forward_plain() the branch that falls through.
   [[gnu::noinline, gnu::cold]] Verdict process_seldom(Packet& packet, std::byte* state,
                                                       Context& context) const {
     return process_aside(packet, state, context);

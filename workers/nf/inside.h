@@ -13,49 +13,51 @@ namespace flowshift {
 // throw.
 class Translator {
  public:
-  // Makes `seen` the inside endpoint that it stands for, if any. `state` is the function's own.
+  // If `seen` is a translated endpoint, replaces it with the inside endpoint. `state` is the
+  // function's FlowState.
   virtual void untranslate(Endpoint4& seen, const Flow& flow, const std::byte* state) const = 0;
-  // Whether its arguments promise to let this new flow in from outside.
+  // Whether the configuration explicitly lets this new flow in from outside, as a full cone does.
   virtual bool invites(const Opening& opening) const = 0;
 
  protected:
   ~Translator() = default;
 };
 
-// DHCP's answers and IPv6 neighbour discovery. A gateway sends them from its address on the inside
-// subnet, although it is on the outside of a wire.
+// True for DHCP replies and IPv6 neighbour discovery. A gateway on the outside of a wire sends
+// these from its address on the inside subnet, so they must not count as spoofed.
 bool is_link_control(const Packet& packet);
 
 class Inside {
  public:
   explicit Inside(const PortSides& sides) : sides_(&sides) {}
 
-  // The chain's `inside`, and those that its functions translate.
+  // The chain's `inside` prefixes, and the prefixes that its functions translate.
   const PrefixSet& prefixes() const { return prefixes_; }
   const PortSides& sides() const { return *sides_; }
 
-  // By the packet's port where that tells, or else by the source that it was received with.
+  // The packet's port decides, if the ports' sides are known. Otherwise `source` decides, which
+  // must be the address that the packet was received with.
   template <typename Address>
   bool is_inbound(const Packet& packet, const Address& source) const {
     return sides_->are_known() ? sides_->is_outside(packet.port) : !prefixes_.contains(source);
   }
 
-  // Whether the packet came from outside with the very tuple that its flow began with from inside.
-  // Then it is forged, or its sender shares an address such as 0.0.0.0, or a router has sent it
-  // back. Each of those needs a verdict, and so a flow, of its own.
+  // Whether the packet came from outside with the same tuple as the flow's first packet, which came
+  // from inside. Such a packet is forged, or its sender uses a shared address such as 0.0.0.0, or a
+  // router has sent it back. It needs a verdict of its own, and so a separate flow.
   bool is_reflected(const Packet& packet, const Flow& flow, Direction direction) const {
     return is_guarded_ && flow.began_inside && direction == Direction::kForward &&
            sides_->is_outside(packet.port);
   }
 
-  // For a packet that no function has processed. `flow` is null for a flow's first.
+  // For a packet that no function has processed. `flow` is null for a flow's first packet.
   bool is_spoofed(const Packet& packet, const Flow* flow, Direction direction) const {
     return is_guarded_ && sides_->is_outside(packet.port) && !prefixes_.empty() &&
            claims_to_be_inside(packet, flow, direction);
   }
 
-  // Whether only the routes of its own port keep is_spoofed() from being true. Then it does not
-  // vouch for a packet that comes by another outside port.
+  // Whether is_spoofed() is false only because the packet's port has a route to its source. If so,
+  // a packet of the same flow that comes by another outside port must be checked again.
   bool is_excused_by_port(const Packet& packet) const {
     return is_guarded_ && sides_->is_outside(packet.port) && !sides_->is_wire() &&
            visit_tuple(packet.data, packet.layout, [&](const auto& tuple) {
@@ -64,7 +66,7 @@ class Inside {
            });
   }
 
-  // Addresses and ports of the flow, with each inside host as it knows itself.
+  // The tuple with all NAT undone, so that each inside host has its own address and port.
   Tuple4 untranslated(const Tuple4& tuple, const Flow& flow) const {
     Endpoint4 source{.address = tuple.source, .port = tuple.ports.source};
     Endpoint4 destination{.address = tuple.destination, .port = tuple.ports.destination};

@@ -17,7 +17,7 @@ class JsonLine {
   JsonLine& add(std::string_view key, std::string_view text);
   JsonLine& add(std::string_view key, std::uint64_t number);
   JsonLine& add(std::string_view key, const JsonLine& object);
-  // A list of that one object.
+  // Adds a list that holds only `object`.
   JsonLine& add_list(std::string_view key, const JsonLine& object);
   // `vlan` and `pppoe_session`, where the space has them.
   JsonLine& add_tags(AddressSpace space);

@@ -16,13 +16,14 @@ namespace flowshift {
 // Under `shard_key: subscriber`, all that a subscriber sends and receives is one flow, whose
 // forward direction is upstream. So its state is flow state, and moves as any other does.
 //
-// The flow's key has the two tags for ports, and its access port in an address. No IP packet has
-// such a key, since one of this protocol has no ports.
+// In the flow's key, the two VLAN tags take the place of the TCP or UDP ports, and the destination
+// address encodes the access port. No IP packet has such a key, since protocol 255 has no ports.
 class Lines {
  public:
   static constexpr std::uint8_t kProtocol = 255;
 
-  // `ports` are an access port and a network port, or none for all. An earlier call keeps its own.
+  // `ports` are an access port and a network port. An empty list means all ports. A port that an
+  // earlier call has named keeps its role.
   void serve(std::span<const std::uint8_t> ports, std::optional<Be32> tunnel_end) {
     is_empty_ = false;
     for (std::size_t port = 0; port < sides_.size(); ++port) {
@@ -39,7 +40,7 @@ class Lines {
   bool operator==(const Lines&) const = default;
 
   bool empty() const { return is_empty_; }
-  // Its chain joins two networks, so no frame may cross as if on a wire.
+  // Whether the port's chain terminates tunnels. If so, no frame may pass through as on a wire.
   bool has_gateway(std::uint8_t port) const { return sides_[port].tunnel_end.has_value(); }
 
   // Sets the layout of a subscriber's frame. False for any other.
@@ -62,7 +63,7 @@ class Lines {
     return {.destination = address_of(packet.port), .ports = packet.layout.ports};
   }
 
-  // Whether a chain with these ports, or none for all, can get a line's frames.
+  // Whether a chain with these ports can get a line's frames. An empty list means all ports.
   bool reaches(const Flow& line, std::span<const std::uint8_t> ports) const {
     return ports.empty() || std::ranges::any_of(ports, [&](std::uint8_t port) {
              return line.ipv4.key.destination == address_of(port);

@@ -5,9 +5,9 @@
 //     struct Record { ... };                      // Plain bytes, at most kMaxRecord.
 //     void encode(const Record& record, Sink& sink);
 //     // Or, if records come with text: void encode(const Record&, std::string_view, Sink&);
-//     void flush(Sink& sink);                     // Optional: write what has been kept back.
+//     void flush(Sink& sink);                     // Optional: write what has been buffered.
 //     void restart(Nanos time, Sink& sink);       // Optional: a live worker begins with no flows.
-//     static constexpr bool kIsBinary = true;     // Optional: it cannot share a file with lines.
+//     static constexpr bool kIsBinary = true;     // Optional: the output is not lines of text.
 //   };
 #pragma once
 
@@ -15,7 +15,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <memory>
 #include <string_view>
 #include <type_traits>
 #include <utility>

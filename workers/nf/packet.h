@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <type_traits>
 
 #include "workers/base/reservation.h"
 #include "workers/base/time.h"
@@ -13,6 +14,9 @@
 namespace flowshift {
 
 struct Flow;
+
+template <typename Address>
+using IpHeaderFor = std::conditional_t<std::is_same_v<Address, Be32>, Ipv4Header, Ipv6Header>;
 
 // What a slot of a core-to-core ring asks of its reader. All but the first two are markers, which
 // carry only a shard or queue number; docs/handoff.md has the protocol.
@@ -30,10 +34,10 @@ enum class Message : std::uint8_t {
 };
 
 // A frame and what the engine knows of it. Packets are passed by value, in one cache line, so the
-// engine never touches the host's own descriptor.
+// engine never touches the driver's own descriptor.
 struct alignas(kCacheLine) Packet {
-  // Set by the host.
-  void* buffer;  // The host's handle; opaque to the engine.
+  // Set by the Io that received it.
+  void* buffer;  // The Io's handle; opaque to the engine.
   std::uint8_t* data;
   Nanos arrival;           // Latency runs from here.
   std::uint64_t sequence;  // See sequence_number().
@@ -54,14 +58,14 @@ struct alignas(kCacheLine) Packet {
   // Set on reception.
   Layout layout;
   union {
-    BucketId bucket;  // Until then, and only from a port with a RETA: the entry that steered it.
+    BucketId bucket;  // Before reception: the RETA entry that steered it, if there is a RETA.
     ShardId shard;
   };
 
   union {
-    // From the host, under Config::nic_slots: a NicTag's bits, or 0. A tag takes the hash's place.
+    // From the Io, if there is a SmartNIC: a NicTag's bits, or 0. A tagged packet needs no hash.
     std::uint64_t tag;
-    std::uint64_t hash;  // From reception until then. It only tells the lookup where to start.
+    std::uint64_t hash;  // From reception until the lookup, which it tells where to start.
     Flow* flow;
   };
 
@@ -155,7 +159,7 @@ class TxBatch : public Batch {
 };
 
 // Numbers packets in the order in which one source saw them. Order is checked only between packets
-// of one source, so a host that knows the order over all its queues uses a single source.
+// of one source, so an Io that knows the order over all its queues uses a single source.
 constexpr std::uint64_t sequence_number(std::uint8_t source, std::uint64_t count) {
   return std::uint64_t{source} << 56U | count;
 }

@@ -32,7 +32,7 @@ class PlainFrame {
   // The same with other addresses and ports.
   template <typename Address>
   PlainFrame(const Packet& packet, const Tuple<Address>& tuple) : layout_(packet.layout) {
-    using Header = std::conditional_t<std::is_same_v<Address, Be32>, Ipv4Header, Ipv6Header>;
+    using Header = IpHeaderFor<Address>;
     copy_plainly(packet);
     auto& ip = header_at<Header>(&copy_[kNetworkOffset]);
     ip.source = tuple.source;

@@ -10,9 +10,9 @@
 
 namespace flowshift {
 
-// A packet whose Layout::is_plain, for a function's short cut. Its fields lie at fixed places and
-// are all there, so nothing here checks a length. TCP and UDP alternate at random, so nothing
-// branches on the protocol either. Pass it by value.
+// The argument of the `forward_plain` hook: a whole IPv4 TCP or UDP packet without IP options. Its
+// headers are complete and at fixed offsets, so nothing here checks a length. TCP and UDP alternate
+// at random, so nothing branches on the protocol either. Pass it by value.
 class PlainPacket {
  public:
   explicit PlainPacket(Packet& packet)

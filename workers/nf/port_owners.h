@@ -43,7 +43,7 @@ class PortOwners {
   }
   void prefetch(Entry entry) const { __builtin_prefetch(&at(entry)); }
 
-  // For the owner of `shard`. Each use is given back by itself.
+  // For the owner of `shard`. Each successful take() needs its own give_back().
   Taken take(Entry entry, ShardId shard) {
     std::uint16_t word = at(entry).load();
     if (word == 0 && at(entry).compare_exchange_strong(word, shard * kUseCounts + 1))

@@ -46,7 +46,7 @@ struct SchedulingConfig {
 
   // Set by lay_out_cores().
   std::size_t threads = 0;
-  std::size_t tasks = 0;  // The last so many cores; see TaskMap.
+  std::size_t tasks = 0;  // This many of the highest core numbers are tasks; see TaskMap.
 
   bool has_dispatchers() const { return mode == Mode::kDispatcher || mode == Mode::kHermes; }
 };

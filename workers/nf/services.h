@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <optional>
 #include <tuple>
 #include <vector>
@@ -61,10 +60,10 @@ class EndpointIndex {
   std::vector<std::uint32_t> slots_ = std::vector<std::uint32_t>(256);  // A number plus 1, or 0.
 };
 
-// Endpoints that answer for another: a load balancer's backends for its virtual address, or a
-// server behind a NAT for its forwarded port. A flow's key has the *front* in place of its
-// *member*. So a client's packets and a member's answers share a shard and an entry, whichever
-// member serves.
+// Endpoints that answer for another: a load balancer's backends for its VIP, or a server behind a
+// NAT for its forwarded port. The VIP or forwarded port is called the *front*, and the backend or
+// server a *member*. A flow's key has the front in place of the member. So a client's packets and a
+// member's answers share a shard and an entry, whichever member serves.
 class Services {
  public:
   // A port of 0 in both stands for every port and protocol, and keeps the packet's port. False if
@@ -86,7 +85,7 @@ class Services {
 
   bool empty() const { return is_empty_; }
 
-  // This is quicker than any search, but may be true in vain.
+  // A quick test that needs no search. It may give false positives, but no false negatives.
   template <typename Address>
   bool may_be_member(const Address& address) const {
     return may_be_folded_member<Address>(folded(address));
@@ -165,7 +164,7 @@ class Services {
     return number ? number : members.find({{member.address, Be16{0}}, kAny});
   }
 
-  // Where that member gets the packets for `front`.
+  // The endpoint at which member `number` receives the packets for `front`.
   template <typename Address>
   Endpoint<Address> member_for(const Endpoint<Address>& front, std::size_t number) const {
     const Endpoint<Address>& member = table<Address>().members[number].endpoint;

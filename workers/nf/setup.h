@@ -43,7 +43,7 @@ struct Declarations {
   mutable std::atomic<std::uint32_t> adjustments{0};
 };
 
-// What the functions of one chain have.
+// What the functions of one chain have told the engine.
 struct ChainDeclarations {
   Inside& inside;
   std::vector<Argument> arguments;                      // Each function's.
@@ -76,15 +76,17 @@ class Setup {
   // It outlives the function, and is complete only once every function has been built.
   const Steering& steering() const { return declarations_->steering; }
 
-  // These hold what the chain's earlier functions have declared.
+  // What the chain's earlier functions have passed to translates() as inside, and to serves().
   const PrefixSet& hidden_so_far() const { return own_->hidden; }
   const std::vector<std::pair<Endpoint4, Endpoint4>>& served_so_far() const { return own_->served; }
-  // Like steering().
+  // This too outlives the function, and is complete only once every function has been built.
   const Inside& inside() const { return own_->inside; }
 
-  // From now on the chain drops what comes by an outside port with an inside source.
+  // Turns on anti-spoofing: the chain drops packets that come by an outside port with an inside
+  // source address.
   void guard_inside() { own_->inside.guard(); }
-  // `argument` speaks of inbound or outbound, which is refused if nothing tells those apart.
+  // Call this if `argument` depends on inbound or outbound. The configuration is then refused if
+  // neither the ports nor the chain's inside prefixes can tell the two apart.
   void require_sides(const Argument& argument) { own_->needs_sides = argument.path(); }
 
   // The file that an argument names, for reading. It is relative to the configuration.
@@ -99,7 +101,8 @@ class Setup {
     declarations_->warnings.push_back({.path = argument.path(), .cause = std::move(cause)});
   }
 
-  // Before filling a table whose size an argument gives. A whole configuration has 1 GiB for those.
+  // Call this before filling a table whose size an argument gives. It refuses the argument if all
+  // such tables in the configuration would together exceed 1 GiB.
   void budget_table(const Argument& size, std::size_t bytes) {
     constexpr std::size_t kBudget = 1U << 30U;
     if (bytes > kBudget - declarations_->table_bytes) {
@@ -112,7 +115,7 @@ class Setup {
   CounterId counter(std::string_view name) {
     return declarations_->counter_registry.counter(name_, name);
   }
-  // One of thousands: it is reported only once it has counted something.
+  // For a function with thousands of counters. A sparse counter is reported only once it is not 0.
   CounterId sparse_counter(std::string_view name) {
     return declarations_->counter_registry.sparse_counter(name_, name);
   }
@@ -138,9 +141,10 @@ class Setup {
     return {.stream = static_cast<std::uint32_t>(logs.size() - 1), .lost = lost};
   }
 
-  // Reads an optional argument that idle_limit() may return. No flow is asked for its limit until
-  // it has been idle for the shortest of these. A default must not outlast what the operator has
-  // written, so another function's value for that key comes before `fallback`.
+  // Reads an optional timeout argument, for idle_limit() to return. If this function lacks the key,
+  // the result is the longest value that another function of the chain has for it, or else
+  // `fallback`. That way a default never overrides what the operator wrote. The engine calls
+  // idle_limit() only for flows that have been idle for the shortest timeout that was read here.
   Nanos timeout(std::string_view key, Nanos fallback) {
     const auto given = arguments_.optional(key);
     const Nanos value = given ? given->duration(kMinFlowTimeout, kMaxFlowTimeout)
@@ -149,18 +153,21 @@ class Setup {
     return value;
   }
 
-  // From now on, in every chain, an ICMP error takes the flow of the packet that it quotes, and a
-  // fragment that comes before its datagram's first waits for it.
+  // Turns on two conntrack features for all chains. An ICMP error joins the flow of the packet that
+  // it quotes, and a fragment that arrives before its datagram's first fragment waits for that one.
   void follow_connections() { declarations_->follows_connections = true; }
 
-  // Has the flows closed when a run ends, even without a log, and reports what close() then counts.
+  // Makes the engine call close() for every flow when a run ends, even if no function has a log.
+  // What close() counts then is included in the report.
   void count_at_shutdown() { declarations_->counting_at_shutdown.push_back(name_); }
 
-  // Says how long it needs to learn what a running function knows. An upgrade waits for that.
+  // Makes an upgrade wait this long before the new worker takes over, so that the function can
+  // learn what the running one knows, such as the health of backends.
   void warm_up(Nanos time) { declarations_->warm_up = std::max(declarations_->warm_up, time); }
 
-  // Says that open() could give away what a flow that has yet to be resumed holds. A live change
-  // then pauses to resume them all, unless the function takes over from its predecessor.
+  // Says that open() could give a new flow something that an old flow still holds, if the old flow
+  // has not been resumed yet. A live change then pauses traffic until all flows are resumed, unless
+  // the function takes over from its predecessor.
   void resume_all_flows_first() { declarations_->resuming_all_first.push_back(name_); }
 
   // Says that the function makes `inside` addresses appear as `outside` ones.
@@ -172,28 +179,31 @@ class Setup {
     declarations_->steering.divide_ports_of(outside);
   }
 
-  // Keeps all flows of a translated host in one shard, whatever the chain's `shard_key`. The result
-  // steers their replies, and outlives the function.
+  // Keeps all flows of a translated inside host in one shard, whatever the chain's `shard_key`. The
+  // result is the table that steers replies to that shard. It outlives the function.
   PortOwners& keep_hosts_together(const AddressNumbers& outside) {
     own_->groups_by_address = true;
     resume_all_flows_first();
     if (config().cluster) declarations_->steering.give_shards_whole_addresses();
     return declarations_->steering.share_ports_of(outside);
   }
-  // On an address that a routed hop shares with the function, lower ports belong to the host.
+  // Declares the lowest TCP or UDP port that the function gives out. If a routed hop has the same
+  // address as the function, packets for lower ports go to the machine's own network stack.
   void uses_ports_from(std::uint16_t first) {
     declarations_->lowest_translated_port = std::min(declarations_->lowest_translated_port, first);
   }
 
-  // A function that changes by itself adds one to this, so that no flow keeps its cached action.
+  // Increment this when the function changes its behaviour outside adjust(), as after a health
+  // check. That invalidates all actions on the fast path.
   std::atomic<std::uint32_t>& adjustments() const { return declarations_->adjustments; }
 
-  // So that the chain's other functions can see through that. It must last as long as the function.
+  // Lets the chain's other functions find the inside endpoint behind a translated one. The
+  // translator must last as long as the function.
   void add_translator(const Translator& translator) {
     own_->inside.add_translator(translator, own_->building);
   }
 
-  // See Services::add().
+  // Declares that `member` answers for `front`, as a backend does for a VIP; see Services::add().
   template <typename Address>
   [[nodiscard]] bool serves(Endpoint<Address> front, Endpoint<Address> member,
                             std::uint8_t protocol) {
@@ -212,14 +222,15 @@ class Setup {
     }
   }
   bool takes_lines() const { return takes_lines_; }
-  // GRE to this address belongs to the subscriber that its key names.
+  // GRE packets to this address join the flow of the subscriber that their GRE key names.
   void end_tunnels_at(Be32 address) { own_->tunnel_end = address; }
 
   // The keeper must last as long as the function, which must be its chain's first.
   void keep_packets(Keeper& keeper) {
     if (config_->backpressure) {
       arguments_.refuse(
-          "cannot go with 'worker.rings: backpressure', since its queues would stop the ports");
+          "cannot be used with 'worker.rings: backpressure', because the packets that it queues "
+          "would stop the worker from reading its ports");
     }
     own_->keeper = &keeper;
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -35,12 +34,14 @@ class Steering {
   // Replies to translated flows hide their inside address. Where flows are grouped by it, each
   // shard gets a share of the ports at these addresses instead.
   void divide_ports_of(const PrefixSet& outside) { outside_.add(outside); }
-  // Lets a shard use other ports than its share at those addresses. It lasts as long as this does.
+  // Lets a shard borrow ports outside its share at these addresses. The result lives as long as
+  // this Steering.
   PortOwners& share_ports_of(const AddressNumbers& addresses) {
     return *port_owners_.emplace_back(std::make_shared<PortOwners>(addresses));
   }
-  // For a cluster, whose hosts cannot see each other's PortOwners. A shard then has all the ports
-  // of some of those addresses: the ones whose numbers leave it as the remainder.
+  // For a cluster, whose hosts cannot see each other's PortOwners. Each outside address then
+  // belongs to one shard, with all its ports: address number n goes to shard n modulo the shard
+  // count.
   void give_shards_whole_addresses() { has_whole_addresses_ = true; }
   bool has_whole_addresses() const { return has_whole_addresses_; }
   std::optional<ShardId> shard_of_outside(Be32 address) const {
@@ -109,7 +110,8 @@ class Steering {
     return (pair_term(tuple.source, tuple.destination) + fold_both(tuple.ports)) & mask;
   }
 
-  // A port's part in the shard, whatever the rest of the tuple.
+  // The term that a TCP or UDP port contributes to the shard number, whatever the rest of the
+  // tuple.
   ShardId port_term(Be16 port) const { return port_terms(std::uint32_t{port.raw()}); }
   // The same for a port as it lies in memory, or for a vector of them.
   template <typename Words>
@@ -118,8 +120,8 @@ class Steering {
            std::uint32_t{mask_};
   }
 
-  // The term of the ports that take a tuple to shard `wanted`, when put in place of its port 0. So
-  // a NAT can choose a port whose replies reach a given shard, without searching.
+  // Takes a tuple in which one port is 0, and returns the port_term() that this port must have for
+  // the tuple to reach shard `wanted`. A NAT uses it to choose a port without searching.
   ShardId term_to_reach(ShardId wanted, const Tuple4& with_port_zero) const {
     const unsigned rest = shard_of(with_port_zero);
     return toeplitz_ ? wanted ^ rest : (wanted - rest) & mask_;
@@ -135,7 +137,6 @@ class Steering {
     return has_whole_addresses_ ||
            std::ranges::any_of(port_owners_, &PortOwners::has_borrowed_ports);
   }
-  bool is_toeplitz() const { return toeplitz_; }
 
   // Whether each flow would have the same shard in `other`, after swap_port_owners().
   bool agrees_with(const Steering& other) const {

@@ -10,7 +10,7 @@
 namespace flowshift {
 
 // Stands in for a flow's first packet, so that filters and functions can judge a flow whose real
-// one is not at hand. It is a SYN or an echo where the protocol has those.
+// first packet is gone. It is a SYN or an echo where the protocol has those.
 class SyntheticPacket {
  public:
   // Without tags.

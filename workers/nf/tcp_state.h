@@ -17,7 +17,7 @@ inline std::uint8_t tcp_flags(const Packet& packet) {
   if (layout.fragment == Fragment::kFirst) [[unlikely]] {
     if (offset >= end_of_datagram(packet.data, layout, packet.wire_length)) return 0;
   }
-  // Without a branch on the protocol, which real traffic would make miss.
+  // Without a branch on the protocol, which would often be mispredicted.
   return packet.data[offset] & -static_cast<unsigned>(layout.protocol == protocol::kTcp);
 }
 
@@ -46,7 +46,7 @@ class TcpState {
   bool is_finished() const { return has_both(TcpHeader::kFin); }
   bool has_ended() const { return is_finished() || (seen_ & kReset) != 0; }
 
-  // Whether such packets would tell it nothing new.
+  // Whether these packets would leave the state unchanged, so that they may skip observe().
   template <typename Address>
   bool can_do_without(const BasicDelegation<Address>& packets) const {
     const unsigned ack = unsigned{TcpHeader::kAck} << static_cast<unsigned>(packets.direction);

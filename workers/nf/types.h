@@ -29,13 +29,14 @@ constexpr std::size_t kMaxBuckets = 4096;
 constexpr std::size_t kMaxChains = 64;
 constexpr std::size_t kMaxFunctions = 32;
 constexpr std::size_t kBatch = 64;
-// The longest that a core keeps to regular work, or keeps finished packets back for their batch.
+// The longest that a core spends on regular packets at a time, or delays finished packets to send
+// them in one batch.
 constexpr Nanos kQuantum = 10 * kMicrosecond;
 
-// Nothing signals that a transmission has ended or that there is room, so a core looks again.
+// How soon a core polls again for a finished transmission or for room, since nothing signals those.
 constexpr Nanos kRetry = 10 * kMicrosecond;
 
-// A shard's flows fall into slices, and an offload ratio is a number of them.
+// A hash divides a shard's flows into slices. A shard's ratio is the number of slices offloaded.
 constexpr unsigned kSlices = 256;
 constexpr unsigned slice_of(FlowId flow) {
   return static_cast<unsigned>(flow >> (kFlowIdBits - 8));

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstdint>
-#include <span>
 
 #include "modules/ids/budget.h"
 #include "modules/ids/rules/checks.h"

@@ -22,7 +22,7 @@ int rarity_of(Text bytes) {
 }
 
 // Nearly every message has one of the few values of these.
-bool is_monotonous(BufferId buffer) {
+bool has_few_values(BufferId buffer) {
   using enum BufferId;
   return buffer == kMethod || buffer == kStatusCode || buffer == kStatusMessage ||
          buffer == kProtocol || buffer == kHeaderNames || buffer == kConnection;
@@ -100,7 +100,7 @@ class Chooser {
       literal.latest_end = ends.latest;
       score += 10;
     }
-    if (is_monotonous(view.buffer)) score /= 4;
+    if (has_few_values(view.buffer)) score /= 4;
     if (best_ && score <= best_score_) return;
     best_ = {.view = view, .literal = std::move(literal)};
     best_score_ = score;

@@ -45,7 +45,8 @@ hs_database_t* compile(const Prefilter::Literals& literals) {
                        &database, &error) != HS_SUCCESS) {
     const std::unique_ptr<hs_compile_error_t, int (*)(hs_compile_error_t*)> owned(
         error, hs_free_compile_error);
-    throw std::runtime_error(std::string("Vectorscan refuses the patterns: ") + error->message);
+    throw std::runtime_error(std::string("Vectorscan cannot compile the rules' patterns: ") +
+                             error->message);
   }
   return database;
 }

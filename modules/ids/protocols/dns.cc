@@ -86,7 +86,7 @@ bool is_surely_dns(Text message) {
 
 void read_dns_message(Text bytes, const Reading& reading) {
   if (bytes.size() < kDnsHeaderSize) {
-    reading.sink.note(Blindness::kMalformed, 1);
+    reading.sink.note(SkipReason::kMalformed, 1);
     return;
   }
   Message& message = reading.message;
@@ -102,14 +102,14 @@ void read_dns_message(Text bytes, const Reading& reading) {
   for (std::size_t i = 0; i < questions + answers; ++i) {
     const std::optional<Text> sent = parser.take_entry(i < questions);
     if (!sent || i == 2 * kMostNames) {
-      reading.sink.note(sent ? Blindness::kOversized : Blindness::kMalformed, 1);
+      reading.sink.note(sent ? SkipReason::kOversized : SkipReason::kMalformed, 1);
       break;
     }
     const Text name = parser.dotted(*sent, message.text);
     message.add(i < questions ? BufferId::kDnsQueryNames : BufferId::kDnsAnswerNames, name);
     if (i < questions && !is_dns_response(bytes)) message.add(BufferId::kDnsQuery, name);
   }
-  if (parser.has_cut_name()) reading.sink.note(Blindness::kMalformed, 1);
+  if (parser.has_cut_name()) reading.sink.note(SkipReason::kMalformed, 1);
   reading.budget.spend(message.text.size());
   reading.sink.inspect(message);
 }
@@ -126,7 +126,7 @@ ReaderPlace DnsReader::read(Text bytes) {
     }
     const std::size_t missing = size_of(buffers.text(state_.unfinished)) - state_.unfinished.size;
     if (!buffers.append(state_.unfinished, take(bytes, missing))) {
-      reading_.sink.note(Blindness::kNoMemory, 1);
+      reading_.sink.note(SkipReason::kNoMemory, 1);
       state_.clear(buffers);
       return ReaderPlace::kLost;
     }

@@ -103,7 +103,7 @@ void HttpReader::begin_message(Text& bytes) {
   state_.phase = Phase::kHead;
   state_.line = HttpState::Line::kHasText;
   if (!is_request() && !starts_nocase("HTTP/", bytes.substr(0, 5)))
-    lose_place(Blindness::kMalformed);
+    lose_place(SkipReason::kMalformed);
 }
 
 // A head that comes in one piece is read where it lies.
@@ -114,9 +114,9 @@ void HttpReader::read_head(Text& bytes) {
   if (end && state_.text.empty() && part.size() <= room) {
     end_head(part);
   } else if (!reading_.buffers.append(state_.text, part.substr(0, room))) {
-    lose_place(Blindness::kNoMemory);
+    lose_place(SkipReason::kNoMemory);
   } else if (part.size() > room) {
-    lose_place(Blindness::kOversized);
+    lose_place(SkipReason::kOversized);
   } else if (end) {
     end_head(text());
   } else if (!state_.has_shown_line && part.find('\n') != Text::npos) {
@@ -158,7 +158,7 @@ void HttpReader::end_head(Text head) {
   if (state_.body == Body::kUnseen) {
     reading_.buffers.clear(state_.text);
   } else if (state_.text.empty() && !reading_.buffers.append(state_.text, head)) {
-    reading_.sink.note(Blindness::kNoMemory, 1);
+    reading_.sink.note(SkipReason::kNoMemory, 1);
     end_body();
   }
   if (switches) {
@@ -193,7 +193,7 @@ void HttpReader::choose_decoding(Text coding) {
   } else if (is("deflate", "x-deflate")) {
     state_.body = Body::kDeflate;
   } else if (!is("", "identity", "none")) {
-    reading_.sink.note(Blindness::kUnknownCoding, 1);
+    reading_.sink.note(SkipReason::kUnknownCoding, 1);
   }
 }
 
@@ -206,7 +206,7 @@ void HttpReader::read_chunk_size(Text& bytes) {
       return;
     }
     if (!state_.has_digits) {
-      if (!is_space(c)) lose_place(Blindness::kMalformed);
+      if (!is_space(c)) lose_place(SkipReason::kMalformed);
       return;
     }
     state_.phase = Phase::kChunkExtension;
@@ -223,7 +223,7 @@ void HttpReader::take_body(Text bytes) {
   } else if (state_.body == Body::kPlain) {
     store(bytes);
   } else if (reading_.body_limit != 0) {
-    reading_.sink.note(Blindness::kPastBodyLimit, bytes.size());
+    reading_.sink.note(SkipReason::kPastBodyLimit, bytes.size());
   }
 }
 
@@ -234,7 +234,7 @@ void HttpReader::inflate(Text bytes) {
       return;
     }
     if (!state_.inflater.open(bytes.front(), reading_.buffers)) {
-      reading_.sink.note(Blindness::kNoMemory, 1);
+      reading_.sink.note(SkipReason::kNoMemory, 1);
       end_body();
       return;
     }
@@ -250,7 +250,7 @@ void HttpReader::inflate(Text bytes) {
     store({output.data(), *filled});
     has_more = !bytes.empty() || *filled == output.size();
     if (!reading_.budget.spend(100 + 2 * *filled)) {
-      reading_.sink.note(Blindness::kOverBudget, 1);
+      reading_.sink.note(SkipReason::kOverBudget, 1);
       end_body();
     }
   }
@@ -258,7 +258,7 @@ void HttpReader::inflate(Text bytes) {
 
 // Some senders say gzip and send plain text.
 void HttpReader::give_up_inflating(Text bytes) {
-  reading_.sink.note(Blindness::kUnknownCoding, 1);
+  reading_.sink.note(SkipReason::kUnknownCoding, 1);
   state_.inflater.clear(reading_.buffers);
   state_.body = Body::kPlain;
   store(bytes);
@@ -277,13 +277,13 @@ void HttpReader::store(Text bytes) {
     }
     // It goes on in the block that it has, if the pool has no larger one.
     const std::size_t kept = state_.text.size - state_.head_size;
-    if (room != 0) reading_.sink.note(Blindness::kNoMemory, 1);
+    if (room != 0) reading_.sink.note(SkipReason::kNoMemory, 1);
     if (kept < 2) break;
     flush();
     buffers.erase(state_.text, state_.head_size, kept - std::min(kBodyOverlap, kept / 2));
   }
   if (bytes.empty()) return;
-  reading_.sink.note(Blindness::kPastBodyLimit, bytes.size());
+  reading_.sink.note(SkipReason::kPastBodyLimit, bytes.size());
   end_body();
 }
 
@@ -302,7 +302,7 @@ void HttpReader::end_message() {
   state_.clear(reading_.buffers);
 }
 
-void HttpReader::lose_place(Blindness why) {
+void HttpReader::lose_place(SkipReason why) {
   reading_.sink.note(why, 1);
   finish();
   outcome_ = ReaderPlace::kLost;

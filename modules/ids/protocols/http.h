@@ -91,7 +91,7 @@ class HttpReader {
   void store(Text bytes);
   void end_body();
   void end_message();
-  void lose_place(Blindness why);
+  void lose_place(SkipReason why);
 
   BodyFraming prepare(Text head, Stage stage);
   void show_body(bool is_due, bool is_complete);

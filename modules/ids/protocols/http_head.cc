@@ -205,7 +205,7 @@ class HeadReader {
     if (reading_.wanted.has(each)) {
       for (const Header& header : headers()) add(each, [&] { put_header(header, ""); });
     }
-    if (is_cut_ && message_.stage == Stage::kHead) reading_.sink.note(Blindness::kOversized, 1);
+    if (is_cut_ && message_.stage == Stage::kHead) reading_.sink.note(SkipReason::kOversized, 1);
   }
 
   static constexpr std::size_t kMostJoinedText = std::size_t{512} << 10U;

@@ -104,7 +104,7 @@ void for_each_field(Text summary, Visitor visitor) {
 }
 
 // What a reader could not show to the rules.
-enum class Blindness : std::uint8_t {
+enum class SkipReason : std::uint8_t {
   kNoMemory,
   kOversized,
   kMalformed,
@@ -116,7 +116,7 @@ enum class Blindness : std::uint8_t {
 class MessageSink {
  public:
   virtual void inspect(const Message& message) = 0;
-  virtual void note(Blindness what, std::size_t count) = 0;
+  virtual void note(SkipReason what, std::size_t count) = 0;
 
  protected:
   ~MessageSink() = default;
@@ -150,9 +150,9 @@ struct Reading {
 enum class ReaderPlace : std::uint8_t {
   kInMessage,
   kBetweenMessages,
-  kEncrypted,  // So were all those bytes.
+  kEncrypted,  // All of those bytes were encrypted.
   kLost,       // Its state is clear, and the protocol must be found again.
-  kSwitched,   // Likewise, for both directions.
+  kSwitched,   // As kLost, but for both directions.
 };
 
 }  // namespace flowshift::ids

@@ -32,7 +32,7 @@ ReaderPlace TlsReader::read(Text bytes) {
       state_.header_size += part.copy(&header[state_.header_size], part.size());
       if (state_.header_size < header.size()) break;
       if (!is_tls_record({header.data(), header.size()})) {
-        reading_.sink.note(Blindness::kMalformed, 1);
+        reading_.sink.note(SkipReason::kMalformed, 1);
         return lose_place();
       }
       state_.header_size = 0;
@@ -74,7 +74,7 @@ void TlsReader::read_handshake(Text bytes) {
   Buffers& buffers = reading_.buffers;
   if (!buffers.append(state_.handshake, bytes)) {
     const bool is_too_long = state_.handshake.size + bytes.size() > BufferPool::kLargest;
-    reading_.sink.note(is_too_long ? Blindness::kOversized : Blindness::kNoMemory, 1);
+    reading_.sink.note(is_too_long ? SkipReason::kOversized : SkipReason::kNoMemory, 1);
     finish();
   }
   while (!state_.is_past_handshake) {
@@ -115,7 +115,7 @@ void TlsReader::show(Stage stage, Text certificates) {
   for (Text chain = take_vector(certificates, 3); !chain.empty();) {
     const Text certificate = take_vector(chain, 3);
     if (!message.first(BufferId::kCertificates) && !read_certificate(certificate, message)) {
-      reading_.sink.note(Blindness::kMalformed, 1);
+      reading_.sink.note(SkipReason::kMalformed, 1);
     }
     message.add(BufferId::kCertificates, certificate);
   }

@@ -77,11 +77,12 @@ std::vector<std::string_view> arguments_of(std::string_view value, std::size_t l
 
 void check_room(const Content& content) {
   if ((content.offset || content.depth) && content.is_relative()) {
-    throw BadRule("a content cannot have both offset or depth, and distance or within");
+    throw BadRule("a content cannot mix offset or depth with distance or within");
   }
   const std::optional<Operand>& room = content.depth ? content.depth : content.within;
   if (room && !room->variable && std::cmp_less(room->constant, content.bytes.size())) {
-    throw BadRule("a content of {} bytes cannot fit in {}", content.bytes.size(), room->constant);
+    throw BadRule("a content of {} bytes cannot fit in a depth or within of {}",
+                  content.bytes.size(), room->constant);
   }
 }
 

@@ -54,7 +54,8 @@ std::uint8_t flag_bits(std::string_view letters) {
   unsigned bits = 0;
   for (const char letter : lower_case(letters)) {
     const std::size_t place = kByBit.find(letter);
-    if (place == std::string_view::npos) throw BadRule("{} is not TCP flags", shown(letters));
+    if (place == std::string_view::npos)
+      throw BadRule("{} is not a valid list of TCP flags", shown(letters));
     bits |= 1U << (place < 8 ? place : place - 2);
   }
   return bits;
@@ -71,7 +72,8 @@ FlagTest read_flags(std::string_view text) {
     if (letters[mark] == '!') test.mode = FlagTest::Mode::kNotAll;
     letters.erase(mark, 1);
   }
-  if (letters.empty() || parts.size() > 2) throw BadRule("{} is not TCP flags", shown(text));
+  if (letters.empty() || parts.size() > 2)
+    throw BadRule("{} is not a valid list of TCP flags", shown(text));
   if (parts[0] != "0") test.flags = flag_bits(letters);
   return test;
 }

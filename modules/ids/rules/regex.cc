@@ -122,7 +122,7 @@ Regex::Regex(Text expression, Text flags) : mentions_end_(has_dollar(expression)
     std::array<std::uint8_t, 128> cause{};
     const int length = pcre2_get_error_message(error == 0 ? PCRE2_ERROR_JIT_BADOPTION : error,
                                                cause.data(), cause.size());
-    throw BadRule("the pcre {} is refused: {}", shown(expression),
+    throw BadRule("the pcre {} does not compile: {}", shown(expression),
                   as_text(Bytes(cause).first(std::max(length, 0))));
   }
   std::uint32_t options = 0;

@@ -61,7 +61,8 @@ void settle_transport(Rule& rule) {
   const bool covers_tcp = rule.covers(Transport::kTcp);
   if (rule.app == App::kHttp || rule.app == App::kTls) {
     if (!covers_tcp)
-      throw BadRule("{} is only on TCP", kAppNames[static_cast<std::size_t>(rule.app)]);
+      throw BadRule("{} is inspected only over TCP, but the rule names another protocol",
+                    kAppNames[static_cast<std::size_t>(rule.app)]);
     rule.transport = Transport::kTcp;
   }
   if (rule.tcp_flags && !covers_tcp) throw BadRule("only TCP has flags");
@@ -107,7 +108,7 @@ void Rule::settle() {
   const bool needs_packet = no_stream || has_header_buffer || tcp_flags || is_defragmented ||
                             std::ranges::any_of(fields, is_of_one_packet);
   if (needs_packet && (only_stream || stage != Stage::kNone)) {
-    throw BadRule("an option about single packets, such as dsize, cannot go with {}",
+    throw BadRule("an option about single packets, such as dsize, cannot be used with {}",
                   only_stream ? "only_stream" : "a buffer of HTTP, TLS or DNS");
   }
   const bool only_sets = std::ranges::all_of(flowbit_changes, [](const FlowbitChange& change) {

@@ -153,7 +153,7 @@ RangeSet SetParser::variable(const std::string& name, int depth) {
   for (const auto& [known, fallback] : kDefaultVariables) {
     if (!value && name == known) value = fallback;
   }
-  if (!value) throw BadRule("{} is not in 'vars'", shown('$' + name));
+  if (!value) throw BadRule("the variable {} is not defined; add it to 'vars'", shown('$' + name));
   const RangeSet& set = *lookup(trimmed(*value), depth).set;
   charge_for(set);
   return set;

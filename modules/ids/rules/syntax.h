@@ -31,12 +31,6 @@ inline std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
-inline std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = to_lower(c);
-  return lower;
-}
-
 // The user's text for a message: in quotes, short, and safe to print.
 inline std::string shown(std::string_view text) {
   constexpr std::size_t kLongest = 48;

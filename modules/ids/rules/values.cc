@@ -84,7 +84,7 @@ Bounds read_bounds(std::string_view keyword, std::string_view text, std::uint32_
     bounds.least = value(text.substr(0, mark), 0, most - 2) + 1;
     const std::uint32_t end = value(text.substr(mark + (text[mark] == '-' ? 1 : 2)), 0, most);
     if (end <= bounds.least) {
-      throw BadRule("{} has no value between {}, since a range leaves out both its ends", keyword,
+      throw BadRule("{} can never match {}, because a range excludes both of its ends", keyword,
                     shown(text));
     }
     bounds.most = end - 1;

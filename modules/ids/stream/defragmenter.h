@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstdint>
-#include <span>
 
 #include "modules/ids/rules/rule.h"
 #include "modules/ids/stream/held_bytes.h"

@@ -4,7 +4,6 @@
 //   void skip(std::uint32_t count);   // That many will never be read.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "modules/ids/stream/held_bytes.h"
@@ -50,13 +49,6 @@ class Reassembler {
   void clear(PagePool& pool) { held_.clear(pool); }
   // For a copy, whose pool is gone.
   void forget_held() { held_ = {}; }
-
-  // The commonest case of add(), for a caller that reads the bytes itself. False if it is not that.
-  bool extend(Sequence start, std::uint32_t size) {
-    if (start != next_ || is_waiting()) return false;
-    next_ += size;
-    return true;
-  }
 
   template <typename Reader>
   Outcome add(Sequence start, const Payload& payload, Reassembly& shared, Reader& reader) {

@@ -6,7 +6,7 @@ namespace {
 void carry_core(const CoreStats& from, CoreStats& to) {
   for (const auto counter :
        {&CoreStats::packets_out, &CoreStats::bytes_out, &CoreStats::dropped, &CoreStats::executed,
-        &CoreStats::cached, &CoreStats::offloaded, &CoreStats::reordered,
+        &CoreStats::cached, &CoreStats::offloaded, &CoreStats::redirected, &CoreStats::reordered,
         &CoreStats::input_reordered, &CoreStats::flows, &CoreStats::evicted, &CoreStats::busy_ns}) {
     (to.*counter).add((from.*counter).get());
   }

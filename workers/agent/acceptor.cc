@@ -75,7 +75,7 @@ void Acceptor::let_go() {
 void Acceptor::add_unix(const std::string& name) {
   sockaddr_un address{.sun_family = AF_UNIX};
   if (name.empty() || name.size() >= sizeof(address.sun_path)) {
-    throw std::runtime_error("no socket can have that name");
+    throw std::runtime_error("a Unix socket's name must be 1 to 107 bytes long");
   }
   name.copy(address.sun_path, name.size());
   Socket added{
@@ -109,7 +109,9 @@ void Acceptor::add_tcp(const std::string& address) {
     sockets_.push_back(std::move(added));
   }
   freeaddrinfo(found);
-  if (sockets_.empty()) throw std::runtime_error("this kernel has no sockets for such an address");
+  if (sockets_.empty())
+    throw std::runtime_error(
+        "cannot make a socket for this kind of address; check that IPv6 is on if it needs that");
 }
 
 void Acceptor::listen() {

@@ -12,8 +12,8 @@
 
 namespace flowshift {
 
-// Accepts connections in gRPC's place. That neither says which user made one, nor lets another
-// server or process have its sockets.
+// Accepts connections in gRPC's place, since gRPC neither says which user made a connection, nor
+// lets another server or process have its listening sockets.
 class Acceptor {
  public:
   // Takes HOST:PORT, unix:PATH or unix-abstract:NAME. A TCP socket belongs to the user who made

@@ -67,8 +67,8 @@ void describe_gauges(const std::vector<Gauge>& gauges, v1::Telemetry& telemetry)
   }
 }
 
-EngineSpec draw_up(Host& host, const v1::ConfigureRequest& request,
-                   const AgentOptions& agent_options) {
+EngineSpec make_engine_spec(Host& host, const v1::ConfigureRequest& request,
+                            const AgentOptions& agent_options) {
   EngineSpec spec{.message = request.config(), .config = config_from(request.config())};
   spec.config.file_access = agent_options.file_access;
   spec.plan = request.has_plan() ? request.plan() : even_plan(spec.config);
@@ -92,7 +92,7 @@ EngineSpec draw_up(Host& host, const v1::ConfigureRequest& request,
 
 Agent::Agent(Host& host, const v1::ConfigureRequest& request, const AgentOptions& agent_options)
     : host_(&host),
-      instance_(std::make_unique<EngineInstance>(draw_up(host, request, agent_options))),
+      instance_(std::make_unique<EngineInstance>(make_engine_spec(host, request, agent_options))),
       coordinator_(instance_->engine.shared_state(), instance_->spec.placement,
                    reta_for(host, shared_state().config)),
       meter_(instance_->engine.shared_state(), host.cycles_per_ns(),
@@ -142,7 +142,9 @@ void Agent::restore_flows() {
     Recovery recovery = recover_journal(state, instance_->logs, journal);
     restored_ = std::move(recovery.flows);
     if (recovery.damage)
-      state_warnings_.push_back(journal + ": some connections are lost, since " + *recovery.damage);
+      state_warnings_.push_back(journal +
+                                ": some flows could not be restored from this journal, since " +
+                                *recovery.damage);
   }
   std::ranges::move(losses_at_start(restored_, state_file_), std::back_inserter(state_warnings_));
   has_lost_flows_ = has_crashed || (!restored_ && !state_warnings_.empty());
@@ -163,7 +165,7 @@ void Agent::halt(bool has_successor) {
   });
   follow_change();
   shared_state().revoke_all_actions();
-  if (nic_) nic_->settle_accounts();
+  if (nic_) nic_->collect_final_counts();
   instance_->logs.stop(time_of_day);
   try {
     if (!state_file_.empty() && !has_successor)
@@ -340,7 +342,7 @@ void Agent::wake_for_job() {
 
 std::shared_ptr<FlowFeed> Agent::watch_flows(const v1::WatchFlowsRequest& request) {
   if (!shared_state().config.replicates_flows())
-    throw OutOfTurn("it has no worker.peer of its own");
+    throw OutOfTurn("that worker shares no flows, since its configuration has no worker.peer");
   if (!is_running()) throw OutOfTurn("the worker is not running");
   return cluster_ ? cluster_->subscribe(request) : replication_->publisher().subscribe();
 }

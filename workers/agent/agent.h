@@ -34,7 +34,7 @@ class OutOfTurn : public std::logic_error {
   using std::logic_error::logic_error;
 };
 
-// What a worker's operator has settled for it, whatever a caller asks.
+// Settings that the worker's operator gave, and that no caller can change.
 struct AgentOptions {
   // See Config.
   std::shared_ptr<FileAccess> file_access;
@@ -70,7 +70,7 @@ class Agent {
   void stop_input();
 
   // A change of chains has four steps. This is the first; the second is to build an EngineInstance,
-  // which takes long and may run on another thread. Nothing if there is no need of the others.
+  // which takes long and may run on another thread. Nothing if the chains need no rebuild.
   std::optional<EngineSpec> plan_change(v1::Config message) const;
   // The only call that waits: for hand-offs, for the packets inside, and if the new engine has a
   // store of its own, while flows are copied to that.
@@ -87,8 +87,8 @@ class Agent {
 
   // An upgrade, for the worker that runs. It sends the feed's messages to its successor.
   std::shared_ptr<FlowFeed> feed_successor();
-  // It waits as change() does. Nothing, and it runs on, unless the feed then has every change.
-  // Otherwise only one of the next two may be called.
+  // It waits as change() does. If the feed then lacks some change, it returns nothing and the
+  // worker resumes. Otherwise the next call must be one of the two below.
   std::optional<v1::Handover> pause_for_successor(const FlowFeed& feed);
   void resume_without_successor();
   void leave_to_successor();
@@ -100,7 +100,7 @@ class Agent {
 
   // Throws OutOfTurn unless it has a peer, a state file or a cluster.
   std::shared_ptr<FlowFeed> watch_flows(const v1::WatchFlowsRequest& request = {});
-  // Null unless it has, or is upgradable.
+  // Null unless it has one of those, or is upgradable.
   Replication* replication() const { return replication_.get(); }
   // Null unless it is a host of a cluster.
   ClusterMember* cluster() const { return cluster_.get(); }
@@ -119,7 +119,8 @@ class Agent {
   std::uint64_t revision() const { return revision_; }
   // Adds the latest decisions, and a tick of some seconds ago.
   void describe_history(v1::Description& description) const { history_.describe(description); }
-  // From the state file or the worker that this one has replaced, and to that file.
+  // The flows that it restored from the state file or took over in an upgrade, and how many it
+  // saved to the state file.
   const std::optional<Inheritance>& restored() const { return restored_; }
   std::optional<std::uint64_t> saved() const { return saved_; }
 
@@ -140,9 +141,9 @@ class Agent {
   void set_ticks(Nanos period, bool when_settled);
   void accept(v1::Plan plan, Nanos delay);
   void empty_engine();
-  void wait_until(const std::function<bool()>& is_so);
-  // The same, but false in place of an exception.
-  bool has_become(const std::function<bool()>& is_so);
+  void wait_until(const std::function<bool()>& condition);
+  // Returns false on a timeout, where wait_until() throws.
+  bool try_wait_until(const std::function<bool()>& condition);
   void halt(bool has_successor = false);
   void finish(bool has_successor = false);
   void count_core_time(Nanos now);

@@ -14,7 +14,7 @@ namespace {
 
 constexpr Nanos kLongestWaitForCores = 5 * kSecond;
 // A sleep and not a yield, after which another thread may keep the CPU for milliseconds.
-constexpr Nanos kLookAgain = 10 * kMicrosecond;
+constexpr Nanos kRecheckPeriod = 10 * kMicrosecond;
 
 bool is_closed_and_empty(const SharedState& shared_state) {
   const auto is_closed = [&](CoreId core) {
@@ -24,7 +24,7 @@ bool is_closed_and_empty(const SharedState& shared_state) {
          shared_state.packets_inside() == 0;
 }
 
-// It asks every core, since a host's patience with a jammed port runs from the first question.
+// It asks every core, since a host's timeout for a jammed port starts at a core's first call.
 bool is_all_on_wire(const SharedState& shared_state) {
   const auto is_sending = [&](CoreId core) {
     const CoreContext& core_context = shared_state.core_context(core);
@@ -85,7 +85,8 @@ std::optional<EngineSpec> Agent::plan_change(v1::Config message) const {
   config.other_files = std::move(wanted.other_files);
   config.chains = std::move(wanted.chains);
   if (has_routes && !std::ranges::equal(wanted.ports, config.ports, have_same_role))
-    throw ConfigError(ConfigPath() / "ports", "can change only in their addresses and routes");
+    throw ConfigError(ConfigPath() / "ports",
+                      "only their addresses and routes can change while the worker runs");
   if (has_routes) config.ports = std::move(wanted.ports);
   config.address_spaces = std::move(wanted.address_spaces);
   config.plugins = std::move(wanted.plugins);
@@ -111,7 +112,7 @@ void Agent::change(std::unique_ptr<EngineInstance> next) {
   const Nanos paused = pause_for(*next);
 
   if (nic_) {
-    nic_->settle_accounts();
+    nic_->collect_final_counts();
     nic_->switch_to(successor);
   }
   if (change.succession) {
@@ -147,7 +148,7 @@ Nanos Agent::pause_for(const EngineInstance& next) {
   Nanos paused = 0;
   try {
     if (nic_ && !nic_->withdraw_rules())
-      throw OutOfTurn("the NIC does not give its flows back, so nothing was changed");
+      throw OutOfTurn("cannot remove the flows from the SmartNIC, so nothing was changed");
     settle_and_finish_job(next.spec.placement);
     paused = host_->now();
     empty_engine();
@@ -160,7 +161,7 @@ Nanos Agent::pause_for(const EngineInstance& next) {
   host_->suspend();
   // Other chains may give a flow another task, and so another transmit queue.
   // No core runs now, so a port that is jammed must not end the change.
-  if (!shared_state().tasks.empty()) has_become([&] { return is_all_on_wire(shared_state()); });
+  if (!shared_state().tasks.empty()) try_wait_until([&] { return is_all_on_wire(shared_state()); });
   return paused;
 }
 
@@ -199,18 +200,19 @@ void Agent::empty_engine() {
   wait_until([&] { return is_closed_and_empty(shared_state()); });
 }
 
-void Agent::wait_until(const std::function<bool()>& is_so) {
-  if (!has_become(is_so)) throw OutOfTurn("a core does not answer, so nothing was changed");
+void Agent::wait_until(const std::function<bool()>& condition) {
+  if (!try_wait_until(condition))
+    throw OutOfTurn("a core did not finish its work within 5 s, so nothing was changed");
 }
 
-bool Agent::has_become(const std::function<bool()>& is_so) {
+bool Agent::try_wait_until(const std::function<bool()>& condition) {
   const Nanos start = host_->now();
-  while (!is_so()) {
+  while (!condition()) {
     if (elapsed(start, host_->now()) > kLongestWaitForCores) return false;
     if (host_->is_simulated()) {
-      host_->run_for(kLookAgain);
+      host_->run_for(kRecheckPeriod);
     } else {
-      std::this_thread::sleep_for(std::chrono::nanoseconds(kLookAgain));
+      std::this_thread::sleep_for(std::chrono::nanoseconds(kRecheckPeriod));
     }
   }
   return true;

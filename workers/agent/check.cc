@@ -26,7 +26,7 @@ void add_warnings(const std::vector<ConfigProblem>& warnings, v1::ConfigProblems
   copy(warnings, *result.mutable_warnings());
 }
 
-void judge(const std::function<const ChainSet&()>& build, v1::ConfigProblems& result) {
+void check_chains(const std::function<const ChainSet&()>& build, v1::ConfigProblems& result) {
   std::vector<ConfigProblem> problems;
   collect_problems(problems, [&] {
     const ChainSet& chains = build();
@@ -45,7 +45,7 @@ void check_config(std::istream& in, std::ostream& out) {
   if (!message.ParseFromIstream(&in)) throw std::runtime_error("the input is not a Config message");
   v1::ConfigProblems result;
   std::optional<ChainSet> chains;
-  judge([&]() -> const ChainSet& { return chains.emplace(config_from(message)); }, result);
+  check_chains([&]() -> const ChainSet& { return chains.emplace(config_from(message)); }, result);
   result.SerializeToOstream(&out);
 }
 

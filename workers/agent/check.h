@@ -10,8 +10,9 @@
 
 namespace flowshift {
 
-// Runs `build`, which returns the ChainSet that it made, and notes what there is to say of that.
-void judge(const std::function<const ChainSet&()>& build, v1::ConfigProblems& result);
+// Runs `build`, which returns the ChainSet that it made, and puts its problems, warnings
+// and sizes into `result`.
+void check_chains(const std::function<const ChainSet&()>& build, v1::ConfigProblems& result);
 
 void add_warnings(const std::vector<ConfigProblem>& warnings, v1::ConfigProblems& result);
 

@@ -8,7 +8,7 @@
 
 namespace flowshift {
 
-// Each heavy flow's packet rate over the last few seconds. It lives on the samples that the cores
+// Each heavy flow's packet rate over the last few seconds. It uses the samples that the cores
 // take anyway, and its memory is bounded: light flows that are outside the NIC are forgotten.
 class FlowRanking {
  public:
@@ -57,7 +57,7 @@ class FlowRanking {
   std::unordered_map<FlowId, Record> flows_;
   Nanos now_ = 0;
   double scale_ = 1;    // The weight of a packet now.
-  double seconds_ = 0;  // Weighted likewise.
+  double seconds_ = 0;  // The time that has passed, weighted as packets are.
 };
 
 }  // namespace flowshift

@@ -53,7 +53,8 @@ FlowSearch::FlowSearch(const v1::ListFlowsRequest& request, v1::ListFlowsRespons
       response_(&response) {
   if (request.limit() > kMostFlowsListed)
     throw std::invalid_argument("limit: must be at most 1000");
-  if (request.endpoints_size() > 2) throw std::invalid_argument("endpoints: a flow has only two");
+  if (request.endpoints_size() > 2)
+    throw std::invalid_argument("endpoints: must be at most two, one for each end of a flow");
   if (request.port() > 0xffff) throw std::invalid_argument("port: must be at most 65535");
   if (request.protocol() > 0xff) throw std::invalid_argument("protocol: must be at most 255");
   for (const std::string& text : request.endpoints())

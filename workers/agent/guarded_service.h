@@ -77,7 +77,9 @@ class GuardedService final : public v1::Worker::Service {
   grpc::Status WatchTelemetry(Call* call, const v1::WatchTelemetryRequest* in,
                               grpc::ServerWriter<v1::Telemetry>* out) override {
     if (check_(*call, Role::kControl).ok()) return api_->WatchTelemetry(call, in, out);
-    if (!readers_.try_acquire()) return {grpc::StatusCode::RESOURCE_EXHAUSTED, "too many watchers"};
+    if (!readers_.try_acquire())
+      return {grpc::StatusCode::RESOURCE_EXHAUSTED,
+              "too many callers are watching this worker already"};
     grpc::Status status = forward(Role::kRead, &Api::WatchTelemetry, call, in, out);
     readers_.release();
     return status;

@@ -79,7 +79,7 @@ Keys::Keys(KeyFiles files, Use use, const std::string& folder) : files_(std::mov
           " has a key or a signature that is too weak");
   is_in_date_ = X509_cmp_current_time(X509_get0_notBefore(chain.front().get())) < 0 &&
                 X509_cmp_current_time(X509_get0_notAfter(chain.front().get())) > 0;
-  // Whoever took over this worker's host could use it against the other workers.
+  // Whoever took over this worker's machine could use it against the other workers.
   require(use == Use::kCalling || !has_callers_role(*chain.front()), KeyFiles::kCertificate,
           " is a caller's certificate; make the worker's with `flowshift certificates FOLDER HOST "
           "--role serve`");

@@ -33,7 +33,9 @@ class Leadership {
 
   void admit(std::uint64_t epoch) const {
     if (epoch == (leader_.empty() ? 0 : epoch_)) return;
-    throw Overtaken(leader_.empty() ? "that lease has ended" : leader_ + " leads this worker");
+    throw Overtaken(leader_.empty()
+                        ? "this controller no longer leads the worker, since its lease has ended"
+                        : leader_ + " leads this worker");
   }
 
   // Empty if there is none.

@@ -193,7 +193,9 @@ class Listener::Endpoint {
                            const std::function<void(grpc::ServerBuilder&)>& configure) {
     Served added{.service = std::make_unique<GuardedService>(*api_, std::move(check))};
     added.server = start_server(*added.service, configure);
-    if (!added.server) throw cannot_listen(address_, "its keys may be unfit");
+    if (!added.server)
+      throw cannot_listen(address_,
+                          "the gRPC server did not start; if it uses TLS, check the keys");
     show_health(*added.server);
     return *servers_.emplace_back(std::move(added)).server;
   }

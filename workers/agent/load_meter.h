@@ -23,7 +23,7 @@ class LoadMeter {
   LoadMeter(SharedState& shared_state, double cycles_per_ns,
             std::function<void(const Sample&)> on_sample = {});
 
-  // To one that has taken over the counts.
+  // To an engine that has taken over the counts.
   void switch_to(SharedState& shared_state) { shared_state_ = &shared_state; }
 
   // Call it every few milliseconds, before the cores' sample rings fill.

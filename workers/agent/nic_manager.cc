@@ -20,10 +20,10 @@ constexpr Nanos kBetweenVisits = 500 * kMillisecond;
 constexpr Nanos kTryAgainAfter = kMillisecond;
 constexpr unsigned kMostTries = 16;
 // Until packets that met a rule have been counted, and those with its tag have been looked up.
-constexpr Nanos kLingering = 10 * kMillisecond;
+constexpr Nanos kRuleDrainTime = 10 * kMillisecond;
 // A flow cannot expire on the NIC, so it leaves by itself, whether or not there is a controller.
 constexpr Nanos kLongestIdle = 5 * kSecond;
-constexpr Nanos kBelievedFull = kMinute;
+constexpr Nanos kAssumeFullFor = kMinute;
 constexpr Nanos kBetweenLists = 50 * kMillisecond;
 constexpr double kLargestBurst = 1024;
 constexpr int kLongestPlan = 4096;
@@ -72,7 +72,8 @@ NicManager::NicManager(Host& host, SharedState& shared_state, const SmartNicConf
 void NicManager::look_for_obstacles() {
   if (settings_.mode == SmartNicConfig::Mode::kSoftware) return;
   if (const std::string obstacle = nic_->obstacle_to_running(); !obstacle.empty()) {
-    fall_back(Fallback::kCannotRun, obstacle + "; the NIC only looks flows up");
+    fall_back(Fallback::kCannotRun,
+              obstacle + "; the NIC only looks up flows, and the cores run their chains");
     settings_.mode = SmartNicConfig::Mode::kSoftware;
   }
 }
@@ -83,8 +84,8 @@ void NicManager::check(const v1::NicPlan& plan) const {
   }
   for (const v1::NicChange& change : plan.changes()) {
     if (change.shard() >= shared_state_->config.shards || !v1::NicPlace_IsValid(change.place())) {
-      throw std::invalid_argument(
-          fmt::format("nic: flow {:#x} has no such shard or place", change.flow()));
+      throw std::invalid_argument(fmt::format(
+          "nic: flow {:#x} names a shard or a place that does not exist", change.flow()));
     }
   }
 }
@@ -93,7 +94,9 @@ void NicManager::follow(const v1::NicPlan& plan) {
   if (nic_ == nullptr) return;
   for (const v1::NicChange& each : plan.changes()) {
     if (changes_allowed_ < 1) {
-      fall_back(Fallback::kTooManyUpdates, "a plan exceeded `updates`, and was cut short");
+      fall_back(Fallback::kTooManyUpdates,
+                "a plan changed the NIC's table faster than `updates` allows, so its last changes "
+                "were skipped");
       continue;
     }
     --changes_allowed_;
@@ -105,7 +108,8 @@ void NicManager::change(const v1::NicChange& change) {
   if (!slot_of_.contains(change.flow())) {
     if (change.place() == v1::NIC_PLACE_OUTSIDE) return;
     if (free_.empty()) {
-      fall_back(Fallback::kTableFull, "the table is full; the cores look further flows up");
+      fall_back(Fallback::kTableFull,
+                "the table is full; the cores look up the flows that do not fit");
       return;
     }
     Slot& slot = slots_[slot_of_[change.flow()] = free_.front()];
@@ -119,10 +123,10 @@ void NicManager::change(const v1::NicChange& change) {
   Slot& slot = slots_[slot_of_[change.flow()]];
   slot.wish = change.place();
   slot.priority = ranking_.place(slot.flow, slot.shard, slot.wish);
-  hasten(slot);
+  visit_soon(slot);
 }
 
-void NicManager::hasten(Slot& slot) {
+void NicManager::visit_soon(Slot& slot) {
   slot.has_news = !slot.due;
   if (slot.due) schedule(slot, kAtOnce);
 }
@@ -138,8 +142,8 @@ void NicManager::step(Nanos now, const Placement& placement) {
   look_for_obstacles();
   take_answers(now);
   for (std::size_t left = NicTable::kMostRequests - requests_out_;
-       left != 0 && !agenda_.empty() && agenda_.begin()->first <= now; --left) {
-    Slot& slot = slots_[agenda_.extract(agenda_.begin()).value().second];
+       left != 0 && !visit_queue_.empty() && visit_queue_.begin()->first <= now; --left) {
+    Slot& slot = slots_[visit_queue_.extract(visit_queue_.begin()).value().second];
     slot.due.reset();
     visit(slot, now, placement);
   }
@@ -147,7 +151,7 @@ void NicManager::step(Nanos now, const Placement& placement) {
 
 void NicManager::visit(Slot& slot, Nanos now, const Placement& placement) {
   if (slot.wish == v1::NIC_PLACE_OUTSIDE && slot.has_rules() && set_rules(slot, {})) {
-    schedule(slot, now + kLingering);
+    schedule(slot, now + kRuleDrainTime);
     return;
   }
   read_counters(slot);
@@ -170,7 +174,7 @@ NicRequest NicManager::request_for(const Slot& slot) {
 void NicManager::take_answers(Nanos now) {
   for (const CoreId core : core_ids(shared_state_->config.cores)) {
     shared_state_->nic->channel(core).resets.drain([&](std::uint16_t number) {
-      if (slots_[number].is_running()) hasten(slots_[number]);
+      if (slots_[number].is_running()) visit_soon(slots_[number]);
     });
     requests_out_ -= shared_state_->nic->channel(core).answered.drain(
         [&](const NicRequest& request) { take_answer(request, now); });
@@ -187,14 +191,14 @@ void NicManager::take_answer(const NicRequest& request, Nanos now) {
   }
   slot.tries = 0;
   if (request.outcome != NicRequest::Outcome::kDone) {
-    vacate(slot);
+    free_slot(slot);
     request.outcome == NicRequest::Outcome::kUnfit ? ranking_.disqualify(slot.flow)
                                                    : ranking_.forget(slot.flow);
     return;
   }
   for (std::size_t way = 0; way < 2; ++way) slot.owed[way] = slot.owed[way] - request.traffic[way];
   if (!request.stays) {
-    slot.wish == v1::NIC_PLACE_OUTSIDE ? vacate(slot) : schedule(slot, kAtOnce);
+    slot.wish == v1::NIC_PLACE_OUTSIDE ? free_slot(slot) : schedule(slot, kAtOnce);
     return;
   }
   if (slot.wish != v1::NIC_PLACE_OUTSIDE &&
@@ -238,9 +242,10 @@ bool NicManager::set_rules(Slot& slot, const std::array<std::optional<NicRule>, 
       rule = next;
     } else if (means_full(error)) {
       room_ = slots_with_rules_;
-      full_until_ = last_step_ + kBelievedFull;
-      fall_back(Fallback::kTableFull,
-                "the NIC holds fewer flows than `table`; the cores look the rest up");
+      full_until_ = last_step_ + kAssumeFullFor;
+      fall_back(
+          Fallback::kTableFull,
+          "the NIC holds fewer flows than `table`; the cores look up the flows that do not fit");
     } else {
       fall_back(
           Fallback::kUpdateFailed,
@@ -268,13 +273,13 @@ void NicManager::read_counters(Slot& slot) {
   }
 }
 
-// It has to earn its rank anew.
+// The flow's rate is measured afresh before it can return to the NIC.
 void NicManager::evict(Slot& slot) {
   slot.wish = v1::NIC_PLACE_OUTSIDE;
   ranking_.forget(slot.flow);
 }
 
-void NicManager::vacate(Slot& slot) {
+void NicManager::free_slot(Slot& slot) {
   ranking_.place(slot.flow, slot.shard, v1::NIC_PLACE_OUTSIDE);
   slot_of_.erase(slot.flow);
   slot.has_counted = slot.has_news = false;
@@ -284,8 +289,8 @@ void NicManager::vacate(Slot& slot) {
 }
 
 void NicManager::schedule(Slot& slot, Nanos due) {
-  if (slot.due) agenda_.erase({*slot.due, slot.tag.slot});
-  agenda_.emplace(slot.due.emplace(due), slot.tag.slot);
+  if (slot.due) visit_queue_.erase({*slot.due, slot.tag.slot});
+  visit_queue_.emplace(slot.due.emplace(due), slot.tag.slot);
 }
 
 bool NicManager::withdraw_rules() {
@@ -297,12 +302,12 @@ bool NicManager::withdraw_rules() {
     if (!set_rules(slot, {}) && slot.is_running()) has_all = false;
   }
   if (!slot_of_.empty() && !host_->is_simulated())
-    std::this_thread::sleep_for(std::chrono::nanoseconds(kLingering));
+    std::this_thread::sleep_for(std::chrono::nanoseconds(kRuleDrainTime));
   for (const auto& [flow, number] : slot_of_) read_counters(slots_[number]);
   return has_all;
 }
 
-void NicManager::settle_accounts() {
+void NicManager::collect_final_counts() {
   if (nic_ == nullptr) return;
   for (const CoreId core : core_ids(shared_state_->config.cores)) {
     shared_state_->nic->channel(core).asked.drain([](const NicRequest& /*unread*/) {});
@@ -314,9 +319,9 @@ void NicManager::settle_accounts() {
     slot.due.reset();
     NicRequest request = request_for(slot);
     run_nic_request(*shared_state_, 0, request);
-    vacate(slot);
+    free_slot(slot);
   }
-  agenda_.clear();
+  visit_queue_.clear();
   requests_out_ = slots_with_rules_ = 0;
   count_tags();
 }
@@ -329,7 +334,7 @@ void NicManager::count_tags() {
     const auto [good, bad] = std::exchange(tags_seen_[core], now);
     totals_.set_tagged_packets(totals_.tagged_packets() + now.first - good);
     fall_back(Fallback::kBadTag,
-              "packets came with stale or false tags, and were looked up in full",
+              "the NIC gave some packets stale or wrong tags, so the cores looked up their flows",
               now.second - bad);
   }
 }

@@ -35,8 +35,8 @@ class NicManager {
   // Emptying the table takes two steps. After the first the NIC forwards nothing, unless it returns
   // false. The second is for when no core runs, and needs no NIC.
   bool withdraw_rules();
-  void settle_accounts();
-  // To one that has no flow on the NIC yet.
+  void collect_final_counts();
+  // To an engine that has no flow on the NIC yet.
   void switch_to(SharedState& shared_state) {
     shared_state_ = &shared_state;
     tags_seen_.assign(tags_seen_.size(), {});
@@ -76,7 +76,7 @@ class NicManager {
 
   void look_for_obstacles();
   void change(const v1::NicChange& change);
-  void hasten(Slot& slot);
+  void visit_soon(Slot& slot);
   void visit(Slot& slot, Nanos now, const Placement& placement);
   void take_answers(Nanos now);
   void take_answer(const NicRequest& request, Nanos now);
@@ -84,7 +84,7 @@ class NicManager {
   bool set_rules(Slot& slot, const std::array<std::optional<NicRule>, 2>& wanted);
   void read_counters(Slot& slot);
   void evict(Slot& slot);
-  void vacate(Slot& slot);
+  void free_slot(Slot& slot);
   void schedule(Slot& slot, Nanos due);
   void count_tags();
   void fall_back(Fallback cause, const std::string& line, std::uint64_t times = 1);
@@ -98,7 +98,7 @@ class NicManager {
   std::vector<Slot> slots_;
   std::deque<std::uint16_t> free_;  // The longest unused first, so that a tag comes again late.
   std::unordered_map<FlowId, std::uint16_t> slot_of_;
-  std::set<std::pair<Nanos, std::uint16_t>> agenda_;
+  std::set<std::pair<Nanos, std::uint16_t>> visit_queue_;
   std::size_t requests_out_ = 0;
   std::size_t slots_with_rules_ = 0;
   // How many flows the NIC had when it last said that it was full, and how long that is believed.

@@ -13,7 +13,7 @@ namespace flowshift {
 void describe_ports(std::span<const PortStatus> ports, const v1::Telemetry* before,
                     v1::Telemetry& telemetry);
 bool are_ports_up(const v1::Telemetry& telemetry);
-// Of the latest event, or 0.
+// The number of the latest port event, or 0.
 std::uint64_t port_events_in(const v1::Telemetry& telemetry);
 
 }  // namespace flowshift

@@ -63,7 +63,7 @@ std::vector<std::uint8_t> ports_from(const google::protobuf::RepeatedField<std::
                                      const ConfigPath& path) {
   std::vector<std::uint8_t> ports;
   for (const std::uint32_t port : numbers) {
-    if (port >= AddressSpace::kPorts) throw ConfigError(path, "has no such port");
+    if (port >= AddressSpace::kPorts) throw ConfigError(path, "names a port that does not exist");
     ports.push_back(static_cast<std::uint8_t>(port));
   }
   return ports;
@@ -121,8 +121,9 @@ void require(bool holds, fmt::format_string<Arguments...> cause, Arguments&&... 
 }
 
 void check_reflex(const v1::Reflex& reflex, const Config& config) {
-  require(config.scheduling.mode == SchedulingConfig::Mode::kDedicated,
-          "reflex: the scheduling mode shares the threads in its own way");
+  require(
+      config.scheduling.mode == SchedulingConfig::Mode::kDedicated,
+      "reflex: cannot be used with a scheduling mode, which decides by itself when threads run");
   require(reflex.cores() >= 1 && reflex.cores() <= config.cores,
           "reflex.cores: must be from 1 to {}, not {}", config.cores, reflex.cores());
   require(reflex.utilisation() >= 0.01 && reflex.utilisation() <= 1,
@@ -160,7 +161,7 @@ class PlanReader {
 
   std::vector<CoreId> readers(std::size_t queues) {
     require(config_.buckets == 0 || plan_.readers().empty(),
-            "readers: the port has a RETA, so the worker places its queues");
+            "readers: must be empty, since the port has a RETA and the worker chooses the readers");
     if (plan_.readers().empty()) choose_readers(queues);
     require(std::cmp_equal(plan_.readers_size(), queues), "readers: {} entries for {} queues",
             plan_.readers_size(), queues);
@@ -186,8 +187,8 @@ class PlanReader {
     if (threshold != 0) {
       const auto link = plan_.offloaders().find(route.owner);
       require(link != plan_.offloaders().end(),
-              "thresholds: shard {} offloads, but its owner, core {}, has no offloader", shard,
-              route.owner);
+              "thresholds: shard {} offloads, but its owner, core {}, has no offloading core",
+              shard, route.owner);
       route.offloader = static_cast<CoreId>(link->second);
     }
     return route;
@@ -316,7 +317,7 @@ v1::Plan even_plan(const Config& config) {
 v1::Plan amended(v1::Plan plan, const v1::MoveRequest& move) {
   require(std::cmp_less(move.shard(), plan.owners_size()), "there is no shard {} among {}",
           move.shard(), plan.owners_size());
-  require(move.has_core() || move.has_flow(), "a shard needs a core");
+  require(move.has_core() || move.has_flow(), "to move a shard, name the core that is to own it");
   if (!move.has_flow()) {
     plan.set_owners(static_cast<int>(move.shard()), move.core());
     plan.set_thresholds(static_cast<int>(move.shard()), 0);

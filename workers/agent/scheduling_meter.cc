@@ -83,7 +83,7 @@ void check_guarantees(const v1::SubmitPlanRequest& request, const Config& config
   const auto& wanted = request.guarantees();
   if (wanted.empty()) return;
   if (config.scheduling.mode != SchedulingMode::kHermes)
-    throw std::invalid_argument("guarantees: only Hermes has any");
+    throw std::invalid_argument("guarantees: can be given only with the Hermes scheduler");
   if (std::cmp_not_equal(wanted.size(), config.chains.size())) {
     throw std::invalid_argument(
         fmt::format("guarantees: {} entries for {} chains", wanted.size(), config.chains.size()));
@@ -93,8 +93,9 @@ void check_guarantees(const v1::SubmitPlanRequest& request, const Config& config
     const ChainConfig& chain = config.chains[i];
     const std::size_t most = chain.max_cores != 0 ? std::min(chain.max_cores, left) : left;
     if (wanted[i] < chain.guaranteed_cores || wanted[i] > most) {
-      throw std::invalid_argument(fmt::format("guarantees: chain {} can have {} to {}, not {}", i,
-                                              chain.guaranteed_cores, most, wanted[i]));
+      throw std::invalid_argument(
+          fmt::format("guarantees: chain {} can have {} to {} cores, not {}", i,
+                      chain.guaranteed_cores, most, wanted[i]));
     }
     left -= wanted[i];
   }
@@ -115,10 +116,10 @@ void SchedulingMeter::end_interval(const SharedState& shared_state, v1::Telemetr
   add_up_scheduler_stats(shared_state, *telemetry.mutable_totals());
   if (const Nanos lateness = shared_state.scheduler_stats.unbearable_lateness.get();
       lateness != 0) {
-    telemetry.add_warnings(fmt::format(
-        "polling: this host's sleeps end {}us late, which is more than the vacation of {}us that "
-        "the SLO and the queues allow, so the cores poll without a pause",
-        lateness / kMicrosecond, settings.vacation / kMicrosecond));
+    telemetry.add_warnings(
+        fmt::format("polling: this machine's sleeps end {}us late, but the SLO and the queues "
+                    "allow a queue to go unread for only {}us, so the cores poll without a pause",
+                    lateness / kMicrosecond, settings.vacation / kMicrosecond));
   }
 }
 

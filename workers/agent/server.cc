@@ -26,7 +26,7 @@ std::optional<PeerOptions> peer_at(const std::string& address,
 
 ClusterOptions cluster_options(const std::shared_ptr<KeyFolder>& keys) {
   std::array<std::uint64_t, 5> secret{};
-  ensure(getentropy(secret.data(), sizeof(secret)) == 0, "cannot draw a key");
+  ensure(getentropy(secret.data(), sizeof(secret)) == 0, "cannot generate a random key");
   return {.run = secret[0] | 1U,
           .key = {reinterpret_cast<const char*>(&secret[1]), sizeof(secret) - sizeof(secret[0])},
           .follow = [keys](const std::string& address, const v1::WatchFlowsRequest& request) {

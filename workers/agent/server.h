@@ -23,7 +23,8 @@ class Server {
   void unless_configured(const std::function<void()>& change);
   // As the API's Stop, if the worker is configured.
   void stop();
-  // For a host of a cluster: returns once its shards are elsewhere, or cannot be, or it is hurried.
+  // For a host of a cluster: returns once its shards are elsewhere, or cannot be moved, or
+  // `is_hurried` returns true.
   void drain(const std::function<bool()>& is_hurried);
   // Drains a running worker and stops serving, as the destructor does.
   void close();

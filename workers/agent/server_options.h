@@ -25,7 +25,7 @@ struct UpgradeOptions {
   int predecessor = -1;
   // What that has offered. The server takes its copies before the host opens its ports.
   std::vector<NamedDescriptor> inherited;
-  std::function<bool()> is_dismissed;
+  std::function<bool()> is_interrupted;
   // These two are called before this worker forwards, and before that one learns that it may exit.
   std::function<void()> on_go;
   std::function<void()> on_take_over;

@@ -104,7 +104,8 @@ void WorkerService::with_agent(const std::function<void(Agent&)>& step) {
 
 std::unique_lock<std::timed_mutex> WorkerService::take_turn() {
   std::unique_lock turn(slow_call_, std::chrono::system_clock::now() + 2s);
-  if (!turn) throw Busy("another change or search is under way");
+  if (!turn)
+    throw Busy("another change of chains, search for flows or upgrade is under way; try again");
   return turn;
 }
 
@@ -184,7 +185,9 @@ grpc::Status WorkerService::Stop(Call* /*call*/, const v1::StopRequest* /*reques
 grpc::Status WorkerService::WatchTelemetry(Call* call, const v1::WatchTelemetryRequest* request,
                                            grpc::ServerWriter<v1::Telemetry>* writer) {
   if (grpc::Status status = serve([&] { agent(); }); !status.ok()) return status;
-  if (!watchers_.try_acquire()) return {grpc::StatusCode::RESOURCE_EXHAUSTED, "too many watchers"};
+  if (!watchers_.try_acquire())
+    return {grpc::StatusCode::RESOURCE_EXHAUSTED,
+            "too many callers are watching this worker already"};
   std::shared_ptr<const v1::Telemetry> sent;
   bool has_finished = false;
   while (!call->IsCancelled() && !has_finished) {
@@ -201,7 +204,9 @@ grpc::Status WorkerService::WatchTelemetry(Call* call, const v1::WatchTelemetryR
 
 grpc::Status WorkerService::WatchFlows(Call* call, const v1::WatchFlowsRequest* request,
                                        grpc::ServerWriter<v1::FlowChanges>* writer) {
-  if (!followers_.try_acquire()) return {grpc::StatusCode::RESOURCE_EXHAUSTED, "too many peers"};
+  if (!followers_.try_acquire())
+    return {grpc::StatusCode::RESOURCE_EXHAUSTED,
+            "too many workers are copying this worker's flows already"};
   std::shared_ptr<FlowFeed> feed;
   const grpc::Status status = serve([&] { feed = agent().watch_flows(*request); });
   while (status.ok() && !call->IsCancelled()) {
@@ -218,11 +223,12 @@ grpc::Status WorkerService::Lead(Call* call, const v1::LeadRequest* request,
   v1::Lease lease;
   grpc::Status status = serve([&] { lease.set_epoch(leadership_.grant(request->controller())); });
   if (!status.ok()) return status;
-  note("led", request->controller() + " leads");
+  note("led", request->controller() + " now leads this worker");
   if (writer->Write(lease)) {
     while (!call->IsCancelled()) std::this_thread::sleep_for(50ms);
   }
-  note("unled", request->controller() + " has left; its last plan stays in force");
+  note("unled", request->controller() +
+                    " has stopped leading this worker, which keeps forwarding by its last plan");
   const std::scoped_lock lock(mutex_);
   leadership_.release();
   return grpc::Status::CANCELLED;
@@ -258,7 +264,8 @@ void WorkerService::reconfigure(const v1::ReconfigureRequest& request,
   const auto build = [&]() -> const ChainSet& {
     std::optional<EngineSpec> spec;
     locked([&] {
-      if (request.revision() != agent().revision()) throw Overtaken("another change came first");
+      if (request.revision() != agent().revision())
+        throw Overtaken("another change was applied meanwhile; try again");
       spec = agent().plan_change(std::move(config));
       running = &agent().shared_state();
     });
@@ -277,12 +284,12 @@ void WorkerService::reconfigure(const v1::ReconfigureRequest& request,
     const ChainSet& chains = build();
     if (running->config.cluster && !chains.steering().agrees_with(running->chains.steering())) {
       throw ConfigError(ConfigPath() / "chains",
-                        "this change would put flows into other shards, so it needs all hosts of "
-                        "the cluster to stop");
+                        "this change would put flows into other shards, so stop all hosts of the "
+                        "cluster and start them with the new configuration");
     }
     return chains;
   };
-  judge(build_and_check, *response.mutable_problems());
+  check_chains(build_and_check, *response.mutable_problems());
   if (!response.problems().problems().empty()) return;
 
   const auto readjust = [&](const ChainSet& next) {
@@ -340,7 +347,7 @@ void WorkerService::run_search(const Call& call, FlowSearch& search) {
   const auto deadline = std::chrono::steady_clock::now() + 60s;
   for (bool is_done = false; !is_done; std::this_thread::sleep_for(100us)) {
     if (call.IsCancelled() || std::chrono::steady_clock::now() > deadline) {
-      throw OutOfTurn("the search took too long");
+      throw OutOfTurn("the search for flows did not finish within 60 s");
     }
     const std::scoped_lock lock(mutex_);
     if (!agent().is_running()) throw OutOfTurn("the worker is not running");
@@ -392,7 +399,7 @@ void WorkerService::control() {
     if (!agent_ || !agent_->is_running()) return;
     const auto before = agent_->telemetry();
     const Nanos rest = agent_->step();
-    report_peer();
+    if (Replication* replication = agent_->replication()) report_events(replication->take_events());
     report_cluster();
     if (agent().telemetry() != before) report_tick(*before);
     if (rest == kNever) continue;
@@ -406,9 +413,8 @@ void WorkerService::control() {
   }
 }
 
-void WorkerService::report_peer() {
-  if (agent().replication() == nullptr) return;
-  for (const auto& [event, message] : agent().replication()->take_events()) {
+void WorkerService::report_events(const Events& events) {
+  for (const auto& [event, message] : events) {
     on_health_(is_forwarding());
     note(event, message);
   }

@@ -76,7 +76,7 @@ class WorkerService final : public v1::Worker::Service {
   // More than one, since a peer that was cut off may call again before its old call has ended.
   static constexpr int kMostFollowers = 4;
   static constexpr int kMostFollowersInCluster = kMaxHosts + 16;
-  // The one that Lead keeps open is the last.
+  // It does not count the stream that Lead keeps open.
   static constexpr int kMostWatchers = 31;
 
   void note_port_events(std::uint64_t after);
@@ -91,7 +91,7 @@ class WorkerService final : public v1::Worker::Service {
   void reconfigure(const v1::ReconfigureRequest& request, v1::ReconfigureResponse& response);
   std::shared_ptr<const v1::Telemetry> tick_after(const v1::Telemetry* seen);
   void control();
-  void report_peer();
+  void report_events(const Events& events);
   void report_cluster();
   void announce_pause(const EngineInstance* next);
   void report_tick(const v1::Telemetry& before);

@@ -189,16 +189,19 @@ std::vector<std::string> losses_at_start(const std::optional<Inheritance>& resto
                                    restored->ended, restored->ended + restored->kept));
   }
   if (!restored->lost_state.empty()) {
-    warnings.push_back(fmt::format("{}: flows have lost the state of {}, which changed or went",
-                                   path, fmt::join(restored->lost_state, ", ")));
+    warnings.push_back(
+        fmt::format("{}: flows have lost their state in {}, which was changed or removed", path,
+                    fmt::join(restored->lost_state, ", ")));
   }
   return warnings;
 }
 
 std::optional<std::string> retire_state(const std::string& path) {
   if (std::rename(path.c_str(), (path + ".used").c_str()) != 0 && errno != ENOENT) {
-    return fmt::format("cannot rename {0} to {0}.used: {1}; a crash would bring its flows back",
-                       path, std::generic_category().message(errno));
+    return fmt::format(
+        "cannot rename {0} to {0}.used: {1}; after a crash, the worker would restore these old "
+        "flows again",
+        path, std::generic_category().message(errno));
   }
   sync_folder_of(path);
   return std::nullopt;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "flowshift/v1/worker.pb.h"
+#include "workers/agent/port_reports.h"
 
 namespace flowshift {
 
@@ -16,7 +17,7 @@ class SteadyTicks {
     answered_ns_ = latest.time_ns();
   }
 
-  // After one tick has failed, all do until the next answer.
+  // After one tick that is not steady, none is until the next answer.
   bool is_steady(const v1::Telemetry& before, const v1::Telemetry& tick) {
     if (bounds_ && (has_news(before, tick) || !is_within(*bounds_, tick))) bounds_.reset();
     return bounds_.has_value();
@@ -24,12 +25,9 @@ class SteadyTicks {
 
  private:
   static bool has_news(const v1::Telemetry& before, const v1::Telemetry& tick) {
-    const auto last_event = [](const v1::Telemetry& each) {
-      return each.port_events().empty() ? 0 : each.port_events().rbegin()->number();
-    };
     return tick.congested() || !tick.settled() || tick.state() != before.state() ||
            tick.revision() != before.revision() || tick.warnings_size() != before.warnings_size() ||
-           last_event(tick) != last_event(before);
+           port_events_in(tick) != port_events_in(before);
   }
 
   bool is_within(const v1::SteadyBounds& bounds, const v1::Telemetry& tick) const {

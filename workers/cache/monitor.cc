@@ -3,10 +3,10 @@
 #include <pthread.h>
 
 #include <chrono>
-#include <condition_variable>
 #include <stdexcept>
 #include <utility>
 
+#include "workers/base/periodic.h"
 #include "workers/base/text.h"
 #include "workers/cache/blocked_stop_signals.h"
 #include "workers/cache/occupancy.h"
@@ -22,7 +22,8 @@ CacheMonitor::CacheMonitor(const std::filesystem::path& resctrl) {
   try {
     const std::filesystem::path& group = group_.emplace(resctrl).folder();
     latest_ = read_occupancy(group);
-    // The main thread will wait for those, which would kill the process if the reader took them.
+    // The main thread will wait for stop signals, which would kill the process if the reader took
+    // them.
     const BlockedStopSignals blocked;
     reader_ =
         std::jthread([this, group](const std::stop_token& stop) { keep_reading(stop, group); });
@@ -40,12 +41,9 @@ void CacheMonitor::report(v1::Telemetry& tick) {
 
 void CacheMonitor::keep_reading(const std::stop_token& stop, const std::filesystem::path& group) {
   pthread_setname_np(pthread_self(), "cache");
-  std::condition_variable_any stopped;
-  std::unique_lock lock(mutex_);
-  while (!stopped.wait_for(lock, stop, kReadingPeriod, [&] { return stop.stop_requested(); })) {
-    lock.unlock();
+  while (sleep_unless_stopped(stop, kReadingPeriod)) {
     v1::CacheOccupancy reading = read_occupancy(group);
-    lock.lock();
+    const std::scoped_lock lock(mutex_);
     latest_ = std::move(reading);
   }
 }

@@ -93,7 +93,8 @@ fs::path place_for_group(const std::vector<fs::path>& control_groups) {
   fs::path place = (own == control_groups.end() ? control_groups.front() : *own) / "mon_groups";
   for (const fs::path& group : fs::directory_iterator(place)) {
     if (holds_this_process(group)) {
-      throw std::runtime_error(fmt::format("the worker is in {} already", group.string()));
+      throw std::runtime_error(
+          fmt::format("the worker is in the monitoring group {} already", group.string()));
     }
   }
   return place;

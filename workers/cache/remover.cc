@@ -28,7 +28,7 @@ Remover::Remover(const std::filesystem::path& directory) {
   std::array<int, 2> ends{};
   checked(pipe2(ends.data(), O_CLOEXEC), "cannot make a pipe");
   const FileDescriptor watched(ends[0]);
-  lifeline_.emplace(ends[1]);
+  pipe_end_.emplace(ends[1]);
   // A terminal or a service manager signals the worker and its child together.
   const BlockedStopSignals blocked;
   child_ = checked(fork(), "cannot start a process");
@@ -36,7 +36,7 @@ Remover::Remover(const std::filesystem::path& directory) {
 }
 
 Remover::~Remover() {
-  lifeline_.reset();
+  pipe_end_.reset();
   waitpid(child_, nullptr, 0);
 }
 

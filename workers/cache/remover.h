@@ -22,7 +22,7 @@ class Remover {
   ~Remover();
 
  private:
-  std::optional<FileDescriptor> lifeline_;  // A pipe's end, whose closing wakes the child.
+  std::optional<FileDescriptor> pipe_end_;  // A pipe's end, whose closing wakes the child.
   pid_t child_;
 };
 

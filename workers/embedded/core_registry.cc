@@ -15,7 +15,7 @@ CoreSlot& CoreRegistry::add(std::optional<Sources> sources) {
   return core_slots_.emplace_back(core_slots_.size(), core_slots_);
 }
 
-void CoreRegistry::blame(std::string why) {
+void CoreRegistry::set_failure(std::string why) {
   const std::scoped_lock lock(mutex_);
   failure_ = {.message = std::move(why)};
 }
@@ -52,7 +52,7 @@ void CoreRegistry::start(Engine& engine, std::span<ThreadIo* const> ios) {
 }
 
 void CoreRegistry::halt() {
-  for (CoreSlot& core_slot : core_slots_) core_slot.dismiss();
+  for (CoreSlot& core_slot : core_slots_) core_slot.unassign();
   // A core may have been on its way from one thread to another.
   if (const Reflex* reflex = std::exchange(reflex_, nullptr)) {
     for (const CoreId thread : core_ids(reflex->size()))

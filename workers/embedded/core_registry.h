@@ -16,7 +16,7 @@ class CoreRegistry final : public ThreadGroup {
  public:
   // For the program. It adds cores only until the worker is configured.
   CoreSlot& add(std::optional<Sources> sources);
-  void blame(std::string why);
+  void set_failure(std::string why);
   bool has_packets_waiting() const;
   // Once the host is gone.
   void release_sources() { queues_.clear(); }

@@ -37,7 +37,7 @@ std::size_t Exit::take(rte_mbuf** packets, std::size_t most) {
   return count;
 }
 
-// Either this sees the dismissal, or dismiss() sees it inside: both orders are sequential.
+// Either this sees the slot unassigned, or unassign() sees it inside: both orders are sequential.
 void CoreSlot::run(bool may_sleep) {
   is_inside_.store(true);
   const bool is_assigned = is_assigned_.load();
@@ -93,7 +93,7 @@ void CoreSlot::assign(Engine& engine, ThreadIo& io, bool shares_cpu) {
   is_assigned_.store(true);
 }
 
-void CoreSlot::dismiss() {
+void CoreSlot::unassign() {
   if (!is_assigned_.exchange(false)) return;
   while (is_inside_.load()) {
     io_->wake();

@@ -51,10 +51,10 @@ class alignas(kCacheLine) CoreSlot final : public Core {
   Exit& exit(std::size_t gate) { return exits_[gate]; }
   std::size_t waiting() const { return exits_[0].waiting() + exits_[1].waiting(); }
 
-  // For the control thread, in turn. `dismiss` waits for a run in progress.
+  // For the control thread, in turn. `unassign` waits for a run in progress.
   void assign(Engine& engine, ThreadIo& io, bool shares_cpu);
-  void dismiss();
-  // Once all are dismissed: the thread goes on emptying the exits of these cores.
+  void unassign();
+  // Once all are unassigned: the thread goes on emptying the exits of these cores.
   void keep_exits_of(CoreSet cores) { polled_ = cores; }
 
  private:

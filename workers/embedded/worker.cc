@@ -49,7 +49,7 @@ class ServedWorker final : public Worker {
 
   void shut_down(const std::string& why, const std::function<void()>& run_cores) override {
     if (!server_) return;
-    core_registry_.blame(why);
+    core_registry_.set_failure(why);
     // The agent finishes its hand-offs, for which it needs the cores.
     const std::future<void> closed = std::async(std::launch::async, [this] { server_->close(); });
     while (closed.wait_for(std::chrono::seconds(0)) != std::future_status::ready ||

@@ -70,7 +70,7 @@ class Host : public PortHandover {
   // Null if the configuration asks for none, or there is none. It lasts until halt().
   virtual SmartNic* smart_nic() { return nullptr; }
   virtual std::string why_no_smart_nic() const {
-    return "this worker reads no live ports of its own";
+    return "this worker opens no ports of its own, so it cannot use a SmartNIC";
   }
   // Null for a host that cannot be in a cluster. It lasts until halt().
   virtual ClusterLinks* cluster_links() { return nullptr; }

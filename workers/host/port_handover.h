@@ -39,7 +39,7 @@ class PortHandover {
 
   // For the new worker: discards its copies of frames from before that time.
   virtual void catch_up(Nanos /*time*/) {}
-  // So far, the frames for which it had no room were the old worker's.
+  // Resets the count of missed frames, since the old worker forwarded those.
   virtual void forget_losses() {}
   // For whichever goes on, while no core runs. The old worker may call it after any other step.
   virtual void take_over() {}

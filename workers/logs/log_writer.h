@@ -16,7 +16,7 @@ class LogWriter {
  public:
   // Opens every destination, unless it `discards` the records. Throws ConfigError.
   explicit LogWriter(SharedState& shared_state, bool discards = false);
-  // Throws what that would, and makes no file.
+  // Throws what the constructor would, and makes no file.
   static void check(const ChainSet& chains);
 
   // Before any record, if the flows of an earlier run on these ports are lost.

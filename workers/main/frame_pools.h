@@ -14,7 +14,7 @@ struct rte_mempool_cache;
 namespace flowshift {
 
 // Replay's frames, in DPDK mempools of four sizes. They are not mbufs, whose 16-bit lengths cannot
-// hold what a capture taken before segmentation offload contains.
+// hold what a capture taken before TSO contains.
 class FramePools final : public FrameStore {
  public:
   // Starts DPDK. Throws std::runtime_error.

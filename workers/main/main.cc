@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
-#include <cstdio>
 #include <exception>
 #include <fstream>
 #include <map>
@@ -21,14 +20,12 @@
 #include "workers/main/serving.h"
 #include "workers/replay/arena_frames.h"
 #include "workers/replay/host.h"
+#include "workers/replay/rate_options.h"
 #include "workers/sim/replay.h"
-#include "workers/trace/trace_error.h"
+#include "workers/trace/program.h"
 
 namespace flowshift {
 namespace {
-
-constexpr int kFailed = 1;
-constexpr int kBadInput = 2;
 
 // What only `flowshift worker` gives.
 struct Daemon {
@@ -89,18 +86,6 @@ void add_arena_options(CLI::App& command, ArenaConfig& arena) {
   command.add_option("--slice-aware", arena.slice_aware, "auto, or a profile")->needs(size);
 }
 
-void add_rate_options(CLI::App& command, Rate& rate) {
-  CLI::App& group = *command.add_option_group("Rate", "Default: as fast as is lossless");
-  group.require_option(0, 1);
-  const auto add = [&](const char* name, Rate::Unit unit, const char* help) {
-    const auto set = [&rate, unit](double value) { rate = {.unit = unit, .value = value}; };
-    group.add_option_function<double>(name, set, help)->check(CLI::PositiveNumber);
-  };
-  add("--speed", Rate::Unit::kSpeed, "A multiple of the trace's own clock");
-  add("--pps", Rate::Unit::kPacketsPerSecond, "Packets per second");
-  add("--bps", Rate::Unit::kBitsPerSecond, "Bits per second, by wire length");
-}
-
 void add_upgrade_options(CLI::App& command, UpgradeOptions& upgrade) {
   const auto add_list = [&](const char* name, std::vector<NamedDescriptor>& list,
                             const char* help) {
@@ -139,7 +124,7 @@ void add_live_command(CLI::App& app, ServerOptions& server, ArenaConfig& arena, 
   live.add_option("--state", server.state_file, "Keep the flows here between runs");
   live.add_option("--peer", server.peer, "Keep copies of the flows of the worker at this address");
   live.add_option("--peer-tls", server.peer_tls, "A folder like that of --tls, to call it with");
-  live.add_option("--key-helper", server.key_helper, "The descriptor of a socket to that helper");
+  live.add_option("--key-helper", server.key_helper, "A socket to the process that reads the keys");
   live.add_option("--on-start", daemon.background.on_start, "Write a byte here once it serves");
   live.add_option("--log-to", daemon.background.log, "Log to this descriptor after taking over");
   live.add_option("--user", daemon.user, "Become this user once the ports are open");
@@ -152,7 +137,8 @@ void add_live_command(CLI::App& app, ServerOptions& server, ArenaConfig& arena, 
       ->allow_extra_args(false)
       ->trigger_on_parse();
   live.add_option_function<std::size_t>(
-          "--mtu", [port](std::size_t mtu) { port().mtu = mtu; }, "In place of the device's own")
+          "--mtu", [port](std::size_t mtu) { port().mtu = mtu; },
+          "The MTU, in place of the device's own")
       ->trigger_on_parse();
   live.add_option_function<int>(
       "--helper",
@@ -165,7 +151,7 @@ void add_live_command(CLI::App& app, ServerOptions& server, ArenaConfig& arena, 
       [ports](int socket) {
         for (PortConfig& each : *ports) each.namespace_helper = socket;
       },
-      "The same for a routed hop's network namespace");
+      "The descriptor of a socket to the helper in a routed hop's network namespace");
   add_upgrade_options(live, server.upgrade);
   add_arena_options(live, arena);
   live.callback(
@@ -191,12 +177,14 @@ int run(int argc, char** argv) {
   replay.add_option("--flows", options.flows_file, "List the flows here at the end");
   replay.add_option("traces", options.traces, "pcap or pcapng files")->required();
   replay.add_option("--load", options.load, "Poisson arrivals: RATE[..RATE][bps]:NANOSECONDS,...");
-  replay.add_option("--seed", options.seed, "For those arrivals, and the priority share");
+  replay.add_option("--seed", options.seed, "The seed for --load and --priority-share");
   replay.add_flag("--preload", options.preload, "Hold the packets in memory");
   replay.add_flag("--fresh-flows", options.fresh_flows, "Make new flows in each loop");
   replay.add_flag("--pad", options.pad, "Fill packets to their wire length");
-  replay.add_option("--priority-short", options.priority_short, "Mark flows of so few packets");
-  replay.add_option("--priority-share", options.priority_share, "Mark this share of flows");
+  replay.add_option("--priority-short", options.priority_short,
+                    "Give priority to flows of at most this many packets");
+  replay.add_option("--priority-share", options.priority_share,
+                    "Give priority to this share of flows");
   const std::map<std::string, Metadata> modes{{"exchange", Metadata::kExchange},
                                               {"overlay", Metadata::kOverlay},
                                               {"copy", Metadata::kCopy}};
@@ -205,7 +193,9 @@ int run(int argc, char** argv) {
       "How the port describes a packet: exchange, overlay or copy");
   int trace_input = STDIN_FILENO;
   replay.add_option("--stdin", trace_input, "The descriptor that the trace '-' stands for");
-  add_rate_options(replay, options.rate);
+  CLI::App& rate = *replay.add_option_group("Rate", "Default: as fast as is lossless");
+  rate.require_option(0, 1);
+  add_rate_options(rate, options.rate);
   add_arena_options(replay, arena);
   SimulationOptions simulation;
   bool simulate = false;
@@ -226,7 +216,7 @@ int run(int argc, char** argv) {
     serve_parent(server, [&](ThreadGroup& thread_group) -> std::unique_ptr<Host> {
       dup2(trace_input, STDIN_FILENO);
       if (simulate && arena.bytes != 0) {
-        std::fputs("warning: worker.arena: the simulator does not model it\n", stderr);
+        program::warn("worker.arena: has no effect, since the simulator does not model it");
       }
       if (simulate) return simulate_replay(options, simulation);
       return std::make_unique<ReplayHost>(options, frames_for(arena, options.metadata),
@@ -241,20 +231,15 @@ int run(int argc, char** argv) {
     app.parse(argc, argv);
     return 0;
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kBadInput;
+    return app.exit(error) == 0 ? 0 : program::kBadInput;
   }
 }
 
 }  // namespace
 }  // namespace flowshift
 
-int main(int argc, char** argv) {
-  try {
-    return flowshift::run(argc, argv);
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s\n", error.what());
-    const bool bad_input = dynamic_cast<const flowshift::TraceError*>(&error) != nullptr ||
-                           dynamic_cast<const std::invalid_argument*>(&error) != nullptr;
-    return bad_input ? flowshift::kBadInput : flowshift::kFailed;
-  }
+int main(int argc, char** argv) try {
+  return flowshift::run(argc, argv);
+} catch (const std::exception& error) {
+  return flowshift::program::report_error(error);
 }

@@ -24,9 +24,9 @@ namespace flowshift {
 namespace {
 
 // SIGINT, SIGTERM, or the end of `parent`. Make it before any thread, so that all block those.
-class Dismissal {
+class StopSignals {
  public:
-  explicit Dismissal(int parent = -1) : parent_(parent) {
+  explicit StopSignals(int parent = -1) : parent_(parent) {
     std::signal(SIGPIPE, SIG_IGN);
     sigset_t signals;
     sigemptyset(&signals);
@@ -93,23 +93,23 @@ void become_main_process() {
 
 void serve_parent(const ServerOptions& options, const MakeHost& make_host) {
   // A copy, so that a trace can take over standard input.
-  const Dismissal dismissal(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
+  const StopSignals stop_signals(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
   OwnThreads thread_group;
   const std::unique_ptr<Host> host = make_host(thread_group);
   const Server server(*host, options);
   fmt::print("ready\n");
   std::fflush(stdout);
-  dismissal.wait();
+  stop_signals.wait();
 }
 
 void serve_as_daemon(ServerOptions options, const MakeHost& make_host, Background background) {
-  const Dismissal dismissal;
+  const StopSignals stop_signals;
   std::signal(SIGHUP, SIG_IGN);
   options.on_event = [](std::string_view event, const std::string& message) {
     log_event(event, message);
     if (event == "finished") kill(getpid(), SIGTERM);
   };
-  options.upgrade.is_dismissed = [&] { return dismissal.has_signal(); };
+  options.upgrade.is_interrupted = [&] { return stop_signals.has_signal(); };
   // Until then it kills this worker, which is how `flowshift upgrade` is broken off.
   options.upgrade.on_go = [] { std::signal(SIGUSR1, SIG_IGN); };
   options.upgrade.on_take_over = [&] {
@@ -123,9 +123,9 @@ void serve_as_daemon(ServerOptions options, const MakeHost& make_host, Backgroun
   Server server(*host, options);
   if (const FileDescriptor starter(background.on_start); starter.get() >= 0)
     std::ignore = write(starter.get(), "\n", 1);
-  dismissal.wait();
-  dismissal.take_signal();
-  server.drain([&] { return dismissal.has_signal(); });
+  stop_signals.wait();
+  stop_signals.take_signal();
+  server.drain([&] { return stop_signals.has_signal(); });
   server.close();
   if (const auto failure = server.failure()) throw std::runtime_error(failure->message);
 }

@@ -24,7 +24,7 @@ constexpr std::array<SizeClass, 4> kSizeClasses{{{.frame_bytes = 192, .eighths =
 constexpr std::size_t kMostReplayArena = 128 * kMebibyte;
 
 // A BufferDescriptor, if any, is on the next line.
-struct ShelvedHeader {
+struct ArenaHeader {
   FrameStore::Label label;
   std::uint32_t arena_pool;
   std::uint32_t slot;
@@ -39,14 +39,14 @@ ArenaFrames::ArenaFrames(ArenaConfig arena, Metadata metadata, Machine machine)
 
 void ArenaFrames::prepare(const Config& config) {
   const std::size_t header_bytes = metadata_ == Metadata::kExchange
-                                       ? sizeof(ShelvedHeader)
+                                       ? sizeof(ArenaHeader)
                                        : kCacheLine + sizeof(BufferDescriptor);
-  shelves_.clear();
+  pools_.clear();
   Arena& arena =
       arena_.emplace(arena_config_, cpus_of(config.cores, config.scheduling.placement), machine_);
   for (const SizeClass& size : kSizeClasses) {
-    shelves_.push_back(arena.cut(arena.size() / 8 * size.eighths,
-                                 {.header_bytes = header_bytes, .frame_bytes = size.frame_bytes}));
+    pools_.push_back(arena.cut(arena.size() / 8 * size.eighths,
+                               {.header_bytes = header_bytes, .frame_bytes = size.frame_bytes}));
   }
 }
 
@@ -56,17 +56,17 @@ std::vector<std::string> ArenaFrames::warnings() const {
 
 std::size_t ArenaFrames::capacity() const {
   std::size_t frames = 0;
-  for (const ArenaPool& arena_pool : shelves_) frames += arena_pool.capacity();
+  for (const ArenaPool& arena_pool : pools_) frames += arena_pool.capacity();
   return frames;
 }
 
 std::optional<FrameStore::Frame> ArenaFrames::take(std::size_t length) {
   std::uint32_t index = 0;
   while (kSizeClasses[index].frame_bytes < length) ++index;
-  ArenaPool& arena_pool = shelves_[index];
+  ArenaPool& arena_pool = pools_[index];
   const auto slot = arena_pool.take();
   if (!slot) return std::nullopt;
-  auto* header = new (arena_pool.header(*slot)) ShelvedHeader{.arena_pool = index, .slot = *slot};
+  auto* header = new (arena_pool.header(*slot)) ArenaHeader{.arena_pool = index, .slot = *slot};
   std::uint8_t* data = arena_pool.frame(*slot, reader_);
   // So that AddressSanitizer sees a read past the packet, and not only one past the buffer.
   poison(data + length, kSizeClasses[index].frame_bytes - length);
@@ -74,12 +74,12 @@ std::optional<FrameStore::Frame> ArenaFrames::take(std::size_t length) {
 }
 
 const FrameStore::Label& ArenaFrames::label_of(void* buffer) const {
-  return static_cast<ShelvedHeader*>(buffer)->label;
+  return static_cast<ArenaHeader*>(buffer)->label;
 }
 
 void ArenaFrames::give_back(void* buffer) {
-  const auto* header = static_cast<ShelvedHeader*>(buffer);
-  ArenaPool& arena_pool = shelves_[header->arena_pool];
+  const auto* header = static_cast<ArenaHeader*>(buffer);
+  ArenaPool& arena_pool = pools_[header->arena_pool];
   unpoison(buffer, arena_pool.buffer_bytes());
   arena_pool.give_back(header->slot);
 }

@@ -10,7 +10,7 @@
 
 namespace flowshift {
 
-// Replay's frames, on an arena's shelves of four sizes.
+// Replay's frames, in an arena's pools of four sizes.
 class ArenaFrames final : public FrameStore {
  public:
   ArenaFrames(ArenaConfig arena, Metadata metadata, Machine machine = {});
@@ -30,7 +30,7 @@ class ArenaFrames final : public FrameStore {
   Metadata metadata_;
   Machine machine_;
   std::optional<Arena> arena_;
-  std::vector<ArenaPool> shelves_;
+  std::vector<ArenaPool> pools_;
   // Apart, since cores read this object's first line for each call that they make.
   alignas(kCacheLine) CoreId reader_ = 0;
 };

@@ -109,8 +109,10 @@ std::optional<Nanos> ReplayFiles::due_time(const Record& record) {
   const Nanos due = schedule_->next(traces_.offset_ns(), record.wire_length);
   if (const Nanos pause = due - last_due_; pause > kLongPause && !has_paused_) {
     has_paused_ = true;
-    warn(fmt::format("at this rate the replay waits {} s before packet {}; a rate in pps does not",
-                     pause / kSecond, records_read_ + 1));
+    warn(
+        fmt::format("at this rate the replay waits {} s before packet {}; give a rate in pps to "
+                    "skip such pauses",
+                    pause / kSecond, records_read_ + 1));
   }
   return due;
 }

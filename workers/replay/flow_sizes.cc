@@ -52,8 +52,10 @@ void FlowSizes::make_room() {
   is_exact_ = false;
   forget_short_flows();
   if (flows_ > most_slots_ / 2) {
-    throw TraceError(fmt::format("--priority-short: over {} flows are longer; name fewer traces",
-                                 most_slots_ / 2));
+    throw TraceError(
+        fmt::format("--priority-short: over {} flows are longer than this, which is too many to "
+                    "count; name fewer captures",
+                    most_slots_ / 2));
   }
 }
 

@@ -13,7 +13,7 @@ namespace flowshift {
 struct SimulationOptions {
   std::string costs_file;  // Empty for the built-in costs.
   // How long the NIC takes to write its RETA; nothing for a NIC with one queue and no RETA.
-  std::optional<Nanos> reta_write = 228 * kMicrosecond;
+  std::optional<Nanos> reta_write = RetaModel{}.write;
 };
 
 // Throws TraceError for costs that cannot be read.

@@ -141,7 +141,8 @@ void Simulator::price_functions(Config& config) {
   warnings_.clear();
   if (!model_.nic.reta) {
     warnings_.emplace_back(
-        "the simulated port has no RETA, so packets reach their shards' owners through rings");
+        "the simulated port has no RETA, so the core that receives a packet passes it to its "
+        "shard's owner");
   }
   for (const ChainConfig& chain : config.chains) {
     for (const FunctionConfig& function : chain.functions) {

@@ -44,7 +44,7 @@ Adjustments Adjustments::replay(const ChainSet& former, const ChainSet& next,
                                 std::vector<ConfigProblem>& warnings) const {
   std::map<std::string, std::string> undone;
   for (const std::string& function : partly_forgotten_) {
-    undone[function] = "only the latest are remembered";
+    undone[function] = "there were too many, and the worker remembers only the latest";
   }
   const ChainMap chain_map(shapes_of(former), next);
   const std::set<std::string> inherited = hand_over(former, next, chain_map);
@@ -57,7 +57,8 @@ Adjustments Adjustments::replay(const ChainSet& former, const ChainSet& next,
       continue;
     }
     if (successor == nullptr || !successor->has_same_arguments) {
-      undone[function] = successor == nullptr ? "it is gone" : "it has new arguments";
+      undone[function] = successor == nullptr ? "that function has been removed"
+                                              : "that function has new arguments";
       continue;
     }
     try {

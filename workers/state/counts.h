@@ -8,8 +8,8 @@ namespace flowshift {
 
 // Once, while neither runs.
 void carry_core_counts(const SharedState& former, SharedState& next, const ChainMap& chain_map);
-// Those of the functions and the drop reasons. Either may be running, and a later call replaces
-// what an earlier one carried.
+// Carries the functions' counters and the drop reasons. Either engine may be running, and a later
+// call replaces what an earlier one carried.
 void carry_named_counts(const SharedState& former, SharedState& next, const ChainMap& chain_map);
 
 }  // namespace flowshift

@@ -16,7 +16,7 @@ struct FormerPort {
   bool is_outside;
 };
 
-// What another engine's flows must be read by.
+// The chains and ports of another engine, which are needed to read its flows.
 struct FormerLayout {
   static FormerLayout of(const SharedState& shared_state);
   // Of the functions' state, in a flow of that chain.
@@ -76,7 +76,8 @@ class FlowResumer {
   bool has_same_sides_ = true;
 };
 
-// Otherwise its peer will not know it.
+// Whether a NAT gives both the same address and port. If not, the remote end cannot recognise
+// the flow.
 inline bool is_translated_alike(const Flow& one, const Flow& other) {
   return one.network != Network::kIpv4 || one.ipv4.alias == other.ipv4.alias;
 }

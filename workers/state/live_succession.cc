@@ -37,12 +37,13 @@ LiveSuccession::LiveSuccession(SharedState& former, SharedState& next)
   std::iota(shards_.begin(), shards_.end(), 0);
   resumer_.chain_map().plan_take_overs(former.chains, next.chains);
   for (std::size_t chain = 0; chain < former.chains.size(); ++chain) {
-    std::vector<Function*>& heirs = heirs_.emplace_back(former.chains[chain].steps().size());
+    std::vector<Function*>& successors =
+        successors_.emplace_back(former.chains[chain].steps().size());
     const auto& successor = resumer_.chain_map().of_chain(chain);
     for (std::size_t i = 0; successor && i < successor->inherited_states.size(); ++i) {
       const std::optional<InheritedState>& state = successor->inherited_states[i];
       if (state && state->is_taken_over)
-        heirs[state->former_index] = next.chains[successor->id].steps()[i].function;
+        successors[state->former_index] = next.chains[successor->id].steps()[i].function;
     }
   }
   next.memory.prepare_marks();
@@ -56,10 +57,10 @@ void LiveSuccession::begin() {
     progress_[shard].left = table.size();
     next_->shard(shard).table.swap_flows_with(table);
   }
-  for (std::size_t chain = 0; chain < heirs_.size(); ++chain) {
-    for (std::size_t i = 0; i < heirs_[chain].size(); ++i) {
-      if (Function* heir = heirs_[chain][i])
-        heir->take_over(*former_->chains[chain].steps()[i].function);
+  for (std::size_t chain = 0; chain < successors_.size(); ++chain) {
+    for (std::size_t i = 0; i < successors_[chain].size(); ++i) {
+      if (Function* next_function = successors_[chain][i])
+        next_function->take_over(*former_->chains[chain].steps()[i].function);
     }
   }
   next_->memory.switch_to(next_->entry_array, next_->caches_actions());
@@ -148,7 +149,7 @@ void LiveSuccession::carry(CoreId core, ShardId shard, Flow& flow) {
 void LiveSuccession::end(CoreId core, ShardId shard, Flow& flow) {
   Progress& progress = progress_[shard];
   --progress.left;
-  // A handshake that has yet to replace a connection is none of its own.
+  // A handshake that has yet to replace a connection does not count as a flow.
   if (flow.phase != FlowPhase::kTentative) ++progress.ended;
   former_->revoke_action(core, flow);
   close_former(core, shard, flow, {});
@@ -164,10 +165,11 @@ void LiveSuccession::close_former(CoreId core, ShardId shard, Flow& flow,
   const Nanos time = next_->core_context(core).io->time_of_day();
   for (std::size_t i = steps.size(); i-- != 0;) {
     if (except[i]) continue;
-    Function* const heir = heirs_[flow.chain][i];
-    Closing closing((heir != nullptr ? next_ : former_)->context_for(core, flow), shard, flow,
-                    Ending::kShutdown, time, next_->shard(shard).table.leaves_alias(flow));
-    (heir != nullptr ? heir : steps[i].function)->close(closing, flow.at(steps[i].offset));
+    Function* const next_function = successors_[flow.chain][i];
+    Closing closing((next_function != nullptr ? next_ : former_)->context_for(core, flow), shard,
+                    flow, Ending::kShutdown, time, next_->shard(shard).table.leaves_alias(flow));
+    (next_function != nullptr ? next_function : steps[i].function)
+        ->close(closing, flow.at(steps[i].offset));
   }
 }
 

@@ -42,7 +42,7 @@ class LiveSuccession final : ShardJob, FlowCarrier {
   SharedState* next_;
   FlowResumer resumer_;
   // By former chain and function: its successor if that takes over, and otherwise null.
-  std::vector<std::vector<Function*>> heirs_;
+  std::vector<std::vector<Function*>> successors_;
   std::vector<std::vector<Flow>> images_;  // For each core, room for one entry.
   std::vector<Progress> progress_;         // By shard.
   std::vector<ShardId> shards_;

@@ -29,7 +29,7 @@ void for_each_record(std::string_view bytes, const FormerLayout& layout, Visitor
       const FlowRecord record = view.record();
       const bool has_ended = record.has(FlowRecord::kHasEnded);
       if (!has_ended && record.chain >= layout.chains.size())
-        throw std::invalid_argument("a flow has no chain");
+        throw std::invalid_argument("a flow names a chain that does not exist");
       const std::size_t size = sizeof(record) + (has_ended ? 0 : layout.state_bytes(record.chain));
       if (rest.size() < size) throw std::invalid_argument("a flow's state is cut short");
       rest.remove_prefix(size);

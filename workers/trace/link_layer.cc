@@ -45,7 +45,7 @@ constexpr Decoder kDecodeCiscoHdlc = decode_typed_header<4, 2>;
 constexpr Decoder kDecodeLinuxCooked1 = decode_typed_header<16, 14>;
 constexpr Decoder kDecodeLinuxCooked2 = decode_typed_header<20, 0>;
 
-// Its two address values give it away.
+// Cisco HDLC begins with one of two addresses, and PPP with neither.
 bool is_cisco_hdlc(Bytes packet) {
   return !packet.empty() && (packet[0] == 0x0f || packet[0] == 0x8f);
 }
@@ -53,7 +53,7 @@ bool is_cisco_hdlc(Bytes packet) {
 Payload decode_loopback(Bytes packet) {
   constexpr std::size_t kHeaderBytes = 4;
   if (packet.size() < kHeaderBytes) return {.offset = kHeaderBytes};
-  // The address family is in the byte order of the capturing host, which need not be the file's.
+  // The address family is in the byte order of the capturing machine, which need not be the file's.
   switch (std::min(read_integer<std::uint32_t>(packet, 0, std::endian::little),
                    read_integer<std::uint32_t>(packet, 0, std::endian::big))) {
     case 2:

@@ -7,7 +7,6 @@
 #include <system_error>
 #include <utility>
 
-#include "workers/trace/byte_order.h"
 #include "workers/trace/pcap_format.h"
 
 namespace flowshift {
@@ -25,12 +24,6 @@ constexpr std::uint64_t kLastTimestampNs = (kTraceTicksPerSecond << 32U) - 1;
 constexpr const char* kGzipMode = "we1";
 constexpr const char* kPlainMode = "weT";
 
-// A fixed byte order makes the same packets the same file on every host.
-template <typename T>
-void put(std::span<std::uint8_t> header, std::size_t offset, std::type_identity_t<T> value) {
-  write_integer(header, offset, value, std::endian::little);
-}
-
 [[noreturn]] void fail_write(const std::string& path, int error) {
   throw std::system_error(error != 0 ? error : EIO, std::generic_category(),
                           path + ": cannot write");
@@ -45,12 +38,7 @@ PcapWriter::PcapWriter(const std::string& path)
   if (file_ == nullptr)
     throw TraceError(
         fmt::format("{}: cannot create: {}", path, std::generic_category().message(errno)));
-  const auto header = append(kFileHeaderBytes);
-  put<std::uint32_t>(header, kMagicAt, kNanosecondMagic);
-  put<std::uint16_t>(header, kMajorVersionAt, kMajorVersion);
-  put<std::uint16_t>(header, kMinorVersionAt, kMinorVersion);
-  put<std::uint32_t>(header, kSnapLengthAt, kMaxCapturedBytes);
-  put<std::uint32_t>(header, kLinkTypeAt, kEthernetLinkType);
+  write_file_header(append(kFileHeaderBytes), kNanosecondMagic, kEthernetLinkType);
 }
 
 PcapWriter::~PcapWriter() {

@@ -28,9 +28,10 @@ Preloaded::Preloaded(PacketSource& source, std::uint64_t limit) {
   while (const Entry* entry = source.next()) {
     bytes += sizeof(Header) + entry->record.frame.size();
     if (bytes > limit) {
-      throw TraceError(fmt::format(
-          "--preload: the traces pass the limit of {} MiB at packet {}; stream them, or name fewer",
-          limit >> 20U, packets_ + 1));
+      throw TraceError(
+          fmt::format("--preload: the trace passes the limit of {} MiB at packet {}; leave out "
+                      "--preload, or name fewer captures",
+                      limit >> 20U, packets_ + 1));
     }
     append(*entry);
   }

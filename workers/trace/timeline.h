@@ -17,7 +17,7 @@ class Timeline {
  public:
   // The next timestamp may be from a clock that has nothing to do with the last.
   void start_file() { starting_file_ = true; }
-  // It certainly is.
+  // The next timestamp starts the trace again, so it never continues the last.
   void start_loop() { starting_file_ = starting_loop_ = true; }
 
   void advance(std::uint64_t timestamp_ns);

@@ -110,9 +110,10 @@ bool Hellos::send(Nanos now, const Progress& progress) {
 }
 
 // A port that is down at either end carries nothing between the two.
-bool Hellos::holds_on_shared_links(const Peer& peer, auto is_so) const {
+bool Hellos::holds_on_shared_links(const Peer& peer, auto condition) const {
   for (std::size_t port = 0; port < peer.links.size(); ++port) {
-    if (((ports_up_ & peer.ports_up) >> port & 1U) != 0 && !is_so(peer.links[port])) return false;
+    if (((ports_up_ & peer.ports_up) >> port & 1U) != 0 && !condition(peer.links[port]))
+      return false;
   }
   return true;
 }

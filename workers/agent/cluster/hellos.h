@@ -58,7 +58,7 @@ class Hellos {
     bool fences = false;
   };
 
-  bool holds_on_shared_links(const Peer& peer, auto is_so) const;
+  bool holds_on_shared_links(const Peer& peer, auto condition) const;
   bool is_heard(const Peer& peer, Nanos now) const;
 
   ClusterLinks* links_;

@@ -34,7 +34,7 @@ ClusterMember::ClusterMember(SharedState& shared_state, ClusterLinks& links,
       copies_(shared_state, options_, table_, events_) {}
 
 void ClusterMember::set_map(const v1::ClusterMap& map, Nanos now) {
-  if (map.epoch() < map_.epoch()) throw Overtaken("this host has a later map");
+  if (map.epoch() < map_.epoch()) throw Overtaken("this host already has a newer cluster map");
   const std::vector<ClusterLinks::Link> links = links_->links();
   check_cluster_map(map, table_.size(), links.size());
   if (map.epoch() == map_.epoch()) return;
@@ -44,9 +44,10 @@ void ClusterMember::set_map(const v1::ClusterMap& map, Nanos now) {
   self_ = self != map.hosts().end() ? *self : v1::ClusterMap::Host();
   const bool is_live = self_.state() == v1::ClusterMap::Host::STATE_LIVE && !is_fenced_by_hello();
   if (std::exchange(is_live_, is_live) != is_live) {
-    events_.emplace_back(
-        is_live ? "joined" : "fenced",
-        is_live ? "has joined the cluster" : "was declared dead, and serves no shard");
+    events_.emplace_back(is_live ? "joined" : "fenced",
+                         is_live ? "this host has joined the cluster"
+                                 : "the controller has declared this host dead, so it serves no "
+                                   "shards until it joins again");
   }
   for (std::size_t port = 0; port < links.size(); ++port)
     routes().set_own_mac(port, links[port].mac);
@@ -60,7 +61,9 @@ void ClusterMember::set_map(const v1::ClusterMap& map, Nanos now) {
   }
   if (taken_over != 0) {
     shared_state_->store->reset_lost_connections(now);
-    events_.emplace_back("took_over", fmt::format("serves {} shards of a dead host", taken_over));
+    events_.emplace_back(
+        "took_over",
+        fmt::format("this host has taken over {} shards from a dead host", taken_over));
   }
   move_.follow(move_epoch);
   holding_since_ = kNever;
@@ -147,7 +150,8 @@ void ClusterMember::lose(ClusterShard& shard) {
 
 std::shared_ptr<FlowFeed> ClusterMember::subscribe(const v1::WatchFlowsRequest& request) {
   if (request.called_run() != options_.run)
-    throw std::invalid_argument("another run of the worker was meant");
+    throw std::invalid_argument(
+        "that host has restarted, and the cluster map does not show it yet");
   std::shared_ptr<FlowFeed> feed = publisher_->subscribe();
   feed->wants_passive_flows = false;
   feed->part = {.reader = request.caller_run()};
@@ -209,7 +213,9 @@ bool ClusterMember::step(Nanos now, bool cores_hold_packets) {
 void ClusterMember::notice_fence(Nanos now) {
   const bool was_live = std::exchange(is_live_, false);
   if (was_live) {
-    events_.emplace_back("fenced", "was declared dead, and redirects all packets to the others");
+    events_.emplace_back("fenced",
+                         "other hosts report that the controller has declared this host dead, so "
+                         "it redirects all packets to them until it joins again");
     for (ClusterShard& shard : table_) {
       shard.is_standby = false;
       shard.former = 0;

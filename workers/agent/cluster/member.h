@@ -21,7 +21,7 @@ class ClusterMember {
   void set_map(const v1::ClusterMap& map, Nanos now);
   std::shared_ptr<FlowFeed> subscribe(const v1::WatchFlowsRequest& request);
   void set_draining(bool wants_drain);
-  // Asks the controller not to take silence for death until then.
+  // Asks the controller not to declare this host dead if it is silent until `end`.
   void expect_pause(Nanos end);
 
   // True while it needs frequent steps.

@@ -20,7 +20,4 @@ struct ClusterOptions {
       follow;
 };
 
-// For the log: an event, and its message.
-using Events = std::vector<std::pair<std::string, std::string>>;
-
 }  // namespace flowshift

@@ -20,14 +20,16 @@ constexpr std::chrono::seconds kLongestWaitForRouters{3};
 }  // namespace
 
 ClusterMember& WorkerService::cluster() {
-  if (agent().cluster() == nullptr) throw OutOfTurn("the worker is in no cluster");
+  if (agent().cluster() == nullptr) throw OutOfTurn("the worker is not a host of a cluster");
   if (!agent().is_running()) throw OutOfTurn("the worker is not running");
   return *agent().cluster();
 }
 
 grpc::Status WorkerService::WatchHost(Call* call, const v1::WatchHostRequest* /*request*/,
                                       grpc::ServerWriter<v1::HostStatus>* writer) {
-  if (!watchers_.try_acquire()) return {grpc::StatusCode::RESOURCE_EXHAUSTED, "too many watchers"};
+  if (!watchers_.try_acquire())
+    return {grpc::StatusCode::RESOURCE_EXHAUSTED,
+            "too many callers are watching this worker already"};
   grpc::Status outcome;
   for (bool is_first = true; !call->IsCancelled(); is_first = false) {
     v1::HostStatus status;
@@ -56,7 +58,9 @@ grpc::Status WorkerService::Drain(Call* /*call*/, const v1::DrainRequest* reques
                                   v1::DrainResponse* /*response*/) {
   return serve([&] {
     cluster().set_draining(!request->undo());
-    note("drain", request->undo() ? "may have shards again" : "an operator has asked to drain it");
+    note("drain", request->undo()
+                      ? "an operator has undone the drain, so this host may get shards again"
+                      : "an operator has asked to move this host's shards to the other hosts");
   });
 }
 
@@ -72,15 +76,15 @@ void WorkerService::drain(const std::function<bool()>& is_hurried) {
            status.drain_obstacle().empty() && !is_hurried();
   };
   if (!look() || status.epoch() == 0) return;
-  note("drain", "gives its shards to the other hosts before it stops");
+  note("drain", "this host is giving its shards to the other hosts before it stops");
   const Clock::time_point start = Clock::now();
   while (!status.is_drained()) {
     std::this_thread::sleep_for(kStatusPeriod / 4);
     if (look() && Clock::now() - start < (is_withdrawn ? kLongestDrain : kLongestWaitForController))
       continue;
     const std::string& obstacle = status.drain_obstacle();
-    note("warning",
-         fmt::format("stops before it is drained{}{}", obstacle.empty() ? "" : ": ", obstacle));
+    note("warning", fmt::format("this host stops before it is drained{}{}",
+                                obstacle.empty() ? "" : ": ", obstacle));
     return;
   }
   for (const auto end = Clock::now() + kLongestWaitForRouters; Clock::now() < end;) {
@@ -90,7 +94,7 @@ void WorkerService::drain(const std::function<bool()>& is_hurried) {
   }
 }
 
-// Copying flows into new tables stops the host's status, as death would.
+// While a host copies flows into new tables it sends no status, and so would seem dead.
 void WorkerService::announce_pause(const EngineInstance* next) {
   if (next == nullptr) return;
   const SharedState& successor = next->engine.shared_state();
@@ -104,10 +108,7 @@ void WorkerService::announce_pause(const EngineInstance* next) {
 void WorkerService::report_cluster() {
   ClusterMember* const member = agent().cluster();
   if (member == nullptr) return;
-  for (const auto& [event, message] : member->take_events()) {
-    on_health_(is_forwarding());
-    note(event, message);
-  }
+  report_events(member->take_events());
   if (std::exchange(cluster_version_, member->version()) != member->version())
     cluster_changed_.notify_all();
 }

@@ -55,7 +55,8 @@ void ShardCopies::switch_to(SharedState& shared_state) {
   sweeper_ = flows_for(FormerLayout::of(shared_state));
   for (const auto& [run, source] : sources_) {
     if (source->flows) source->flows = flows_for(source->layout);
-    if (source->has_refused) source->stream->hang_up("the new chains need a full copy");
+    if (source->has_refused)
+      source->stream->hang_up("reconnecting, since the new chains need a full copy");
   }
 }
 
@@ -89,7 +90,7 @@ bool ShardCopies::post() {
       source.flows.reset();
       source.next.reset();
       note_break(source);
-      source.stream->hang_up(fmt::format("its stream is refused: {}", error.what()));
+      source.stream->hang_up(fmt::format("what it sent cannot be used: {}", error.what()));
     }
     finish_job();
   }
@@ -231,8 +232,7 @@ void ShardCopies::watch_streams(Nanos now) {
     }
     const std::string cause = status.is_down && status.was_tried ? status.cause : "";
     if (std::exchange(source.cause, cause) != cause && !cause.empty())
-      events_->emplace_back("peer_down",
-                            fmt::format("gets no flows from {}: {}", source.name, cause));
+      events_->push_back(peer_down_event(source.name, cause));
 
     const bool lacks_copy = std::ranges::any_of(*table_, [&](const ClusterShard& shard) {
       return shard.source() == source.run && shard.copied_from != source.run;
@@ -241,7 +241,7 @@ void ShardCopies::watch_streams(Nanos now) {
         status.is_down || source.copying.any() || !(lacks_copy || source.has_refused);
     if (is_well || source.well_at == kNever) source.well_at = now;
     if (elapsed(source.well_at, now) > kLongestWaitForCopy)
-      source.stream->hang_up("some shards need a full copy");
+      source.stream->hang_up("reconnecting, since some shards need a full copy");
   }
 }
 
@@ -249,9 +249,10 @@ std::vector<std::string> ShardCopies::warnings() const {
   std::vector<std::string> warnings;
   for (const auto& [run, source] : sources_) {
     if (!source->has_refused) continue;
-    warnings.push_back(fmt::format(
-        "some flows of {} do not fit here; worker.max_flows must also have room for copies",
-        source->name));
+    warnings.push_back(
+        fmt::format("this host cannot keep copies of some flows of {}; raise worker.max_flows, "
+                    "which must also have room for copies",
+                    source->name));
   }
   return warnings;
 }

@@ -22,7 +22,8 @@ class ShardCopies {
   void follow(const v1::ClusterMap& map);
   // While no job is running.
   void switch_to(SharedState& shared_state);
-  // The same. It takes in the last job's results, and says whether it has posted another.
+  // While no job is running. It takes in the last job's results, and says whether it has posted
+  // another.
   bool post();
   // At any time.
   void watch_streams(Nanos now);
@@ -46,8 +47,8 @@ class ShardCopies {
     Nanos awaits_map_since = kNever;
     ShardSet copying;
     std::uint64_t copy_epoch = 0;
-    bool is_ending_copy = false;  // The job is.
-    bool has_refused = false;     // Some flow, since the call began.
+    bool is_ending_copy = false;  // The running job completes a full copy.
+    bool has_refused = false;     // It has refused a flow since the call began.
   };
 
   std::unique_ptr<PassiveFlows> flows_for(FormerLayout layout);
@@ -68,7 +69,7 @@ class ShardCopies {
   Events* events_;
   std::uint64_t epoch_ = 0;
   std::map<HostRun, std::shared_ptr<Source>> sources_;
-  std::shared_ptr<Source> working_;  // Its job is the last, and it must outlast that.
+  std::shared_ptr<Source> working_;  // The source of the last job, kept alive until that ends.
   HostRun last_turn_ = 0;
   std::unique_ptr<PassiveFlows> sweeper_;
   ShardSet swept_;

@@ -21,8 +21,8 @@ struct ClusterShard {
 
   bool is_served() const { return phase == Phase::kServed || phase == Phase::kLeaving; }
   bool is_adopted() const { return sweep != Sweep::kAdopt && sweep != Sweep::kAdoptAsFresh; }
-  // Whether records count that the host sent under that epoch. So one that has lost the shard
-  // cannot change it, even if it has got it back since.
+  // Whether to apply records that `host` sent under `epoch`. Records from before a host lost the
+  // shard are ignored, even if the host has got the shard back since.
   bool takes_flows_from(HostRun host, std::uint64_t epoch) const {
     if (phase == Phase::kArriving) return host == former;
     const bool is_source = host == owner ? epoch >= since : host == former && !has_heard_owner;
@@ -53,10 +53,10 @@ struct ClusterShard {
 
 using ShardTable = std::vector<ClusterShard>;
 
-ShardSet shards_where(const ShardTable& table, auto is_so) {
+ShardSet shards_where(const ShardTable& table, auto condition) {
   ShardSet shards;
   for (std::size_t shard = 0; shard < table.size(); ++shard)
-    shards[shard] = std::invoke(is_so, table[shard]);
+    shards[shard] = std::invoke(condition, table[shard]);
   return shards;
 }
 

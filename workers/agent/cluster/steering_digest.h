@@ -5,7 +5,8 @@
 
 namespace flowshift {
 
-// What Steering::agrees_with() compares, in a word that hosts can compare.
+// A hash by which the controller checks that all hosts give each flow the same shard. It is looser
+// than Steering::agrees_with(), which also requires that one engine can take over another's tables.
 inline std::uint64_t digest_of(const Steering& steering) {
   std::uint64_t digest = steering.shards() + std::uint64_t{steering.has_whole_addresses()};
   // Without groups, no address has a part of its own in a shard.

@@ -56,7 +56,8 @@ bool FlowFollower::post_next(MessageQueue& messages) {
 }
 
 void FlowFollower::read_head(const v1::FlowChanges& message) {
-  if (message.started_ns() == started_) throw std::invalid_argument("it is this worker itself");
+  if (message.started_ns() == started_)
+    throw std::invalid_argument("worker.peer names this worker itself");
   layout_ = layout_in(message);
   renew_flows();
 }
@@ -66,7 +67,7 @@ void FlowFollower::renew_flows() {
       std::make_unique<PassiveFlows>(*shared_state_, layout_, [this](ShardId) { return copy_; });
 }
 
-// The worker that started later takes the half that the other does not.
+// The worker that started later uses the half of the NAT ports that the other does not.
 void FlowFollower::choose_ports(const v1::FlowChanges& message) const {
   if (message.started_ns() < started_)
     *shared_state_->config.prefers_upper_ports = !message.prefers_upper_ports();

@@ -54,7 +54,7 @@ class FlowFollower {
   std::uint8_t copy_ = 0;
   bool is_copying_ = false;
   bool has_copy_ = false;
-  bool ends_copy_ = false;  // The job does.
+  bool ends_copy_ = false;  // The running job completes a full copy.
   Nanos copied_run_ = 0;
   Nanos applied_until_ = 0;
   std::uint64_t refused_ = 0;

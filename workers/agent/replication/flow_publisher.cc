@@ -148,6 +148,7 @@ void FlowPublisher::collect() {
   if (job == Job::kCopy) {
     send_records(records, copying_for_.get());
   } else if (shared_state_->config.cluster) {
+    // Each host gets other shards, so the readers cannot share messages.
     for (const auto& feed : feeds_) send_records(records, feed.get());
   } else {
     send_records(records, nullptr);

@@ -46,7 +46,7 @@ class FlowPublisher {
 
   // While no job is running: sends the results of the last one.
   void collect();
-  // The same. True if it has posted a job.
+  // While no job is running. True if it has posted a job.
   bool post(Nanos now);
   // Has the next post() take the changes that wait, however few. False if none does.
   bool hurry();
@@ -60,7 +60,7 @@ class FlowPublisher {
   const std::vector<std::shared_ptr<FlowFeed>>& feeds() const { return feeds_; }
   // Whether none of these shards' changes waits. Otherwise it hurries.
   bool has_sent_changes(const ShardSet& shards);
-  // Tells each reader of those among its `leaving` that it now has in full.
+  // Sends each reader a grant for those of `shards` that are moving to it and that it has in full.
   void grant(const ShardSet& shards);
 
   // The longest that it takes to send the changes to an established flow, among so many.

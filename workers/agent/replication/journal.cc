@@ -97,7 +97,8 @@ class JournalReader {
       layouts.push_back(layout_in(message.head()));
       heads.push_back(message.head());
     }
-    if (layouts.empty()) throw std::invalid_argument("it has no head");
+    if (layouts.empty())
+      throw std::invalid_argument("it does not describe the chains of its flows");
     for_each_record(message.records(), layouts.back(), [&](RecordView view) {
       const FlowRecord record = view.record();
       if (record.has(FlowRecord::kHasEnded)) {

@@ -23,11 +23,10 @@ class MessageQueue {
   }
 
   // Null if none comes in that time.
-  FlowMessage pop(std::chrono::milliseconds patience = {}) {
+  FlowMessage pop(std::chrono::milliseconds timeout = {}) {
     std::unique_lock lock(mutex_);
     // Even a wait of no length sleeps for the timer's slack.
-    if (patience.count() != 0)
-      changed_.wait_for(lock, patience, [&] { return !messages_.empty(); });
+    if (timeout.count() != 0) changed_.wait_for(lock, timeout, [&] { return !messages_.empty(); });
     if (messages_.empty()) return nullptr;
     FlowMessage message = std::move(messages_.front());
     messages_.pop_front();

@@ -94,7 +94,7 @@ bool PeerLink::call(const std::stop_token& stop) {
 bool PeerLink::may_trust(const Keys* own, const grpc::ClientContext& context, bool is_first) {
   const bool are_outdated = own != keys().get();
   const bool is_revoked = is_first && own != nullptr && own->revokes(*context.auth_context());
-  if (are_outdated) hang_up("its own certificates have changed");
+  if (are_outdated) hang_up("reconnecting, since this worker's certificates have changed");
   if (is_revoked) hang_up("its certificate is revoked");
   return !are_outdated && !is_revoked;
 }
@@ -105,7 +105,7 @@ void PeerLink::note_message(const v1::FlowChanges& message) {
   const auto offset = static_cast<std::int64_t>(last_heard_ - message.time_ns());
   const bool is_first = std::exchange(status_.is_down, false);
   status_.calls += static_cast<std::uint64_t>(is_first);
-  // It creeps up, so as to follow clocks that drift apart.
+  // The offset may rise a little with each message, so as to follow clocks that drift apart.
   constexpr std::int64_t kCreep = 20'000;
   status_.clock_offset =
       is_first ? offset : std::min(offset - kCreep, status_.clock_offset) + kCreep;

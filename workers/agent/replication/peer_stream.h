@@ -3,6 +3,8 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "workers/agent/replication/message_queue.h"
 #include "workers/base/time.h"
@@ -32,6 +34,13 @@ class PeerStream {
   virtual void hang_up(const std::string& cause) = 0;
   virtual Nanos now() const = 0;
 };
+
+// For the log: each event's name, and its message.
+using Events = std::vector<std::pair<std::string, std::string>>;
+
+inline Events::value_type peer_down_event(const std::string& peer, const std::string& cause) {
+  return {"peer_down", "this worker gets no flows from " + peer + ": " + cause};
+}
 
 struct PeerOptions {
   std::string address;

@@ -63,7 +63,7 @@ bool Replication::follow() try {
   if (post_copies_) return post_copies_();
   return link_ && follower_.post(link_->messages());
 } catch (const std::invalid_argument& error) {
-  link_->hang_up(fmt::format("its stream is refused: {}", error.what()));
+  link_->hang_up(fmt::format("what it sent cannot be used: {}", error.what()));
   return false;
 }
 
@@ -73,7 +73,8 @@ void Replication::switch_to(SharedState& shared_state, bool is_in_place) {
   shared_state_ = &shared_state;
   publisher_.switch_to(shared_state, !is_in_place);
   follower_.switch_to(shared_state);
-  if (link_ && follower_.refused() != 0) link_->hang_up("the new chains need a full copy");
+  if (link_ && follower_.refused() != 0)
+    link_->hang_up("reconnecting, since the new chains need a full copy");
 }
 
 void Replication::stop(bool is_saved) {
@@ -92,7 +93,8 @@ void Replication::watch_peer(const std::string& peer_address, Nanos now) {
   if (status.is_down || status.calls != before.calls) follower_.note_break();
   const bool is_in_step = !status.is_down && follower_.has_copy();
   if (is_in_step && !is_in_step_) {
-    events_.emplace_back("peer_up", fmt::format("has a copy of the flows of {}", peer_address));
+    events_.emplace_back("peer_up",
+                         fmt::format("this worker has a copy of the flows of {}", peer_address));
     causes_.clear();
   }
   had_peer_ |= is_in_step;
@@ -104,8 +106,7 @@ void Replication::watch_peer(const std::string& peer_address, Nanos now) {
   constexpr std::size_t kMostCauses = 8;
   if (status.is_down && status.was_tried && causes_.size() < kMostCauses &&
       causes_.insert(status.cause).second) {
-    events_.emplace_back("peer_down",
-                         fmt::format("gets no flows from {}: {}", peer_address, status.cause));
+    events_.push_back(peer_down_event(peer_address, status.cause));
   }
   if (is_in_step || (status.is_down && status.was_tried)) awaits_first_copy_ = false;
 }
@@ -142,12 +143,14 @@ std::vector<Gauge> Replication::gauges() const {
 std::vector<std::string> Replication::warnings() const {
   std::vector<std::string> warnings;
   if (const auto failure = journal_ ? journal_->failure() : std::nullopt) {
-    warnings.push_back(*failure + "; a crash would lose the newer connections");
+    warnings.push_back(*failure +
+                       "; the journal is out of date, so a crash would lose the newer flows");
   }
   if (peer_ && follower_.refused() != 0) {
-    warnings.push_back(fmt::format(
-        "some flows of {} do not fit here; give both workers the same chains, shards and max_flows",
-        peer_->address));
+    warnings.push_back(
+        fmt::format("this worker cannot keep copies of some flows of {}; give both workers the "
+                    "same chains, shards and max_flows",
+                    peer_->address));
   }
   return warnings;
 }

@@ -18,7 +18,7 @@ namespace flowshift {
 // For the agent. It never waits for a disk or a network, except in start().
 class Replication {
  public:
-  // Either may be absent.
+  // `state_file` may be empty, and `peer` absent.
   Replication(SharedState& shared_state, std::string state_file, std::optional<PeerOptions> peer);
 
   // For an upgrade. To the peer, the successor is the same run as the worker that it replaces.
@@ -49,10 +49,8 @@ class Replication {
   bool awaits_first_copy() const { return link_ && awaits_first_copy_; }
   std::vector<Gauge> gauges() const;
   std::vector<std::string> warnings() const;
-  // What the log should have, as an event and its message, since the last call.
-  std::vector<std::pair<std::string, std::string>> take_events() {
-    return std::exchange(events_, {});
-  }
+  // Those since the last call.
+  Events take_events() { return std::exchange(events_, {}); }
 
  private:
   bool follow();
@@ -75,7 +73,7 @@ class Replication {
   bool is_in_step_ = false;
   bool had_peer_ = false;  // Since it was last lost, perhaps before an upgrade.
   std::set<std::string> causes_;
-  std::vector<std::pair<std::string, std::string>> events_;
+  Events events_;
 };
 
 }  // namespace flowshift

@@ -25,8 +25,8 @@ UpgradeChannel::UpgradeChannel(FileDescriptor socket) : socket_(std::move(socket
   checked(fcntl(socket_.get(), F_SETFL, 0), "cannot make a socket block");
 }
 
-void UpgradeChannel::set_patience(std::chrono::milliseconds patience) const {
-  const timeval limit{.tv_sec = patience.count() / 1000, .tv_usec = patience.count() % 1000 * 1000};
+void UpgradeChannel::set_timeout(std::chrono::milliseconds timeout) const {
+  const timeval limit{.tv_sec = timeout.count() / 1000, .tv_usec = timeout.count() % 1000 * 1000};
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
     setsockopt(socket_.get(), SOL_SOCKET, option, &limit, sizeof(limit));
 }

@@ -20,8 +20,8 @@ class UpgradeChannel {
   explicit UpgradeChannel(FileDescriptor socket);
 
   int descriptor() const { return socket_.get(); }
-  // The longest that the other end may keep a call waiting. Zero is for ever.
-  void set_patience(std::chrono::milliseconds patience) const;
+  // The longest that the other end may keep a call waiting. Zero means no limit.
+  void set_timeout(std::chrono::milliseconds timeout) const;
 
   void send(const google::protobuf::MessageLite& message,
             std::span<const int> descriptors = {}) const;

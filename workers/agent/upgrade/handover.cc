@@ -87,7 +87,7 @@ void Agent::prepare_take_over(Nanos time) {
 }
 
 void Agent::inherit(const v1::Handover& handover) {
-  if (!inheritor_) throw std::invalid_argument("it has sent no flows");
+  if (!inheritor_) throw std::invalid_argument("the running worker has sent no flows");
   SharedState& state = instance_->engine.shared_state();
   const ChainMap& chain_map = inheritor_->chain_map();
   restore_counts(handover.head().head(), chain_map, state);
@@ -105,7 +105,7 @@ void Agent::inherit(const v1::Handover& handover) {
   for (const v1::Handover::Adjustment& adjustment : handover.adjustments()) {
     const ChainMap::NextFunction* successor = chain_map.of_function(adjustment.function());
     try {
-      if (successor == nullptr) throw std::invalid_argument("it is gone");
+      if (successor == nullptr) throw std::invalid_argument("that function has been removed");
       state.chains.adjust(successor->name, adjustment.json());
       instance_->adjustments.note(successor->name, adjustment.json());
     } catch (const std::exception& refusal) {

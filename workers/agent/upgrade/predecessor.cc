@@ -18,11 +18,11 @@ constexpr auto kLongestCopy = 2min;
 constexpr Nanos kQuickAnswer = kMillisecond;
 
 void send_waiting(const UpgradeChannel& channel, FlowFeed& feed,
-                  std::chrono::milliseconds patience) {
+                  std::chrono::milliseconds timeout) {
   v1::UpgradeStep step;
   // A limit, since a successor that is too slow would never let the queue run empty.
   for (std::size_t left = std::max<std::size_t>(feed.queue.size(), 1); left != 0; --left) {
-    const FlowMessage message = feed.queue.pop(patience);
+    const FlowMessage message = feed.queue.pop(timeout);
     if (!message) return;
     *step.mutable_changes() = *message;
     channel.send(step);
@@ -64,7 +64,7 @@ void Predecessor::serve(FileDescriptor connection) {
   bool has_begun = false;
   const auto refuse = [&](auto message, const char* cause) {
     message.set_refusal(valid_utf8(cause));
-    channel.set_patience(1ms);
+    channel.set_timeout(1ms);
     try {
       channel.send(message);
     } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
@@ -76,14 +76,15 @@ void Predecessor::serve(FileDescriptor connection) {
       throw std::runtime_error("only root and the user who started it may replace it");
     const std::uint64_t revision = make_offer(channel);
     // It may take long to build its chains, or may only have wanted a look.
-    channel.set_patience(0ms);
+    channel.set_timeout(0ms);
     channel.receive();
     has_begun = true;
     hand_over(channel, revision);
   } catch (const std::exception& error) {
     if (has_begun) {
-      service_->note("warning", fmt::format("an upgrade has failed, and this worker goes on: {}",
-                                            error.what()));
+      service_->note(
+          "warning",
+          fmt::format("an upgrade has failed, and this worker keeps forwarding: {}", error.what()));
     }
     has_begun ? refuse(v1::UpgradeStep(), error.what()) : refuse(v1::UpgradeOffer(), error.what());
   }
@@ -109,7 +110,7 @@ std::uint64_t Predecessor::make_offer(const UpgradeChannel& channel) {
   });
   std::vector<int> numbers(copies.size());
   std::ranges::transform(copies, numbers.begin(), &FileDescriptor::get);
-  channel.set_patience(kLongestStall);
+  channel.set_timeout(kLongestStall);
   channel.send(offer, numbers);
   return revision;
 }
@@ -118,7 +119,8 @@ void Predecessor::hand_over(const UpgradeChannel& channel, std::uint64_t revisio
   const auto turn = service_->take_turn();
   std::shared_ptr<FlowFeed> feed;
   service_->with_agent([&](Agent& agent) {
-    if (agent.revision() != revision) throw OutOfTurn("a file was applied meanwhile; try again");
+    if (agent.revision() != revision)
+      throw OutOfTurn("`flowshift apply` changed the configuration during the upgrade; try again");
     feed = agent.feed_successor();
   });
   service_->note("upgrading", "a new worker is taking a copy of the flows");
@@ -128,7 +130,7 @@ void Predecessor::hand_over(const UpgradeChannel& channel, std::uint64_t revisio
   for (bool has_switched = false; !has_switched;) {
     if (std::chrono::steady_clock::now() > deadline)
       throw std::runtime_error("the new worker cannot keep up with the flows' changes");
-    channel.set_patience(kLongestStall);
+    channel.set_timeout(kLongestStall);
     send_waiting(channel, *feed, 5ms);
     if (!feed->is_complete()) {
       service_->with_agent([](Agent& agent) {
@@ -153,13 +155,13 @@ bool Predecessor::try_switch(Agent& agent, const UpgradeChannel& channel, FlowFe
   const Nanos paused = handover->time_ns();
   const std::uint64_t flows = handover->flows();
   try {
-    channel.set_patience(kLongestStallWhilePacketsWait);
+    channel.set_timeout(kLongestStallWhilePacketsWait);
     send_waiting(channel, feed, 0ms);
     v1::UpgradeStep step;
     *step.mutable_handover() = *std::move(handover);
     ask(channel, step);
     // From here on it may be forwarding, so only its end lets this worker go on.
-    channel.set_patience(0ms);
+    channel.set_timeout(0ms);
     step.set_go(true);
     ask(channel, step);
   } catch (const std::exception&) {

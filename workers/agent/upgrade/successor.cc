@@ -7,26 +7,26 @@
 namespace flowshift {
 namespace {
 
-void heed_signals(const UpgradeOptions& options) {
-  if (options.is_dismissed()) throw std::runtime_error("it was interrupted");
+void throw_if_interrupted(const UpgradeOptions& options) {
+  if (options.is_interrupted()) throw std::runtime_error("it was interrupted");
 }
 
 void warm_up(const Agent& agent, const UpgradeOptions& options) {
   const Nanos end = real_time() + std::min(agent.shared_state().chains.warm_up(), kMinute);
   for (; real_time() < end; std::this_thread::sleep_for(std::chrono::milliseconds(20)))
-    heed_signals(options);
+    throw_if_interrupted(options);
 }
 
 void follow_until_go(Agent& agent, const UpgradeChannel& channel, const UpgradeOptions& options) {
   // A message comes at least every 100 ms, unless the other worker is waiting for its cores.
-  channel.set_patience(std::chrono::seconds(30));
+  channel.set_timeout(std::chrono::seconds(30));
   agent.prepare_take_over(real_time());
   channel.send(v1::UpgradeStep());
   while (true) {
     const v1::UpgradeStep step = channel.receive();
     if (step.has_go() && agent.restored()) return;
     // A worker that took the ports and then stopped would leave nobody to forward.
-    heed_signals(options);
+    throw_if_interrupted(options);
     switch (step.step_case()) {
       case v1::UpgradeStep::kChanges:
         agent.inherit(step.changes());
@@ -38,7 +38,8 @@ void follow_until_go(Agent& agent, const UpgradeChannel& channel, const UpgradeO
         agent.inherit(step.handover());
         break;
       default:
-        throw std::runtime_error(step.has_refusal() ? step.refusal() : "a step was unexpected");
+        throw std::runtime_error(
+            step.has_refusal() ? step.refusal() : "the running worker sent an unexpected message");
     }
     channel.send(v1::UpgradeStep());
   }
@@ -55,7 +56,7 @@ void succeed_running_worker(Agent& agent, const UpgradeOptions& options) {
     agent.start({});
   } catch (const std::exception& error) {
     throw std::runtime_error(
-        std::string("the running worker goes on, since this one cannot take over: ") +
+        std::string("the running worker keeps forwarding, since the new one cannot take over: ") +
         error.what());
   }
   options.on_take_over();

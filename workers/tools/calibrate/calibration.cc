@@ -209,7 +209,9 @@ double measure_claim() {
 }  // namespace
 
 Costs calibrate() {
-  if (usable_cpus() < 2) throw std::runtime_error("measuring a hop between cores needs two CPUs");
+  if (usable_cpus() < 2)
+    throw std::runtime_error(
+        "calibration needs two CPUs, to measure what it costs to pass a packet between cores");
   Costs costs{.wake = measure_wake(),
               .claim = measure_claim(),
               .timer = static_cast<double>(measure_timer_lateness())};

@@ -133,7 +133,7 @@ class Worker final : public ThreadIo {
   std::uint64_t received_ = 0;
 };
 
-// Renumbering before each player leaves the caches alike for all.
+// Renumbering just before each run leaves the caches in the same state for every player.
 template <typename Player>
 double cpu_ns_per_segment(Player& player, Traffic& traffic) {
   traffic.renumber();

@@ -44,8 +44,9 @@ std::vector<Cohort> cohorts_for(const BackboneOptions& options, const Arrivals& 
   const std::uint64_t flows = checked_flows(options.flows.value_or(
       static_cast<std::uint64_t>(std::clamp<double>(in_proportion, 1, kMaxSyntheticFlows))));
   if (flows > packets)
-    throw std::invalid_argument(
-        fmt::format("--flows: {} flows need as many packets, and there are {}", flows, packets));
+    throw std::invalid_argument(fmt::format(
+        "--flows: {} flows need at least one packet each, but there are only {} packets", flows,
+        packets));
   return options.fitted ? resized(options.fitted->cohorts, flows, packets)
                         : typical_cohorts(flows, packets);
 }

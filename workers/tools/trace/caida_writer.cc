@@ -11,7 +11,6 @@
 
 #include "workers/tools/trace/gzip_writer.h"
 #include "workers/tools/trace/synthetic.h"
-#include "workers/trace/byte_order.h"
 #include "workers/trace/pcap_format.h"
 #include "workers/trace/trace_error.h"
 
@@ -29,11 +28,6 @@ std::string stem_of(char direction, std::uint64_t minute) {
                      1900 + utc.tm_year, 1 + utc.tm_mon, utc.tm_mday, utc.tm_hour, utc.tm_min);
 }
 
-template <typename T>
-void put_field(std::span<std::uint8_t> header, std::size_t offset, std::type_identity_t<T> value) {
-  write_integer(header, offset, value, std::endian::little);
-}
-
 void put_digits(std::span<std::uint8_t> text, std::uint32_t number) {
   for (auto digit = text.rbegin(); digit != text.rend(); ++digit, number /= 10)
     *digit = '0' + number % 10;
@@ -47,12 +41,7 @@ class CaidaWriter::Minute {
   explicit Minute(const std::string& stem)
       : packets_(stem + ".pcap.gz"), times_(stem + ".times.gz") {
     using namespace pcap_format;
-    const auto header = packets_.append(kFileHeaderBytes);
-    put_field<std::uint32_t>(header, kMagicAt, kMicrosecondMagic);
-    put_field<std::uint16_t>(header, kMajorVersionAt, kMajorVersion);
-    put_field<std::uint16_t>(header, kMinorVersionAt, kMinorVersion);
-    put_field<std::uint32_t>(header, kSnapLengthAt, kMaxCapturedBytes);
-    put_field<std::uint32_t>(header, kLinkTypeAt, kRawIpLinkType);
+    write_file_header(packets_.append(kFileHeaderBytes), kMicrosecondMagic, kRawIpLinkType);
   }
 
   void write(const Record& record) {
@@ -61,10 +50,10 @@ class CaidaWriter::Minute {
     const std::uint32_t nanoseconds = record.timestamp_ns % kTraceTicksPerSecond;
     const auto datagram = record.frame.subspan(sizeof(EthernetHeader));
     const auto stored = packets_.append(kRecordHeaderBytes + datagram.size());
-    put_field<std::uint32_t>(stored, kSecondsAt, seconds);
-    put_field<std::uint32_t>(stored, kFractionAt, nanoseconds / 1000);
-    put_field<std::uint32_t>(stored, kCapturedLengthAt, datagram.size());
-    put_field<std::uint32_t>(stored, kWireLengthAt, record.wire_length - sizeof(EthernetHeader));
+    put<std::uint32_t>(stored, kSecondsAt, seconds);
+    put<std::uint32_t>(stored, kFractionAt, nanoseconds / 1000);
+    put<std::uint32_t>(stored, kCapturedLengthAt, datagram.size());
+    put<std::uint32_t>(stored, kWireLengthAt, record.wire_length - sizeof(EthernetHeader));
     std::ranges::copy(datagram, stored.begin() + kRecordHeaderBytes);
 
     // Every second from 2001 to the end of pcap's has ten digits.

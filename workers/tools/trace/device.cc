@@ -19,7 +19,7 @@ namespace flowshift {
 namespace {
 
 // A link that was just brought up takes a moment to say so.
-constexpr std::chrono::seconds kLinkPatience{3};
+constexpr std::chrono::seconds kLinkTimeout{3};
 constexpr std::chrono::milliseconds kLinkPoll{10};
 
 [[noreturn]] void refuse(const std::string& device, const std::string& cause) {
@@ -61,7 +61,7 @@ SendingDevice::SendingDevice(const std::string& name)
   };
   if (!has(IFF_UP)) refuse(name, fmt::format("the device is down; run `ip link set {} up`", name));
   // Without a carrier, the kernel would take every frame and drop it.
-  const auto deadline = std::chrono::steady_clock::now() + kLinkPatience;
+  const auto deadline = std::chrono::steady_clock::now() + kLinkTimeout;
   while (!has(IFF_RUNNING)) {
     if (std::chrono::steady_clock::now() > deadline)
       refuse(name, "the device has no carrier; check its cable or its peer");

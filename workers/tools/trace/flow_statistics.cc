@@ -1,10 +1,9 @@
 #include "workers/tools/trace/flow_statistics.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
-#include <array>
 #include <tuple>
+
+#include "workers/net/address.h"
 
 namespace flowshift {
 namespace {
@@ -13,13 +12,6 @@ std::uint64_t to_three_digits(std::uint64_t number) {
   std::uint64_t unit = 1;
   for (; number >= 1000; number /= 10) unit *= 10;
   return number * unit;
-}
-
-template <typename Address>
-std::string address_text(const Address& address) {
-  std::array<char, INET6_ADDRSTRLEN> text{};
-  const int family = sizeof(address) == sizeof(in_addr) ? AF_INET : AF_INET6;
-  return inet_ntop(family, &address, text.data(), text.size());
 }
 
 bool is_heavier(const FlowCounts& a, const FlowCounts& b) {
@@ -68,8 +60,8 @@ std::vector<NamedFlow> heaviest_flows(const TraceSummary& summary, std::uint64_t
       heap.pop_back();
     }
     heap.push_back({
-        .source = address_text(flow.tuple.source),
-        .destination = address_text(flow.tuple.destination),
+        .source = to_string(flow.tuple.source),
+        .destination = to_string(flow.tuple.destination),
         .ports = flow.tuple.ports,
         .protocol = flow.protocol,
         .counts = flow.counts,

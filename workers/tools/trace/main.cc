@@ -3,11 +3,10 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
-#include <cstdlib>
-#include <iostream>
 #include <stdexcept>
 
 #include "workers/base/text.h"
+#include "workers/replay/rate_options.h"
 #include "workers/tools/trace/backbone.h"
 #include "workers/tools/trace/caida_writer.h"
 #include "workers/tools/trace/fit.h"
@@ -15,17 +14,14 @@
 #include "workers/tools/trace/sender.h"
 #include "workers/tools/trace/summary_json.h"
 #include "workers/trace/pcap_writer.h"
+#include "workers/trace/program.h"
 #include "workers/trace/trace_sequence.h"
 
 namespace flowshift {
 namespace {
 
-constexpr int kBadInput = 2;
-
-void warn(const std::string& text) { std::cerr << "warning: " << text << '\n'; }
-
 TraceSummary read_summary(const std::vector<std::string>& paths) {
-  TraceSequence trace(paths, 1, warn);
+  TraceSequence trace(paths, 1, program::warn);
   return summarise(trace);
 }
 
@@ -159,15 +155,7 @@ void add_generator_options(CLI::App& command, Recipe& recipe) {
 void add_sender_options(CLI::App& command, std::string& device, ReplayOptions& options) {
   command.add_option("DEVICE", device)->required();
   command.add_option("TRACE", options.traces)->required();
-  const auto add_rate = [&](const char* name, Rate::Unit unit, const char* help) {
-    const auto set = [&options, unit](double value) {
-      options.rate = {.unit = unit, .value = value};
-    };
-    command.add_option_function<double>(name, set, help)->check(CLI::PositiveNumber);
-  };
-  add_rate("--speed", Rate::Unit::kSpeed, "A multiple of the trace's own clock");
-  add_rate("--pps", Rate::Unit::kPacketsPerSecond, "Packets per second");
-  add_rate("--bps", Rate::Unit::kBitsPerSecond, "Bits per second, by wire length");
+  add_rate_options(command, options.rate);
   command.add_option("--load", options.load, "Poisson arrivals: RATE[..RATE][bps]:NANOSECONDS,...");
   add_count(command, "--loops", options.loops, "Default: 1");
   add_count(command, "--seed", options.seed, "Default: 0");
@@ -175,7 +163,7 @@ void add_sender_options(CLI::App& command, std::string& device, ReplayOptions& o
   command.add_flag("--preload", options.preload, "Read the traces into memory first");
 }
 
-int run(int argc, char** argv) {
+void run(int argc, char** argv) {
   CLI::App app("Inspects, generates and sends packet traces.", "flowshift-trace");
   app.require_subcommand(1);
 
@@ -194,39 +182,19 @@ int run(int argc, char** argv) {
   CLI::App* send_command = app.add_subcommand("send", "Pace captures onto a device");
   add_sender_options(*send_command, device, sending);
 
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& help) {
-    return app.exit(help);
-  } catch (const CLI::ParseError& error) {
-    throw std::invalid_argument(error.what());
-  }
+  if (!program::parse_arguments(app, argc, argv)) return;
   Json result;
   if (info_command->parsed()) result = summary_json(read_summary(traces), heaviest);
   if (generate_command->parsed()) result = generate(recipe);
-  if (send_command->parsed()) result = send_json(send_traces(sending, device, warn));
-  if (!(std::cout << result << '\n' << std::flush))
-    throw std::runtime_error("cannot write to standard output");
-  return EXIT_SUCCESS;
-}
-
-int fail(const std::exception& error, int status) {
-  std::cerr << error.what() << '\n';
-  return status;
+  if (send_command->parsed()) result = send_json(send_traces(sending, device, program::warn));
+  program::print_result(result);
 }
 
 }  // namespace
 }  // namespace flowshift
 
-int main(int argc, char** argv) {
-  using namespace flowshift;
-  try {
-    return run(argc, argv);
-  } catch (const TraceError& error) {
-    return fail(error, kBadInput);
-  } catch (const std::invalid_argument& error) {
-    return fail(error, kBadInput);
-  } catch (const std::exception& error) {
-    return fail(error, EXIT_FAILURE);
-  }
+int main(int argc, char** argv) try {
+  flowshift::run(argc, argv);
+} catch (const std::exception& error) {
+  return flowshift::program::report_error(error);
 }

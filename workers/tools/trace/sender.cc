@@ -6,13 +6,12 @@
 #include <array>
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <csignal>
-#include <mutex>
 #include <thread>
 #include <utility>
 
 #include "workers/base/histogram.h"
+#include "workers/base/periodic.h"
 #include "workers/replay/files.h"
 #include "workers/tools/trace/device.h"
 
@@ -22,7 +21,7 @@ namespace {
 // A sleep may overrun by about this much, so the end of each wait is spun.
 constexpr Nanos kSpin = 200 * kMicrosecond;
 // How long a signal or a warning may go unnoticed.
-constexpr Nanos kAttention = 50 * kMillisecond;
+constexpr Nanos kCheckPeriod = 50 * kMillisecond;
 
 // An unpaced sender offers a frame again while the device's queue is full, but not for ever: a
 // veth whose peer has a smaller MTU gives the same answer.
@@ -105,7 +104,7 @@ class Pacer {
       const Nanos left = elapsed(now(), due);
       if (left == 0) return true;
       if (left > kSpin)
-        std::this_thread::sleep_for(std::chrono::nanoseconds(std::min(left - kSpin, kAttention)));
+        std::this_thread::sleep_for(std::chrono::nanoseconds(std::min(left - kSpin, kCheckPeriod)));
     }
     return false;
   }
@@ -137,15 +136,11 @@ class Pacer {
 };
 
 // Does what must not hold up the packets: passes warnings on, and ends a wait for a pipe.
-void attend(const std::stop_token& done, ReplayFiles& files,
-            const std::function<void(const std::string&)>& warn) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any alarm;
+void watch_input(const std::stop_token& done, ReplayFiles& files,
+                 const std::function<void(const std::string&)>& warn) {
   std::size_t warned = 0;
   for (bool is_last = false; !is_last;) {
-    is_last = alarm.wait_for(lock, done, std::chrono::nanoseconds(kAttention),
-                             [&] { return done.stop_requested(); });
+    is_last = !sleep_unless_stopped(done, std::chrono::nanoseconds(kCheckPeriod));
     if (stop_requested) files.interrupt();
     InputStatus status;
     files.describe(status);
@@ -172,7 +167,7 @@ SendReport send_traces(ReplayOptions options, const std::string& device,
   options.pad = true;
   ReplayFiles files(options);
   stop_on_signals();
-  const std::jthread attendant(attend, std::ref(files), std::cref(warn));
+  const std::jthread watcher(watch_input, std::ref(files), std::cref(warn));
 
   SendReport report{.mtu = output.mtu()};
   Pacer pacer(output, options.is_paced(), report);

@@ -29,7 +29,9 @@ constexpr std::uint32_t kOutsideHosts = (100U << 24U) - kFirstOutsideHost;
 std::uint64_t checked_packets(std::uint64_t packets, const Arrivals& arrivals) {
   if (packets / arrivals.packets_per_pass() >= kMaxDurationNs / arrivals.pass_ns())
     throw std::invalid_argument(
-        fmt::format("--packets: at this load, {} packets outlast pcap's timestamps", packets));
+        fmt::format("--packets: at this load, {} packets would run past the year 2106, where "
+                    "pcap's timestamps end",
+                    packets));
   return packets;
 }
 

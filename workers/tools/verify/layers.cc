@@ -49,7 +49,7 @@ std::uint16_t skip_tags(std::uint16_t type, Bytes& bytes) {
   return type;
 }
 
-// Only in short frames: segmentation offload leaves the length field of long ones wrong.
+// Only in short frames: TSO leaves the length field of long ones wrong.
 void trim_padding(Datagram& datagram, std::size_t declared_length) {
   if (datagram.length > kPaddedPayloadBytes || declared_length >= datagram.length) return;
   datagram.length = declared_length;

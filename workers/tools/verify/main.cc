@@ -3,19 +3,14 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <fstream>
-#include <iostream>
-#include <stdexcept>
 #include <system_error>
 
 #include "workers/tools/verify/report.h"
-#include "workers/trace/trace_error.h"
+#include "workers/trace/program.h"
 
 namespace flowshift::verify {
 namespace {
-
-constexpr int kBadInput = 2;
 
 struct Options {
   std::optional<Matchers> matchers;
@@ -47,51 +42,31 @@ void write_flows(const std::string& path, const Captures& captures, const Compar
   for (const FlowResult& flow : comparison.flows)
     file << flow_json(captures, comparison, flow) << '\n';
   file.close();
-  if (!file) throw std::system_error(errno, std::generic_category(), path + ": cannot write it");
+  if (!file) throw std::system_error(errno, std::generic_category(), path + ": cannot write");
 }
 
 void verify(const Options& options) {
   Captures captures =
       read_captures(options.in_path, options.out_path, Filter(options.filter), options.matchers);
-  for (const std::string& warning : captures.warnings) std::cerr << "warning: " << warning << '\n';
+  for (const std::string& warning : captures.warnings) program::warn(warning);
   const Comparison comparison = compare(captures);
   if (!options.flows_path.empty()) write_flows(options.flows_path, captures, comparison);
-  if (!(std::cout << summary_json(captures, comparison) << '\n' << std::flush))
-    throw std::runtime_error("cannot write to standard output");
+  program::print_result(summary_json(captures, comparison));
 }
 
-int run(int argc, char** argv) {
+void run(int argc, char** argv) {
   CLI::App app("Compares two captures.", "flowshift-verify");
   Options options;
   add_options(app, options);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& help) {
-    return app.exit(help);
-  } catch (const CLI::ParseError& error) {
-    throw std::invalid_argument(error.what());
-  }
+  if (!program::parse_arguments(app, argc, argv)) return;
   verify(options);
-  return EXIT_SUCCESS;
-}
-
-int fail(const std::exception& error, int status) {
-  std::cerr << error.what() << '\n';
-  return status;
 }
 
 }  // namespace
 }  // namespace flowshift::verify
 
-int main(int argc, char** argv) {
-  using namespace flowshift::verify;
-  try {
-    return run(argc, argv);
-  } catch (const flowshift::TraceError& error) {
-    return fail(error, kBadInput);
-  } catch (const std::invalid_argument& error) {
-    return fail(error, kBadInput);
-  } catch (const std::exception& error) {
-    return fail(error, EXIT_FAILURE);
-  }
+int main(int argc, char** argv) try {
+  flowshift::verify::run(argc, argv);
+} catch (const std::exception& error) {
+  return flowshift::program::report_error(error);
 }

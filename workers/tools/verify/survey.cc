@@ -7,7 +7,7 @@
 namespace flowshift::verify {
 namespace {
 
-// A host that leaves checksums to its NIC writes only the sum of the pseudo-header.
+// A machine that leaves checksums to its NIC writes only the sum of the pseudo-header.
 bool has_unfinished_checksum(const Datagram& datagram) {
   const auto at = transport_checksum_at(datagram);
   if (!at || (datagram.protocol != kTcp && datagram.protocol != kUdp)) return false;
@@ -17,7 +17,7 @@ bool has_unfinished_checksum(const Datagram& datagram) {
 }
 
 // One finished checksum in 65,535 looks unfinished by chance.
-bool offloads_checksums(const Survey& survey) {
+bool leaves_checksums_to_nic(const Survey& survey) {
   return survey.unfinished_checksums > survey.packets / 1000;
 }
 
@@ -42,7 +42,7 @@ Rules agree_on_rules(const Survey& in, const Survey& out, std::optional<Matchers
   Rules rules{.matchers = chosen.value_or(Matchers{.nat = true,
                                                    .vlan = in.has_tags != out.has_tags,
                                                    .gre = in.has_tunnels != out.has_tunnels}),
-              .compare_checksums = !offloads_checksums(in) && !offloads_checksums(out)};
+              .compare_checksums = !leaves_checksums_to_nic(in) && !leaves_checksums_to_nic(out)};
   for (const auto& [length, captured] : in.bytes_by_length) {
     const auto other = out.bytes_by_length.find(length);
     if (other != out.bytes_by_length.end() && other->second != captured)

@@ -58,8 +58,9 @@ auto with_marking(const NicKey& key, std::uint32_t tag, bool passes_through, Use
   return use(&attributes, pattern.data(), actions.data());
 }
 
-// Empty if the device takes such rules. Its limit on marks is its own, so the largest is tried.
-std::string objection(std::uint16_t device, bool passes_through) {
+// Empty if the device takes such rules. Devices differ in their largest mark, so this tries the
+// largest tag.
+std::string why_cannot_mark(std::uint16_t device, bool passes_through) {
   constexpr std::uint32_t kLargestTag =
       std::uint32_t{NicTag::kLastGeneration} << 16U | std::uint32_t{0xffff};
   constexpr Tuple4 kExample{.source = Be32{0xc000'0201},
@@ -70,7 +71,7 @@ std::string objection(std::uint16_t device, bool passes_through) {
   for (const std::uint32_t transport : {protocol::kTcp, protocol::kUdp}) {
     const NicKey key{.tuple = kExample, .protocol = transport};
     if (with_marking(key, kLargestTag, passes_through, validate) != 0) {
-      return error.message != nullptr ? error.message : "it gives no reason";
+      return error.message != nullptr ? error.message : "its driver gives no reason";
     }
   }
   return {};
@@ -91,13 +92,15 @@ MarkingNic::MarkingNic(const std::vector<std::uint16_t>& devices, std::size_t qu
                        std::mutex& control)
     : control_(&control) {
   for (const std::uint16_t id : devices) {
-    const bool passes_through = objection(id, true).empty();
-    if (const std::string why = passes_through ? "" : objection(id, false); !why.empty()) {
+    const bool passes_through = why_cannot_mark(id, true).empty();
+    if (const std::string why = passes_through ? "" : why_cannot_mark(id, false); !why.empty()) {
       throw std::runtime_error(fmt::format("DPDK's device {} cannot mark flows: {}", id, why));
     }
     if (!passes_through && queues > 1) {
-      throw std::runtime_error(fmt::format(
-          "DPDK's device {} lacks PASSTHRU, so it can mark flows only with one receive queue", id));
+      throw std::runtime_error(
+          fmt::format("DPDK's device {} lacks rte_flow's PASSTHRU action, so it can mark flows "
+                      "only if it has one receive queue",
+                      id));
     }
     devices_.push_back({.id = id, .passes_through = passes_through});
   }
@@ -125,7 +128,8 @@ std::error_code MarkingNic::write(const NicRule& rule) {
   const auto found = marks_.find(rule.key);
   const auto before = found != marks_.end() ? std::optional(found->second.tag) : std::nullopt;
   const std::error_code failure = replace(rule.key, rule.tag);
-  // A rule that will not go either gives only stale tags, until the flush.
+  // If the old rule cannot be restored, remove the key. A rule that cannot be removed either only
+  // gives stale tags, until the flush.
   if (failure && (!before || replace(rule.key, *before))) std::ignore = destroy(rule.key);
   return failure;
 }

@@ -28,7 +28,7 @@ class MarkingNic final : public SmartNic {
 
   std::string_view backend() const override { return "rte_flow"; }
   std::string obstacle_to_running() const override {
-    return "rte_flow is used only to mark packets";
+    return "on a DPDK port, the NIC can only tag packets";
   }
   std::error_code write(const NicRule& rule) override;
   std::error_code erase(const NicKey& key) override;

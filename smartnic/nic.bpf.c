@@ -71,7 +71,7 @@ static __always_inline int is_plain(const struct plain* frame, const void* end) 
          bpf_ntohs(frame->ip.tot_len) >= shortest && (!is_tcp || (const void*)(frame + 1) <= end);
 }
 
-// Of Router::admit(), what can differ between the packets of one flow.
+// Those checks of Router::admit() whose result can differ between the packets of one flow.
 static __always_inline int is_routable(const struct plain* frame, __u32 length,
                                        const struct nic_entry* entry,
                                        const struct nic_settings* own) {
@@ -87,7 +87,7 @@ static __always_inline __u16 changed(__u16 checksum, __u32 change) {
   return fold((checksum ^ 0xffff) + change) ^ 0xffff;
 }
 
-// A sender on this host leaves the pseudo-header's sum for its device to finish. Only a core can.
+// A sender on this machine leaves the checksum for its device to finish. Only a core can finish it.
 static __always_inline int is_unfinished(const struct plain* frame, const struct nic_key* key,
                                          __u16 checksum) {
 #ifdef FOR_CARD

@@ -98,25 +98,25 @@ void XdpNic::on_link_change(PortId port, bool is_up) {
 
 void XdpNic::set_exit(std::size_t device, int interface) {
   loaded_[device].interface = interface;
-  if (card_ == 0)
-    ensure(bpf::update(exits_.get(), device, interface), "cannot write to an eBPF map");
+  if (card_ == 0) bpf::write(exits_.get(), device, interface);
 }
 
 std::unique_ptr<BpfReta> XdpNic::make_reta() const {
-  return std::make_unique<BpfReta>(buckets_, bpf::copy_of(queues_.get()),
-                                   bpf::copy_of(fanout_.get()));
+  return std::make_unique<BpfReta>(buckets_, FileDescriptor::copy_of(queues_.get()),
+                                   FileDescriptor::copy_of(fanout_.get()));
 }
 
 std::string XdpNic::obstacle_to_running() const {
   if (!obstacle_.empty() || !has_hidden_tags_.load(std::memory_order_relaxed)) return obstacle_;
-  return "XDP would lose the VLAN tags that come beside their frames; for a veth, run `ethtool -K "
-         "PEER txvlan off tx-vlan-stag-hw-insert off`";
+  return "XDP would lose the VLAN tags that arrive as metadata and not inside the frame; for a "
+         "veth, run `ethtool -K PEER txvlan off tx-vlan-stag-hw-insert off`";
 }
 
 std::string XdpNic::find_obstacle() const {
   if (!is_routed() && devices_.size() > (card_ != 0 ? 1U : 2U)) {
-    return card_ != 0 ? "a card can only send a frame back out of the port that it came in by"
-                      : "XDP forwards on a wire of at most two ports";
+    return card_ != 0
+               ? "a card can only send a frame back out of the port that it came in by"
+               : "XDP can forward between at most two ports, unless the worker is a routed hop";
   }
   for (const auto& [port, interface] : devices_) {
     if (interface.strips_vlan_tags) {
@@ -126,8 +126,8 @@ std::string XdpNic::find_obstacle() const {
     }
     if (card_ == 0 && !xdp::can_redirect_through(interface.index)) {
       return port.says(
-          "XDP cannot forward through it; that needs Linux 6.3, and for a veth `ethtool -K PEER "
-          "gro on`");
+          "XDP cannot forward through this device; that needs Linux 6.3 or later and, for a veth, "
+          "`ethtool -K PEER gro on`");
     }
   }
   return {};
@@ -146,7 +146,7 @@ void XdpNic::describe(const NicKey& key, const NicAction& action, nic_entry& ent
   const Tuple4& after = action.rewritten;
   std::memcpy(entry.rewritten, &after, sizeof(entry.rewritten));
   entry.counter = action.counter;
-  // Without a change the sums stay 0, which leaves both spellings of a checksum of zero alone.
+  // Without a change the sums stay 0, so a checksum of 0 or 0xffff is left as it is.
   Checksum ip;
   Checksum transport;
   if (before != after) {

@@ -45,7 +45,7 @@ class XdpNic final : public SmartNic {
   void attach();
   // For a device that was made again. It needs no privilege.
   void attach_again(std::size_t device, int interface);
-  // Frames for that device leave by the interface. Attaching sees to it.
+  // Makes frames for that device leave by `interface`. Attaching calls it.
   void set_exit(std::size_t device, int interface);
   std::unique_ptr<BpfReta> make_reta() const;
   // Any thread: a frame came with a VLAN tag that the program could not see.

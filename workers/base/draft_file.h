@@ -17,8 +17,8 @@ class DraftFile {
 
   void write(std::span<const std::byte> bytes);
   void commit();
-  // It may be written on after that. The first hands what was written to the kernel, and the
-  // second to the disk.
+  // Writing may go on after commit(). flush() passes what was written to the kernel, and sync()
+  // also waits until it is on disk.
   void flush();
   void sync();
 

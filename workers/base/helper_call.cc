@@ -8,7 +8,7 @@
 namespace flowshift {
 
 HelperAnswer call_helper(int socket, std::string request, int attached) {
-  constexpr const char* kGone = "a helper process has ended";
+  constexpr const char* kGone = "the worker's privileged helper process has ended";
   iovec bytes{.iov_base = request.data(), .iov_len = request.size()};
   alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
   msghdr message{.msg_iov = &bytes, .msg_iovlen = 1, .msg_control = control.data()};

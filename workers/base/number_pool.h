@@ -22,8 +22,8 @@ inline std::optional<std::size_t> claim(std::atomic<std::size_t>& used, std::siz
   return std::nullopt;
 }
 
-// Lends the numbers below `capacity` to any thread, without a lock. What one holder wrote to the
-// thing that a number stands for, the next holder sees.
+// Lends the numbers below `capacity` to any thread, without a lock. A number's next holder sees all
+// that the previous holder wrote before it gave the number back.
 class NumberPool {
  public:
   explicit NumberPool(std::size_t capacity)
@@ -52,7 +52,7 @@ class NumberPool {
     return numbers.size();
   }
 
-  // One that was given back.
+  // Takes only a number that has been given back.
   std::optional<std::uint32_t> take_used() {
     FreeList list = free_.load(std::memory_order_acquire);
     while (list.top_plus_one != 0) {

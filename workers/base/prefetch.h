@@ -2,7 +2,8 @@
 
 namespace flowshift {
 
-// For a function whose only effect is to prefetch. GCC removes calls to one that uses the built-in.
+// Use it in a function that does nothing but prefetch. With the built-in alone, GCC takes such a
+// function to have no effect, and removes the calls to it.
 inline void prefetch_for_later(const void* address) {
   __builtin_prefetch(address);
   asm volatile("");

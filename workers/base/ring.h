@@ -43,7 +43,7 @@ class Ring {
     __builtin_prefetch(&slot(pushed_ + kSlotsAhead), 1);
     return slot(pushed_++) = item;
   }
-  // Returns how many items that shows.
+  // Producer. Returns how many more items the consumer can now see.
   std::size_t publish() {
     published_.store(pushed_, std::memory_order_release);
     return pushed_ - std::exchange(last_published_, pushed_);

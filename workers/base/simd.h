@@ -91,7 +91,7 @@ std::array<Words, 4> gather(auto address_of) {
   return transposed(rows);
 }
 
-// The opposite, into an array with a row for each lane.
+// The inverse of gather(), into an array with a row for each lane.
 template <typename Words>
 void scatter(const std::array<Words, 4>& columns, Words4* to) {
   const std::array<Words, 4> rows = transposed(columns);

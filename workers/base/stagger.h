@@ -42,12 +42,12 @@ inline void stagger_in_groups(std::size_t count, auto first, auto second, auto t
   }
 }
 
-// Whichever of those was measured to be quicker for tables of so many bytes. Below the first size,
-// few accesses leave the cache. Beyond the second, most miss the TLB too.
+// Uses whichever of the two above was measured to be quicker for tables of `bytes` bytes. Below the
+// first size, few accesses leave the cache. Beyond the second, most miss the TLB too.
 inline void stagger_for(std::size_t bytes, std::size_t count, auto first, auto second, auto third) {
   constexpr std::size_t kCached = std::size_t{4} << 20U;
-  constexpr std::size_t kVast = std::size_t{512} << 20U;
-  if (bytes < kCached || bytes > kVast) {
+  constexpr std::size_t kBeyondTlb = std::size_t{512} << 20U;
+  if (bytes < kCached || bytes > kBeyondTlb) {
     stagger_in_groups(count, first, second, third);
   } else {
     stagger(count, first, second, third);

@@ -23,7 +23,7 @@ constexpr Nanos elapsed(Nanos from, Nanos to) { return to > from ? to - from : 0
 using Millis = std::uint32_t;
 constexpr Millis to_millis(Nanos time) { return static_cast<Millis>(time / kMillisecond); }
 
-// As elapsed(). What seems to lie over 48 days back lies a little ahead.
+// As elapsed(). A gap of over 48 days means that `then` is slightly after `now`, and gives 0.
 constexpr Nanos time_since(Millis then, Millis now) {
   const Millis gap = now - then;
   return gap > to_millis(48 * 24 * kHour) ? 0 : gap * kMillisecond;

@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <fcntl.h>
 
 #include <cstring>
 
@@ -45,10 +44,13 @@ void Object::load(int card) {
   checked(bpf_object__load(object_.get()), "cannot load an eBPF program");
 }
 
-FileDescriptor Object::map(const char* name) const { return copy_of(bpf_map__fd(find(name))); }
+FileDescriptor Object::map(const char* name) const {
+  return FileDescriptor::copy_of(bpf_map__fd(find(name)));
+}
 
 FileDescriptor Object::program(const char* name) const {
-  return copy_of(bpf_program__fd(bpf_object__find_program_by_name(object_.get(), name)));
+  return FileDescriptor::copy_of(
+      bpf_program__fd(bpf_object__find_program_by_name(object_.get(), name)));
 }
 
 bool update(int map, const void* key, const void* value) {
@@ -60,11 +62,6 @@ bool look_up(int map, const void* key, void* value) {
 }
 
 bool erase(int map, const void* key) { return bpf_map_delete_elem(map, key) == 0; }
-
-FileDescriptor copy_of(int descriptor) {
-  return FileDescriptor(
-      checked(fcntl(descriptor, F_DUPFD_CLOEXEC, 0), "cannot share an eBPF object"));
-}
 
 FileDescriptor attach_xdp(const FileDescriptor& program, int interface, unsigned mode) {
   bpf_link_create_opts options;

@@ -42,14 +42,17 @@ inline bool update(int map, std::uint32_t key, std::uint32_t value) {
   return update(map, &key, &value);
 }
 
+// As update(), but it throws std::system_error.
+inline void write(int map, std::uint32_t key, std::uint32_t value) {
+  ensure(update(map, key, value), "cannot write to an eBPF map");
+}
+
 // Of a map whose one entry holds the settings of a program. Throws std::system_error.
 template <typename Settings>
 void set(const FileDescriptor& map, const Settings& settings) {
   const std::uint32_t only_key = 0;
   ensure(update(map.get(), &only_key, &settings), "cannot write to an eBPF map");
 }
-
-FileDescriptor copy_of(int descriptor);
 
 // The program stays on the device until the result is closed, however the process ends. `mode` is
 // one of XDP_FLAGS_MODES, or 0 for the best that the kernel has.

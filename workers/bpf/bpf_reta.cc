@@ -23,8 +23,7 @@ BpfReta::BpfReta(std::size_t buckets) : size_(buckets) {
 
 void BpfReta::steer_priority(const PriorityPorts& ports, std::size_t queues) {
   for (std::uint32_t port = 0; port < PriorityPorts::kPorts; ++port) {
-    if (ports.contains(port))
-      ensure(bpf::update(priority_ports_.get(), port, 1), "cannot write to an eBPF map");
+    if (ports.contains(port)) bpf::write(priority_ports_.get(), port, 1);
   }
   bpf::set(settings_, SteeringSettings{.bucket_mask = static_cast<__u32>(size_ - 1),
                                        .priority_offset = static_cast<__u32>(queues)});

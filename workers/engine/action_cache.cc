@@ -7,8 +7,8 @@ namespace {
 
 constexpr std::uint32_t kCounterSetMask = (1U << CachedAction::kCounterSetBits) - 1;
 
-// An update turns this form of zero into the other, so the result would show whether the chain
-// rewrites at all. Such packets take the slow path.
+// An incremental update turns a checksum of 0xffff into 0, even if nothing was rewritten. The
+// output would then differ from the chain's, so such packets take the slow path.
 constexpr std::uint32_t kNegativeZero = 0xffff;
 
 // Checksum::applied_to() for vectors, with a change that has been folded to 16 bits.
@@ -226,7 +226,8 @@ bool ActionCache::install(const Packet& packet, std::uint32_t ingress, Flow& flo
   return true;
 }
 
-// It takes the change to forward packets. All sides of a flow have to agree on that.
+// `before` and `after` are the tuples of a forward packet. Fills in a new action, or checks that an
+// existing one makes the same change.
 template <typename Address>
 bool ActionCache::fit(const Tuple<Address>& before, const Tuple<Address>& after, const Flow& flow,
                       CachedAction& action) const {

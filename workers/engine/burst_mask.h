@@ -20,8 +20,8 @@ void for_each_bit(BurstMask mask, Visitor visitor) {
   for (; mask != 0; mask &= mask - 1) visitor(static_cast<std::size_t>(std::countr_zero(mask)));
 }
 
-// The same for a mask that mostly has all of its first `count` bits, which a plain loop does
-// sooner.
+// The same for a mask that mostly has all of its first `count` bits, in which case a plain loop is
+// faster.
 template <typename Visitor>
 void for_each_bit(BurstMask mask, std::size_t count, Visitor visitor) {
   if (mask != first_bits(count)) return for_each_bit(mask, visitor);

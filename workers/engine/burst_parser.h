@@ -21,7 +21,7 @@ struct ParsedBurst {
 
   Batch packets;
   BurstMask simple;
-  BurstMask ipv6;     // Of those.
+  BurstMask ipv6;     // Of the simple packets.
   BurstMask sharded;  // These have been through the Sharder.
 
   // For IPv4 the row has the next four columns.
@@ -63,7 +63,7 @@ class BurstParser {
   const Sharder* sharder_;
   bool has_wide_vectors_;
   std::array<std::uint32_t, 256> ingress_of_port_;
-  std::vector<std::uint32_t> ingress_of_vlan_;  // To be added to that.
+  std::vector<std::uint32_t> ingress_of_vlan_;  // Added to the port's word.
   // Vector loops read this for the places that have no IP packet.
   std::array<std::uint8_t, kCacheLine> no_frame_{};
 };

@@ -126,7 +126,7 @@ std::size_t Core::read_inputs() {
 
 std::size_t Core::run_regular() {
   const CoreSet senders = inbox_.senders();
-  // Cheap packets in the class queue get more than can have come, so that it empties.
+  // With cheap chains, the class queue's share is more than one poll can add to it, so it empties.
   const std::size_t own_share =
       executor_.are_chains_cheap() ? (senders.size() + 1) * kBatch : executor_.quantum();
   std::size_t work = 0;

@@ -45,7 +45,8 @@ class Io : public FunctionHost {
   virtual void flow_times(Batch packets, Nanos now, Millis* times) {
     std::fill_n(times, packets.size(), to_millis(now));
   }
-  // Asked of a packet that a later one of its flow has overtaken: whether the port got them so.
+  // Asked of a packet that a later one of its flow has overtaken: whether they reached the port in
+  // that order.
   virtual bool came_out_of_order(const Packet& /*packet*/) { return false; }
 
   // Asked of a flow's first packet: the host gives the flow priority, whatever the filter says.
@@ -54,8 +55,8 @@ class Io : public FunctionHost {
   // Fills in the host's fields of up to packets.size() packets. One core at a time reads a queue.
   virtual std::size_t receive(QueueId queue, std::span<Packet> packets) = 0;
   // What the core calls. `burst` points to the descriptors in `own`, unless the host has one in
-  // each buffer and points it to those. Then it must leave a buffer that this core is rid of alone
-  // until the poll has ended.
+  // each buffer and points it to those. In that case the host must not reuse a buffer that this
+  // core has sent or dropped until the poll has ended.
   virtual std::size_t receive_burst(QueueId queue, std::span<Packet> own,
                                     std::span<Packet*> /*burst*/) {
     return receive(queue, own);

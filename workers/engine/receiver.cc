@@ -57,7 +57,8 @@ bool Receiver::is_a_log_behind() const {
 std::size_t Receiver::receive_from(ReceiveQueue& queue) {
   const Nanos start = io_->now();
   if (shared_state_->config.backpressure && !throttle_.is_open()) {
-    // These may be what fills the window, and what they wait for is not being read.
+    // Early fragments may be what fills the window, and their first fragments cannot be read while
+    // it is full. So let one go.
     if (queue.early.empty()) return 0;
     stop_waiting(queue, queue.early.take_oldest());
     return 1;
@@ -81,12 +82,12 @@ std::size_t Receiver::receive_from(ReceiveQueue& queue) {
   if (queue.buckets.empty()) {
     steer(queue, packets, start);
   } else {
-    std::array<Packet*, kBatch> welcome;
+    std::array<Packet*, kBatch> accepted;
     std::size_t count = 0;
     for (Packet* packet : packets) {
-      if (screen(queue, *packet)) welcome[count++] = packet;
+      if (screen(queue, *packet)) accepted[count++] = packet;
     }
-    steer(queue, {welcome.data(), count}, start);
+    steer(queue, {accepted.data(), count}, start);
   }
   owner_->load_shedder().end_burst();
   return packets.size();

@@ -15,8 +15,8 @@ namespace flowshift {
 
 // Which thread polls each core. A core has a thread of its own, with the same number. While that
 // sleeps, another polls the core as a whole: its queues, its shards and its transmit queue. So
-// passing a core needs no hand-off. The threads do their part in PollList, and the agent in
-// CoreScaler.
+// passing a core needs no hand-off. The threads do their part in PollList, and the control thread
+// in CoreScaler.
 class Reflex {
  public:
   // The delays at which a thread wakes the sleeping ones.
@@ -28,7 +28,7 @@ class Reflex {
   // Only that thread writes it, but for `has_new_cores`.
   struct alignas(kCacheLine) Thread {
     std::atomic<bool> has_new_cores{false};
-    std::atomic<bool> is_up{true};  // It knows that it is to be awake.
+    std::atomic<bool> is_up{true};  // It has seen that it should be awake.
     // For threads that look for help. The delay is in 256ths of its limit.
     std::atomic<std::uint32_t> delay{0};
     std::atomic<std::uint32_t> cores{1};
@@ -64,7 +64,7 @@ class Reflex {
   bool change_awake(std::size_t from, std::size_t to) {
     return awake_.compare_exchange_strong(from, to);
   }
-  // Those, and the threads that have yet to give their cores away.
+  // The awake threads, and those that have yet to give their cores away.
   CoreSet threads_in_use() const {
     CoreSet threads = CoreSet::first(awake());
     for (const CoreId core : core_ids(size())) threads.add(thread_of(core));

@@ -31,8 +31,8 @@ Config with_room_for_backpressure(Config config, std::size_t queues) {
   return config;
 }
 
-// A flood of regular flows leaves this many entries to priority ones, if there is such a class.
-// It does not depend on that, since a change of chains may add one.
+// A flood of regular flows leaves this many entries to priority ones, if there is such a class. The
+// reserve is kept even without that class, since a change of chains may add it.
 std::size_t reserve_for_priority(const Config& config) {
   constexpr std::size_t kOneIn = 16;
   return config.max_flows / kOneIn;

@@ -50,11 +50,11 @@ static_assert(sizeof(Shard) / kCacheLine % 2 == 1, "or those lines share too few
 static_assert(offsetof(Shard, route.owner) % kCacheLine == 0);
 static_assert(offsetof(Shard, table) % kCacheLine + sizeof(FlowIndex) <= kCacheLine);
 
-// What one receive queue makes of one RETA bucket's packets.
+// How one receive queue treats the packets of one RETA bucket.
 enum class BucketState : std::uint8_t {
-  kWelcome,
+  kAccepted,
   kArriving,  // Held until the bucket's old queue is drained.
-  kGone,      // Forwarded as ever, but counted as strays: their order is not assured.
+  kGone,      // Still forwarded, but counted as strays: their order is not assured.
 };
 
 // Belongs to its reader, and changes hands with Message::kAdopt.
@@ -87,7 +87,7 @@ enum class RingKind : std::uint8_t {
   kPriority,  // Priority packets, packets whose class is not known yet, and markers.
 };
 
-// What the agent asks of a core.
+// What the control thread asks of a core.
 struct Command {
   enum class Kind : std::uint8_t {
     kBegin,      // To a shard's new owner: carry out SharedState::handoffs[subject].
@@ -102,7 +102,7 @@ struct Command {
   std::uint16_t subject;
 };
 
-// What a core tells the agent.
+// What a core tells the control thread.
 struct Report {
   enum class Kind : std::uint8_t { kGranted, kHandoffDone, kQueueAdopted, kRehomeStepDone };
   Kind kind;
@@ -115,11 +115,11 @@ inline void require_room(bool sent) {
   if (!sent) std::abort();
 }
 
-// The agent asks a core to keep no packet back, or also to read no more. Then the core says that it
-// has stopped.
+// The control thread asks a core to keep no packet back, or also to read no more. Then the core
+// says that it has stopped.
 enum class RxState : std::uint8_t { kOpen, kFlushing, kClosing, kClosed };
 
-// One core's ends towards its host and the agent.
+// What one core shares with its host and with the control thread.
 struct CoreContext {
   Io* io;
   CoreStats stats;
@@ -137,7 +137,7 @@ struct CoreContext {
     if (std::ranges::count(shards_with_ended_flows, shard) == 0)
       shards_with_ended_flows.push_back(shard);
   }
-  // Work that may write to a log, and that can wait, should.
+  // While this is true, put off any work that may write to a log and can wait.
   bool is_log_behind() const { return log.backlog() > log.capacity() / 2; }
 };
 
@@ -160,7 +160,7 @@ class SharedState {
 
   FlowEntries entries() const { return memory.entries_in(*entry_array); }
 
-  // Two tasks have nothing to say to each other.
+  // There are no rings between two tasks.
   bool has_ring(CoreId from, CoreId to) const {
     return from == to || std::min(from, to) < config.planned_cores();
   }
@@ -184,7 +184,7 @@ class SharedState {
   CoreContext& core_context(CoreId id) const { return *core_contexts_[id]; }
   std::size_t queue_count() const { return queues_.size(); }
 
-  // For calling functions on that core, or on the agent's thread while none runs. What they count
+  // For calling functions on that core, or on the control thread while none runs. What they count
   // and log in the muted one goes nowhere.
   Context context(CoreId core) const;
   Context muted_context(CoreId core) const;
@@ -221,7 +221,7 @@ class SharedState {
   // The same for a packet that has not been looked up, and perhaps not parsed.
   void count_for_likely_class(CoreId core, Packet packet, Verdict reason, bool is_marked) const;
 
-  // For the agent.
+  // For the control thread.
   void command(CoreId core, Command command) const;
   void set_rx_states(RxState rx_state) const;
   // Packets that have been read, and neither sent nor dropped. It may overstate while cores run.
@@ -242,14 +242,15 @@ class SharedState {
   const ChainSet chains;
   const FlowHasher hasher;
   const std::shared_ptr<FlowStore> borrowed_store;  // The former engine's, or null.
-  const std::shared_ptr<FlowStore> store;           // That, or else its own.
+  const std::shared_ptr<FlowStore> store;           // `borrowed_store`, or else a new one.
   FlowMemory& memory;                               // The store's.
-  // That which `memory` has while this engine runs.
+  // The array that `memory` uses while this engine runs.
   const std::shared_ptr<EntryArray> entry_array;
-  // The agent sets the first two before the cores start, and clears the first when all is done.
+  // The control thread sets `carrier` and `generation` before the cores start, and clears `carrier`
+  // once every flow has been carried over.
   std::atomic<FlowCarrier*> carrier{nullptr};
   std::uint32_t generation = 0;
-  // Only for the agent: what earlier engines have counted, by this one's counter registry.
+  // Only for the control thread: what earlier engines have counted, by this one's counter registry.
   std::vector<std::uint64_t> former_counts;
   CounterSets counter_sets;
   FragmentTracker fragments;
@@ -261,7 +262,7 @@ class SharedState {
   const TaskMap tasks;
   SchedulerStats scheduler_stats;
   Reflex reflex;
-  // The agent writes these before a change begins, and leaves them until it has ended.
+  // The control thread writes these before a change begins, and leaves them until it has ended.
   std::vector<Handoff> handoffs;        // By shard.
   std::vector<QueueId> rehome_targets;  // By bucket; kNoQueue for one that stays.
 

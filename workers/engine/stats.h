@@ -50,7 +50,7 @@ struct PollSums {
   Counter packet_nanos;
 };
 
-// Written by one core, read by the agent.
+// Written by one core, read by the control thread.
 struct alignas(kCacheLine) CoreStats {
   static constexpr std::size_t kSampleBacklog = 4096;
 
@@ -69,7 +69,7 @@ struct alignas(kCacheLine) CoreStats {
   Counter bytes_out;
   Counter dropped;
   Counter executed;
-  Counter cached;  // Of those, by the fast path.
+  Counter cached;  // Of `executed`, by the fast path.
   Counter offloaded;
   Counter redirected;  // Of `packets_out`, to another host.
   Counter reordered;

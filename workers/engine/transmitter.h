@@ -5,7 +5,7 @@
 
 namespace flowshift {
 
-// Where a core's packets end: it transmits or drops each, and counts it.
+// A core's last step: it transmits or drops each packet, and counts it.
 class Transmitter {
  public:
   Transmitter(SharedState& shared_state, CoreId self);

@@ -34,7 +34,7 @@ class alignas(kCacheLine) ChangeList {
   void make_own(std::uint32_t number) {
     if (std::exchange(memory_->marks(number).is_passive, false)) passive_.subtract();
   }
-  // A passive flow stays so.
+  // As note_change(), but a passive flow stays passive.
   void list(std::uint32_t number) {
     FlowMarks& marks = memory_->marks(number);
     if (marks.is_listed) return;
@@ -47,7 +47,7 @@ class alignas(kCacheLine) ChangeList {
     changed_[marks.place] = number;
     has_news_.store(true, std::memory_order_relaxed);
   }
-  // A full copy has had to pass over the flow, and is not whole until note_sent().
+  // A full copy had to skip the flow, and is incomplete until note_sent() is called for it.
   void note_owed(std::uint32_t number) {
     FlowMarks& marks = memory_->marks(number);
     if (!marks.is_listed || marks.is_owed) return;

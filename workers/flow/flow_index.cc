@@ -24,14 +24,15 @@ FlowIndex::Bucket** FlowIndex::take_directory(std::size_t slots) {
 }
 
 bool FlowIndex::insert(Tag tag, std::uint32_t value) {
-  if (is_ripe(tag)) split(tag);
+  if (should_split(tag)) split(tag);
   if (size_at(tag) == kBucketsPerSegment * Bucket::kSlots) return false;
   place(tag, value);
   return true;
 }
 
-// Segments fill in step, so each has a limit of its own, or many would split within one batch.
-bool FlowIndex::is_ripe(Tag tag) const {
+// Segments fill at the same rate, so each gets a different limit. Otherwise many would split within
+// one batch.
+bool FlowIndex::should_split(Tag tag) const {
   const std::uint64_t prefix = std::uint64_t{tag} >> (kTagBits - depth_at(tag));
   return size_at(tag) + prefix * 37 % kSplitSpread >= kSplitAt;
 }

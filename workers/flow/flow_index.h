@@ -169,7 +169,7 @@ class FlowIndex {
   }
 
   void place(Tag tag, std::uint32_t value);
-  bool is_ripe(Tag tag) const;
+  bool should_split(Tag tag) const;
   void split(Tag tag);
   bool double_directory();
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -71,7 +70,7 @@ struct FlowAnnex {
 
 // What only a change of chains, a journal or a peer needs of a flow. It is not zeroed either.
 struct FlowMarks {
-  std::uint32_t generation;  // While flows are carried over: that of the engine whose it is.
+  std::uint32_t generation;  // While flows are carried over: that of the flow's engine.
   // While flows move to larger entries: the size of the one that has this flow.
   std::uint32_t entry_size;
   // The rest is ChangeList's.
@@ -131,7 +130,7 @@ class FlowMemory {
   // The same from the reserve alone.
   std::optional<std::uint32_t> take_reserved();
   bool is_reserved(std::uint32_t number) const { return number >= first_reserved_; }
-  // Two steps that leave the reserve alone.
+  // take_flow() in two steps, which never use the reserve.
   std::size_t take_numbers(std::span<std::uint32_t> numbers) { return numbers_.take(numbers); }
   void clear(std::uint32_t number) const { std::memset(flow(number).at(0), 0, entries_.size); }
   void give_back(std::uint32_t number) {
@@ -152,10 +151,10 @@ class FlowMemory {
   // For the control thread, every few milliseconds. The kernel takes up to a millisecond to clear a
   // huge page, so this gets the next ones ready before a core needs them.
   void prepare_for_growth();
-  // Likewise, for flows that have had none so far.
+  // These two prepare the marks and the actions of flows that have had none so far.
   void prepare_marks();
   void prepare_actions();
-  // Likewise, for as many flows as `other` has had.
+  // Prepares the memory for as many flows as `other` has had.
   void prepare_to_replace(const FlowMemory& other);
 
   // The reserve is touched only once all other entries have been.

@@ -20,7 +20,7 @@ struct FlowRecord {
   static constexpr unsigned kWasAnswered = 4;
   static constexpr unsigned kBeganInside = 8;
   static constexpr unsigned kHasEnded = 16;  // Its chain then means nothing.
-  static constexpr unsigned kHasMoved = 32;  // With that: it goes on at the peer.
+  static constexpr unsigned kHasMoved = 32;  // With kHasEnded: it goes on at the peer.
   static constexpr unsigned kIsPassive = 64;
 
   static FlowRecord of(const Flow& flow, Millis now) {
@@ -55,7 +55,7 @@ struct FlowRecord {
     flow.has_reply = has(kWasAnswered);
     const Nanos idle = idle_ms * kMillisecond + downtime;
     flow.last_seen = now - to_millis(std::min(idle, kMaxFlowTimeout + kMinute));
-    // From a source that no port is, so that no packet seems to have been overtaken.
+    // No port has source 255, so no packet seems to have been overtaken.
     if (flow.has_reply) flow.last_sequence[1] = sequence_number(255, 0);
     return flow;
   }

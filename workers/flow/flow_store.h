@@ -36,7 +36,7 @@ struct FlowStore {
   FlowMemory memory;
   const bool may_have_passive_flows;
   std::deque<ChangeList> changes;  // By shard; none unless Config::streams_flows().
-  // The agent writes the rest. This is in flow time.
+  // The control thread writes the rest. This is in flow time.
   std::atomic<Millis> peer_heard{0};
   // A successor wants the passive flows' changes too. Only while no job is running.
   bool lists_passive_flows = false;

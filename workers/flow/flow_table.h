@@ -158,7 +158,7 @@ class FlowTable {
   }
 
   std::size_t size() const { return size_.get(); }
-  // Each has one flow more in the table than there are connections.
+  // The number of pairs of rivals. Each pair is two flows in the table, but one connection.
   std::size_t rivalries() const { return rivalries_; }
   // It counts the flows that a chain has been asked to open, whatever the answer.
   void count_opening() { ++openings_; }

@@ -31,17 +31,17 @@ class TcpHistory {
 
   bool is_new_connection(const TcpSegment& segment, Direction direction, bool has_reply) const {
     if (!segment.has(TcpHeader::kSyn) || segment.has(TcpHeader::kRst)) return false;
-    const bool has_called = has(direction, TcpHeader::kSyn);
-    const bool peer_has_called = has(opposite(direction), TcpHeader::kSyn);
+    const bool has_sent_syn = has(direction, TcpHeader::kSyn);
+    const bool peer_has_sent_syn = has(opposite(direction), TcpHeader::kSyn);
     const bool is_closing = ((unsigned{flags_[0]} | flags_[1]) & ~unsigned{TcpHeader::kSyn}) != 0;
-    if (has_called && initial_sequence_[index(direction)] == segment.sequence) {
+    if (has_sent_syn && initial_sequence_[index(direction)] == segment.sequence) {
       // It is a retransmission, unless the connection has been made and closed since.
       return !segment.has(TcpHeader::kAck) &&
-             (has(direction, TcpHeader::kFin) || (peer_has_called && is_closing));
+             (has(direction, TcpHeader::kFin) || (peer_has_sent_syn && is_closing));
     }
     // A capture of one direction may have only the server's packets.
     if (segment.has(TcpHeader::kAck)) return direction == Direction::kForward && !has_reply;
-    const bool is_simultaneous_open = !has_called && peer_has_called && !is_closing;
+    const bool is_simultaneous_open = !has_sent_syn && peer_has_sent_syn && !is_closing;
     return !is_simultaneous_open;
   }
 
@@ -56,7 +56,7 @@ class TcpHistory {
   }
 
   // These two are for a flow that began with a SYN. This one is true for that SYN again, for the
-  // answers to it, and for a reset from the caller.
+  // answers to it, and for a reset from its sender.
   bool is_of_handshake(const TcpSegment& segment, Direction direction) const {
     if (!segment.has(unsigned{TcpHeader::kSyn} | TcpHeader::kRst)) return false;
     if (direction == Direction::kReply) {

@@ -36,7 +36,10 @@ std::unique_ptr<Driver> make_driver(std::size_t family, const std::vector<PortCo
 }  // namespace
 
 std::unique_ptr<Driver> driver_for(const std::vector<PortConfig>& ports, const ArenaConfig& arena) {
-  if (ports.size() > kMaxPorts) throw PortError(ports[kMaxPorts], "is one port too many");
+  if (ports.size() > kMaxPorts) {
+    throw PortError(ports[kMaxPorts],
+                    "a worker can have at most " + std::to_string(kMaxPorts) + " ports");
+  }
   std::array<std::vector<PortConfig>, kFamilies> members;
   for (const PortConfig& port : ports) {
     if (!std::has_single_bit(port.queue_size) || port.queue_size < 64 || port.queue_size > 32'768) {
@@ -59,13 +62,13 @@ std::unique_ptr<Driver> driver_for(const std::vector<PortConfig>& ports, const A
     }
     drivers.push_back(make_driver(family, members[family], share));
   }
-  const auto mix = [&](std::size_t odd_family, const char* kinds) {
+  const auto mix = [&](std::size_t reported_family, const char* kinds) {
     return std::make_unique<MixedDriver>(std::move(drivers), std::move(owners),
-                                         members[odd_family].front(), kinds);
+                                         members[reported_family].front(), kinds);
   };
-  if (!members[kInPipes].empty()) return mix(kInPipes, "pipes and other ports");
-  if (!members[kInXdp].empty()) return mix(kInXdp, "af_xdp ports and others");
-  return mix(kInDpdk, "DPDK's ports and the kernel's");
+  if (!members[kInPipes].empty()) return mix(kInPipes, "pipe ports and ports of other types");
+  if (!members[kInXdp].empty()) return mix(kInXdp, "af_xdp ports and ports of other types");
+  return mix(kInDpdk, "DPDK ports and kernel ports");
 }
 
 }  // namespace flowshift

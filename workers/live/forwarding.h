@@ -17,8 +17,8 @@ class Forwarding {
  public:
   virtual ~Forwarding() = default;
 
-  // At each look at a receive queue, even an empty one. Closes up the packets that are for the
-  // chains, and returns how many those are. The rest are dropped.
+  // Called at each poll of a receive queue, even an empty one. Moves the packets that are for the
+  // chains to the front, and returns how many there are. The rest are dropped.
   virtual std::size_t admit(std::span<Packet> packets, TxPorts& tx_ports, Nanos now) = 0;
   // After the chains. Takes them all, and returns how many. Only TxPorts knows what went out.
   virtual std::size_t send(const TxBatch& packets, TxPorts& tx_ports, Nanos now) = 0;

@@ -12,7 +12,8 @@
 namespace flowshift {
 namespace {
 
-// A port's counters cost a system call or a trip to the NIC, and the agent looks far more often.
+// A port's counters cost a system call or a trip to the NIC, and the control thread looks far more
+// often.
 constexpr Nanos kAskPeriod = 10 * kMillisecond;
 
 void check_pairs(std::span<Port* const> ports, const Config& config) {
@@ -20,7 +21,7 @@ void check_pairs(std::span<Port* const> ports, const Config& config) {
     const std::vector<PortId>& pair = config.chains[chain].ports;
     if (!pair.empty() && (pair.size() > 2 || std::ranges::max(pair) >= ports.size())) {
       throw ConfigError(ConfigPath() / "chains" / chain / "ports",
-                        "is no pair of the worker's ports");
+                        "must name one or two of the worker's ports");
     }
   }
 }
@@ -45,7 +46,7 @@ std::vector<Io*> LiveHost::prepare(Config& config) {
   thread_group_->check(config);
   monitor_.reset();
   reta_.reset();
-  answers_.clear();
+  snapshots_.clear();
   ios_.clear();
   queues_.clear();
   forwarding_.reset();
@@ -74,7 +75,7 @@ std::vector<Io*> LiveHost::prepare(Config& config) {
     ios[core] = &ios_.emplace_back(core, *driver_, opened, *forwarding_, queues_);
   }
   for (const Port* port : ports_) {
-    PortStatus& status = answers_.emplace_back().status;
+    PortStatus& status = snapshots_.emplace_back().status;
     status.name = port->config().name;
     status.queues = port->queue_count();
     status.mtu = port->mtu();
@@ -110,7 +111,8 @@ Driver::Opened LiveHost::open_ports(const Config& config) {
     return driver_->open(config, Driver::Queues::kOnePerCore);
   } catch (const NoReta& lack) {
     Driver::Opened opened = driver_->open(config, Driver::Queues::kUnsteered);
-    warnings_.push_back(fmt::format("{}; without a RETA, {} them to their owners", lack.what(),
+    warnings_.push_back(fmt::format("{}; without a RETA, {} them to the cores that own their flows",
+                                    lack.what(),
                                     opened.queues == 1 ? "one core receives all packets and passes"
                                                        : "the cores that receive packets pass"));
     return opened;
@@ -146,7 +148,10 @@ void LiveHost::halt() {
   ask_ports();
   ports_.clear();
   if (const std::size_t lost = driver_->close(); lost != 0) {
-    failure_ = {.message = fmt::format("{} packet buffers were never given back", lost)};
+    failure_ = {
+        .message = fmt::format(
+            "{} packet buffers were never given back, which is a bug in Flowshift or in a plugin",
+            lost)};
   }
 }
 
@@ -163,12 +168,12 @@ InputStatus LiveHost::input() {
 HostTotals LiveHost::add_up_tx_ports() {
   HostTotals totals;
   std::uint64_t unsent = 0;
-  for (std::size_t port = 0; port < answers_.size(); ++port) {
+  for (std::size_t port = 0; port < snapshots_.size(); ++port) {
     PortStatus status;
     add_departures(port, status);
     totals.packets_out += status.packets_out;
     totals.bytes_out += status.bytes_out;
-    unsent += answers_[port].unsent.packets;
+    unsent += snapshots_[port].unsent.packets;
   }
   for (std::size_t i = 0; i < kDropNames.size(); ++i) {
     const auto reason = static_cast<Drop>(i);
@@ -188,7 +193,7 @@ void LiveHost::add_departures(PortId port, PortStatus& status) {
     status.tx_dropped += io.tx_ports().refused_by(port);
   }
   // A frame of the worker's own may be among the unsent.
-  const Unsent& unsent = answers_[port].unsent;
+  const Unsent& unsent = snapshots_[port].unsent;
   status.packets_out -= std::min(unsent.packets, status.packets_out);
   status.bytes_out -= std::min(unsent.bytes, status.bytes_out);
   status.tx_dropped += unsent.packets;
@@ -197,9 +202,9 @@ void LiveHost::add_departures(PortId port, PortStatus& status) {
 // The gates of an embedding program have no names, and their state is that program's business.
 std::vector<PortStatus> LiveHost::ports() {
   std::vector<PortStatus> all;
-  for (std::size_t port = 0; monitor_ && port < answers_.size(); ++port) {
-    if (answers_[port].status.name.empty()) continue;
-    PortStatus& status = all.emplace_back(answers_[port].status);
+  for (std::size_t port = 0; monitor_ && port < snapshots_.size(); ++port) {
+    if (snapshots_[port].status.name.empty()) continue;
+    PortStatus& status = all.emplace_back(snapshots_[port].status);
     PortMonitor::Finding finding = monitor_->finding(port);
     status.link = std::move(finding.link);
     status.link_changes = finding.changes;
@@ -222,8 +227,8 @@ void LiveHost::ask_ports() {
   if (forwarding_) note(forwarding_->warnings());
   for (std::size_t port = 0; port < ports_.size(); ++port) {
     note(ports_[port]->warnings());
-    answers_[port].unsent = ports_[port]->unsent();
-    answers_[port].status.is_zero_copy = ports_[port]->is_zero_copy();
+    snapshots_[port].unsent = ports_[port]->unsent();
+    snapshots_[port].status.is_zero_copy = ports_[port]->is_zero_copy();
   }
 }
 

@@ -92,13 +92,13 @@ class LiveHost final : public Host {
   std::optional<PortMonitor> monitor_;
 
   // What the ports said when they were last asked. It outlasts them.
-  struct Answers {
+  struct PortSnapshot {
     PortStatus status;
     Unsent unsent;
   };
 
   Nanos last_asked_ = 0;
-  std::vector<Answers> answers_;
+  std::vector<PortSnapshot> snapshots_;
   std::vector<std::string> warnings_;
   std::optional<Failure> failure_;
 };

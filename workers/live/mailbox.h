@@ -9,7 +9,7 @@ namespace flowshift {
 
 // A bounded queue with any number of writers, and one reader at a time. Each cell says whose turn
 // it is, as in Vyukov's queue, so nobody waits.
-template <typename Letter, std::size_t kCapacity>
+template <typename Item, std::size_t kCapacity>
 class Mailbox {
  public:
   Mailbox() {
@@ -18,27 +18,27 @@ class Mailbox {
   }
 
   // False if it is full.
-  bool post(const Letter& letter) {
+  bool post(const Item& item) {
     std::size_t position = posted_.load(std::memory_order_relaxed);
     while (true) {
       Cell& cell = cells_[position % kCapacity];
       if (cell.turn.load(std::memory_order_acquire) < position) return false;
       if (posted_.compare_exchange_weak(position, position + 1, std::memory_order_relaxed)) {
-        cell.letter = letter;
+        cell.item = item;
         cell.turn.store(position + 1, std::memory_order_release);
         return true;
       }
     }
   }
 
-  std::optional<Letter> take() {
+  std::optional<Item> take() {
     const std::size_t position = taken_.load(std::memory_order_relaxed);
     Cell& cell = cells_[position % kCapacity];
     if (cell.turn.load(std::memory_order_acquire) != position + 1) return std::nullopt;
-    const Letter letter = cell.letter;
+    const Item item = cell.item;
     cell.turn.store(position + kCapacity, std::memory_order_release);
     taken_.store(position + 1, std::memory_order_relaxed);
-    return letter;
+    return item;
   }
 
   // For anyone. The answer may be old.
@@ -48,7 +48,7 @@ class Mailbox {
 
  private:
   struct Cell {
-    Letter letter;
+    Item item;
     std::atomic<std::size_t> turn;  // A writer's position, or that plus one for the reader.
   };
 

@@ -6,10 +6,10 @@ namespace flowshift {
 
 Driver::Opened MixedDriver::open(const Config& config, Queues queues) {
   if (queues == Queues::kOnePerCore) {
-    throw NoReta(odd_one_, kinds_ + " cannot be steered together");
+    throw NoReta(reported_port_, kinds_ + " cannot share a RETA");
   }
   Opened all{.ports = std::vector<Port*>(owners_.size()),
-             .why_no_smart_nic = "it cannot serve both " + kinds_};
+             .why_no_smart_nic = "a SmartNIC cannot serve both " + kinds_};
   Config plain = config;
   plain.smartnic.reset();
   for (std::size_t driver = 0; driver < drivers_.size(); ++driver) {

@@ -13,13 +13,13 @@ namespace flowshift {
 // copied if it leaves by another's port.
 class MixedDriver final : public Driver {
  public:
-  // `owners` has the index of each port's driver. `odd_one` is named for the lack of a RETA, and
-  // `kinds` says what is mixed, as "these and those".
+  // `owners` has the index of each port's driver. The warning that there is no RETA names
+  // `reported_port`. `kinds` says what is mixed, such as "DPDK ports and kernel ports".
   MixedDriver(std::vector<std::unique_ptr<Driver>> drivers, std::vector<std::size_t> owners,
-              PortConfig odd_one, std::string kinds)
+              PortConfig reported_port, std::string kinds)
       : drivers_(std::move(drivers)),
         owners_(std::move(owners)),
-        odd_one_(std::move(odd_one)),
+        reported_port_(std::move(reported_port)),
         kinds_(std::move(kinds)) {}
 
   Opened open(const Config& config, Queues queues) override;
@@ -59,7 +59,7 @@ class MixedDriver final : public Driver {
  private:
   std::vector<std::unique_ptr<Driver>> drivers_;
   std::vector<std::size_t> owners_;
-  PortConfig odd_one_;
+  PortConfig reported_port_;
   std::string kinds_;
 };
 

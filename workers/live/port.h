@@ -92,7 +92,7 @@ class Port {
   // How many packets since the last call were cut from a frame, and were not the last of it.
   virtual std::uint64_t take_extra_segments(QueueId /*queue*/) { return 0; }
   virtual std::size_t transmit(CoreId core, Batch packets) = 0;
-  // Likewise, but it reads only `data` and `length`, and the buffers stay the caller's.
+  // As transmit(), but it reads only `data` and `length`, and the buffers stay the caller's.
   virtual std::size_t transmit_copies(CoreId /*core*/, Batch /*packets*/) { return 0; }
   // Whether at most the last `recent` packets that the core transmitted have yet to leave.
   virtual bool has_sent_all_but(CoreId core, std::uint64_t recent) = 0;
@@ -141,7 +141,7 @@ class Driver : public PortHandover {
     std::size_t most_held = SIZE_MAX;
     // If the configuration asks for one. With it, the ports set each packet's tag.
     SmartNic* smart_nic = nullptr;
-    std::string why_no_smart_nic = "these ports cannot have one";
+    std::string why_no_smart_nic = "ports of this type cannot use a SmartNIC";
   };
 
   virtual ~Driver() = default;

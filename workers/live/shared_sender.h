@@ -51,7 +51,8 @@ class SharedSender {
     leave(core);
   }
 
-  // It waits for all that was in the queue at the first such question, and for nothing later.
+  // It waits for the frames that were queued when it was first called for this count, and not for
+  // later ones.
   bool has_sent_all_but(CoreId core, std::uint64_t recent) {
     if (!enter()) return false;
     User& user = users_[core];

@@ -11,7 +11,7 @@
 namespace flowshift {
 
 // Makes a driver's RETA writes on a thread of their own. One can take a third of a second, and the
-// agent has hand-offs to see to meanwhile.
+// control thread must carry on with hand-offs meanwhile.
 class ThreadedReta final : public Reta {
  public:
   ThreadedReta(Driver& driver, std::size_t size, Nanos grace);

@@ -14,7 +14,7 @@
 namespace flowshift {
 
 // Why a wire or a routed hop did not forward a packet; docs/ports.md describes each. The first
-// three are no drops to the operator: the packet was for the hop, which dealt with it.
+// three are not reported as drops: the packet was for the hop, which dealt with it.
 enum class Drop : std::uint8_t {
   kArp,
   kPing,
@@ -45,7 +45,7 @@ static_assert(kDropNames.size() == static_cast<std::size_t>(Drop::kNone));
 
 constexpr bool is_local(Drop reason) { return reason <= Drop::kHost; }
 
-// One core's ways to be rid of a packet, and its count of each.
+// Sends or drops one core's packets, and counts them.
 class alignas(kCacheLine) TxPorts {
  public:
   TxPorts(CoreId core, Driver& driver, std::span<Port* const> ports);

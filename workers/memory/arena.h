@@ -11,8 +11,7 @@
 
 namespace flowshift {
 
-// The memory of a host's packet buffers: mapped once, resident from the start, and cut into
-// shelves.
+// The memory of a host's packet buffers: mapped once, resident from the start, and cut into pools.
 class Arena {
  public:
   // `cpus` has the CPU of each core that receives, and is empty if they are not pinned. Throws
@@ -20,7 +19,7 @@ class Arena {
   Arena(const ArenaConfig& config, std::span<const unsigned> cpus, const Machine& machine = {});
 
   std::size_t size() const { return pages_.memory().size(); }
-  // Where it is not what the configuration asks for, and why.
+  // How the arena differs from what the configuration asks for, and why.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
   // From the next `bytes` that no pool has yet. The arena must outlast it.

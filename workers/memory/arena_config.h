@@ -16,7 +16,7 @@ enum class PageKind : std::uint8_t { kHugetlb, kTransparent, kSmall };
 
 // `worker.arena`; docs/memory.md describes each field.
 struct ArenaConfig {
-  std::size_t bytes = 0;  // None means that the host keeps its own pools.
+  std::size_t bytes = 0;  // 0 means that the host keeps its own pools.
   PageKind pages = PageKind::kTransparent;
   std::string slice_aware;  // Empty, "auto" or the name of a SliceProfile.
 };

@@ -128,8 +128,9 @@ void ArenaPages::map_ordinary(std::size_t bytes, bool wants_huge, const Machine&
   if (huge_share_ >= kLeastHugeShare) {
     kind_ = PageKind::kTransparent;
   } else {
-    obstacles_.emplace_back(huge ? why_no_transparent(machine)
-                                 : "/proc/self/smaps does not list it, so it may have more");
+    obstacles_.emplace_back(
+        huge ? why_no_transparent(machine)
+             : "/proc/self/smaps does not list the arena, so the real share may be higher");
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <stdexcept>
 
 #include "workers/memory/processors.h"
@@ -28,7 +27,7 @@ const SliceProfile& choose_profile(std::string_view name, const Processor& cpu) 
   for (const SliceProfile& profile : kSliceProfiles) {
     if (is_auto ? describes(profile, cpu) : profile.name == name) return profile;
   }
-  if (is_auto) throw std::runtime_error("no profile describes " + name_of(cpu));
+  if (is_auto) throw std::runtime_error("there is no slice profile for " + name_of(cpu));
   throw std::invalid_argument(
       fmt::format("worker.arena.slice_aware: there is no profile {}", name));
 }
@@ -37,7 +36,8 @@ const SliceProfile& choose_profile(std::string_view name, const Processor& cpu) 
 
 SliceSurvey survey_slices(std::string_view profile, std::span<const std::byte> memory,
                           std::span<const unsigned> cpus, const Machine& machine) try {
-  if (cpus.empty()) throw std::runtime_error("the cores are not pinned; see scheduler.placement");
+  if (cpus.empty())
+    throw std::runtime_error("the cores are not pinned to CPUs; set scheduler.placement");
   std::map<unsigned, Processor> processors = read_processors(machine);
   const Processor& first = processors[cpus.front()];
   const SliceProfile& chosen = choose_profile(profile, first);
@@ -46,8 +46,9 @@ SliceSurvey survey_slices(std::string_view profile, std::span<const std::byte> m
   for (const unsigned cpu : cpus) slices.nearest.push_back(processors[cpu].core % chosen.slices);
   if (describes(chosen, first)) return {.slices = std::move(slices)};
   return {.slices = std::move(slices),
-          .warning = fmt::format("frames are placed for {}, which does not describe {}",
-                                 chosen.name, name_of(first))};
+          .warning = fmt::format(
+              "frames are placed by the profile {}, which does not match this machine ({})",
+              chosen.name, name_of(first))};
 } catch (const std::runtime_error& obstacle) {
   return {.warning = fmt::format("frames are not placed by slice: {}", obstacle.what())};
 }

@@ -24,9 +24,11 @@ PhysicalPages PhysicalPages::of(std::span<const std::byte> memory, const Machine
   if (!pagemap) throw std::runtime_error("cannot read physical addresses from /proc/self/pagemap");
 
   for (std::uint64_t& entry : entries) {
-    if ((entry & kPagePresent) == 0) throw std::runtime_error("some pages are not resident");
+    if ((entry & kPagePresent) == 0)
+      throw std::runtime_error("some of the arena's pages are not in RAM");
     entry &= kPageFrame;
-    if (entry == 0) throw std::runtime_error("physical addresses need root, or CAP_SYS_ADMIN");
+    if (entry == 0)
+      throw std::runtime_error("reading physical addresses needs root, or CAP_SYS_ADMIN");
   }
   return {memory.data(), std::move(entries)};
 }

@@ -11,7 +11,7 @@
 
 namespace flowshift {
 
-// Where a stretch of memory lay in the machine's own when it was asked.
+// The physical addresses of a stretch of memory, at the time when they were read.
 class PhysicalPages {
  public:
   // `frames` has the number of each 4 KiB page from `start` on.

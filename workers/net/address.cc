@@ -4,8 +4,9 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <charconv>
 #include <stdexcept>
+
+#include "workers/base/whole_number.h"
 
 namespace flowshift {
 namespace {
@@ -19,13 +20,12 @@ std::string text_of(int family, const void* address) {
 unsigned length_of(std::string_view prefix, unsigned most) {
   const std::size_t slash = prefix.find('/');
   if (slash == std::string_view::npos) return most;
-  unsigned length = 0;
-  const auto [end, error] = std::from_chars(prefix.begin() + slash + 1, prefix.end(), length);
-  if (error != std::errc() || end != prefix.end() || length > most) {
+  const auto length = parse_whole_number<unsigned>(prefix.substr(slash + 1));
+  if (!length || *length > most) {
     throw std::invalid_argument(
         fmt::format("the prefix length in '{}' must be from 0 to {}", prefix, most));
   }
-  return length;
+  return *length;
 }
 
 std::uint64_t leading_ones(unsigned count) {
@@ -71,10 +71,8 @@ void add_prefix(std::string_view text, bool allows_host_bits, PrefixSet& set) {
 }
 
 bool read_port(std::string_view digits, Be16& port) {
-  std::uint16_t number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-  port = Be16{number};
-  return error == std::errc() && end == digits.end() && number != 0;
+  port = Be16{parse_whole_number<std::uint16_t>(digits).value_or(0)};
+  return port != Be16{0};
 }
 
 }  // namespace

@@ -63,7 +63,7 @@ struct PrefixSet {
 
   // Takes "10.0.0.0/8", "2001:db8::/32" or a lone address. Throws std::invalid_argument.
   void add(std::string_view text);
-  // The same, but "10.0.0.7/8" is no mistake.
+  // As add(), but it accepts host bits, as in "10.0.0.7/8".
   void add_subnet_of(std::string_view text);
   void add(const PrefixSet& other);
 

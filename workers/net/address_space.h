@@ -26,7 +26,7 @@ struct AddressSpace {
   static AddressSpace of(std::span<const std::uint8_t> frame);
   static constexpr AddressSpace unknown() { return {.is_unknown = 1}; }
 
-  // 48 of them.
+  // All 48 bits, as one word.
   std::uint64_t bits() const {
     const auto words = std::bit_cast<std::array<std::uint16_t, 3>>(*this);
     return words[0] | std::uint64_t{words[1]} << 16U | std::uint64_t{words[2]} << 32U;

@@ -46,6 +46,8 @@ struct EthernetHeader {
   Be16 type;
 };
 
+constexpr std::size_t kVlanTagBytes = 4;
+
 // For IPv4 over Ethernet.
 struct ArpHeader {
   static constexpr std::array<std::uint8_t, 6> kFormat{0, 1, 8, 0, 6, 4};

@@ -163,7 +163,7 @@ class Parser {
     return true;
   }
 
-  // Segmentation offload and jumbograms leave the length at zero.
+  // TSO and jumbograms leave the length at zero.
   void declare_length(std::size_t from_here) {
     declared_end_ = from_here == 0 ? kUnknownLength : offset_ + from_here;
   }

@@ -1,5 +1,5 @@
-// The one parse that a packet gets. It never reads past the captured bytes, and it trusts no
-// length field: capture tools and segmentation offload both leave those wrong.
+// The one parse that a packet gets. It never reads past the captured bytes, and it trusts no length
+// field: capture tools and TSO both leave those wrong.
 #pragma once
 
 #include <array>
@@ -39,9 +39,10 @@ struct Layout {
 
   // Set by the engine. This ICMP error belongs to the flow of the packet that it quotes.
   bool is_related : 1;
-  // Likewise. The flow's key may differ from this packet's tuple; see Steering::visit_key().
+  // Set by the engine. The flow's key may differ from this packet's tuple; see
+  // Steering::visit_key().
   bool has_other_key : 1;
-  // Likewise, for Network::kLine: it goes to the subscriber.
+  // Set by the engine, for Network::kLine: it goes to the subscriber.
   bool is_downstream : 1;
 
   bool is_ip() const { return network <= Network::kIpv6; }
@@ -103,14 +104,13 @@ inline bool parse_plain(std::span<const std::uint8_t> frame, Layout& layout) {
 
 // The same behind one VLAN tag.
 inline bool parse_plain_tagged(std::span<const std::uint8_t> frame, Layout& layout) {
-  constexpr std::size_t kTag = 4;
   if (frame.size() < sizeof(EthernetHeader) ||
       header_at<EthernetHeader>(frame.data()).type != Be16{ether_type::kVlan} ||
-      !parse_plain(frame.subspan(kTag), layout)) {
+      !parse_plain(frame.subspan(kVlanTagBytes), layout)) {
     return false;
   }
-  layout.network_offset = sizeof(EthernetHeader) + kTag;
-  layout.transport_offset = sizeof(EthernetHeader) + kTag + sizeof(Ipv4Header);
+  layout.network_offset = sizeof(EthernetHeader) + kVlanTagBytes;
+  layout.transport_offset = sizeof(EthernetHeader) + kVlanTagBytes + sizeof(Ipv4Header);
   return true;
 }
 
@@ -145,7 +145,7 @@ inline void parse(std::span<const std::uint8_t> frame, std::uint32_t wire_length
 }
 
 // Where in the frame an IP packet ends, by its own header and without a short frame's padding. The
-// capture may end earlier. Segmentation offload and jumbograms leave the header's length at zero.
+// capture may end earlier. TSO and jumbograms leave the header's length at zero.
 inline std::size_t end_of_datagram(const std::uint8_t* frame, const Layout& layout,
                                    std::size_t wire_length) {
   const std::uint8_t* ip = frame + layout.network_offset;

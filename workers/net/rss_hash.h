@@ -48,11 +48,10 @@ inline std::uint16_t rss_hash(std::span<const std::uint8_t> frame) {
 }
 
 inline std::uint16_t rss_hash_behind_tags(std::span<const std::uint8_t> frame) {
-  constexpr std::size_t kTagBytes = 4;
-  while (frame.size() >= sizeof(EthernetHeader) + kTagBytes) {
+  while (frame.size() >= sizeof(EthernetHeader) + kVlanTagBytes) {
     const std::uint16_t type = header_at<EthernetHeader>(frame.data()).type.value();
     if (type != ether_type::kVlan && type != ether_type::kQinQ) break;
-    frame = frame.subspan(kTagBytes);
+    frame = frame.subspan(kVlanTagBytes);
   }
   return rss_hash(frame);
 }

@@ -1,5 +1,4 @@
-// The RSS hash of NICs, under the key 0x6d5a repeated.
-// That key's period is 16 bits, so the hash
+// The RSS hash of NICs, under the key 0x6d5a repeated. That key's period is 16 bits, so the hash
 // depends only on the XOR of the tuple's 16-bit words, and is the same in both directions.
 #pragma once
 

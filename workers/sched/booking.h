@@ -4,8 +4,9 @@
 
 namespace flowshift {
 
-// Does `work` as that core, which the caller holds, and books its load if it returns true. Load is
-// processing time, and not a thread's: a core has many threads, and a thread many cores.
+// Runs `work` on a core that the caller holds. If it returns true, the time is added to the core's
+// load. Load is processing time, and not a thread's: a core has many threads, and a thread many
+// cores.
 template <typename Work>
 bool work_as(CoreId core, Engine& engine, Threads& threads, Work work) {
   CoreContext& core_context = engine.shared_state().core_context(core);

@@ -35,7 +35,7 @@ class BusyMeter {
     busy_ = idle_ = 0;
   }
 
-  // After a sleep, whose cost is nobody's load.
+  // Call it after a sleep, so that the sleep does not count as load.
   void resume(Nanos now) {
     cpu_before_ = thread_cpu_time();
     last_poll_ = now;

@@ -8,7 +8,7 @@ namespace {
 
 // After so many intervals without any core, a chain takes one for a turn, whoever is guaranteed it.
 // Otherwise it could neither show its load nor answer a hand-off's fence.
-constexpr Nanos kIntervalsOfPatience = 20;
+constexpr Nanos kIntervalsUntilStarving = 20;
 
 }  // namespace
 
@@ -84,7 +84,7 @@ bool CoreAllocator::check_heap(Nanos now) {
   return true;
 }
 
-// A core each, the longest in want first.
+// Gives each congested chain one thread, beginning with the chain that has waited longest.
 void CoreAllocator::serve_congested(Nanos now) {
   waiting_list_.clear();
   for (const ChainId chain : chains()) {
@@ -133,7 +133,7 @@ void CoreAllocator::serve(ChainId chain, Nanos now) {
 ChainId CoreAllocator::victim_for(ChainId chain, Nanos now) const {
   const std::size_t held = borrowers_[chain].held.load();
   const bool is_starving = held == 0 && elapsed(borrowers_[chain].wanting_since, now) >=
-                                            kIntervalsOfPatience * settings_->interval;
+                                            kIntervalsUntilStarving * settings_->interval;
   if (held >= guarantee(chain) && !is_starving) return kNobody;
   ChainId victim = kNobody;
   std::ptrdiff_t most_spare = is_starving ? -std::ssize(loans_) : 0;

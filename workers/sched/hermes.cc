@@ -34,7 +34,7 @@ void Hermes::notify(CoreId core) {
 
 void Hermes::announce(CoreId task) {
   core_allocator_.note_change();
-  if (!lingering_[run_queue_.home_of(task)].rouse_one(*threads_)) threads_->wake(kLendingThread);
+  if (!lingering_[run_queue_.home_of(task)].wake_one(*threads_)) threads_->wake(kLendingThread);
 }
 
 Turn Hermes::dispatch(ThreadId thread) {

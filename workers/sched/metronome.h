@@ -18,13 +18,13 @@ class Metronome final : public Scheduler {
   Metronome(Engine& engine, Threads& threads);
 
   Turn turn(ThreadId thread) override;
-  void notify(CoreId core) override { beats_[core].parked.rouse_all(*threads_); }
+  void notify(CoreId core) override { core_states_[core].parked.wake_all(*threads_); }
 
   // The estimate of the core's utilisation, for a caller that knows it not to be running.
-  double load(CoreId core) const { return beats_[core].load; }
+  double load(CoreId core) const { return core_states_[core].load; }
 
  private:
-  struct alignas(kCacheLine) Beat {
+  struct alignas(kCacheLine) CoreState {
     TryLock lock;
     // It reads no queue and has had no work for a while, so its threads wait to be notified.
     std::atomic<bool> is_dormant{true};
@@ -40,22 +40,22 @@ class Metronome final : public Scheduler {
     Sleepers parked;
   };
 
-  struct alignas(kCacheLine) Visitor {
+  struct alignas(kCacheLine) ThreadState {
     CoreId core = 0;
-    bool holds_it = false;
+    bool holds_lock = false;
     Random random;
   };
 
-  void begin_visit(ThreadId thread, Beat& beat, Nanos now);
-  Turn end_visit(ThreadId thread, Beat& beat, Nanos now);
+  void begin_visit(ThreadId thread, CoreState& state, Nanos now);
+  Turn end_visit(ThreadId thread, CoreState& state, Nanos now);
   Turn stand_by(ThreadId thread, Nanos now);
-  Nanos short_sleep(Beat& beat) const;
+  Nanos short_sleep(CoreState& state) const;
 
   Engine* engine_;
   Threads* threads_;
   const SchedulingConfig* settings_;
-  std::vector<Beat> beats_;        // By core.
-  std::vector<Visitor> visitors_;  // By thread.
+  std::vector<CoreState> core_states_;      // By core.
+  std::vector<ThreadState> thread_states_;  // By thread.
 };
 
 }  // namespace flowshift

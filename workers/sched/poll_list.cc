@@ -16,7 +16,7 @@ constexpr std::uint32_t kHasTime = kAtLimit / 8;
 // Each wake-up is a system call on a thread that is behind already.
 constexpr std::size_t kMostGrowth = 16;
 
-// Chance seldom leaves a thread so many packets behind, so there is no need to wait for a loose
+// A thread seldom falls this far behind by chance, so it asks for help then, even under a loose
 // SLO. But behind the cheapest chains, one round of full bursts takes some tens of microseconds.
 constexpr std::size_t kMostPacketsBehind = 128;
 constexpr Nanos kLongestRound = 40 * kMicrosecond;
@@ -38,7 +38,7 @@ PollList::PollList(Engine& engine, CoreId self)
 }
 
 Nanos PollList::next_poll(Nanos now) const {
-  Nanos next = is_dealing_ ? now + kRetry : kNever;
+  Nanos next = is_distributing_ ? now + kRetry : kNever;
   for (const CoreId core : cores_) next = std::min(next, engine_->core(core).next_poll());
   return next;
 }
@@ -50,9 +50,9 @@ bool PollList::exchange_cores_now() {
   const std::size_t awake = reflex_->awake();
   const bool has_new_number = std::exchange(awake_, awake) != awake;
   own_->is_up = self_ < awake;
-  if (has_new_number || awake == reflex_->size() || self_ >= awake) is_dealing_ = true;
-  if (is_dealing_) {
-    deal();
+  if (has_new_number || awake == reflex_->size() || self_ >= awake) is_distributing_ = true;
+  if (is_distributing_) {
+    distribute_cores();
   } else if (is_late_ && taken == 0 && reflex_->is_on()) {
     seek_help();
   }
@@ -74,15 +74,15 @@ std::size_t PollList::take_new_cores() {
 
 // With all threads awake, each has its own core, as under static RSS. A core stays here until its
 // next thread is running, so it is never left unpolled for the time of a wake-up.
-void PollList::deal() {
-  is_dealing_ = false;
+void PollList::distribute_cores() {
+  is_distributing_ = false;
   for (std::size_t i = cores_.size(); i-- != 0;) {
     const auto thread = static_cast<CoreId>(cores_[i] % awake_);
     if (thread == self_) continue;
     if (reflex_->thread(thread).is_up) {
       pass(cores_[i], thread);
     } else {
-      is_dealing_ = true;
+      is_distributing_ = true;
     }
   }
 }
@@ -101,11 +101,11 @@ void PollList::seek_help() {
   if (best) {
     pass(cores_.front(), std::get<CoreId>(*best));
   } else if (own_->delay.load(std::memory_order_relaxed) >= kAtLimit) {
-    recruit();
+    wake_more_threads();
   }
 }
 
-void PollList::recruit() {
+void PollList::wake_more_threads() {
   const std::size_t wanted = std::min(kMostGrowth * awake_, reflex_->size());
   if (!reflex_->change_awake(awake_, wanted)) return;
   own_->recruitments.add();

@@ -57,15 +57,15 @@ class PollList {
 
  private:
   bool exchange_cores() {
-    const bool is_due = is_dealing_ || is_late_ || awake_ != reflex_->awake() ||
+    const bool is_due = is_distributing_ || is_late_ || awake_ != reflex_->awake() ||
                         own_->has_new_cores.load(std::memory_order_relaxed);
     return is_due && exchange_cores_now();
   }
   bool exchange_cores_now();
   std::size_t take_new_cores();
-  void deal();
+  void distribute_cores();
   void seek_help();
-  void recruit();
+  void wake_more_threads();
   void pass(CoreId core, CoreId to);
   void note_poll(CoreId id, Nanos took);
   void watch_delay(bool worked);
@@ -78,8 +78,8 @@ class PollList {
   Io* io_;
   std::vector<CoreId> cores_;  // In the order that it got them, and reserved for all.
   std::size_t first_ = 0;      // Where the next round begins.
-  std::size_t awake_ = 0;      // As it last saw that.
-  bool is_dealing_ = false;
+  std::size_t awake_ = 0;      // Reflex::awake(), as last seen.
+  bool is_distributing_ = false;
   bool is_late_ = false;
 
   // No port tells cheaply how long its packets have waited. But none has waited for longer than the

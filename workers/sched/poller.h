@@ -11,7 +11,7 @@ namespace flowshift {
 
 // The CPUs that this process may run on.
 std::size_t usable_cpus();
-// The agent and the ports need a CPU as well.
+// The control thread and the ports need a CPU as well.
 inline bool must_share_cpus(std::size_t cores) { return cores + 1 > usable_cpus(); }
 // With more busy threads than CPUs, spinning would only delay the others.
 constexpr Nanos spin_before_sleep(bool shares_cpu) { return (shares_cpu ? 2 : 200) * kMicrosecond; }

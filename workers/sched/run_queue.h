@@ -27,7 +27,8 @@ class RunQueue {
   // The one that has waited longest, after a head start for priority and for the caller's `own`.
   std::optional<CoreId> take(std::size_t home, Nanos now, CoreSet own = {});
 
-  // For a task's holder, which is rid of it after either returns true, or after park() at all.
+  // For a task's holder. It no longer holds the task once this returns true, or once it has called
+  // park().
   bool repost_if_busy(CoreId task);
   // True if work came while it was held, so that it has been posted instead.
   bool park(CoreId task);

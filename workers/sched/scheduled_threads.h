@@ -11,7 +11,7 @@
 
 namespace flowshift {
 
-// By how much this host's short sleeps overrun: the median of a few, on a thread of their own.
+// By how much this machine's short sleeps overrun: the median of a few, on a thread of their own.
 Nanos measure_timer_lateness();
 
 // Real threads that take turns as a scheduler says, from start() until destroyed.
@@ -22,7 +22,7 @@ class ScheduledThreads final : public Threads {
   ScheduledThreads& operator=(const ScheduledThreads&) = delete;
   ~ScheduledThreads() override;
 
-  // False if the configuration comes to no scheduler. The threads take `cpus` in turn, if any.
+  // False if the configuration needs no scheduler. The threads take `cpus` in turn, if any.
   bool start(const std::vector<unsigned>& cpus);
 
   Nanos now() override { return clock_.now(); }
@@ -31,18 +31,18 @@ class ScheduledThreads final : public Threads {
   void end_poll(CoreId core) override { ios_[core]->end_poll(); }
 
  private:
-  struct Bed {
+  struct SleepSlot {
     Doorbell doorbell;
     std::atomic<bool> is_woken{false};
   };
 
   void run(ThreadId thread, const std::stop_token& stop);
-  void rest(Bed& bed, const Turn& turn, const std::stop_token& stop);
+  void rest(SleepSlot& slot, const Turn& turn, const std::stop_token& stop);
 
   Engine* engine_;
   std::vector<ThreadIo*> ios_;
   CycleClock clock_ = CycleClock::calibrated();
-  std::vector<Bed> beds_;
+  std::vector<SleepSlot> sleep_slots_;
   Nanos spin_;
   std::unique_ptr<Scheduler> scheduler_;
   std::vector<std::jthread> threads_;

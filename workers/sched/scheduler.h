@@ -17,7 +17,7 @@ struct Turn {
   enum class Rest : std::uint8_t {
     kNone,
     kIdle,    // Until then, or until it is woken. It spins at first, so it is quick to wake.
-    kParked,  // Likewise, but it gives up its CPU at once.
+    kParked,  // As kIdle, but it gives up its CPU at once.
     kAsleep,  // Until then, even if it has been woken before.
   };
 

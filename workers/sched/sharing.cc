@@ -54,8 +54,7 @@ void Sharing::finish(ThreadId thread) {
   const std::optional<CoreId> task = std::exchange(thread_states_[thread].task, std::nullopt);
   if (!task) return;
   const bool is_posted = run_queue_.repost_if_busy(*task) || run_queue_.park(*task);
-  if (is_posted && run_queue_.home_of(*task) != home_of(thread))
-    rouse_at(run_queue_.home_of(*task));
+  if (is_posted && run_queue_.home_of(*task) != home_of(thread)) wake_at(run_queue_.home_of(*task));
 }
 
 Nanos Sharing::next_work(ThreadId thread) const {

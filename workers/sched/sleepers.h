@@ -11,7 +11,7 @@ namespace flowshift {
 constexpr std::uint64_t bit(unsigned number) { return std::uint64_t{1} << number; }
 
 // Threads that rest until there is work of one sort. A thread enters, looks for work once more, and
-// then rests. Others publish their work and then rouse.
+// then rests. Others publish their work and then wake them.
 class alignas(kCacheLine) Sleepers {
  public:
   // False if it was among them already, so that nothing has been announced since it last looked.
@@ -21,7 +21,7 @@ class alignas(kCacheLine) Sleepers {
   }
 
   // The first by number, so that the last ones get long rests. False if none rests.
-  bool rouse_one(Threads& threads) {
+  bool wake_one(Threads& threads) {
     for (std::uint64_t resting = resting_.load(); resting != 0;) {
       if (!resting_.compare_exchange_weak(resting, resting & (resting - 1))) continue;
       threads.wake(static_cast<ThreadId>(std::countr_zero(resting)));
@@ -30,8 +30,8 @@ class alignas(kCacheLine) Sleepers {
     return false;
   }
 
-  // Unlike rouse_one(), it orders whatever the caller wrote before.
-  void rouse_all(Threads& threads) {
+  // Unlike wake_one(), it orders whatever the caller wrote before.
+  void wake_all(Threads& threads) {
     CoreSet(resting_.exchange(0)).for_each([&](ThreadId thread) { threads.wake(thread); });
   }
 

@@ -55,28 +55,28 @@ Turn ThreadPool::turn(ThreadId thread) {
 void ThreadPool::notify(CoreId core) {
   if (RxPoller* poller = poller_of(core)) {
     poller->ring();
-    rouse_at(core);
+    wake_at(core);
   } else if (const auto home = announce(core)) {
     // Whoever is polling looks for work next, and has less far to come.
     if (const RxPoller* its = poller_of(*home); its == nullptr || !its->lock.is_taken())
-      rouse(*home);
+      wake_at_or_elsewhere(*home);
   }
 }
 
 void ThreadPool::pass_on(ThreadId thread) {
   const std::size_t home = home_of(thread);
   if (next_work(thread) != kNever) {
-    rouse(home);
+    wake_at_or_elsewhere(home);
   } else if (const RxPoller* poller = poller_of(home);
              poller != nullptr && poller->due() <= threads_->now()) {
-    rouse_at(home);
+    wake_at(home);
   }
 }
 
-void ThreadPool::rouse(std::size_t home) {
-  if (sleepers_[home].rouse_one(*threads_) || !steals_) return;
+void ThreadPool::wake_at_or_elsewhere(std::size_t home) {
+  if (sleepers_[home].wake_one(*threads_) || !steals_) return;
   for (std::size_t other = first_working_home_; other < sleepers_.size(); ++other) {
-    if (sleepers_[other].rouse_one(*threads_)) return;
+    if (sleepers_[other].wake_one(*threads_)) return;
   }
 }
 

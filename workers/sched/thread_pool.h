@@ -10,8 +10,8 @@
 
 namespace flowshift {
 
-// Threads that are always at hand. Each has a *home*, where it looks for work and where it rests.
-// The first homes are the planned cores', and their threads poll that core between two
+// A fixed set of threads that share work. Each has a *home*, where it looks for work and where it
+// rests. The first homes are the planned cores', and their threads poll that core between two
 // pieces of work. Dispatchers only poll, and their workers never do.
 class ThreadPool : public Scheduler {
  public:
@@ -30,9 +30,9 @@ class ThreadPool : public Scheduler {
   // A task has new work. Returns the home whose threads should hear of it, if they have not yet.
   virtual std::optional<std::size_t> announce(CoreId task) = 0;
 
-  // The thread is about to be busy, so another has to see to what it leaves.
+  // The thread is about to be busy, so this wakes another for the work that is left.
   void pass_on(ThreadId thread);
-  void rouse_at(std::size_t home) { sleepers_[home].rouse_one(*threads_); }
+  void wake_at(std::size_t home) { sleepers_[home].wake_one(*threads_); }
 
   Engine& engine() const { return *engine_; }
   Threads& threads() const { return *threads_; }
@@ -49,7 +49,7 @@ class ThreadPool : public Scheduler {
   RxPoller* poller_of(std::size_t home) {
     return home < pollers_.size() ? &pollers_[home] : nullptr;
   }
-  void rouse(std::size_t home);
+  void wake_at_or_elsewhere(std::size_t home);
 
   Engine* engine_;
   Threads* threads_;

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <fstream>
 #include <map>
 #include <optional>
@@ -15,18 +14,13 @@
 #include <string_view>
 #include <system_error>
 
+#include "workers/base/whole_number.h"
+
 namespace flowshift {
 namespace {
 
 // One cpu_set_t holds 1,024 CPUs, and the kernel may be built for 8,192.
 using CpuMask = std::array<cpu_set_t, 8>;
-
-std::optional<unsigned> whole_number(std::string_view text) {
-  unsigned number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc{} || end != text.end()) return std::nullopt;
-  return number;
-}
 
 // The lowest CPU of a list such as "0-1,8", if it is well formed and holds `member`.
 std::optional<unsigned> lowest_in_list(std::string_view list, unsigned member) {
@@ -36,8 +30,10 @@ std::optional<unsigned> lowest_in_list(std::string_view list, unsigned member) {
     const std::string_view range = list.substr(0, list.find(','));
     list.remove_prefix(std::min(range.size() + 1, list.size()));
     const std::size_t dash = range.find('-');
-    const auto first = whole_number(range.substr(0, dash));
-    const auto last = dash == std::string_view::npos ? first : whole_number(range.substr(dash + 1));
+    const auto first = parse_whole_number<unsigned>(range.substr(0, dash));
+    const auto last = dash == std::string_view::npos
+                          ? first
+                          : parse_whole_number<unsigned>(range.substr(dash + 1));
     if (!first || !last) return std::nullopt;
     lowest = std::min(lowest, *first);
     is_listed = is_listed || (*first <= member && member <= *last);
@@ -61,7 +57,8 @@ unsigned numa_node_of(const std::filesystem::path& folder) {
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
     const std::string name = entry.path().filename();
     if (!name.starts_with("node")) continue;
-    if (const auto node = whole_number(std::string_view(name).substr(4))) return *node;
+    if (const auto node = parse_whole_number<unsigned>(std::string_view(name).substr(4)))
+      return *node;
   }
   return 0;
 }

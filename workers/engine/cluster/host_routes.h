@@ -1,5 +1,5 @@
-// What a host of a cluster does with each shard's packets. The agent decides, and the core that
-// owns the shard follows.
+// What a host of a cluster does with each shard's packets. The control thread decides, and the core
+// that owns the shard follows.
 #pragma once
 
 #include <algorithm>
@@ -37,13 +37,13 @@ struct HostRoute {
 
   Mode mode = Mode::kDrop;
   HostSlot host = 0;  // Where it redirects to.
-  // So that a route which comes back is not taken to be in force still.
+  // It changes with every route, so that a return to an earlier route is seen as a change.
   std::uint16_t serial = 0;
 };
 
 class HostRoutes {
  public:
-  // Room for the hosts of two maps, since routes follow a new one only by and by.
+  // Room for the hosts of two maps, since the routes change to a new map gradually.
   static constexpr std::size_t kSlots = 2 * kMaxHosts;
   static constexpr std::size_t kPorts = 16;
 
@@ -115,8 +115,9 @@ class HostRoutes {
 
   // While it is set, the cores look for new routes and barriers at each poll.
   std::atomic<bool> is_changing{false};
-  // The agent counts a barrier up, and waits until all have come that far. Each receive queue is
-  // then rid of the frames that it had, or each core's earlier packets are on the wire.
+  // The control thread increments a barrier, and waits until all have passed it. After the receive
+  // barrier, every frame that was in a receive queue has been read. After the transmit barrier,
+  // every core's earlier packets are on the wire.
   std::atomic<std::uint64_t> receive_barrier{0};
   std::atomic<std::uint64_t> transmit_barrier{0};
   std::array<std::atomic<std::uint64_t>, kMaxCores> passed_transmit_barrier{};

@@ -5,16 +5,17 @@
 namespace flowshift {
 namespace {
 
-// Hosts whose maps differ could send a packet back and forth, so it pays for a second redirect.
-bool pay_for_hop(const Packet& packet) {
-  const auto pay = [](auto& ip) {
+// Hosts whose maps differ could send a packet back and forth, so each redirect after the first
+// lowers its TTL. False if the TTL has run out.
+bool try_count_hop(const Packet& packet) {
+  const auto try_count = [](auto& ip) {
     if (hops_left(ip) <= 1) return false;
     count_hop(ip);
     return true;
   };
   std::uint8_t* const header = packet.data + packet.layout.network_offset;
-  return packet.layout.network == Network::kIpv4 ? pay(header_at<Ipv4Header>(header))
-                                                 : pay(header_at<Ipv6Header>(header));
+  return packet.layout.network == Network::kIpv4 ? try_count(header_at<Ipv4Header>(header))
+                                                 : try_count(header_at<Ipv6Header>(header));
 }
 
 }  // namespace
@@ -48,7 +49,7 @@ Batch Redirector::take(Batch packets, std::span<Packet*, kBatch> room, bool are_
       hold(shard, *packet);
     } else if (mode == kServe) {
       room[served++] = packet;
-    } else if (mode == kDrop || (is_from_host && !pay_for_hop(*packet))) {
+    } else if (mode == kDrop || (is_from_host && !try_count_hop(*packet))) {
       transmitter_->drop_unclassified(*packet, no_owner_);
     } else {
       routes_->address(ethernet, packet->port, shard.route.host);

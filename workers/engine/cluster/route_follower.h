@@ -12,7 +12,7 @@ class RouteFollower {
                 Executor& executor, RingWriter& ring_writer);
 
   bool is_due() const { return routes_ != nullptr && (!has_begun_ || routes_->is_changing.load()); }
-  // True if it got anywhere.
+  // True if it made progress.
   bool step();
   // It has a step to take, which nothing will signal.
   bool is_waiting() const { return is_waiting_ && is_due(); }

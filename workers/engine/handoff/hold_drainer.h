@@ -16,7 +16,7 @@ class HoldDrainer {
  public:
   static constexpr std::size_t kMostExtra = 16;
 
-  // An eager one lets a whole batch more go at each turn. It waits for room only if it has more
+  // An eager drainer lets a whole batch more go at each turn. It waits for room only if it has more
   // packets than a ring takes, and so would drop most of them.
   enum class Pace : std::uint8_t { kGradual, kEager };
 
@@ -59,8 +59,8 @@ class HoldDrainer {
 
  private:
   static constexpr std::size_t kShortHold = 64;
-  // How long it waits for room without getting anywhere. An overloaded core never has any, and the
-  // hand-off that would relieve it must still end.
+  // How long it waits for room in the rings without progress. An overloaded core never has room,
+  // and the hand-off that would relieve it must still end.
   static constexpr Nanos kPatience = 10 * kMillisecond;
 
   HoldBuffer* buffer_;

@@ -7,7 +7,7 @@
 namespace flowshift {
 
 // One core's side of the rings that lead to it. Few of them are ever in use at once, and a thread
-// may poll many cores, so it knows which are worth a look.
+// may poll many cores, so this tracks which rings may hold packets.
 class Inbox {
  public:
   Inbox(SharedState& shared_state, CoreId self)
@@ -19,7 +19,7 @@ class Inbox {
     return shared_state_->ring(core, self_, kind);
   }
 
-  // The rings of all other cores are empty.
+  // The cores that may have sent packets. The rings from all other cores are empty.
   CoreSet senders() const { return kept_ | CoreSet(announced_->load()); }
 
   // Once for each poll. Now and then it forgets the cores that have stopped sending.

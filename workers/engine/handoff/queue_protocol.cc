@@ -97,7 +97,7 @@ bool QueueProtocol::release_some(Task& task) {
       },
       [&](Batch packets) { receiver_->steer(*task.queue, packets, io_->now()); });
   if (!task.drainer->is_done()) return released != 0;
-  std::ranges::replace(task.queue->buckets, BucketState::kArriving, BucketState::kWelcome);
+  std::ranges::replace(task.queue->buckets, BucketState::kArriving, BucketState::kAccepted);
   finish_step(task);
   return true;
 }

@@ -12,9 +12,9 @@
 
 namespace flowshift {
 
-// One core's part in the two changes that give flows another way in: a receive queue passing to
-// another core, and RETA buckets moving to another queue (a rehome). In both, the new way opens
-// only when the owners have taken everything that came the old way.
+// One core's part in the two changes that alter how packets reach their owner: a receive queue
+// passing to another core, and RETA buckets moving to another queue (a rehome). In both, packets
+// take the new path only once the owners have taken every packet from the old one.
 class QueueProtocol {
  public:
   QueueProtocol(SharedState& shared_state, CoreId self, Receiver& receiver, Executor& executor,
@@ -29,7 +29,7 @@ class QueueProtocol {
   void release(QueueId queue);
 
   bool is_waiting() const { return !tasks_.empty(); }
-  // True if it got anywhere.
+  // True if it made progress.
   bool advance();
 
  private:

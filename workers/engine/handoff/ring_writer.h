@@ -7,7 +7,8 @@
 
 namespace flowshift {
 
-// One core's side of its rings to all cores and to the agent. Packets collect until flush().
+// One core's side of its rings to all cores and to the control thread. Packets collect until
+// flush().
 class RingWriter {
  public:
   RingWriter(SharedState& shared_state, CoreId self) : shared_state_(&shared_state), self_(self) {}

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -49,7 +48,8 @@ struct ShardAssignment {
   friend bool operator==(const ShardAssignment&, const ShardAssignment&) = default;
 };
 
-// One shard's change of route. The agent writes it before the hand-off begins, and cores only read.
+// One shard's change of route. The control thread writes it before the hand-off begins, and cores
+// only read.
 struct Handoff {
   ShardAssignment from;
   ShardAssignment to;

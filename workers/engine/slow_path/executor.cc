@@ -14,7 +14,7 @@ struct Group {
 };
 
 // A group's replies run after its other packets, so it must end before a packet whose flow has had
-// a reply in it. A few groups end early for nothing.
+// a reply in it. A hash collision may end a group early, which is harmless.
 [[gnu::noinline]] Group without_overtaking(Batch packets, Group group) {
   constexpr std::uint64_t kGolden = 0x9e37'79b9'7f4a'7c15;
   std::array<std::uint64_t, 64> replied{};
@@ -59,7 +59,7 @@ Executor::Executor(SharedState& shared_state, CoreId self)
       chains_(&shared_state.chains),
       io_(shared_state.core_context(self).io),
       stats_(&shared_state.core_context(self).stats),
-      context_(self, *io_, stats_->named.data(), shared_state.core_context(self).log),
+      context_(shared_state.context(self)),
       sampler_(stats_->samples, shared_state.config.shards, shared_state.config.seed + self),
       order_check_(shared_state.core_context(self)),
       transmitter_(shared_state, self) {}

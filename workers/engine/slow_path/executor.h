@@ -18,10 +18,10 @@ class Executor {
 
   // At most kBatch packets that have been looked up. All have left when it returns.
   void run(Batch packets);
-  // Likewise, while other cores may run the same flows. Returns those that the chains forwarded,
+  // As run(), but other cores may run the same flows. Returns those that the chains forwarded,
   // whose order is for the caller to check.
   Batch run_unordered(Batch packets, std::span<Packet*, kBatch> room);
-  // How many packets make a short stretch of work, after which the core should look up.
+  // How many packets make a short stretch of work, after which the core should check its inputs.
   std::size_t quantum() const { return sampler_.quantum(); }
   // A whole batch takes so little time that sorting it by class would cost more than it saves.
   bool are_chains_cheap() const { return quantum() >= kBatch / 2; }

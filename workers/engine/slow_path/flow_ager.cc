@@ -67,7 +67,7 @@ void FlowAger::catch_up(Nanos now, bool is_busy) {
       ++buckets_swept_;
       swept_until_ += share / table.bucket_count();
     } else {
-      // Those that ended on the shard's previous owner.
+      // Closes the flows that ended on the shard's previous owner.
       if (is_ours) close_ended(shard_, time);
       if (buckets_swept_ == 0) swept_until_ += share;
       buckets_swept_ = 0;

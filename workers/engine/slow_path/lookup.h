@@ -17,8 +17,8 @@ class Lookup {
 
   // Takes at most kBatch packets of shards whose tables this core has, and sets their flow, chain,
   // direction and class. A packet that gets no flow is dropped, and its `flow` is null. True if
-  // there was none such. `run_here`: they will all run on this core, and soon.
-  // `opens_regular`: a new regular flow gets an entry. In an overload it is dropped before that.
+  // every packet got a flow. `run_here`: they will all run on this core, and soon. `opens_regular`:
+  // a new regular flow gets an entry. In an overload it is dropped before that.
   bool resolve(Batch packets, Nanos now, bool run_here, bool opens_regular = true) {
     slow_.begin_batch(opens_regular);
     return channel_ != nullptr ? resolve_by_tag(packets, now, run_here)

@@ -7,7 +7,8 @@
 namespace flowshift {
 namespace {
 
-// What it keeps must fit a ring when it is flushed, and must not close the readers' window.
+// The packets that the reframer keeps must fit a ring when it is flushed, and must not close the
+// readers' window.
 ReframerConfig fitted(ReframerConfig reframer, const Config& config) {
   const std::size_t room =
       config.backpressure ? config.window / config.planned_cores() : config.ring_size;

@@ -43,8 +43,8 @@ class Owner final : Reframer::Outlet {
     if (fast_path_) fast_path_->close(shard);
   }
 
-  // In a cluster, for a shard that may send: after a change of its HostRoute, and for packets that
-  // this has held.
+  // In a cluster, for a shard that may send: opens or closes its fast path after a change of its
+  // HostRoute.
   void follow_host_route(ShardId shard);
   // Once, on the core. An Owner may be built while other cores still change the routes.
   void begin_following_host_routes();

@@ -12,8 +12,8 @@ class Sharder {
  public:
   explicit Sharder(const SharedState& shared_state);
 
-  // Returns how many it has done. It stops at a fragment and at a frame that is not IP. Those it
-  // only parses.
+  // Returns how many packets got a shard. It stops at the first fragment or frame that is not IP,
+  // which it only parses.
   std::size_t assign(QueueId queue, Batch packets) const {
     if (is_plain_) [[likely]]
       return assign_hashes(packets);
@@ -22,7 +22,7 @@ class Sharder {
   }
   // The same for one packet, where there is neither a SmartNIC nor a chain of subscribers.
   bool assign(Packet& packet) const;
-  // Likewise, for a packet that is unlikely to be plain.
+  // As assign(), for a packet that is unlikely to be plain.
   bool assign_any(Packet& packet) const;
   // For a packet that has been parsed.
   void assign_parsed(Packet& packet) const;

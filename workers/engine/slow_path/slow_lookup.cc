@@ -1,7 +1,5 @@
 #include "workers/engine/slow_path/slow_lookup.h"
 
-#include <algorithm>
-
 #include "workers/flow/table_keys.h"
 #include "workers/nf/synthetic_packet.h"
 #include "workers/nf/tcp_state.h"
@@ -51,12 +49,12 @@ SlowLookup::SlowLookup(SharedState& shared_state, CoreId self, Executor& executo
   return true;
 }
 
-// Without a reset, the sender would go on repeating itself for many minutes.
+// Without a reset, the sender would go on retransmitting for many minutes.
 void SlowLookup::reset_if_lost(const Packet& packet, Verdict verdict) const {
   const Nanos until = shared_state_->store->resets_until.load(std::memory_order_relaxed);
-  constexpr unsigned kTelling = unsigned{TcpHeader::kSyn} | TcpHeader::kRst | TcpHeader::kAck;
+  constexpr unsigned kCheckedFlags = unsigned{TcpHeader::kSyn} | TcpHeader::kRst | TcpHeader::kAck;
   if (until != 0 && verdict >= Verdict::kFirstOfFunctions &&
-      (tcp_flags(packet) & kTelling) == TcpHeader::kAck && core_context_->io->now() < until) {
+      (tcp_flags(packet) & kCheckedFlags) == TcpHeader::kAck && core_context_->io->now() < until) {
     executor_->context().reject(packet, Rejection::kProhibited);
   }
 }
@@ -125,7 +123,8 @@ Verdict SlowLookup::find_connection(Packet& packet, Millis now) {
   return is_control ? follow_tcp(packet, *segment, now) : Verdict::kForward;
 }
 
-// It finds no flow whose time is up, even if the FlowAger has yet to come by.
+// It ends a flow that has timed out instead of returning it, even if the FlowAger has not reached
+// it yet.
 SlowLookup::Match SlowLookup::search(const Packet& packet, AddressSpace space, Millis now) {
   const FlowTable& table = table_of(packet);
   while (true) {
@@ -195,7 +194,8 @@ void SlowLookup::end(const Packet& packet, Flow& flow, Ending ending, Millis now
   core_context_->note_ended_flow_in(packet.shard);
 }
 
-// The newer flow gets only its own handshake, until that is complete.
+// Two connections share a tuple. The newer gets only the segments of its handshake, until that is
+// complete and ends the older.
 void SlowLookup::choose_rival(Packet& packet, const std::optional<TcpSegment>& segment,
                               Millis now) {
   FlowTable& table = table_of(packet);
@@ -241,7 +241,7 @@ Verdict SlowLookup::reopen(Packet& packet, Millis now) {
   if (previous.phase == FlowPhase::kContested) {
     end(packet, table.rival_of(previous), Ending::kReplaced, now);
   }
-  // Where only one direction is seen, no handshake will ever be.
+  // If only one direction passes here, no handshake will be seen to complete.
   const bool is_over =
       !previous.has_reply || table.history_of(previous).is_closed_for(packet.direction);
   const Verdict verdict = open(packet, previous.space, now, &previous);

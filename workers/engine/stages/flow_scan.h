@@ -25,15 +25,15 @@ struct FlowQuery {
   bool matches(const Flow& flow) const;
 };
 
-// The agent asks a shard's owner for copies of some of its flows, or to end them. While `asked`
-// names a core, everything else here is that core's.
+// The control thread asks a shard's owner for copies of some of its flows, or to end them. While
+// `asked` names a core, everything else here is that core's.
 struct alignas(kCacheLine) FlowScan {
   static constexpr int kNobody = -1;
 
   enum class Action : std::uint8_t { kCopy, kEnd };
 
   struct Copy {
-    std::vector<Flow> lines;  // Sized for an entry, by the agent.
+    std::vector<Flow> lines;  // Sized for an entry, by the control thread.
     bool has_state;           // False while another core was running the flow.
   };
 

@@ -38,7 +38,7 @@ class FragmentIds {
     std::uint32_t id;
     Claim mine;
     std::atomic<Claim>* slot;  // Of that identification's claim, or else of its set's oldest.
-    Claim seen;                // There.
+    Claim seen;                // What that slot held.
     int age;
 
     // By an earlier fragment of this datagram.

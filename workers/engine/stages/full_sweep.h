@@ -23,11 +23,12 @@ class alignas(kCacheLine) FullSweep {
   }
   bool is_running() const { return shards_left_.load() != 0; }
 
-  // For cores. The other two hold still for one that has a shard which this round has not swept.
+  // For cores. flow_time() and delivered() do not change while the calling core has a shard that
+  // this round has not swept.
   std::uint64_t round() const { return round_.load(); }
   Nanos flow_time() const { return flow_time_.load(); }
   std::uint64_t delivered() const { return delivered_.load(); }
-  // True for the last.
+  // True for the round's last shard.
   bool finish_shard() { return --shards_left_ == 0; }
 
  private:

@@ -11,7 +11,7 @@
 
 namespace flowshift {
 
-// One core's dealings with the keepers of all chains.
+// One core's calls to the Keeper of each chain: a function, such as `qos`, that delays packets.
 class Keepers {
  public:
   Keepers(SharedState& shared_state, CoreId self, Executor& executor,
@@ -21,7 +21,7 @@ class Keepers {
 
   // Takes packets that have been looked up, and returns those that go on at once.
   Batch offer(std::span<Packet*> packets, Nanos now);
-  // They last until the next call.
+  // Returns the packets whose delay is over. They stay valid until the next call.
   Batch release(Nanos now);
   Nanos next_release() const;
 

@@ -72,7 +72,7 @@ void run_nic_request(SharedState& shared_state, CoreId core, NicRequest& request
   request.ways = {{{.tuple = flow->ipv4.key}, {.tuple = flow->ipv4.alias.reversed()}}};
   request.idle_limit = kNever;
   if (is_quiet) {
-    Context context(core, *core_context.io, core_context.stats.named.data(), core_context.log);
+    Context context = shared_state.context(core);
     consult_functions(shared_state.chains[flow->chain], *flow, context, request);
   } else {
     request.traffic = {};

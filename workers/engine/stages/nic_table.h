@@ -1,4 +1,4 @@
-// What the cores and the agent share of a SmartNIC's table; see docs/smartnic.md.
+// What the cores and the control thread share of a SmartNIC's table; see docs/smartnic.md.
 #pragma once
 
 #include <array>
@@ -28,11 +28,11 @@ struct NicTag {
             .generation = static_cast<std::uint8_t>(bits >> 16U)};
   }
   std::uint32_t bits() const { return std::uint32_t{generation} << 16U | slot; }
-  // A hash passes for one about once in four billion, and is then only a stale tag.
+  // A hash looks like a tag about once in four billion times, and is then treated as a stale tag.
   static bool is_one(std::uint64_t tag_or_hash) { return tag_or_hash >> 32U == 0; }
 };
 
-// The agent sends it to a shard's owner, who sends it back with the second half filled in.
+// The control thread sends it to a shard's owner, who sends it back with the second half filled in.
 struct NicRequest {
   enum class Outcome : std::uint8_t { kDone, kTryAgain, kNoSuchFlow, kUnfit };
 

@@ -26,7 +26,7 @@ struct alignas(kCacheLine) ThreadStats {
       &ThreadStats::preemptions,  &ThreadStats::held_ns};
 };
 
-// What a scheduler and the agent tell each other.
+// What a scheduler and the control thread tell each other.
 struct SchedulerStats {
   explicit SchedulerStats(const Config& config)
       : threads(config.scheduling.threads), guarantees(config.chains.size()) {
@@ -42,9 +42,9 @@ struct SchedulerStats {
 
   std::vector<ThreadStats> threads;
   Counter most_lent;
-  // How late the host's sleeps end, if that made Metronome give way to polling. Otherwise 0.
+  // How late the machine's sleeps end, if that made Metronome give way to polling. Otherwise 0.
   Counter unbearable_lateness;
-  std::vector<Counter> guarantees;  // By chain, from the agent.
+  std::vector<Counter> guarantees;  // By chain, from the control thread.
 };
 
 }  // namespace flowshift

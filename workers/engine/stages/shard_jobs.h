@@ -1,4 +1,4 @@
-// Work on whole shards that the agent has their owners do, a little between two polls.
+// Work on whole shards that the control thread has their owners do, a little between two polls.
 #pragma once
 
 #include <atomic>
@@ -33,9 +33,9 @@ class ShardJobs {
  public:
   explicit ShardJobs(std::size_t shards) : is_due_(shards) {}
 
-  // Once it is false, the agent sees all that the steps wrote.
+  // Once it is false, the control thread sees all that the steps wrote.
   bool is_running() const { return left_.load(std::memory_order_acquire) != 0; }
-  // For the agent, which then wakes the owners.
+  // For the control thread, which then wakes the owners.
   void post(ShardJob& job, std::span<const ShardId> shards) {
     job_ = &job;
     left_.store(shards.size(), std::memory_order_relaxed);
@@ -50,7 +50,7 @@ class ShardJobs {
     left_.fetch_sub(1, std::memory_order_release);
   }
 
-  // For the agent, while no core runs. It calls `between` after each step.
+  // For the control thread, while no core runs. It calls `between` after each step.
   void finish_here(auto between) {
     for (std::size_t number = 0; number < is_due_.size(); ++number) {
       for (const auto shard = static_cast<ShardId>(number); is_due(shard); between())

@@ -17,11 +17,13 @@ namespace flowshift {
     if (const std::uint64_t tag = packet.tag; NicTag::is_one(tag)) {
       const auto number = shared_state_->nic->flow_number(tag, packet.shard);
       packet.flow = number ? &entries[*number] : nullptr;
-      const bool is_true = number && packet.flow->match(tuple4_of(packet.data, packet.layout),
-                                                        packet.layout.protocol, packet.flow->space);
-      (is_true ? channel_->good_tags : channel_->bad_tags).add();
+      const bool is_valid_tag =
+          number && packet.flow->match(tuple4_of(packet.data, packet.layout),
+                                       packet.layout.protocol, packet.flow->space);
+      (is_valid_tag ? channel_->good_tags : channel_->bad_tags).add();
       if (is_in_turn && confirm_guess(packet, packet.flow, times_[i])) continue;
-      if (is_true && (tcp_flags(packet) & (unsigned{TcpHeader::kRst} | TcpHeader::kSyn)) != 0) {
+      if (is_valid_tag &&
+          (tcp_flags(packet) & (unsigned{TcpHeader::kRst} | TcpHeader::kSyn)) != 0) {
         channel_->resets.try_send(NicTag::from(tag).slot);
         is_in_turn = false;
       }

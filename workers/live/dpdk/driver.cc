@@ -25,7 +25,7 @@ constexpr std::size_t kPlainMemoryMib = 1024;
 constexpr std::size_t kVirtualPacketsInside = 16'384;
 constexpr unsigned kMbufsCachedPerCore = 256;
 
-// It was not measured on a NIC.
+// An estimate, which has not been measured on a NIC.
 constexpr Nanos kRetaGrace = kMillisecond;
 // For a device that says that it still has a packet, as it may under flow control.
 constexpr Nanos kLongestTransmission = 100 * kMillisecond;
@@ -63,8 +63,9 @@ Eal start_eal(const std::vector<PortConfig>& ports) {
 std::uint16_t find_device(const PortConfig& port, const std::string& description) {
   std::uint16_t id = 0;
   if (rte_eth_dev_get_port_by_name(name_in(description).c_str(), &id) == 0) return id;
-  throw PortError(port, is_pci(port) ? "DPDK cannot drive it; most NICs must be bound to vfio-pci"
-                                     : "DPDK made no Ethernet device of this name");
+  throw PortError(port, is_pci(port)
+                            ? "DPDK cannot drive this device; most NICs must be bound to vfio-pci"
+                            : "DPDK made no Ethernet device of this name");
 }
 
 // A frame fits one mbuf. Some NICs take a buffer's size in whole KiB, and add a header of their
@@ -122,7 +123,7 @@ class DpdkDriver final : public Driver {
     if (config.batch % kVectorPackets != 0) rte_vect_set_max_simd_bitwidth(RTE_VECT_SIMD_DISABLED);
     // Stopped devices may still point into the pool, so it is made only once.
     if (pool_ == nullptr) make_pool(config);
-    for (std::size_t i = 0; i < devices_.size(); ++i) devices_[i].start(wishes_for(i, config));
+    for (std::size_t i = 0; i < devices_.size(); ++i) devices_[i].start(options_for(i, config));
     if (steers) make_reta(config.planned_cores());
 
     Opened opened{.buckets = reta_.size(),
@@ -144,11 +145,11 @@ class DpdkDriver final : public Driver {
 
   // Only a thread that DPDK knows has a cache of mbufs.
   void enter_thread() override {
-    struct Membership {
-      Membership() { rte_thread_register(); }
-      ~Membership() { rte_thread_unregister(); }
+    struct Registration {
+      Registration() { rte_thread_register(); }
+      ~Registration() { rte_thread_unregister(); }
     };
-    thread_local const Membership membership;
+    thread_local const Registration registration;
   }
 
   bool reshape(const Packet& packet, const Extent& to) override { return reshape_mbuf(packet, to); }
@@ -168,16 +169,16 @@ class DpdkDriver final : public Driver {
  private:
   bool has_nic() const { return std::ranges::any_of(configs_, is_pci); }
 
-  Ethdev::Wishes wishes_for(std::size_t index, const Config& config) const {
-    Ethdev::Wishes wishes{.receive_queues = config.planned_cores(),
-                          .transmit_queues = config.cores,
-                          .pool = pool_,
-                          .reads_marks = config.smartnic.has_value()};
+  Ethdev::Options options_for(std::size_t index, const Config& config) const {
+    Ethdev::Options options{.receive_queues = config.planned_cores(),
+                            .transmit_queues = config.cores,
+                            .pool = pool_,
+                            .reads_marks = config.smartnic.has_value()};
     if (is_memif(configs_[index])) {
-      wishes.receive_queues = wishes.transmit_queues = Memif(configs_[index], index).queues;
-      wishes.is_exact = true;
+      options.receive_queues = options.transmit_queues = Memif(configs_[index], index).queues;
+      options.is_exact = true;
     }
-    return wishes;
+    return options;
   }
 
   void make_reta(std::size_t queues) {
@@ -261,7 +262,7 @@ class DpdkDriver final : public Driver {
   std::vector<PortConfig> configs_;
   Eal eal_;
   rte_mempool* pool_ = nullptr;
-  std::mutex control_;  // For the RETA's thread, the monitor's and the agent's.
+  std::mutex control_;  // For the RETA's thread, the monitor's and the control thread's.
   std::deque<Ethdev> devices_;
   std::vector<RetaEntry> reta_;  // For a device that has been reset. Empty without a RETA.
   std::vector<std::unique_ptr<Port>> ports_;

@@ -66,26 +66,28 @@ bool Ethdev::can_hash() const { return (info_.flow_type_rss_offloads & kHashedHe
 
 void Ethdev::check_steering(std::size_t queues) const {
   if (!can_hash())
-    throw NoReta(config_, fmt::format("{} cannot steer packets to queues", info_.driver_name));
+    throw NoReta(config_,
+                 fmt::format("the driver {} cannot steer packets to queues", info_.driver_name));
   if (quirks_.drops_during_reta_write) {
-    throw NoReta(config_, fmt::format("{} loses packets while its redirection table changes",
-                                      info_.driver_name));
+    throw NoReta(config_,
+                 fmt::format("the driver {} loses packets while its redirection table changes",
+                             info_.driver_name));
   }
   if (info_.max_rx_queues < queues) {
-    throw NoReta(config_,
-                 fmt::format("it has {} receive queues for {} cores", info_.max_rx_queues, queues));
+    throw NoReta(config_, fmt::format("the device has only {} receive queues for {} cores",
+                                      info_.max_rx_queues, queues));
   }
 }
 
-void Ethdev::start(const Wishes& wishes) {
-  wishes_ = wishes;
+void Ethdev::start(const Options& options) {
+  options_ = options;
   if (config_.mtu != 0 && (config_.mtu < info_.min_mtu || config_.mtu > info_.max_mtu)) {
-    throw PortError(config_, fmt::format("its MTU can be from {} to {}, not {}", info_.min_mtu,
-                                         info_.max_mtu, config_.mtu));
+    throw PortError(config_, fmt::format("the device's MTU must be from {} to {}, not {}",
+                                         info_.min_mtu, info_.max_mtu, config_.mtu));
   }
-  // Drivers that need no asking refuse this, and deliver marks all the same.
+  // Drivers that need no negotiation refuse this, and deliver marks all the same.
   std::uint64_t metadata = RTE_ETH_RX_METADATA_USER_MARK;
-  if (wishes.reads_marks) rte_eth_rx_metadata_negotiate(id_, &metadata);
+  if (options.reads_marks) rte_eth_rx_metadata_negotiate(id_, &metadata);
   configure();
   run();
 }
@@ -115,14 +117,14 @@ void Ethdev::configure() {
     if (quirks_.pairs_queues) transmit = std::min(transmit, receive);
     return try_to_configure(receive, std::max<std::size_t>(transmit, 1), has_rss) == 0;
   };
-  const std::size_t cores = wishes_.transmit_queues;
+  const std::size_t cores = options_.transmit_queues;
   const std::size_t most = std::clamp<std::size_t>(info_.max_rx_queues, 1, kMaxCores);
-  if (wishes_.is_exact) {
-    require(try_to_configure(wishes_.receive_queues, cores, false), "configure the device");
+  if (options_.is_exact) {
+    require(try_to_configure(options_.receive_queues, cores, false), "configure the device");
     return;
   }
   // Older vmxnet3 devices take only a power of two.
-  if (const std::size_t queues = std::min(wishes_.receive_queues, most);
+  if (const std::size_t queues = std::min(options_.receive_queues, most);
       can_hash() && queues > 1 &&
       (is_taken(queues, cores, true) || is_taken(std::bit_floor(queues), cores, true))) {
     return;
@@ -156,13 +158,13 @@ void Ethdev::set_up_queues() {
                                            &shape_.transmit_descriptors),
           "size the queues");
   // The NIC's own node may have no hugepages.
-  const int node = wishes_.pool->socket_id;
+  const int node = options_.pool->socket_id;
   rte_eth_rxconf receiving = info_.default_rxconf;
   if (shape_.receive_queues > 1 && quirks_.queue_drops != Quirks::QueueDrops::kAsMissed)
     receiving.rx_drop_en = 1;
   for (std::size_t queue = 0; queue < shape_.receive_queues; ++queue) {
     require(rte_eth_rx_queue_setup(id_, queue, shape_.receive_descriptors, node, &receiving,
-                                   wishes_.pool),
+                                   options_.pool),
             "set up a receive queue");
   }
   for (std::size_t queue = 0; queue < shape_.transmit_queues; ++queue) {
@@ -188,13 +190,14 @@ void Ethdev::run() {
 
 std::size_t Ethdev::reta_size() const {
   if (!shape_.has_rss) throw NoReta(config_, "the device refuses symmetric RSS");
-  if (shape_.receive_queues != wishes_.receive_queues) {
-    throw NoReta(config_, fmt::format("it takes {} receive queues for {} cores",
-                                      shape_.receive_queues, wishes_.receive_queues));
+  if (shape_.receive_queues != options_.receive_queues) {
+    throw NoReta(config_, fmt::format("the device accepts only {} receive queues for {} cores",
+                                      shape_.receive_queues, options_.receive_queues));
   }
   if (!std::has_single_bit(info_.reta_size))
-    throw NoReta(config_, fmt::format("{} has no usable redirection table", info_.driver_name));
-  if (!has_our_key()) throw NoReta(config_, "the device hashes with a key of its own");
+    throw NoReta(config_,
+                 fmt::format("the driver {} has no usable redirection table", info_.driver_name));
+  if (!has_our_key()) throw NoReta(config_, "the device does not accept the worker's RSS key");
   return info_.reta_size;
 }
 
@@ -238,7 +241,8 @@ LinkStatus Ethdev::link(std::uint32_t& megabits) const {
   const int result = rte_eth_link_get_nowait(id_, &link);
   megabits = link.link_speed == RTE_ETH_SPEED_NUM_UNKNOWN ? 0 : link.link_speed;
   if (result == -ENOTSUP || (result == 0 && link.link_status == RTE_ETH_LINK_UP)) return {};
-  return {.state = LinkState::kDown, .cause = is_nic() ? "it has no carrier" : "it has no peer"};
+  return {.state = LinkState::kDown,
+          .cause = is_nic() ? "it has no carrier" : "nothing is connected to its other end"};
 }
 
 MacAddress Ethdev::mac() const {

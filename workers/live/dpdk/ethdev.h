@@ -18,16 +18,17 @@ class Ethdev {
  public:
   static constexpr std::uint16_t kTransmitDescriptors = 1024;
 
-  struct Wishes {
+  struct Options {
     std::size_t receive_queues;
     std::size_t transmit_queues;
-    // It has just so many queues, whatever it says. Otherwise it gets as many as it can use.
+    // Use exactly these numbers of queues, whatever the device reports. Otherwise it gets as many
+    // as it can use.
     bool is_exact = false;
     rte_mempool* pool;
     bool reads_marks = false;  // As tags; see MarkingNic.
   };
 
-  // How it runs.
+  // What the device has accepted.
   struct Shape {
     std::size_t receive_queues;
     std::size_t transmit_queues;
@@ -46,14 +47,14 @@ class Ethdev {
   bool is_nic() const { return config_.type == "pci"; }
   const rte_eth_dev_info& info() const { return info_; }
   const Quirks& quirks() const { return quirks_; }
-  const Wishes& wishes() const { return wishes_; }
+  const Options& options() const { return options_; }
   const Shape& shape() const { return shape_; }
 
   // Throws NoReta if it is clear, before a start, that it cannot steer to so many queues.
   void check_steering(std::size_t queues) const;
-  void start(const Wishes& wishes);
+  void start(const Options& options);
   void stop();
-  // Each is for a stopped device. The second starts it as it ran before.
+  // Both are for a stopped device. restart() starts it with its earlier settings.
   void reset();
   void restart();
 
@@ -83,7 +84,7 @@ class Ethdev {
   std::uint16_t id_;
   rte_eth_dev_info info_{};
   Quirks quirks_;
-  Wishes wishes_{};
+  Options options_{};
   Shape shape_{};
   bool is_started_ = false;
   std::atomic<bool> needs_reset_{false};

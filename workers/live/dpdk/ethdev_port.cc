@@ -15,7 +15,7 @@ constexpr Nanos kCountPeriod = 100 * kMillisecond;
 
 // Nothing tells when such a NIC has sent a packet, so only a single queue keeps the order.
 bool needs_one_queue(const Ethdev& device) {
-  return device.wishes().is_exact ||
+  return device.options().is_exact ||
          (device.is_nic() && device.config().wire_order && !TxQueue::has_status(device));
 }
 
@@ -26,10 +26,10 @@ EthdevPort::EthdevPort(Ethdev& device, std::mutex& control, std::size_t cores, s
       device_(&device),
       control_(&control),
       id_(device.id()),
-      pool_(device.wishes().pool),
+      pool_(device.options().pool),
       depth_(device.shape().receive_descriptors),
       buckets_(buckets),
-      reads_marks_(device.wishes().reads_marks),
+      reads_marks_(device.options().reads_marks),
       hashes_in_software_(device.is_nic() &&
                           (device.info().rx_offload_capa & RTE_ETH_RX_OFFLOAD_RSS_HASH) == 0),
       queues_(device.shape().receive_queues) {

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <charconv>
 #include <sstream>
 
+#include "workers/base/whole_number.h"
 #include "workers/nf/types.h"
 
 namespace flowshift {
@@ -17,9 +17,8 @@ constexpr std::array<std::string_view, 4> kDriverKeys{"role", "id", "mac", "secr
 constexpr int kLargestRingLog = 14;
 
 std::size_t read_queue_count(const PortConfig& port, std::string_view digits) {
-  std::size_t count = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), count);
-  if (error != std::errc() || end != digits.end() || count == 0 || count > kMaxCores) {
+  const std::size_t count = parse_whole_number<std::size_t>(digits).value_or(0);
+  if (count == 0 || count > kMaxCores) {
     throw PortError(port, fmt::format("queues must be from 1 to {}", kMaxCores));
   }
   return count;
@@ -45,8 +44,9 @@ Memif::Memif(const PortConfig& port, std::size_t number) {
     } else if (std::ranges::count(kDriverKeys, key) != 0 && key != part) {
       virtual_device += "," + part;
     } else {
-      throw PortError(port,
-                      fmt::format("'{}' is none of role=, id=, queues=, mac= and secret=", part));
+      throw PortError(
+          port, fmt::format("'{}' is not a memif option; use role=, id=, queues=, mac= or secret=",
+                            part));
     }
   }
   if (!has_role) virtual_device += ",role=server";

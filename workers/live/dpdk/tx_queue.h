@@ -16,7 +16,8 @@ namespace flowshift {
 // A transmit queue of a device, for one core at a time. It tells when its packets have left.
 //
 // Most drivers learn of completions only for every 32nd packet, so a quiet queue would never seem
-// empty. There the speed of the link answers: the queue gets at least an equal share of it.
+// empty. For those, the time is estimated from the link's speed, of which the queue gets at least
+// an equal share.
 class alignas(kCacheLine) TxQueue {
  public:
   using Frame = rte_mbuf*;
@@ -36,7 +37,8 @@ class alignas(kCacheLine) TxQueue {
         is_nic_(device.is_nic()),
         megabits_(&megabits) {}
 
-  // Virtual NICs have none, and the speed that they claim says nothing of their host.
+  // Whether the device reports its descriptors' status. Virtual NICs do not, and the speed that
+  // they claim says nothing of their host.
   static bool has_status(const Ethdev& device) {
     return rte_eth_tx_descriptor_status(device.id(), 0, 0) != -ENOTSUP;
   }

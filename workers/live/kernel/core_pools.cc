@@ -27,7 +27,8 @@ void CorePools::open_arena(const Config& config, std::size_t frame_bytes) {
                   {.header_bytes = BufferPool::kHeaderBytes, .frame_bytes = frame_bytes});
     if (arena_pool.capacity() < config.batch) {
       throw ConfigError(ConfigPath() / "worker" / "arena" / "size",
-                        fmt::format("leaves each of {} cores {} buffers, less than a batch of {}",
+                        fmt::format("is too small: each of the {} cores would get {} buffers, and "
+                                    "needs at least a batch of {}",
                                     readers, arena_pool.capacity(), config.batch));
     }
     pools_.emplace_back(std::move(arena_pool), core);

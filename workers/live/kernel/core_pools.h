@@ -24,7 +24,10 @@ class CorePools {
   std::size_t close();
 
   std::deque<BufferPool>& all() { return pools_; }
-  BufferPool& operator[](std::size_t core) { return pools_[core]; }
+  // See Driver::release().
+  void release(CoreId core, const Packet& packet) {
+    pools_[core].give_back(static_cast<BufferPool::Buffer*>(packet.buffer));
+  }
   // For the control thread.
   std::vector<std::string> warnings() const;
 

@@ -8,9 +8,13 @@ namespace {
 
 // Empty if nothing stands in the way.
 std::string obstacle_in(const XdpNic::Device& device, const Config& config, bool steers) {
-  if (device.port.type == "tap") return device.port.says("XDP needs the type af_packet or af_xdp");
+  if (device.port.type == "tap")
+    return device.port.says("XDP needs a port of type af_packet or af_xdp");
   if (!config.smartnic || !config.smartnic->offload) return {};
-  if (device.port.type == "af_xdp") return device.port.says("a card's program cannot feed af_xdp");
+  if (device.port.type == "af_xdp")
+    return device.port.says(
+        "a program on the card cannot pass frames to an af_xdp port; use af_packet, or turn off "
+        "smartnic.offload");
   if (steers && device.interface.receive_queues < config.cores)
     return device.port.says("the card needs a receive queue for each core; see `ethtool -L`");
   return {};
@@ -73,7 +77,7 @@ std::unique_ptr<XdpNic> attach_smart_nic(const std::vector<XdpNic::Device>& devi
                             error.code() == std::errc::permission_denied;
     why_none = is_refused ? "XDP needs root, or CAP_NET_ADMIN, CAP_BPF and CAP_PERFMON"
                           : std::string(config.smartnic->offload ? "the card" : "the driver") +
-                                " takes no XDP program (" + error.what() + ")";
+                                " does not accept the XDP program (" + error.what() + ")";
     return nullptr;
   }
 }

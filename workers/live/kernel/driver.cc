@@ -1,7 +1,5 @@
 #include "workers/live/kernel/driver.h"
 
-#include <algorithm>
-
 #include "workers/live/kernel/core_pools.h"
 #include "workers/live/kernel/devices.h"
 #include "workers/live/kernel/socket_port.h"
@@ -50,9 +48,7 @@ class KernelDriver final : public Driver {
     return pools_.close();
   }
 
-  void release(CoreId core, const Packet& packet) override {
-    pools_[core].give_back(static_cast<BufferPool::Buffer*>(packet.buffer));
-  }
+  void release(CoreId core, const Packet& packet) override { pools_.release(core, packet); }
 
   std::vector<std::string> warnings() const override { return pools_.warnings(); }
 
@@ -150,7 +146,8 @@ class KernelDriver final : public Driver {
       reta_ = nic_ ? nic_->make_reta() : std::make_unique<BpfReta>(config.shards);
     } catch (const std::system_error& error) {
       const bool refused = error.code() == std::errc::operation_not_permitted;
-      throw NoReta(first, refused ? "steering needs root or CAP_BPF" : error.what());
+      throw NoReta(first,
+                   refused ? "steering packets to queues needs root or CAP_BPF" : error.what());
     }
     if (!reta_->write(even_reta(config.shards, config.planned_cores()))) {
       throw NoReta(first, "cannot write to an eBPF map");

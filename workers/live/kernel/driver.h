@@ -8,7 +8,7 @@
 
 namespace flowshift {
 
-// Drives the kernel's network interfaces: af_packet, af_xdp and tap ports. Throws PortError.
+// Drives the kernel's network interfaces: af_packet and tap ports. Throws PortError.
 std::unique_ptr<Driver> kernel_driver(const std::vector<PortConfig>& ports,
                                       const ArenaConfig& arena = {});
 

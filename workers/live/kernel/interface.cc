@@ -44,14 +44,14 @@ Interface find_interface(const PortConfig& port) try {
   std::memcpy(mac.data(), hardware.sa_data, mac.size());
   const auto channels = ask_ethtool<ethtool_channels>(control, ETHTOOL_GCHANNELS);
   const auto driver = ask_ethtool<ethtool_drvinfo>(control, ETHTOOL_GDRVINFO);
-  const std::uint32_t offloads = ask_ethtool<ethtool_value>(control, ETHTOOL_GFLAGS).data;
+  const std::uint32_t features = ask_ethtool<ethtool_value>(control, ETHTOOL_GFLAGS).data;
   return {.index = static_cast<int>(index),
           .mtu = port.mtu != 0 ? port.mtu : mtu,
           .device_mtu = mtu,
           .mac = mac,
           .receive_queues = control.receive_queues(),
           .transmit_queues = std::max(channels.tx_count + channels.combined_count, 1U),
-          .strips_vlan_tags = (offloads & unsigned{ETH_FLAG_RXVLAN}) != 0,
+          .strips_vlan_tags = (features & unsigned{ETH_FLAG_RXVLAN}) != 0,
           .is_virtio = std::string_view(driver.driver) == "virtio_net",
           .lacks_tso = port.type == "af_packet" &&
                        ask_ethtool<ethtool_value>(control, ETHTOOL_GTSO).data == 0};
@@ -85,7 +85,8 @@ LinkStatus DeviceControl::link_of(int index) const {
   const auto flags = static_cast<std::uint16_t>(request.ifr_flags);
   if ((flags & unsigned{IFF_RUNNING}) != 0) return {};
   return {.state = LinkState::kDown,
-          .cause = (flags & unsigned{IFF_UP}) != 0 ? "it has no carrier" : "it was set down"};
+          .cause = (flags & unsigned{IFF_UP}) != 0 ? "it has no carrier"
+                                                   : "it is administratively down"};
 }
 
 std::size_t DeviceControl::receive_queues() const {

@@ -12,7 +12,6 @@
 namespace flowshift {
 
 // The longest frame of an MTU. A packet socket may send beyond the MTU only by one 802.1Q tag.
-constexpr std::size_t kVlanTagBytes = 4;
 constexpr std::size_t longest_frame(std::size_t mtu) {
   return sizeof(EthernetHeader) + kVlanTagBytes + mtu;
 }

@@ -22,12 +22,12 @@ KernelPort::KernelPort(PortConfig config, const Interface& interface, const Shar
     : Port(std::move(config)),
       interface_(interface),
       shared_(shared),
-      intakes_(shared.queues),
+      rx_queues_(shared.queues),
       control_(this->config().device),
       device_losses_(interface.index, side) {}
 
 std::size_t KernelPort::receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) {
-  Intake& from = intakes_[queue];
+  RxQueue& from = rx_queues_[queue];
   std::size_t count = 0;
   // Frames that are dropped here must not make the queue seem empty, or keep the core for ever.
   for (std::size_t left = queue_depth() + kBatch; count < packets.size();) {
@@ -40,44 +40,44 @@ std::size_t KernelPort::receive(CoreId core, QueueId queue, std::span<Packet> pa
   return count;
 }
 
-bool KernelPort::take_arrival(CoreId core, Intake& intake, Packet& packet) {
-  const std::span frame = intake.arrival.frame;
-  const VirtioHeader& offloads = intake.arrival.offloads;
+bool KernelPort::take_arrival(CoreId core, RxQueue& rx_queue, Packet& packet) {
+  const std::span frame = rx_queue.arrival.frame;
+  const VirtioHeader& virtio = rx_queue.arrival.virtio;
   if (frame.empty()) return false;
   if (shared_.steers) {
-    const std::size_t hidden = intake.arrival.was_untagged ? kVlanTagBytes : 0;
-    intake.bucket = rss_hash(frame.subspan(hidden)) & (shared_.reta->size() - 1);
+    const std::size_t hidden = rx_queue.arrival.was_untagged ? kVlanTagBytes : 0;
+    rx_queue.bucket = rss_hash(frame.subspan(hidden)) & (shared_.reta->size() - 1);
   }
-  if (offloads.is_large() && intake.segmenter.begin(frame, offloads))
-    return take_segment(core, intake, packet);
-  if (!make_room(core, intake, frame.size(), packet)) return false;
+  if (virtio.is_large() && rx_queue.segmenter.begin(frame, virtio))
+    return take_segment(core, rx_queue, packet);
+  if (!make_room(core, rx_queue, frame.size(), packet)) return false;
   std::memcpy(packet.data, frame.data(), frame.size());
-  if (offloads.needs_checksum())
-    finish_checksum(packet.frame(), offloads.checksum_start, offloads.checksum_offset);
+  if (virtio.needs_checksum())
+    finish_checksum(packet.frame(), virtio.checksum_start, virtio.checksum_offset);
   return true;
 }
 
-bool KernelPort::take_segment(CoreId core, Intake& intake, Packet& packet) {
-  if (!make_room(core, intake, intake.segmenter.next_length(), packet)) {
-    intake.segmenter.skip_next();
+bool KernelPort::take_segment(CoreId core, RxQueue& rx_queue, Packet& packet) {
+  if (!make_room(core, rx_queue, rx_queue.segmenter.next_length(), packet)) {
+    rx_queue.segmenter.skip_next();
     return false;
   }
-  intake.segmenter.write_next(packet.data);
-  if (intake.segmenter.has_more()) ++intake.extra_segments;
+  rx_queue.segmenter.write_next(packet.data);
+  if (rx_queue.segmenter.has_more()) ++rx_queue.extra_segments;
   buffer_of(packet)->is_segment = true;
   return true;
 }
 
-bool KernelPort::make_room(CoreId core, Intake& intake, std::size_t length, Packet& packet) {
-  const Arrival& arrival = intake.arrival;
+bool KernelPort::make_room(CoreId core, RxQueue& rx_queue, std::size_t length, Packet& packet) {
+  const Arrival& arrival = rx_queue.arrival;
   if (length > shared_.mtu &&
       !fits_mtu(length, header_at<EthernetHeader>(arrival.frame.data()).type, shared_.mtu)) {
-    intake.too_long.add();
+    rx_queue.too_long.add();
     return false;
   }
   BufferPool::Buffer* buffer = (*shared_.pools)[core].take();
   if (buffer == nullptr) [[unlikely]] {
-    intake.without_buffer.add();
+    rx_queue.without_buffer.add();
     return false;
   }
   buffer->is_segment = false;
@@ -87,7 +87,7 @@ bool KernelPort::make_room(CoreId core, Intake& intake, std::size_t length, Pack
   packet.sequence = arrival.sequence;
   packet.length = packet.wire_length = length;
   packet.port = number();
-  packet.bucket = intake.bucket;
+  packet.bucket = rx_queue.bucket;
   packet.tag = arrival.tag;
   return true;
 }
@@ -115,13 +115,14 @@ void KernelPort::note_send_error() {
 // A device counts for all its queues together.
 Losses KernelPort::losses(QueueId queue) {
   const std::uint64_t in_device = queue == 0 ? device_losses_.count() : 0;
-  return {.missed = in_device + overflows(queue) + intakes_[queue].without_buffer.get(),
-          .too_long = intakes_[queue].too_long.get()};
+  return {.missed = in_device + overflows(queue) + rx_queues_[queue].without_buffer.get(),
+          .too_long = rx_queues_[queue].too_long.get()};
 }
 
 std::vector<std::string> KernelPort::warnings() const {
   std::vector<std::string> lines;
-  if (std::ranges::any_of(intakes_, [](const Intake& each) { return each.too_long.get() != 0; })) {
+  if (std::ranges::any_of(rx_queues_,
+                          [](const RxQueue& each) { return each.too_long.get() != 0; })) {
     lines.push_back(
         config().says(fmt::format("dropping frames too long for an MTU of {}", shared_.mtu)));
   }

@@ -22,7 +22,8 @@ namespace flowshift {
 class XdpNic;
 
 // A packet socket or a tap. Frames are copied into the core's pool at once, so that one held during
-// a hand-off does not stop a ring. What offloads left undone is done in that copy.
+// a hand-off does not stop a ring. The copy also cuts up large TSO and GRO frames, and finishes
+// partial checksums.
 class KernelPort : public Port {
  public:
   // What the ports of a driver have in common.
@@ -37,13 +38,13 @@ class KernelPort : public Port {
     XdpNic* nic;  // Null without one. With one, each frame has a shim in front.
   };
 
-  std::size_t queue_count() const final { return intakes_.size(); }
+  std::size_t queue_count() const final { return rx_queues_.size(); }
   MacAddress mac() const override { return interface_.mac; }
   std::size_t mtu() const final { return interface_.mtu; }
 
   std::size_t receive(CoreId core, QueueId queue, std::span<Packet> packets, Nanos now) final;
   std::uint64_t take_extra_segments(QueueId queue) final {
-    return std::exchange(intakes_[queue].extra_segments, 0);
+    return std::exchange(rx_queues_[queue].extra_segments, 0);
   }
   std::size_t transmit(CoreId core, Batch packets) final;
   std::size_t transmit_copies(CoreId core, Batch packets) final {
@@ -62,7 +63,7 @@ class KernelPort : public Port {
   // A frame as the kernel gave it, with its VLAN tag in place.
   struct Arrival {
     std::span<const std::uint8_t> frame;
-    VirtioHeader offloads;
+    VirtioHeader virtio;
     Nanos time;
     std::uint64_t sequence;
     std::uint64_t tag;
@@ -70,7 +71,7 @@ class KernelPort : public Port {
   };
 
   // A queue's reader writes it.
-  struct alignas(kCacheLine) Intake {
+  struct alignas(kCacheLine) RxQueue {
     Reservation scratch{kScratchBytes};
     Arrival arrival{};
     Segmenter segmenter;
@@ -85,11 +86,11 @@ class KernelPort : public Port {
              DeviceLosses::Side side = DeviceLosses::Side::kReceive);
 
   const Shared& shared() const { return shared_; }
-  Intake& intake(QueueId queue) { return intakes_[queue]; }
+  RxQueue& rx_queue(QueueId queue) { return rx_queues_[queue]; }
   // After a failed system call.
   void note_send_error();
 
-  // Fills in the intake's arrival, whose frame must last until the next call. It is empty for a
+  // Fills in the queue's arrival, whose frame must last until the next call. It is empty for a
   // frame that was counted as lost. False if the queue is empty.
   virtual bool read(QueueId queue, Nanos now) = 0;
   // Returns how many packets the kernel took, of the first messages.
@@ -101,13 +102,13 @@ class KernelPort : public Port {
 
  private:
   // Each is false if there is no packet.
-  bool take_arrival(CoreId core, Intake& intake, Packet& packet);
-  bool take_segment(CoreId core, Intake& intake, Packet& packet);
-  bool make_room(CoreId core, Intake& intake, std::size_t length, Packet& packet);
+  bool take_arrival(CoreId core, RxQueue& rx_queue, Packet& packet);
+  bool take_segment(CoreId core, RxQueue& rx_queue, Packet& packet);
+  bool make_room(CoreId core, RxQueue& rx_queue, std::size_t length, Packet& packet);
 
   Interface interface_;
   Shared shared_;
-  std::deque<Intake> intakes_;
+  std::deque<RxQueue> rx_queues_;
   DeviceControl control_;
   DeviceLosses device_losses_;
   std::atomic<int> send_error_{0};

@@ -65,7 +65,7 @@ std::size_t ReceiveRing::make_ring() const {
   return slots_ * slot_bytes_;
 }
 
-std::uint16_t ReceiveRing::found_group(int program) {
+std::uint16_t ReceiveRing::create_group(int program) {
   join(0, PACKET_FANOUT_FLAG_UNIQUEID);
   socket_.set(SOL_PACKET, PACKET_FANOUT_DATA, program, "cannot attach the eBPF program");
   return static_cast<std::uint16_t>(socket_.option<std::uint32_t>(SOL_PACKET, PACKET_FANOUT));

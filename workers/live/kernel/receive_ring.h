@@ -20,9 +20,10 @@ class alignas(kCacheLine) ReceiveRing {
   ReceiveRing(const PortConfig& port, int interface, std::size_t longest_frame);
 
   // In a group, an eBPF program picks one ring for each frame, by the order in which they joined.
-  std::uint16_t found_group(int program);
+  std::uint16_t create_group(int program);
   void join_group(std::uint16_t group);
-  // Until now it has refused every frame, lest each ring get a copy while their group is forming.
+  // Starts to receive. Before this it refuses every frame, or each ring would get a copy while
+  // their group is forming.
   void begin();
 
   // For one reader at a time. The oldest frame, or null.

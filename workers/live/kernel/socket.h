@@ -29,7 +29,8 @@ class Socket {
     return value;
   }
 
-  // Only a privileged process may exceed net.core.wmem_max or rmem_max. The port helper has.
+  // Only a privileged process may exceed net.core.wmem_max or rmem_max. A socket from the port
+  // helper is large enough already.
   void enlarge(int buffer, int forced, int bytes) const {
     if (option<int>(SOL_SOCKET, buffer) >= 2 * bytes) return;
     if (setsockopt(get(), SOL_SOCKET, forced, &bytes, sizeof(bytes)) == 0) return;

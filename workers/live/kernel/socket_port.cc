@@ -38,7 +38,7 @@ SocketPort::SocketPort(PortConfig config, const Interface& interface, const Shar
   };
   ReceiveRing& first = add_to(rings_);
   if (shared.steers || shared.steers_priority) {
-    const std::uint16_t group = first.found_group(shared.reta->program());
+    const std::uint16_t group = first.create_group(shared.reta->program());
     while (rings_.size() < queue_count()) add_to(rings_).join_group(group);
     // As large, since all of the traffic may have priority.
     while (shared.steers_priority && priority_rings_.size() < queue_count())
@@ -92,8 +92,8 @@ bool SocketPort::read(QueueId queue, Nanos now) {
   if (const Nanos stop = stops_at_; stop != kNever && is_at_stop(queue, stop)) [[unlikely]]
     return false;
   if (reading.ring == nullptr) return false;
-  fetch_frame(*reading.ring, intake(queue));
-  stamp(reading, now, intake(queue).arrival);
+  fetch_frame(*reading.ring, rx_queue(queue));
+  stamp(reading, now, rx_queue(queue).arrival);
   return true;
 }
 
@@ -114,7 +114,7 @@ bool SocketPort::has_stopped() const {
 }
 
 void SocketPort::catch_up(Nanos time) {
-  const std::span scratch(intake(0).scratch.data<std::uint8_t>(), kScratchBytes);
+  const std::span scratch(rx_queue(0).scratch.data<std::uint8_t>(), kScratchBytes);
   for (std::deque<ReceiveRing>* rings : {&rings_, &priority_rings_}) {
     for (ReceiveRing& ring : *rings) {
       for (; ring.front() != nullptr && time_of(*ring.front()) < time; ring.pop())
@@ -129,17 +129,17 @@ void SocketPort::forget_losses() {
   }
 }
 
-void SocketPort::fetch_frame(ReceiveRing& ring, Intake& intake) {
+void SocketPort::fetch_frame(ReceiveRing& ring, RxQueue& rx_queue) {
   const tpacket2_hdr& slot = *ring.front();
-  Arrival& arrival = intake.arrival;
+  Arrival& arrival = rx_queue.arrival;
   arrival.frame = {};
   const std::span<std::uint8_t> whole =
-      ring.read_front({intake.scratch.data<std::uint8_t>(), kScratchBytes});
+      ring.read_front({rx_queue.scratch.data<std::uint8_t>(), kScratchBytes});
   if (whole.empty()) {
-    intake.without_buffer.add();
+    rx_queue.without_buffer.add();
     return;
   }
-  std::memcpy(&arrival.offloads, whole.data(), sizeof(VirtioHeader));
+  std::memcpy(&arrival.virtio, whole.data(), sizeof(VirtioHeader));
   std::span frame = whole.subspan(sizeof(VirtioHeader));
   const std::uint8_t* const start = frame.data();
   const bool is_tagged = (slot.tp_status & TP_STATUS_VLAN_VALID) != 0;
@@ -148,7 +148,7 @@ void SocketPort::fetch_frame(ReceiveRing& ring, Intake& intake) {
     arrival.tag = take_shim(frame);
   }
   if (is_tagged) restore_tag(slot, frame);
-  arrival.offloads.checksum_start -= frame.data() - start;
+  arrival.virtio.checksum_start -= frame.data() - start;
   arrival.frame = frame;
   arrival.was_untagged = is_tagged;
 }

@@ -53,7 +53,7 @@ class SocketPort final : public KernelPort {
   // Null if the queue is empty.
   ReceiveRing* ring_with_oldest(QueueId queue);
   bool is_at_stop(QueueId queue, Nanos stop);
-  void fetch_frame(ReceiveRing& ring, Intake& intake);
+  void fetch_frame(ReceiveRing& ring, RxQueue& rx_queue);
   void stamp(Reading& reading, Nanos now, Arrival& arrival) const;
 
   std::deque<ReceiveRing> rings_;

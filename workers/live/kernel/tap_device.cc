@@ -13,7 +13,7 @@ namespace flowshift {
 TapDevice::TapDevice(PortConfig port) : port_(std::move(port)) {
   // The kernel would cut a long name short, and put a number in place of "%d".
   if (port_.device.size() >= IFNAMSIZ || port_.device.find_first_of("%/: ") != std::string::npos) {
-    throw PortError(port_, "a device's name has at most 15 characters, and no space, %, / or :");
+    throw PortError(port_, "a tap's name must have at most 15 characters, and no space, %, / or :");
   }
   if (!port_.inherited.empty()) {
     inherit_queues();
@@ -70,11 +70,12 @@ void TapDevice::add_queue() {
 
 void TapDevice::set_up() {
   const DeviceControl control(port_.device);
-  constexpr unsigned kOffloads = unsigned{TUN_F_CSUM} | TUN_F_TSO4 | TUN_F_TSO6 | TUN_F_TSO_ECN;
+  constexpr unsigned kFeatures = unsigned{TUN_F_CSUM} | TUN_F_TSO4 | TUN_F_TSO6 | TUN_F_TSO_ECN;
   // An earlier user of the tap may have left another size.
   int header_bytes = sizeof(VirtioHeader);
   checked(ioctl(descriptor(0), TUNSETVNETHDRSZ, &header_bytes), "cannot size the virtio header");
-  checked(ioctl(descriptor(0), TUNSETOFFLOAD, kOffloads), "cannot turn on the tap's offloads");
+  checked(ioctl(descriptor(0), TUNSETOFFLOAD, kFeatures),
+          "cannot turn on TSO and partial checksums for the tap");
   ifreq mtu{};
   mtu.ifr_mtu = static_cast<int>(port_.mtu);
   if (port_.mtu != 0) control.try_to(SIOCSIFMTU, mtu);
@@ -94,7 +95,8 @@ void TapDevice::use_queues(std::size_t count, int program) {
   program_ = program;
   if (!is_ours_) {
     if (count == queues_.size()) return;
-    throw PortError(port_, "an upgrade cannot change a tap's queues; keep worker.cores as it is");
+    throw PortError(
+        port_, "an upgrade cannot change the number of a tap's queues; keep worker.cores as it is");
   }
   while (queues_.size() > count) queues_.pop_back();
   ensure(steer() || program < 0, "cannot attach the eBPF program");

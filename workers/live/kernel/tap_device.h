@@ -23,7 +23,7 @@ class TapDevice {
   // Makes it again, if somebody has deleted it. Throws as the constructor does.
   void open_again(std::size_t mtu);
 
-  // One that was made beforehand may not.
+  // False for a tap that was made beforehand without `multi_queue`.
   bool can_have_many_queues() const { return has_many_queues_; }
   // The eBPF program picks each frame's queue. Throws std::system_error.
   void use_queues(std::size_t count, int program);

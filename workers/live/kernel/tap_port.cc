@@ -11,7 +11,7 @@ TapPort::TapPort(PortConfig config, TapDevice& device, const Interface& interfac
       device_(&device) {
   // Nothing tells the order of packets in different queues. Source 0 is for timestamps.
   for (std::size_t queue = 0; queue < queue_count(); ++queue) {
-    intake(queue).arrival.sequence = sequence_number(1 + queue, first_packet_number());
+    rx_queue(queue).arrival.sequence = sequence_number(1 + queue, first_packet_number());
   }
   if (shared.steers) {
     device.use_queues(queue_count(), shared.reta->program_for_frames());
@@ -35,11 +35,11 @@ LinkStatus TapPort::probe() {
 }
 
 bool TapPort::read(QueueId queue, Nanos now) {
-  auto* const scratch = intake(queue).scratch.data<std::uint8_t>();
+  auto* const scratch = rx_queue(queue).scratch.data<std::uint8_t>();
   const ssize_t length = ::read(device_->descriptor(queue), scratch, kScratchBytes);
   if (std::cmp_less(length, sizeof(VirtioHeader))) return false;
-  Arrival& arrival = intake(queue).arrival;
-  std::memcpy(&arrival.offloads, scratch, sizeof(VirtioHeader));
+  Arrival& arrival = rx_queue(queue).arrival;
+  std::memcpy(&arrival.virtio, scratch, sizeof(VirtioHeader));
   arrival.frame = std::span(scratch, length).subspan(sizeof(VirtioHeader));
   arrival.time = now;
   ++arrival.sequence;

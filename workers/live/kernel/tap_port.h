@@ -16,7 +16,7 @@ class TapPort final : public KernelPort {
   std::size_t queue_depth() const override { return device_->queue_depth(); }
   MacAddress mac() const override;
 
-  // The kernel does not tell.
+  // The kernel does not report a tap's backlog.
   std::size_t backlog(QueueId /*queue*/) override { return 0; }
   // The kernel has received a frame by the time that its write returns.
   bool has_sent_all_but(CoreId /*core*/, std::uint64_t /*recent*/) override { return true; }

@@ -104,7 +104,8 @@ void KernelMirror::take(const rtnetlink::Route& route, bool is_removal) {
   is_removal ? rib_.remove(route.route) : rib_.add(route.route, route.place);
 }
 
-// The kernel forgets a neighbour that only the worker uses. That says nothing against it.
+// The kernel forgets a neighbour that only the worker uses. So a removal does not mean that it is
+// dead.
 void KernelMirror::take(const rtnetlink::NeighbourEntry& entry, bool is_removal) {
   const KernelLinks::Device* device = rib_.links().find(entry.device);
   const std::optional<PortVlan> link = rib_.links().link_of(entry.device);

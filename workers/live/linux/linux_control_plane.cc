@@ -43,8 +43,9 @@ class LinuxControlPlane final : public ControlPlane {
         taps_(open_taps(helper, ports)),
         mirror_(helper, indexes_of(taps_), own_table(), news()) {
     for (std::uint32_t port = 0; port < taps_.size(); ++port) {
-      epoll_event wish{.events = EPOLLIN, .data = {.u32 = port}};
-      checked(epoll_ctl(readable_.get(), EPOLL_CTL_ADD, tap(port), &wish), "cannot watch a tap");
+      epoll_event interest{.events = EPOLLIN, .data = {.u32 = port}};
+      checked(epoll_ctl(readable_.get(), EPOLL_CTL_ADD, tap(port), &interest),
+              "cannot watch a tap");
     }
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
     pthread_setname_np(thread_.native_handle(), "routes");
@@ -70,7 +71,7 @@ class LinuxControlPlane final : public ControlPlane {
     if (questions_.post(question)) wake();
   }
 
-  // The agent waits meanwhile, so a long listing is left to the thread.
+  // The control thread waits meanwhile, so a long listing is left to the thread.
   void configure(std::span<const PortTraits> ports) override {
     helper_->configure(ports);
     follow_kernel(std::chrono::milliseconds(100));
@@ -147,7 +148,7 @@ class LinuxControlPlane final : public ControlPlane {
     }
   }
 
-  // One that fails is tried again.
+  // An announcement that fails is tried again.
   void send_announcement() {
     std::unique_lock lock(summary_mutex_);
     const auto prefixes = to_announce_;

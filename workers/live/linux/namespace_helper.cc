@@ -49,9 +49,10 @@ void NamespaceHelper::announce(const std::vector<std::string>& prefixes) {
 
 // The text may be too long for a datagram.
 void NamespaceHelper::ask_with(const std::string& request, const std::string& text) {
-  const FileDescriptor file(checked(memfd_create("routes", MFD_CLOEXEC), "cannot make a file"));
+  const FileDescriptor file(
+      checked(memfd_create("routes", MFD_CLOEXEC), "cannot make a temporary file for the routes"));
   ensure(pwrite(file.get(), text.data(), text.size(), 0) == std::ssize(text),
-         "cannot list the routes");
+         "cannot write the routes to a temporary file");
   ask(request, file.get());
 }
 

@@ -90,7 +90,7 @@ std::optional<Event> own_address_in(const ifaddrmsg& header, const Attributes& f
                    Address{.device = static_cast<int>(header.ifa_index), .address = *address}};
 }
 
-// The worker cannot send by one that encapsulates, so that gets no device.
+// The worker cannot send by a hop that encapsulates, so such a hop gets no device.
 RouteTarget::Hop hop_in(const Attributes& fields, int device, unsigned weight) {
   const Bytes via = fields[RTA_VIA];
   const auto gateway = address_in(via.empty() ? fields[RTA_GATEWAY] : via.subspan(sizeof(rtvia)));

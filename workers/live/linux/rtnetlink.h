@@ -29,7 +29,8 @@ struct NeighbourEntry {
   bool has_failed;
 };
 
-// The kernel tells of no IPv4 route that goes or changes with one of these.
+// When one of these is removed, the kernel does not report the IPv4 routes that go or change with
+// it.
 struct NexthopObject {};
 
 struct Event {

@@ -68,9 +68,9 @@ void Segmenter::write_next(std::uint8_t* segment) {
   const std::span frame(segment, next_length());
   std::memcpy(segment, headers_.data(), headers_.size());
   std::memcpy(segment + headers_.size(), payload_.data(), frame.size() - headers_.size());
-  mend_ip(frame.subspan(ip_));
-  mend_transport(frame.subspan(transport_));
-  if (ip_ != outer_.network_offset) mend_tunnel(frame);
+  update_ip_header(frame.subspan(ip_));
+  update_transport_header(frame.subspan(transport_));
+  if (ip_ != outer_.network_offset) update_tunnel_headers(frame);
   // PPPoE has a length too, which counts PPP's protocol.
   const std::size_t ip = outer_.network_offset;
   if (ip >= sizeof(EthernetHeader) + kPppoeBytes &&
@@ -85,7 +85,7 @@ void Segmenter::skip_next() {
   ++taken_;
 }
 
-void Segmenter::mend_ip(std::span<std::uint8_t> packet) const {
+void Segmenter::update_ip_header(std::span<std::uint8_t> packet) const {
   if (packet[0] >> 4U == 6) {
     header_at<Ipv6Header>(packet.data()).payload_length =
         as_length(packet.size() - sizeof(Ipv6Header));
@@ -98,7 +98,7 @@ void Segmenter::mend_ip(std::span<std::uint8_t> packet) const {
   ip.checksum = Checksum().add(packet.first(ip.header_length())).field();
 }
 
-void Segmenter::mend_transport(std::span<std::uint8_t> datagram) const {
+void Segmenter::update_transport_header(std::span<std::uint8_t> datagram) const {
   Checksum sum = Checksum(pseudo_header_).add(as_length(datagram.size()));
   if (!is_tcp_) {
     auto& udp = header_at<UdpHeader>(datagram.data());
@@ -115,10 +115,10 @@ void Segmenter::mend_transport(std::span<std::uint8_t> datagram) const {
   tcp.checksum = sum.add(datagram).field();
 }
 
-void Segmenter::mend_tunnel(std::span<std::uint8_t> segment) const {
+void Segmenter::update_tunnel_headers(std::span<std::uint8_t> segment) const {
   constexpr std::uint8_t kGreHasChecksum = 0x80;
   constexpr std::size_t kGreChecksumOffset = 4;
-  mend_ip(segment.subspan(outer_.network_offset));
+  update_ip_header(segment.subspan(outer_.network_offset));
   const std::span tunnel = segment.subspan(outer_.transport_offset);
   if (outer_.protocol == protocol::kUdp) {
     auto& udp = header_at<UdpHeader>(tunnel.data());

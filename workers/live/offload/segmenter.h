@@ -27,9 +27,9 @@ class Segmenter {
 
  private:
   std::optional<std::size_t> find_inner_ip(std::span<const std::uint8_t> frame) const;
-  void mend_ip(std::span<std::uint8_t> packet) const;
-  void mend_transport(std::span<std::uint8_t> datagram) const;
-  void mend_tunnel(std::span<std::uint8_t> segment) const;
+  void update_ip_header(std::span<std::uint8_t> packet) const;
+  void update_transport_header(std::span<std::uint8_t> datagram) const;
+  void update_tunnel_headers(std::span<std::uint8_t> segment) const;
 
   std::span<const std::uint8_t> headers_;
   std::span<const std::uint8_t> payload_;  // What is left of it.

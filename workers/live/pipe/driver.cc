@@ -21,7 +21,7 @@ class PipeDriver final : public Driver {
   Opened open(const Config& config, Queues queues) override {
     close();
     if (queues == Queues::kOnePerCore) {
-      throw NoReta(configs_.front(), "a pipe has one receive queue");
+      throw NoReta(configs_.front(), "a pipe has only one receive queue");
     }
     pools_.open(config, PipePort::kLongestFrame);
 
@@ -37,9 +37,7 @@ class PipeDriver final : public Driver {
     return pools_.close();
   }
 
-  void release(CoreId core, const Packet& packet) override {
-    pools_[core].give_back(static_cast<BufferPool::Buffer*>(packet.buffer));
-  }
+  void release(CoreId core, const Packet& packet) override { pools_.release(core, packet); }
 
   std::vector<std::string> warnings() const override { return pools_.warnings(); }
 

@@ -26,10 +26,10 @@ constexpr std::size_t kControlsAt = 64;
 constexpr std::size_t kRingsAt = 65'536;
 static_assert(sizeof(Pipes::Control) == 8256, "the format has changed");
 
-// Locks on bytes 0 and 1 hold the ends. One on this byte is held while an end is being taken.
-constexpr off_t kDoor = 2;
-constexpr int kMostKnocks = 5000;
-constexpr std::chrono::milliseconds kKnockPause{1};
+// A process holds an end by a lock on byte 0 or 1. It locks this byte while it chooses an end.
+constexpr off_t kSetupLockByte = 2;
+constexpr int kMostLockAttempts = 5000;
+constexpr std::chrono::milliseconds kLockRetryPause{1};
 
 std::size_t bytes_each_way(std::uint32_t slots) {
   return Pipes::kCount * slots * Pipes::kBytesPerSlot;
@@ -73,7 +73,8 @@ void make_file(const std::string& path) {
 }
 
 void check_kind_and_owner(const struct stat& status) {
-  if (S_ISLNK(status.st_mode)) throw std::runtime_error("a symbolic link is not followed");
+  if (S_ISLNK(status.st_mode))
+    throw std::runtime_error("the path is a symbolic link; give the path of the file itself");
   if (!S_ISREG(status.st_mode)) throw std::runtime_error("the path is not a regular file");
   // Anyone can put a file in /dev/shm, and would then get the traffic.
   if (status.st_uid != geteuid() && status.st_uid != 0) {
@@ -109,10 +110,11 @@ bool set_lock(const FileDescriptor& file, decltype(flock::l_type) type, off_t fi
   return false;
 }
 
-void lock_door(const FileDescriptor& file) {
-  for (int knocks = 0; !set_lock(file, F_WRLCK, kDoor); ++knocks) {
-    if (knocks == kMostKnocks) throw std::runtime_error("another process keeps the file locked");
-    std::this_thread::sleep_for(kKnockPause);
+void take_setup_lock(const FileDescriptor& file) {
+  for (int attempts = 0; !set_lock(file, F_WRLCK, kSetupLockByte); ++attempts) {
+    if (attempts == kMostLockAttempts)
+      throw std::runtime_error("another process keeps the file locked");
+    std::this_thread::sleep_for(kLockRetryPause);
   }
 }
 
@@ -132,9 +134,9 @@ PipeFile::PipeFile(const std::string& path, std::uint32_t slots)
 
 PipeFile::End PipeFile::take_end(const FileDescriptor& file, std::uint32_t slots) {
   if (!is_pipe_size(slots)) {
-    throw std::runtime_error("a pipe's slots must be a power of two from 64 to 32768");
+    throw std::runtime_error("a pipe's queue_size must be a power of two from 64 to 32768");
   }
-  lock_door(file);
+  take_setup_lock(file);
   End end{.number = 0, .slots = read_header(file).slots};
   if (set_lock(file, F_WRLCK, 0, 2)) {
     // Nothing says which end was this process's before, so old frames might be its own.
@@ -147,7 +149,7 @@ PipeFile::End PipeFile::take_end(const FileDescriptor& file, std::uint32_t slots
   if (!is_pipe_size(end.slots) || status_of(file).st_size != file_bytes(end.slots)) {
     throw std::runtime_error("the pipe file is damaged; stop the process at its other end");
   }
-  set_lock(file, F_UNLCK, kDoor);
+  set_lock(file, F_UNLCK, kSetupLockByte);
   return end;
 }
 

@@ -2,9 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cstring>
-#include <functional>
-
 namespace flowshift {
 
 static_assert(kMaxCores <= Pipes::kCount);
@@ -83,7 +80,8 @@ std::vector<std::string> PipePort::warnings() const {
   }
   if (broken_.get() != 0) {
     lines.push_back(
-        config().says("dropping frames, since the peer wrote an impossible length or position"));
+        config().says("dropping frames, because the process at the other end wrote an invalid "
+                      "length or position"));
   }
   return lines;
 }

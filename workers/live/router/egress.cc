@@ -63,7 +63,8 @@ bool set_vlan(Packet& packet, const LinkHeader& header, std::uint16_t vlan, TxPo
   constexpr std::size_t kAddresses = offsetof(EthernetHeader, type);
   const bool is_tagged = header.size != sizeof(EthernetHeader);
   if (is_tagged != (vlan != 0)) {
-    const int growth = is_tagged ? -static_cast<int>(kVlanTagSize) : static_cast<int>(kVlanTagSize);
+    const int growth =
+        is_tagged ? -static_cast<int>(kVlanTagBytes) : static_cast<int>(kVlanTagBytes);
     if (!tx_ports.reshape(packet, {.data = packet.data - growth,
                                    .length = packet.length + growth,
                                    .wire_length = packet.wire_length + growth})) {

@@ -29,7 +29,7 @@ void Fib::write_below(Entry& entry, const std::uint8_t* prefix, unsigned bits_us
   if (leaf >> kValueBits < length) merge_if_uniform(entry, bits_used);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): likewise.
+// NOLINTNEXTLINE(misc-no-recursion): once for each byte of an address.
 void Fib::overwrite(Entry& entry, unsigned length, std::uint32_t leaf) {
   const std::uint32_t old = entry.load(std::memory_order_relaxed);
   if ((old & kIsNode) != 0) {

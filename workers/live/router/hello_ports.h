@@ -11,7 +11,8 @@
 
 namespace flowshift {
 
-// Carries a cluster's hellos between the agent and a routed hop's ports, which only cores may use.
+// Carries a cluster's hellos between the control thread and a routed hop's ports, which only cores
+// may use.
 class HelloPorts final : public ClusterLinks {
  public:
   HelloPorts(std::span<Port* const> ports, ControlPlane& control_plane, ProxyArp& proxy_arp)

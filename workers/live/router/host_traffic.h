@@ -21,10 +21,11 @@ class HostTraffic {
   HostTraffic(ControlPlane& control_plane, ProxyArp& proxy_arp, SharedAddresses& shared,
               std::size_t ports);
 
-  // Copies the frame. Returns `kind`, or why the host did not get it.
+  // Copies the frame. Returns `kind`, or why the control plane did not get it.
   Drop deliver(const Packet& packet, Sender sender, Drop kind, Nanos now);
 
-  // Sends what the host has sent. Any core may call it at each poll, and none waits for another.
+  // Transmits what the control plane has sent. Any core may call it at each poll, and none waits
+  // for another.
   void serve(TxPorts& tx_ports, Nanos now) {
     if (now >= due_.load(std::memory_order_relaxed)) [[unlikely]]
       send_frames(tx_ports, now);

@@ -153,7 +153,7 @@ template <typename Header>
     if (!shared_.contains(ip->destination) || !shared_.is_for_chains(packet.frame(), burst.now))
       return screen_own(packet, *ip, back, path, burst);
   } else if (hops_left(*ip) <= 1) [[unlikely]] {
-    complain(packet, kTimeExceeded, burst);
+    send_icmp_error(packet, kTimeExceeded, burst);
     return Drop::kTtlExceeded;
   }
   if (length_of(*ip) > std::min(path.mtu, burst.table.interfaces().smallest_mtu)) [[unlikely]]
@@ -192,7 +192,7 @@ template <typename Header>
   const std::uint16_t mtu =
       shared_.contains(ip.destination) ? burst.table.interfaces().smallest_mtu : path.mtu;
   if (length_of(ip) <= mtu || may_fragment(ip)) return Drop::kNone;
-  complain(packet, too_big_for(mtu), burst);
+  send_icmp_error(packet, too_big_for(mtu), burst);
   return Drop::kTooLong;
 }
 

@@ -11,8 +11,6 @@
 
 namespace flowshift {
 
-constexpr std::size_t kVlanTagSize = 4;
-
 struct LinkHeader {
   std::size_t size;  // 0 if the frame is too short to have one.
   Be16 type;
@@ -21,11 +19,11 @@ struct LinkHeader {
 
 inline LinkHeader link_header_of(std::span<const std::uint8_t> frame) {
   constexpr std::size_t kPlain = sizeof(EthernetHeader);
-  if (frame.size() < kPlain + kVlanTagSize) [[unlikely]]
+  if (frame.size() < kPlain + kVlanTagBytes) [[unlikely]]
     return {};
   const Be16 type = header_at<EthernetHeader>(frame.data()).type;
   if (type != Be16{ether_type::kVlan}) return {.size = kPlain, .type = type};
-  return {.size = kPlain + kVlanTagSize,
+  return {.size = kPlain + kVlanTagBytes,
           .type = header_at<Be16>(&frame[kPlain + sizeof(Be16)]),
           .vlan = static_cast<std::uint16_t>(header_at<Be16>(&frame[kPlain]).value() %
                                              PortVlan::kVlans)};

@@ -21,7 +21,7 @@ inline Be32 narrowed(const Ipv6Address& address) {
   return Be32{static_cast<std::uint32_t>(address.low.value())};
 }
 
-// A host on one of the links.
+// A machine on one of the links.
 struct Neighbour {
   Ipv6Address address;
   PortVlan link;

@@ -12,7 +12,8 @@
 namespace flowshift {
 
 // Neighbours' Ethernet addresses, for one writer at a time and any number of readers. A slot's
-// generation changes with its tenant, so a reader cannot pair one tenant with another's address.
+// generation changes with its neighbour, so a reader cannot pair one neighbour with another's
+// address.
 class NeighbourTable {
  public:
   static constexpr std::size_t kSets = 2048;
@@ -77,7 +78,7 @@ class NeighbourTable {
     std::atomic<std::uint64_t> high;
     std::atomic<std::uint64_t> low;
     std::atomic<Binding> binding;
-    std::atomic<std::uint32_t> generation;  // Odd while it has a tenant.
+    std::atomic<std::uint32_t> generation;  // Odd while the slot is in use.
     std::atomic<bool> used;
   };
 

@@ -7,7 +7,7 @@
 namespace flowshift {
 namespace {
 
-constexpr std::size_t kLettersAtOnce = 4 * kBatch;
+constexpr std::size_t kMostPerServe = 4 * kBatch;
 // The table is swept a little at a time, in about a quarter of a second.
 constexpr Nanos kSweepPeriod = kMillisecond;
 constexpr std::size_t kSlotsEachPeriod = 64;
@@ -33,23 +33,23 @@ void Resolver::serve(TxPorts& tx_ports, Nanos now) {
       elapsed(last_sweep_.load(std::memory_order_relaxed), now) >= kSweepPeriod;
   if (!is_sweep_due && mailbox_.seems_empty() && control_plane_->news().seems_empty()) return;
   if (is_served_.exchange(true, std::memory_order_acquire)) return;
-  for (std::size_t count = 0; count < kLettersAtOnce; ++count) {
+  for (std::size_t count = 0; count < kMostPerServe; ++count) {
     const std::optional<ControlPlane::News> news = control_plane_->news().take();
     if (news) take_news(*news, tx_ports, now);
-    std::optional<Letter> letter = mailbox_.take();
-    if (!letter && !news) break;
-    if (!letter) continue;
-    send_or_hold(*letter, tx_ports, now);
-    --posted_for(letter->neighbour);
+    std::optional<PendingPacket> pending = mailbox_.take();
+    if (!pending && !news) break;
+    if (!pending) continue;
+    send_or_hold(*pending, tx_ports, now);
+    --posted_for(pending->neighbour);
   }
   sweep(tx_ports, now);
   is_served_.store(false, std::memory_order_release);
 }
 
-void Resolver::send_or_hold(Letter& letter, TxPorts& tx_ports, Nanos now) {
-  const Neighbour& neighbour = letter.neighbour;
+void Resolver::send_or_hold(PendingPacket& pending, TxPorts& tx_ports, Nanos now) {
+  const Neighbour& neighbour = pending.neighbour;
   if (MacAddress mac; table_.use(neighbour, mac)) {
-    send_to(letter.packet, neighbour, mac, letter.mtu, tx_ports);
+    send_to(pending.packet, neighbour, mac, pending.mtu, tx_ports);
     if (posted_for(neighbour) == 1) tx_ports.linger(neighbour.link.port());
     return;
   }
@@ -59,12 +59,12 @@ void Resolver::send_or_hold(Letter& letter, TxPorts& tx_ports, Nanos now) {
     if (slot) ask(records_[*slot], now);
   }
   if (!slot || records_[*slot].held.size() == kHeldForEach ||
-      !held_.push(records_[*slot].held, letter.packet)) {
-    tx_ports.drop(letter.packet, Drop::kNeighbourHoldFull);
+      !held_.push(records_[*slot].held, pending.packet)) {
+    tx_ports.drop(pending.packet, Drop::kNeighbourHoldFull);
     return;
   }
   Record& record = records_[*slot];
-  record.mtu = record.held.size() == 1 ? letter.mtu : std::min(record.mtu, letter.mtu);
+  record.mtu = record.held.size() == 1 ? pending.mtu : std::min(record.mtu, pending.mtu);
 }
 
 void Resolver::take_news(const ControlPlane::News& news, TxPorts& tx_ports, Nanos now) {
@@ -95,7 +95,7 @@ void Resolver::sweep(TxPorts& tx_ports, Nanos now) {
       elapsed(last_sweep_.load(std::memory_order_relaxed), now) / kSweepPeriod;
   if (periods == 0) return;
   last_sweep_.store(now, std::memory_order_relaxed);
-  expire_doubted();
+  begin_rechecks();
   for (std::size_t left = std::min(periods * kSlotsEachPeriod, records_.size()); left != 0;
        --left) {
     const std::size_t slot = next_swept_++ % NeighbourTable::kSlots;
@@ -110,9 +110,9 @@ void Resolver::sweep(TxPorts& tx_ports, Nanos now) {
   }
 }
 
-void Resolver::expire_doubted() {
-  if (doubted_ports_.load(std::memory_order_relaxed) == 0) return;
-  const std::uint32_t ports = doubted_ports_.exchange(0);
+void Resolver::begin_rechecks() {
+  if (ports_to_recheck_.load(std::memory_order_relaxed) == 0) return;
+  const std::uint32_t ports = ports_to_recheck_.exchange(0);
   for (Record& record : records_) {
     if (!record.neighbour || (ports >> record.neighbour->link.port() & 1U) == 0) continue;
     record.attempts = 0;
@@ -134,7 +134,8 @@ std::optional<std::size_t> Resolver::slot_of(const Neighbour& neighbour) const {
   return std::nullopt;
 }
 
-// A free slot, or else that of one who has not answered. A scan cannot displace live neighbours.
+// A free slot, or else that of a neighbour that has not answered. A scan cannot displace live
+// neighbours.
 std::optional<std::size_t> Resolver::make_slot(const Neighbour& neighbour, TxPorts& tx_ports) {
   const std::size_t slot = std::ranges::min(
       NeighbourTable::slots_for(neighbour), {},
@@ -153,9 +154,9 @@ void Resolver::forget(std::size_t slot, TxPorts& tx_ports) {
 }
 
 void Resolver::abandon(TxPorts& tx_ports) {
-  while (const std::optional<Letter> letter = mailbox_.take()) {
-    tx_ports.drop(letter->packet, Drop::kNoNeighbour);
-    --posted_for(letter->neighbour);
+  while (const std::optional<PendingPacket> pending = mailbox_.take()) {
+    tx_ports.drop(pending->packet, Drop::kNoNeighbour);
+    --posted_for(pending->neighbour);
   }
   for (std::size_t slot = 0; slot < records_.size(); ++slot) {
     if (records_[slot].held.size() != 0) forget(slot, tx_ports);

@@ -50,7 +50,7 @@ class Resolver {
                TxPorts& tx_ports);
 
   // Any thread. The port's neighbours are asked again, or forgotten if they have no traffic.
-  void doubt(PortId port) { doubted_ports_ |= 1U << port; }
+  void recheck(PortId port) { ports_to_recheck_ |= 1U << port; }
 
   // Call it after posting, and every few milliseconds.
   void serve(TxPorts& tx_ports, Nanos now);
@@ -58,7 +58,7 @@ class Resolver {
   void abandon(TxPorts& tx_ports);
 
  private:
-  struct Letter {
+  struct PendingPacket {
     Packet packet;
     Neighbour neighbour;
     std::uint16_t mtu;
@@ -78,10 +78,10 @@ class Resolver {
     return posted_[NeighbourTable::set_of(neighbour)];
   }
 
-  void send_or_hold(Letter& letter, TxPorts& tx_ports, Nanos now);
+  void send_or_hold(PendingPacket& pending, TxPorts& tx_ports, Nanos now);
   void take_news(const ControlPlane::News& news, TxPorts& tx_ports, Nanos now);
   void sweep(TxPorts& tx_ports, Nanos now);
-  void expire_doubted();
+  void begin_rechecks();
   void ask(Record& record, Nanos now);
 
   std::optional<std::size_t> slot_of(const Neighbour& neighbour) const;
@@ -90,10 +90,10 @@ class Resolver {
 
   ControlPlane* control_plane_;
   NeighbourTable table_;
-  std::atomic<std::uint32_t> doubted_ports_{0};
+  std::atomic<std::uint32_t> ports_to_recheck_{0};
   std::array<std::atomic<std::uint32_t>, NeighbourTable::kSets> posted_{};  // Packets, by set.
 
-  alignas(kCacheLine) Mailbox<Letter, 2048> mailbox_;
+  alignas(kCacheLine) Mailbox<PendingPacket, 2048> mailbox_;
   std::atomic<bool> is_served_{false};
   std::atomic<Nanos> last_sweep_{0};
 

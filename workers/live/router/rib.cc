@@ -180,7 +180,8 @@ Rib::Paths::iterator Rib::use_path(const RouteTarget& target) {
   auto found = paths_.find(target);
   if (found == paths_.end()) {
     if (free_numbers_.empty()) {
-      if (numbers_used_ == ForwardingTable::kMostPaths) throw std::length_error("too many paths");
+      if (numbers_used_ == ForwardingTable::kMostPaths)
+        throw std::length_error("the routes have too many different sets of next hops");
       free_numbers_.push_back(numbers_used_++);
     }
     found = paths_.emplace(target, SharedPath{.number = free_numbers_.back()}).first;
@@ -247,7 +248,7 @@ void Rib::publish() {
   for (Fib& fib : table_->fibs_) fib.reuse_retired_nodes();
 }
 
-// Adding nothing orders this thread's earlier stores before whatever a reader does next.
+// fetch_add(0) orders this thread's earlier stores before whatever a reader does next.
 void Rib::wait_for_readers() const {
   for (auto& [turns] : table_->readers_) {
     const std::uint64_t seen = turns.fetch_add(0);

@@ -62,7 +62,7 @@ class Rib {
   // These take effect at once. add() throws std::length_error if there is no room.
   void add(const KernelRoute& route, Place place);
   void remove(const KernelRoute& route);
-  // The kernel removes some routes without a word. Between these two, add() all that it has.
+  // The kernel removes some routes without reporting it. Between these two, add() all that it has.
   void begin_listing();
   void end_listing();
 

@@ -61,9 +61,9 @@ Neighbour neighbour_for(const NextHop& hop, const Address& destination) {
 }  // namespace
 
 // Collects neighbouring packets for one port into a batch, and remembers the burst's gateways.
-class Router::Departures {
+class Router::OutputBatcher {
  public:
-  explicit Departures(TxPorts& tx_ports) : tx_ports_(&tx_ports) {}
+  explicit OutputBatcher(TxPorts& tx_ports) : tx_ports_(&tx_ports) {}
 
   // As Resolver::find().
   bool find(Resolver& resolver, const NextHop& hop, const auto& destination, MacAddress& mac) {
@@ -130,7 +130,7 @@ void Router::serve(const Config& config, const ChainSet& chains) {
 void Router::on_link_change(PortId port, bool is_up) {
   control_plane_->set_port_up(port, is_up);
   if (!is_up) return;
-  resolver_.doubt(port);
+  resolver_.recheck(port);
   proxy_arp_.announce_again(port);
 }
 
@@ -138,16 +138,16 @@ void Router::on_link_change(PortId port, bool is_up) {
   {
     const Reader table(control_plane_->table(), tx_ports.core());
     const Burst burst{.table = table, .tx_ports = tx_ports, .now = now};
-    Departures departures(tx_ports);
+    OutputBatcher batcher(tx_ports);
     for (Packet* packet : packets) {
       const LinkHeader header = link_header_of(packet->frame());
       const Drop reason = header.type == Be16{ether_type::kIpv4}
-                              ? route<Ipv4Header>(*packet, header, burst, departures)
-                              : route<Ipv6Header>(*packet, header, burst, departures);
+                              ? route<Ipv4Header>(*packet, header, burst, batcher)
+                              : route<Ipv6Header>(*packet, header, burst, batcher);
       if (reason != Drop::kNone) [[unlikely]]
         tx_ports.drop(*packet, reason);
     }
-    departures.flush();
+    batcher.flush();
   }
   resolver_.serve(tx_ports, now);
   return packets.size();
@@ -156,7 +156,7 @@ void Router::on_link_change(PortId port, bool is_up) {
 // A function may have changed anything.
 template <typename Header>
 inline Drop Router::route(Packet& packet, const LinkHeader& header, const Burst& burst,
-                          Departures& departures) {
+                          OutputBatcher& batcher) {
   auto* ip = whole_packet_in<Header>(packet.frame(), header.size);
   if (ip == nullptr ||
       (std::is_same_v<Header, Ipv6Header> && header.type != Be16{ether_type::kIpv6})) [[unlikely]] {
@@ -173,7 +173,7 @@ inline Drop Router::route(Packet& packet, const LinkHeader& header, const Burst&
 
   const bool is_too_long = length_of(*ip) > hop.mtu;
   if (is_too_long || is_syn(transport_of(*ip))) [[unlikely]]
-    make_fit(packet, header, *ip, hop, burst);
+    adapt_to_mtu(packet, header, *ip, hop, burst);
   count_hop(*ip);
   if ((header.size != sizeof(EthernetHeader) || link.vlan() != 0) &&
       !set_vlan(packet, header, link.vlan(), burst.tx_ports)) {
@@ -181,12 +181,12 @@ inline Drop Router::route(Packet& packet, const LinkHeader& header, const Burst&
   }
   auto& ethernet = header_at<EthernetHeader>(packet.data);
   ethernet.source = hop.source;
-  const bool is_known = departures.find(resolver_, hop, ip->destination, ethernet.destination);
+  const bool is_known = batcher.find(resolver_, hop, ip->destination, ethernet.destination);
   if (is_known && !is_too_long) [[likely]] {
-    departures.add(link.port(), packet);
+    batcher.add(link.port(), packet);
     return Drop::kNone;
   }
-  departures.flush();  // Another core may send this packet at once.
+  batcher.flush();  // Another core may send this packet at once.
   is_known
       ? send_within_mtu(packet, link.port(), hop.mtu, burst.tx_ports)
       : resolver_.deliver(packet, neighbour_for(hop, ip->destination), hop.mtu, burst.tx_ports);
@@ -207,7 +207,7 @@ template <typename Header>
     case Path::Kind::kNoRoute:
       if (!is_outside_[packet.port] &&
           may_come_from(ip.source, burst.table.path_to(ip.source), entry, burst.table)) {
-        complain(packet, kNetworkUnreachable, burst);
+        send_icmp_error(packet, kNetworkUnreachable, burst);
       }
       break;
     case Path::Kind::kBlackhole:
@@ -218,8 +218,8 @@ template <typename Header>
 
 // The answers to a SYN will have to fit both links, whatever becomes of ICMP on their way.
 template <typename Header>
-[[gnu::noinline]] void Router::make_fit(Packet& packet, const LinkHeader& header, Header& ip,
-                                        const NextHop& hop, const Burst& burst) {
+[[gnu::noinline]] void Router::adapt_to_mtu(Packet& packet, const LinkHeader& header, Header& ip,
+                                            const NextHop& hop, const Burst& burst) {
   if (const Transport transport = transport_of(ip); is_syn(transport)) {
     const RoutedInterface* entry = burst.table.interfaces().at(PortVlan(packet.port, header.vlan));
     const std::size_t mtu = std::min(hop.mtu, entry != nullptr ? entry->mtu : hop.mtu);
@@ -258,7 +258,7 @@ std::optional<AnyAddress> Router::own_address_for(const Packet& packet, const Re
   return std::nullopt;
 }
 
-void Router::complain(const Packet& packet, const IcmpError& error, const Burst& burst) {
+void Router::send_icmp_error(const Packet& packet, const IcmpError& error, const Burst& burst) {
   const std::optional<AnyAddress> source = own_address_for(packet, burst.table);
   RateLimit& limit = error.mtu != 0 ? too_big_errors_ : errors_;
   if (!source || !limit.allows(burst.now)) return;

@@ -48,7 +48,7 @@ class Router final : public Forwarding {
 
  private:
   using Reader = ForwardingTable::Reader;
-  class Departures;
+  class OutputBatcher;
 
   // What each step needs besides its packet.
   struct Burst {
@@ -73,13 +73,13 @@ class Router final : public Forwarding {
   Drop screen_long(const Packet& packet, const Header& ip, const Path& path, const Burst& burst);
 
   template <typename Header>
-  Drop route(Packet& packet, const LinkHeader& header, const Burst& burst, Departures& departures);
+  Drop route(Packet& packet, const LinkHeader& header, const Burst& burst, OutputBatcher& batcher);
   template <typename Header>
   Drop refuse(const Packet& packet, const Header& ip, PortVlan entry, const Path& path,
               const Burst& burst);
   template <typename Header>
-  void make_fit(Packet& packet, const LinkHeader& header, Header& ip, const NextHop& hop,
-                const Burst& burst);
+  void adapt_to_mtu(Packet& packet, const LinkHeader& header, Header& ip, const NextHop& hop,
+                    const Burst& burst);
 
   template <typename Address>
   bool may_come_from(const Address& source, const Path& back, PortVlan link,
@@ -87,7 +87,7 @@ class Router final : public Forwarding {
     return back.leaves_by(link) && !proxy_arp_.answers_for(source, link, table);
   }
   static std::optional<AnyAddress> own_address_for(const Packet& packet, const Reader& table);
-  void complain(const Packet& packet, const IcmpError& error, const Burst& burst);
+  void send_icmp_error(const Packet& packet, const IcmpError& error, const Burst& burst);
   void answer(const Packet& cause, std::span<std::uint8_t> frame, const Reader& table,
               TxPorts& tx_ports);
   template <typename Header>

@@ -78,7 +78,7 @@ void SharedAddresses::note_host_frame(std::span<std::uint8_t> frame, Nanos now) 
   parse(frame, frame.size(), layout);
   if (!layout.is_ip()) return;
   visit_tuple(frame.data(), layout, [&](const auto& tuple) {
-    // Anyone can make the host send echo replies, errors and resets.
+    // Anyone can make the kernel send echo replies, errors and resets.
     const bool is_answer =
         is_icmp(layout.protocol)
             ? tuple.ports.source == Be16{0}

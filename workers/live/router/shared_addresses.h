@@ -13,7 +13,7 @@
 namespace flowshift {
 
 // The addresses that functions answer for. Where the hop has one of them too, as when a NAT uses
-// the uplink's own address, this tells the host's packets from the chains'.
+// the uplink's own address, this tells the kernel's packets from the chains'.
 class SharedAddresses {
  public:
   // While no core runs. `services` must last until the next call.
@@ -25,8 +25,8 @@ class SharedAddresses {
 
   // For an IP packet to one of the hop's own addresses.
   bool is_for_chains(std::span<std::uint8_t> frame, Nanos now) const;
-  // So that the answers to a frame that the host sends go to the host. One core at a time may call
-  // it.
+  // So that the answers to a frame that the kernel sends go to the kernel. One core at a time may
+  // call it.
   void note_host_frame(std::span<std::uint8_t> frame, Nanos now);
 
  private:
@@ -35,7 +35,7 @@ class SharedAddresses {
   template <typename Address>
   bool is_for_chains(std::span<std::uint8_t> frame, const Layout& layout,
                      const Tuple<Address>& tuple, Nanos now) const;
-  // As the host sends it.
+  // `tuple` is as the kernel sends it.
   template <typename Address>
   bool is_hosts_connection(const Tuple<Address>& tuple, std::uint8_t transport, Nanos now) const;
 

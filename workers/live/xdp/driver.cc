@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <optional>
 
 #include "workers/bpf/bpf.h"
 #include "workers/bpf/redirect.bpf.h"
@@ -27,7 +26,8 @@ class XdpDriver final : public Driver {
   Opened open(const Config& config, Queues queues) override {
     close();
     if (queues == Queues::kOnePerCore)
-      throw NoReta(devices_.front().port, "af_xdp leaves steering to the device");
+      throw NoReta(devices_.front().port,
+                   "the worker cannot steer an af_xdp port's packets to queues");
     cores_ = config.cores;
     const std::vector<int>& first = devices_.front().port.inherited;
     umem_ = first.size() <= kSockets

@@ -21,11 +21,11 @@ XdpPort::XdpPort(PortConfig config, const Interface& interface, const Setting& s
     : Port(std::move(config)),
       interface_(interface),
       setting_(setting),
-      promiscuity_(this->config()),
+      promiscuous_socket_(this->config()),
       control_(this->config().device),
       device_losses_(interface.index, DeviceLosses::Side::kReceive),
       readings_(setting.queues) {
-  promiscuity_.make_promiscuous(interface.index);
+  promiscuous_socket_.make_promiscuous(interface.index);
   try {
     open_sockets();
   } catch (...) {
@@ -43,7 +43,8 @@ XdpPort::~XdpPort() { close_sockets(); }
 void XdpPort::open_sockets() {
   const std::span inherited = std::exchange(setting_.inherited_sockets, {});
   if (!inherited.empty() && inherited.size() != interface_.receive_queues)
-    throw PortError(config(), "the number of its queues has just changed");
+    throw PortError(config(),
+                    "the number of the device's receive queues changed during the upgrade");
   for (std::uint32_t queue = 0; queue < interface_.receive_queues; ++queue) {
     const XdpSocket::Place place{.port = &config(),
                                  .borrower = setting_.borrower,
@@ -51,8 +52,7 @@ void XdpPort::open_sockets() {
                                  .queue = queue};
     if (inherited.empty()) {
       sockets_.emplace_back(place, *setting_.umem, queue == 0 ? nullptr : &sockets_.front());
-      ensure(bpf::update(setting_.socket_map, queue, sockets_.back().descriptor()),
-             "cannot write to an eBPF map");
+      bpf::write(setting_.socket_map, queue, sockets_.back().descriptor());
     } else {
       sockets_.emplace_back(place, *setting_.umem, inherited[queue]);
     }
@@ -104,7 +104,7 @@ LinkStatus XdpPort::probe() {
   if (link.state == LinkState::kUp && elapsed(queues_checked_, now) >= kQueueCheckPeriod) {
     queues_checked_ = now;
     if (control_.receive_queues() > sockets_.size())
-      link = {.state = LinkState::kResetting, .cause = "the device has more queues now"};
+      link = {.state = LinkState::kResetting, .cause = "the device has gained receive queues"};
   }
   set_up(link.state == LinkState::kUp);
   return link;
@@ -198,8 +198,8 @@ Unsent XdpPort::unsent() const {
 std::vector<std::string> XdpPort::warnings() const {
   if (!interface_.strips_vlan_tags) return {};
   return {
-      config().says("the device takes VLAN tags off before XDP sees them, and cannot be "
-                    "stopped; tagged frames would leave untagged")};
+      config().says("the device takes VLAN tags off before XDP sees them, and this cannot be "
+                    "turned off, so tagged frames will leave untagged")};
 }
 
 }  // namespace flowshift

@@ -76,7 +76,7 @@ class XdpPort final : public Port {
 
   Interface interface_;
   Setting setting_;
-  PacketSocket promiscuity_;
+  PacketSocket promiscuous_socket_;
   DeviceControl control_;
   DeviceLosses device_losses_;
   std::deque<XdpSocket> sockets_;

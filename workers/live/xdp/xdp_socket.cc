@@ -180,8 +180,7 @@ void XdpSocket::Sender::wake_kernel() {
     const std::uint32_t before = std::exchange(taken, read_shared(ring.consumer));
     if (!has_failed || taken == before) return;
     if (errno == EBUSY) {
-      lost_packets_.add();
-      lost_bytes_.add(xsk_ring_prod__tx_desc(&ring, taken - 1)->len);
+      count_lost(xsk_ring_prod__tx_desc(&ring, taken - 1)->len);
     }
     if (taken == ring.cached_prod) return;
   }
@@ -216,14 +215,12 @@ bool XdpSocket::Sender::has_sent_all_but(CoreId core, std::uint64_t recent) {
 void XdpSocket::Sender::count_untaken_as_lost() {
   xsk_ring_prod& ring = socket_->transmit_;
   for (std::uint32_t slot = read_shared(ring.consumer); slot != ring.cached_prod; ++slot) {
-    lost_packets_.add();
-    lost_bytes_.add(xsk_ring_prod__tx_desc(&ring, slot)->len);
+    count_lost(xsk_ring_prod__tx_desc(&ring, slot)->len);
   }
 }
 
 void XdpSocket::Sender::discard(CoreId core, Frame frame) {
-  lost_packets_.add();
-  lost_bytes_.add(frame.len);
+  count_lost(frame.len);
   socket_->umem_->give_back(core, frame.addr);
 }
 

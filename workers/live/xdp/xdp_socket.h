@@ -59,7 +59,7 @@ class XdpSocket {
     bool has_sent_all_but(CoreId core, std::uint64_t recent);
     bool poll(CoreId core);
     void discard(CoreId core, Frame frame);
-    // See PortHandover. The second comes after the socket's own.
+    // See PortHandover. Call take_over() after XdpSocket::take_over().
     void let_go() { pending_ = 0; }
     void take_over() {
       pending_ = socket_->transmit_.cached_prod - socket_->completed_.cached_cons;
@@ -71,6 +71,10 @@ class XdpSocket {
    private:
     void wake_kernel();
     void collect(CoreId core);
+    void count_lost(std::uint32_t bytes) {
+      lost_packets_.add();
+      lost_bytes_.add(bytes);
+    }
 
     XdpSocket* socket_;
     bool is_zero_copy_;
@@ -102,7 +106,7 @@ class XdpSocket {
 
   alignas(kCacheLine) xsk_ring_cons received_{};
   xsk_ring_prod fill_{};
-  std::uint32_t lent_ = 0;  // In those two.
+  std::uint32_t lent_ = 0;  // Buffers in `received_` and `fill_`.
 
   alignas(kCacheLine) xsk_ring_prod transmit_{};
   xsk_ring_cons completed_{};

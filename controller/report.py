@@ -1,4 +1,4 @@
-"""A run's report, as docs/commands.md describes it. Within a version, fields are only added."""
+"""A run's report, as docs/formats.md describes it. Within a version, fields are only added."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What a running worker is doing, as docs/operating.md describes it."""
+"""What a running worker is doing, as docs/formats.md describes it."""
 
 from collections import Counter
 

@@ -173,8 +173,8 @@ def _in_background(replace_worker: Callable[[int], None]) -> None:
         return
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if status == -signal.SIGUSR1:
-        raise FlowshiftError("the upgrade was interrupted, and the running worker goes on")
+        raise FlowshiftError("the upgrade was interrupted, and the running worker keeps forwarding")
     if status < 0:
         death = programs.failure("the new worker", status, "")
-        raise FlowshiftError(f"{death}; the running worker goes on")
+        raise FlowshiftError(f"{death}; the running worker keeps forwarding")
     raise typer.Exit(status)

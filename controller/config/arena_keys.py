@@ -15,7 +15,7 @@ SLICE_PROFILES = ("haswell-8",)
 class Arena(Section):
     """The arena is one block of memory, on huge pages, for the packet buffers of a replay and of
     kernel and pipe ports. It hands out the lowest free address first, which keeps the buffers in
-    use close together (docs/memory.md).
+    use close together (docs/ports.md#the-arena).
     """
 
     size_bytes: Annotated[int, BeforeValidator(arena_size)] = Field(

@@ -60,4 +60,4 @@ def _default(value: Schema) -> str:
 
 
 def _linked(text: str) -> str:
-    return re.sub(r"docs/([\w/]+\.md)(#[\w-]+)?", r"[\1](\1\2)", text)
+    return re.sub(r"docs/([\w/-]+\.md)(#[\w-]+)?", r"[\1](\1\2)", text)

@@ -32,7 +32,7 @@ class Polling(Section):
         alias="target_vacation",
         description="The vacation, which is the mean time for which no thread polls a core's "
         "queues. `auto` takes the longest that the SLOs and the queue sizes allow "
-        "(docs/control.md#the-vacation). Default: `auto`.",
+        "(docs/scheduling.md#metronome). Default: `auto`.",
     )
     long_sleep_ns: Annotated[int | None, duration_or_auto(SHORTEST_VACATION_NS, SECOND)] = Field(
         default=None,

@@ -80,7 +80,7 @@ def usable_cpus() -> int:
 class Reframer(Section):
     """The reframer delays regular packets briefly, so that each flow's packets go through the chain
     together after one lookup (Ghasemirahni et al., NSDI 2022). That slows a cheap chain
-    (docs/performance.md#nat), so measure yours with `flowshift profile`. Priority flows skip it,
+    (docs/figures.md#the-engine), so measure yours with `flowshift profile`. Priority flows skip it,
     its timeout counts against the regular SLO, and it empties before a hand-off. It saves lookups
     only for IPv4 TCP and UDP, and it does not merge segments as GRO does.
     """
@@ -196,7 +196,7 @@ class Worker(Section):
     tls: FileName | None = Field(
         default=None,
         description="A folder with `ca.pem`, `certificate.pem` and `key.pem`, for mutual TLS "
-        "(docs/operating.md#security). `flowshift certificates` makes them. A worker's has the "
+        "(docs/security.md). `flowshift certificates` makes them. A worker's has the "
         "role `serve`; callers give their own with `--tls`.",
     )
     insecure: bool = Field(
@@ -395,7 +395,7 @@ class Chain(Section):
         default=(),
         description="Two names from `ports`, such as `[inside, outside]`. The chain takes only "
         "flows that begin on one of them, and forwards between the two "
-        "(docs/ports.md#a-bump-in-the-wire). `replay` ignores it.",
+        "(docs/ports.md#wires). `replay` ignores it.",
     )
     shard_key: Annotated[
         str, one_of("shard key", lambda: ("five_tuple", "inside_address", "subscriber"))
@@ -404,7 +404,7 @@ class Chain(Section):
         description="What decides a flow's shard. `five_tuple` hashes its addresses, protocol and "
         "TCP or UDP ports. `inside_address` puts all flows of one inside host in one shard. "
         "`subscriber` treats all that a subscriber sends and receives as one flow "
-        "(docs/subscribers.md).",
+        "(docs/functions/subscribers.md).",
     )
     inside: tuple[str, ...] = Field(
         default=(),
@@ -455,7 +455,7 @@ class Control(Section):
     )
     solver: Annotated[str, one_of("solver", solver_names)] = Field(
         default="ortools",
-        description="The optimisation solver that the policy uses (docs/solver.md).",
+        description="The optimisation solver that the policy uses (docs/control.md#the-solver).",
     )
     initial_cores: Cores | None = Field(
         default=None,

@@ -75,7 +75,8 @@ def forwarding(host: Host) -> Iterator[Finding]:
         seen = "a card sends a frame only out of the port that it came in by"
         yield warning(seen, "use one port, or turn smartnic.offload off")
     elif len(wire) > 2:
-        yield warning("XDP forwards on a wire of at most two ports", "use a worker for each pair")
+        seen = "XDP can forward between at most two ports, unless the worker is a routed hop"
+        yield warning(seen, "use a worker for each pair")
 
 
 def program(host: Host, port: Port) -> Iterator[Finding]:

@@ -47,13 +47,14 @@ class Traffic(Section):
     packets: Count | None = None
     flows: Count | None = None
     zipf: float | None = Field(default=None, ge=0)
+    pure_zipf: bool = False
     size: Count | None = None
     mean_size: Count | None = None
     snap: Count | None = None
 
     @model_validator(mode="after")
     def _suits_the_model(self) -> Self:
-        others = {"mean_size"} if self.model == "zipf" else {"zipf", "size"}
+        others = {"mean_size"} if self.model == "zipf" else {"zipf", "pure_zipf", "size"}
         if unused := sorted(self.model_fields_set & others):
             raise ValueError(f"the {self.model} model has no '{unused[0]}'")
         return self

@@ -1,8 +1,8 @@
 # The paper's experiment I. Short flows and a random 0.1% have priority, and the load steps every
-# 10 s. The baselines have the settings that docs/comparison.md found best for their tails.
+# 10 s. The baselines have the settings that gave them their lowest tails (docs/figures.md).
 version: 1
 title: "Traffic classes: NAT and IDS on 8 cores"
-repeats: 3
+repeats: 10
 setup:
   config:
     worker: {cores: 8, shards: 16, max_flows: 16000000}

@@ -2,7 +2,7 @@
 # throughput, as the flows' sizes grow more uneven.
 version: 1
 title: "Lossless rate: IDS on 8 cores"
-repeats: 3
+repeats: 10
 setup:
   config:
     worker: {cores: 8, shards: 128}

@@ -3,6 +3,7 @@
 version: 1
 title: "Overload: NAT on 2 cores, 128-byte packets"
 mode: simulated  # The trace's reader cannot offer these rates.
+repeats: 10
 setup:
   config:
     worker: {cores: 2, shards: 16}

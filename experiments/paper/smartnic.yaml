@@ -3,7 +3,7 @@
 version: 1
 title: "SmartNIC modes: firewall and NAT on 2 cores"
 mode: simulated  # A replay on real cores has no NIC.
-repeats: 3
+repeats: 10
 setup:
   config:
     worker: {cores: 2, shards: 16}

@@ -1,1 +1,1 @@
-"""Flowshift against its peers, on the same packets and one core; see docs/performance.md."""
+"""Flowshift against its peers, on the same packets and one core; see docs/figures.md."""

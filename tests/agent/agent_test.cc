@@ -100,7 +100,7 @@ TEST_F(Worker, RefusesABadPlanByFieldAndKeepsTheOldOne) {
       {owners + "thresholds: 0", "thresholds: 1 entries for 2 shards"},
       {owners + "thresholds: [0, 257]", "thresholds: shard 1 has 257, above 256"},
       {owners + "thresholds: [1, 0]",
-       "thresholds: shard 0 offloads, but its owner, core 1, has no offloader"},
+       "thresholds: shard 0 offloads, but its owner, core 1, has no offloading core"},
       {owners + "offloaders { key: 1 value: 1 }", "offloaders: core 1 offloads to itself"},
       {owners + "offloaders { key: 1 value: 3 }", "offloaders: there is no core 3 among 3"},
       {owners + "pins { shard: 2 }", "pins: there is no shard 2"},

@@ -154,7 +154,7 @@ TEST_F(Succession, ADrainOutlastsNewArgumentsThatLeaveThatBackendAlone) {
   change_to({kTwoBackends});
   EXPECT_THAT(backends_of_new_flows(), ElementsAre(1, 2));
   adjust(1, R"("weight": 2)");
-  EXPECT_THAT(change_to({}), ElementsAre(HasSubstr("it is gone")));
+  EXPECT_THAT(change_to({}), ElementsAre(HasSubstr("that function has been removed")));
 }
 
 TEST_F(Succession, OtherAdjustmentsLastUntilTheArgumentsChange) {
@@ -164,7 +164,7 @@ TEST_F(Succession, OtherAdjustmentsLastUntilTheArgumentsChange) {
   EXPECT_THAT(change_to({kOther, {"dial"}}), IsEmpty());
   EXPECT_EQ(std::exchange(dial_level, 0), 1);
   EXPECT_THAT(change_to({{"dial", R"({"colour": "red"})"}}),
-              ElementsAre("this undoes adjustments to edge/dial: it has new arguments"));
+              ElementsAre("this undoes adjustments to edge/dial: that function has new arguments"));
   EXPECT_EQ(dial_level, 0);
 }
 
@@ -177,8 +177,9 @@ TEST_F(Succession, OnlyAdjustmentsThatDifferUseUpTheMemory) {
     }
     return change_to({{"dial"}, {"monitor"}});
   };
-  const auto refused = HasSubstr("edge/monitor: cannot be changed while it runs");
-  const auto forgotten = HasSubstr("edge/dial: only the latest are remembered");
+  const auto refused = HasSubstr("edge/monitor: has nothing that `flowshift adjust` can change");
+  const auto forgotten =
+      HasSubstr("edge/dial: there were too many, and the worker remembers only the latest");
   constexpr std::size_t kMost = Adjustments::kMostChanges;
   EXPECT_THAT(warnings_after(kMost, 2, 4), ElementsAre(refused));
   EXPECT_THAT(warnings_after(kMost, kMost, 4), ElementsAre(forgotten, refused));

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from flowshift.controller.bess.pipeline import AGENT, Pipeline
+from flowshift.controller.bess.pipeline import MAIN_MODULE, Pipeline
 from flowshift.controller.client import WorkerClient
 from flowshift.controller.config import load_config
 from flowshift.controller.config.message import to_message
@@ -79,7 +79,7 @@ def test_pausing_in_the_middle_of_hand_offs_loses_nothing(flowshift, bessd, addr
     Pipeline(cores=3, replay=replay).lay_out(api, address)
     controller = Controller(flowshift, address, "--policy", "churn", config=MONITOR)
     pauses = 0
-    while api.command(AGENT, "get_summary").state != "finished":
+    while api.command(MAIN_MODULE, "get_summary").state != "finished":
         api.call("PauseAll")
         api.call("ResumeAll")
         pauses += 1

@@ -83,7 +83,7 @@ def test_a_fault_is_named_where_it_stands(tmp_path, old, new, complaint):
         ("status --config cluster.yaml", "--worker: name one host of the cluster: a, b"),
         ("drain cluster.yaml c", "has no host 'c'"),
         ("run cluster.yaml", "start its hosts with `flowshift worker`"),
-        ("upgrade cluster.yaml", "upgraded by a restart"),
+        ("upgrade cluster.yaml", "cannot be upgraded in place"),
         ("controller cluster.yaml cluster.yaml", "a cluster needs a controller of its own"),
         ("replay cluster.yaml cluster.yaml --hosts 2", "--hosts: needs --simulate"),
     ],

@@ -131,6 +131,9 @@ def test_the_file_adds_and_removes_hosts_and_changes_all_their_chains(lab):
         listed = (f"    - name: {each}" for each in entries if each[0] in names)
         (lab.folder / "cluster.yaml").write_text(shared + "".join(listed))
 
+    def status(host="c"):
+        return json.loads(cluster.command(f"status --config cluster.yaml --worker {host} --json"))
+
     list_hosts("a", "b")
     cluster.start_controller()
     cluster.await_shared_by("a", "b")
@@ -144,8 +147,10 @@ def test_the_file_adds_and_removes_hosts_and_changes_all_their_chains(lab):
     lab.edit("cluster.yaml", "32/28}\n", "32/28}\n      - monitor\n")
     assert "its chains differ" in cluster.hosts()["b"]["problem"]
     lab.edit("cluster.yaml", "  hosts:", "  min_hosts: 3\n  hosts:")
+    redirected = status("b")["cluster"]["redirected_packets"]
     assert cluster.command("apply cluster.yaml").count("and 0 ended") == 2
     wait_until(lambda: cluster.metric("cluster_hosts_needed")[""] == 3)
+    assert status("b")["cluster"]["redirected_packets"] >= redirected > 0
     assert cluster.hosts()["b"]["problem"] is None
     lab.edit("cluster.yaml", "32/28}", "32/28, mapping: endpoint_independent}")
     _, refusal = lab.attempt("flowshift apply cluster.yaml --dry-run --tls pki/operator")
@@ -153,9 +158,6 @@ def test_the_file_adds_and_removes_hosts_and_changes_all_their_chains(lab):
 
     result = cluster.end_traffic()
     assert (result["intact"], result["lost"]) == (FLOWS, 0)
-
-    def status():
-        return json.loads(cluster.command("status --config cluster.yaml --worker c --json"))
 
     assert status()["functions"]["edge/monitor"]["packets"] > 0
     wait_until(lambda: (own := status()["cluster"])["shards"] + own["standby_shards"] == 16)

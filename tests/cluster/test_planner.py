@@ -84,22 +84,23 @@ def test_the_standbys_of_a_dead_host_share_its_shards_within_a_second():
     cluster.run(0.2)
     for old, new in zip(before, cluster.planner.map.shards, strict=True):
         assert new.owner == (old.standbys[0] if old.owner == "a" else old.owner)
-    assert "Host a is fenced, since it has fallen silent" in cluster.said
+    cause = "it has stopped answering the controller"
+    assert f"Host a is fenced (taken out of service), since {cause}" in cluster.said
 
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ("answers", "it has fallen silent"),
-        ("is_port_up", "a port of its is down"),
-        ("is_heard", "the other hosts do not hear it on every port"),
+        ("answers", "it has stopped answering the controller"),
+        ("is_port_up", "one of its ports is down"),
+        ("is_heard", "its hellos do not reach the other hosts on every port"),
     ],
 )
 def test_a_host_is_fenced_and_joins_again(fault, cause):
     cluster = FakeCluster(min_hosts=3).run(3)
     setattr(cluster.hosts["b"], fault, False)
     assert "b" not in cluster.run(3).owned()
-    assert cluster.said.count(f"Host b is fenced, since {cause}") == 1
+    assert cluster.said.count(f"Host b is fenced (taken out of service), since {cause}") == 1
     setattr(cluster.hosts["b"], fault, True)
     assert cluster.run(3).owned()["b"] >= 10
 
@@ -112,7 +113,7 @@ def test_a_controller_that_reaches_only_a_few_hosts_fences_none():
     cluster.kill("b")
     assert len(cluster.run(4).owned()) == 3
     assert cluster.run(2).owned() == {"c": SHARDS}
-    assert any("connections are lost" in each for each in cluster.said)
+    assert any("are lost, since no other host had a copy" in each for each in cluster.said)
 
 
 def test_one_of_two_hosts_takes_over_within_a_second():
@@ -203,7 +204,8 @@ def test_a_host_with_other_steering_never_gets_a_shard():
     cluster = FakeCluster()
     cluster.hosts["c"].steering = 1
     assert cluster.run(7).state_of("c") == State.JOINING
-    assert "host c cannot join, since its NAT or shard_key differs from that of a" in cluster.said
+    cause = "its NAT or shard_key settings differ from those of a"
+    assert f"host c cannot join, since {cause}" in cluster.said
 
 
 def test_a_host_with_other_chains_joins_only_once_it_has_the_same():

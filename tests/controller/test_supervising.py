@@ -200,7 +200,7 @@ def test_workers_join_move_and_leave_while_the_rest_go_on(site):
     edited = site.file("a", addresses[0], chain="edited")
     fleet.set_sources(sources(site.file("b", addresses[2]), edited))
     assert site.await_event("b", "leading", 2).endswith(addresses[2])
-    with pytest.raises(InputError, match="is also that of"):
+    with pytest.raises(InputError, match="is already used by"):
         fleet.set_sources(sources(edited, site.file("c", addresses[0])))
     assert [(view.name, view.connections) for view in fleet.views()] == [("b", 1), ("a", 1)]
     assert stays.description.settings == settings

@@ -15,8 +15,8 @@ def test_the_usable_cache_ends_where_loads_near_the_latency_of_memory(machine):
     (finding,) = machine.findings("cache.usable")
     assert (finding.status, finding.seen) == (
         "ok",
-        "a core can use about 16 MiB; "
-        "a load took 1.2 ns in 16 KiB, 24.0 ns in 16 MiB, 90.0 ns in 256 MiB",
+        "a core can use about 16 MiB of cache; "
+        "a memory read took 1.2 ns in 16 KiB, 24.0 ns in 16 MiB, 90.0 ns in 256 MiB",
     )
 
 
@@ -101,4 +101,4 @@ def test_a_user_who_cannot_make_a_group(machine):
 def test_bess_cannot_be_monitored(flowshift):
     text = "chains: [{name: all, functions: []}]\nworker: {host: bess, cache_monitoring: true}"
     said = flowshift.refuse("check", flowshift.write("a.yaml", text))
-    assert "worker.cache_monitoring: only the stand-alone worker" in said
+    assert "worker.cache_monitoring: needs the stand-alone worker" in said

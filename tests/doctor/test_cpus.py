@@ -61,4 +61,4 @@ def test_siblings(machine):
     assert "CPUs 0-1,8-9 are" in finding.seen
     assert "taskset -c 0-3" in finding.fix
     machine.allow("0-1,8-9")
-    assert "4 physical cores" in machine.only("cpus.siblings", "warning").fix
+    assert "4 physical CPU cores" in machine.only("cpus.siblings", "warning").fix

@@ -163,7 +163,7 @@ def test_what_can_be_known_of_a_pci_ports_reta(machine):
     machine.add_pci(ADDRESS, driver="mlx5_core", **MELLANOX)
     (finding,) = machine.findings("reta.pci")
     assert finding.status == "ok"
-    assert "leaves that even" in finding.seen
+    assert "does not rewrite it" in finding.seen
 
 
 @pytest.mark.parametrize("port", [("af_packet", "eth1"), ("vdev", "net_af_packet0,iface=eth1")])

@@ -48,13 +48,16 @@ def test_a_fallback_is_in_the_report(flowshift):
 def test_the_simulator_says_that_it_has_none(flowshift):
     trace = flowshift.generate("--packets", 100)
     report = flowshift.replay(config(flowshift, "{}"), trace, "--simulate")
-    assert arena_warnings(report) == ["worker.arena: the simulator does not model it"]
+    assert arena_warnings(report) == [
+        "worker.arena: has no effect, since the simulator does not model it"
+    ]
 
 
 def test_dpdk_ports_get_a_warning(flowshift):
     ports = "ports: [{name: a, type: tap, device: a}, {name: b, type: vdev, device: net_null0}]"
     said = flowshift.run("check", config(flowshift, "{}", ports)).stderr
-    assert "worker.arena: does not hold what these ports receive: b;" in said
+    assert "worker.arena: is not used for the packets of these ports" in said
+    assert "which have their own buffers: b\n" in said
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,10 @@ def test_adjust_says_what_is_wrong(flowshift, running):
     with running() as (worker, client):
         for arguments, message in [
             (["web/balancer", "a: b"], f"did you mean '{BALANCER}'?"),
-            (["web/policer", "rate: 1pps"], "web/policer: cannot be changed while it runs"),
+            (
+                ["web/policer", "rate: 1pps"],
+                "web/policer: has nothing that `flowshift adjust` can change",
+            ),
             ([BALANCER, "backends: {address: 10.1.0.1:7, weight: -1}"], "backends.weight: must be"),
             ([BALANCER, "backends: ["], "CHANGE:1:12: invalid YAML"),
             ([BALANCER, "drain"], "CHANGE: expected a mapping"),

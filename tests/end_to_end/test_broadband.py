@@ -165,16 +165,24 @@ def test_an_unpaced_replay_is_warned(flowshift):
     assert not flowshift.run("replay", BROADBAND, trace, "--rate", "1x").stderr
 
 
+def test_too_many_buffers_are_noticed_with_a_suffix(flowshift):
+    trace = write_pcap(flowshift.folder / "in.pcap", [whole(upstream(0))])
+    config = flowshift.write("c.yaml", PIPES.replace("rate: 10Gbps", "buffers: 20k"))
+    said = flowshift.run("replay", config, trace, "--rate", "1x").stderr
+    assert "a replay can spare 16,384 buffers" in said
+
+
 def test_what_would_mislead_is_said(flowshift):
     trace = write_pcap(flowshift.folder / "in.pcap", [whole(upstream(0))])
-    assert "rewrite the tunnels" in flowshift.refuse("replay", BROADBAND, trace, "--fresh-flows")
+    refusal = flowshift.refuse("replay", BROADBAND, trace, "--fresh-flows")
+    assert "rewrite the subscribers' tunnel headers" in refusal
     assert "need --trace" in flowshift.refuse("experiment", "handoff", "--config", BROADBAND)
     deep = PIPES.replace("rate: 10Gbps", "buffers: 20000, groups: {north: 1Gbps}")
     config = flowshift.write("c.yaml", deep + "ports: [{name: a, type: vdev, device: net_null0}]")
     said = flowshift.run("replay", config, trace, "--rate", "1x").stderr
     assert "a replay can spare 16,384 buffers" in said
     assert "virtual devices can spare 16,384 buffers" in said
-    assert "no subscriber is in any of them" in said
+    assert "no subscriber is in any of these groups" in said
 
 
 def test_verify_follows_both_directions(flowshift):
@@ -195,7 +203,10 @@ TWO_PORTS = "ports: [{name: a, type: tap, device: t0}, {name: b, type: tap, devi
             PIPES + "  - {name: other, shard_key: subscriber, functions: []}",
             "'edge' takes the subscribers",
         ),
-        (PIPES.replace("10Gbps", "512kbps"), "1Mbps up is above the 512kbps of the port"),
+        (
+            PIPES.replace("10Gbps", "512kbps"),
+            "upstream rate of 1Mbps is above the 512kbps of the port",
+        ),
         (PIPES + "rx: {mode: shared, ordering: none}", "'qos' keeps state in each flow"),
     ],
 )

@@ -88,7 +88,7 @@ def test_more_cores_than_the_machine_has_is_a_warning(flowshift):
         "replay", MONITOR, trace, "--cores", 2, preexec_fn=lambda: os.sched_setaffinity(0, one_cpu)
     )
     said = flowshift.finish(process).stderr
-    assert said.startswith("warning: 2 cores asked for, but this machine offers 1")
+    assert said.startswith("warning: the worker has 2 cores, but may use only 1 CPU")
 
 
 def test_a_terminal_gets_a_progress_bar(flowshift):

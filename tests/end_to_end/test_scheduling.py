@@ -141,7 +141,7 @@ def test_slo_adds_a_group_when_one_is_full(flowshift):
         (["rx: {ordering: none}"], "rx.ordering: has no effect"),
         (["scheduler: {dispatchers: 2}"], "scheduler.dispatchers: has no effect"),
         (["scheduler: {tasks: 8}"], "scheduler.tasks: has no effect"),
-        ([SHARED, "scheduler: {tasks: 2}"], "scheduler.tasks: this mode needs 4 tasks"),
+        ([SHARED, "scheduler: {tasks: 2}"], "scheduler.tasks: this scheduling mode needs 4 tasks"),
         (["scheduler: {mode: dispatcher, variant: priority}"], "scheduler.variant: has no effect"),
         (["scheduler: {interval: 9us}"], "scheduler.interval: has no effect"),
         (["scheduler: {mode: hermes, discipline: cfcfs}"], "scheduler.discipline: has no effect"),

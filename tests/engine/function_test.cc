@@ -180,7 +180,8 @@ TEST(Refusals, OfChainsNameThePlaceAndTheCause) {
       {{.name = "a", .match = "udp prot 53"}, "match: 'udp prot 53' is not a pcap filter"},
       {{.name = "a", .match = std::string(5000, ' ')}, "match: a filter is at most 4096 bytes"},
       {{.name = "a", .functions = {33, {"monitor"}}}, "functions: must be from 0 to 32 functions"},
-      {{.name = "a", .shard_key = ShardKey::kInsideAddress}, "shard_key: needs the chain's"},
+      {{.name = "a", .shard_key = ShardKey::kInsideAddress},
+       "shard_key: needs to know which addresses are inside"},
   };
   for (const auto& [chain, message] : cases) {
     EXPECT_THAT(problems_of({.chains = {{.name = "first"}, chain}}),

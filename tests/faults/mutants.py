@@ -118,7 +118,7 @@ MUTANTS = {
         QUEUES,
         "ReceiveQueue& target = shared_state_->queue(queue);",
         """ReceiveQueue& target = shared_state_->queue(queue);
-        std::ranges::replace(target.buckets, BucketState::kArriving, BucketState::kWelcome);""",
+        std::ranges::replace(target.buckets, BucketState::kArriving, BucketState::kAccepted);""",
     ),
 }
 
@@ -135,7 +135,7 @@ SCHEDULED_MUTANTS = {
         "if (note.parks && run_queue_.park(note.task))",
         "if (note.parks && run_queue_.slots_[note.task].state.exchange({}) == RunQueue::State{})",
     ),
-    "NO_LOCK": Mutant("workers/sched/metronome.cc", "!beat.lock.try_take()", "false"),
+    "NO_LOCK": Mutant("workers/sched/metronome.cc", "!state.lock.try_take()", "false"),
     "EARLY_TAIL": Mutant(
         "workers/sched/corec.cc",
         "thread_state.queue = &queue;",

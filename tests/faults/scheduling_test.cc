@@ -160,8 +160,9 @@ TEST_P(HermesMode, TakesItsGuaranteesFromTheController) {
   v1::SubmitPlanRequest request;
   request.add_guarantees(2);
   request.add_guarantees(3);
-  EXPECT_THAT([&] { stage_.agent().submit(request); },
-              ThrowsMessage<std::invalid_argument>("guarantees: chain 1 can have 0 to 2, not 3"));
+  EXPECT_THAT(
+      [&] { stage_.agent().submit(request); },
+      ThrowsMessage<std::invalid_argument>("guarantees: chain 1 can have 0 to 2 cores, not 3"));
   request.set_guarantees(1, 2);
   stage_.agent().submit(request);
   EXPECT_LT(p99_of(stage_.finish().totals(), "small"), 100 * kMicrosecond);
@@ -204,9 +205,10 @@ TEST(SchedulingLimits, AreRefusedAtTheirPlace) {
     return std::string("accepted");
   };
   EXPECT_EQ(refusal(6, [](Stage& s) { scheduling_of(s).mutable_shared()->set_threads(4); }),
-            "rx.threads: groups of 4 do not divide the worker's 6 cores");
+            "rx.threads: must divide worker.cores evenly, but 4 does not divide 6");
   EXPECT_EQ(refusal(1, [](Stage& s) { scheduling_of(s).mutable_hermes(); }),
-            "scheduler.dispatchers: 1 of 1 cores leave none to run the chains");
+            "scheduler.dispatchers: must be at least 1 and leave a core to run the chains, but is "
+            "1 of 1 cores");
   EXPECT_EQ(refusal(40, [](Stage& s) { scheduling_of(s).mutable_metronome(); }),
             "polling.threads_per_queue: must be from 1 to 1 with 40 cores");
   EXPECT_EQ(refusal(32, [](Stage& s) { scheduling_of(s).mutable_stealing(); }), "accepted");
@@ -215,9 +217,9 @@ TEST(SchedulingLimits, AreRefusedAtTheirPlace) {
                         scheduling_of(s).mutable_shared();
                         scheduling_of(s).set_tasks(3);
                       }),
-              HasSubstr("scheduler.tasks: this mode needs 4 tasks"));
+              HasSubstr("scheduler.tasks: this scheduling mode needs 4 tasks"));
   EXPECT_THAT(refusal(33, [](Stage& s) { scheduling_of(s).mutable_stealing(); }),
-              HasSubstr("worker.cores: this mode needs 33 tasks"));
+              HasSubstr("worker.cores: this scheduling mode needs 33 tasks"));
   EXPECT_THAT(refusal(2,
                       [](Stage& s) {
                         scheduling_of(s).mutable_shared()->set_unordered(true);
@@ -229,7 +231,7 @@ TEST(SchedulingLimits, AreRefusedAtTheirPlace) {
                         scheduling_of(s).mutable_hermes();
                         s.config().mutable_chains(0)->set_guaranteed_cores(3);
                       }),
-              HasSubstr("chains.0.cores.guaranteed: brings the guarantees to 3"));
+              HasSubstr("chains.0.cores.guaranteed: brings the chains' guaranteed cores to 3"));
 }
 
 }  // namespace

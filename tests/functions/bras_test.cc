@@ -70,7 +70,7 @@ TEST(BrasArguments, AreRefusedWithThePlaceAndTheCause) {
       {R"("peer": "192.0.2.1")", ".peer: must differ from 'address'"},
       {R"("mac": "02:00:00:00:00")", ".mac: must be a MAC address"},
       {R"("mac": "02:00:00:00:00:0g")", ".mac: must be a MAC address"},
-      {R"("next_hop": "ff:ff:ff:ff:ff:ff")", ".next_hop: must be the address of one station"},
+      {R"("next_hop": "ff:ff:ff:ff:ff:ff")", ".next_hop: must be a unicast MAC address"},
       {R"("hosts": 0)", ".hosts: must be a whole number from 1 to 64"},
   };
   for (const auto& [arguments, message] : cases) {
@@ -80,7 +80,7 @@ TEST(BrasArguments, AreRefusedWithThePlaceAndTheCause) {
   Config followed = bras();
   followed.chains[0].functions.push_back({"synthetic", R"({"cost": "1ns"})"});
   EXPECT_THAT(problems_of(followed),
-              testing::HasSubstr("cannot follow a function that ends tunnels"));
+              testing::HasSubstr("cannot follow a function that terminates tunnels"));
 }
 
 TEST_F(Gateway, TradesTagsAndPaddingForATunnel) {

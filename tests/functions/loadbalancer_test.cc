@@ -63,10 +63,10 @@ TEST(LoadBalancerArguments, AreRefusedWithThePlaceAndTheCause) {
   const std::string front = "192.0.2.1:80";
   const std::pair<FunctionConfig, std::string> cases[] = {
       {balancer(front, "[]"), ".backends: takes 1 to 1024 backends, not 0"},
-      {balancer(front, R"(["::1"])"), ".backends.0: must be of the same IP version"},
+      {balancer(front, R"(["::1"])"), ".backends.0: must have the same IP version"},
       {balancer(front, R"(["10.1.0.1", "10.1.0.1:80"])"), ".backends.1: 10.1.0.1:80 is listed tw"},
-      {balancer(front, R"(["192.0.2.1"])"), ".backends.0: 192.0.2.1:80 is the virtual address"},
-      {balancer("192.0.2.1", R"(["10.1.0.1:80"])"), ".backends.0: can have no port"},
+      {balancer(front, R"(["192.0.2.1"])"), ".backends.0: 192.0.2.1:80 is the VIP itself"},
+      {balancer("192.0.2.1", R"(["10.1.0.1:80"])"), ".backends.0: cannot have a port"},
       {balancer(front, R"([{"address": "10.1.0.1", "weight": 1001}])"), ".backends.0.weight: must"},
       {balancer(front, R"([{"address": "10.1.0.1", "stat": 1}])"), ".backends.0.stat: unknown key"},
       {balancer(front, R"("10.1.0.1")", R"(, "protocol": "sctp")"), ".protocol: unknown value"},
@@ -78,11 +78,15 @@ TEST(LoadBalancerArguments, AreRefusedWithThePlaceAndTheCause) {
 }
 
 TEST(LoadBalancerArguments, AnEndpointHasOneRole) {
+  const std::string taken =
+      "10.1.0.1:80 is already a backend or a static NAT target of 192.0.2.1:80; use another "
+      "address or port";
   const std::pair<FunctionConfig, std::string> cases[] = {
-      {balancer("192.0.2.2:80", R"("10.1.0.1")"), "10.1.0.1:80 already stands behind 192.0.2.1:80"},
-      {balancer("192.0.2.2", R"("10.1.0.1")"), "10.1.0.1:80 already stands behind 192.0.2.1:80"},
-      {balancer("10.1.0.1:80", R"("10.1.0.2")"), "10.1.0.1:80 already stands behind 192.0.2.1:80"},
-      {balancer("192.0.2.2", R"("192.0.2.1")"), "192.0.2.1:80 is a virtual address itself"},
+      {balancer("192.0.2.2:80", R"("10.1.0.1")"), taken},
+      {balancer("192.0.2.2", R"("10.1.0.1")"), taken},
+      {balancer("10.1.0.1:80", R"("10.1.0.2")"), taken},
+      {balancer("192.0.2.2", R"("192.0.2.1")"),
+       "192.0.2.1:80 is already a VIP or a static NAT address, so it cannot be a backend"},
       {balancer("192.0.2.2:81", R"("10.1.0.1")"), "accepted"},
   };
   for (const auto& [second, message] : cases) {

@@ -202,7 +202,8 @@ TEST(NatSharing, ANewRuleEndsOnlyItsFlowsAndNotTheMappingThatTheyShare) {
 TEST(NatSharing, RefusesArgumentsThatCannotHold) {
   const std::pair<const char*, const char*> cases[] = {
       {R"("block_size": 64)", "block_size: needs 'port_allocation: blocks'"},
-      {R"("port_allocation": "blocks", "pooling": "spill")", "cannot go with 'pooling: spill'"},
+      {R"("port_allocation": "blocks", "pooling": "spill")",
+       "cannot be used with 'pooling: spill'"},
       {R"("port_allocation": "deterministic", "block_size": 9000)", "at most 8064 ports each"}};
   for (const auto& [arguments, message] : cases)
     EXPECT_THAT(problems_of(nat_with(arguments, "203.0.113.0/31")), HasSubstr(message));

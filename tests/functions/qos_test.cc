@@ -100,15 +100,14 @@ TEST(QosArguments, AreRefusedWithThePlaceAndTheCause) {
       {R"("plans": {"a": "1"})", ".plans.a: must be a rate from 8kbps to 400Gbps, not '1'"},
       {R"("plans": {"a": {"up": "1Mbps"}})", ".plans.a: missing key 'down'"},
       {R"("plans": {"a": "1Mbps", "A": "1Mbps"})", ".plans.a: another plan has this name"},
-      {R"("plans": {"a": "1Mbps", "b": "1Mbps"})",
-       ".subscribers: needs a 'plan', in a column or key of that name"},
+      {R"("plans": {"a": "1Mbps", "b": "1Mbps"})", ".subscribers: needs a 'plan' column or key"},
       {R"("plans": {"a": {"rate": "1Mbps", "burst": 5}})", ".plans.a.burst: must be a size"},
       {R"("rate": "1Gbps", "plans": {"a": {"up": "1Mbps", "down": "2Gbps"}})",
-       ".plans.a: 2Gbps down is above the 1Gbps of the port"},
+       ".plans.a: the downstream rate of 2Gbps is above the 1Gbps of the port"},
       {R"("rate": "1Gbps", "groups": {"g": "1.5Gbps"}, "plans": {"a": "1Mbps"})",
-       ".groups.g: 1.5Gbps up is above the 1Gbps of the port"},
+       ".groups.g: the upstream rate of 1.5Gbps is above the 1Gbps of the port"},
       {R"("plans": {"a": {"rate": "1Mbps", "limits": {"default": "2Mbps"}}})",
-       ".plans.a.limits.default: 2Mbps up is above the 1Mbps of its plan"},
+       ".plans.a.limits.default: the upstream rate of 2Mbps is above the 1Mbps of its plan"},
       {R"("plans": {"a": {"rate": "1Mbps", "limits": {"voice": "1Mbps"}}})",
        ".plans.a.limits.voice: unknown class 'voice'"},
       {R"("classes": [{"name": "a", "dscp": 1}, {"name": "b", "dscp": [1]}])",
@@ -125,7 +124,8 @@ TEST(QosArguments, AreRefusedWithThePlaceAndTheCause) {
   EXPECT_EQ(
       problems_of(qos(
           R"("groups": {"g": "1Mbps"}, "plans": {"a": "2Mbps"}, "subscribers": {"outer": 1, "inner": 1, "group": "G"})")),
-      "chains.0.functions.0.qos.subscribers: plan 'a' in group 'g': 2Mbps up is above the 1Mbps of "
+      "chains.0.functions.0.qos.subscribers: plan 'a' in group 'g': the upstream rate of 2Mbps is "
+      "above the 1Mbps of "
       "its group");
 }
 
@@ -140,16 +140,16 @@ TEST(SubscriberChains, RefuseWhatCannotWork) {
   EXPECT_THAT(problems_after([](auto&, auto& chain) { chain.shard_key = {}; }),
               HasSubstr("needs 'shard_key: subscriber'"));
   EXPECT_THAT(problems_after([](auto&, auto& chain) { chain.match = "udp"; }),
-              StartsWith("chains.0.match: cannot go with"));
+              StartsWith("chains.0.match: cannot be used with 'shard_key: subscriber'"));
   EXPECT_THAT(problems_after([](auto&, auto& chain) { chain.functions.push_back({"monitor"}); }),
               HasSubstr("monitor: works on connections"));
   EXPECT_THAT(
       problems_after([](auto&, auto& chain) { chain.functions.push_back(chain.functions[0]); }),
-      HasSubstr("1.qos: keeps packets back, so it must be the first"));
+      HasSubstr("1.qos: queues packets, so it must be the first"));
   EXPECT_THAT(problems_after([](auto& config, auto&) { config.backpressure = true; }),
               HasSubstr("backpressure"));
   EXPECT_THAT(problems_after([](auto& config, auto&) { config.smartnic.emplace(); }),
-              HasSubstr("cannot go with 'smartnic'"));
+              HasSubstr("cannot be used with 'smartnic'"));
 }
 
 TEST_F(Shaped, ABurstPassesAndTheRestIsSpacedOrDropped) {

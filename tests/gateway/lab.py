@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from shlex import quote
 
-from tests.manual.examples import blocks
+from tests.manual.examples import CHANGES_THE_MACHINE, READY, blocks
 from tests.support.command import ROOT, TIMEOUT_S, wait_until
 
 PAGE = ROOT / "docs/gateway.md"
@@ -51,25 +51,43 @@ class Lab:
             self._shell.kill()
 
     def follow_page(self, edit=lambda text: text):
-        """All that its commands printed."""
+        """Up to a gateway that forwards. Returns all that the page's commands printed."""
+        return self.follow(edit(PAGE.read_text()).split("## Add a controller")[0])
+
+    def follow(self, page):
         printed = []
-        for language, text in blocks(edit(PAGE.read_text())):
+        for language, text in blocks(page):
             if named := re.match(r"# (\w+\.\w+)\n", text):
                 (self.folder / named[1]).write_text(text)
-            lines = filter(None, text.splitlines() if language == "sh" else ())
-            printed += (
-                self.start_worker() if each[-1] == "&" else self.run(each) for each in lines
-            )
+            elif language == "sh" and not text.startswith(CHANGES_THE_MACHINE):
+                printed += map(self._follow_line, filter(None, text.splitlines()))
         return "".join(printed)
+
+    def _follow_line(self, line):
+        if line.endswith("&"):
+            self._start_daemon(line.removesuffix("&"))
+        elif line.startswith("wait ") or line.endswith("=$!"):  # These need the shell itself.
+            assert self._send(line) == 0, line
+        else:
+            return self.run(line)
+        return ""
 
     def start_worker(self):
         assert "\nflowshift worker gateway.yaml &\n" in PAGE.read_text()
-        log = self.folder / "worker.log"
+        self._start_daemon("flowshift worker gateway.yaml")
+
+    def _start_daemon(self, command):
+        """Its log and its variable in the shell are named after its subcommand."""
+        name = command.split()[1]
+        log = self.folder / f"{name}.log"
         log.write_text("")
-        self.start("flowshift worker gateway.yaml", log.name, "worker")
-        wait_until(lambda: '"started"' in log.read_text() or not self.works("kill -0 $worker"))
-        assert '"started"' in log.read_text(), log.read_text()
-        return ""
+        self.start(command, log.name, name)
+
+        def is_ready():
+            return re.search(READY[name], log.read_text())
+
+        wait_until(lambda: is_ready() or self._send(f"kill -0 ${name}") != 0)
+        assert is_ready(), log.read_text()
 
     def start(self, command, log="/dev/null", name="last"):
         """The shell's variable `name` gets its process id."""
@@ -79,7 +97,7 @@ class Lab:
         """Its status, and what it printed. Daemons that it starts do not hold it up."""
         place = f"ip netns exec {at} " if at else ""
         script = f"timeout {TIMEOUT_S} {place}bash -c {quote(command)}"
-        status = self._send(f"(export worker last; {script}) > output 2>&1 < /dev/null")
+        status = self._send(f"(export worker controller last; {script}) > output 2>&1 < /dev/null")
         output = self.folder / "output"
         text = output.read_text()
         output.unlink()

@@ -4,7 +4,7 @@ import json
 import random
 import re
 
-from tests.gateway.lab import SERVER, SERVER6
+from tests.gateway.lab import PAGE, SERVER, SERVER6
 from tests.support.command import wait_until
 
 FETCH = f"curl -sSf -m 1 {SERVER}"
@@ -52,6 +52,13 @@ def test_the_walk_through_gives_a_dual_stack_gateway(lab):
     # The process that parses packets has no privileges, and its helpers have few.
     assert "CapPrm:\t0000000000000000" in lab.run("cat /proc/$worker/status")
     assert "CapPrm:\t0000000000001000" in lab.run("cat /proc/$(pgrep flowshift-netns)/status")
+
+    printed = lab.follow(PAGE.read_text().split("## Add a controller")[1])
+    assert 'flowshift_worker_led{worker="gateway"} 1' in printed
+    assert re.search(r"^203\.0\.113\.\d+:\d+$", printed, re.MULTILINE)
+    assert '"upgraded"' in (lab.folder / "worker.log").read_text()
+    assert (lab.folder / "flows.state").exists()
+    assert not lab.run("ip netns list")
 
 
 def test_a_route_that_is_withdrawn_or_whose_peer_dies_is_no_longer_used(lab):

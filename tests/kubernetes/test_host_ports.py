@@ -81,7 +81,7 @@ def test_a_pod_without_addresses_waits_for_them(rig):
     more = {"worker": {"hostNetwork": True, "replicas": 3}}
     rig.upgrade(values() | more)
     status = rig.await_status(lambda status: len(status["hosts"]) == 3)
-    assert "has no 'gateway-2'" in status["hosts"][2]["problem"]
+    assert "has no entry for 'gateway-2'" in status["hosts"][2]["problem"]
     assert (status["Applied"]["reason"], status["Ready"]["status"]) == ("Pending", "True")
 
     changed = values(hosts=3) | more
@@ -96,11 +96,11 @@ def test_a_change_that_needs_a_restart_comes_with_a_rollout(rig):
     changed = values()
     changed["config"]["worker"]["max_flows"] = 200_000
     changed["config"]["chains"][0]["functions"].append("monitor")
-    assert "take two steps" in rig.upgrade(changed)["Accepted"]["message"]
+    assert "one after the other" in rig.upgrade(changed)["Accepted"]["message"]
     changed["config"]["chains"][0]["functions"].pop()
     status = rig.upgrade(changed)
     assert (status["Accepted"]["status"], status["Applied"]["reason"]) == ("True", "RestartNeeded")
-    assert status["hosts"][0]["problem"] == "it needs a restart for worker.max_flows"
+    assert status["hosts"][0]["problem"] == "it needs a restart to change worker.max_flows"
 
     rig.run("kubectl rollout restart statefulset/gateway")
     rig.await_status(lambda status: status["Applied"]["status"] == "True")

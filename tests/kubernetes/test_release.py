@@ -158,7 +158,7 @@ def test_a_bad_change_is_refused_and_pods_start_on_the_last_good_one(rig):
     [
         ({"shard": 16}, "spec.config.worker.shard: unknown key; did you mean 'shards'?"),
         ({"shards": 32}, "spec.config.worker.shards: must be the same on all hosts"),
-        ({"insecure": True}, "spec.config.worker.insecure: the chart decides it"),
+        ({"insecure": True}, "spec.config.worker.insecure: the Helm chart sets this key"),
     ],
 )
 def test_a_refusal_names_its_key(rig, worker, cause):

@@ -114,11 +114,11 @@ TEST_F(PipeEnds, LeaveOtherFilesAlone) {
 
 TEST_F(PipeEnds, RefuseOddPathsAndSizes) {
   std::filesystem::create_symlink(path(), path("link"));
-  EXPECT_EQ(refusal(path("link")), "a symbolic link is not followed");
+  EXPECT_EQ(refusal(path("link")), "the path is a symbolic link; give the path of the file itself");
   EXPECT_FALSE(std::filesystem::exists(path()));
   EXPECT_EQ(refusal(path(".")), "the path is not a regular file");
   EXPECT_EQ(refusal(path("absent/pipe")), "cannot make the pipe file: No such file or directory");
-  EXPECT_EQ(refusal(path(), 100), "a pipe's slots must be a power of two from 64 to 32768");
+  EXPECT_EQ(refusal(path(), 100), "a pipe's queue_size must be a power of two from 64 to 32768");
 }
 
 TEST_F(PipeEnds, RefuseAnotherUsersFile) {

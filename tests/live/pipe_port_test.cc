@@ -78,12 +78,12 @@ class PipePorts : public PipeFolder {
 };
 
 TEST_F(PipePorts, ForwardBothWays) {
-  expect_forwarding(driver_for({port("a"), port("b")}), "a pipe has one receive queue");
+  expect_forwarding(driver_for({port("a"), port("b")}), "a pipe has only one receive queue");
 }
 
 TEST_F(PipePorts, ForwardFromAnArena) {
   const ArenaConfig arena{.bytes = kHugePageBytes, .pages = PageKind::kSmall};
-  expect_forwarding(driver_for({port("a"), port("b")}, arena), "a pipe has one receive queue");
+  expect_forwarding(driver_for({port("a"), port("b")}, arena), "a pipe has only one receive queue");
 }
 
 TEST_F(PipePorts, CountAndReportAnArenaThatRunsOut) {
@@ -111,7 +111,7 @@ TEST_F(PipePorts, ForwardToAndFromAnotherDriversPorts) {
   for (const char* name : {"a", "b"}) drivers.push_back(pipe_driver({port(name)}));
   expect_forwarding(std::make_unique<MixedDriver>(std::move(drivers),
                                                   std::vector<std::size_t>{0, 1}, port("a"), "two"),
-                    "two cannot be steered together");
+                    "two cannot share a RETA");
 }
 
 TEST_F(PipePorts, HaveSentWhatThePeerHasReadAndRefuseWhenFull) {
@@ -147,7 +147,7 @@ TEST_F(PipePorts, CountWhatTheyCannotReceive) {
   EXPECT_EQ(near.losses(0).too_long, 1);
   EXPECT_EQ(near.losses(0).missed, 2);
   EXPECT_THAT(near.warnings(), testing::ElementsAre(testing::HasSubstr("MTU of 1500"),
-                                                    testing::HasSubstr("impossible length")));
+                                                    testing::HasSubstr("invalid length")));
   EXPECT_EQ(driver_->close(), 1);
 }
 

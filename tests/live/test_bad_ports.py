@@ -18,7 +18,7 @@ VETH = "type: af_packet, device: veth0"
 @pytest.mark.parametrize(
     ("port", "message"),
     [
-        ("type: tap, device: 't%d'", "port p0 (t%d): a device's name has at most 15 characters"),
+        ("type: tap, device: 't%d'", "port p0 (t%d): a tap's name must have at most 15 characters"),
         ("type: af_packet, device: absent0", "port p0 (absent0): no such device"),
     ],
 )
@@ -63,7 +63,10 @@ def test_an_unfit_interface(network, refuse):
     ("port", "message"),
     [
         ("type: pci, device: absent0", "port p0 (absent0): no such PCI device"),
-        ("type: memif, device: 's,queue=2'", "'queue=2' is none of role=, id=, queues="),
+        (
+            "type: memif, device: 's,queue=2'",
+            "'queue=2' is not a memif option; use role=, id=, queues=",
+        ),
         ("type: vdev, device: net_absent0", "port p0 (net_absent0): cannot start DPDK"),
     ],
 )

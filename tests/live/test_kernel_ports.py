@@ -71,8 +71,8 @@ def test_a_port_without_a_reta_says_so_and_still_moves_shards(flowshift, traffic
     result, report = run.stop(signal.SIGTERM)
 
     assert [line for line in result.stderr.splitlines() if "RETA" in line] == [
-        "warning: port inside (veth0): steering needs root or CAP_BPF; without a RETA, one core "
-        "receives all packets and passes them to their owners"
+        "warning: port inside (veth0): steering packets to queues needs root or CAP_BPF; without a "
+        "RETA, one core receives all packets and passes them to the cores that own their flows"
     ]
     assert f"{report['moves']['shard']:,} shard" in result.stdout
     assert report["steering"]["reta_writes"] == 0

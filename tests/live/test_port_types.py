@@ -109,7 +109,7 @@ def test_two_workers_joined_by_memif(flowshift, traffic, tmp_path_factory):
         far.stop()
     result, _ = near.stop()
     assert_verified(flowshift, traffic)
-    assert "DPDK's ports and the kernel's cannot be steered together" in result.stderr
+    assert "DPDK ports and kernel ports cannot share a RETA" in result.stderr
     assert not socket.exists()
 
 

@@ -12,12 +12,12 @@ from shlex import quote
 
 from tests.support.command import TIMEOUT_S
 
-CHANGES_THE_HOST = "# Changes the host"
+CHANGES_THE_MACHINE = "# Changes the machine"
 
-# So that a block which lacks its mark fails the test, and does not change the host.
+# So that a block which lacks its mark fails the test, and does not change the machine.
 _HARMLESS = re.compile(r"(flowshift|ip link|for device in|install -d|sed -i|kill) |\w+=\$!$")
 # What each daemon prints once it can be used.
-_READY = {
+READY = {
     "run": "^Forwarding ",
     "worker": '"event": "started"',
     "upgrade": '"event": "started"',
@@ -46,7 +46,7 @@ def commands(page):
             yield named[1], f"printf %s {quote(text)} > {named[1]}"
         elif language == "python":
             yield "the Python example", f"python -c {quote(text)}"
-        elif language == "sh" and text.startswith(CHANGES_THE_HOST):
+        elif language == "sh" and text.startswith(CHANGES_THE_MACHINE):
             assert not re.search(r"^(\S*/)?flowshift ", text, re.MULTILINE), f"never run:\n{text}"
         elif language == "sh":
             for line in text.replace("\\\n", "").splitlines():
@@ -55,13 +55,17 @@ def commands(page):
 
 
 def _awaited(line):
-    ready = _READY[line.split()[1]]
+    ready = READY[line.split()[1]]
     return f'log=$(mktemp)\n{line.removesuffix("&")} > "$log" 2>&1 &\nawait {quote(ready)} "$log"'
 
 
-def run(pages):
-    """The first step that failed, or None; and all that was printed."""
+def run(pages, leaves=()):
+    """The first step that failed, or None; and all that was printed.
+
+    `leaves` are files that the pages must have written.
+    """
     steps = [step for page in pages for step in commands(page)]
+    steps += [(file, f"test -s {quote(file)}") for file in leaves]
     script = _PRELUDE + "".join(
         f"echo {quote(f'$ {shown}')}\n{{ {command}\n}} || exit {number}\n"
         for number, (shown, command) in enumerate(steps, 1)

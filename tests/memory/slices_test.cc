@@ -44,11 +44,11 @@ TEST_F(Slices, AKnownCpuNeedsNoWarning) {
 
 TEST_F(Slices, OtherCpusFallBackAndSayWhy) {
   write_cpuinfo({.vendor = "AuthenticAMD"});
-  EXPECT_THAT(why_not("auto"), HasSubstr("no profile describes AuthenticAMD family 6 model 63"));
+  EXPECT_THAT(why_not("auto"), HasSubstr("no slice profile for AuthenticAMD family 6 model 63"));
   write_cpuinfo({.model = 85});
   EXPECT_THAT(why_not("auto"), HasSubstr("model 85 with 8 cores"));
   write_cpuinfo({.cache_kib = 46'080});
-  EXPECT_THAT(why_not("auto"), HasSubstr("no profile"));
+  EXPECT_THAT(why_not("auto"), HasSubstr("no slice profile"));
   write_cpuinfo({.last_flag = "hypervisor"});
   EXPECT_THAT(why_not("auto"), HasSubstr("in a virtual machine"));
   write("proc/cpuinfo", "nonsense\n: \n");
@@ -59,7 +59,7 @@ TEST_F(Slices, ANamedProfileAppliesToAnyCpuWithAWarning) {
   write_cpuinfo({.model = 85});
   const SliceSurvey found = survey("haswell-8");
   EXPECT_TRUE(found.slices);
-  EXPECT_THAT(found.warning, Optional(HasSubstr("haswell-8, which does not describe")));
+  EXPECT_THAT(found.warning, Optional(HasSubstr("haswell-8, which does not match")));
   EXPECT_THROW(survey("skylake"), std::invalid_argument);
 }
 
@@ -68,7 +68,7 @@ TEST_F(Slices, PlacementNeedsPinnedCoresAndPhysicalAddresses) {
   write_pagemap(machine_.root, memory_, actual_.pages, ~std::uint64_t{0} << 55U);
   EXPECT_THAT(why_not("haswell-8"), HasSubstr("CAP_SYS_ADMIN"));
   write_pagemap(machine_.root, memory_, actual_.pages, ~std::uint64_t{0} >> 1U);
-  EXPECT_THAT(why_not("haswell-8"), HasSubstr("not resident"));
+  EXPECT_THAT(why_not("haswell-8"), HasSubstr("not in RAM"));
   write("proc/self/pagemap", "");
   EXPECT_THAT(why_not("haswell-8"), HasSubstr("cannot read"));
 }

@@ -145,7 +145,7 @@ tests:
         eval_time: 9m
         exp_alerts:
           - exp_labels: {severity: warning, worker: full, reason: flow_limit}
-            exp_annotations: {summary: full drops packets as flow_limit.}
+            exp_annotations: {summary: full drops packets because a table or a pool is full (flow_limit).}
 
   - interval: 1m
     input_series:
@@ -175,7 +175,7 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: {severity: warning, worker: a, chain: edge, function: nat}
-            exp_annotations: {summary: The pool of edge/nat on a is nearly full.}
+            exp_annotations: {summary: The port pool of edge/nat on a is nearly full.}
       - {alertname: FlowshiftBackendUnhealthy, eval_time: 4m, exp_alerts: []}
       - alertname: FlowshiftBackendUnhealthy
         eval_time: 10m
@@ -202,7 +202,7 @@ tests:
         eval_time: 4m
         exp_alerts:
           - exp_labels: {severity: warning, worker: once}
-            exp_annotations: {summary: A reload failed for once.}
+            exp_annotations: {summary: "Reloading the configuration of once failed. The controller's log says why."}
       - {alertname: FlowshiftReordering, eval_time: 15m, exp_alerts: []}
       - {alertname: FlowshiftReloadFailed, eval_time: 15m, exp_alerts: []}
 
@@ -234,9 +234,9 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: {severity: warning, worker: lacking, cause: unavailable}
-            exp_annotations: {summary: "The SmartNIC of lacking leaves work to the cores: unavailable."}
+            exp_annotations: {summary: "The SmartNIC of lacking cannot do all its work, so the cores do it instead (unavailable)."}
           - exp_labels: {severity: warning, worker: failing, cause: update_failed}
-            exp_annotations: {summary: "The SmartNIC of failing leaves work to the cores: update_failed."}
+            exp_annotations: {summary: "The SmartNIC of failing cannot do all its work, so the cores do it instead (update_failed)."}
 
   - interval: 1m
     input_series:
@@ -268,7 +268,7 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: {severity: warning, worker: c, state: live}
-            exp_annotations: {summary: The host c is not part of its cluster.}
+            exp_annotations: {summary: "The host c is not live in its cluster. `flowshift hosts` says why."}
       - {alertname: FlowshiftTooFewHosts, eval_time: 12m, exp_alerts: []}
       - alertname: FlowshiftTooFewHosts
         eval_time: 20m

@@ -109,7 +109,7 @@ def test_a_bad_file_changes_nothing(flowshift, traffic):
         for text, complaint in (
             (wire("{firewall: {rules: [{deny: tcp prot 1}]}}", rest=slo), "wire.yaml:4:"),
             (wire(worker="shards: 64", rest=slo), "worker.shards: cannot change while"),
-            (wire().replace("veth1", "veth2"), "ports: apart from addresses and routes"),
+            (wire().replace("veth1", "veth2"), "ports: apart from their addresses and routes"),
         ):
             file.write_text(text)
             assert complaint in flowshift.refuse("apply", file)

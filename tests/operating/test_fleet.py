@@ -147,7 +147,7 @@ def test_a_lease_that_has_ended_is_worth_nothing(flowshift, network):
         stale.submit_plan(0, None)
         stale._leases.cancel()
         worker.await_event("unled")
-        with pytest.raises(OvertakenError, match="that lease has ended"):
+        with pytest.raises(OvertakenError, match="its lease has ended"):
             stale.submit_plan(0, None)
         fresh.lead("fresh")
         with pytest.raises(OvertakenError, match="fresh leads"):

@@ -168,7 +168,7 @@ def test_without_the_guard_forwarding_must_be_off(flowshift, network, command, c
     # A new namespace takes the machine's own settings for IPv4.
     network.middle.run("sysctl net.ipv4.ip_forward=0", *commands)
     said = without([CAP_NET_ADMIN], flowshift.refuse, command, denying(flowshift))
-    assert f"needs root or CAP_NET_ADMIN, or else run `{remedy}`" in said
+    assert f"needs root or CAP_NET_ADMIN to prevent that, or else run `{remedy}`" in said
 
 
 def test_without_the_guard_and_without_forwarding_it_runs(flowshift, network):

@@ -154,7 +154,7 @@ def test_metrics_for_other_machines_need_a_certificate(flowshift, network):
     assert b"flowshift_worker_led" in scrape()
     remove_role(keys.parent, "scraper")
     context.load_cert_chain(keys / "certificate.pem", keys / "key.pem")
-    assert b"It needs the role read or control" in scrape()
+    assert b"Your certificate needs the role read or control" in scrape()
 
 
 def test_both_daemons_have_health_checks_and_reflection(flowshift, worker):

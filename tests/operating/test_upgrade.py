@@ -109,7 +109,7 @@ def test_the_running_worker_goes_on_wherever_a_successor_fails(flowshift, ports)
         for failures, last in enumerate(("changes", "soon_ns", "handover", "go"), 1):
             with closing(Impostor(interface)) as successor:
                 successor.follow_until(last)
-            assert "this worker goes on" in worker.await_event(
+            assert "this worker keeps forwarding" in worker.await_event(
                 "warning", failures + earlier(worker)
             )
         with closing(Impostor(interface)) as successor:
@@ -175,13 +175,13 @@ def test_a_drained_backend_stays_drained(flowshift, network):
 
 def test_a_file_that_the_new_worker_cannot_take_changes_nothing(flowshift, network, traffic):
     file = flowshift.write("wire.yaml", wire())
-    assert "either none runs" in flowshift.run("upgrade", file, status=1).stderr
+    assert "either none is running" in flowshift.run("upgrade", file, status=1).stderr
     start_worker(flowshift, file, "--socket", "local")
     with flowing(traffic):
         for text, cause in (
             (wire().replace("veth1", "veth1, queue_size: 64"), "ports: this list differs"),
             (wire(worker="state: flows"), "worker.state: differs"),
-            (wire(rest="smartnic: {}"), "cannot share one"),
+            (wire(rest="smartnic: {}"), "cannot share a SmartNIC"),
             (wire("monitor, firewall"), "a step of its own with `flowshift apply`"),
             (wire(worker="user: no-such-user"), "there is no user"),
         ):
@@ -267,7 +267,7 @@ def test_each_worker_of_a_pair_keeps_its_part(flowshift, network, traffic):
 def test_a_run_is_not_upgraded(flowshift, network):
     file = flowshift.write("wire.yaml", wire())
     run = Run(flowshift, file)
-    assert "need a restart" in flowshift.run("upgrade", file, status=1).stderr
+    assert "needs a restart" in flowshift.run("upgrade", file, status=1).stderr
     run.stop()
 
 
@@ -350,4 +350,5 @@ def test_a_failed_upgrade_spares_packets_that_wait_for_a_neighbour(flowshift, ho
 
 def test_run_does_not_stand_by(flowshift, network):
     file = flowshift.write("wire.yaml", wire(worker="peer: {address: '127.0.0.1:7471'}"))
-    assert "worker.peer: only `flowshift worker`" in flowshift.refuse("run", file)
+    refusal = flowshift.refuse("run", file)
+    assert "worker.peer: high availability needs `flowshift worker`" in refusal

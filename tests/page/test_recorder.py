@@ -165,7 +165,7 @@ def test_a_worker_that_dies_leaves_a_page_up_to_its_last_tick(tmp_path):
     text = (tmp_path / "page.html").read_text()
     assert "<h1>The run failed after 1,234 packets</h1>" in text
     assert "the worker was killed" in text
-    assert "last tick" in text
+    assert "last report of its load" in text
 
 
 def test_quantities():

@@ -59,7 +59,7 @@ def test_slo_sizes_whole_groups(load, groups):
 def test_a_shard_that_outgrows_a_thread_is_named(unordered):
     worker = worker_for(Layout("shared", 4, unordered))
     worker.run(Traffic(0.5, flows=[Flow(5, 0, 1.5)]), 0.2)
-    named = [each for each in worker.policy.take_warnings() if "shard 5 needs more" in each]
+    named = [each for each in worker.policy.take_warnings() if "shard 5 has more load" in each]
     assert bool(named) != unordered
 
 

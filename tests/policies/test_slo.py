@@ -163,7 +163,8 @@ def test_what_cannot_be_split_is_named_once_and_gets_one_core(traffic, cause):
 def test_overload_uses_all_cores_evenly_and_ends():
     worker = slo_worker(cores=4)
     decisions = worker.run(skewed(6), seconds=3)
-    assert "does not fit 4 cores, since without a regular SLO" in decisions[0].reason
+    why = "a core may be 85% busy when regular traffic has no SLO"
+    assert f"does not fit 4 cores, since {why}" in decisions[0].reason
     assert worker.utilisation(skewed(6)) == pytest.approx([6.18 / 4] * 4, rel=0.08)
     worker.run(skewed(0.3), seconds=4)
     assert worker.cores_in_use == 1
@@ -274,7 +275,7 @@ def test_latency_that_cores_cannot_cure_is_bounded_and_named():
     worker = slo_worker(regular_slo=Slo(2_000_000, 99))
     worker.run(Traffic(1.6, latency_ns=lambda _: 5e6), seconds=30)
     assert worker.cores_in_use == 3
-    assert "far below their caps" in worker.policy.take_warnings()[0]
+    assert "more cores would not help" in worker.policy.take_warnings()[0]
 
 
 def test_comfortable_latency_raises_the_caps_within_bounds():

@@ -60,7 +60,11 @@ def test_its_state_moves_between_cores(flowshift, tutorial):
         ("quota.so", "quota: {byte: 1}", "unknown key 'byte'; did you mean 'bytes'?"),
         ("quota.so", "quotas", "unknown function 'quotas'; did you mean 'quota'?"),
         ("", "quota: {bytes: 1}", "unknown function 'quota'"),
-        ("quota.so, quota.so", "monitor", "plugins[1]: there is a function 'quota' already"),
+        (
+            "quota.so, quota.so",
+            "monitor",
+            "plugins[1]: the plugin registers the function 'quota', but that name",
+        ),
         ("absent.so", "monitor", "absent.so: cannot open shared object file"),
         ("quota.cc", "monitor", "quota.cc: invalid ELF header"),
     ],

@@ -9,7 +9,7 @@ from flowshift.controller.errors import FlowshiftError
 from flowshift.controller.sizing.bench import Bench
 from flowshift.controller.sizing.fit import fit_curve
 from flowshift.controller.sizing.meter import Meter, Reading
-from flowshift.controller.sizing.profile import Anchor, Profile
+from flowshift.controller.sizing.profile import Profile, TraceMeasurement
 from flowshift.controller.sizing.workload import Given, from_measurement
 from flowshift.controller.units import MOST_LOOPS
 from flowshift.v1.telemetry_pb2 import Telemetry
@@ -32,7 +32,7 @@ def fit(model=cost, max_flows=PLENTY, dropped=lambda _flows: {}):
 
 
 def anchored(curve, service_ns):
-    anchor = Anchor(
+    anchor = TraceMeasurement(
         service_ns=service_ns,
         service_cv2=0,
         flows=30_000,

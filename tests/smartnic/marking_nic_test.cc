@@ -176,7 +176,8 @@ TEST_F(Marking, ARuleMatchesItsKeyOnEveryDevice) {
 TEST_F(Marking, WithoutPassthruARuleNamesTheOnlyQueue) {
   second_.has_passthru = false;
   EXPECT_EQ(refusal(2),
-            "DPDK's device 1 lacks PASSTHRU, so it can mark flows only with one receive queue");
+            "DPDK's device 1 lacks rte_flow's PASSTHRU action, so it can mark flows only if it "
+            "has one receive queue");
   MarkingNic nic = open(1);
   ASSERT_FALSE(nic.write({kTcpKey, 1}));
   EXPECT_TRUE(!first_.rules.front().queue && second_.rules.front().queue == 0);
@@ -186,7 +187,7 @@ TEST_F(Marking, ADeviceThatCannotMarkEveryFlowIsRefused) {
   second_.largest_mark = 0xffff;
   EXPECT_EQ(refusal(1), "DPDK's device 1 cannot mark flows: mark too large");
   first_.has_tcp = false;
-  EXPECT_EQ(refusal(4), "DPDK's device 2 cannot mark flows: it gives no reason");
+  EXPECT_EQ(refusal(4), "DPDK's device 2 cannot mark flows: its driver gives no reason");
 }
 
 TEST_F(Marking, AFailedWriteChangesNothing) {

@@ -280,7 +280,7 @@ TEST(NicManager, NoTagMakesAPacketTakeAnotherFlowsState) {
     Bench bench;
     EXPECT_TRUE(run(bench, tag) == expected) << tag;
     EXPECT_NEAR(bench.fallbacks("bad_tag"), 247, 2);
-    EXPECT_THAT(bench.agent->telemetry()->warnings(), Contains(HasSubstr("false tags")).Times(1));
+    EXPECT_THAT(bench.agent->telemetry()->warnings(), Contains(HasSubstr("wrong tags")).Times(1));
   }
 }
 

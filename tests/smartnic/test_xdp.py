@@ -228,8 +228,10 @@ def test_false_tags_and_a_table_that_fails_leave_the_work_to_the_cores(flowshift
         wait_until(lambda: nic().fallbacks["update_failed"] and not nic().flows)
     worker.await_event("warning", 3)
     assert worker.messages("warning") == [
-        "smartnic: packets came with stale or false tags, and were looked up in full",
-        "smartnic: the NIC holds fewer flows than `table`; the cores look the rest up",
+        "smartnic: the NIC gave some packets stale or wrong tags, "
+        "so the cores looked up their flows",
+        "smartnic: the NIC holds fewer flows than `table`; "
+        "the cores look up the flows that do not fit",
         "smartnic: cannot update the table: Operation not permitted; new flows stay on the cores",
     ]
 
@@ -244,9 +246,9 @@ def test_false_tags_and_a_table_that_fails_leave_the_work_to_the_cores(flowshift
     ("settings", "lacking", "cause", "line"),
     [
         ("", [CAP_BPF, CAP_SYS_ADMIN], "unavailable", "XDP needs root, or CAP_NET_ADMIN, CAP_BPF"),
-        ("offload: true", [], "unavailable", "the card takes no XDP program"),
+        ("offload: true", [], "unavailable", "the card does not accept the XDP program"),
         ("mode: hybrid", [], "cannot_run", "run `ethtool -K veth0 rxvlan off`"),
-        ("mode: hardware", [], "cannot_run", "XDP cannot forward through it"),
+        ("mode: hardware", [], "cannot_run", "XDP cannot forward through this device"),
     ],
 )
 def test_without_what_it_needs_it_says_so_and_forwards(

@@ -9,7 +9,6 @@ import pytest
 from flowshift.solver import (
     Backend,
     Budget,
-    Cause,
     Instance,
     Plan,
     Status,
@@ -213,7 +212,7 @@ def test_overload_spreads_the_excess_and_protects_priority():
     previous = Plan(4, 0, tuple(shard // 16 for shard in range(64)), (None,) * 4, (0,) * 64)
     instance = Instance(4, (0.1,) * 64, (0,) * 16 + (1,) * 48, 0.8, 0.8, previous=previous)
     solution = solve_overload(instance, UNLIMITED)
-    assert (solution.status, solution.cause) == (Status.OVERLOADED, Cause.TOO_FEW_CORES)
+    assert (solution.status, instance.oversized_shards()) == (Status.OVERLOADED, [])
     working, offloading = core_loads(as_case(instance), asdict(solution.plan))
     assert working + offloading == pytest.approx([1.6] * 4, abs=0.05)
     priority_owners = solution.plan.shard_to_worker[:16]
@@ -258,7 +257,7 @@ def test_overload_is_even_on_any_budget(budget, prefer_workers):
 def test_an_oversized_shard_is_named_and_left_alone():
     instance = Instance(4, (3.0,) + (0.1,) * 18, (0,) * 19, 0.7, 0.7)
     solution = solve_overload(instance, UNLIMITED)
-    assert solution.cause == Cause.OVERSIZED_SHARD
+    assert instance.oversized_shards() == [0]
     working, _ = core_loads(as_case(instance), asdict(solution.plan))
     assert max(working) <= 3.1 + 1e-9
     assert sorted(working)[-2] <= 0.7 + 1e-9

@@ -21,8 +21,8 @@ def _sees_physical_addresses():
 def assert_placed_if_allowed(report, profile):
     said = "\n".join(arena_warnings(report))
     if not _sees_physical_addresses():
-        assert "frames are not placed by slice: physical addresses need root" in said
+        assert "frames are not placed by slice: reading physical addresses needs root" in said
     elif "model\t\t: 63\n" in Path("/proc/cpuinfo").read_text():
         assert "not placed" not in said
     else:
-        assert f"frames are placed for {profile}, which does not describe" in said
+        assert f"frames are placed by the profile {profile}, which does not match" in said

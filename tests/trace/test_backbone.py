@@ -111,7 +111,10 @@ def test_a_caida_directory_holds_the_same_packets_by_minute_and_direction(tmp_pa
 @pytest.mark.parametrize(
     ("options", "error"),
     [
-        ({"model": "backbone", "packets": 5, "flows": 6}, "--flows: 6 flows need as many packets"),
+        (
+            {"model": "backbone", "packets": 5, "flows": 6},
+            "--flows: 6 flows need at least one packet each",
+        ),
         ({"mean_size": 1500}, "--mean-size: 1500 is not between 54 and"),
         ({"model": "backbone", "size": 64}, "--size: the backbone model has no such option"),
         ({"model": "backbon"}, "backbone"),

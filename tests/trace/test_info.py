@@ -91,6 +91,16 @@ def test_the_zipf_exponent_is_the_generators(exponent, tmp_path):
     assert found == pytest.approx(exponent, abs=0.05)
 
 
+def test_pure_zipf_keeps_the_skew_of_a_trace_with_few_packets_for_each_flow(tmp_path):
+    def top_share(**options):
+        generate(tmp_path / "zipf.pcap", zipf=1.1, flows=20_000, packets=40_000, **options)
+        return report("info", tmp_path / "zipf.pcap")["skew"]["top_flow"]
+
+    by_the_law = 1 / sum(rank**-1.1 for rank in range(1, 20_001))
+    assert top_share(pure_zipf=True) == pytest.approx(by_the_law, rel=0.05)
+    assert top_share() == pytest.approx(by_the_law / 2, rel=0.05)
+
+
 def test_the_command_prints_and_draws(small, tmp_path, capsys):
     command([tmp_path], as_json=True)
     assert json.loads(capsys.readouterr().out) == report("info", small)

@@ -14,7 +14,7 @@ constexpr std::size_t kSmallPageBytes = 4096;
 // Each falls back on the next.
 enum class PageKind : std::uint8_t { kHugetlb, kTransparent, kSmall };
 
-// `worker.arena`; docs/memory.md describes each field.
+// `worker.arena`; docs/ports.md describes each field.
 struct ArenaConfig {
   std::size_t bytes = 0;  // 0 means that the host keeps its own pools.
   PageKind pages = PageKind::kTransparent;

@@ -16,7 +16,7 @@ from flowshift.controller.traces import expand
 from flowshift.controller.units import load_argument, parse_load
 
 #: Each model, and the options that only it has.
-_MODELS = {"zipf": ("zipf", "size"), "backbone": ("mean-size", "fit")}
+_MODELS = {"zipf": ("zipf", "pure-zipf", "size"), "backbone": ("mean-size", "fit")}
 _ETHERNET_HEADER_BYTES = 14
 
 
@@ -65,6 +65,14 @@ def generate(
             help="For the zipf model, how unequal the flows' sizes are. 0 makes them equal.",
         ),
     ] = None,
+    pure_zipf: Annotated[
+        bool,
+        typer.Option(
+            "--pure-zipf",
+            help="For the zipf model, draw every packet's flow by Zipf's law, so that the lightest "
+            "flows may get none. By default each flow gets at least one packet.",
+        ),
+    ] = False,
     size: Annotated[
         int | None,
         typer.Option(
@@ -126,7 +134,12 @@ def generate(
         check_outputs({"OUT": out}, imitated)
 
     options = {"packets": packets, "flows": flows, "seed": seed, "load": load, "snap": snap}
-    of_one_model = {"zipf": zipf, "size": size, "mean-size": mean_size}
+    of_one_model = {
+        "zipf": zipf,
+        "pure-zipf": pure_zipf or None,
+        "size": size,
+        "mean-size": mean_size,
+    }
     model = _model(model, {**of_one_model, "fit": fit or None}, caida=caida)
     arguments = programs.flags({"model": model, **options, **of_one_model})
     arguments += ["--headers-only"] * headers_only + ["--caida"] * caida
@@ -144,6 +157,6 @@ def _model(name: str | None, options: Mapping[str, object], *, caida: bool) -> s
         name = choose(name, list(_MODELS), "model")
     for option in given:
         if option not in _MODELS[name]:
-            own = " and ".join(f"--{option}" for option in _MODELS[name])
+            own = ", ".join(f"--{option}" for option in _MODELS[name])
             raise InputError(f"--{option}: the {name} model has no such option; it has {own}")
     return name

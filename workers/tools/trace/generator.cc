@@ -50,7 +50,7 @@ Generator::Generator(const GeneratorOptions& options)
       builder_(options.frame_bytes),
       zipf_(popularity(options)),
       packets_sent_(options.flows),
-      owed_(packets_left_ >= options.flows ? options.flows : 0) {
+      owed_(!options.pure_zipf && packets_left_ >= options.flows ? options.flows : 0) {
   std::iota(owed_.begin(), owed_.end(), 0);
 }
 

@@ -16,7 +16,8 @@ namespace flowshift {
 struct GeneratorOptions {
   std::optional<std::uint64_t> packets;  // Default: one pass over `load`; without that, 100,000.
   std::uint64_t flows = 1000;
-  double zipf = 1.0;  // 0 is uniform.
+  double zipf = 1.0;       // 0 is uniform.
+  bool pure_zipf = false;  // No flow is sure of a packet, which would soften the skew.
   std::size_t frame_bytes = 64;
   std::uint64_t seed = 0;
   std::vector<LoadStep> load;  // Default: 1 Mpps.
@@ -25,8 +26,8 @@ struct GeneratorOptions {
 // Makes TCP and UDP packets from inside 10.0.0.0/8 to outside it. The same options give the same
 // bytes on every platform.
 //
-// If there are enough packets, each flow gets one at a random place in the trace. All the others
-// follow Zipf's law.
+// Without `pure_zipf`, if there are enough packets, each flow gets one at a random place in the
+// trace. All the others follow Zipf's law.
 class Generator {
  public:
   // Throws std::invalid_argument, naming the command-line option at fault.

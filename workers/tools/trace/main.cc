@@ -147,6 +147,7 @@ void add_generator_options(CLI::App& command, Recipe& recipe) {
   add_count(command, "--size", options.frame_bytes, "Bytes in each frame. Default: 64");
   add_count(command, "--seed", options.seed, "Default: 0");
   command.add_option("--zipf", options.zipf, "Skew of flow sizes; 0 is uniform. Default: 1");
+  command.add_flag("--pure-zipf", options.pure_zipf, "Draw every packet by Zipf's law");
   command.add_option_function<std::string>(
       "--load", [&options](const std::string& text) { options.load = parse_load(text); },
       "Steps of PACKETS_PER_SECOND:NANOSECONDS, with commas between. Default: 1 Mpps");

@@ -153,10 +153,10 @@ spec:
 
                           The reframer delays regular packets briefly, so that each flow''s packets go
                           through the chain together after one lookup (Ghasemirahni et al., NSDI 2022).
-                          That slows a cheap chain (docs/performance.md#nat), so measure yours with `flowshift
-                          profile`. Priority flows skip it, its timeout counts against the regular SLO,
-                          and it empties before a hand-off. It saves lookups only for IPv4 TCP and UDP,
-                          and it does not merge segments as GRO does.'
+                          That slows a cheap chain (docs/figures.md#the-engine), so measure yours with
+                          `flowshift profile`. Priority flows skip it, its timeout counts against the
+                          regular SLO, and it empties before a hand-off. It saves lookups only for IPv4
+                          TCP and UDP, and it does not merge segments as GRO does.'
                         nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -189,7 +189,7 @@ spec:
 
                           The arena is one block of memory, on huge pages, for the packet buffers of a
                           replay and of kernel and pipe ports. It hands out the lowest free address first,
-                          which keeps the buffers in use close together (docs/memory.md).'
+                          which keeps the buffers in use close together (docs/ports.md#the-arena).'
                         nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -465,7 +465,7 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                         ports:
                           description: Two names from `ports`, such as `[inside, outside]`. The chain
-                            takes only flows that begin on one of them, and forwards between the two (docs/ports.md#a-bump-in-the-wire).
+                            takes only flows that begin on one of them, and forwards between the two (docs/ports.md#wires).
                             `replay` ignores it.
                           minItems: 2
                           maxItems: 2
@@ -476,8 +476,8 @@ spec:
                           description: What decides a flow's shard. `five_tuple` hashes its addresses,
                             protocol and TCP or UDP ports. `inside_address` puts all flows of one inside
                             host in one shard. `subscriber` treats all that a subscriber sends and receives
-                            as one flow (docs/subscribers.md). One of `five_tuple`, `inside_address` or
-                            `subscriber`.
+                            as one flow (docs/functions/subscribers.md). One of `five_tuple`, `inside_address`
+                            or `subscriber`.
                           x-kubernetes-preserve-unknown-fields: true
                         inside:
                           description: 'The prefixes of the inside hosts, for `firewall` and for `inside_address`.
@@ -655,8 +655,8 @@ spec:
                           From `1ms` up to `1h`.
                         type: string
                       solver:
-                        description: The optimisation solver that the policy uses (docs/solver.md). One
-                          of `ortools` or `gurobi`.
+                        description: The optimisation solver that the policy uses (docs/control.md#the-solver).
+                          One of `ortools` or `gurobi`.
                         x-kubernetes-preserve-unknown-fields: true
                       initial_cores:
                         description: 'The number of cores to start with, for `rss++` and for `slo` without
@@ -739,7 +739,7 @@ spec:
                       target_vacation:
                         description: 'The vacation, which is the mean time for which no thread polls a
                           core''s queues. `auto` takes the longest that the SLOs and the queue sizes allow
-                          (docs/control.md#the-vacation). From `1us` up to `10ms`. Default: `auto`.'
+                          (docs/scheduling.md#metronome). From `1us` up to `10ms`. Default: `auto`.'
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
                       long_sleep:

@@ -12,6 +12,7 @@ from flowshift.controller.cli.options import AsJson, naming_option
 from flowshift.controller.errors import InputError, choose
 from flowshift.controller.files import check_outputs, is_descriptor
 from flowshift.controller.messages import counted, print_fields, print_warning
+from flowshift.controller.traces import expand, is_pipe
 from flowshift.controller.units import format_duration
 
 _PROGRAM = "flowshift-verify"
@@ -21,7 +22,11 @@ _FAULTS = ("lost", "reordered", "duplicated", "unexpected", "remapped")
 
 def verify(
     sent: Annotated[
-        Path, typer.Argument(metavar="IN", help="A capture of the packets that went in.")
+        list[Path],
+        typer.Argument(
+            metavar="IN",
+            help="The packets that went in: captures, or directories or globs of them.",
+        ),
     ],
     received: Annotated[
         Path, typer.Argument(metavar="OUT", help="A capture of the packets that came out.")
@@ -62,15 +67,19 @@ def verify(
     """
     with naming_option("--matcher"):
         arguments = [f"--matcher={choose(name, _MATCHERS, 'matcher')}" for name in matchers or []]
+    captures = [*expand(sent), received]
+    for capture in filter(is_pipe, captures):
+        if not capture.is_dir():
+            raise InputError(f"{capture}: it is read twice, so it must be a file and not a pipe")
     if flows is not None:
         if is_descriptor(flows):
             raise InputError(
                 f"--flows {flows}: cannot write to this command's own pipes; name a file"
             )
-        check_outputs({"--flows": flows}, inputs=[sent, received])
+        check_outputs({"--flows": flows}, inputs=captures)
     arguments += programs.flags({"filter": expression or None, "flows": flows})
 
-    output = programs.run(_PROGRAM, [*arguments, "--", str(sent), str(received)])
+    output = programs.run(_PROGRAM, [*arguments, "--", *map(str, captures)])
     for warning in output.warnings:
         print_warning(warning)
     result = json.loads(output.stdout)

@@ -100,7 +100,7 @@ alert tcp any any -> any any (content:"again"; sid:1;)
 alert tcp any any -> any any (filename:"a"; sid:5;))";
   EXPECT_THAT(
       warnings_of(configured(rules, R"(, "vars": {"HOMENET": "any"})")),
-      ElementsAre(HasSubstr("a.rules:2: the pcre '(a' is refused"),
+      ElementsAre(HasSubstr("a.rules:2: the pcre '(a' does not compile"),
                   HasSubstr("a.rules:3: sid 1 is already used at a.rules:1"),
                   HasSubstr("a.rules:4: the keyword 'filename'"), "no rule uses '$HOMENET'"));
 }

@@ -102,8 +102,9 @@ TEST_F(PipePorts, CountAndReportAnArenaThatRunsOut) {
   EXPECT_EQ(driver_->close(), kept);
 
   config_.cores = 32;
-  EXPECT_THAT([&] { driver_->open(config_, Driver::Queues::kUnsteered); },
-              testing::ThrowsMessage<ConfigError>(testing::HasSubstr("32 cores 40 buffers")));
+  EXPECT_THAT(
+      [&] { driver_->open(config_, Driver::Queues::kUnsteered); },
+      testing::ThrowsMessage<ConfigError>(testing::HasSubstr("32 cores would get 40 buffers")));
 }
 
 TEST_F(PipePorts, ForwardToAndFromAnotherDriversPorts) {

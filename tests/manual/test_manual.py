@@ -38,7 +38,7 @@ def test_the_replay_walk_through_draws_the_plots_that_it_names():
     files = ["run.html", "plots/skew.png", *(f"results/{each}" for each in plots)]
     failed, output = examples.run([page("replay")], leaves=files)
     assert failed is None, output
-    assert "dirA" not in output  # No warning names a file of the set.
+    assert "no difference in 100,000 packets" in output
 
 
 @pytest.mark.usefixtures("network")
@@ -109,7 +109,7 @@ def test_every_page_that_the_source_names_exists():
     named = set(subprocess.check_output(search, cwd=ROOT, text=True).split())
     places = (each.partition("#") for each in named)
     assert not [
-        path + anchor for path, _, anchor in places if not leads_somewhere(ROOT / path, anchor)
+        f"{path}#{anchor}" for path, _, anchor in places if not leads_somewhere(ROOT / path, anchor)
     ]
 
 

@@ -60,6 +60,7 @@ def test_a_capture_that_is_cut_off_warns_once(flowshift):
     [
         (["missing.pcap", "out.pcap"], r"missing.pcap: .*No such file"),
         (["in.pcap", "notes.txt"], r"notes.txt: .*not a"),
+        (["-", "out.pcap"], r"-: it is read twice"),
         (["in.pcap", "out.pcap", "--filter", "udp and"], r"--filter: 'udp and' is not"),
         (["in.pcap", "out.pcap", "--matcher", "vlna"], r"--matcher: .*vlan"),
         (["in.pcap", "out.pcap", "--flows", "in.pcap"], r"--flows.* in.pcap.*input"),

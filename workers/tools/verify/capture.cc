@@ -5,8 +5,8 @@
 
 #include "workers/tools/verify/dissector.h"
 #include "workers/tools/verify/survey.h"
-#include "workers/trace/capture_reader.h"
 #include "workers/trace/trace_error.h"
+#include "workers/trace/trace_sequence.h"
 
 namespace flowshift::verify {
 namespace {
@@ -14,15 +14,15 @@ namespace {
 // Each packet of either capture may need a flow number of its own.
 constexpr std::uint64_t kMaxPackets = kNoFlow / 2;
 
-Survey survey(const std::string& path, const Filter& filter, std::vector<std::string>& warnings) {
+Survey survey(const Paths& paths, const Filter& filter, std::vector<std::string>& warnings) {
   Survey result;
-  const auto reader = CaptureReader::open(path);
-  while (const auto record = reader->next()) {
+  TraceSequence trace(paths, 1,
+                      [&](std::string warning) { warnings.push_back(std::move(warning)); });
+  while (const auto record = trace.next()) {
     if (filter.accepts(*record)) result.add(*record);
   }
   if (result.packets > kMaxPackets)
-    throw TraceError(path + ": too many packets; choose fewer than 2^31 with --filter");
-  if (const auto warning = reader->warning()) warnings.push_back(*warning);
+    throw TraceError(paths.front() + ": too many packets; choose fewer than 2^31 with --filter");
   return result;
 }
 
@@ -33,7 +33,7 @@ struct Loaded {
 };
 
 // Stops at `count`, in case the file has grown since its survey.
-Loaded load(const std::string& path, const Filter& filter, std::size_t count, const Rules& rules,
+Loaded load(const Paths& paths, const Filter& filter, std::size_t count, const Rules& rules,
             FlowTable& flows) {
   Dissector dissector(rules, flows);
   Loaded loaded;
@@ -41,9 +41,9 @@ Loaded load(const std::string& path, const Filter& filter, std::size_t count, co
   packets.contents.reserve(count);
   packets.timestamps_ns.reserve(count);
   packets.flags.reserve(count);
-  const auto reader = CaptureReader::open(path);
+  TraceSequence trace(paths, 1, [](const std::string&) {});  // The survey has warned.
   while (packets.size() < count) {
-    const auto record = reader->next();
+    const auto record = trace.next();
     if (!record) break;
     if (!filter.accepts(*record)) continue;
     const Packet packet = dissector.dissect(*record);
@@ -94,16 +94,16 @@ Packets sort_by_flow(Loaded loaded, FlowId flows) {
 
 }  // namespace
 
-Captures read_captures(const std::string& in_path, const std::string& out_path,
-                       const Filter& filter, std::optional<Matchers> matchers) {
+Captures read_captures(const Paths& in_paths, const std::string& out_path, const Filter& filter,
+                       std::optional<Matchers> matchers) {
   Captures captures;
-  const Survey in = survey(in_path, filter, captures.warnings);
-  const Survey out = survey(out_path, filter, captures.warnings);
+  const Survey in = survey(in_paths, filter, captures.warnings);
+  const Survey out = survey({out_path}, filter, captures.warnings);
   if (in.packets + out.packets == 0) captures.warnings.emplace_back("no packets to compare");
 
   captures.rules = agree_on_rules(in, out, matchers);
-  Loaded sent = load(in_path, filter, in.packets, captures.rules, captures.flows);
-  Loaded received = load(out_path, filter, out.packets, captures.rules, captures.flows);
+  Loaded sent = load(in_paths, filter, in.packets, captures.rules, captures.flows);
+  Loaded received = load({out_path}, filter, out.packets, captures.rules, captures.flows);
   captures.share_timestamps =
       !received.flows.empty() &&
       has_only_timestamps_of(received.packets.timestamps_ns, sent.packets.timestamps_ns);

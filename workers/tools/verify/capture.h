@@ -10,6 +10,8 @@
 
 namespace flowshift::verify {
 
+using Paths = std::vector<std::string>;
+
 // Both captures, reduced to what comparing them needs.
 struct Captures {
   Rules rules;
@@ -21,7 +23,7 @@ struct Captures {
 };
 
 // Reads each file twice: to settle the rules, then to apply them. Throws TraceError.
-Captures read_captures(const std::string& in_path, const std::string& out_path,
-                       const Filter& filter, std::optional<Matchers> matchers);
+Captures read_captures(const Paths& in_paths, const std::string& out_path, const Filter& filter,
+                       std::optional<Matchers> matchers);
 
 }  // namespace flowshift::verify

@@ -16,8 +16,7 @@ struct Options {
   std::optional<Matchers> matchers;
   std::string filter;
   std::string flows_path;
-  std::string in_path;
-  std::string out_path;
+  Paths paths;  // Those of IN, and then OUT.
 };
 
 Matchers matchers_named(const std::vector<std::string>& names) {
@@ -26,8 +25,9 @@ Matchers matchers_named(const std::vector<std::string>& names) {
 }
 
 void add_options(CLI::App& app, Options& options) {
-  app.add_option("IN", options.in_path, "A capture of what went in")->required();
-  app.add_option("OUT", options.out_path, "A capture of what came out")->required();
+  app.add_option("CAPTURES", options.paths, "Those that went in, and then the one that came out")
+      ->required()
+      ->expected(2, -1);
   app.add_option_function<std::vector<std::string>>(
          "--matcher", [&options](const auto& names) { options.matchers = matchers_named(names); },
          "What may change; repeat it to combine them")
@@ -46,8 +46,9 @@ void write_flows(const std::string& path, const Captures& captures, const Compar
 }
 
 void verify(const Options& options) {
+  const Paths in(options.paths.begin(), options.paths.end() - 1);
   Captures captures =
-      read_captures(options.in_path, options.out_path, Filter(options.filter), options.matchers);
+      read_captures(in, options.paths.back(), Filter(options.filter), options.matchers);
   for (const std::string& warning : captures.warnings) program::warn(warning);
   const Comparison comparison = compare(captures);
   if (!options.flows_path.empty()) write_flows(options.flows_path, captures, comparison);

@@ -163,6 +163,8 @@ def _carry_out(campaign: "Campaign", notebook: "Notebook") -> None:
     done = total - len(campaign.left(notebook))
     resuming = f", of which {done:,} are done" if done else ""
     title = printable(campaign.design.definition.title)
+    if departures := campaign.design.departures:
+        title += f" ({', '.join(departures)})"
     print(f"{title}: {counted(total, 'run')}, {campaign.mode}{resuming}", flush=True)
     warned: set[str] = set()
 

@@ -127,7 +127,7 @@ def _fields(now: "Report") -> Iterator[tuple[str, str]]:
     yield "packets", f"{packets['per_second']:,} a second; {listed(totals)}"
     yield "drops", listed(drops) or "none"
     if packets["local"]:
-        yield "for itself", listed(packets["local"])
+        yield "to the router", listed(packets["local"])
     for port in now["ports"]:
         yield f"port {port['name']}", _port(port)
     if routing := now["routing"]:

@@ -63,7 +63,7 @@ def _fields(report: Report) -> Iterator[tuple[str, str]]:
     if drops:
         yield "drops", listed(drops)
     if packets["local"]:
-        yield "for itself", listed(packets["local"])
+        yield "to the router", listed(packets["local"])
     yield "flows", f"{report['flows']:,}"
     yield (
         "throughput",

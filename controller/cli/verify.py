@@ -70,7 +70,9 @@ def verify(
     captures = [*expand(sent), received]
     for capture in filter(is_pipe, captures):
         if not capture.is_dir():
-            raise InputError(f"{capture}: it is read twice, so it must be a file and not a pipe")
+            raise InputError(
+                f"{capture}: it is read twice, so give a file's name and not a pipe or a descriptor"
+            )
     if flows is not None:
         if is_descriptor(flows):
             raise InputError(

@@ -94,7 +94,10 @@ def who(
     elif holders:
         print("\n".join(printable(_text(each)) for each in holders))
     if not holders:
-        raise FlowshiftError(f"by these logs, nobody had {endpoint} at {first.isoformat()}")
+        raise FlowshiftError(
+            f"by these logs, nobody had {endpoint} at {first.isoformat()}; static mappings are "
+            "not logged, so also look at the NAT's `static`"
+        )
     if len({each["inside"]["address"] for each in holders}) > 1:
         print_warning("several inside hosts had it; give --protocol, --remote or a more exact time")
 

@@ -60,7 +60,6 @@ def simulate_cluster(config: Config, replay: Replay, hosts: int) -> dict[str, An
             if has_traffic:
                 timeline.append(planner.hosts_in_use)
             state = simulator.run(step)
-        simulator.finish()
     if failure := failure_in(state):
         raise failure
     return _report(state, settings, timeline, planner.moves - moves_before)
@@ -87,6 +86,8 @@ class _Simulator(ChildProcess):
         command = [program, "replay", "--hosts", *worker_arguments(replay)]
         with ExitStack() as cleanup:
             self._spawn(cleanup, command, piped=True, inputs=frozenset())
+            cleanup.callback(self._let_exit)
+            cleanup.callback(self._finish)
             self._cleanup = cleanup.pop_all()
 
     def run(self, step: SimulationStep) -> SimulationState:
@@ -98,12 +99,14 @@ class _Simulator(ChildProcess):
             steps.flush()
         if head := states.read(_SIZE.size):
             return SimulationState.FromString(states.read(*_SIZE.unpack(head)))
-        self.finish()
+        self._finish()
         raise self._failure()
 
-    def finish(self) -> None:
-        """Lets the simulator close its files and exit."""
+    def _finish(self) -> None:
+        """Lets the simulator close its files and exit, after Ctrl-C too."""
         assert self._process.stdin
+        assert self._process.stdout
+        self._process.stdout.close()
         with suppress(BrokenPipeError):
             self._process.stdin.close()
         self._process.wait()

@@ -49,7 +49,7 @@ def files(host: Host) -> Iterator[Finding]:
         if roles_of(chain[0]) - {Role.SERVE}:
             fix = "make the worker's with `flowshift certificates FOLDER HOST --role serve`"
             yield problem(
-                f"{chain_file} is a client's certificate, but a worker needs one with the role "
+                f"{chain_file} is a caller's certificate, but a worker needs one with the role "
                 "'serve'",
                 fix,
             )

@@ -46,3 +46,4 @@ small:
     traffic: {packets: 50000, flows: 2000}
     replay: {load: "1Gbps:300ms,8Gbps:200ms"}
     warm_up: 100ms
+    end: 500ms

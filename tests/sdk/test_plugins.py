@@ -44,6 +44,8 @@ def test_the_tutorial_gives_what_it_says(tutorial):
     report = json.loads((tutorial / "report.json").read_text())
     assert report["packets"]["out"] == 1000
     assert drops(report) == {"quota_exceeded": 9000}
+    flows = map(json.loads, (tutorial / "flows.jsonl").read_text().splitlines())
+    assert sum(each["functions"]["quota"]["used"] for each in flows) == 1_000_000
 
 
 @pytest.mark.both_hosts

@@ -86,7 +86,6 @@ class _Simulator(ChildProcess):
         command = [program, "replay", "--hosts", *worker_arguments(replay)]
         with ExitStack() as cleanup:
             self._spawn(cleanup, command, piped=True, inputs=frozenset())
-            cleanup.callback(self._let_exit)
             cleanup.callback(self._finish)
             self._cleanup = cleanup.pop_all()
 

@@ -33,9 +33,12 @@ def config_for(task: Task) -> Config:
     }
     functions = [{name: arguments.get(name)} for name in task.functions]
     cores = 2 if task.mix.has_second_core else 1
+    # The feed always has more packets, so with a priority class the worker would shed regular ones.
+    rings = "backpressure" if task.mix.has_class else "drop"
+    max_flows = max(task.most_flows, 4_000_000)
     return Config.model_validate(
         {
-            "worker": {"cores": cores, "max_flows": max(task.most_flows, 4_000_000)},
+            "worker": {"cores": cores, "max_flows": max_flows, "rings": rings},
             "ports": [{"name": "wire", "type": "vdev", "device": network.DEVICE}],
             "chains": [{"name": "edge", "functions": functions}],
             "classes": {"priority": {"match": _A_TENTH if task.mix.has_class else ""}},

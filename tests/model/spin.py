@@ -5,14 +5,16 @@ import re
 import resource
 import shutil
 import subprocess
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from tests.support import tools
 
-MODEL = Path(__file__).parent
+FOLDER = Path(__file__).parent
 
 # For one search. CPU time, so that a busy machine fails none.
 MOST_SECONDS = 60
@@ -51,7 +53,7 @@ class Verifier:
     ):
         self._folder = folder
         self._options = ["-n", "-w24" if large else "-w20", *(["-l"] if cycles else [])]
-        shutil.copytree(MODEL, folder, ignore=shutil.ignore_patterns("*.py*"), dirs_exist_ok=True)
+        shutil.copytree(FOLDER, folder, ignore=shutil.ignore_patterns("*.py*"), dirs_exist_ok=True)
         defines = (f"-D{option}" for option in [*options.split(), "RUN_TIME_CHOICE"])
         self._run(tools.require("spin"), *defines, "-a", model)
         # A small search takes less time than optimising its verifier would.
@@ -80,12 +82,35 @@ class Verifier:
         return done.stdout
 
 
-def using(name: str, *, is_long: bool) -> list[pytest.MarkDecorator]:
-    """The marks that keep a configuration's tests in one process, where they share a verifier."""
-    return [pytest.mark.xdist_group(name), *([pytest.mark.long] if is_long else [])]
+@dataclass(frozen=True)
+class Model:
+    """A model's file, and its options in each of its configurations."""
+
+    file: str
+    small: Mapping[str, str]
+    long: Mapping[str, str]
+
+    def verifiers(self, folders: pytest.TempPathFactory) -> Callable[[str], Verifier]:
+        @cache
+        def compiled(name: str) -> Verifier:
+            options = {**self.small, **self.long}[name]
+            return Verifier(folders.mktemp(name), self.file, options, large=name in self.long)
+
+        return compiled
+
+    def marks(self, name: str) -> list[pytest.MarkDecorator]:
+        """They keep a configuration's tests in one process, where they share a verifier."""
+        group = pytest.mark.xdist_group(f"{self.file}-{name}")
+        return [group, pytest.mark.long] if name in self.long else [group]
+
+    def configurations(self) -> list:
+        return [pytest.param(name, marks=self.marks(name)) for name in (*self.small, *self.long)]
+
+    def mutations(self, table: Mapping[str, tuple[str, str]]) -> list:
+        return [pytest.param(each, marks=self.marks(name)) for each, (name, _) in table.items()]
 
 
 def declared_mutations(options: str) -> list[str]:
     """The names that follow NONE in a model's file of options."""
-    (declared,) = re.findall(r"NONE,(.*?)};", (MODEL / options).read_text(), re.DOTALL)
+    (declared,) = re.findall(r"NONE,(.*?)};", (FOLDER / options).read_text(), re.DOTALL)
     return re.findall(r"^  (\w+)", declared, re.MULTILINE)

@@ -3,8 +3,6 @@
 `pytest -m long` runs the larger configurations. `pytest -s` shows the number of states in each.
 """
 
-from functools import cache
-
 import pytest
 
 from tests.model import spin
@@ -53,24 +51,15 @@ MUTATIONS = {
     "OLD_EPOCH": ("there-and-back", "EXACT_STATE"),
 }
 
-CONFIGURATIONS = SMALL | LONG
+MODEL = spin.Model("cluster.pml", SMALL, LONG)
 
 
 @pytest.fixture(scope="session")
 def verifier(tmp_path_factory):
-    @cache
-    def compiled(name: str) -> spin.Verifier:
-        folder = tmp_path_factory.mktemp(name)
-        return spin.Verifier(folder, "cluster.pml", CONFIGURATIONS[name], large=name in LONG)
-
-    return compiled
+    return MODEL.verifiers(tmp_path_factory)
 
 
-def using(name: str) -> list[pytest.MarkDecorator]:
-    return spin.using(f"cluster-{name}", is_long=name in LONG)
-
-
-@pytest.mark.parametrize("name", [pytest.param(name, marks=using(name)) for name in CONFIGURATIONS])
+@pytest.mark.parametrize("name", MODEL.configurations())
 def test_every_property_holds(name, verifier):
     result = verifier(name).search()
     assert result.passed, result.output
@@ -86,9 +75,7 @@ def test_no_run_goes_on_forever(options, tmp_path):
     assert result.passed, result.output
 
 
-@pytest.mark.parametrize(
-    "mutation", [pytest.param(each, marks=using(name)) for each, (name, _) in MUTATIONS.items()]
-)
+@pytest.mark.parametrize("mutation", MODEL.mutations(MUTATIONS))
 def test_mutation_is_caught(mutation, verifier):
     name, broken = MUTATIONS[mutation]
     result = verifier(name).search(mutation, broken)

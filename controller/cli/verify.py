@@ -105,7 +105,8 @@ def _fields(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             if spread := result[name]:
                 yield label, ", ".join(f"{rank} {_signed(ns)}" for rank, ns in spread.items())
     if spread := result["gap_packets"]:
-        yield "gap in packets", ", ".join(f"{rank} {gap:,}" for rank, gap in spread.items())
+        ranks = ", ".join(f"{rank} {gap:,}" for rank, gap in spread.items())
+        yield "interleaving", f"{ranks} other packets between two of one flow"
     for place, flow in enumerate(result["worst_flows"]):
         yield "" if place else "worst flows", f"{flow['flow']}: {_faults(flow)}"
     yield "result", _faults(result) or f"no difference in {counted(result['matched'], 'packet')}"

@@ -59,18 +59,12 @@ def test_the_manual_lists_every_library_that_a_wheel_needs():
     assert [name.rstrip("0123456789") for name in needed - short] == ["librte-mempool-ring"]
 
 
-def wheel(folder, pip):
-    run(folder, pip, "wheel", "--no-deps", f"git+{ROOT.as_uri()}")
-    (built,) = folder.glob("flowshift-*.whl")
-    return built
-
-
 @pytest.mark.long
-@pytest.mark.parametrize("source", [wheel, lambda *_: f"git+{ROOT.as_uri()}"], ids=["wheel", "git"])
-def test_an_installed_command_replays(tmp_path, source):
+def test_an_installed_command_replays(tmp_path):
+    """From a git URL, pip builds the wheel and then installs that, so this covers both."""
     run(tmp_path, sys.executable, "-m", "venv", "clean")
     pip, flowshift = tmp_path / "clean/bin/pip", tmp_path / "clean/bin/flowshift"
-    run(tmp_path, pip, "install", "--quiet", source(tmp_path, pip))
+    run(tmp_path, pip, "install", "--quiet", f"git+{ROOT.as_uri()}")
     shutil.copy(NAT, tmp_path)
     run(tmp_path, flowshift, "trace", "generate", "in.pcap", "--packets", "10000")
     run(tmp_path, flowshift, "replay", NAT.name, "in.pcap", "--json", "report.json")

@@ -170,8 +170,8 @@ class FakeWorker:
     def is_steady(self, tick: Telemetry) -> bool:
         if tick.time_ns >= self.bounds_end_ns or tick.congested or not tick.settled:
             return False
-        packets = np.array([core.packets for core in tick.cores])
-        loads, bounds = packets * tick.service_mean_ns / tick.interval_ns, self.bounds
+        work_ns = np.array([core.packets * tick.service_mean_ns for core in tick.cores])
+        loads, bounds = work_ns / tick.interval_ns, self.bounds
         is_level = bounds.least_load <= loads.sum() <= bounds.most_load
         return is_level and (loads <= bounds.most_core_loads[:]).all()
 

@@ -95,6 +95,28 @@ def test_real_threads_are_woken_for_a_surge_in_order(flowshift):
     assert report["reordered"] == 0
 
 
+def replay_cheap_skew(flowshift, policy, reta_write="228us"):
+    """Seven of the eight flows begin on one core, and the two cores can carry them all."""
+    trace = flowshift.generate("--packets", 20_000, "--flows", 8, "--zipf", 0, "--seed", 5)
+    config = configure(flowshift, "monitor", rest=f"control: {{policy: {policy}, short: 10ms}}")
+    options = ("--simulate", "--cores", 2, "--reta", reta_write, "--load", "44Mpps:100ms")
+    return flowshift.replay(config, trace, *options, "--preload")
+
+
+def test_a_skew_of_cheap_packets_is_seen_and_evened_out_at_once(flowshift):
+    static, moved = replay_cheap_skew(flowshift, "rss"), replay_cheap_skew(flowshift, "slo")
+    assert static["packets"]["out"] < 0.9 * static["packets"]["in"]
+    assert moved["packets"]["out"] > 0.95 * moved["packets"]["in"]
+    assert moved["steering"]["reta_writes"] > 0
+    assert moved["reordered"] == 0
+
+
+def test_a_brief_skew_does_not_wait_for_a_slow_reta(flowshift):
+    report = replay_cheap_skew(flowshift, "slo", reta_write="20ms")
+    assert any(report["moves"].values())
+    assert report["steering"]["reta_writes"] == 0
+
+
 def priority_share_sent(report):
     priority = report["classes"]["priority"]
     return priority["packets"] / (priority["packets"] + sum(priority["dropped"].values()))

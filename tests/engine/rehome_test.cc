@@ -10,6 +10,7 @@ class InstantReta final : public Reta {
  public:
   std::size_t size() const override { return 4; }
   Nanos grace() const override { return 0; }
+  Nanos write_time() const override { return 0; }
   void begin_write(std::vector<RetaEntry> /*entries*/) override {}
   Outcome outcome() override { return Outcome::kWritten; }
 };

@@ -33,6 +33,10 @@ constexpr std::size_t kLongestReason = 1000;
 // A rehome holds its packets for as long as the write takes, whatever their class. The reflex's
 // layouts mostly end with the skew that they were made for, so only a lasting one is worth that.
 constexpr Nanos kRehomeDelayWithReflex = kSecond;
+// Below this time for a packet, the hop from its reader is a large part of its cost, and a rehome
+// drains a full queue quickly.
+constexpr Nanos kCheapPacket = 200;
+constexpr Nanos kQuickRetaWrite = 10 * kMillisecond;
 
 constexpr Nanos kStepInRehome = 25 * kMicrosecond;
 constexpr Nanos kStepWhileMoving = 200 * kMicrosecond;
@@ -295,7 +299,7 @@ Nanos Agent::step() {
     delayed_goal_.reset();
   }
   if (drained) coordinator_.abandon_goal();
-  coordinator_.delay_rehomes(scaler_.is_enabled() ? kRehomeDelayWithReflex : 0);
+  coordinator_.delay_rehomes(rehome_delay());
   coordinator_.step(now);
   count_core_time(now);
   scaler_.step(instance_->engine.shared_state(), now);
@@ -407,6 +411,17 @@ bool Agent::is_congested(const InputStatus& input) const {
     longest = std::max(longest, in_tasks);
   });
   return longest > std::min(kLongQueue, std::max(shared_state().config.ring_size / 2, kBatch));
+}
+
+// With cheap packets, a move relieves congested cores only once the RETA has followed it.
+Nanos Agent::rehome_delay() const {
+  if (!scaler_.is_enabled()) return 0;
+  const double packet_ns =
+      telemetry_ && telemetry_->congested() ? telemetry_->service_mean_ns() : 0;
+  const Reta* const reta = host_->reta();
+  const bool is_urgent = packet_ns > 0 && packet_ns < kCheapPacket && reta != nullptr &&
+                         reta->write_time() < kQuickRetaWrite;
+  return is_urgent ? 0 : kRehomeDelayWithReflex;
 }
 
 bool Agent::is_tick_due(Nanos now, const InputStatus& input) const {

@@ -151,6 +151,7 @@ class Agent {
   void describe_cores(v1::Telemetry& telemetry) const;
   void add_gauges(Nanos now, v1::Telemetry& telemetry);
   bool is_congested(const InputStatus& input) const;
+  Nanos rehome_delay() const;
   bool is_tick_due(Nanos now, const InputStatus& input) const;
   void tick(Nanos now, const InputStatus& input);
 

@@ -17,6 +17,9 @@ constexpr std::size_t kMostFlowsTallied = 4096;
 constexpr double kTimingNs = 40;
 // A redirect is not timed. This stands for it, besides the overhead that every packet has.
 constexpr double kRedirectNs = 10;
+// This stands for the fast path in the same way. Its times follow the size of a core's bursts, so
+// by them the shards of an idle core would seem several times as costly as those of a full one.
+constexpr std::uint32_t kCachedNs = 20;
 
 }  // namespace
 
@@ -26,6 +29,7 @@ void LoadMeter::Tally::add(const Sample& sample) {
   packets += weight;
   nanos += time;
   squared_nanos += time * sample.nanos;
+  if (!sample.cached) chain_nanos += time - weight * kTimingNs;
   if (sample.priority) {
     priority_packets += weight;
     priority_nanos += time;
@@ -49,8 +53,9 @@ LoadMeter::LoadMeter(SharedState& shared_state, double cycles_per_ns,
 
 void LoadMeter::collect_samples() {
   for (const CoreId core : core_ids(shared_state_->config.cores)) {
-    shared_state_->core_context(core).stats.samples.drain([&](const Sample& sample) {
+    shared_state_->core_context(core).stats.samples.drain([&](Sample sample) {
       if (on_sample_) on_sample_(sample);
+      if (sample.cached) sample.nanos = kCachedNs;
       all_.add(sample);
       shards_[sample.shard].add(sample);
       if (!sample.priority) {
@@ -125,6 +130,7 @@ LoadMeter::Tally LoadMeter::reweighted(const std::vector<double>& arrivals) cons
     sum.packets += arrivals[shard];
     sum.nanos += arrivals[shard] * tally.nanos / tally.packets;
     sum.squared_nanos += arrivals[shard] * tally.squared_nanos / tally.packets;
+    sum.chain_nanos += arrivals[shard] * tally.chain_nanos / tally.packets;
   }
   return sum.packets != 0 ? sum : all_;
 }
@@ -154,7 +160,8 @@ void LoadMeter::measure_costs(Reception reception, const Tally& chains, v1::Tele
   const double variance =
       std::max(0.0, chains.squared_nanos / chains.packets - chain_ns * chain_ns);
   telemetry.set_service_mean_ns(service_ns_);
-  telemetry.set_chain_share(std::clamp((chain_ns - kTimingNs) / service_ns_, 0.0, 1.0));
+  telemetry.set_chain_share(
+      std::clamp(chains.chain_nanos / chains.packets / service_ns_, 0.0, 1.0));
   telemetry.set_service_cv2(variance / std::pow(std::max(service_ns_, chain_ns), 2));
 }
 
@@ -217,7 +224,8 @@ void LoadMeter::weigh_slices(v1::Telemetry& telemetry) {
 }
 
 double LoadMeter::nanos_of(const Tally& tally) const {
-  return std::max(0.0, tally.nanos + tally.packets * overhead_ns_);
+  // Samples that ran long make the overhead negative, but no packet is free.
+  return std::max(tally.packets, tally.nanos + tally.packets * overhead_ns_);
 }
 
 std::uint64_t LoadMeter::cycles(double nanos) const { return std::llround(nanos * cycles_per_ns_); }

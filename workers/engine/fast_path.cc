@@ -228,7 +228,7 @@ void FastPath::report_hits(Nanos start) {
     for (std::size_t passed = 0; passed < sampler.untimed(); ++passed) left &= left - 1;
     const std::size_t i = std::countr_zero(left);
     sampler.record(entries_.flow_of(*burst_.action[i]), burst_.shard[i],
-                   *end - elapsed(start, *end) / count, *end);
+                   *end - elapsed(start, *end) / count, *end, /*cached=*/true);
   }
   sampler.skip(std::popcount(left));
 }

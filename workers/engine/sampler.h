@@ -27,7 +27,7 @@ class Sampler {
     return true;
   }
 
-  void record(const Flow& flow, ShardId shard, Nanos start, Nanos end) {
+  void record(const Flow& flow, ShardId shard, Nanos start, Nanos end, bool cached = false) {
     const Nanos cost = plausible(elapsed(start, end), ceilings_[shard]);
     typical_cost_ = (15 * typical_cost_ + cost) / 16;
     quantum_ = std::clamp<std::size_t>(kQuantum / (typical_cost_ + 1), 1, kMaxQuantum);
@@ -35,7 +35,8 @@ class Sampler {
                         .nanos = static_cast<std::uint32_t>(cost),
                         .weight = stride_,
                         .shard = shard,
-                        .priority = flow.priority});
+                        .priority = flow.priority,
+                        .cached = cached});
 
     const Nanos gap = elapsed(last_sample_, end);
     last_sample_ = end;

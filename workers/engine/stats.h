@@ -20,8 +20,9 @@ struct Sample {
   FlowId flow;
   std::uint32_t nanos;
   std::uint16_t weight;
-  ShardId shard : 15;
+  ShardId shard : 14;
   bool priority : 1;
+  bool cached : 1;  // It took the fast path, so `nanos` is the mean of its burst.
 };
 
 // Counters that share no cache line with the next allocation, which is another core's.

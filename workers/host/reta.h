@@ -29,6 +29,8 @@ class Reta {
   // A power of two, at most kMaxBuckets. At first bucket b goes to queue b % queues.
   virtual std::size_t size() const = 0;
   virtual Nanos grace() const = 0;
+  // About how long a write takes.
+  virtual Nanos write_time() const = 0;
 
   // Neither waits. One write at a time.
   virtual void begin_write(std::vector<RetaEntry> entries) = 0;

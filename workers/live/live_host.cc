@@ -66,7 +66,7 @@ std::vector<Io*> LiveHost::prepare(Config& config) {
   config.sends_by_system_call = opened.sends_by_system_call;
   config.toeplitz_shards = opened.buckets != 0 || opened.has_toeplitz_rss;
   config.hold_size = std::min(config.hold_size, std::max(opened.most_held / config.cores, kBatch));
-  if (opened.buckets != 0) reta_.emplace(*driver_, opened.buckets, opened.reta_grace);
+  if (opened.buckets != 0) reta_.emplace(*driver_, opened);
   for (std::size_t queue = 0; queue < opened.queues; ++queue) {
     queues_.emplace_back(queue, ports_);
   }

@@ -132,6 +132,7 @@ class Driver : public PortHandover {
     // Of the RETA, which comes with a queue per core.
     std::size_t buckets = 0;
     Nanos reta_grace = 0;
+    Nanos reta_write_time = 0;
     // After this long a packet is taken to have left, whatever its port says.
     Nanos longest_transmission = 0;
     bool sends_by_system_call = false;

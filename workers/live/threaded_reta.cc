@@ -6,10 +6,11 @@
 
 namespace flowshift {
 
-ThreadedReta::ThreadedReta(Driver& driver, std::size_t size, Nanos grace)
+ThreadedReta::ThreadedReta(Driver& driver, const Driver::Opened& opened)
     : driver_(&driver),
-      size_(size),
-      grace_(grace),
+      size_(opened.buckets),
+      grace_(opened.reta_grace),
+      write_time_(opened.reta_write_time),
       thread_([this](const std::stop_token& stop) { run(stop); }) {
   pthread_setname_np(thread_.native_handle(), "reta");
 }

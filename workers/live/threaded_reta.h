@@ -14,10 +14,11 @@ namespace flowshift {
 // control thread must carry on with hand-offs meanwhile.
 class ThreadedReta final : public Reta {
  public:
-  ThreadedReta(Driver& driver, std::size_t size, Nanos grace);
+  ThreadedReta(Driver& driver, const Driver::Opened& opened);
 
   std::size_t size() const override { return size_; }
   Nanos grace() const override { return grace_; }
+  Nanos write_time() const override { return write_time_; }
   void begin_write(std::vector<RetaEntry> entries) override;
   Outcome outcome() override;
 
@@ -27,6 +28,7 @@ class ThreadedReta final : public Reta {
   Driver* driver_;
   std::size_t size_;
   Nanos grace_;
+  Nanos write_time_;
 
   std::mutex mutex_;
   std::condition_variable_any requested_;

@@ -17,6 +17,7 @@ class SimulatedReta final : public Reta {
 
   std::size_t size() const override { return entries_.size(); }
   Nanos grace() const override { return model_.grace; }
+  Nanos write_time() const override { return model_.write; }
   void begin_write(std::vector<RetaEntry> entries) override;
   Outcome outcome() override { return *now_ < returns_at_ ? Outcome::kPending : outcome_; }
 

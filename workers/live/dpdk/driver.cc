@@ -124,10 +124,12 @@ class DpdkDriver final : public Driver {
     // Stopped devices may still point into the pool, so it is made only once.
     if (pool_ == nullptr) make_pool(config);
     for (std::size_t i = 0; i < devices_.size(); ++i) devices_[i].start(options_for(i, config));
+    const Nanos before_reta = read_clock(CLOCK_MONOTONIC);
     if (steers) make_reta(config.planned_cores());
 
     Opened opened{.buckets = reta_.size(),
                   .reta_grace = kRetaGrace,
+                  .reta_write_time = read_clock(CLOCK_MONOTONIC) - before_reta,
                   .longest_transmission = kLongestTransmission,
                   .has_toeplitz_rss = std::ranges::any_of(
                       devices_, [](const Ethdev& device) { return device.shape().has_rss; }),

@@ -13,7 +13,7 @@ namespace flowshift::ids {
 
 struct PayloadGroup {
   // For a datagram or a segment.
-  void scan(Text payload, const ScanScratch& scratch, Candidates& found) const {
+  void scan(Text payload, ScanScratch& scratch, Candidates& found) const {
     anywhere.scan(payload, scratch, found);
     near_start.scan(payload.substr(0, Literal::kNearStart), scratch, found);
     found.add(unfiltered);

@@ -7,12 +7,22 @@
 #include <stdexcept>
 
 #include "modules/ids/match/compile_cache.h"
+#include "modules/ids/match/search.h"
 
 namespace flowshift::ids {
 namespace {
 
 // Fewer are compiled in a few milliseconds.
 constexpr std::size_t kFewestToCache = 12;
+
+// Vectorscan 5.4.9 misses matches in the last vector of its input: often with AVX-512, and seldom
+// with AVX2. So it scans a copy with padding. With AVX-512 it also misses a literal of one byte
+// anywhere, so it is given none.
+constexpr std::size_t kPadding = 72;
+constexpr char kFiller = '\xa5';
+// A longer text is scanned in place, and only its tail is copied.
+constexpr std::size_t kLongestCopy = 2048;
+constexpr std::size_t kTail = kPadding + Literal::kLongest;
 
 // One report is enough, so hostile data cannot keep the callback busy.
 unsigned flags_for(const Literal& literal) {
@@ -76,46 +86,80 @@ hs_database_t* compile_or_recall(const Prefilter::Literals& literals) {
 }  // namespace
 
 struct Prefilter::Scan {
-  static int on_match(unsigned id, unsigned long long /*from*/, unsigned long long end,
+  static int on_match(unsigned id, unsigned long long /*from*/, unsigned long long to,
                       unsigned /*flags*/, void* self) {
     const auto& scan = *static_cast<Scan*>(self);
     const Entry& entry = scan.prefilter->entries_[id];
-    if (entry.earliest_end <= end && end <= entry.latest_end) {
-      scan.found->add(std::span(scan.prefilter->rules_).subspan(entry.first, entry.count));
+    const std::size_t end = scan.skipped + to;
+    if (entry.earliest_end <= end && end <= std::min<std::size_t>(entry.latest_end, scan.size)) {
+      scan.prefilter->add_rules(entry, *scan.found);
     }
     return 0;
   }
 
   const Prefilter* prefilter;
   Candidates* found;
+  std::size_t size;         // Of the whole text.
+  std::size_t skipped = 0;  // How much of it comes before the part that is scanned.
 };
 
 Prefilter::Prefilter(const Literals& literals) {
-  if (literals.empty()) return;
+  Literals longer;
   for (const auto& [literal, rules] : literals) {
     shortest_ = std::min(shortest_, literal.bytes.size());
-    entries_.push_back({.first = static_cast<std::uint32_t>(rules_.size()),
-                        .count = static_cast<std::uint32_t>(rules.size()),
-                        .earliest_end = literal.earliest_end,
-                        .latest_end = literal.latest_end});
+    const Entry entry{.first = static_cast<std::uint32_t>(rules_.size()),
+                      .count = static_cast<std::uint32_t>(rules.size()),
+                      .earliest_end = literal.earliest_end,
+                      .latest_end = literal.latest_end};
     rules_.insert(rules_.end(), rules.begin(), rules.end());
+    if (literal.bytes.size() == 1) {
+      single_bytes_.push_back({.byte = literal.bytes[0], .nocase = literal.nocase, .entry = entry});
+    } else {
+      entries_.push_back(entry);
+      longer.try_emplace(longer.end(), literal);
+    }
   }
-  database_.reset(compile_or_recall(literals), hs_free_database);
+  if (!longer.empty()) database_.reset(compile_or_recall(longer), hs_free_database);
 }
 
 void Prefilter::equip(ScanScratch& scratch) const {
   if (!database_) return;
   hs_scratch_t* larger = nullptr;
-  if ((scratch && hs_clone_scratch(scratch.get(), &larger) != HS_SUCCESS) ||
+  if ((scratch.vectorscan && hs_clone_scratch(scratch.vectorscan.get(), &larger) != HS_SUCCESS) ||
       hs_alloc_scratch(database_.get(), &larger) != HS_SUCCESS) {
     throw std::bad_alloc();
   }
-  scratch.reset(larger, hs_free_scratch);
+  scratch.vectorscan.reset(larger, hs_free_scratch);
+  scratch.padded_text.resize(kLongestCopy + kPadding);
 }
 
-void Prefilter::scan_long_enough(Text text, const ScanScratch& scratch, Candidates& found) const {
-  Scan scan{.prefilter = this, .found = &found};
-  hs_scan(database_.get(), text.data(), text.size(), 0, scratch.get(), Scan::on_match, &scan);
+void Prefilter::scan_long_enough(Text text, ScanScratch& scratch, Candidates& found) const {
+  for (const auto& [byte, nocase, entry] : single_bytes_) {
+    const Text allowed =
+        after(text.substr(0, entry.latest_end), std::max(entry.earliest_end, 1U) - 1);
+    Budget budget;
+    if (search(allowed, {&byte, 1}, nocase, budget) != Text::npos) add_rules(entry, found);
+  }
+  if (database_) scan_database(text, scratch, found);
+}
+
+void Prefilter::scan_database(Text text, ScanScratch& scratch, Candidates& found) const {
+  Scan scan{.prefilter = this, .found = &found, .size = text.size()};
+  const auto run = [&](const char* bytes, std::size_t size) {
+    hs_scan(database_.get(), bytes, size, 0, scratch.vectorscan.get(), Scan::on_match, &scan);
+  };
+  if (text.size() > kLongestCopy) {
+    run(text.data(), text.size());
+    scan.skipped = text.size() - kTail;
+    text.remove_prefix(scan.skipped);
+  }
+  char* const copy = scratch.padded_text.data();
+  std::fill_n(copy + text.copy(copy, text.size()), kPadding, kFiller);
+  run(copy, text.size() + kPadding);
+}
+
+void Prefilter::add_rules(const Entry& entry, Candidates& found) const {
+  found.add(std::span(rules_).subspan(entry.first, entry.count));
 }
 
 }  // namespace flowshift::ids

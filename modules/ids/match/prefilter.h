@@ -16,7 +16,10 @@ struct hs_scratch;
 namespace flowshift::ids {
 
 // What one core needs for scanning; see Prefilter::equip().
-using ScanScratch = std::shared_ptr<hs_scratch>;
+struct ScanScratch {
+  std::shared_ptr<hs_scratch> vectorscan;
+  std::vector<char> padded_text;
+};
 
 class Prefilter {
  public:
@@ -28,7 +31,7 @@ class Prefilter {
   // Makes the scratch large enough for this prefilter too.
   void equip(ScanScratch& scratch) const;
 
-  void scan(Text text, const ScanScratch& scratch, Candidates& found) const {
+  void scan(Text text, ScanScratch& scratch, Candidates& found) const {
     if (text.size() >= shortest_) scan_long_enough(text, scratch, found);
   }
 
@@ -39,13 +42,21 @@ class Prefilter {
     std::uint32_t earliest_end;
     std::uint32_t latest_end;
   };
+  struct SingleByte {
+    char byte;
+    bool nocase;
+    Entry entry;
+  };
   struct Scan;
 
-  void scan_long_enough(Text text, const ScanScratch& scratch, Candidates& found) const;
+  void scan_long_enough(Text text, ScanScratch& scratch, Candidates& found) const;
+  void scan_database(Text text, ScanScratch& scratch, Candidates& found) const;
+  void add_rules(const Entry& entry, Candidates& found) const;
 
   std::shared_ptr<hs_database> database_;
   std::size_t shortest_ = Text::npos;
-  std::vector<Entry> entries_;
+  std::vector<Entry> entries_;  // Of the database's literals.
+  std::vector<SingleByte> single_bytes_;
   std::vector<RuleNumber> rules_;
 };
 

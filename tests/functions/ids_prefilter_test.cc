@@ -34,7 +34,8 @@ Prefilter::Literals any_literals(std::size_t count, Random& random) {
 
 std::string any_text(const Prefilter::Literals& literals, Random& random) {
   const std::size_t longest = std::to_array({8, 200, 1500, 5000})[random.below(4)];
-  std::string text(random.below(longest), any_byte(random));
+  const char filler = any_byte(random);
+  std::string text(random.below(longest), filler);
   if (random.chance(0.2)) std::ranges::generate(text, [&] { return any_byte(random); });
   for (std::size_t left = random.below(3); left != 0; --left) {
     const auto chosen = static_cast<std::ptrdiff_t>(random.below(literals.size()));
@@ -61,7 +62,9 @@ std::set<RuleNumber> found_plainly(const Prefilter::Literals& literals, const st
 TEST(IdsPrefilter, FindsWhatAPlainSearchFinds) {
   for (std::uint64_t seed = 0; seed < 220; ++seed) {
     Random random(seed);
-    const Prefilter::Literals literals = any_literals(1 + seed % 11, random);
+    // Vectorscan has other engines for many literals.
+    const std::size_t count = seed < 6 ? 16U << seed : 1 + seed % 11;
+    const Prefilter::Literals literals = any_literals(count, random);
     const Prefilter prefilter(literals);
     ScanScratch scratch;
     prefilter.equip(scratch);

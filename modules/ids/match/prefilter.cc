@@ -113,7 +113,9 @@ Prefilter::Prefilter(const Literals& literals) {
                       .latest_end = literal.latest_end};
     rules_.insert(rules_.end(), rules.begin(), rules.end());
     if (literal.bytes.size() == 1) {
-      single_bytes_.push_back({.byte = literal.bytes[0], .nocase = literal.nocase, .entry = entry});
+      const char byte = literal.bytes[0];
+      single_bytes_.push_back(
+          {.byte = byte, .nocase = literal.nocase && is_letter(byte), .entry = entry});
     } else {
       entries_.push_back(entry);
       longer.try_emplace(longer.end(), literal);

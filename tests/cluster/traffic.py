@@ -48,10 +48,14 @@ async def serve():
 class Numbered(asyncio.DatagramProtocol):
     def __init__(self):
         self.sent, self.numbers, self.times = 0, [], []
+        self.is_answered = False
 
     def datagram_received(self, data, _sender):
-        self.numbers.append(int.from_bytes(data))
-        self.times.append(time.monotonic())
+        self.is_answered = True
+        # A probe has the number 0. Its late echo must not make up for a lost packet.
+        if number := int.from_bytes(data):
+            self.numbers.append(number)
+            self.times.append(time.monotonic())
 
     async def talk(self, number):
         own = udp_socket()
@@ -59,10 +63,9 @@ class Numbered(asyncio.DatagramProtocol):
         own.connect(SERVER)
         udp, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: self, sock=own)
         # The first packets may meet routers that have yet to find their next hops.
-        while not self.numbers:
+        while not self.is_answered:
             udp.sendto(bytes(4))
             await asyncio.sleep(0.2)
-        self.numbers, self.times = [], []
         while not STOP.exists():
             for _ in range(3):
                 self.sent += 1
@@ -89,7 +92,7 @@ async def talk(flows):
     udp = asyncio.gather(*(stream.talk(number) for number, stream in enumerate(streams)))
     ends = [await asyncio.open_connection(*SERVER, local_addr=source_of(n)) for n in range(flows)]
     tcp = asyncio.gather(*(is_intact(*each) for each in ends), return_exceptions=True)
-    while not all(stream.sent for stream in streams):
+    while not all(stream.numbers for stream in streams):
         await asyncio.sleep(PERIOD_S)
     Path("talking").touch()
     await udp

@@ -111,7 +111,8 @@ def test_without_ordering_the_reordered_ratio_is_reported_and_no_failure(flowshi
 @pytest.mark.long
 def test_slo_adds_a_group_when_one_is_full(flowshift):
     work = "chains: [{name: a, functions: [synthetic: {cost: 20us}]}]"
-    file = flowshift.write("c.yaml", f"{work}\nrx: {{mode: shared, threads: 4}}")
+    mode = "rx: {mode: shared, threads: 4}\ncontrol: {initial_cores: 1}"
+    file = flowshift.write("c.yaml", f"{work}\n{mode}")
     trace = flowshift.generate("--packets", 5000, "--flows", 5000, "--zipf", 0)
     load = ("--load", "100kpps:300ms,250kpps:300ms")
     report = flowshift.replay(file, trace, "--simulate", "--cores", 12, *load)

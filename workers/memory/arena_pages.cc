@@ -10,6 +10,8 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "workers/base/poison.h"
+
 namespace flowshift {
 namespace {
 
@@ -92,6 +94,8 @@ ArenaPages::ArenaPages(std::size_t bytes, PageKind wanted, const Machine& machin
 }
 
 ArenaPages::~ArenaPages() {
+  // AddressSanitizer would keep its marks for whatever is mapped here next.
+  unpoison(memory_.data(), memory_.size());
   if (kind_ == PageKind::kHugetlb) munmap(memory_.data(), memory_.size());
 }
 
